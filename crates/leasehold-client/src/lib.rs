@@ -1,0 +1,1 @@
+//! Submit tasks to a Leasehold scheduler, wait for them, and write workers.

@@ -1,0 +1,1 @@
+//! The scheduling and recovery decisions of Leasehold, as pure state machines.

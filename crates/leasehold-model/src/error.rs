@@ -1,0 +1,108 @@
+//! Why an attempt did not succeed, and why a request was refused.
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::MESSAGE_BYTES;
+
+/// The codes of failures and refusals. Later versions may add more.
+pub mod code {
+    /// Failure: the command exited with a status other than 0.
+    pub const EXIT_STATUS: &str = "exit_status";
+    /// Failure: the command was ended by a signal.
+    pub const SIGNAL: &str = "signal";
+    /// Failure: the command could not be started.
+    pub const SPAWN_FAILED: &str = "spawn_failed";
+    /// Failure: the handler returned an error.
+    pub const HANDLER_ERROR: &str = "handler_error";
+    /// Failure: the handler panicked.
+    pub const PANIC: &str = "panic";
+    /// Failure: the input is not of the type that the handler or `each` takes.
+    pub const BAD_INPUT: &str = "bad_input";
+    /// Failure: the attempt outlasted its `timeout`.
+    pub const TIMED_OUT: &str = "timed_out";
+    /// Failure: the worker's keeper or its next incarnation reported its death.
+    pub const WORKER_DIED: &str = "worker_died";
+    /// Failure: the worker's connection closed and it did not return in time.
+    pub const WORKER_DISCONNECTED: &str = "worker_disconnected";
+    /// Failure: the lease was not renewed in time.
+    pub const LEASE_EXPIRED: &str = "lease_expired";
+    /// Failure: the sweep found the attempt open, and no worker holding it.
+    pub const ORPHANED: &str = "orphaned";
+    /// Failure: the worker handed the task back.
+    pub const RELEASED: &str = "released";
+    /// Failure: the task or its job was cancelled.
+    pub const CANCELLED: &str = "cancelled";
+    /// Failure: another attempt succeeded first.
+    pub const SUPERSEDED: &str = "superseded";
+    /// Failure: a task that this one needs did not succeed.
+    pub const NEED_FAILED: &str = "need_failed";
+
+    /// Failure or refusal: a value is past one of the limits.
+    pub const TOO_LARGE: &str = "too_large";
+
+    /// Refusal: the request is malformed.
+    pub const INVALID: &str = "invalid";
+    /// Refusal: the caller may not do this.
+    pub const FORBIDDEN: &str = "forbidden";
+    /// Refusal: there is no such task, job or route.
+    pub const NOT_FOUND: &str = "not_found";
+    /// Refusal: the request does not fit the present state.
+    pub const CONFLICT: &str = "conflict";
+    /// Refusal: the lease has passed on.
+    pub const LEASE_LOST: &str = "lease_lost";
+    /// Refusal: the body is not declared as JSON.
+    pub const UNSUPPORTED_MEDIA_TYPE: &str = "unsupported_media_type";
+    /// Refusal: the server has too much to do. Try again later.
+    pub const OVERLOADED: &str = "overloaded";
+    /// Refusal: no server is active. Try again later.
+    pub const UNAVAILABLE: &str = "unavailable";
+}
+
+/// Why an attempt or a task did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// For programs: one of [`code`], or a worker's own.
+    pub code: String,
+    /// For people.
+    pub message: String,
+}
+
+impl Failure {
+    /// A failure. A message longer than 4 KiB loses its middle.
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            code: clip(code.into(), crate::limits::NAME_BYTES),
+            message: clip(message.into(), MESSAGE_BYTES),
+        }
+    }
+}
+
+fn clip(text: String, most: usize) -> String {
+    const MARK: &str = " [...] ";
+    if text.len() <= most {
+        return text;
+    }
+    let half = (most - MARK.len()) / 2;
+    let head = (0..=half).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+    let tail = (text.len() - half..text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
+    [&text[..head], MARK, &text[tail..]].concat()
+}
+
+/// A server's answer to a request that it did not carry out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// For programs: one of [`code`].
+    pub code: String,
+    /// For people: the cause, and the remedy where there is one.
+    pub message: String,
+}
+
+impl Refusal {
+    #[doc(hidden)]
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: clip(message.into(), MESSAGE_BYTES) }
+    }
+}

@@ -1,0 +1,30 @@
+//! Ids, specs, states and job files of the Leasehold scheduler.
+//!
+//! This crate is a part of Leasehold and has no stable API of its own. Programs depend on
+//! `leasehold-client`, which re-exports what they need.
+
+mod error;
+mod id;
+mod job;
+mod json;
+pub mod limits;
+mod state;
+mod task;
+mod time;
+mod view;
+
+pub mod plan;
+pub mod record;
+pub mod wire;
+
+pub use error::{Failure, Refusal, code};
+pub use id::{BadId, JobId, TaskId, Token, WorkerId};
+pub use job::{Each, JobSpec, StepSpec, When};
+pub use json::Json;
+pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
+pub use task::{Amount, Rate, Run, TaskSpec};
+pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};
+pub use view::{
+    Attempt, Job, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why, Worker,
+    WorkerState,
+};

@@ -1,0 +1,26 @@
+//! The bounds on what a client or a worker may send.
+
+const MIB: usize = 1 << 20;
+
+/// Bytes in a task's input, and in its output.
+pub const VALUE_BYTES: usize = MIB;
+/// Bytes in the outputs of all that one task needs.
+pub const NEEDS_BYTES: usize = 32 * MIB;
+/// Bytes in a request or a job file.
+pub const REQUEST_BYTES: usize = 32 * MIB;
+/// Bytes in a job's tasks once `defaults`, `env` and `each` have been applied to every one.
+pub const EXPANDED_JOB_BYTES: usize = 256 * MIB;
+/// Levels of nesting in a request or a job file.
+pub const NESTING: usize = 64;
+/// Tasks in a batch.
+pub const BATCH_TASKS: usize = 10_000;
+/// Tasks in a job, after `each`.
+pub const JOB_TASKS: usize = 100_000;
+/// Bytes in a name or a key.
+pub const NAME_BYTES: usize = 255;
+/// Entries in `meta`, `labels`, `resources` or `limits`.
+pub const MAP_ENTRIES: usize = 32;
+/// Bytes kept of the start of an attempt's log, and again of its end.
+pub const LOG_HALF_BYTES: u64 = 8 * MIB as u64;
+/// Bytes kept of an error's message.
+pub const MESSAGE_BYTES: usize = 4096;

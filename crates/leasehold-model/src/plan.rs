@@ -1,0 +1,68 @@
+//! A job that has been checked and resolved: what the engine runs and the store keeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, TaskSpec, When};
+
+/// A valid job. Edges join steps, not tasks, so one fan-out into another costs one edge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// A label.
+    pub name: Option<String>,
+    /// The tenant of the job and of all its tasks.
+    pub tenant: String,
+    /// Makes a second submission return the first.
+    pub key: Option<String>,
+    /// The user's own strings.
+    pub meta: BTreeMap<String, String>,
+    /// Every step comes after those that it needs. Commit and cleanup come last.
+    pub steps: Vec<Step>,
+}
+
+/// One entry of a job file. It stands for one task, or for one task for each item of a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The task, with `defaults` and `env` applied, and with `name` and `tenant` set.
+    pub spec: Arc<TaskSpec>,
+    /// The steps that must be final first, by position, without repeats. For commit, the steps that
+    /// nothing depends on; for cleanup, every step before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<u32>,
+    /// What makes it run.
+    pub trigger: Trigger,
+    /// The list that it fans out over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub each: Option<FanOut>,
+}
+
+impl Step {
+    /// The name by which other steps refer to it.
+    pub fn name(&self) -> &str {
+        self.spec.name.as_deref().unwrap_or_default()
+    }
+}
+
+/// What makes a step run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    /// Its needs are final.
+    Needs(When),
+    /// Every ordinary step has succeeded.
+    Commit,
+    /// The job has failed or is cancelled, and its other tasks have stopped.
+    Cleanup,
+}
+
+/// The list that a step fans out over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FanOut {
+    /// These items.
+    Items(Vec<Json>),
+    /// The output of the step at this position, which is among its needs.
+    From(u32),
+}

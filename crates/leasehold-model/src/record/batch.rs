@@ -1,0 +1,177 @@
+//! The writes of one commit.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskRecord};
+use crate::plan::Plan;
+use crate::{JobId, Json, TaskId, TaskSpec, Timestamp};
+
+/// Writes that are stored all together or not at all. Nothing is written twice in one batch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    /// Tasks, in order of their sequence numbers.
+    pub tasks: Vec<TaskWrite>,
+    /// Jobs, in order of their sequence numbers.
+    pub jobs: Vec<JobWrite>,
+    /// Requests that must not be carried out again. One that is already stored is replaced.
+    pub requests: Vec<RequestRecord>,
+    /// Small named records.
+    pub entries: Vec<EntryWrite>,
+}
+
+impl Batch {
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.jobs.is_empty() && self.requests.is_empty() && self.entries.is_empty()
+    }
+}
+
+/// A new task, or a change to one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskWrite {
+    /// The task.
+    pub id: TaskId,
+    /// Its tenant, so that a store can keep counts without reading.
+    pub tenant: Arc<str>,
+    /// Its queue, likewise.
+    pub queue: Arc<str>,
+    /// Its job, likewise.
+    pub job: Option<JobId>,
+    /// Present if the task is new. If its spec has a `key`, the key now names this task.
+    pub created: Option<TaskRecord>,
+    /// What the store has now. Absent if the task is new.
+    pub before: Option<Standing>,
+    /// What the store has afterwards.
+    pub progress: Progress,
+    /// Attempts that have left `progress`.
+    pub archived: Vec<AttemptRecord>,
+    /// The task's output. Without one, a stored output stays.
+    pub output: Option<Json>,
+    /// Replaces a stored task's spec, when a job is resumed from an edited file. Its queue and tenant stay.
+    pub revised: Option<Arc<TaskSpec>>,
+}
+
+/// A new job, or a change to one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobWrite {
+    /// The job.
+    pub id: JobId,
+    /// Present if the job is new. If its plan has a `key`, the key now names this job.
+    pub created: Option<JobRecord>,
+    /// What the store has afterwards.
+    pub progress: JobProgress,
+    /// Replaces a stored job's plan. Only the steps differ.
+    pub revised: Option<Arc<Plan>>,
+}
+
+/// A client's name for a request, which it uses again when it repeats the request.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestKey {
+    /// The tenant that the name belongs to.
+    pub tenant: Arc<str>,
+    /// The name. The Rust client's names sort by time, so that storing them appends.
+    pub id: Box<str>,
+}
+
+/// A request that was carried out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestRecord {
+    /// The client's name for it.
+    pub key: RequestKey,
+    /// A hash of its body, to tell a repeat from a reuse of the name.
+    pub digest: u64,
+    /// When it was carried out.
+    pub at: Timestamp,
+    /// Whether it was carried out as a repeat, so that the first copy may still arrive. A first copy
+    /// is not looked up in the store, so a new server loads these few at its start.
+    pub overtook: bool,
+    /// What it made.
+    pub receipt: Receipt,
+}
+
+/// What a submit made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Receipt {
+    /// Tasks.
+    Tasks {
+        /// The id of the first new task. The other new ones follow it.
+        first: TaskId,
+        /// How many were asked for.
+        count: u32,
+        /// In order, the positions in the request whose key was taken, with the task that has it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        duplicates: Vec<(u32, TaskId)>,
+    },
+    /// A job.
+    Job {
+        /// Its id.
+        id: JobId,
+        /// Whether its key was taken, and this is the job that has it.
+        duplicate: bool,
+    },
+}
+
+impl Receipt {
+    /// The id of each task that was asked for, and whether it was a duplicate.
+    pub fn tasks(&self) -> impl Iterator<Item = (TaskId, bool)> {
+        let (first, count, duplicates) = match self {
+            Self::Tasks { first, count, duplicates } => (*first, *count, duplicates.as_slice()),
+            Self::Job { .. } => (TaskId::new(0, 0), 0, [].as_slice()),
+        };
+        let mut seen = 0;
+        (0..count).map(move |position| match duplicates.get(seen) {
+            Some(&(at, id)) if at == position => {
+                seen += 1;
+                (id, true)
+            }
+            _ => (TaskId::new(first.seq() + u64::from(position) - seen as u64, first.salt()), false),
+        })
+    }
+}
+
+/// The families of small named records. A store keeps them without reading them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EntryKind {
+    /// A paused queue.
+    Pause,
+    /// A limit, with its recent starts.
+    Limit,
+}
+
+impl EntryKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[Self::Pause, Self::Limit];
+
+    /// The stored name.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Pause => "pause",
+            Self::Limit => "limit",
+        }
+    }
+}
+
+/// A small named record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Its family.
+    pub kind: EntryKind,
+    /// Its name within the family. It has no NUL.
+    pub name: String,
+    /// Its content, which is JSON.
+    pub body: String,
+}
+
+/// Sets or removes an [`Entry`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EntryWrite {
+    /// Its family.
+    pub kind: EntryKind,
+    /// Its name within the family.
+    pub name: String,
+    /// Its new content, or nothing to remove it.
+    pub body: Option<String>,
+}

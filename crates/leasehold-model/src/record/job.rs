@@ -1,0 +1,62 @@
+//! A stored job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Firing;
+use crate::plan::Plan;
+use crate::{Counts, Job, JobId, JobState, Timestamp};
+
+/// The part of a job that its progress does not change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRecord {
+    /// Its id. Jobs and tasks count separately.
+    pub id: JobId,
+    /// What it runs.
+    pub plan: Arc<Plan>,
+    /// The firing of a schedule that made it.
+    pub firing: Option<Arc<Firing>>,
+    /// When it was made.
+    pub submitted_at: Timestamp,
+}
+
+/// The part of a job that changes. All else about its progress follows from its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobProgress {
+    /// Where it stands.
+    pub state: JobState,
+    /// Whether it has been cancelled. It stays `running` until its cleanup has ended.
+    pub cancelled: bool,
+    /// When it became final.
+    pub finished_at: Option<Timestamp>,
+}
+
+/// A job without its steps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobSummary {
+    /// Its id.
+    pub id: JobId,
+    /// Its label.
+    pub name: Option<String>,
+    /// Its tenant.
+    pub tenant: String,
+    /// Its key.
+    pub key: Option<String>,
+    /// The user's own strings.
+    pub meta: BTreeMap<String, String>,
+    /// When it was made.
+    pub submitted_at: Timestamp,
+    /// Where it stands.
+    pub progress: JobProgress,
+    /// Its tasks in each state.
+    pub counts: Counts,
+}
+
+impl JobSummary {
+    /// The job as the API returns it.
+    pub fn into_view(self) -> Job {
+        let Self { id, name, tenant, key, meta, submitted_at, progress, counts } = self;
+        let JobProgress { state, finished_at, .. } = progress;
+        Job { id, name, state, counts, tenant, key, meta, submitted_at, finished_at, duplicate: false }
+    }
+}

@@ -1,0 +1,17 @@
+//! What the engine writes to a store and reads back: the contract between the two.
+//!
+//! Types here that derive `Serialize` may be stored in that form. A new field needs a default.
+
+mod batch;
+mod job;
+mod load;
+mod task;
+
+pub use batch::{
+    Batch, Entry, EntryKind, EntryWrite, JobWrite, Receipt, RequestKey, RequestRecord, TaskWrite,
+};
+pub use job::{JobProgress, JobRecord, JobSummary};
+pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
+pub use task::{
+    AttemptEnd, AttemptRecord, Firing, Holder, Member, Origin, Progress, Standing, TaskDetail, TaskRecord,
+};

@@ -1,0 +1,247 @@
+//! A stored task: the part that is written once, and the part that changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{Dial, StopReason};
+use crate::{
+    Attempt, Failure, JobId, Json, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
+    WorkerId,
+};
+
+/// The part of a task that is written once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskRecord {
+    /// Its id.
+    pub id: TaskId,
+    /// What was submitted. The tasks of an `each` share one.
+    pub spec: Arc<TaskSpec>,
+    /// What made it, if not a plain submit.
+    pub origin: Origin,
+    /// When it was made.
+    pub submitted_at: Timestamp,
+}
+
+/// What made a task.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    /// Its place in a job.
+    pub member: Option<Member>,
+    /// Its element of an `each`.
+    pub item: Option<Json>,
+    /// The firing of a schedule that made it or its job.
+    pub firing: Option<Arc<Firing>>,
+}
+
+/// A task's place in a job. The tasks of one step have consecutive sequence numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Member {
+    /// The job.
+    pub job: JobId,
+    /// The position of its step in the plan.
+    pub step: u32,
+    /// Its position among the items of an `each`.
+    pub index: Option<u32>,
+}
+
+/// One firing of a schedule.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Firing {
+    /// The schedule's name.
+    pub schedule: String,
+    /// The instant that it fired for.
+    pub at: Timestamp,
+}
+
+/// The part of a task that changes. Each write replaces the last.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// Where it stands.
+    pub state: TaskState,
+    /// When its delay or backoff ends.
+    pub not_before: Option<Timestamp>,
+    /// How many of `retries` it has spent.
+    pub failures: u32,
+    /// How many of `lost_retries` it has spent.
+    pub losses: u32,
+    /// Its latest attempt and any others that were open when that began, oldest first. Earlier ones
+    /// are archived, so that this stays small however often the task is retried.
+    pub attempts: Vec<AttemptRecord>,
+    /// Why it ended without success.
+    pub error: Option<Failure>,
+    /// When it became final.
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Progress {
+    /// A task in this state that has never been attempted.
+    pub const fn new(state: TaskState) -> Self {
+        Self {
+            state,
+            not_before: None,
+            failures: 0,
+            losses: 0,
+            attempts: Vec::new(),
+            error: None,
+            finished_at: None,
+        }
+    }
+
+    /// The attempts that have not ended.
+    pub fn open_attempts(&self) -> impl Iterator<Item = &AttemptRecord> {
+        self.attempts.iter().filter(|attempt| attempt.end.is_none())
+    }
+
+    /// The lost attempt that its worker gets back if it returns before the next one starts.
+    pub fn reclaimable(&self) -> Option<&AttemptRecord> {
+        // A `retry` resets the losses, and with them the claim of an attempt from before it.
+        let waiting = matches!(self.state, TaskState::Waiting | TaskState::Ready) && self.losses > 0;
+        self.attempts.last().filter(|attempt| waiting && attempt.outcome() == Some(Outcome::Lost))
+    }
+
+    /// What a store needs in order to count and find the task.
+    pub fn standing(&self) -> Standing {
+        let claimed = self.open_attempts().next().is_some() || self.reclaimable().is_some();
+        Standing { state: self.state, claimed }
+    }
+}
+
+/// What a store counts tasks by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// Where the task stands.
+    pub state: TaskState,
+    /// Whether some worker's token for it may still be good. A final task is claimed while an attempt
+    /// of it is stopping. A new server loads all claimed tasks before it serves.
+    pub claimed: bool,
+}
+
+impl Standing {
+    /// Whether the engine keeps such a task in memory.
+    pub const fn is_live(self) -> bool {
+        self.claimed || !self.state.is_final()
+    }
+}
+
+/// An attempt and its lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttemptRecord {
+    /// Counts from 1.
+    pub number: u32,
+    /// The secret part of the lease's token.
+    pub secret: [u8; 16],
+    /// The worker's name.
+    pub worker: Arc<str>,
+    /// The worker's identity. A worker on the HTTP routes has none.
+    pub holder: Option<Holder>,
+    /// The ttl that the lease was granted with.
+    pub ttl: Duration,
+    /// The units of each device that it was given.
+    pub devices: BTreeMap<String, Vec<String>>,
+    /// When the lease was granted.
+    pub started_at: Timestamp,
+    /// Why its worker has been told to stop it.
+    pub stopping: Option<StopReason>,
+    /// How it ended.
+    pub end: Option<AttemptEnd>,
+}
+
+/// The worker that a lease was granted to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holder {
+    /// Its identity.
+    pub worker: WorkerId,
+    /// The connection that carried the grant.
+    pub dial: Dial,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttemptEnd {
+    /// The verdict.
+    pub outcome: Outcome,
+    /// When the server recorded it.
+    pub at: Timestamp,
+    /// The command's exit status.
+    pub exit_code: Option<i32>,
+    /// Why it did not succeed.
+    pub error: Option<Failure>,
+}
+
+impl AttemptRecord {
+    /// How it ended, if it has.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.end.as_ref().map(|end| end.outcome)
+    }
+
+    fn into_view(self) -> Attempt {
+        let lease = if self.stopping.is_some() { LeaseState::Stopping } else { LeaseState::Held };
+        Attempt {
+            number: self.number,
+            worker: self.worker.to_string(),
+            outcome: self.outcome(),
+            lease: self.end.is_none().then_some(lease),
+            exit_code: self.end.as_ref().and_then(|end| end.exit_code),
+            started_at: self.started_at,
+            ended_at: self.end.as_ref().map(|end| end.at),
+            error: self.end.and_then(|end| end.error),
+        }
+    }
+}
+
+/// All that a store knows of a task.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskDetail {
+    /// The part that is written once.
+    pub record: TaskRecord,
+    /// The part that changes.
+    pub progress: Progress,
+    /// The attempts that are no longer in `progress`.
+    pub archived: Vec<AttemptRecord>,
+    /// Its output.
+    pub output: Option<Json>,
+}
+
+impl TaskDetail {
+    /// The task as the API returns it. Only the engine knows which leases are `reconnecting`.
+    pub fn into_view(self) -> Task {
+        let Self { record, progress, mut archived, output } = self;
+        let mut spec = Arc::unwrap_or_clone(record.spec);
+        let (queue, tenant) = (spec.queue_or_default().to_owned(), spec.tenant_or_default().to_owned());
+        let member = record.origin.member;
+        let name = spec.name.take().map(|name| match member.and_then(|member| member.index) {
+            Some(index) => format!("{name}[{index}]"),
+            None => name,
+        });
+        archived.extend(progress.attempts);
+        archived.sort_by_key(|attempt| attempt.number);
+        Task {
+            id: record.id,
+            state: progress.state,
+            name,
+            queue,
+            tenant,
+            job: member.map(|member| member.job),
+            input: spec.input.take(),
+            item: record.origin.item,
+            output: Some(output.unwrap_or_default()),
+            error: progress.error,
+            attempts: archived.into_iter().map(AttemptRecord::into_view).collect(),
+            submitted_at: record.submitted_at,
+            not_before: progress.not_before,
+            finished_at: progress.finished_at,
+            duplicate: false,
+            spec: TaskSpec { queue: None, tenant: None, ..spec },
+        }
+    }
+
+    /// The task as lists return it: without its input, item, output and `env`.
+    pub fn into_list_view(self) -> Task {
+        let mut task = Task { input: None, item: None, output: None, ..self.into_view() };
+        task.spec.env.clear();
+        task
+    }
+}

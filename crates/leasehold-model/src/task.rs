@@ -1,0 +1,251 @@
+//! What a user says about a task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::id::serde_as_text;
+use crate::time::optional_duration;
+use crate::{Json, Timestamp, format_duration, parse_duration};
+
+/// A unit of work: a command, or a `kind` with an input for a handler.
+///
+/// A field that is `None` or empty takes its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaskSpec {
+    /// The command to run. A task has either this or a `kind`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    /// The name of a handler. Only workers that have it get the task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Any JSON, for the handler or the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Json>,
+    /// Variables added to a command's environment.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// The folder that a command runs in. By default, the worker's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<String>,
+    /// A label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Where it waits. By default, `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    /// Whose share of the fleet it uses. By default, `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Higher goes first, within a tenant. By default, 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// It does not start until this long after it was submitted.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub delay: Option<Duration>,
+    /// It does not start before this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// How long one attempt may run before it is stopped and counts as a failure.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub timeout: Option<Duration>,
+    /// Reruns after a failure. By default, 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
+    /// The pause before the first rerun. It doubles, with jitter, up to an hour. By default, 1 s.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub backoff: Option<Duration>,
+    /// Reruns after a lost attempt. 0 means at most once. By default, 5.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_retries: Option<u32>,
+    /// Whether two attempts must never overlap, even in a partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclusive: Option<bool>,
+    /// While a task of this tenant with this key is retained, submitting again returns that task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// A tenant's tasks with the same value run one at a time, in order of submission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
+    /// Strings of the user's own, returned with the task.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+    /// What a worker must have free. It is reserved, not enforced.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, Amount>,
+    /// Labels that a worker must have.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The fleet-wide limits that it counts against.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<String>,
+    /// After this long a second attempt starts on another worker, and the first success wins.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub hedge_after: Option<Duration>,
+}
+
+/// The queue and the tenant of a task that names none.
+pub(crate) const DEFAULT_NAME: &str = "default";
+
+impl TaskSpec {
+    #[doc(hidden)]
+    pub fn queue_or_default(&self) -> &str {
+        self.queue.as_deref().unwrap_or(DEFAULT_NAME)
+    }
+
+    #[doc(hidden)]
+    pub fn tenant_or_default(&self) -> &str {
+        self.tenant.as_deref().unwrap_or(DEFAULT_NAME)
+    }
+
+    /// Roughly the bytes that this takes in memory.
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        const PER_STRING: usize = 32;
+        let texts =
+            [&self.kind, &self.workdir, &self.name, &self.queue, &self.tenant, &self.key, &self.serial];
+        let maps = [&self.env, &self.meta, &self.labels];
+        let command = match &self.run {
+            Some(Run::Shell(line)) => std::slice::from_ref(line),
+            Some(Run::Args(args)) => args,
+            None => &[],
+        };
+        let strings = (texts.into_iter().flatten())
+            .chain(maps.into_iter().flatten().flat_map(|(name, value)| [name, value]))
+            .chain(self.resources.keys())
+            .chain(&self.limits)
+            .chain(command);
+        size_of::<Self>()
+            + self.input.as_ref().map_or(0, |input| input.as_str().len())
+            + strings.map(|text| text.len() + PER_STRING).sum::<usize>()
+    }
+}
+
+/// A command.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Run {
+    /// A script for `sh -c`.
+    Shell(String),
+    /// A program and its arguments, run as they are.
+    Args(Vec<String>),
+}
+
+/// A quantity of a resource, to a thousandth: `2`, `0.5` or `4GiB`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Amount(u64);
+
+impl Amount {
+    /// That many thousandths.
+    pub const fn from_thousandths(thousandths: u64) -> Self {
+        Self(thousandths)
+    }
+
+    /// The quantity in thousandths.
+    pub const fn thousandths(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<u64> for Amount {
+    fn from(units: u64) -> Self {
+        Self(units.saturating_mul(1000))
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        /// A thousand times this fits in 63 bits.
+        const MOST: f64 = 9e15;
+        let units =
+            text.parse::<f64>().ok().or_else(|| Some(text.parse::<bytesize::ByteSize>().ok()?.0 as f64));
+        match units {
+            Some(units) if (0.0..=MOST).contains(&units) => {
+                Ok(Self(units.trunc() as u64 * 1000 + (units.fract() * 1000.0).round() as u64))
+            }
+            _ => Err(format!("{text:?} is not an amount: write it like 2, 0.5 or 4GiB")),
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let exact = [("TiB", 40), ("GiB", 30), ("MiB", 20)]
+            .into_iter()
+            .find(|(_, bits)| self.0 > 0 && self.0.is_multiple_of(1000 << bits));
+        match exact {
+            Some((unit, bits)) => write!(f, "{}{unit}", (self.0 / 1000) >> bits),
+            None if self.0.is_multiple_of(1000) => write!(f, "{}", self.0 / 1000),
+            None => write!(f, "{}", self.0 as f64 / 1000.0),
+        }
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.is_multiple_of(1000) {
+            serializer.serialize_u64(self.0 / 1000)
+        } else {
+            serializer.serialize_f64(self.0 as f64 / 1000.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.parse(),
+            other => other.to_string().parse(),
+        }
+        .map_err(serde::de::Error::custom)
+    }
+}
+
+/// At most so many starts in any stretch of time of a given length: `5/1s`, `100/1h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    starts: u32,
+    per: Duration,
+}
+
+impl Rate {
+    /// How many attempts may start.
+    pub const fn starts(self) -> u32 {
+        self.starts
+    }
+
+    /// The length of the stretch.
+    pub const fn per(self) -> Duration {
+        self.per
+    }
+}
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (starts, per) = text.split_once('/')?;
+            let per = parse_duration(per).or_else(|_| parse_duration(&format!("1{per}"))).ok()?;
+            Some(Self { starts: starts.trim().parse().ok()?, per })
+        };
+        parse()
+            .filter(|rate| rate.starts > 0 && !rate.per.is_zero())
+            .ok_or_else(|| format!("{text:?} is not a rate: write it like 5/1s or 100/1h"))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.starts, format_duration(self.per))
+    }
+}
+
+serde_as_text!(Rate);

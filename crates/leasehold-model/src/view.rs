@@ -1,0 +1,304 @@
+//! What the API returns. Later versions may add fields.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::words;
+use crate::{
+    Amount, Counts, Failure, JobId, JobState, Json, LeaseState, Outcome, Rate, TaskId, TaskSpec, TaskState,
+    Timestamp, WorkerId,
+};
+use std::fmt;
+use std::str::FromStr;
+
+/// Tells a field that is `null` from one that is absent.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+/// A task and its history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Task {
+    /// Its id.
+    pub id: TaskId,
+    /// Where it stands.
+    pub state: TaskState,
+    /// Its label. The tasks of an `each` are named `transform[0]` and so on.
+    pub name: Option<String>,
+    /// Where it waits.
+    pub queue: String,
+    /// Whose share it uses.
+    pub tenant: String,
+    /// The job that it is a part of.
+    pub job: Option<JobId>,
+    /// Its input. Lists leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Json>,
+    /// Its element of an `each`. Lists leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub item: Option<Json>,
+    /// Its output, which is `null` until it has succeeded. Lists leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub output: Option<Json>,
+    /// Why it ended without success.
+    pub error: Option<Failure>,
+    /// Every attempt, oldest first.
+    pub attempts: Vec<Attempt>,
+    /// When it was submitted.
+    pub submitted_at: Timestamp,
+    /// When its delay or backoff ends, while it waits for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+    /// When it became final.
+    pub finished_at: Option<Timestamp>,
+    /// In the reply to a submit: its `key` was taken, and this is the task that has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    /// The fields that it was submitted with, less those above. Lists leave out `env`.
+    #[serde(flatten)]
+    pub spec: TaskSpec,
+}
+
+/// One run of a task on one worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Counts from 1 and only grows, across `retry` too.
+    pub number: u32,
+    /// The worker's name.
+    pub worker: String,
+    /// How it ended.
+    pub outcome: Option<Outcome>,
+    /// Where its lease stands, until it has ended.
+    pub lease: Option<LeaseState>,
+    /// The command's exit status.
+    pub exit_code: Option<i32>,
+    /// Why it did not succeed.
+    pub error: Option<Failure>,
+    /// When its lease was granted.
+    pub started_at: Timestamp,
+    /// When the server recorded its end.
+    pub ended_at: Option<Timestamp>,
+}
+
+/// A job and the count of its tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its id.
+    pub id: JobId,
+    /// Its label.
+    pub name: Option<String>,
+    /// Where it stands.
+    pub state: JobState,
+    /// Its tasks in each state.
+    pub counts: Counts,
+    /// Whose share it uses.
+    pub tenant: String,
+    /// The key that it was submitted with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The user's own strings.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+    /// When it was submitted.
+    pub submitted_at: Timestamp,
+    /// When it became final.
+    pub finished_at: Option<Timestamp>,
+    /// In the reply to a submit: its `key` was taken, and this is the job that has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+}
+
+/// A part of a list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T> {
+    /// The items.
+    pub items: Vec<T>,
+    /// The cursor that asks for the next part, if there may be one.
+    pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    #[doc(hidden)]
+    pub fn new(items: Vec<T>, next: Option<String>) -> Self {
+        Self { items, next }
+    }
+}
+
+/// The retained tasks in each state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The counts.
+    pub tasks: Counts,
+}
+
+words! {
+    /// Where a worker stands.
+    WorkerState {
+        /// It is in touch and takes work.
+        Connected = "connected",
+        /// It finishes what it has and takes no more.
+        Draining = "draining",
+        /// It has missed heartbeats, and gets no new work.
+        Silent = "silent",
+        /// It has no connection, and its leases are reserved for it.
+        Reconnecting = "reconnecting",
+    }
+}
+
+/// A worker that is connected, or that is expected back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Worker {
+    /// Its identity, which outlives its restarts.
+    pub id: WorkerId,
+    /// Its label.
+    pub name: String,
+    /// Where it stands.
+    pub state: WorkerState,
+    /// How many attempts it runs at once.
+    pub slots: u32,
+    /// How many leases it holds.
+    pub running: u32,
+    /// The queues that it serves, the first before the others.
+    pub queues: Vec<String>,
+    /// The kinds that it has handlers for.
+    pub kinds: Vec<String>,
+    /// Whether it runs commands.
+    pub commands: bool,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// What it has of each resource, in all.
+    pub resources: BTreeMap<String, Amount>,
+    /// The names of the units of those resources that are devices.
+    pub devices: BTreeMap<String, Vec<String>>,
+}
+
+impl Worker {
+    #[doc(hidden)]
+    pub fn new(id: WorkerId, state: WorkerState, running: u32, offer: crate::wire::Offer) -> Self {
+        let crate::wire::Offer { name, slots, queues, kinds, commands, labels, resources, devices, .. } =
+            offer;
+        Self { id, name, state, slots, running, queues, kinds, commands, labels, resources, devices }
+    }
+}
+
+words! {
+    /// What a server does for its store.
+    ServerRole {
+        /// It schedules.
+        Active = "active",
+        /// It forwards to the active server, and takes over when that one stops.
+        Standby = "standby",
+    }
+}
+
+/// A replica.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Server {
+    /// Where other servers reach it.
+    pub url: String,
+    /// What it does.
+    pub role: ServerRole,
+    /// The store's present epoch.
+    pub epoch: u64,
+}
+
+impl Server {
+    #[doc(hidden)]
+    pub fn new(url: String, role: ServerRole, epoch: u64) -> Self {
+        Self { url, role, epoch }
+    }
+}
+
+/// A queue that has retained tasks, or is paused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Queue {
+    /// Its name.
+    pub name: String,
+    /// Whether its tasks are kept from starting.
+    pub paused: bool,
+    /// Its retained tasks in each state.
+    pub counts: Counts,
+}
+
+/// What a fleet-wide limit allows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LimitSpec {
+    /// How many attempts may run at once.
+    pub concurrency: Option<u32>,
+    /// How often attempts may start.
+    pub rate: Option<Rate>,
+}
+
+/// A limit that has been set, or that tasks use.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limit {
+    /// Its name.
+    pub name: String,
+    /// How many attempts may run at once.
+    pub concurrency: Option<u32>,
+    /// How often attempts may start.
+    pub rate: Option<Rate>,
+    /// How many attempts count against it now.
+    pub running: u32,
+}
+
+words! {
+    /// Why a task is not starting. The first that applies is given.
+    WaitReason {
+        /// It is final.
+        Final = "final",
+        /// An attempt has been told to stop and has not yet done so.
+        Stopping = "stopping",
+        /// It is reserved for a worker that is expected back.
+        Reconnecting = "reconnecting",
+        /// It is running.
+        Running = "running",
+        /// A new server is still reloading the tasks before it.
+        Recovering = "recovering",
+        /// A task that it needs is not final.
+        Needs = "needs",
+        /// Its `delay` or `at` has not passed.
+        Delayed = "delayed",
+        /// It pauses after a failure.
+        Backoff = "backoff",
+        /// An earlier task with its `serial` value is not final.
+        Serial = "serial",
+        /// Its queue is paused.
+        Paused = "paused",
+        /// One of its limits is used up.
+        Limit = "limit",
+        /// No connected worker could run it.
+        NoWorker = "no_worker",
+        /// The workers that could run it are busy.
+        NoCapacity = "no_capacity",
+    }
+}
+
+/// The scheduler's own account of a wait.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Why {
+    /// For programs: the word of a [`WaitReason`]. Later versions may add more.
+    pub reason: String,
+    /// For people: which need, which limit, which workers.
+    pub message: String,
+}
+
+impl Why {
+    #[doc(hidden)]
+    pub fn new(reason: WaitReason, message: impl Into<String>) -> Self {
+        Self { reason: reason.as_str().into(), message: message.into() }
+    }
+}

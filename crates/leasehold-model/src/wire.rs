@@ -1,0 +1,224 @@
+//! What a worker and a server say to each other, apart from how it is encoded.
+//!
+//! A session is one ordered stream in each direction. The worker sends [`Hello`] and then nothing
+//! until it is welcomed. It takes no message from a session once it has begun a later one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::words;
+use crate::{Amount, Failure, JobId, Json, Run, Timestamp, Token, WorkerId};
+use std::fmt;
+use std::str::FromStr;
+
+/// A worker sends this many heartbeats in the shortest ttl that it knows of.
+pub const HEARTBEATS_PER_TTL: u32 = 5;
+
+/// Orders a worker's connections, so that a late copy of an old one cannot undo a newer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Dial {
+    /// Grows with each start of the worker.
+    pub incarnation: u64,
+    /// Grows with each connection of that incarnation.
+    pub number: u64,
+}
+
+/// What a worker can run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Offer {
+    /// A label.
+    pub name: String,
+    /// How many attempts it runs at once.
+    pub slots: u32,
+    /// The queues that it serves, the first before the others.
+    pub queues: Vec<String>,
+    /// The kinds that it has handlers for.
+    pub kinds: Vec<String>,
+    /// Whether it runs commands.
+    pub commands: bool,
+    /// Whether it promises to stop an `exclusive` attempt before the lease runs out.
+    pub exclusive: bool,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// What it has of each resource.
+    pub resources: BTreeMap<String, Amount>,
+    /// Resources whose units have names. They need no entry in `resources`.
+    pub devices: BTreeMap<String, Vec<String>>,
+}
+
+/// Every lease that a worker believes it has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holdings {
+    /// Attempts that have not ended.
+    pub running: Vec<Token>,
+    /// Attempts that have ended, whose reports have not been acknowledged.
+    pub ended: Vec<Token>,
+}
+
+/// Opens a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hello {
+    /// Who it is.
+    pub worker: WorkerId,
+    /// Which connection this is. A new incarnation vouches that the last one's processes have ended.
+    pub dial: Dial,
+    /// What it can run.
+    pub offer: Offer,
+    /// Whether it has stopped taking work.
+    pub draining: bool,
+    /// What it holds. The server closes any other lease that it has on record for this worker.
+    pub holdings: Holdings,
+}
+
+/// How an attempt ended, as its worker saw it. In every case its processes are gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// It succeeded.
+    Succeeded {
+        /// Its output.
+        output: Option<Json>,
+        /// 0 for a command.
+        exit_code: Option<i32>,
+    },
+    /// It failed.
+    Failed {
+        /// Why.
+        error: Failure,
+        /// The command's exit status.
+        exit_code: Option<i32>,
+        /// False if another attempt would be of no use.
+        retry: bool,
+    },
+    /// The worker stopped it because it outlasted its `timeout`.
+    TimedOut,
+    /// The worker stopped it, or never started it: because it was told to, or to hand it back.
+    Released {
+        /// Whether it may have had effects.
+        started: bool,
+    },
+    /// The worker stopped an `exclusive` attempt because it could not renew the lease.
+    Fenced,
+}
+
+/// The end of an attempt. A worker repeats it until it is acknowledged.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// The lease.
+    pub token: Token,
+    /// What happened.
+    pub ending: Ending,
+}
+
+/// A message from a worker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FromWorker {
+    /// The first message of a session.
+    Hello(Box<Hello>),
+    /// Renews all its leases. The number comes back in the answer.
+    Heartbeat(u64),
+    /// An attempt has ended.
+    Report(Report),
+    /// It takes no more work.
+    Drain,
+    /// The answer to [`ToWorker::Audit`].
+    Inventory(Holdings),
+    /// It runs nothing and is leaving. Any lease that it still has never reached it.
+    Goodbye,
+}
+
+words! {
+    /// Why a worker must stop an attempt.
+    StopReason {
+        /// The lease has passed on.
+        Lost = "lost",
+        /// The task was cancelled.
+        Cancelled = "cancelled",
+        /// The attempt outlasted its `timeout`.
+        TimedOut = "timed_out",
+        /// Another attempt succeeded first.
+        Superseded = "superseded",
+    }
+}
+
+/// A message from a server. `G` describes a new lease: an [`Assignment`] on the wire, and only its
+/// [`Terms`] where the task's content does not matter.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToWorker<G> {
+    /// Accepts the [`Hello`], and renews as a heartbeat sent at the same time would. Before it comes a
+    /// `Stop` for each running attempt that the worker may not keep.
+    Welcome {
+        /// How long the server waits for a heartbeat.
+        ttl: Duration,
+    },
+    /// Answers the heartbeat of this number.
+    HeartbeatAck(u64),
+    /// A new lease.
+    Grant(G),
+    /// The report for this lease is stored, or refused for good. The worker forgets the lease.
+    Ack(Token),
+    /// The worker must stop this attempt, and then report its end.
+    Stop(Token, StopReason),
+    /// Asks what the worker holds.
+    Audit,
+}
+
+impl<G> ToWorker<G> {
+    /// The same message with another description of a new lease.
+    pub fn map_grant<H>(self, map: impl FnOnce(G) -> H) -> ToWorker<H> {
+        match self {
+            Self::Welcome { ttl } => ToWorker::Welcome { ttl },
+            Self::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
+            Self::Grant(grant) => ToWorker::Grant(map(grant)),
+            Self::Ack(token) => ToWorker::Ack(token),
+            Self::Stop(token, reason) => ToWorker::Stop(token, reason),
+            Self::Audit => ToWorker::Audit,
+        }
+    }
+}
+
+/// What binds the holder of a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// The proof of the lease.
+    pub token: Token,
+    /// How long a renewal lasts.
+    pub ttl: Duration,
+    /// How long the attempt may run. On a session, the worker alone enforces this.
+    pub timeout: Option<Duration>,
+    /// Whether the attempt must have ended within `ttl` of the sending of the last renewal that was answered.
+    pub exclusive: bool,
+}
+
+/// A lease with all that its attempt needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    /// The lease.
+    pub terms: Terms,
+    /// The command. A task has either this or a `kind`.
+    pub run: Option<Run>,
+    /// The handler.
+    pub kind: Option<String>,
+    /// The task's input.
+    pub input: Option<Json>,
+    /// Its element of an `each`.
+    pub item: Option<Json>,
+    /// An object with the output of each of its needs, if it has any.
+    pub needs: Option<Json>,
+    /// An object with the state of each of its needs, for `when: always` and for cleanup.
+    pub states: Option<Json>,
+    /// Variables for a command.
+    pub env: BTreeMap<String, String>,
+    /// The folder for a command.
+    pub workdir: Option<String>,
+    /// The task's tenant.
+    pub tenant: String,
+    /// The task's job.
+    pub job: Option<JobId>,
+    /// The instant of the schedule that started it.
+    pub scheduled_at: Option<Timestamp>,
+    /// The units of each device that are this attempt's.
+    pub devices: BTreeMap<String, Vec<String>>,
+}

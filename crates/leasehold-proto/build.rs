@@ -1,0 +1,14 @@
+//! Compiles the `.proto` file with protox, so that a build needs no `protoc`.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(["leasehold/v1/leasehold.proto"], ["proto"])?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .btree_map(".")
+        .bytes(".leasehold.v1.Submission.tasks_json")
+        .boxed(".leasehold.v1.WorkerMessage.message.hello")
+        .boxed(".leasehold.v1.ServerMessage.message.grant")
+        .compile_fds(descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Conversions of what a worker sends.
+
+use leasehold_model::wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report};
+use leasehold_model::{Amount, Failure, Refusal, Token, WorkerId};
+
+use crate::v1::{self, report, worker_message::Message};
+use crate::{json, malformed, token, unwrap_lists, wrap_lists};
+
+impl From<FromWorker> for v1::WorkerMessage {
+    fn from(message: FromWorker) -> Self {
+        let message = match message {
+            FromWorker::Hello(hello) => Message::Hello(Box::new((*hello).into())),
+            FromWorker::Heartbeat(number) => Message::Heartbeat(number),
+            FromWorker::Report(report) => Message::Report(report.into()),
+            FromWorker::Drain => Message::Drain(v1::Done {}),
+            FromWorker::Inventory(holdings) => Message::Inventory(holdings.into()),
+            FromWorker::Goodbye => Message::Goodbye(v1::Done {}),
+        };
+        Self { message: Some(message) }
+    }
+}
+
+impl v1::WorkerMessage {
+    /// The message, or nothing if it is of a sort that this version does not know.
+    pub fn into_model(self) -> Result<Option<FromWorker>, Refusal> {
+        let Some(message) = self.message else { return Ok(None) };
+        Ok(Some(match message {
+            Message::Hello(hello) => FromWorker::Hello(Box::new((*hello).try_into()?)),
+            Message::Heartbeat(number) => FromWorker::Heartbeat(number),
+            Message::Report(report) => FromWorker::Report(report.try_into()?),
+            Message::Drain(_) => FromWorker::Drain,
+            Message::Inventory(holdings) => FromWorker::Inventory(holdings.try_into()?),
+            Message::Goodbye(_) => FromWorker::Goodbye,
+        }))
+    }
+}
+
+fn worker_id(bytes: &[u8]) -> Result<WorkerId, Refusal> {
+    bytes.try_into().map(WorkerId::from_bytes).map_err(|_| malformed("a worker id has 16 bytes"))
+}
+
+impl v1::Death {
+    /// The worker that has died.
+    pub fn worker_id(&self) -> Result<WorkerId, Refusal> {
+        worker_id(&self.worker)
+    }
+}
+
+impl From<Hello> for v1::Hello {
+    fn from(Hello { worker, dial, offer, draining, holdings }: Hello) -> Self {
+        let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices } = offer;
+        let resources = resources.into_iter().map(|(name, amount)| (name, amount.thousandths())).collect();
+        let devices = wrap_lists(devices);
+        Self {
+            worker: worker.to_bytes().into(),
+            incarnation: dial.incarnation,
+            dial: dial.number,
+            offer: Some(v1::Offer {
+                name,
+                slots,
+                queues,
+                kinds,
+                commands,
+                exclusive,
+                labels,
+                resources,
+                devices,
+            }),
+            draining,
+            holdings: Some(holdings.into()),
+        }
+    }
+}
+
+impl TryFrom<v1::Hello> for Hello {
+    type Error = Refusal;
+
+    fn try_from(hello: v1::Hello) -> Result<Self, Refusal> {
+        let v1::Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices } =
+            hello.offer.unwrap_or_default();
+        let resources = resources.into_iter().map(|(name, n)| (name, Amount::from_thousandths(n))).collect();
+        let devices = unwrap_lists(devices);
+        Ok(Self {
+            worker: worker_id(&hello.worker)?,
+            dial: Dial { incarnation: hello.incarnation, number: hello.dial },
+            offer: Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices },
+            draining: hello.draining,
+            holdings: hello.holdings.unwrap_or_default().try_into()?,
+        })
+    }
+}
+
+impl From<Holdings> for v1::Holdings {
+    fn from(holdings: Holdings) -> Self {
+        let write = |tokens: Vec<Token>| tokens.into_iter().map(|token| token.to_bytes().into()).collect();
+        Self { running: write(holdings.running), ended: write(holdings.ended) }
+    }
+}
+
+impl TryFrom<v1::Holdings> for Holdings {
+    type Error = Refusal;
+
+    fn try_from(holdings: v1::Holdings) -> Result<Self, Refusal> {
+        let read = |tokens: &[Vec<u8>]| tokens.iter().map(|bytes| token(bytes)).collect::<Result<_, _>>();
+        Ok(Self { running: read(&holdings.running)?, ended: read(&holdings.ended)? })
+    }
+}
+
+impl From<Report> for v1::Report {
+    fn from(report: Report) -> Self {
+        let ending = match report.ending {
+            Ending::Succeeded { output, exit_code } => report::Ending::Succeeded(report::Succeeded {
+                output_json: output.map(Into::into),
+                exit_code,
+            }),
+            Ending::Failed { error, exit_code, retry } => report::Ending::Failed(report::Failed {
+                error: Some(v1::Error { code: error.code, message: error.message }),
+                exit_code,
+                permanent: !retry,
+            }),
+            Ending::TimedOut => report::Ending::TimedOut(v1::Done {}),
+            Ending::Released { started } => {
+                report::Ending::Released(report::Released { never_started: !started })
+            }
+            Ending::Fenced => report::Ending::Fenced(v1::Done {}),
+        };
+        Self { token: report.token.to_bytes().into(), ending: Some(ending) }
+    }
+}
+
+impl TryFrom<v1::Report> for Report {
+    type Error = Refusal;
+
+    fn try_from(report: v1::Report) -> Result<Self, Refusal> {
+        let ending = match report.ending.ok_or_else(|| malformed("a report has no ending"))? {
+            report::Ending::Succeeded(report::Succeeded { output_json, exit_code }) => {
+                Ending::Succeeded { output: json(output_json)?, exit_code }
+            }
+            report::Ending::Failed(report::Failed { error, exit_code, permanent }) => {
+                let error = error.unwrap_or_default();
+                Ending::Failed {
+                    error: Failure::new(error.code, error.message),
+                    exit_code,
+                    retry: !permanent,
+                }
+            }
+            report::Ending::TimedOut(_) => Ending::TimedOut,
+            report::Ending::Released(released) => Ending::Released { started: !released.never_started },
+            report::Ending::Fenced(_) => Ending::Fenced,
+        };
+        Ok(Self { token: token(&report.token)?, ending })
+    }
+}

@@ -1,0 +1,44 @@
+//! The gRPC protocol of the Leasehold scheduler, and its conversions to and from the model.
+//!
+//! The `.proto` file is a public interface. This crate is a part of Leasehold and has no stable
+//! Rust API of its own.
+
+mod from_worker;
+mod status;
+mod to_worker;
+
+pub use status::{refusal_from_status, status_from_refusal};
+
+use std::collections::BTreeMap;
+
+use leasehold_model::{Json, Refusal, Token, code};
+
+/// The generated messages, client and server.
+#[allow(missing_docs, clippy::all, rustdoc::all)]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/leasehold.v1.rs"));
+}
+
+/// The largest message that either side takes: a grant with the largest input, item, `env` and needs.
+pub const MESSAGE_BYTES: usize = 80 << 20;
+
+fn malformed(what: impl std::fmt::Display) -> Refusal {
+    Refusal::new(code::INVALID, format!("malformed message: {what}"))
+}
+
+/// Reads the token of a message.
+pub fn token(bytes: &[u8]) -> Result<Token, Refusal> {
+    Token::from_bytes(bytes).map_err(malformed)
+}
+
+fn json(text: Option<String>) -> Result<Option<Json>, Refusal> {
+    text.map(Json::from_text).transpose().map_err(malformed)
+}
+
+fn wrap_lists(map: BTreeMap<String, Vec<String>>) -> BTreeMap<String, v1::Strings> {
+    map.into_iter().map(|(name, values)| (name, v1::Strings { values })).collect()
+}
+
+fn unwrap_lists(map: BTreeMap<String, v1::Strings>) -> BTreeMap<String, Vec<String>> {
+    map.into_iter().map(|(name, list)| (name, list.values)).collect()
+}

@@ -1,0 +1,108 @@
+//! Conversions of what a server sends to a worker.
+
+use std::time::Duration;
+
+use leasehold_model::wire::{Assignment, StopReason, Terms, ToWorker};
+use leasehold_model::{Refusal, Run, Timestamp};
+
+use crate::v1::{self, grant::Work, server_message::Message};
+use crate::{json, malformed, token, unwrap_lists, wrap_lists};
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+impl From<ToWorker<Assignment>> for v1::ServerMessage {
+    fn from(message: ToWorker<Assignment>) -> Self {
+        let message = match message {
+            ToWorker::Welcome { ttl } => Message::Welcome(v1::Welcome { ttl_ms: millis(ttl) }),
+            ToWorker::HeartbeatAck(number) => Message::HeartbeatAck(number),
+            ToWorker::Grant(assignment) => Message::Grant(Box::new(assignment.into())),
+            ToWorker::Ack(token) => Message::Ack(token.to_bytes().into()),
+            ToWorker::Stop(token, reason) => {
+                Message::Stop(v1::Stop { token: token.to_bytes().into(), reason: reason.to_string() })
+            }
+            ToWorker::Audit => Message::Audit(v1::Done {}),
+        };
+        Self { message: Some(message) }
+    }
+}
+
+impl v1::ServerMessage {
+    /// The message, or nothing if it is of a sort that this version does not know.
+    pub fn into_model(self) -> Result<Option<ToWorker<Assignment>>, Refusal> {
+        let Some(message) = self.message else { return Ok(None) };
+        Ok(Some(match message {
+            Message::Welcome(welcome) => ToWorker::Welcome { ttl: Duration::from_millis(welcome.ttl_ms) },
+            Message::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
+            Message::Grant(grant) => ToWorker::Grant((*grant).try_into()?),
+            Message::Ack(bytes) => ToWorker::Ack(token(&bytes)?),
+            Message::Stop(stop) => {
+                ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Cancelled))
+            }
+            Message::Audit(_) => ToWorker::Audit,
+        }))
+    }
+}
+
+impl From<Assignment> for v1::Grant {
+    fn from(assignment: Assignment) -> Self {
+        let Terms { token, ttl, timeout, exclusive } = assignment.terms;
+        Self {
+            token: token.to_bytes().into(),
+            task: token.task.to_string(),
+            attempt: token.attempt,
+            ttl_ms: millis(ttl),
+            timeout_ms: timeout.map(millis),
+            exclusive,
+            work: match assignment.run {
+                Some(Run::Shell(script)) => Some(Work::Shell(script)),
+                Some(Run::Args(values)) => Some(Work::Args(v1::Strings { values })),
+                None => assignment.kind.map(Work::Kind),
+            },
+            input_json: assignment.input.map(Into::into),
+            item_json: assignment.item.map(Into::into),
+            needs_json: assignment.needs.map(Into::into),
+            states_json: assignment.states.map(Into::into),
+            env: assignment.env,
+            workdir: assignment.workdir,
+            tenant: assignment.tenant,
+            job: assignment.job.map(|job| job.to_string()),
+            scheduled_at_ms: assignment.scheduled_at.map(Timestamp::as_millis),
+            devices: wrap_lists(assignment.devices),
+        }
+    }
+}
+
+impl TryFrom<v1::Grant> for Assignment {
+    type Error = Refusal;
+
+    fn try_from(grant: v1::Grant) -> Result<Self, Refusal> {
+        let (run, kind) = match grant.work {
+            Some(Work::Kind(kind)) => (None, Some(kind)),
+            Some(Work::Shell(script)) => (Some(Run::Shell(script)), None),
+            Some(Work::Args(args)) => (Some(Run::Args(args.values)), None),
+            None => (None, None),
+        };
+        Ok(Self {
+            terms: Terms {
+                token: token(&grant.token)?,
+                ttl: Duration::from_millis(grant.ttl_ms),
+                timeout: grant.timeout_ms.map(Duration::from_millis),
+                exclusive: grant.exclusive,
+            },
+            run,
+            kind,
+            input: json(grant.input_json)?,
+            item: json(grant.item_json)?,
+            needs: json(grant.needs_json)?,
+            states: json(grant.states_json)?,
+            env: grant.env,
+            workdir: grant.workdir,
+            tenant: grant.tenant,
+            job: grant.job.map(|job| job.parse()).transpose().map_err(malformed)?,
+            scheduled_at: grant.scheduled_at_ms.map(Timestamp::from_millis),
+            devices: unwrap_lists(grant.devices),
+        })
+    }
+}

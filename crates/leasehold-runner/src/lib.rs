@@ -1,0 +1,1 @@
+//! Runs commands for a Leasehold worker: process trees, the keeper, output capture.

@@ -1,0 +1,1 @@
+//! The Leasehold server: the commit loop, gRPC and HTTP.
