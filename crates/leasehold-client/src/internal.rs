@@ -1,0 +1,7 @@
+//! What the other crates of Leasehold need of the worker. None of it is a stable API.
+
+pub use leasehold_model::wire::{Assignment, Ending, Terms};
+
+pub use crate::worker::clock::boot_time;
+pub use crate::worker::executor::{Execution, Executor, Fence};
+pub use crate::worker::log::LogWriter;

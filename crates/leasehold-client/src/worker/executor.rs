@@ -1,0 +1,45 @@
+//! The seam between a worker and whatever runs its attempts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use leasehold_model::wire::{Assignment, Ending};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::log::LogWriter;
+
+/// Runs attempts.
+pub trait Executor: Send + Sync + 'static {
+    /// Runs one attempt. The future ends only when nothing of the attempt is left running, and all its
+    /// output has been written to its log.
+    ///
+    /// An attempt that was ended through [`Execution::stop`] gives [`Ending::Released`], whatever the reason,
+    /// and one that was ended by its [`Fence`] may give [`Ending::Fenced`].
+    fn execute(&self, execution: Execution) -> BoxFuture<'static, Ending>;
+}
+
+/// One attempt, as its executor gets it.
+pub struct Execution {
+    /// What to run.
+    pub assignment: Assignment,
+    /// The name of this worker.
+    pub worker_name: Arc<str>,
+    /// Where its output goes.
+    pub log: LogWriter,
+    /// Fires when the attempt must stop.
+    pub stop: CancellationToken,
+    /// For an `exclusive` attempt. It moves on with each renewal of the lease.
+    pub fence: Option<watch::Receiver<Fence>>,
+}
+
+/// When an `exclusive` attempt must end unless its lease is renewed, in readings of
+/// [`boot_time`](super::clock::boot_time).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fence {
+    /// When it is asked to stop.
+    pub stop_at: Duration,
+    /// When it is ended by force.
+    pub kill_at: Duration,
+}
