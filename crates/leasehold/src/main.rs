@@ -1,3 +1,27 @@
-//! The `leasehold` command.
+//! The `leasehold` command: arguments and terminal output.
 
-fn main() {}
+mod commands;
+mod connection;
+mod exit;
+mod logging;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A task scheduler for long, expensive work that survives restarts and dead workers.
+#[derive(Parser)]
+#[command(name = "leasehold", version, max_term_width = 110)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    Arguments::parse().command.run().unwrap_or_else(exit::Failure::report)
+}

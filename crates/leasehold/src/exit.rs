@@ -1,0 +1,54 @@
+//! How a command ends: its message and its exit status.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use leasehold_client::Error;
+
+/// The end of a command. `Ok` carries a status too, for work that ran and failed.
+pub type Exit = Result<ExitCode, Failure>;
+
+/// Why a command could not do what it was asked.
+#[derive(Debug)]
+pub enum Failure {
+    /// The work failed or the request was refused: status 1.
+    Failed(String),
+    /// Bad usage or a bad file: status 2.
+    Usage(String),
+    /// No server was reached: status 3.
+    NoServer(String),
+}
+
+impl Failure {
+    pub fn failed(message: impl Display) -> Self {
+        Self::Failed(message.to_string())
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    /// Prints the message and gives the status.
+    pub fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::Failed(message) => (1, message),
+            Self::Usage(message) => (2, message),
+            Self::NoServer(message) => (3, message),
+        };
+        let _ = writeln!(io::stderr(), "error: {message}");
+        ExitCode::from(status)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(_) => Self::usage(error),
+            Error::Unreachable(_) | Error::Protocol(_) => Self::NoServer(format!(
+                "{error}\nStart one with `leasehold server`, or name one with --server."
+            )),
+            _ => Self::failed(error),
+        }
+    }
+}
