@@ -2,45 +2,58 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Json, TaskSpec};
 
 /// A graph of tasks, as a job file describes it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct JobSpec {
     /// A label.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The tenant of the job and of all its tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
     /// While a job of this tenant with this key is retained, submitting again returns that job.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     /// Strings of the user's own, returned with the job.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
     /// Variables for every command of the job.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// Fields for every task that does not set them, commit and cleanup too. Maps merge.
+    #[serde(skip_serializing_if = "is_default")]
     pub defaults: TaskSpec,
     /// The tasks, by name, in the order written.
+    #[serde(serialize_with = "by_name")]
     pub tasks: Vec<(String, StepSpec)>,
     /// Runs once all tasks have succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<TaskSpec>,
     /// Runs once the job has failed or is cancelled, and its tasks have stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cleanup: Option<TaskSpec>,
 }
 
 /// One entry under a job's `tasks`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct StepSpec {
     /// The entries that must be final first. Their outputs are passed to this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<String>,
     /// Whether it also runs after one of them has failed.
+    #[serde(skip_serializing_if = "is_default")]
     pub when: When,
     /// Makes one task for each element of a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub each: Option<Each>,
     /// What to run.
+    #[serde(flatten)]
     pub task: TaskSpec,
 }
 
@@ -64,4 +77,21 @@ pub enum Each {
     Items(Vec<Json>),
     /// The elements of the output of the task of this name.
     From(String),
+}
+
+impl Serialize for Each {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Items(items) => items.serialize(serializer),
+            Self::From(source) => serializer.collect_map([("from", source)]),
+        }
+    }
+}
+
+fn by_name<S: Serializer>(tasks: &[(String, StepSpec)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(tasks.iter().map(|(name, step)| (name, step)))
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

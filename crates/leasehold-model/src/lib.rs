@@ -3,11 +3,14 @@
 //! This crate is a part of Leasehold and has no stable API of its own. Programs depend on
 //! `leasehold-client`, which re-exports what they need.
 
+mod check;
 mod error;
 mod id;
 mod job;
 mod json;
 pub mod limits;
+mod mistake;
+mod read;
 mod state;
 mod task;
 mod time;
@@ -17,10 +20,12 @@ pub mod plan;
 pub mod record;
 pub mod wire;
 
+pub use check::check_name;
 pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, StepSpec, When};
 pub use json::Json;
+pub use read::{read_json, read_task, read_tasks};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
 pub use task::{Amount, Rate, Run, TaskSpec};
 pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};

@@ -24,3 +24,9 @@ pub const MAP_ENTRIES: usize = 32;
 pub const LOG_HALF_BYTES: u64 = 8 * MIB as u64;
 /// Bytes kept of an error's message.
 pub const MESSAGE_BYTES: usize = 4096;
+/// Bytes in one value of `meta`.
+pub const META_VALUE_BYTES: usize = 64 << 10;
+/// Slots of one worker.
+pub const SLOTS: u32 = 100_000;
+/// Entries in a worker's queues, kinds, labels or resources, and units of one device.
+pub const OFFER_ENTRIES: usize = 1024;

@@ -1,5 +1,8 @@
 //! A job that has been checked and resolved: what the engine runs and the store keeps.
 
+mod order;
+mod resolve;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

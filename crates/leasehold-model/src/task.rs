@@ -1,5 +1,7 @@
 //! What a user says about a task.
 
+mod build;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -8,14 +10,14 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::id::serde_as_text;
+use crate::mistake::quote;
 use crate::time::optional_duration;
 use crate::{Json, Timestamp, format_duration, parse_duration};
 
 /// A unit of work: a command, or a `kind` with an input for a handler.
 ///
 /// A field that is `None` or empty takes its default.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TaskSpec {
     /// The command to run. A task has either this or a `kind`.
@@ -127,7 +129,7 @@ impl TaskSpec {
 }
 
 /// A command.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Run {
     /// A script for `sh -c`.
@@ -170,7 +172,7 @@ impl FromStr for Amount {
             Some(units) if (0.0..=MOST).contains(&units) => {
                 Ok(Self(units.trunc() as u64 * 1000 + (units.fract() * 1000.0).round() as u64))
             }
-            _ => Err(format!("{text:?} is not an amount: write it like 2, 0.5 or 4GiB")),
+            _ => Err(format!("{} is not an amount: write it like 2, 0.5 or 4GiB", quote(text))),
         }
     }
 }
@@ -195,16 +197,6 @@ impl Serialize for Amount {
         } else {
             serializer.serialize_f64(self.0 as f64 / 1000.0)
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for Amount {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => text.parse(),
-            other => other.to_string().parse(),
-        }
-        .map_err(serde::de::Error::custom)
     }
 }
 

@@ -1,0 +1,257 @@
+//! The rules that names, values, tasks and workers' offers must keep.
+//!
+//! Every submitted task passes through here, so nothing allocates on success.
+
+use std::collections::BTreeMap;
+
+use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, OFFER_ENTRIES, SLOTS, VALUE_BYTES};
+use crate::mistake::{Mistake, Within, quote};
+use crate::time::MAX_DURATION;
+use crate::wire::Offer;
+use crate::{Json, Refusal, Run, TaskSpec};
+
+type Checked = Result<(), Mistake>;
+
+/// Checks that a name has 1 to 255 bytes and no control character. The message starts with `what`.
+pub fn check_name(what: &str, text: &str) -> Result<(), Refusal> {
+    name(text).map_err(|mistake| about(what, mistake))
+}
+
+fn about(what: &str, mistake: Mistake) -> Refusal {
+    Mistake { cause: format!("{what}: {}", mistake.cause), ..mistake }.into()
+}
+
+impl Json {
+    /// Checks the size and the nesting of an input or an output. The message starts with `what`.
+    #[doc(hidden)]
+    pub fn check(&self, what: &str) -> Result<(), Refusal> {
+        value(self).map_err(|mistake| about(what, mistake))
+    }
+}
+
+impl TaskSpec {
+    /// Checks every rule and limit of a task.
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<(), Refusal> {
+        Ok(task(self)?)
+    }
+}
+
+impl Offer {
+    /// Checks the names in an offer, and that it is of a size that the scheduler can hold.
+    pub fn validate(&self) -> Result<(), Refusal> {
+        Ok(offer(self)?)
+    }
+}
+
+pub(crate) fn task(task: &TaskSpec) -> Checked {
+    task_fields(task)?;
+    if task.run.is_none() && task.kind.is_none() {
+        return Err(Mistake::invalid("a task needs `run` (a command) or `kind` (the name of a handler)"));
+    }
+    Ok(())
+}
+
+/// The rules that also hold for a part of a task, such as a job's `defaults`.
+pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
+    task.run.as_ref().map_or(Ok(()), command).within("run")?;
+    task.input.as_ref().map_or(Ok(()), value).within("input")?;
+    task.workdir.as_deref().map_or(Ok(()), filled).within("workdir")?;
+    for (field, text) in [
+        ("kind", &task.kind),
+        ("name", &task.name),
+        ("queue", &task.queue),
+        ("tenant", &task.tenant),
+        ("key", &task.key),
+        ("serial", &task.serial),
+    ] {
+        text.as_deref().map_or(Ok(()), name).within(field)?;
+    }
+    env(&task.env).within("env")?;
+    meta(&task.meta).within("meta")?;
+    labels(&task.labels, MAP_ENTRIES).within("labels")?;
+    keys(&task.resources, MAP_ENTRIES).within("resources")?;
+    distinct_names(&task.limits, MAP_ENTRIES).within("limits")?;
+    durations(task)?;
+    conflicts(task)
+}
+
+fn durations(task: &TaskSpec) -> Checked {
+    for (field, duration) in [
+        ("delay", task.delay),
+        ("timeout", task.timeout),
+        ("backoff", task.backoff),
+        ("hedge_after", task.hedge_after),
+    ] {
+        if duration.is_some_and(|duration| duration > MAX_DURATION) {
+            return Err(Mistake::invalid("a duration is at most 100 years").within(field));
+        }
+    }
+    if task.timeout.is_some_and(|timeout| timeout.as_millis() == 0) {
+        return Err(Mistake::invalid("must be at least 1ms; for no timeout, leave it out").within("timeout"));
+    }
+    Ok(())
+}
+
+fn conflicts(task: &TaskSpec) -> Checked {
+    if task.run.is_some() && task.kind.is_some() {
+        return Err(Mistake::invalid("a task has `run` or `kind`, not both").within("kind"));
+    }
+    if task.delay.is_some() && task.at.is_some() {
+        return Err(Mistake::invalid("a task has `delay` or `at`, not both").within("at"));
+    }
+    let one_at_a_time = [
+        ("exclusive", task.exclusive == Some(true)),
+        ("limits", !task.limits.is_empty()),
+        ("serial", task.serial.is_some()),
+        ("lost_retries: 0", task.lost_retries == Some(0)),
+    ];
+    match one_at_a_time.into_iter().find(|&(_, set)| set && task.hedge_after.is_some()) {
+        Some((field, _)) => Err(Mistake::invalid(format!(
+            "it runs two attempts at once, which `{field}` rules out; remove one of them"
+        ))
+        .within("hedge_after")),
+        None => Ok(()),
+    }
+}
+
+fn offer(offer: &Offer) -> Checked {
+    name(&offer.name).within("name")?;
+    if offer.slots > SLOTS {
+        let cause = format!("{} is past the limit of {SLOTS}", offer.slots);
+        return Err(Mistake::too_large(cause).within("slots"));
+    }
+    names(&offer.queues, OFFER_ENTRIES).within("queues")?;
+    names(&offer.kinds, OFFER_ENTRIES).within("kinds")?;
+    labels(&offer.labels, OFFER_ENTRIES).within("labels")?;
+    keys(&offer.resources, OFFER_ENTRIES).within("resources")?;
+    keys(&offer.devices, MAP_ENTRIES).within("devices")?;
+    for (device, units) in &offer.devices {
+        distinct_names(units, OFFER_ENTRIES).within(device.as_str()).within("devices")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn name(text: &str) -> Checked {
+    at_most_bytes(text, NAME_BYTES)?;
+    if text.is_empty() {
+        return Err(Mistake::invalid("must not be empty"));
+    }
+    if text.contains(char::is_control) {
+        return Err(Mistake::invalid(format!("{} has a control character; remove it", quote(text))));
+    }
+    Ok(())
+}
+
+pub(crate) fn value(json: &Json) -> Checked {
+    at_most_bytes(json.as_str(), VALUE_BYTES).map_err(|mut mistake| {
+        mistake.cause += "; put large data in shared storage and pass its location";
+        mistake
+    })?;
+    too_deep_at(json.as_str()).map_or(Ok(()), |_| Err(too_deep()))
+}
+
+pub(crate) fn too_deep() -> Mistake {
+    Mistake::too_large(format!("the nesting is past the limit of {NESTING} levels"))
+}
+
+/// The offset of the first bracket of a JSON text that opens one level too many.
+pub(crate) fn too_deep_at(json: &str) -> Option<usize> {
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut bytes = json.bytes().enumerate();
+    while let Some((offset, byte)) = bytes.next() {
+        match (in_string, byte) {
+            (_, b'"') => in_string = !in_string,
+            (true, b'\\') => drop(bytes.next()),
+            (false, b'[' | b'{') if depth == NESTING => return Some(offset),
+            (false, b'[' | b'{') => depth += 1,
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}
+
+pub(crate) fn env(env: &BTreeMap<String, String>) -> Checked {
+    env.iter().try_for_each(|(variable, text)| {
+        if variable.contains('=') {
+            return Err(Mistake::invalid("a variable's name cannot contain `=`").within(variable.as_str()));
+        }
+        name(variable).and_then(|()| no_nul(text)).within(variable.as_str())
+    })
+}
+
+pub(crate) fn meta(meta: &BTreeMap<String, String>) -> Checked {
+    keys(meta, MAP_ENTRIES)?;
+    meta.iter().try_for_each(|(key, text)| at_most_bytes(text, META_VALUE_BYTES).within(key.as_str()))
+}
+
+fn labels(labels: &BTreeMap<String, String>, most: usize) -> Checked {
+    keys(labels, most)?;
+    let mut with_text = labels.iter().filter(|(_, text)| !text.is_empty());
+    with_text.try_for_each(|(label, text)| name(text).within(label.as_str()))
+}
+
+fn command(run: &Run) -> Checked {
+    match run {
+        Run::Shell(script) => filled(script),
+        Run::Args(args) => {
+            let program =
+                args.first().ok_or_else(|| Mistake::invalid("the list must start with a program"))?;
+            filled(program).within(0)?;
+            args.iter().enumerate().try_for_each(|(index, arg)| no_nul(arg).within(index))
+        }
+    }
+}
+
+fn filled(text: &str) -> Checked {
+    if text.trim_start().is_empty() { Err(Mistake::invalid("must not be empty")) } else { no_nul(text) }
+}
+
+fn no_nul(text: &str) -> Checked {
+    if text.contains('\0') {
+        return Err(Mistake::invalid("has a NUL character, which cannot be passed to a command"));
+    }
+    Ok(())
+}
+
+fn keys<V>(map: &BTreeMap<String, V>, most: usize) -> Checked {
+    at_most_entries(map.len(), most)?;
+    map.keys().try_for_each(|key| name(key).within(key.as_str()))
+}
+
+fn names(list: &[String], most: usize) -> Checked {
+    at_most_entries(list.len(), most)?;
+    list.iter().enumerate().try_for_each(|(index, text)| name(text).within(index))
+}
+
+fn distinct_names(list: &[String], most: usize) -> Checked {
+    names(list, most)?;
+    match (1..list.len()).find(|&index| list[..index].contains(&list[index])) {
+        Some(index) => {
+            Err(Mistake::invalid(format!("{} is listed twice", quote(&list[index]))).within(index))
+        }
+        None => Ok(()),
+    }
+}
+
+fn at_most_entries(count: usize, most: usize) -> Checked {
+    if count > most {
+        return Err(Mistake::too_large(format!("{count} entries are past the limit of {most}")));
+    }
+    Ok(())
+}
+
+pub(crate) fn at_most_bytes(text: impl AsRef<[u8]>, most: usize) -> Checked {
+    let count = text.as_ref().len();
+    if count <= most {
+        return Ok(());
+    }
+    let limit = match most.trailing_zeros() {
+        20.. => format!("{} MiB", most >> 20),
+        10.. => format!("{} KiB", most >> 10),
+        _ => format!("{most} bytes"),
+    };
+    Err(Mistake::too_large(format!("{count} bytes are past the limit of {limit}")))
+}

@@ -1,0 +1,207 @@
+//! Checks a job and turns it into a plan.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{FanOut, Plan, Step, Trigger, order};
+use crate::limits::{EXPANDED_JOB_BYTES, JOB_TASKS};
+use crate::mistake::{Mistake, Within, excerpt, nearest, quote};
+use crate::task::DEFAULT_NAME;
+use crate::{Each, JobSpec, Refusal, StepSpec, TaskSpec, check};
+
+impl JobSpec {
+    /// Checks every rule and limit of a job, and resolves its names and defaults.
+    #[doc(hidden)]
+    pub fn plan(&self) -> Result<Plan, Refusal> {
+        Ok(resolve(self)?)
+    }
+}
+
+pub(crate) fn resolve(job: &JobSpec) -> Result<Plan, Mistake> {
+    check_own_fields(job)?;
+    let tenant = job.tenant.as_deref().unwrap_or(DEFAULT_NAME);
+    let shared = TaskSpec { env: job.env.clone(), tenant: Some(tenant.into()), ..TaskSpec::default() };
+    check_member(&job.defaults, tenant)
+        .and_then(|()| check::task_fields(&job.defaults))
+        .within("defaults")?;
+    let defaults = job.defaults.clone().or_defaults(&shared);
+    check_size(job, &defaults)?;
+
+    let names = Names::of(job)?;
+    let needs = (job.tasks.iter())
+        .map(|(name, step)| names.needs(step).within(name.as_str()).within("tasks"))
+        .collect::<Result<Vec<_>, _>>()?;
+    let order = order::needs_first(&needs).map_err(|cycle| spell_out(job, &cycle))?;
+    let mut positions = vec![0; order.len()];
+    for (position, &written) in (0..).zip(&order) {
+        positions[written] = position;
+    }
+
+    let mut steps = Vec::with_capacity(order.len() + 2);
+    // For each step, the last one that needs it. That drops a repeated need in constant time.
+    let mut needed_by = vec![None; order.len()];
+    for &written in &order {
+        let (name, step) = &job.tasks[written];
+        let spec = complete(name, &step.task, &defaults).within(name.as_str()).within("tasks")?;
+        let each = match &step.each {
+            None => None,
+            Some(Each::From(source)) => Some(FanOut::From(positions[names.find(source)?])),
+            Some(Each::Items(items)) => {
+                let checked = (0..).zip(items).try_for_each(|(index, item)| check::value(item).within(index));
+                checked.within("each").within(name.as_str()).within("tasks")?;
+                Some(FanOut::Items(items.clone()))
+            }
+        };
+        let needs = (needs[written].iter().map(|&need| positions[need]))
+            .filter(|&need| needed_by[need as usize].replace(written) != Some(written))
+            .collect();
+        steps.push(Step { spec, needs, trigger: Trigger::Needs(step.when), each });
+    }
+    if let Some(commit) = &job.commit {
+        let spec = complete("commit", commit, &defaults).within("commit")?;
+        let needs = (0..).zip(&needed_by).filter(|(_, by)| by.is_none()).map(|(last, _)| last).collect();
+        steps.push(Step { spec, needs, trigger: Trigger::Commit, each: None });
+    }
+    if let Some(cleanup) = &job.cleanup {
+        let spec = complete("cleanup", cleanup, &defaults).within("cleanup")?;
+        let needs = (0..).take(steps.len()).collect();
+        steps.push(Step { spec, needs, trigger: Trigger::Cleanup, each: None });
+    }
+    let (name, key, meta) = (job.name.clone(), job.key.clone(), job.meta.clone());
+    Ok(Plan { name, tenant: tenant.into(), key, meta, steps })
+}
+
+fn check_own_fields(job: &JobSpec) -> Result<(), Mistake> {
+    for (field, text) in [("name", &job.name), ("tenant", &job.tenant), ("key", &job.key)] {
+        text.as_deref().map_or(Ok(()), check::name).within(field)?;
+    }
+    check::meta(&job.meta).within("meta")?;
+    check::env(&job.env).within("env")?;
+    if job.tasks.is_empty() {
+        return Err(Mistake::invalid("a job needs at least one task").within("tasks"));
+    }
+    Ok(())
+}
+
+/// Refuses the fields of a task that, in a job, are the job's to set.
+fn check_member(task: &TaskSpec, tenant: &str) -> Result<(), Mistake> {
+    let refuse = |field, cause| Err(Mistake::invalid(cause).within(field));
+    if task.name.is_some() {
+        return refuse("name", "in a job, a task is named by its entry under `tasks`; remove this field");
+    }
+    if task.key.is_some() {
+        return refuse("key", "the tasks of a job have no keys of their own; set `key` on the job");
+    }
+    if task.tenant.as_deref().is_some_and(|own| own != tenant) {
+        return refuse("tenant", "the tasks of a job share its tenant; set `tenant` on the job");
+    }
+    Ok(())
+}
+
+fn complete(name: &str, task: &TaskSpec, defaults: &TaskSpec) -> Result<Arc<TaskSpec>, Mistake> {
+    check_member(task, defaults.tenant_or_default())?;
+    let spec = task.clone().or_defaults(defaults).name(name);
+    check::task(&spec)?;
+    Ok(Arc::new(spec))
+}
+
+/// Counts what the job would take before any of it is copied: large defaults times many tasks is more
+/// than the request that carried them.
+fn check_size(job: &JobSpec, defaults: &TaskSpec) -> Result<(), Mistake> {
+    let inherited = defaults.weight() - size_of::<TaskSpec>();
+    let ends = [&job.commit, &job.cleanup].into_iter().flatten();
+    let mut tasks = ends.clone().count();
+    let mut bytes: usize = ends.map(|task| task.weight() + inherited).sum();
+    for (name, step) in &job.tasks {
+        let items = match &step.each {
+            Some(Each::Items(items)) => items.as_slice(),
+            _ => &[],
+        };
+        let copies = items.len().max(1);
+        tasks += copies;
+        bytes = (step.task.weight() + inherited + name.len()).saturating_mul(copies).saturating_add(bytes);
+        bytes = items.iter().fold(bytes, |sum, item| sum.saturating_add(item.as_str().len()));
+        let cause = if tasks > JOB_TASKS {
+            format!("here the job passes the limit of {JOB_TASKS} tasks; split it")
+        } else if bytes > EXPANDED_JOB_BYTES {
+            format!(
+                "here the job passes the limit of {} MiB, with `defaults` and `env` counted for every task; \
+                 put large data in shared storage and pass its location",
+                EXPANDED_JOB_BYTES >> 20
+            )
+        } else {
+            continue;
+        };
+        return Err(Mistake::too_large(cause).within(name.as_str()).within("tasks"));
+    }
+    Ok(())
+}
+
+/// Finds a job's entries by name.
+struct Names<'a> {
+    job: &'a JobSpec,
+    written_at: HashMap<&'a str, usize>,
+}
+
+impl<'a> Names<'a> {
+    fn of(job: &'a JobSpec) -> Result<Self, Mistake> {
+        let mut written_at = HashMap::with_capacity(job.tasks.len());
+        for (index, (name, _)) in job.tasks.iter().enumerate() {
+            let checked = if written_at.insert(name.as_str(), index).is_some() {
+                Err(Mistake::invalid("duplicate name; remove or rename one"))
+            } else if is_end(job, name) {
+                Err(Mistake::invalid(format!("the job's own `{name}` has this name; rename the task")))
+            } else {
+                check::name(name)
+            };
+            checked.within(name.as_str()).within("tasks")?;
+        }
+        Ok(Self { job, written_at })
+    }
+
+    fn needs(&self, step: &StepSpec) -> Result<Vec<usize>, Mistake> {
+        let listed =
+            (0..).zip(&step.needs).map(|(index, need)| self.find(need).within(index).within("needs"));
+        let source = match &step.each {
+            Some(Each::From(source)) => Some(self.find(source).within("from").within("each")),
+            _ => None,
+        };
+        listed.chain(source).collect()
+    }
+
+    fn find(&self, name: &str) -> Result<usize, Mistake> {
+        self.written_at.get(name).copied().ok_or_else(|| {
+            let remedy = if is_end(self.job, name) {
+                format!("; the job's own `{name}` runs after all tasks")
+            } else if name.contains(',') {
+                "; write several names as a list, like [a, b]".into()
+            } else {
+                let known = self.job.tasks.iter().map(|(name, _)| name.as_str());
+                nearest(name, known)
+                    .map(|near| format!("; did you mean {}?", quote(near)))
+                    .unwrap_or_default()
+            };
+            Mistake::invalid(format!("unknown task {}{remedy}", quote(name)))
+        })
+    }
+}
+
+fn is_end(job: &JobSpec, name: &str) -> bool {
+    (name == "commit" && job.commit.is_some()) || (name == "cleanup" && job.cleanup.is_some())
+}
+
+fn spell_out(job: &JobSpec, cycle: &[usize]) -> Mistake {
+    const MOST_SHOWN: usize = 20;
+    let (first, step) = &job.tasks[cycle[0]];
+    let mut shown: Vec<String> =
+        cycle.iter().take(MOST_SHOWN).map(|&written| excerpt(&job.tasks[written].0)).collect();
+    if cycle.len() > MOST_SHOWN {
+        shown.push(format!("({} more)", cycle.len() - MOST_SHOWN));
+    }
+    shown.push(excerpt(first));
+    let second = &job.tasks[cycle[1 % cycle.len()]].0;
+    Mistake::invalid(format!("the needs form a cycle: {}; remove one of them", shown.join(" -> ")))
+        .within(if step.needs.contains(second) { "needs" } else { "each" })
+        .within(first.as_str())
+        .within("tasks")
+}

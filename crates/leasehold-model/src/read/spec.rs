@@ -1,0 +1,216 @@
+//! Reads tasks and jobs through serde.
+//!
+//! Derived code would not do: a job's entry has a task's fields beside its own, and `#[serde(flatten)]`
+//! would lose both the digits of an `input` and the refusal of an unknown field.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::field::{self, Fields, OneOrMany, OneOrManyVisitor, Text, entries, names, text};
+use crate::limits::JOB_TASKS;
+use crate::{Amount, Each, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
+
+#[rustfmt::skip]
+const STEP_FIELDS: &[&str] = &[
+    "needs", "when", "each",
+    "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
+    "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
+    "limits", "hedge_after",
+];
+const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(3).1;
+const JOB_FIELDS: &[&str] =
+    &["name", "tenant", "key", "meta", "env", "defaults", "tasks", "commit", "cleanup"];
+
+impl<'de> Deserialize<'de> for TaskSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Under `#[serde(flatten)]`, naming the fields is what keeps all others from reaching the visitor.
+        deserializer
+            .deserialize_struct("TaskSpec", TASK_FIELDS, StepVisitor(TASK_FIELDS))
+            .map(|step| step.task)
+    }
+}
+
+impl<'de> Deserialize<'de> for StepSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_struct("StepSpec", STEP_FIELDS, StepVisitor(STEP_FIELDS))
+    }
+}
+
+/// Holds the fields that it accepts.
+struct StepVisitor(&'static [&'static str]);
+
+impl<'de> Visitor<'de> for StepVisitor {
+    type Value = StepSpec;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a task's fields, such as {\"run\": \"make\"}")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<StepSpec, A::Error> {
+        let map = &mut map;
+        let mut step = StepSpec::default();
+        let task = &mut step.task;
+        let mut fields = Fields::new(self.0);
+        while let Some(field) = fields.next(map)? {
+            match field {
+                "needs" => step.needs = names(map)?,
+                "when" => step.when = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "each" => step.each = map.next_value()?,
+                "run" => task.run = map.next_value()?,
+                "kind" => task.kind = text(map)?,
+                "input" => task.input = map.next_value()?,
+                "env" => task.env = entries::<Text, _, _>(map)?,
+                "workdir" => task.workdir = text(map)?,
+                "name" => task.name = text(map)?,
+                "queue" => task.queue = text(map)?,
+                "tenant" => task.tenant = text(map)?,
+                "priority" => task.priority = map.next_value()?,
+                "delay" => task.delay = duration(map)?,
+                "at" => task.at = map.next_value()?,
+                "timeout" => task.timeout = duration(map)?,
+                "retries" => task.retries = map.next_value()?,
+                "backoff" => task.backoff = duration(map)?,
+                "lost_retries" => task.lost_retries = map.next_value()?,
+                "exclusive" => task.exclusive = map.next_value()?,
+                "key" => task.key = text(map)?,
+                "serial" => task.serial = text(map)?,
+                "meta" => task.meta = entries::<Text, _, _>(map)?,
+                "resources" => task.resources = entries::<Amount, _, _>(map)?,
+                "labels" => task.labels = entries::<Text, _, _>(map)?,
+                "limits" => task.limits = names(map)?,
+                "hedge_after" => task.hedge_after = duration(map)?,
+                _ => return Err(de::Error::unknown_field(field, self.0)),
+            }
+        }
+        Ok(step)
+    }
+}
+
+fn duration<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<std::time::Duration>, A::Error> {
+    /// Parsing inside `deserialize` puts the field's name in the error's path.
+    struct Written(std::time::Duration);
+
+    impl<'de> Deserialize<'de> for Written {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            parse_duration(&Text::deserialize(deserializer)?.0).map(Self).map_err(de::Error::custom)
+        }
+    }
+
+    Ok(map.next_value::<Option<Written>>()?.map(|written| written.0))
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Text::deserialize(deserializer)?.0.parse().map_err(de::Error::custom)
+    }
+}
+
+impl<'de> Deserialize<'de> for Run {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let visitor = OneOrManyVisitor("a string for the shell, or a list of a program and its arguments");
+        Ok(match deserializer.deserialize_any(visitor)? {
+            OneOrMany::One(script) => Self::Shell(script),
+            OneOrMany::Many(args) => Self::Args(args),
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Each {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EachVisitor)
+    }
+}
+
+struct EachVisitor;
+
+impl<'de> Visitor<'de> for EachVisitor {
+    type Value = Each;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of items, or {from: TASK}")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Each, A::Error> {
+        field::elements(seq).map(Each::Items)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Each, A::Error> {
+        let mut fields = Fields::new(&["from"]);
+        let mut from = None;
+        while fields.next(&mut map)?.is_some() {
+            from = text(&mut map)?;
+        }
+        from.map(Each::From).ok_or_else(|| de::Error::missing_field("from"))
+    }
+}
+
+impl<'de> Deserialize<'de> for JobSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_struct("JobSpec", JOB_FIELDS, JobVisitor)
+    }
+}
+
+struct JobVisitor;
+
+impl<'de> Visitor<'de> for JobVisitor {
+    type Value = JobSpec;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a job's fields, with its tasks under `tasks`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<JobSpec, A::Error> {
+        let map = &mut map;
+        let mut job = JobSpec::default();
+        let mut fields = Fields::new(JOB_FIELDS);
+        while let Some(field) = fields.next(map)? {
+            match field {
+                "name" => job.name = text(map)?,
+                "tenant" => job.tenant = text(map)?,
+                "key" => job.key = text(map)?,
+                "meta" => job.meta = entries::<Text, _, _>(map)?,
+                "env" => job.env = entries::<Text, _, _>(map)?,
+                "defaults" => job.defaults = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "tasks" => job.tasks = map.next_value::<Option<Steps>>()?.unwrap_or_default().0,
+                "commit" => job.commit = map.next_value()?,
+                "cleanup" => job.cleanup = map.next_value()?,
+                _ => return Err(de::Error::unknown_field(field, JOB_FIELDS)),
+            }
+        }
+        Ok(job)
+    }
+}
+
+/// A job's `tasks`, in the order written.
+#[derive(Default)]
+struct Steps(Vec<(String, StepSpec)>);
+
+impl<'de> Deserialize<'de> for Steps {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Steps {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of tasks by name, such as {\"build\": {\"run\": \"make\"}}")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some(name) = map.next_key::<String>()? {
+            if self.0.len() == JOB_TASKS {
+                return Err(field::too_many("tasks in a job", JOB_TASKS));
+            }
+            if !seen.insert(name.clone()) {
+                return Err(field::duplicate(&name));
+            }
+            self.0.push((name, map.next_value()?));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,164 @@
+//! Makes a task from Rust, and fills it in from defaults.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{Amount, Json, Run, TaskSpec, Timestamp};
+
+/// Defines the setters of optional fields.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $field:ident: $type:ty,)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $field(mut self, $field: $type) -> Self {
+            self.$field = Some($field.into());
+            self
+        }
+    )*};
+}
+
+impl TaskSpec {
+    /// A task that runs a script with `sh -c`.
+    pub fn shell(script: impl Into<String>) -> Self {
+        Self { run: Some(Run::Shell(script.into())), ..Self::default() }
+    }
+
+    /// A task that runs a program with its arguments as they are, without a shell.
+    pub fn command(args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { run: Some(Run::Args(args.into_iter().map(Into::into).collect())), ..Self::default() }
+    }
+
+    /// A task for the workers that have a handler of this kind.
+    pub fn handler(kind: impl Into<String>) -> Self {
+        Self { kind: Some(kind.into()), ..Self::default() }
+    }
+
+    /// Sets the input. It fails if the value has no JSON form.
+    pub fn input(mut self, input: &(impl Serialize + ?Sized)) -> serde_json::Result<Self> {
+        self.input = Some(Json::from_value(input)?);
+        Ok(self)
+    }
+
+    setters! {
+        /// Sets the folder that a command runs in.
+        workdir: impl Into<String>,
+        /// Sets the label that lists show.
+        name: impl Into<String>,
+        /// Sets where it waits.
+        queue: impl Into<String>,
+        /// Sets whose share of the fleet it uses.
+        tenant: impl Into<String>,
+        /// Higher goes first, within a tenant.
+        priority: i32,
+        /// Keeps it from starting until this long after it was submitted.
+        delay: Duration,
+        /// Keeps it from starting before this time.
+        at: impl Into<Timestamp>,
+        /// Stops an attempt after this long, and counts it as a failure.
+        timeout: Duration,
+        /// Allows this many reruns after a failure.
+        retries: u32,
+        /// Sets the pause before the first rerun.
+        backoff: Duration,
+        /// Allows this many reruns after a lost attempt. 0 means at most once.
+        lost_retries: u32,
+        /// Sets whether two attempts must never overlap, even in a partition.
+        exclusive: bool,
+        /// Makes a second submission with this key return the first task.
+        key: impl Into<String>,
+        /// Runs it after the tenant's earlier tasks with this value, one at a time.
+        serial: impl Into<String>,
+        /// Starts a second attempt on another worker after this long.
+        hedge_after: Duration,
+    }
+
+    /// Adds a variable to a command's environment.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a string of your own, which is returned with the task.
+    #[must_use]
+    pub fn meta(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.meta.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a resource that a worker must have free.
+    #[must_use]
+    pub fn resource(mut self, name: impl Into<String>, amount: impl Into<Amount>) -> Self {
+        self.resources.insert(name.into(), amount.into());
+        self
+    }
+
+    /// Adds a label that a worker must have.
+    #[must_use]
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a fleet-wide limit that it counts against.
+    #[must_use]
+    pub fn limit(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        if !self.limits.contains(&name) {
+            self.limits.push(name);
+        }
+        self
+    }
+
+    /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win.
+    ///
+    /// `run` and `kind` count as one field, and so do `delay` and `at`.
+    #[must_use]
+    pub fn or_defaults(self, defaults: &Self) -> Self {
+        fn or<T: Clone>(own: Option<T>, default: &Option<T>) -> Option<T> {
+            own.or_else(|| default.clone())
+        }
+        let (run, kind) = match (self.run, self.kind) {
+            (None, None) => (defaults.run.clone(), defaults.kind.clone()),
+            own => own,
+        };
+        let (delay, at) = match (self.delay, self.at) {
+            (None, None) => (defaults.delay, defaults.at),
+            own => own,
+        };
+        Self {
+            run,
+            kind,
+            delay,
+            at,
+            input: or(self.input, &defaults.input),
+            env: merge(self.env, &defaults.env),
+            workdir: or(self.workdir, &defaults.workdir),
+            name: or(self.name, &defaults.name),
+            queue: or(self.queue, &defaults.queue),
+            tenant: or(self.tenant, &defaults.tenant),
+            priority: self.priority.or(defaults.priority),
+            timeout: self.timeout.or(defaults.timeout),
+            retries: self.retries.or(defaults.retries),
+            backoff: self.backoff.or(defaults.backoff),
+            lost_retries: self.lost_retries.or(defaults.lost_retries),
+            exclusive: self.exclusive.or(defaults.exclusive),
+            key: or(self.key, &defaults.key),
+            serial: or(self.serial, &defaults.serial),
+            meta: merge(self.meta, &defaults.meta),
+            resources: merge(self.resources, &defaults.resources),
+            labels: merge(self.labels, &defaults.labels),
+            limits: if self.limits.is_empty() { defaults.limits.clone() } else { self.limits },
+            hedge_after: self.hedge_after.or(defaults.hedge_after),
+        }
+    }
+}
+
+fn merge<V: Clone>(mut own: BTreeMap<String, V>, defaults: &BTreeMap<String, V>) -> BTreeMap<String, V> {
+    for (name, value) in defaults {
+        own.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+    own
+}
