@@ -18,6 +18,8 @@ pub mod code {
     pub const PANIC: &str = "panic";
     /// Failure: the input is not of the type that the handler or `each` takes.
     pub const BAD_INPUT: &str = "bad_input";
+    /// Failure: what the command left in its output file cannot be read as text.
+    pub const BAD_OUTPUT: &str = "bad_output";
     /// Failure: the attempt outlasted its `timeout`.
     pub const TIMED_OUT: &str = "timed_out";
     /// Failure: the worker's keeper or its next incarnation reported its death.

@@ -1,0 +1,11 @@
+//! The processes beside the worker. Each has one thread and no runtime.
+
+mod keep;
+mod launch;
+mod reap;
+mod scratch;
+mod standalone;
+mod tree;
+
+pub use keep::keep;
+pub use reap::reap;

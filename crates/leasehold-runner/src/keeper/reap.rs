@@ -1,0 +1,174 @@
+//! A reaper: runs one attempt at a time, and ends it on time even when the worker is frozen.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use leasehold_client::internal::{Fence, boot_time};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::launch::launch;
+use super::scratch::Scratch;
+use super::standalone::Standalone;
+use super::tree::Tree;
+use crate::channel::Channel;
+use crate::protocol::{Finished, Invocation, ToReaper, Verdict};
+
+/// From SIGTERM to SIGKILL, for an attempt that is stopped.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// What a command leaves behind has this long to end by itself, as a `tee` of its output will.
+const LEFTOVER_LINGER: Duration = Duration::from_millis(50);
+/// From SIGTERM to SIGKILL, for what a command leaves behind.
+const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
+/// After this long the reaper stops waiting for processes that it may not signal, such as `sudo`'s.
+const ABANDON_AFTER: Duration = Duration::from_secs(5);
+/// The longest sleep before a deadline. A sleep does not count the time that the machine is suspended.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Is a reaper for the worker in `dir`, until the worker closes its socket or dies.
+pub fn reap(dir: &Path) -> io::Result<()> {
+    let channel = Channel::from_stdin()?;
+    let process = Standalone::become_one(c"leasehold-reap")?;
+    let mut reaper = Reaper { scratch: Scratch::of(dir), channel, process };
+    match reaper.serve() {
+        Err(error) if !is_hang_up(&error) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+}
+
+struct Reaper {
+    scratch: Scratch,
+    channel: Channel,
+    process: Standalone,
+}
+
+/// The course of ending an attempt's processes, in readings of `boot_time`.
+struct Shutdown {
+    /// `None` if the command had ended by itself.
+    verdict: Option<Verdict>,
+    /// `None` once SIGTERM has been sent.
+    terminate_at: Option<Duration>,
+    kill_at: Duration,
+}
+
+impl Shutdown {
+    fn of_leftovers(now: Duration) -> Self {
+        let terminate_at = now + LEFTOVER_LINGER;
+        Self { verdict: None, terminate_at: Some(terminate_at), kill_at: terminate_at + LEFTOVER_GRACE }
+    }
+
+    fn of_command(verdict: Verdict, now: Duration) -> Self {
+        Self { verdict: Some(verdict), terminate_at: Some(now), kill_at: now + STOP_GRACE }
+    }
+}
+
+impl Reaper {
+    fn serve(&mut self) -> io::Result<()> {
+        loop {
+            match self.channel.receive()? {
+                ToReaper::Begin { mark, open_files } => {
+                    if let Err(error) = mark.apply() {
+                        tracing::warn!(
+                            "cannot set the limit on file locks ({error}), so commands will run on if the \
+                             worker and its keeper are killed together"
+                        );
+                    }
+                    setrlimit(
+                        Resource::Nofile,
+                        Rlimit { current: open_files, ..getrlimit(Resource::Nofile) },
+                    )?;
+                    self.channel.send(&())?;
+                }
+                ToReaper::Start(invocation) => {
+                    let finished = self.run(*invocation)?;
+                    self.channel.send(&finished)?;
+                    if finished.abandoned {
+                        return Ok(());
+                    }
+                }
+                // They crossed the end of their attempt.
+                ToReaper::Stop | ToReaper::Fence(_) => {}
+            }
+        }
+    }
+
+    fn run(&mut self, invocation: Invocation) -> io::Result<Finished> {
+        let not_started = |verdict| Ok(Finished { verdict, abandoned: false });
+        let streams = [self.channel.take_descriptor()?, self.channel.take_descriptor()?];
+        let files = match self.scratch.prepare(&invocation.name, &invocation.input) {
+            Ok(files) => files,
+            Err(message) => return not_started(Verdict::WorkerUnfit(message)),
+        };
+        let fence = invocation.fence.map(|first| first.0);
+        if fence.is_some_and(|fence| boot_time() >= fence.stop_at) {
+            return not_started(Verdict::Fenced);
+        }
+        let mut tree = match launch(&invocation, &files, streams) {
+            Ok(command) => Tree::of(&command),
+            Err(verdict) => return not_started(verdict),
+        };
+        drop(invocation);
+        let (stopped, abandoned) = self.watch(&mut tree, fence)?;
+        let verdict =
+            stopped.unwrap_or_else(|| match tree.status().and_then(|status| status.exit_status()) {
+                Some(0) => Verdict::Succeeded(files.read_output()),
+                Some(code) => Verdict::Exited(code),
+                None => Verdict::Signalled(
+                    tree.status().and_then(|status| status.terminating_signal()).unwrap_or(0),
+                ),
+            });
+        Ok(Finished { verdict, abandoned })
+    }
+
+    /// Waits until the tree is gone. Returns why it was stopped, if it was, and whether some was abandoned.
+    fn watch(&mut self, tree: &mut Tree, mut fence: Option<Fence>) -> io::Result<(Option<Verdict>, bool)> {
+        let mut shutdown: Option<Shutdown> = None;
+        let abandoned = loop {
+            let mut told_to_stop = false;
+            while let Some(message) = self.channel.try_receive()? {
+                match message {
+                    ToReaper::Fence(renewed) => fence = Some(renewed),
+                    _ => told_to_stop = true,
+                }
+            }
+            if tree.reap() {
+                break false;
+            }
+            let now = boot_time();
+            shutdown = shutdown.or_else(|| {
+                if tree.status().is_some() {
+                    Some(Shutdown::of_leftovers(now))
+                } else if fence.is_some_and(|fence| now >= fence.stop_at) {
+                    Some(Shutdown::of_command(Verdict::Fenced, now))
+                } else {
+                    told_to_stop.then(|| Shutdown::of_command(Verdict::Stopped, now))
+                }
+            });
+            let mut next = fence.map(|fence| fence.stop_at);
+            if let Some(shutdown) = &mut shutdown {
+                if shutdown.terminate_at.take_if(|at| now >= *at).is_some() {
+                    tree.terminate();
+                }
+                let kill_at = fence.map_or(shutdown.kill_at, |fence| fence.kill_at.min(shutdown.kill_at));
+                let out_of_reach = now >= kill_at && !tree.kill();
+                // An exclusive attempt is never declared over while any of it runs.
+                if out_of_reach
+                    && tree.status().is_some()
+                    && fence.is_none()
+                    && now >= kill_at + ABANDON_AFTER
+                {
+                    break true;
+                }
+                let kill_at = if now >= kill_at { now + TICK } else { kill_at };
+                next = Some(shutdown.terminate_at.map_or(kill_at, |at| at.min(kill_at)));
+            }
+            self.process.wait(&self.channel, next.map(|at| at.saturating_sub(boot_time()).min(TICK)))?;
+        };
+        Ok((shutdown.and_then(|shutdown| shutdown.verdict), abandoned))
+    }
+}

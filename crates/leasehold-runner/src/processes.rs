@@ -1,0 +1,131 @@
+//! Finds processes in `/proc` and signals them. A command that leaves nothing behind never gets here.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal};
+
+use crate::mark::Mark;
+
+/// Whether this system lists its processes. Where it does not, every search here finds none.
+pub const LISTED: bool = cfg!(target_os = "linux");
+
+/// A process as it was when it was listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: Pid,
+    pub group: Option<Pid>,
+    parent: Option<Pid>,
+    /// Tells it from a later process with the same pid.
+    started: u64,
+    /// It only waits to be reaped.
+    dead: bool,
+}
+
+impl Process {
+    fn read(pid: Pid) -> Option<Self> {
+        Self::parse(pid, &std::fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?)
+    }
+
+    fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
+        // The name, in brackets, may hold any bytes. proc_pid_stat(5) numbers the field after it 3.
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let fields: Vec<&str> = std::str::from_utf8(after_name).ok()?.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        let pid_in = |number| Pid::from_raw(field(number)?.parse::<i32>().ok()?.max(0));
+        Some(Self {
+            pid,
+            parent: pid_in(4),
+            group: pid_in(5),
+            started: field(22)?.parse().ok()?,
+            // A process whose first thread has ended shows as a zombie while its other threads run.
+            dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+        })
+    }
+
+    /// Returns false if it has ended or may not be signalled. Its pid's next owner is never hit.
+    pub fn signal(self, signal: Signal) -> bool {
+        // The descriptor is bound to whoever has the pid now, and the check then shows who that is.
+        #[cfg(target_os = "linux")]
+        let handle = rustix::process::pidfd_open(self.pid, rustix::process::PidfdFlags::empty());
+        if Self::read(self.pid).is_none_or(|now| now.dead || now.started != self.started) {
+            return false;
+        }
+        #[cfg(target_os = "linux")]
+        if let Ok(handle) = handle {
+            return rustix::process::pidfd_send_signal(handle, signal).is_ok();
+        }
+        rustix::process::kill_process(self.pid, signal).is_ok()
+    }
+}
+
+/// The processes that `is_root` picks, with all their descendants, parents first. Never the caller.
+fn trees(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    let own = rustix::process::getpid();
+    let entries = LISTED.then(|| std::fs::read_dir("/proc").ok()).flatten().into_iter().flatten();
+    let pids = entries.filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
+    let mut found = Vec::new();
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for process in pids.filter(|&pid| pid != own).filter_map(Process::read) {
+        if is_root(&process) { &mut found } else { children.entry(process.parent).or_default() }
+            .push(process);
+    }
+    let mut visited = 0;
+    while let Some(parent) = found.get(visited) {
+        found.extend(children.remove(&Some(parent.pid)).unwrap_or_default());
+        visited += 1;
+    }
+    found
+}
+
+/// The descendants of this process, less the children that are `spared` and all below those.
+pub fn descendants(spared: impl Fn(Pid) -> bool) -> Vec<Process> {
+    let own = Some(rustix::process::getpid());
+    trees(|process| process.parent == own && !spared(process.pid))
+}
+
+/// The processes that have the mark, and their descendants.
+pub fn marked(mark: Mark) -> Vec<Process> {
+    trees(|process| mark.is_on(process.pid))
+}
+
+/// Kills what `find` gives until nothing is left of it that can be killed. Returns how many it found at first.
+pub fn kill_all(find: impl Fn() -> Vec<Process>) -> usize {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+    let round = || find().into_iter().filter(|process| process.signal(Signal::KILL)).count();
+    let mut first = None;
+    let mut pause = Duration::from_millis(1);
+    loop {
+        // A listing is no snapshot: it misses a process whose parent ends meanwhile. So none is said twice.
+        let killed = Some(round()).filter(|&killed| killed > 0).unwrap_or_else(round);
+        let first = *first.get_or_insert(killed);
+        if killed == 0 {
+            return first;
+        }
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_other_fields() {
+        let stat = b"7 (\xff) Z 1 1) S 5 6 0 0 0 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0";
+        let process = Process::parse(Pid::from_raw(7).unwrap(), stat).unwrap();
+        assert_eq!((process.parent, process.group), (Pid::from_raw(5), Pid::from_raw(6)));
+        assert_eq!((process.started, process.dead), (99, false));
+    }
+
+    #[test]
+    fn a_process_that_has_taken_over_a_pid_is_not_signalled() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let process = Process::read(Pid::from_child(&child)).unwrap();
+        let earlier_owner = Process { started: process.started - 1, ..process };
+        let hit = (earlier_owner.signal(Signal::KILL), process.signal(Signal::KILL));
+        child.wait().unwrap();
+        assert_eq!(hit, (false, true));
+    }
+}

@@ -1,0 +1,109 @@
+//! What a worker says to its keeper and its reapers. All run one build, so none of this is versioned.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_client::internal::Fence;
+use leasehold_client::{Failure, Json, WorkerId};
+use serde::{Deserialize, Serialize};
+
+use crate::mark::Mark;
+
+/// What a keeper needs in order to report its worker's death.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    /// The worker.
+    pub worker: WorkerId,
+    /// Which start of the worker this is.
+    pub incarnation: u64,
+    /// How to reach its servers, in a form of the caller's own. It may hold a secret, and so it travels by
+    /// socket, never in arguments or variables.
+    pub contact: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ToKeeper {
+    /// The first message. The answer is a `Result<(), String>`, once commands may start.
+    Begin {
+        identity: Identity,
+        mark: Mark,
+        /// False for a keeper that replaces another under a live worker, whose commands it must let be.
+        first: bool,
+    },
+    /// Start a reaper on the socket that comes with this message.
+    StartReaper,
+    /// The worker is exiting in good order, so there is no death to report.
+    Leave,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ToReaper {
+    /// The first message. The answer is `()`, once the reaper is ready.
+    Begin {
+        mark: Mark,
+        /// The soft limit on open files that commands get.
+        open_files: Option<u64>,
+    },
+    /// Comes with the command's stdout and stderr. The answer is a [`Finished`].
+    Start(Box<Invocation>),
+    /// Stop the attempt. It may have ended already.
+    Stop,
+    /// The attempt's lease was renewed.
+    Fence(#[serde(with = "FenceFields")] Fence),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Fence")]
+struct FenceFields {
+    stop_at: Duration,
+    kill_at: Duration,
+}
+
+/// A command, and what it is given.
+#[derive(Serialize, Deserialize)]
+pub struct Invocation {
+    /// Tells the attempt's files from those of other attempts.
+    pub name: String,
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub workdir: Option<String>,
+    pub input: Input,
+    pub fence: Option<FirstFence>,
+}
+
+/// The fence that an `exclusive` attempt starts with.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct FirstFence(#[serde(with = "FenceFields")] pub Fence);
+
+/// The content of the file that `LEASEHOLD_INPUT` names.
+#[derive(Serialize, Deserialize)]
+pub struct Input {
+    pub input: Option<Json>,
+    pub item: Option<Json>,
+    pub needs: Json,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub states: Option<Json>,
+}
+
+/// A reaper's last word on an attempt.
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    pub verdict: Verdict,
+    /// Processes remain that this user may not signal. The reaper exits, to be rid of them.
+    pub abandoned: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Verdict {
+    /// It exited with status 0, and this is what its output file held.
+    Succeeded(Result<Option<Json>, Failure>),
+    Exited(i32),
+    Signalled(i32),
+    /// It could not start, for a reason of the task's own.
+    NotStarted(Failure),
+    /// It could not start, for a reason of the worker's.
+    WorkerUnfit(String),
+    Stopped,
+    Fenced,
+}

@@ -1,0 +1,143 @@
+//! Carries a command's stdout and stderr to its log.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use leasehold_client::internal::LogWriter;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+
+/// What a pipe holds on Linux unless it was enlarged.
+const READ_BYTES: usize = 64 << 10;
+/// The most that a pipe can be enlarged to without privilege. It bounds the last reads, because a writer
+/// outside the attempt, to which the command passed its stdout, could feed them for ever.
+const PIPE_BYTES: usize = 1 << 20;
+/// How much of the end of stderr goes into a failure's message.
+const TAIL_BYTES: usize = 2000;
+const TAIL_LINES: usize = 20;
+
+struct Stream {
+    /// `None` after its end.
+    pipe: Option<Receiver>,
+    chunk: Vec<u8>,
+}
+
+impl Stream {
+    fn open() -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        let pipe = Some(Receiver::from_owned_fd_unchecked(reader.into())?);
+        Ok((Self { pipe, chunk: Vec::with_capacity(READ_BYTES) }, writer.into()))
+    }
+
+    /// Waits for ever once the stream has ended. Loses nothing if it is cancelled.
+    async fn read(&mut self) -> &[u8] {
+        let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
+        self.chunk.clear();
+        if pipe.read_buf(&mut self.chunk).await.unwrap_or(0) == 0 {
+            self.pipe = None;
+        }
+        &self.chunk
+    }
+
+    /// Asks the pipe itself, since the runtime may not yet have heard that it is readable.
+    fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+        let Some(pipe) = self.pipe.take() else { return };
+        for _ in 0..=PIPE_BYTES / READ_BYTES {
+            self.chunk.clear();
+            if rustix::io::read(&pipe, rustix::buffer::spare_capacity(&mut self.chunk)).unwrap_or(0) == 0 {
+                return;
+            }
+            take(&self.chunk);
+        }
+    }
+}
+
+pub struct Capture {
+    stdout: Stream,
+    stderr: Stream,
+    tail: Tail,
+    log: LogWriter,
+}
+
+impl Capture {
+    /// Also gives the command's ends of its stdout and stderr.
+    pub fn open(log: LogWriter) -> io::Result<(Self, [OwnedFd; 2])> {
+        let (stdout, stdout_writer) = Stream::open()?;
+        let (stderr, stderr_writer) = Stream::open()?;
+        Ok((Self { stdout, stderr, tail: Tail::default(), log }, [stdout_writer, stderr_writer]))
+    }
+
+    /// Never ends. Loses nothing if it is cancelled.
+    pub async fn copy(&mut self) -> std::convert::Infallible {
+        loop {
+            // When both have something, a complaint most likely came after the output that it is about.
+            let complaint = tokio::select! {
+                biased;
+                bytes = self.stdout.read() => {
+                    self.log.write(bytes);
+                    // A flood on stdout must not starve stderr.
+                    futures_util::FutureExt::now_or_never(self.stderr.read()).unwrap_or_default()
+                }
+                bytes = self.stderr.read() => bytes,
+            };
+            self.tail.push(complaint);
+            self.log.write(complaint);
+        }
+    }
+
+    /// Logs what is still in the pipes, and returns the end of stderr.
+    pub fn finish(mut self) -> String {
+        self.stdout.drain(|bytes| self.log.write(bytes));
+        self.stderr.drain(|bytes| {
+            self.tail.push(bytes);
+            self.log.write(bytes);
+        });
+        self.tail.into_text()
+    }
+}
+
+#[derive(Default)]
+struct Tail(VecDeque<u8>);
+
+impl Tail {
+    fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.0.drain(..self.0.len().saturating_sub(TAIL_BYTES));
+    }
+
+    /// The last lines as plain text: colours are dropped, and other control characters are replaced.
+    fn into_text(mut self) -> String {
+        let raw = String::from_utf8_lossy(self.0.make_contiguous()).replace("\r\n", "\n");
+        let mut text = String::new();
+        let mut characters = raw.chars().peekable();
+        while let Some(character) = characters.next() {
+            match character {
+                '\x1b' if characters.next_if_eq(&'[').is_some() => {
+                    characters.find(|last| !matches!(last, ' '..='?'));
+                }
+                '\r' | '\n' => text.push('\n'),
+                _ if character.is_control() && character != '\t' => text.push(char::REPLACEMENT_CHARACTER),
+                _ => text.push(character),
+            }
+        }
+        let lines: Vec<&str> = text.trim().lines().collect();
+        lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_stderr_is_short_plain_text() {
+        let mut tail = Tail::default();
+        tail.push("early\n".repeat(1000).as_bytes());
+        tail.push(b"\x1b[1;31merror\x1b[0m: a\0b\xff\r\n\n");
+        let text = tail.into_text();
+        assert!(text.ends_with("early\nerror: a\u{fffd}b\u{fffd}"), "{text:?}");
+        assert_eq!(text.lines().count(), TAIL_LINES);
+    }
+}

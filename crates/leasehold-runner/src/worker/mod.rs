@@ -1,0 +1,82 @@
+//! The part of the runner that lives in the worker's own process.
+
+mod attempt;
+mod capture;
+mod invocation;
+mod reapers;
+mod supervisor;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leasehold_client::internal::Executor;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use self::attempt::Commands;
+use self::reapers::Reapers;
+use self::supervisor::{Request, Supervisor};
+use crate::mark::Mark;
+use crate::protocol::Identity;
+
+/// Attempts that need a new reaper wait their turn once this many are ahead.
+const REQUESTS: usize = 16;
+
+/// The worker has no keeper, and so can run no commands.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start the worker's keeper in {}: {cause}", dir.display())]
+pub struct Error {
+    dir: PathBuf,
+    cause: io::Error,
+}
+
+/// A worker's means of running commands. Dropping it without [`leave`](Self::leave) counts as the worker's
+/// death: the keeper kills the commands and reports it.
+pub struct Runner {
+    reapers: Arc<Reapers>,
+    requests: mpsc::Sender<Request>,
+    supervisor: JoinHandle<Result<(), Error>>,
+}
+
+impl Runner {
+    /// Starts the keeper, and returns once nothing of the worker's earlier incarnations is running. The
+    /// caller must have locked `dir`.
+    pub async fn start(dir: &Path, identity: Identity) -> Result<Self, Error> {
+        let error = |cause| Error { dir: dir.to_owned(), cause };
+        let dir = dir.canonicalize().map_err(error)?;
+        let mark = Mark::of_worker(identity.worker, &dir).map_err(error)?;
+        let (requests, inbox) = mpsc::channel(REQUESTS);
+        let reapers = Arc::new(Reapers::new(mark, requests.clone()));
+        let supervisor = Supervisor { dir, identity, mark };
+        let keeper = supervisor.start_keeper(true).await?;
+        Ok(Self { reapers, requests, supervisor: tokio::spawn(supervisor.run(keeper, inbox)) })
+    }
+
+    /// Runs each task's own command.
+    pub fn commands(&self) -> impl Executor + use<> {
+        Commands { reapers: self.reapers.clone(), script: None }
+    }
+
+    /// Runs one shell command for every task, whatever its kind.
+    pub fn handler(&self, script: String) -> impl Executor + use<> {
+        Commands { reapers: self.reapers.clone(), script: Some(script) }
+    }
+
+    /// Ends if the keeper has died and no other can be started. [`leave`](Self::leave) then gives the cause.
+    pub async fn broken(&self) {
+        self.requests.closed().await;
+    }
+
+    /// Tells the keeper that the worker is exiting in good order, and waits until it has exited.
+    pub async fn leave(mut self) -> Result<(), Error> {
+        let _ = self.requests.send(Request::Leave).await;
+        (&mut self.supervisor).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.supervisor.abort();
+    }
+}

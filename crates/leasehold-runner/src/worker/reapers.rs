@@ -1,0 +1,80 @@
+//! The worker's reapers. One is started when an attempt finds none idle, so there is at most one a slot.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::mpsc;
+
+use super::supervisor::Request;
+use crate::channel::Link;
+use crate::mark::Mark;
+use crate::processes::{kill_all, marked};
+use crate::protocol::ToReaper;
+
+/// A request for a reaper is lost if the keeper dies just then.
+const START_TRIES: usize = 3;
+
+/// Dropping this makes the reaper kill what it runs, and exit.
+pub struct Reaper {
+    pub link: Link,
+    mark: Mark,
+}
+
+impl Reaper {
+    /// Ends what a dead reaper has left. Its keeper does so too, but may have died before it.
+    pub async fn bury(self) {
+        let Self { mark, .. } = self;
+        let _ = tokio::task::spawn_blocking(move || kill_all(|| marked(mark))).await;
+    }
+}
+
+pub struct Reapers {
+    idle: Mutex<Vec<Reaper>>,
+    started: AtomicU64,
+    mark: Mark,
+    /// The soft limit that the worker was started with.
+    open_files: Option<u64>,
+    keeper: mpsc::Sender<Request>,
+}
+
+impl Reapers {
+    pub fn new(mark: Mark, keeper: mpsc::Sender<Request>) -> Self {
+        // A slot takes three descriptors. Commands get the old limit back, since `select` needs a low one.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        Self { idle: Mutex::default(), started: AtomicU64::new(0), mark, open_files: limit.current, keeper }
+    }
+
+    pub fn take_idle(&self) -> Option<Reaper> {
+        self.idle().pop()
+    }
+
+    pub fn put_back(&self, reaper: Reaper) {
+        self.idle().push(reaper);
+    }
+
+    pub async fn start(&self) -> io::Result<Reaper> {
+        for _ in 1..START_TRIES {
+            if let Ok(reaper) = self.try_start().await {
+                return Ok(reaper);
+            }
+        }
+        self.try_start().await
+    }
+
+    async fn try_start(&self) -> io::Result<Reaper> {
+        let (mut link, socket) = Link::pair()?;
+        let mark = self.mark.of_reaper(self.started.fetch_add(1, Relaxed));
+        link.send(&ToReaper::Begin { mark, open_files: self.open_files }, &[]).await?;
+        let asked = self.keeper.send(Request::StartReaper(socket)).await;
+        asked.map_err(|_| io::Error::other("it has no keeper"))?;
+        link.receive::<()>().await?;
+        Ok(Reaper { link, mark })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Reaper>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
