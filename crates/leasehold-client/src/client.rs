@@ -1,17 +1,24 @@
 //! The handle on a cluster, and its settings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Error;
+use crate::link::Link;
 use crate::servers::Servers;
+use crate::submit::Outbox;
 
 /// Where `leasehold server` listens unless it is told otherwise.
 pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7411";
 
 /// A handle on a cluster. Its clones share one connection, which is made at the first call.
+///
+/// A call that meets a restart or a takeover tries each server in turn, for up to
+/// [`ClientBuilder::retry_for`], and takes effect once. Calls need a tokio runtime.
 #[derive(Clone, Debug)]
 pub struct Client {
-    servers: Arc<Servers>,
+    pub(crate) link: Arc<Link>,
+    pub(crate) outbox: Arc<Outbox>,
 }
 
 impl Client {
@@ -21,12 +28,22 @@ impl Client {
     }
 
     /// Begins a client with other settings. `urls` is as for [`Client::new`].
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use leasehold_client::Client;
+    /// let client = Client::builder("http://10.0.0.1:7411,http://10.0.0.2:7411")
+    ///     .retry_for(Duration::from_secs(10))
+    ///     .build()?;
+    /// # Ok::<(), leasehold_client::Error>(())
+    /// ```
     pub fn builder(urls: &str) -> ClientBuilder {
-        ClientBuilder { urls: urls.to_owned() }
+        ClientBuilder { urls: urls.to_owned(), retry_for: Duration::from_secs(60), fail_fast: false }
     }
 
-    pub(crate) fn servers(&self) -> &Servers {
-        &self.servers
+    /// The servers as they were named. [`Client::servers`] asks the cluster instead.
+    pub(crate) fn addresses(&self) -> &Servers {
+        &self.link.servers
     }
 }
 
@@ -35,11 +52,28 @@ impl Client {
 #[must_use]
 pub struct ClientBuilder {
     urls: String,
+    retry_for: Duration,
+    fail_fast: bool,
 }
 
 impl ClientBuilder {
+    /// How long an outage a call outlasts before it gives [`Error::Unreachable`]. By default, a minute.
+    ///
+    /// A call that changes something gives up after 30 minutes at most, while the server would still
+    /// know it for a repeat. Workers never give up.
+    pub fn retry_for(self, retry_for: Duration) -> Self {
+        Self { retry_for, ..self }
+    }
+
+    /// Until some server has answered, a call that can connect to none fails at once. This suits a
+    /// program that a person waits for, where the likely cause is a wrong URL.
+    pub fn fail_fast(self, fail_fast: bool) -> Self {
+        Self { fail_fast, ..self }
+    }
+
     /// Checks the settings. It does not connect.
     pub fn build(self) -> Result<Client, Error> {
-        Ok(Client { servers: Arc::new(Servers::parse(&self.urls)?) })
+        let link = Arc::new(Link::new(Servers::parse(&self.urls)?, self.retry_for, self.fail_fast));
+        Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), link })
     }
 }

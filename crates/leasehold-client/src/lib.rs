@@ -2,9 +2,18 @@
 
 mod client;
 mod error;
+mod fleet;
 #[doc(hidden)]
 pub mod internal;
+mod jobs;
+mod lifecycle;
+mod link;
+mod logs;
+mod query;
+mod request;
 mod servers;
+mod submit;
+mod tasks;
 mod transport;
 mod worker;
 
@@ -16,3 +25,6 @@ pub use leasehold_model::{
     StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp, WaitReason, When, Why, Worker as WorkerInfo,
     WorkerId, WorkerState, code, parse_duration,
 };
+pub use logs::{LogChunk, LogQuery, LogStream};
+pub use query::{JobQuery, TaskQuery};
+pub use submit::Submitted;

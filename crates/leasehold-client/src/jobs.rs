@@ -1,0 +1,56 @@
+//! Calls about jobs.
+
+use std::borrow::Borrow;
+
+use leasehold_model::{Job, JobId, JobSpec, Page, Why};
+
+use crate::request::Request;
+use crate::submit::request_id;
+use crate::{Client, Error, JobQuery, lifecycle};
+
+impl Client {
+    /// Stores a job with all its tasks.
+    pub async fn submit_job(&self, job: impl Borrow<JobSpec>) -> Result<Job, Error> {
+        let request = Request::post(&["jobs"]).body(job.borrow())?.idempotency_key(request_id());
+        request.send(&self.link).await
+    }
+
+    /// A job as it stands now. [`TaskQuery::job`](crate::TaskQuery::job) lists its tasks.
+    pub async fn job(&self, id: JobId) -> Result<Job, Error> {
+        Request::get(&["jobs", &id.to_string()]).send(&self.link).await
+    }
+
+    /// A page of jobs, newest first.
+    pub async fn jobs(&self, query: &JobQuery) -> Result<Page<Job>, Error> {
+        query.request().send(&self.link).await
+    }
+
+    /// The job once it is final, which is after its commit or cleanup has ended.
+    pub async fn wait_job(&self, id: JobId) -> Result<Job, Error> {
+        lifecycle::wait(&self.link, &id.to_string()).await
+    }
+
+    /// The scheduler's account of what a job is waiting for.
+    pub async fn why_job(&self, id: JobId) -> Result<Why, Error> {
+        Request::get(&["jobs", &id.to_string(), "why"]).send(&self.link).await
+    }
+
+    /// Cancels a job's unfinished tasks. The job stays `running` until its cleanup has ended.
+    pub async fn cancel_job(&self, id: JobId) -> Result<Job, Error> {
+        Request::post(&["jobs", &id.to_string(), "cancel"]).send(&self.link).await
+    }
+
+    /// Runs a job's failed, cancelled and skipped tasks again. Those that succeeded are kept.
+    pub async fn retry_job(&self, id: JobId) -> Result<Job, Error> {
+        let id = id.to_string();
+        lifecycle::retry(&self.link, &id, &Request::post(&["jobs", &id, "retry"])).await
+    }
+
+    /// As [`Client::retry_job`], but the tasks that have not succeeded take their definitions from
+    /// `edited`, which must have the same tasks and edges.
+    pub async fn retry_job_with(&self, id: JobId, edited: impl Borrow<JobSpec>) -> Result<Job, Error> {
+        let id = id.to_string();
+        let request = Request::post(&["jobs", &id, "retry"]).body(edited.borrow())?;
+        lifecycle::retry(&self.link, &id, &request).await
+    }
+}
