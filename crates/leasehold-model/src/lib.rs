@@ -25,7 +25,10 @@ pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, StepSpec, When};
 pub use json::Json;
-pub use read::{read_json, read_task, read_tasks};
+pub use read::{
+    FileError, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json, read_task,
+    read_tasks,
+};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
 pub use task::{Amount, Rate, Run, TaskSpec};
 pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};

@@ -3,6 +3,8 @@
 mod order;
 mod resolve;
 
+pub(crate) use resolve::resolve;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

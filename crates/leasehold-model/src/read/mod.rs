@@ -1,13 +1,34 @@
 //! Reads what users write: request bodies, job files and batches.
 
+mod batch;
 mod field;
+mod job_file;
 mod json;
 mod spec;
 mod text;
+mod yaml;
 
+pub use batch::{read_batch, read_batch_with};
+pub use job_file::{read_job_file, read_job_file_with};
 pub use json::{read_json, read_task, read_tasks};
 
-use crate::mistake::Mistake;
+use crate::Refusal;
+use crate::mistake::{Mistake, printable};
+
+/// A mistake in a job file or a batch. It displays as `file:line:column: cause`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}:{line}{}: {refusal}", printable(path), column.map(|column| format!(":{column}")).unwrap_or_default())]
+#[non_exhaustive]
+pub struct FileError {
+    /// The file, as the caller named it.
+    pub path: String,
+    /// The line, from 1. A mistake of the whole file is on line 1.
+    pub line: usize,
+    /// The column, in characters from 1, where it is known.
+    pub column: Option<usize>,
+    /// The field and the cause.
+    pub refusal: Refusal,
+}
 
 /// A place in a text. Both count from 1, and the column counts characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +50,17 @@ impl Position {
 struct Located {
     mistake: Mistake,
     position: Option<Position>,
+}
+
+impl Located {
+    fn in_file(self, path: &str) -> FileError {
+        FileError {
+            path: path.into(),
+            line: self.position.map_or(1, |position| position.line),
+            column: self.position.map(|position| position.column),
+            refusal: self.mistake.into(),
+        }
+    }
 }
 
 impl Mistake {

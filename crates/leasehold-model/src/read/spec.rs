@@ -209,7 +209,8 @@ impl<'de> Visitor<'de> for Steps {
             if !seen.insert(name.clone()) {
                 return Err(field::duplicate(&name));
             }
-            self.0.push((name, map.next_value()?));
+            // A task with no fields of its own can still be complete, through `defaults`.
+            self.0.push((name, map.next_value::<Option<_>>()?.unwrap_or_default()));
         }
         Ok(self)
     }

@@ -1,0 +1,135 @@
+//! Reads a job file. YAML is first rewritten as JSON, so that one reader serves files and requests.
+
+use super::yaml::{self, Node, Value};
+use super::{FileError, Located, json, text};
+use crate::limits::REQUEST_BYTES;
+use crate::mistake::Mistake;
+use crate::{JobSpec, check, plan};
+
+/// Reads a job in YAML or JSON, and checks every rule and limit. `path` is only for messages.
+pub fn read_job_file(path: &str, bytes: &[u8]) -> Result<JobSpec, FileError> {
+    read_job_file_with(path, bytes, |_| {})
+}
+
+/// Like [`read_job_file`], but `adjust` may change the job before it is checked.
+pub fn read_job_file_with(
+    path: &str,
+    bytes: &[u8],
+    adjust: impl FnOnce(&mut JobSpec),
+) -> Result<JobSpec, FileError> {
+    let text = text::decode(bytes).map_err(|located| located.in_file(path))?;
+    let read = || {
+        let mut job = if is_json(path, &text) { json::parse(&text)? } else { from_yaml(&text)? };
+        adjust(&mut job);
+        plan::resolve(&job)?;
+        Ok(job)
+    };
+    read().map_err(|mut located: Located| {
+        // JSON is YAML too, so one parser finds a field in either.
+        let find = || Some(yaml::parse(&text).ok()?.locate(&located.mistake.path));
+        located.position = located.position.or_else(find);
+        located.in_file(path)
+    })
+}
+
+/// Broken JSON can be valid YAML with another meaning, so a file that is named as JSON is held to it.
+fn is_json(path: &str, text: &str) -> bool {
+    let named = path.rsplit('.').next().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    text.trim_start().starts_with('{')
+        && (named || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok())
+}
+
+fn from_yaml(text: &str) -> Result<JobSpec, Located> {
+    let mut json = String::with_capacity(text.len());
+    write(&*yaml::parse(text)?, Place::Job, &mut json);
+    check::at_most_bytes(&json, REQUEST_BYTES)
+        .map_err(|mistake| Mistake::too_large(format!("as JSON, the job's {}", mistake.cause)))?;
+    // A place in the JSON means nothing to the author of the YAML.
+    json::parse(&json).map_err(|located| located.mistake.into())
+}
+
+/// What a node is a part of, which decides what a scalar without quotes means.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Job,
+    Tasks,
+    Task,
+    /// The value of a field, which may be null.
+    Field,
+    /// Inside such a value, where everything is text: `1.10`, `007`, `no`, `null`.
+    Text,
+    Integer,
+    Boolean,
+    Each,
+    /// The user's own JSON.
+    Data,
+}
+
+impl Place {
+    fn of_entry(self, key: &str) -> Self {
+        match (self, key) {
+            (Self::Job, "tasks") => Self::Tasks,
+            (Self::Job, "defaults" | "commit" | "cleanup") | (Self::Tasks, _) => Self::Task,
+            (Self::Task, "input") | (Self::Data, _) => Self::Data,
+            (Self::Task, "each") => Self::Each,
+            (Self::Task, "priority" | "retries" | "lost_retries") => Self::Integer,
+            (Self::Task, "exclusive") => Self::Boolean,
+            (Self::Job | Self::Task, _) => Self::Field,
+            _ => Self::Text,
+        }
+    }
+
+    fn of_element(self) -> Self {
+        if matches!(self, Self::Each | Self::Data) { Self::Data } else { Self::Text }
+    }
+}
+
+fn write(node: &Node<'_>, place: Place, json: &mut String) {
+    match &node.value {
+        Value::Plain(text) => write_plain(text, place, json),
+        Value::Quoted(text) => write_string(text, json),
+        Value::List(nodes) => {
+            json.push('[');
+            for (index, node) in nodes.iter().enumerate() {
+                json.extend((index > 0).then_some(','));
+                write(node, place.of_element(), json);
+            }
+            json.push(']');
+        }
+        Value::Map(entries) => {
+            json.push('{');
+            for (index, entry) in entries.iter().enumerate() {
+                json.extend((index > 0).then_some(','));
+                write_string(&entry.key, json);
+                json.push(':');
+                write(&entry.node, place.of_entry(&entry.key), json);
+            }
+            json.push('}');
+        }
+    }
+}
+
+fn write_plain(text: &str, place: Place, json: &mut String) {
+    let integer = || text.parse::<i64>().ok();
+    match (place, text) {
+        (Place::Text, _) => write_string(text, json),
+        (_, "" | "~" | "null" | "Null" | "NULL") => json.push_str("null"),
+        (Place::Data | Place::Boolean, "true" | "True" | "TRUE") => json.push_str("true"),
+        (Place::Data | Place::Boolean, "false" | "False" | "FALSE") => json.push_str("false"),
+        (Place::Boolean, "yes" | "Yes" | "YES" | "on" | "On" | "ON") => json.push_str("true"),
+        (Place::Boolean, "no" | "No" | "NO" | "off" | "Off" | "OFF") => json.push_str("false"),
+        (Place::Integer, _) if integer().is_some() => json.extend(integer().map(|number| number.to_string())),
+        (Place::Data | Place::Integer, _) if is_json_number(text) => json.push_str(text),
+        _ => write_string(text, json),
+    }
+}
+
+/// Only these keep their digits in JSON. `007` and `0x1F` would not, so they stay text.
+fn is_json_number(text: &str) -> bool {
+    text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+fn write_string(text: &str, json: &mut String) {
+    json.push_str(&serde_json::Value::from(text).to_string());
+}

@@ -1,0 +1,96 @@
+use leasehold_model::limits::JOB_TASKS;
+use leasehold_model::plan::{FanOut, Plan, Trigger};
+use leasehold_model::{Each, JobSpec, Json, StepSpec, TaskSpec, When, code, read_job_file};
+
+use crate::assert_has;
+
+fn plan(yaml: &str) -> Plan {
+    read_job_file("job.yaml", yaml.as_bytes()).unwrap().plan().unwrap()
+}
+
+/// A job in which each task needs the one written after it.
+fn chain(length: usize) -> JobSpec {
+    let mut job = JobSpec::default();
+    job.defaults = TaskSpec::shell("true");
+    for index in 0..length {
+        let mut step = StepSpec::default();
+        step.needs.extend((index + 1 < length).then(|| format!("t{}", index + 1)));
+        job.tasks.push((format!("t{index}"), step));
+    }
+    job
+}
+
+#[test]
+fn steps_follow_their_needs_and_otherwise_keep_the_written_order() {
+    let plan = plan(
+        "
+defaults: {run: x}
+tasks:
+  first:
+  merge: {needs: [split, first, split], when: always}
+  split: {each: {from: fetch}}
+  fetch:
+  last:
+cleanup: {run: undo}
+commit: {run: publish}",
+    );
+    let steps: Vec<_> = plan.steps.iter().map(|step| (step.name(), &step.needs[..], step.trigger)).collect();
+    let usual = Trigger::Needs(When::Succeeded);
+    let expected: [(&str, &[u32], Trigger); 7] = [
+        ("first", &[], usual),
+        ("fetch", &[], usual),
+        ("split", &[1], usual),
+        ("merge", &[2, 0], Trigger::Needs(When::Always)),
+        ("last", &[], usual),
+        ("commit", &[3, 4], Trigger::Commit),
+        ("cleanup", &[0, 1, 2, 3, 4, 5], Trigger::Cleanup),
+    ];
+    assert_eq!(steps, expected);
+    assert_eq!(plan.steps[2].each, Some(FanOut::From(1)));
+}
+
+#[test]
+fn a_task_overrides_the_defaults_which_override_the_jobs_env() {
+    let plan = plan(
+        "
+tenant: acme
+env: {A: job, B: job, C: job}
+defaults: {retries: 2, env: {A: defaults, B: defaults}}
+tasks: {commit: {run: x, retries: 0, env: {A: task}}}
+cleanup: {run: y}",
+    );
+    let shared = |task: TaskSpec| task.tenant("acme").env("B", "defaults").env("C", "job");
+    assert_eq!(*plan.steps[0].spec, shared(TaskSpec::shell("x")).name("commit").retries(0).env("A", "task"));
+    assert_eq!(
+        *plan.steps[1].spec,
+        shared(TaskSpec::shell("y")).name("cleanup").retries(2).env("A", "defaults")
+    );
+}
+
+#[test]
+fn the_longest_chain_is_ordered_and_the_longest_cycle_is_told_briefly() {
+    let mut job = chain(JOB_TASKS);
+    assert_eq!(job.plan().unwrap().steps[JOB_TASKS - 1].name(), "t0");
+    job.tasks[JOB_TASKS - 1].1.needs.push("t0".into());
+    assert_has(job.plan().unwrap_err(), &["cycle: t0 -> t1 -> ", "t19 -> (99980 more) -> t0"]);
+}
+
+#[test]
+fn a_job_that_would_grow_past_a_limit_is_refused() {
+    let mut many = chain(2);
+    many.tasks[0].1.each = Some(Each::Items(vec![Json::default(); JOB_TASKS]));
+    let mut heavy = chain(1000);
+    heavy.env.insert("A".into(), "x".repeat(1 << 20));
+    for (job, limit) in [(many, "100000 tasks"), (heavy, "256 MiB")] {
+        let refusal = job.plan().unwrap_err();
+        assert_has(&refusal, &[limit]);
+        assert_eq!(refusal.code, code::TOO_LARGE);
+    }
+}
+
+#[test]
+fn a_job_built_in_code_cannot_have_a_name_twice() {
+    let mut job = chain(1);
+    job.tasks.push(job.tasks[0].clone());
+    assert_has(job.plan().unwrap_err(), &["tasks.t0: duplicate name"]);
+}
