@@ -28,3 +28,4 @@ pub use leasehold_model::{
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use query::{JobQuery, TaskQuery};
 pub use submit::Submitted;
+pub use worker::{Context, Control, HandlerError, Kind, Worker, WorkerBuilder, WorkerError};

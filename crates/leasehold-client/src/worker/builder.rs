@@ -1,0 +1,219 @@
+//! The settings of a worker.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::wire::Offer;
+use leasehold_model::{Amount, WorkerId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::context::Context;
+use super::error::{HandlerError, WorkerError};
+use super::executor::Executor;
+use super::folder::Folder;
+use super::handler::Handler;
+use super::holder::HolderConfig;
+use super::kind::Kind;
+use super::launch::Executors;
+use super::{Control, Worker, machine};
+use crate::Client;
+
+/// Describes a [`Worker`]. Only a handler is required.
+#[must_use]
+pub struct WorkerBuilder {
+    client: Client,
+    offer: Offer,
+    executors: Executors,
+    dir: Option<PathBuf>,
+    folder: Option<Folder>,
+    drain_timeout: Option<Duration>,
+    repeated_kind: Option<String>,
+}
+
+impl WorkerBuilder {
+    pub(super) fn new(client: &Client) -> Self {
+        let cores = machine::cores();
+        let memory = machine::memory().map(|bytes| ("memory".to_owned(), bytes.into()));
+        let labels = [("os", std::env::consts::OS), ("arch", std::env::consts::ARCH)];
+        let offer = Offer {
+            name: machine::host_name(),
+            slots: cores,
+            exclusive: true,
+            labels: labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            resources: [("cpu".to_owned(), u64::from(cores).into())].into_iter().chain(memory).collect(),
+            ..Offer::default()
+        };
+        Self {
+            client: client.clone(),
+            offer,
+            executors: Executors::default(),
+            dir: None,
+            folder: None,
+            drain_timeout: None,
+            repeated_kind: None,
+        }
+    }
+
+    /// What people see it called. Workers may share a name. By default, the machine's.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.offer.name = name.into();
+        self
+    }
+
+    /// How many attempts it runs at once. By default, one for each core.
+    pub fn slots(mut self, slots: u32) -> Self {
+        self.offer.slots = slots;
+        self
+    }
+
+    /// Adds a queue to serve, after those already added. With none, it serves `default`.
+    pub fn queue(mut self, queue: impl Into<String>) -> Self {
+        let queue = queue.into();
+        if !self.offer.queues.contains(&queue) {
+            self.offer.queues.push(queue);
+        }
+        self
+    }
+
+    /// Sets a label for tasks to ask for. `os` and `arch` are set already, as Rust names them.
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.offer.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets how much of a resource its tasks may reserve between them. `cpu` and `memory` are set already,
+    /// to what the machine and the process's cgroup allow.
+    pub fn resource(mut self, name: impl Into<String>, amount: impl Into<Amount>) -> Self {
+        let name = name.into();
+        self.offer.devices.remove(&name);
+        self.offer.resources.insert(name, amount.into());
+        self
+    }
+
+    /// Sets a resource whose units have names, such as `gpu` with `["0", "1"]`. A handler finds its own in
+    /// [`Context::devices`].
+    pub fn device(
+        mut self,
+        name: impl Into<String>,
+        units: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let name = name.into();
+        self.offer.resources.remove(&name);
+        self.offer.devices.insert(name, units.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// A folder of its own, in which to keep its identity and any results that no server has yet
+    /// acknowledged. Started again there, it delivers those results and frees its other tasks at once.
+    ///
+    /// Without a folder each start is a new worker, and results made during an outage last only as long as
+    /// the process.
+    pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.dir = Some(dir.into());
+        self
+    }
+
+    /// How long a [drain](Control::drain) waits before it hands back what still runs. By default, for ever.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.drain_timeout = Some(timeout);
+        self
+    }
+
+    /// Runs tasks of this kind with this function. Each call is a task of its own on the Tokio runtime that
+    /// calls [`Worker::run`].
+    ///
+    /// | if | the attempt fails with | and is retried |
+    /// |---|---|---|
+    /// | it returns an error | `handler_error` | unless that is [permanent](HandlerError::permanent) |
+    /// | it panics | `panic` | yes |
+    /// | the input is not an `I` | `bad_input` | no |
+    /// | the output is more than 1 MiB of JSON | `too_large` | no |
+    ///
+    /// To stop a handler, the worker fires [`Context::stopped`] and drops the future five seconds later. A
+    /// handler that blocks its thread cannot be dropped, and keeps its slot until it returns. It does not
+    /// cost any lease, since the worker renews those from a thread of its own.
+    ///
+    /// # Exclusive tasks
+    ///
+    /// If the lease of an `exclusive` task cannot be renewed, `stopped` fires after eight tenths of its ttl.
+    /// From nine tenths on the future is never polled again, even if the whole process was frozen until
+    /// then, and the next attempt starts no sooner than the full ttl.
+    ///
+    /// That is all that a library can promise. It cannot interrupt the code between two awaits, a task or
+    /// a thread that the handler spawned, a destructor, or a request that is already on its way. Where those
+    /// matter, have the other system check [`Context::attempt`], or run the work as a command, which is
+    /// killed from outside.
+    pub fn handle<I, O, F, Fut>(self, kind: Kind<I, O>, handler: F) -> Self
+    where
+        I: DeserializeOwned + 'static,
+        O: Serialize,
+        F: Fn(Context, I) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<O, HandlerError>> + Send + 'static,
+    {
+        self.executor(kind.name(), Arc::new(Handler::new(handler)))
+    }
+
+    #[doc(hidden)]
+    pub fn executor(mut self, kind: impl Into<String>, executor: Arc<dyn Executor>) -> Self {
+        let kind = kind.into();
+        if self.executors.kinds.insert(kind.clone(), executor).is_some() {
+            self.repeated_kind = Some(kind);
+        }
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn commands(mut self, executor: Arc<dyn Executor>) -> Self {
+        self.executors.commands = Some(executor);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn folder(mut self, folder: Folder) -> Self {
+        self.folder = Some(folder);
+        self
+    }
+
+    /// Checks the settings and locks the folder. Nothing is dialled until [`Worker::run`].
+    pub fn build(self) -> Result<Worker, WorkerError> {
+        self.check().map_err(WorkerError::Invalid)?;
+        let Self { client, mut offer, executors, dir, folder, drain_timeout, .. } = self;
+        offer.kinds = executors.kinds.keys().cloned().collect();
+        offer.commands = executors.commands.is_some();
+        if offer.queues.is_empty() {
+            offer.queues.push("default".into());
+        }
+        let folder = folder.map(Ok).or_else(|| dir.map(Folder::open)).transpose()?;
+        let config = HolderConfig {
+            worker: folder.as_ref().map_or_else(|| WorkerId::from_bytes(rand::random()), Folder::id),
+            incarnation: folder.as_ref().map_or(1, Folder::incarnation),
+            offer,
+            servers: client.servers().len(),
+            drain_timeout,
+            saves: folder.is_some(),
+            seed: rand::random(),
+        };
+        Ok(Worker { client, config, executors, folder, control: Control::new() })
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if let Some(kind) = &self.repeated_kind {
+            Err(format!("the kind {kind:?} has two handlers: give it one"))
+        } else if self.executors.kinds.is_empty() && self.executors.commands.is_none() {
+            Err("the worker has nothing that it can run: give it a handler".into())
+        } else if self.offer.slots == 0 {
+            Err("the worker has no slots: give it at least one".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl fmt::Debug for WorkerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorkerBuilder").field("name", &self.offer.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! What a handler knows of its attempt.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use leasehold_model::{JobId, Json, TaskId, TaskState, Timestamp, code};
+use serde::de::DeserializeOwned;
+
+use super::error::HandlerError;
+use super::executor::Execution;
+
+/// The attempt that a handler is running. Clones are cheap, and all stand for the same attempt.
+#[derive(Clone)]
+pub struct Context(Arc<Attempt>);
+
+struct Attempt {
+    execution: Execution,
+    needs: OnceLock<BTreeMap<String, Json>>,
+}
+
+impl Context {
+    pub(super) fn new(execution: Execution) -> Self {
+        Self(Arc::new(Attempt { execution, needs: OnceLock::new() }))
+    }
+
+    pub(super) fn execution(&self) -> &Execution {
+        &self.0.execution
+    }
+
+    /// The task.
+    pub fn task_id(&self) -> TaskId {
+        self.execution().assignment.terms.token.task
+    }
+
+    /// The number of this attempt, from 1. It only grows, so a system that the handler writes to can use
+    /// it to refuse an attempt that has been replaced.
+    pub fn attempt(&self) -> u32 {
+        self.execution().assignment.terms.token.attempt
+    }
+
+    /// The job that the task is a part of.
+    pub fn job(&self) -> Option<JobId> {
+        self.execution().assignment.job
+    }
+
+    /// The task's tenant.
+    pub fn tenant(&self) -> &str {
+        &self.execution().assignment.tenant
+    }
+
+    /// The instant of the schedule that started the task.
+    pub fn scheduled_at(&self) -> Option<Timestamp> {
+        self.execution().assignment.scheduled_at
+    }
+
+    /// The name of the worker.
+    pub fn worker_name(&self) -> &str {
+        &self.execution().worker_name
+    }
+
+    /// The units of a device, such as `gpu`, that this attempt has to itself.
+    pub fn devices(&self, name: &str) -> &[String] {
+        self.execution().assignment.devices.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The task's element of an `each`. If it is not a `T`, the error is permanent.
+    pub fn item<T: DeserializeOwned>(&self) -> Result<T, HandlerError> {
+        match &self.execution().assignment.item {
+            None => parse(None, "item").map_err(|_| bad_input("the task has no item: give it `each`".into())),
+            item => parse(item.as_ref(), "the item"),
+        }
+    }
+
+    /// The output of a task that this one needs: a list, if that task has `each`. If there is no such need
+    /// or its output is not a `T`, the error is permanent.
+    pub fn need<T: DeserializeOwned>(&self, name: &str) -> Result<T, HandlerError> {
+        let needs = self.0.needs.get_or_init(|| object(self.execution().assignment.needs.as_ref()));
+        match needs.get(name) {
+            Some(output) => parse(Some(output), format_args!("the output of {name:?}")),
+            None => {
+                let known: Vec<_> = needs.keys().collect();
+                Err(bad_input(format!("the task has no need named {name:?}: its needs are {known:?}")))
+            }
+        }
+    }
+
+    /// How each of its needs ended, by name. Only a cleanup task and one with `when: always` are told.
+    pub fn states(&self) -> BTreeMap<String, TaskState> {
+        object(self.execution().assignment.states.as_ref())
+    }
+
+    /// Adds a line to the attempt's log. It never waits: the line is sent in the background.
+    pub fn log(&self, line: impl fmt::Display) {
+        self.execution().log.write(format!("{line}\n").as_bytes());
+    }
+
+    /// Waits until the attempt is asked to stop: the task was cancelled or timed out, its lease has passed
+    /// on, or the worker is handing it back.
+    ///
+    /// The handler then has five seconds to tidy up before its future is dropped, and whatever it returns
+    /// is ignored. A handler that has nothing to tidy can return at once, and so free its slot sooner.
+    pub async fn stopped(&self) {
+        self.execution().stop.cancelled().await;
+    }
+
+    /// Whether [`Self::stopped`] has fired, for code that cannot await.
+    pub fn is_stopped(&self) -> bool {
+        self.execution().stop.is_cancelled()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("task_id", &self.task_id())
+            .field("attempt", &self.attempt())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Reads a value that came with the task. One that is missing reads as `null`.
+pub(super) fn parse<T: DeserializeOwned>(
+    value: Option<&Json>,
+    what: impl fmt::Display,
+) -> Result<T, HandlerError> {
+    serde_json::from_str(value.map_or("null", Json::as_str))
+        .map_err(|error| bad_input(format!("{what} is not what the handler takes: {error}")))
+}
+
+fn bad_input(message: String) -> HandlerError {
+    HandlerError::final_with(code::BAD_INPUT, message)
+}
+
+fn object<T: DeserializeOwned>(json: Option<&Json>) -> BTreeMap<String, T> {
+    json.and_then(|json| json.parse().ok()).unwrap_or_default()
+}

@@ -1,0 +1,246 @@
+//! Carries out the holder's actions, and tells it what comes of them.
+//!
+//! The driver has a thread and a runtime to itself, on which no handler runs and no file is written. So
+//! heartbeats flow, and attempts are asked to stop in time, whatever the program's own threads are doing.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::Token;
+use leasehold_model::wire::Assignment;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::clock::boot_time;
+use super::connection::Connection;
+use super::error::WorkerError;
+use super::event::{Event, Events};
+use super::executor::{Execution, Fence};
+use super::holder::{Action, Fatal, Holder};
+use super::launch::Executors;
+use super::log::{LogWriter, Logs};
+use super::results::Saved;
+use super::saver::Saver;
+use super::shipping::Shipping;
+use super::{Control, Worker};
+use crate::Client;
+
+/// Events taken at once, before the connection has its turn.
+const EVENTS_AT_ONCE: usize = 1024;
+/// Timers stand still while the machine is suspended, so the lease clock is read at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// How often a worker that cannot reach a server says so.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Runs a worker to its end on this thread. Its attempts run on `program`.
+pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
+    let Worker { client, config, executors, folder, control } = worker;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
+    let (events, inbox) = Events::channel();
+    let saver = folder.map(|folder| Saver::start(folder, events.clone()));
+    let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
+    runtime.spawn(forward(control, events.clone()));
+    let mut driver = Driver {
+        name: config.offer.name.as_str().into(),
+        holder: Holder::new(config, boot_time()),
+        logs: Logs::new(events.clone()),
+        shipping: Shipping::new(client.clone(), events.clone()),
+        attempts: BTreeMap::new(),
+        connection: None,
+        session: None,
+        complained_at: None,
+        client,
+        executors,
+        program,
+        saver,
+        events,
+    };
+    inherited.into_iter().flatten().for_each(|saved| driver.inherit(saved));
+    let ended = runtime.block_on(driver.drive(inbox));
+    if let lost @ 1.. = driver.holder.results_at_risk() {
+        tracing::warn!("leaving with {lost} results that are neither delivered nor saved");
+    }
+    driver.saver.take().into_iter().for_each(Saver::finish);
+    // A name lookup may be stuck on one of its threads.
+    runtime.shutdown_background();
+    ended.map_err(|fatal| match fatal {
+        Fatal::Refused(refusal) => WorkerError::Refused(refusal),
+        Fatal::Duplicate => WorkerError::Duplicate,
+    })
+}
+
+async fn forward(control: Control, events: Events) {
+    control.draining.cancelled().await;
+    events.send(Event::Drain);
+    control.stopping.cancelled().await;
+    events.send(Event::HandBack);
+}
+
+struct Driver {
+    name: Arc<str>,
+    holder: Holder<Assignment>,
+    client: Client,
+    executors: Executors,
+    program: Handle,
+    events: Events,
+    attempts: BTreeMap<Token, Attempt>,
+    connection: Option<Connection>,
+    /// The session that `shipping` was last told of.
+    session: Option<(u64, usize)>,
+    logs: Arc<Logs>,
+    shipping: Shipping,
+    saver: Option<Saver>,
+    complained_at: Option<Duration>,
+}
+
+/// What is kept for an attempt until its report is acknowledged.
+struct Attempt {
+    log: LogWriter,
+    stop: CancellationToken,
+    fence: Option<watch::Sender<Fence>>,
+}
+
+impl Driver {
+    fn inherit(&mut self, Saved { report, log }: Saved) {
+        let token = report.token;
+        let log = self.logs.restore(token, log);
+        self.holder.restore(report, log.is_sending());
+        self.attempts.insert(token, Attempt { log, stop: CancellationToken::new(), fence: None });
+    }
+
+    async fn drive(&mut self, mut inbox: mpsc::UnboundedReceiver<Event>) -> Result<(), Fatal> {
+        let mut events = Vec::with_capacity(EVENTS_AT_ONCE);
+        let mut timer = pin!(sleep(Duration::ZERO));
+        let mut timer_at = Duration::ZERO;
+        loop {
+            let taken = tokio::select! {
+                biased;
+                taken = inbox.recv_many(&mut events, EVENTS_AT_ONCE) => taken,
+                () = &mut timer => 0,
+            };
+            let now = boot_time();
+            events.drain(..).for_each(|event| self.handle(now, event));
+            if let Some(connection) = self.connection.as_ref().filter(|connection| connection.take_heard()) {
+                self.holder.handle_traffic(connection.dial);
+            }
+            self.holder.handle_time(now);
+            while let Some(action) = self.holder.poll_action() {
+                if let Some(ended) = self.perform(now, action) {
+                    return ended;
+                }
+            }
+            self.follow_session();
+            // The deadline moves later with every task. A timer that is left alone merely fires early.
+            let deadline = self.holder.next_deadline().unwrap_or(Duration::MAX).min(now + LONGEST_SLEEP);
+            if timer.is_elapsed() || deadline < timer_at {
+                timer.as_mut().reset(Instant::now() + deadline.saturating_sub(boot_time()));
+                timer_at = deadline;
+            }
+            if taken == EVENTS_AT_ONCE {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    fn handle(&mut self, now: Duration, event: Event) {
+        match event {
+            Event::Connected { dial } => self.holder.handle_connected(now, dial),
+            Event::Received { dial, messages } => {
+                messages.into_iter().for_each(|message| self.holder.handle_message(now, dial, message));
+            }
+            Event::Closed { dial, refusal, cause } => {
+                if let Some(connection) = self.connection.as_mut().filter(|open| open.dial == dial) {
+                    connection.broke = Some(cause);
+                }
+                self.holder.handle_closed(now, dial, refusal);
+            }
+            Event::Ended(token, ending) => {
+                let log_unsent = self.attempts.get(&token).is_some_and(|attempt| {
+                    attempt.log.close();
+                    attempt.log.is_sending()
+                });
+                self.holder.handle_ended(now, token, ending, log_unsent);
+            }
+            Event::LogWritten(token) => {
+                if let Some(attempt) = self.attempts.get(&token) {
+                    tokio::spawn(self.shipping.clone().ship(token, attempt.log.clone()));
+                }
+            }
+            Event::LogSent(token) => {
+                if self.attempts.get(&token).is_some_and(|attempt| !attempt.log.is_sending()) {
+                    self.holder.handle_log_sent(token);
+                }
+            }
+            Event::Saved { tokens, succeeded } => {
+                tokens.into_iter().for_each(|token| self.holder.handle_saved(now, token, succeeded));
+            }
+            Event::Drain => self.holder.drain(now),
+            Event::HandBack => self.holder.hand_back(now),
+        }
+    }
+
+    /// Gives something only when the worker is done.
+    fn perform(&mut self, now: Duration, action: Action<Assignment>) -> Option<Result<(), Fatal>> {
+        match action {
+            Action::Dial { dial, server } => {
+                self.connection = Some(Connection::open(&self.client, dial, server, &self.events));
+            }
+            Action::HangUp => {
+                let connection = self.connection.take()?;
+                self.complain(now, &connection);
+            }
+            Action::Send(message) => self.connection.as_ref()?.send(message),
+            Action::Start { grant, fence } => self.start(grant, fence),
+            Action::Stop(token) => self.attempts.get(&token)?.stop.cancel(),
+            Action::MoveFence(token, fence) => {
+                self.attempts.get(&token)?.fence.as_ref()?.send_replace(fence);
+            }
+            Action::Save(report) => {
+                let log = self.attempts.get(&report.token).map(|attempt| attempt.log.chunks());
+                self.saver.as_ref()?.save(Saved { report, log: log.unwrap_or_default() });
+            }
+            Action::Forget { token, saved } => {
+                self.attempts.remove(&token);
+                self.saver.as_ref().filter(|_| saved)?.forget(token);
+            }
+            Action::Exit(ended) => return Some(ended),
+        }
+        None
+    }
+
+    fn start(&mut self, assignment: Assignment, fence: Option<Fence>) {
+        let token = assignment.terms.token;
+        let (log, stop) = (self.logs.open(token), CancellationToken::new());
+        let (mover, fence) = fence.map(watch::channel).unzip();
+        self.attempts.insert(token, Attempt { log: log.clone(), stop: stop.clone(), fence: mover });
+        let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, fence };
+        self.executors.launch(&self.program, &self.events, execution);
+    }
+
+    fn follow_session(&mut self) {
+        let session = self.holder.session();
+        if session == std::mem::replace(&mut self.session, session) {
+            return;
+        }
+        self.shipping.follow(session.map(|(_, server)| server));
+        if let Some((_, server)) = session {
+            self.complained_at = None;
+            tracing::info!("connected to {}", self.client.servers().url(server));
+        }
+    }
+
+    fn complain(&mut self, now: Duration, connection: &Connection) {
+        if connection.said_goodbye() || self.complained_at.is_some_and(|at| now < at + COMPLAINT_INTERVAL) {
+            return;
+        }
+        self.complained_at = Some(now);
+        let url = self.client.servers().url(connection.server);
+        let cause = connection.broke.as_deref().unwrap_or("it does not answer");
+        tracing::warn!("no session with {url}: {cause}; running tasks go on meanwhile");
+    }
+}

@@ -1,0 +1,145 @@
+//! Running attempts: starting them, and the four reasons to stop them.
+
+use std::time::Duration;
+
+use leasehold_model::Token;
+use leasehold_model::wire::{Ending, Report};
+
+use super::{Action, Fence, Grant, Holder, Link, Mode};
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub ttl: Duration,
+    times_out_at: Option<Duration>,
+    /// The fence of an `exclusive` attempt, for as long as a renewal may move it.
+    moving_fence: Option<Fence>,
+    /// The first reason that there was to stop it.
+    stopping: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Reason {
+    Revoked,
+    HandedBack,
+    TimedOut,
+    Fenced,
+}
+
+impl Running {
+    /// Its entry in `stop_times`.
+    fn next_stop(&self) -> Option<(Duration, Reason)> {
+        let timeout = self.times_out_at.map(|at| (at, Reason::TimedOut));
+        let fence = self.moving_fence.map(|fence| (fence.stop_at, Reason::Fenced));
+        timeout.into_iter().chain(fence).min_by_key(|&(at, _)| at).filter(|_| self.stopping.is_none())
+    }
+
+    /// An executor knows that it was stopped, but not why.
+    fn explain(&self, ending: Ending) -> Ending {
+        match (self.stopping, ending) {
+            (Some(Reason::TimedOut), Ending::Released { .. } | Ending::Fenced) => Ending::TimedOut,
+            (Some(Reason::Fenced), Ending::Released { started: true }) => Ending::Fenced,
+            (Some(Reason::Revoked | Reason::HandedBack), Ending::Fenced) => {
+                Ending::Released { started: true }
+            }
+            (_, ending) => ending,
+        }
+    }
+}
+
+/// The last tenth of the ttl is for the kill to take effect, and for clocks that run at different rates.
+fn fence(renewed_at: Duration, ttl: Duration) -> Fence {
+    Fence { stop_at: renewed_at + ttl * 8 / 10, kill_at: renewed_at + ttl * 9 / 10 }
+}
+
+impl<G: Grant> Holder<G> {
+    /// Nothing of an attempt is left running. If some of its log is unsent, its report waits for
+    /// [`Self::handle_log_sent`].
+    pub fn handle_ended(&mut self, now: Duration, token: Token, ending: Ending, log_unsent: bool) {
+        let Some(running) = self.running.remove(&token) else { return };
+        if let Some((at, _)) = running.next_stop() {
+            self.stop_times.remove(&(at, token));
+        }
+        self.keep(now, Report { token, ending: running.explain(ending) }, running.ttl, log_unsent);
+        self.leave_if_done(now);
+    }
+
+    pub(super) fn accept(&mut self, now: Duration, grant: G) {
+        let terms = grant.terms();
+        let token = terms.token;
+        if self.running.contains_key(&token) || self.ended.contains_key(&token) {
+            return;
+        }
+        if let Link::Open(pulse) = &mut self.link {
+            pulse.keep_within(terms.ttl);
+        }
+        let fence = self.renewed_at.filter(|_| terms.exclusive).map(|at| fence(at, terms.ttl));
+        let too_late = terms.exclusive && fence.is_none_or(|fence| fence.stop_at <= now);
+        if too_late || self.mode != Mode::Working {
+            let ending = Ending::Released { started: false };
+            return self.keep(now, Report { token, ending }, terms.ttl, false);
+        }
+        let running = Running {
+            ttl: terms.ttl,
+            times_out_at: terms.timeout.map(|timeout| now + timeout),
+            moving_fence: fence,
+            stopping: None,
+        };
+        self.stop_times.extend(running.next_stop().map(|(at, _)| (at, token)));
+        self.running.insert(token, running);
+        self.actions.push_back(Action::Start { grant, fence });
+    }
+
+    /// The server has answered what was sent at `sent_at`.
+    pub(super) fn renew(&mut self, now: Duration, sent_at: Duration) {
+        self.renewed_at = Some(sent_at);
+        self.stop_overdue(now);
+        for (&token, running) in &mut self.running {
+            // A fence that has been reached stays, since the keeper may have acted on it.
+            if running.moving_fence.is_none_or(|fence| fence.stop_at <= now) {
+                continue;
+            }
+            if let Some((at, _)) = running.next_stop() {
+                self.stop_times.remove(&(at, token));
+            }
+            let fence = fence(sent_at, running.ttl);
+            running.moving_fence = Some(fence);
+            self.stop_times.extend(running.next_stop().map(|(at, _)| (at, token)));
+            self.actions.push_back(Action::MoveFence(token, fence));
+        }
+    }
+
+    /// The server says to stop.
+    pub(super) fn revoke(&mut self, token: Token) {
+        self.stop(token, Reason::Revoked);
+        // Later heartbeats may be answered though this lease has passed on.
+        if let Some(running) = self.running.get_mut(&token) {
+            running.moving_fence = None;
+        }
+    }
+
+    pub(super) fn stop_all(&mut self) {
+        for token in self.running.keys().copied().collect::<Vec<_>>() {
+            self.stop(token, Reason::HandedBack);
+        }
+    }
+
+    pub(super) fn stop_overdue(&mut self, now: Duration) {
+        while let Some(&(at, token)) = self.stop_times.first()
+            && at <= now
+        {
+            let (_, reason) = self.running[&token].next_stop().expect("it has a stop time");
+            self.stop(token, reason);
+        }
+    }
+
+    fn stop(&mut self, token: Token, reason: Reason) {
+        let Some(running) = self.running.get_mut(&token).filter(|running| running.stopping.is_none()) else {
+            return;
+        };
+        if let Some((at, _)) = running.next_stop() {
+            self.stop_times.remove(&(at, token));
+        }
+        running.stopping = Some(reason);
+        self.actions.push_back(Action::Stop(token));
+    }
+}

@@ -1,0 +1,186 @@
+//! The worker's side of the lease protocol, as a pure state machine.
+//!
+//! [`Holder`] decides what to hold, resend, save, stop and report, and when to dial. It does no I/O and
+//! reads no clock: `handle_*` takes what has happened, [`Holder::poll_action`] gives what to do, and
+//! [`Holder::handle_time`] is due at [`Holder::next_deadline`]. Times are readings of one monotonic
+//! clock that runs through suspend.
+
+mod attempts;
+mod dialer;
+mod leaving;
+mod reports;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use leasehold_model::wire::{Assignment, FromWorker, Holdings, Offer, Report, Terms};
+use leasehold_model::{Refusal, Token, WorkerId};
+
+use self::attempts::Running;
+use self::dialer::Dialer;
+use self::leaving::Mode;
+use self::reports::Ended;
+use self::session::Link;
+use super::executor::Fence;
+
+/// A new lease, with whatever its attempt needs.
+pub trait Grant {
+    /// What binds its holder.
+    fn terms(&self) -> Terms;
+}
+
+impl Grant for Terms {
+    fn terms(&self) -> Terms {
+        *self
+    }
+}
+
+impl Grant for Assignment {
+    fn terms(&self) -> Terms {
+        self.terms
+    }
+}
+
+/// What is fixed for one incarnation of a worker.
+#[derive(Clone, Debug)]
+pub struct HolderConfig {
+    /// Who it is.
+    pub worker: WorkerId,
+    /// Which start this is.
+    pub incarnation: u64,
+    /// What it can run.
+    pub offer: Offer,
+    /// How many addresses it has to dial.
+    pub servers: usize,
+    /// How long a drain lasts before what still runs is handed back.
+    pub drain_timeout: Option<Duration>,
+    /// Whether it has a folder to save results in.
+    pub saves: bool,
+    /// Seeds the jitter.
+    pub seed: u64,
+}
+
+/// What the holder wants done, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action<G> {
+    /// Connect, then call [`Holder::handle_connected`] or [`Holder::handle_closed`].
+    Dial {
+        /// Names the connection in later calls.
+        dial: u64,
+        /// Which address.
+        server: usize,
+    },
+    /// Drop the connection.
+    HangUp,
+    /// Send this on the connection.
+    Send(FromWorker),
+    /// Run an attempt, then call [`Holder::handle_ended`].
+    Start {
+        /// The lease.
+        grant: G,
+        /// When it must end, if it is `exclusive`.
+        fence: Option<Fence>,
+    },
+    /// Ask an attempt to stop.
+    Stop(Token),
+    /// An `exclusive` attempt may run for longer.
+    MoveFence(Token, Fence),
+    /// Put a result on disk with its unsent log, then call [`Holder::handle_saved`].
+    Save(Report),
+    /// The lease is over: drop all that is kept for it.
+    Forget {
+        /// The lease.
+        token: Token,
+        /// Whether its result may be on disk.
+        saved: bool,
+    },
+    /// The worker is done. Nothing is running, and no action follows.
+    Exit(Result<(), Fatal>),
+}
+
+/// Why a worker cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fatal {
+    /// The server will not have it as it is.
+    Refused(Refusal),
+    /// Another process keeps connecting under its id.
+    Duplicate,
+}
+
+/// Holds the leases of one incarnation of a worker.
+#[derive(Debug)]
+pub struct Holder<G> {
+    config: HolderConfig,
+    dialer: Dialer,
+    link: Link,
+    mode: Mode,
+    fatal: Option<Fatal>,
+    /// When the last hello or heartbeat that has been answered was sent.
+    renewed_at: Option<Duration>,
+    /// The server grants no more than the worker has slots for, which bounds these two.
+    running: BTreeMap<Token, Running>,
+    ended: BTreeMap<Token, Ended>,
+    /// When running attempts are to be stopped, for their timeout or their fence.
+    stop_times: BTreeSet<(Duration, Token)>,
+    /// When results are to be saved, unless they are acknowledged first.
+    save_times: BTreeSet<(Duration, Token)>,
+    actions: VecDeque<Action<G>>,
+}
+
+impl<G: Grant> Holder<G> {
+    /// A holder that dials at the first call of [`Self::handle_time`].
+    pub fn new(config: HolderConfig, now: Duration) -> Self {
+        Self {
+            dialer: Dialer::new(config.servers, config.seed, now),
+            config,
+            link: Link::Down { dial_at: now },
+            mode: Mode::Working,
+            fatal: None,
+            renewed_at: None,
+            running: BTreeMap::new(),
+            ended: BTreeMap::new(),
+            stop_times: BTreeSet::new(),
+            save_times: BTreeSet::new(),
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// The next thing to do.
+    pub fn poll_action(&mut self) -> Option<Action<G>> {
+        self.actions.pop_front()
+    }
+
+    /// When [`Self::handle_time`] next has something to do.
+    pub fn next_deadline(&self) -> Option<Duration> {
+        let first = |times: &BTreeSet<(Duration, Token)>| times.first().map(|&(at, _)| at);
+        [self.link.deadline(), self.mode.deadline(), first(&self.stop_times), first(&self.save_times)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Does all that is due. Calling it early is harmless.
+    pub fn handle_time(&mut self, now: Duration) {
+        self.stop_overdue(now);
+        self.save_overdue(now);
+        if self.mode.deadline().is_some_and(|at| at <= now) {
+            self.hand_back(now);
+        }
+        self.tend_link(now);
+        self.leave_if_done(now);
+    }
+
+    fn holdings(&self) -> Holdings {
+        Holdings {
+            running: self.running.keys().copied().collect(),
+            ended: self.ended.keys().copied().collect(),
+        }
+    }
+
+    fn send(&mut self, message: FromWorker) {
+        self.actions.push_back(Action::Send(message));
+    }
+}

@@ -1,0 +1,228 @@
+//! The connection: dialling, the greeting, heartbeats, and noticing a silent server.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use leasehold_model::wire::{Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
+use leasehold_model::{Refusal, code};
+
+use super::{Action, Fatal, Grant, Holder, Mode};
+
+/// A server that has sent nothing through this many intervals, each begun by a heartbeat, is given up.
+const SILENT_INTERVALS: u32 = 2;
+/// The answer to a heartbeat older than this many renews nothing.
+const REMEMBERED_HEARTBEATS: usize = 16;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+
+#[derive(Debug)]
+pub(super) enum Link {
+    Down {
+        dial_at: Duration,
+    },
+    Connecting {
+        give_up_at: Duration,
+    },
+    Greeting {
+        give_up_at: Duration,
+        sent_at: Duration,
+        said_draining: bool,
+    },
+    Open(Pulse),
+    /// The goodbye is on its way.
+    Parting {
+        give_up_at: Duration,
+    },
+    /// There will be no more dials.
+    Closed,
+}
+
+impl Link {
+    pub fn deadline(&self) -> Option<Duration> {
+        match *self {
+            Self::Down { dial_at } => Some(dial_at),
+            Self::Connecting { give_up_at }
+            | Self::Greeting { give_up_at, .. }
+            | Self::Parting { give_up_at } => Some(give_up_at),
+            Self::Open(ref pulse) => Some(pulse.last_sent + pulse.interval),
+            Self::Closed => None,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Open(_))
+    }
+}
+
+/// The heartbeats of a session.
+#[derive(Debug)]
+pub(super) struct Pulse {
+    interval: Duration,
+    last_sent: Duration,
+    last_number: u64,
+    /// Numbers, and when they were sent.
+    unanswered: VecDeque<(u64, Duration)>,
+    /// Heartbeats sent since anything was heard.
+    unheard: u32,
+}
+
+impl Pulse {
+    /// Beats often enough for this ttl too.
+    pub fn keep_within(&mut self, ttl: Duration) {
+        self.interval = self.interval.min(ttl / HEARTBEATS_PER_TTL).max(SHORTEST_INTERVAL);
+    }
+
+    /// The number of the heartbeat that is due, or nothing if the server is silent.
+    fn beat(&mut self, now: Duration) -> Option<u64> {
+        // If this process was itself held up, the answers may be waiting to be read.
+        if now > self.last_sent + self.interval * 3 / 2 {
+            self.unheard = self.unheard.min(SILENT_INTERVALS - 1);
+        }
+        if self.unheard == SILENT_INTERVALS {
+            return None;
+        }
+        if self.unanswered.len() == REMEMBERED_HEARTBEATS {
+            self.unanswered.pop_front();
+        }
+        self.unheard += 1;
+        self.last_number += 1;
+        self.last_sent = now;
+        self.unanswered.push_back((self.last_number, now));
+        Some(self.last_number)
+    }
+
+    /// When the heartbeat that this answers was sent.
+    fn answer(&mut self, number: u64) -> Option<Duration> {
+        let position = self.unanswered.iter().position(|&(sent, _)| sent == number)?;
+        self.unanswered.drain(..=position).next_back().map(|(_, at)| at)
+    }
+}
+
+impl<G: Grant> Holder<G> {
+    /// The number and the server of the dial that has been welcomed, while its session lasts.
+    pub fn session(&self) -> Option<(u64, usize)> {
+        self.link.is_open().then_some((self.dialer.number, self.dialer.server))
+    }
+
+    /// A dial has reached something.
+    pub fn handle_connected(&mut self, now: Duration, dial: u64) {
+        let Link::Connecting { give_up_at } = self.link else { return };
+        if dial != self.dialer.number {
+            return;
+        }
+        let draining = self.mode != Mode::Working;
+        self.link = Link::Greeting { give_up_at, sent_at: now, said_draining: draining };
+        self.send(FromWorker::Hello(Box::new(Hello {
+            worker: self.config.worker,
+            dial: Dial { incarnation: self.config.incarnation, number: dial },
+            offer: self.config.offer.clone(),
+            draining,
+            holdings: self.holdings(),
+        })));
+    }
+
+    /// Bytes have come from the server, if not yet a whole message.
+    pub fn handle_traffic(&mut self, dial: u64) {
+        if let Link::Open(pulse) = &mut self.link
+            && dial == self.dialer.number
+        {
+            pulse.unheard = 0;
+        }
+    }
+
+    /// A message has come from the server.
+    pub fn handle_message(&mut self, now: Duration, dial: u64, message: ToWorker<G>) {
+        if dial != self.dialer.number || !matches!(self.link, Link::Greeting { .. } | Link::Open(_)) {
+            return;
+        }
+        self.handle_traffic(dial);
+        match message {
+            ToWorker::Welcome { ttl } => self.open(now, ttl),
+            ToWorker::HeartbeatAck(number) => {
+                if let Link::Open(pulse) = &mut self.link
+                    && let Some(sent_at) = pulse.answer(number)
+                {
+                    self.renew(now, sent_at);
+                }
+            }
+            ToWorker::Grant(grant) => self.accept(now, grant),
+            ToWorker::Ack(token) => self.forget(token),
+            ToWorker::Stop(token, _) => self.revoke(token),
+            ToWorker::Audit if self.link.is_open() => self.send(FromWorker::Inventory(self.holdings())),
+            ToWorker::Audit => {}
+        }
+        self.leave_if_done(now);
+    }
+
+    /// A dial has failed or its session has ended, with the server's reason if it gave one.
+    pub fn handle_closed(&mut self, now: Duration, dial: u64, refusal: Option<Refusal>) {
+        if dial != self.dialer.number || matches!(self.link, Link::Down { .. } | Link::Closed) {
+            return;
+        }
+        let fatal = refusal.and_then(|refusal| self.judge(now, refusal));
+        self.drop_link(now, false);
+        if let Some(fatal) = fatal {
+            self.give_up(now, fatal);
+        }
+        self.leave_if_done(now);
+    }
+
+    fn judge(&mut self, now: Duration, refusal: Refusal) -> Option<Fatal> {
+        match (refusal.code.as_str(), &self.link) {
+            (_, Link::Parting { .. }) => None,
+            (code::CONFLICT, _) => self.dialer.conflict_persists(now).then_some(Fatal::Duplicate),
+            (code::INVALID, Link::Greeting { .. }) => Some(Fatal::Refused(refusal)),
+            // Access that was once given may be given again, and running attempts are worth the wait.
+            (code::FORBIDDEN, _) if self.renewed_at.is_none() => Some(Fatal::Refused(refusal)),
+            _ => None,
+        }
+    }
+
+    fn open(&mut self, now: Duration, ttl: Duration) {
+        let Link::Greeting { sent_at, said_draining, .. } = self.link else { return };
+        let mut pulse = Pulse {
+            interval: Duration::MAX,
+            last_sent: sent_at,
+            last_number: 0,
+            unanswered: VecDeque::new(),
+            unheard: 0,
+        };
+        let held = self.running.values().map(|running| running.ttl);
+        pulse.keep_within(held.chain(self.ended.values().filter_map(|ended| ended.ttl)).fold(ttl, Ord::min));
+        self.link = Link::Open(pulse);
+        self.dialer.welcomed();
+        self.renew(now, sent_at);
+        if self.mode != Mode::Working && !said_draining {
+            self.send(FromWorker::Drain);
+        }
+        self.repeat_reports();
+    }
+
+    pub(super) fn tend_link(&mut self, now: Duration) {
+        while self.link.deadline().is_some_and(|at| at <= now) {
+            match &mut self.link {
+                Link::Down { .. } => {
+                    self.link = Link::Connecting { give_up_at: self.dialer.begin(now) };
+                    let (dial, server) = (self.dialer.number, self.dialer.server);
+                    self.actions.push_back(Action::Dial { dial, server });
+                }
+                Link::Open(pulse) => match pulse.beat(now) {
+                    Some(number) => self.send(FromWorker::Heartbeat(number)),
+                    None => self.drop_link(now, true),
+                },
+                _ => self.drop_link(now, true),
+            }
+        }
+    }
+
+    fn drop_link(&mut self, now: Duration, silent: bool) {
+        self.actions.push_back(Action::HangUp);
+        self.link = match self.link {
+            Link::Open(_) => {
+                self.save_all();
+                Link::Down { dial_at: self.dialer.lost(now, silent) }
+            }
+            Link::Parting { .. } => Link::Closed,
+            _ => Link::Down { dial_at: self.dialer.failed(now, silent) },
+        };
+    }
+}
