@@ -1,0 +1,100 @@
+//! Looking at processes that are not the caller's own children, through Linux's `/proc`.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::wait_until;
+
+/// One process. A later process with the same number is not taken for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pid {
+    number: i32,
+    /// `None` if it was gone before it was first looked at.
+    started: Option<u64>,
+}
+
+struct Stat {
+    state: String,
+    parent: i32,
+    started: u64,
+}
+
+fn stat(number: i32) -> Option<Stat> {
+    let text = fs::read_to_string(format!("/proc/{number}/stat")).ok()?;
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    let (state, parent, started) = (fields.first()?, fields.get(1)?, fields.get(19)?);
+    Some(Stat { state: (*state).to_owned(), parent: parent.parse().ok()?, started: started.parse().ok()? })
+}
+
+impl Pid {
+    /// Whichever process has that number now.
+    pub fn of(number: i32) -> Self {
+        Self { number, started: stat(number).map(|stat| stat.started) }
+    }
+
+    /// Its number.
+    pub fn number(self) -> i32 {
+        self.number
+    }
+
+    fn stat(self) -> Option<Stat> {
+        stat(self.number).filter(|stat| Some(stat.started) == self.started)
+    }
+
+    /// A zombie is not alive.
+    pub fn is_alive(self) -> bool {
+        self.stat().is_some_and(|stat| !matches!(stat.state.as_str(), "Z" | "X"))
+    }
+
+    /// Waits until it is not alive.
+    #[track_caller]
+    pub fn wait_until_gone(self) {
+        wait_until(&format!("process {} to end", self.number), || !self.is_alive());
+    }
+
+    /// Does nothing if it has ended.
+    pub fn signal(self, signal: Signal) {
+        if let Some(pid) = rustix::process::Pid::from_raw(self.number).filter(|_| self.is_alive()) {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+
+    /// Sends SIGSTOP, and waits until it has taken effect.
+    pub fn freeze(self) {
+        self.signal(Signal::STOP);
+        wait_until("a process to stop", || {
+            !self.is_alive() || self.stat().is_none_or(|stat| stat.state == "T")
+        });
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// Its children, zombies included.
+    pub fn children(self) -> Vec<Self> {
+        let entries = self.stat().and_then(|_| fs::read_dir("/proc").ok()).into_iter().flatten();
+        let numbers = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let child = |number| stat(number).filter(|stat| stat.parent == self.number);
+        numbers.filter_map(|number| Some(Self { number, started: Some(child(number)?.started) })).collect()
+    }
+
+    /// Its children, theirs and so on, parents first.
+    pub fn descendants(self) -> Vec<Self> {
+        self.children().into_iter().flat_map(|child| [vec![child], child.descendants()].concat()).collect()
+    }
+
+    /// How many descriptors it has open.
+    pub fn open_files(self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.number)).map_or(0, Iterator::count)
+    }
+
+    /// The most memory that it has had resident, in bytes.
+    pub fn peak_memory(self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.number)).expect("a live process");
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("a live process");
+        line.trim().trim_end_matches(" kB").parse::<u64>().expect("a number of KiB") << 10
+    }
+}

@@ -1,0 +1,133 @@
+//! A TCP proxy that can do to connections what a bad network does.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
+use std::thread;
+use std::time::Duration;
+
+/// Forwards connections to one address until it is dropped.
+pub struct Proxy {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    cut: bool,
+    closed: bool,
+    accepted: usize,
+    connections: Vec<Weak<Connection>>,
+}
+
+struct Connection {
+    sockets: [TcpStream; 2],
+    reset: AtomicBool,
+}
+
+impl Proxy {
+    /// Listens on a free loopback port.
+    pub fn to(target: SocketAddr) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+        let proxy = Self { address: listener.local_addr().expect("a bound socket"), shared: Arc::default() };
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
+                if let Ok(server) = TcpStream::connect(target) {
+                    shared.join([client, server]);
+                }
+            }
+        });
+        proxy
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The same as a URL.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// How many connections it has forwarded.
+    pub fn connections(&self) -> usize {
+        self.shared.state().accepted
+    }
+
+    /// Resets every connection, towards both its ends. New ones work.
+    pub fn reset(&self) {
+        for connection in self.shared.state().connections.drain(..).filter_map(|weak| weak.upgrade()) {
+            connection.reset.store(true, SeqCst);
+            for socket in &connection.sockets {
+                let _ = rustix::net::sockopt::set_socket_linger(socket, Some(Duration::ZERO));
+                // This wakes the threads without a word to the peer. The reset goes out as they let go.
+                let _ = socket.shutdown(Shutdown::Read);
+            }
+        }
+        self.shared.changed.notify_all();
+    }
+
+    /// From now on nothing gets through, on old connections or new, not even their closing.
+    pub fn cut(&self) {
+        self.shared.state().cut = true;
+    }
+
+    /// Ends a cut. What was held up arrives late, as TCP's retransmissions would.
+    pub fn heal(&self) {
+        self.shared.state().cut = false;
+        self.shared.changed.notify_all();
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.state().closed = true;
+        self.reset();
+        // Wakes the listening thread.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no panic under the lock")
+    }
+
+    fn join(self: &Arc<Self>, sockets: [TcpStream; 2]) {
+        let connection = Arc::new(Connection { sockets, reset: AtomicBool::new(false) });
+        let mut state = self.state();
+        state.accepted += 1;
+        state.connections.push(Arc::downgrade(&connection));
+        for from in 0..2 {
+            let (shared, connection) = (self.clone(), connection.clone());
+            thread::spawn(move || shared.pump(&connection, from));
+        }
+    }
+
+    fn pump(&self, connection: &Connection, from: usize) {
+        let (mut source, mut sink) = (&connection.sockets[from], &connection.sockets[1 - from]);
+        let _ = sink.set_nodelay(true);
+        let is_reset = || connection.reset.load(SeqCst);
+        let mut bytes = vec![0; 64 << 10];
+        loop {
+            let count = source.read(&mut bytes).unwrap_or(0);
+            drop(self.changed.wait_while(self.state(), |state| state.cut && !is_reset()));
+            if is_reset() {
+                return;
+            }
+            if count == 0 || sink.write_all(&bytes[..count]).is_err() {
+                let _ = sink.shutdown(Shutdown::Write);
+                return;
+            }
+        }
+    }
+}
