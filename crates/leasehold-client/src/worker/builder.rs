@@ -191,7 +191,7 @@ impl WorkerBuilder {
             worker: folder.as_ref().map_or_else(|| WorkerId::from_bytes(rand::random()), Folder::id),
             incarnation: folder.as_ref().map_or(1, Folder::incarnation),
             offer,
-            servers: client.servers().len(),
+            servers: client.addresses().len(),
             drain_timeout,
             saves: folder.is_some(),
             seed: rand::random(),

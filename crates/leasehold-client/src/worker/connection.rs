@@ -151,7 +151,7 @@ async fn converse(
     shared: Arc<Shared>,
     events: &Events,
 ) -> Result<(), Broken> {
-    let transport = client.servers().dial(server).await.map_err(|error| (None, with_causes(&error)))?;
+    let transport = client.addresses().dial(server).await.map_err(|error| (None, with_causes(&error)))?;
     events.send(Event::Connected { dial });
     let listener = shared.clone();
     let transport = transport.map_response(move |response| {

@@ -34,7 +34,7 @@ pub async fn report_death(client: &Client, dir: &Path, worker: WorkerId, incarna
     let mut cause = String::from("no server answered");
     let trying = async {
         loop {
-            for server in 0..client.servers().len() {
+            for server in 0..client.addresses().len() {
                 match tell(client, server, dir, worker, incarnation).await {
                     Ok(()) => return,
                     Err(status) => cause = status.message().into(),
@@ -55,7 +55,7 @@ async fn tell(
     worker: WorkerId,
     incarnation: u64,
 ) -> Result<(), Status> {
-    let dialled = client.servers().dial(server).await;
+    let dialled = client.addresses().dial(server).await;
     let transport = dialled.map_err(|error| Status::unavailable(with_causes(&error)))?;
     for path in files_up_to(dir, incarnation)? {
         let saved = match results::read(&path) {

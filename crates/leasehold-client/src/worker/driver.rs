@@ -230,7 +230,7 @@ impl Driver {
         self.shipping.follow(session.map(|(_, server)| server));
         if let Some((_, server)) = session {
             self.complained_at = None;
-            tracing::info!("connected to {}", self.client.servers().url(server));
+            tracing::info!("connected to {}", self.client.addresses().url(server));
         }
     }
 
@@ -239,7 +239,7 @@ impl Driver {
             return;
         }
         self.complained_at = Some(now);
-        let url = self.client.servers().url(connection.server);
+        let url = self.client.addresses().url(connection.server);
         let cause = connection.broke.as_deref().unwrap_or("it does not answer");
         tracing::warn!("no session with {url}: {cause}; running tasks go on meanwhile");
     }

@@ -105,7 +105,7 @@ impl Shipping {
         if let Some(transport) = &*transport {
             return Ok(transport.clone());
         }
-        let dialled = self.client.servers().dial(route.server).await;
+        let dialled = self.client.addresses().dial(route.server).await;
         Ok(transport.insert(dialled.map_err(|error| Status::unavailable(with_causes(&error)))?).clone())
     }
 }
