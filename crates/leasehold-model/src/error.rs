@@ -62,6 +62,7 @@ pub mod code {
 
 /// Why an attempt or a task did not succeed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// For programs: one of [`code`], or a worker's own.
@@ -93,6 +94,7 @@ fn clip(text: String, most: usize) -> String {
 
 /// A server's answer to a request that it did not carry out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Refusal {

@@ -4,32 +4,41 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+#[cfg(feature = "schema")]
+use crate::schema::{Names, Steps, Text};
 use crate::{Json, TaskSpec};
 
 /// A graph of tasks, as a job file describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
 #[non_exhaustive]
 pub struct JobSpec {
     /// A label.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub name: Option<String>,
     /// The tenant of the job and of all its tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub tenant: Option<String>,
     /// While a job of this tenant with this key is retained, submitting again returns that job.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub key: Option<String>,
     /// Strings of the user's own, returned with the job.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub meta: BTreeMap<String, String>,
     /// Variables for every command of the job.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub env: BTreeMap<String, String>,
     /// Fields for every task that does not set them, commit and cleanup too. Maps merge.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: TaskSpec,
     /// The tasks, by name, in the order written.
     #[serde(serialize_with = "by_name")]
+    #[cfg_attr(feature = "schema", schemars(with = "Steps"))]
     pub tasks: Vec<(String, StepSpec)>,
     /// Runs once all tasks have succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,13 +50,15 @@ pub struct JobSpec {
 
 /// One entry under a job's `tasks`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
 #[non_exhaustive]
 pub struct StepSpec {
     /// The entries that must be final first. Their outputs are passed to this one.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "Names"))]
     pub needs: Vec<String>,
     /// Whether it also runs after one of them has failed.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub when: When,
     /// Makes one task for each element of a list.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +70,7 @@ pub struct StepSpec {
 
 /// What a task asks of its needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum When {

@@ -11,6 +11,8 @@ mod json;
 pub mod limits;
 mod mistake;
 mod read;
+#[cfg(feature = "schema")]
+mod schema;
 mod state;
 mod task;
 mod time;
@@ -29,6 +31,8 @@ pub use read::{
     FileError, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json, read_task,
     read_tasks,
 };
+#[cfg(feature = "schema")]
+pub use schema::job_schema;
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
 pub use task::{Amount, Rate, Run, TaskSpec};
 pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};

@@ -11,6 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::id::serde_as_text;
 use crate::mistake::quote;
+#[cfg(feature = "schema")]
+use crate::schema::{Names, Span, Text};
 use crate::time::optional_duration;
 use crate::{Json, Timestamp, format_duration, parse_duration};
 
@@ -18,6 +20,7 @@ use crate::{Json, Timestamp, format_duration, parse_duration};
 ///
 /// A field that is `None` or empty takes its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
 #[non_exhaustive]
 pub struct TaskSpec {
     /// The command to run. A task has either this or a `kind`.
@@ -25,42 +28,51 @@ pub struct TaskSpec {
     pub run: Option<Run>,
     /// The name of a handler. Only workers that have it get the task.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub kind: Option<String>,
     /// Any JSON, for the handler or the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Json>,
     /// Variables added to a command's environment.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub env: BTreeMap<String, String>,
     /// The folder that a command runs in. By default, the worker's.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub workdir: Option<String>,
     /// A label.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub name: Option<String>,
     /// Where it waits. By default, `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub queue: Option<String>,
     /// Whose share of the fleet it uses. By default, `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub tenant: Option<String>,
     /// Higher goes first, within a tenant. By default, 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
     /// It does not start until this long after it was submitted.
-    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub delay: Option<Duration>,
     /// It does not start before this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Timestamp>,
     /// How long one attempt may run before it is stopped and counts as a failure.
-    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub timeout: Option<Duration>,
     /// Reruns after a failure. By default, 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
     /// The pause before the first rerun. It doubles, with jitter, up to an hour. By default, 1 s.
-    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub backoff: Option<Duration>,
     /// Reruns after a lost attempt. 0 means at most once. By default, 5.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,24 +82,30 @@ pub struct TaskSpec {
     pub exclusive: Option<bool>,
     /// While a task of this tenant with this key is retained, submitting again returns that task.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub key: Option<String>,
     /// A tenant's tasks with the same value run one at a time, in order of submission.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub serial: Option<String>,
     /// Strings of the user's own, returned with the task.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub meta: BTreeMap<String, String>,
     /// What a worker must have free. It is reserved, not enforced.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, Amount>,
     /// Labels that a worker must have.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub labels: BTreeMap<String, String>,
     /// The fleet-wide limits that it counts against.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "Names"))]
     pub limits: Vec<String>,
     /// After this long a second attempt starts on another worker, and the first success wins.
-    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub hedge_after: Option<Duration>,
 }
 

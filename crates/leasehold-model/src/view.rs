@@ -19,6 +19,7 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<J
 
 /// A task and its history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Task {
     /// Its id.
@@ -63,6 +64,7 @@ pub struct Task {
 
 /// One run of a task on one worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Attempt {
     /// Counts from 1 and only grows, across `retry` too.
@@ -85,6 +87,7 @@ pub struct Attempt {
 
 /// A job and the count of its tasks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Job {
     /// Its id.
@@ -114,6 +117,7 @@ pub struct Job {
 
 /// A part of a list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Page<T> {
     /// The items.
@@ -131,6 +135,7 @@ impl<T> Page<T> {
 
 /// The retained tasks in each state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Stats {
     /// The counts.
@@ -153,6 +158,7 @@ words! {
 
 /// A worker that is connected, or that is expected back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Worker {
     /// Its identity, which outlives its restarts.
@@ -200,6 +206,7 @@ words! {
 
 /// A replica.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Server {
     /// Where other servers reach it.
@@ -219,6 +226,7 @@ impl Server {
 
 /// A queue that has retained tasks, or is paused.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Queue {
     /// Its name.
@@ -231,6 +239,7 @@ pub struct Queue {
 
 /// What a fleet-wide limit allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LimitSpec {
@@ -242,6 +251,7 @@ pub struct LimitSpec {
 
 /// A limit that has been set, or that tasks use.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Limit {
     /// Its name.
@@ -288,6 +298,7 @@ words! {
 
 /// The scheduler's own account of a wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Why {
     /// For programs: the word of a [`WaitReason`]. Later versions may add more.

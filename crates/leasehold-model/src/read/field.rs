@@ -5,7 +5,9 @@ use std::collections::btree_map::Entry;
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{
+    self, Deserialize, Deserializer, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
+};
 
 use crate::limits::JOB_TASKS;
 use crate::mistake::quote;
@@ -143,6 +145,26 @@ impl<'de> Deserialize<'de> for Names {
 /// Reads the value of a field that holds a text. As everywhere, `null` stands for a field left out.
 pub(crate) fn text<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<String>, A::Error> {
     Ok(map.next_value::<Option<Text>>()?.map(String::from))
+}
+
+/// Reads the value of a field that holds a whole number, which some writers of JSON spell `2.0`.
+pub(crate) fn whole<'de, T: Deserialize<'de>, A: MapAccess<'de>>(map: &mut A) -> Result<Option<T>, A::Error> {
+    Ok(map.next_value::<Option<Whole<T>>>()?.map(|whole| whole.0))
+}
+
+struct Whole<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = serde_json::Number::deserialize(deserializer)?.as_f64().unwrap_or(f64::NAN);
+        let exact = number as i64 as f64 == number;
+        if exact {
+            T::deserialize((number as i64).into_deserializer())
+        } else {
+            T::deserialize(number.into_deserializer())
+        }
+        .map(Self)
+    }
 }
 
 pub(crate) fn names<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Vec<String>, A::Error> {

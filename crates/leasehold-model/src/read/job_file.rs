@@ -19,7 +19,7 @@ pub fn read_job_file_with(
 ) -> Result<JobSpec, FileError> {
     let text = text::decode(bytes).map_err(|located| located.in_file(path))?;
     let read = || {
-        let mut job = if is_json(path, &text) { json::parse(&text)? } else { from_yaml(&text)? };
+        let mut job = if is_json(path, &text) { from_json(&text)? } else { from_yaml(&text)? };
         adjust(&mut job);
         plan::resolve(&job)?;
         Ok(job)
@@ -34,9 +34,22 @@ pub fn read_job_file_with(
 
 /// Broken JSON can be valid YAML with another meaning, so a file that is named as JSON is held to it.
 fn is_json(path: &str, text: &str) -> bool {
-    let named = path.rsplit('.').next().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-    text.trim_start().starts_with('{')
-        && (named || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok())
+    let named = path.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("json"));
+    (named && !text.trim().is_empty()) || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+fn from_json(text: &str) -> Result<JobSpec, Located> {
+    // An input is kept as text, and the file's indentation should be no part of it. The first reading is
+    // for a mistake's place in the text as it was written.
+    json::parse::<JobSpec>(text)?;
+    let (mut in_string, mut escaped) = (false, false);
+    let mut compact = text.to_owned();
+    compact.retain(|c| {
+        in_string ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        in_string || !c.is_ascii_whitespace()
+    });
+    json::parse(&compact)
 }
 
 fn from_yaml(text: &str) -> Result<JobSpec, Located> {

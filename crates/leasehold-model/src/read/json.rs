@@ -151,6 +151,7 @@ fn plain_words(message: &str) -> String {
         "i32" => "a whole number from -2147483648 to 2147483647",
         "u64" | "usize" => "a whole number, 0 or more",
         "a boolean" => "true or false",
+        "a JSON number" => "a number",
         "a sequence" => "a list",
         rust if rust.starts_with("struct ") => "an object",
         other => other,

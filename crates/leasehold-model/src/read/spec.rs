@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::field::{self, Fields, OneOrMany, OneOrManyVisitor, Text, entries, names, text};
+use super::field::{self, Fields, OneOrMany, OneOrManyVisitor, Text, entries, names, text, whole};
 use crate::limits::JOB_TASKS;
 use crate::{Amount, Each, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
 
@@ -66,13 +66,13 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "name" => task.name = text(map)?,
                 "queue" => task.queue = text(map)?,
                 "tenant" => task.tenant = text(map)?,
-                "priority" => task.priority = map.next_value()?,
+                "priority" => task.priority = whole(map)?,
                 "delay" => task.delay = duration(map)?,
                 "at" => task.at = map.next_value()?,
                 "timeout" => task.timeout = duration(map)?,
-                "retries" => task.retries = map.next_value()?,
+                "retries" => task.retries = whole(map)?,
                 "backoff" => task.backoff = duration(map)?,
-                "lost_retries" => task.lost_retries = map.next_value()?,
+                "lost_retries" => task.lost_retries = whole(map)?,
                 "exclusive" => task.exclusive = map.next_value()?,
                 "key" => task.key = text(map)?,
                 "serial" => task.serial = text(map)?,

@@ -70,7 +70,7 @@ pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Located> {
             Mistake::invalid("a NUL character cannot be in a job file").at(Position::after(&text[..offset]))
         );
     }
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
     let mut root = None;
     while let Some(node) = reader.node(0)? {
         let position = node.position;
@@ -82,6 +82,7 @@ pub(super) fn parse(text: &str) -> Result<Rc<Node<'_>>, Located> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node<'a>>>,
     /// The weight of all that has been read.
@@ -95,7 +96,9 @@ impl<'a> Reader<'a> {
         const PUNCTUATION: usize = 3;
         let weight_before = self.weight;
         loop {
-            let Some((event, span)) = self.parser.next_event().transpose().map_err(syntax)? else {
+            let Some((event, span)) =
+                self.parser.next_event().transpose().map_err(|error| syntax(self.text, &error))?
+            else {
                 return Ok(None);
             };
             let position = position(&span.start);
@@ -210,21 +213,31 @@ fn position(marker: &Marker) -> Position {
     Position { line: marker.line().max(1), column: marker.col() + 1 }
 }
 
-fn syntax(error: ScanError) -> Located {
-    const REMEDIES: [(&str, &str); 7] = [
+fn syntax(text: &str, error: &ScanError) -> Located {
+    const REMEDIES: [(&str, &str); 9] = [
         ("tab", "indent with spaces"),
         ("mapping values", "check the indentation, and put a value that holds `: ` in quotes"),
         ("expected key", "check the indentation, and put a value that starts with [, { or a quote in quotes"),
         ("trailing content", "put the whole value in quotes, or on the lines after a `|`"),
         ("unknown escape", "a backslash stays as it is in single quotes"),
         ("unknown anchor", "put a value that starts with * in quotes"),
+        ("<document start>", "a job file holds one job, and JSON lines are submitted with --batch"),
+        ("``", "remove Markdown's ``` lines, or put the value in quotes"),
         ("unexpected character", "put the value in quotes"),
     ];
+    let at = position(error.marker());
+    // Text pasted from a web page has these, and the parser trips on their line or the next.
+    for (line, written) in (1..=at.line).zip(text.lines()).skip(at.line.saturating_sub(2)) {
+        if let Some(before) = written.chars().position(|c| c == '\u{a0}') {
+            let cause = "not valid YAML: this is a no-break space; replace it with a plain one";
+            return Mistake::invalid(cause).at(Position { line, column: before + 1 });
+        }
+    }
     let cause = error.info();
     let mistake = match REMEDIES.iter().find(|(sign, _)| cause.contains(sign)) {
         Some((_, remedy)) => Mistake::invalid(format!("not valid YAML: {cause}; {remedy}")),
         None if cause.contains("recursion limit") => check::too_deep(),
         None => Mistake::invalid(format!("not valid YAML: {cause}")),
     };
-    mistake.at(position(error.marker()))
+    mistake.at(at)
 }

@@ -15,7 +15,9 @@ fn a_job_reads_the_same_however_it_was_saved() {
     assert_eq!(job.tasks[0].1.task, TaskSpec::shell("./list-shards.sh \\\n  > \"$LEASEHOLD_OUTPUT\"\n"));
     let json = serde_json::to_string_pretty(&job).unwrap();
     assert_eq!(read_json::<JobSpec>(json.as_bytes()).unwrap(), job);
-    for text in [NIGHTLY, &format!("\n\n---\n{NIGHTLY}\n---\n"), &json] {
+    let indented =
+        serde_json::to_string_pretty(&json!(job)).unwrap().replace("1.5", "1.50").replace("0.8", "0.80");
+    for text in [NIGHTLY, &format!("\n\n---\n{NIGHTLY}\n---\n"), &indented] {
         for bytes in saved_forms(text) {
             assert_eq!(read_job_file("job", &bytes).unwrap(), job);
         }
@@ -97,6 +99,8 @@ fn a_mistake_in_yaml_is_told_with_its_line_and_cause() {
         ("  b:\n    run: x\0y", 5, "NUL"),
         ("  b: &b {input: *b}", 4, "inside the value that it stands for"),
         ("  b: {<<: x}", 4, "`<<` takes a map"),
+        ("  b:\n    run:\u{a0}x\n    retries: 1", 5, "no-break space"),
+        ("```", 4, "Markdown"),
         ("  b: make", 4, "tasks.b: expected a task's fields"),
         ("  b:", 4, "tasks.b: a task needs `run`"),
         ("  a:\n    run: y", 4, "duplicate name \"a\", first on line 2"),

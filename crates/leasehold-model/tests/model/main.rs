@@ -4,6 +4,8 @@ mod arbitrary;
 mod batch;
 mod job_file;
 mod plan;
+#[cfg(feature = "schema")]
+mod schema;
 mod task;
 
 /// The same text as editors and shells save it.

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{assert_has, nested};
 
 /// Sets every field but `kind`, `at` and `hedge_after`, which these rule out.
-fn full() -> TaskSpec {
+pub fn full() -> TaskSpec {
     TaskSpec::command(["convert", "a b"])
         .input(&json!({"n": 1}))
         .unwrap()
@@ -61,7 +61,7 @@ fn a_returned_task_keeps_its_spec_and_ignores_fields_of_later_versions() {
 fn numbers_and_booleans_keep_their_written_text() {
     let task = read_task(
         br#"{"run": ["sleep", 0.50, true], "name": 2024, "env": {"V": 1.10, "B": false, "E": "\u00e9"},
-             "input": [1.10, 123456789012345678901234567890], "limits": "db", "timeout": 90, "meta": null}"#,
+             "input": [1.10, 123456789012345678901234567890], "limits": "db", "timeout": 90, "retries": 2.0, "meta": null}"#,
     )
     .unwrap();
     assert_eq!(task.run, Some(Run::Args(vec!["sleep".into(), "0.50".into(), "true".into()])));
@@ -70,7 +70,7 @@ fn numbers_and_booleans_keep_their_written_text() {
         json!(["2024", {"B": "false", "E": "é", "V": "1.10"}, ["db"]])
     );
     assert_eq!(task.input.unwrap().as_str(), "[1.10, 123456789012345678901234567890]");
-    assert_eq!(task.timeout, Some(Duration::from_secs(90)));
+    assert_eq!((task.timeout, task.retries), (Some(Duration::from_secs(90)), Some(2)));
 }
 
 #[test]
