@@ -5,6 +5,7 @@ mod error;
 mod fleet;
 #[doc(hidden)]
 pub mod internal;
+mod job;
 mod jobs;
 mod lifecycle;
 mod link;
@@ -19,6 +20,7 @@ mod worker;
 
 pub use client::{Client, ClientBuilder, DEFAULT_SERVER};
 pub use error::Error;
+pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::{
     Amount, Attempt, BadDuration, BadId, Counts, Each, Failure, Job, JobId, JobSpec, JobState, Json,
     LeaseState, Limit, LimitSpec, Outcome, Page, Queue, Rate, Refusal, Run, Server, ServerRole, Stats,

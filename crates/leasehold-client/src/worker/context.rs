@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::error::HandlerError;
 use super::executor::Execution;
+use crate::job::wiring;
 
 /// The attempt that a handler is running. Clones are cheap, and all stand for the same attempt.
 #[derive(Clone)]
@@ -26,6 +27,19 @@ impl Context {
 
     pub(super) fn execution(&self) -> &Execution {
         &self.0.execution
+    }
+
+    /// What the handler is called with: the task's input, or in a job what that input refers to.
+    pub(super) fn argument<I: DeserializeOwned>(&self, input: Option<Json>) -> Result<I, HandlerError> {
+        let assignment = &self.execution().assignment;
+        let input = match input {
+            Some(input) if assignment.job.is_some() => {
+                let (item, needs) = (assignment.item.as_ref(), assignment.needs.as_ref());
+                Some(wiring::argument(input, item, needs).map_err(bad_input)?)
+            }
+            plain => plain,
+        };
+        parse(input.as_ref(), "the input")
     }
 
     /// The task.
@@ -120,10 +134,7 @@ impl fmt::Debug for Context {
 }
 
 /// Reads a value that came with the task. One that is missing reads as `null`.
-pub(super) fn parse<T: DeserializeOwned>(
-    value: Option<&Json>,
-    what: impl fmt::Display,
-) -> Result<T, HandlerError> {
+fn parse<T: DeserializeOwned>(value: Option<&Json>, what: impl fmt::Display) -> Result<T, HandlerError> {
     serde_json::from_str(value.map_or("null", Json::as_str))
         .map_err(|error| bad_input(format!("{what} is not what the handler takes: {error}")))
 }

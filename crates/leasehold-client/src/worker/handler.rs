@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::clock::boot_time;
-use super::context::{Context, parse};
+use super::context::Context;
 use super::error::HandlerError;
 use super::executor::{Execution, Executor, Fence};
 
@@ -50,11 +50,10 @@ where
             if must_stop(context.execution()) {
                 return Ending::Released { started: false };
             }
-            let work = match parse(input.as_ref(), "the input") {
+            let work = match context.argument(input) {
                 Ok(input) => function(context.clone(), input),
                 Err(error) => return error.into_ending(),
             };
-            drop(input);
             supervise(context.execution(), work).await
         })
     }
