@@ -18,7 +18,7 @@ pub struct Identity {
     pub incarnation: u64,
     /// How to reach its servers, in a form of the caller's own. It may hold a secret, and so it travels by
     /// socket, never in arguments or variables.
-    pub contact: String,
+    pub contact: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

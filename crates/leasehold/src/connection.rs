@@ -4,7 +4,8 @@ use leasehold_client::{Client, DEFAULT_SERVER};
 
 use crate::exit::Failure;
 
-#[derive(clap::Args, Clone)]
+// A worker hands this to its keeper, as JSON over a socket.
+#[derive(clap::Args, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The server's URL, or several with commas between [default: http://127.0.0.1:7411]

@@ -1,5 +1,6 @@
 //! The `leasehold` command: arguments and terminal output.
 
+mod command_worker;
 mod commands;
 mod connection;
 mod exit;

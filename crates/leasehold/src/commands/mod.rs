@@ -1,6 +1,8 @@
 //! The subcommands, a module each.
 
+mod keeper;
 mod servers;
+mod worker;
 
 use tracing::level_filters::LevelFilter;
 
@@ -9,14 +11,23 @@ use crate::logging;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run tasks for a server
+    Worker(worker::Arguments),
     /// List the servers and their roles
     Servers(servers::Arguments),
+    #[command(name = leasehold_runner::KEEPER, hide = true)]
+    Keeper(keeper::Arguments),
+    #[command(name = leasehold_runner::REAPER, hide = true)]
+    Reaper(keeper::Arguments),
 }
 
 impl Command {
     /// Each command picks its runtime here, since the keeper must have none.
     pub fn run(self) -> Exit {
         match self {
+            Self::Worker(arguments) => as_service(worker::run(arguments)),
+            Self::Keeper(arguments) => keeper::keep(arguments),
+            Self::Reaper(arguments) => keeper::reap(arguments),
             Self::Servers(arguments) => as_client(servers::run(arguments)),
         }
     }

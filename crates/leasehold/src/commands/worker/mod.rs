@@ -1,0 +1,126 @@
+//! `leasehold worker`.
+
+mod default_folder;
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use leasehold_client::internal::Folder;
+use leasehold_client::{Amount, Worker, parse_duration};
+
+use crate::command_worker::{Abilities, CommandWorker};
+use crate::connection::Connection;
+use crate::exit::{Exit, Failure};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The first SIGTERM or Ctrl-C lets the running tasks finish. The second hands them back."
+)]
+pub struct Arguments {
+    /// A label for this worker [default: the host's name]
+    #[arg(long, env = "LEASEHOLD_NAME")]
+    name: Option<String>,
+
+    /// Where it keeps its identity and its unsent results [default: a free folder in ~/.local/state/leasehold]
+    #[arg(long, env = "LEASEHOLD_DIR")]
+    dir: Option<PathBuf>,
+
+    /// How many tasks it runs at once [default: the number of cores]
+    #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N")]
+    slots: Option<NonZeroU32>,
+
+    /// A queue to serve; of several, the earlier is served first [default: default]
+    #[arg(long, env = "LEASEHOLD_QUEUE", value_delimiter = ',')]
+    queue: Vec<String>,
+
+    /// After a signal, hand back the tasks that still run this much later [default: never]
+    #[arg(long, env = "LEASEHOLD_DRAIN_TIMEOUT", value_name = "DURATION", value_parser = parse_duration)]
+    drain_timeout: Option<Duration>,
+
+    /// Run tasks of this kind with this command; may be repeated
+    #[arg(long, env = "LEASEHOLD_HANDLER", value_name = "KIND=SHELL_COMMAND", value_parser = handler)]
+    handler: Vec<(String, String)>,
+
+    /// Run only the handlers, never a task's own command
+    #[arg(long, env = "LEASEHOLD_NO_COMMANDS", value_parser = BoolishValueParser::new())]
+    no_commands: bool,
+
+    /// A label that tasks can ask for, besides os and arch; may be repeated
+    #[arg(long, env = "LEASEHOLD_LABEL", value_name = "NAME=VALUE", value_parser = label, value_delimiter = ',')]
+    label: Vec<(String, String)>,
+
+    /// What tasks can reserve, such as memory=16GiB; may be repeated [default: the machine's cpu and memory]
+    #[arg(long, env = "LEASEHOLD_RESOURCE", value_name = "NAME=AMOUNT", value_parser = resource)]
+    #[arg(value_delimiter = ',')]
+    resource: Vec<(String, Amount)>,
+
+    /// A resource whose units have names, such as gpu=0,1; may be repeated
+    #[arg(long, env = "LEASEHOLD_DEVICE", value_name = "NAME=ID,ID", value_parser = device)]
+    #[arg(value_delimiter = ';')]
+    device: Vec<(String, Vec<String>)>,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn pair(text: &str, example: &str) -> Result<(String, String), String> {
+    let (name, value) = (text.split_once('='))
+        .filter(|(name, value)| !name.is_empty() && !value.trim().is_empty())
+        .ok_or_else(|| format!("write it like {example}"))?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn handler(text: &str) -> Result<(String, String), String> {
+    pair(text, "resize=./resize.sh")
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    pair(text, "region=eu")
+}
+
+fn resource(text: &str) -> Result<(String, Amount), String> {
+    let (name, amount) = pair(text, "memory=16GiB")?;
+    Ok((name, amount.parse()?))
+}
+
+fn device(text: &str) -> Result<(String, Vec<String>), String> {
+    let (name, list) = pair(text, "gpu=0,1")?;
+    let mut units = Vec::<String>::new();
+    for unit in list.split(',').map(str::trim) {
+        if unit.is_empty() || units.iter().any(|earlier| earlier == unit) {
+            return Err("name each unit once, like gpu=0,1".into());
+        }
+        units.push(unit.to_owned());
+    }
+    Ok((name, units))
+}
+
+pub async fn run(arguments: Arguments) -> Exit {
+    let Arguments { name, dir, slots, queue, drain_timeout, label, resource, device, connection, .. } =
+        arguments;
+    let abilities = Abilities { commands: !arguments.no_commands, handlers: arguments.handler };
+    if !abilities.commands && abilities.handlers.is_empty() {
+        return Err(Failure::usage("with --no-commands the worker has nothing to run: add a --handler"));
+    }
+
+    let mut builder = Worker::builder(&connection.client()?);
+    builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
+    builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
+    builder = drain_timeout.into_iter().fold(builder, |builder, timeout| builder.drain_timeout(timeout));
+    builder = queue.into_iter().fold(builder, |builder, queue| builder.queue(queue));
+    builder = label.into_iter().fold(builder, |builder, (name, value)| builder.label(name, value));
+    builder = resource.into_iter().fold(builder, |builder, (name, amount)| builder.resource(name, amount));
+    builder = device.into_iter().fold(builder, |builder, (name, units)| builder.device(name, units));
+
+    let folder = match dir {
+        Some(dir) => Folder::open(dir)?,
+        None => default_folder::open(&connection.urls())?,
+    };
+    tracing::info!("this worker's folder is {}", folder.path().display());
+    let worker = CommandWorker::start(builder, folder, abilities, Some(&connection)).await?;
+    worker.run(Worker::run_until_signal).await?;
+    Ok(ExitCode::SUCCESS)
+}
