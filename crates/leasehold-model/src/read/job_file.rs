@@ -71,6 +71,7 @@ enum Place {
     Field,
     /// Inside such a value, where everything is text: `1.10`, `007`, `no`, `null`.
     Text,
+    Folder,
     Integer,
     Boolean,
     Each,
@@ -84,6 +85,7 @@ impl Place {
             (Self::Job, "tasks") => Self::Tasks,
             (Self::Job, "defaults" | "commit" | "cleanup") | (Self::Tasks, _) => Self::Task,
             (Self::Task, "input") | (Self::Data, _) => Self::Data,
+            (Self::Task, "workdir") => Self::Folder,
             (Self::Task, "each") => Self::Each,
             (Self::Task, "priority" | "retries" | "lost_retries") => Self::Integer,
             (Self::Task, "exclusive") => Self::Boolean,
@@ -126,6 +128,8 @@ fn write_plain(text: &str, place: Place, json: &mut String) {
     let integer = || text.parse::<i64>().ok();
     match (place, text) {
         (Place::Text, _) => write_string(text, json),
+        // Nobody means null by these. As null, the task would silently run in another folder, or with no item.
+        (Place::Folder, "~") | (Place::Each, "") => write_string(text, json),
         (_, "" | "~" | "null" | "Null" | "NULL") => json.push_str("null"),
         (Place::Data | Place::Boolean, "true" | "True" | "TRUE") => json.push_str("true"),
         (Place::Data | Place::Boolean, "false" | "False" | "FALSE") => json.push_str("false"),

@@ -214,11 +214,13 @@ fn position(marker: &Marker) -> Position {
 }
 
 fn syntax(text: &str, error: &ScanError) -> Located {
-    const REMEDIES: [(&str, &str); 9] = [
+    const REMEDIES: [(&str, &str); 11] = [
         ("tab", "indent with spaces"),
         ("mapping values", "check the indentation, and put a value that holds `: ` in quotes"),
         ("expected key", "check the indentation, and put a value that starts with [, { or a quote in quotes"),
         ("trailing content", "put the whole value in quotes, or on the lines after a `|`"),
+        ("flow", "inside [ ] or { }, put a value that holds a bracket or a comma in quotes"),
+        ("placement of ':'", "look for a [ or { above that is not closed"),
         ("unknown escape", "a backslash stays as it is in single quotes"),
         ("unknown anchor", "put a value that starts with * in quotes"),
         ("<document start>", "a job file holds one job, and JSON lines are submitted with --batch"),

@@ -39,7 +39,7 @@ env:
   G: 1e3
   H: ~
 tasks:
-  007: {run: true}
+  007: {run: true, workdir: ~, timeout: ~}
   no: {run: [echo, 1.10, null], needs: 007, exclusive: yes, retries: 02}
   1.10: {run: x, each: {from: no}}",
     );
@@ -47,7 +47,7 @@ tasks:
         "name": "1.0",
         "env": {"A": "1.10", "B": "007", "C": "no", "D": "True", "E": "null", "F": "", "G": "1e3", "H": "~"},
         "tasks": {
-            "007": {"run": "true"},
+            "007": {"run": "true", "workdir": "~"},
             "no": {"run": ["echo", "1.10", "null"], "needs": ["007"], "exclusive": true, "retries": 2},
             "1.10": {"run": "x", "each": {"from": "no"}},
         },
@@ -109,6 +109,8 @@ fn a_mistake_in_yaml_is_told_with_its_line_and_cause() {
         ("    retries: 1.5", 4, "tasks.a.retries: expected a whole number"),
         ("    when: allways", 4, "did you mean `always`?"),
         ("    when: [always]", 4, "tasks.a.when: expected"),
+        ("    each:\n    # - a", 4, "tasks.a.each: expected a list of items"),
+        ("  b: {run: echo ${X}}", 4, "put a value that holds a bracket or a comma in quotes"),
         ("    each: a", 4, "expected a list of items, or {from: TASK}"),
         ("    each:\n      from: b", 5, "tasks.a.each.from: unknown task \"b\""),
         ("    env: {A:1}", 4, "\"A:1\" has no value"),
