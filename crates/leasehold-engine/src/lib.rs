@@ -1,1 +1,26 @@
 //! The scheduling and recovery decisions of Leasehold, as pure state machines.
+//!
+//! A [`Node`] is one server without its I/O. The caller gives it [`Input`]s and the time, and carries
+//! out the [`Action`]s that it returns. It reads no clock and draws randomness only from its seed, so
+//! the simulator runs the same code as production.
+//!
+//! ```text
+//! node        standby or active; holds each effect until the commit that it rests on
+//! engine      one epoch's memory: tasks, jobs, leases and workers, with a file for each event
+//! placement   who goes next and where: fair order, workers' capacity, limits, serial values
+//! ```
+//!
+//! This crate is a part of Leasehold and has no stable API of its own.
+
+mod engine;
+mod io;
+mod node;
+mod placement;
+mod settings;
+
+pub use io::{
+    Action, Call, Caller, Closure, Grant, Input, Need, Now, Reply, Request, RequestId, Sent, SessionId,
+    StoreCall, StoreFault, StoreReply, Tally,
+};
+pub use node::{Node, Role};
+pub use settings::Settings;

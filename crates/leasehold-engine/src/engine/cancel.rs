@@ -1,0 +1,45 @@
+//! Cancelling a task, and running a finished one again.
+
+use leasehold_model::wire::StopReason;
+use leasehold_model::{Failure, Refusal, TaskId, TaskState, code};
+
+use super::Engine;
+use super::task::no_such;
+
+impl Engine {
+    pub(super) fn cancel(&mut self, id: TaskId) -> Result<(), Refusal> {
+        self.find_task(id).ok_or_else(|| no_such("task", id))?;
+        self.cancel_task(id.seq(), "the task was cancelled");
+        Ok(())
+    }
+
+    /// The task is final at once. Its attempts hold their slots and limits until they have stopped.
+    pub(super) fn cancel_task(&mut self, seq: u64, message: &str) {
+        if !self.task(seq).state().is_final() {
+            self.stop_attempts(seq, StopReason::Cancelled);
+            self.finish(seq, TaskState::Cancelled, Some(Failure::new(code::CANCELLED, message)));
+        }
+    }
+
+    pub(super) fn retry(&mut self, id: TaskId) -> Result<(), Refusal> {
+        let task = self.find_task(id).ok_or_else(|| no_such("task", id))?;
+        let objection = match (task.state(), task.member()) {
+            (TaskState::Failed | TaskState::Cancelled, Some(member)) => return self.retry_member(id, member),
+            (TaskState::Failed | TaskState::Cancelled, None) => {
+                self.revive(id.seq());
+                self.settle(id.seq());
+                return Ok(());
+            }
+            (TaskState::Skipped, _) => "was skipped: retry the task that it needs, or its job".to_owned(),
+            (TaskState::Succeeded, _) => "has succeeded: submit it again to run it again".to_owned(),
+            (state, _) => format!("is {state}: only a task that has failed or was cancelled can be retried"),
+        };
+        Err(Refusal::new(code::CONFLICT, format!("task {id} {objection}")))
+    }
+
+    /// Gives a final task all its retries again. Its attempts stay, and their numbers go on growing.
+    pub(super) fn revive(&mut self, seq: u64) {
+        let progress = self.set_state(seq, TaskState::Waiting);
+        (progress.failures, progress.losses, progress.error) = (0, 0, None);
+    }
+}

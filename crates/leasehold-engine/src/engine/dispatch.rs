@@ -1,0 +1,167 @@
+//! Matching the tasks in line with workers that have room.
+//!
+//! Only queues that something has stirred are looked at, and in those only shapes that are not blocked.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::task::Task;
+use super::timers::Alarm;
+use crate::placement::{Block, Candidate, Exhausted, Link, Profile, Reservation, Shape, WorkerKey};
+
+impl Engine {
+    pub(super) fn dispatch(&mut self) {
+        loop {
+            self.drop_idle_reservations();
+            let mut passes = Vec::new();
+            for queue in std::mem::take(&mut self.stirred) {
+                if let Some(line) = self.lines.get(&queue).filter(|_| !self.paused.contains(&queue)) {
+                    passes.extend(
+                        self.fleet.preferences(&queue).map(|place| (place, line.served, queue.clone())),
+                    );
+                }
+            }
+            if passes.is_empty() {
+                return;
+            }
+            // Every worker's first queue is served before anyone's second.
+            passes.sort_unstable();
+            for (preference, _, queue) in passes {
+                self.serve(&queue, preference);
+            }
+        }
+    }
+
+    /// Fills the free slots of the workers that give a queue this place in their preference.
+    fn serve(&mut self, queue: &Arc<str>, preference: usize) {
+        if let Some(line) = self.lines.get_mut(queue) {
+            line.lift(&Block::Busy);
+        }
+        while self.fleet.free(queue, preference).next().is_some()
+            && let Some(Candidate { seq, shape }) = self.lines.get_mut(queue).and_then(|line| line.next())
+        {
+            let task = self.task(seq);
+            let profile = task.profile.clone();
+            let block = if let Some((limit, how)) = self.limits.exhausted(&profile.demand.limits, self.wall) {
+                self.limits.wait(limit, queue);
+                if let Exhausted::Rate(_, until) = how {
+                    self.alarms.insert((until, Alarm::Rate(limit.clone())));
+                }
+                Block::Limit(limit.clone())
+            } else if let Some(worker) = self.pick_worker(task, shape, preference) {
+                self.end_reservation(&profile, shape);
+                self.grant(seq, worker);
+                continue;
+            } else if self.able_workers(&profile, shape).next().is_some() {
+                self.reserve_room(&profile, shape);
+                Block::Busy
+            } else {
+                Block::NoWorker
+            };
+            self.lines.get_mut(queue).expect("its candidate is still in it").block(shape, block);
+        }
+    }
+
+    /// The least loaded worker that can take a task now. A retry prefers one that it has not just left.
+    fn pick_worker(&self, task: &Task, shape: Shape, preference: usize) -> Option<WorkerKey> {
+        let profile = &task.profile;
+        let mut fitting = self.fleet.free(&profile.queue, preference).filter(|&key| {
+            let worker = &self.fleet[key];
+            let misfit =
+                || worker.never(key, &profile.demand, shape).or_else(|| worker.not_now(profile, shape));
+            !self.is_silent(worker) && misfit().is_none()
+        });
+        let first = fitting.next()?;
+        let last_holder = task.progress().attempts.last().and_then(|attempt| attempt.holder);
+        let just_left = last_holder.is_some_and(|holder| self.fleet.find(holder.worker) == Some(first));
+        Some(if just_left { fitting.next().unwrap_or(first) } else { first })
+    }
+
+    /// The workers that could run a task if they were idle.
+    fn able_workers(&self, profile: &Profile, shape: Shape) -> impl Iterator<Item = WorkerKey> {
+        self.fleet
+            .crew(&profile.queue)
+            .filter(move |&key| self.fleet[key].never(key, &profile.demand, shape).is_none())
+    }
+
+    fn reserver_for(&self, profile: &Profile, shape: Shape) -> Option<WorkerKey> {
+        let is_for = |kept: &Reservation| kept.shape == shape && kept.profile.queue == profile.queue;
+        self.reserving.iter().copied().find(|&key| self.fleet[key].reservation.as_ref().is_some_and(is_for))
+    }
+
+    /// Has one worker keep what frees up for a task whose turn has come, so that smaller tasks cannot
+    /// take it bit by bit for ever. They may still use whatever that task does not need.
+    fn reserve_room(&mut self, profile: &Arc<Profile>, shape: Shape) {
+        if profile.demand.resources.is_empty() || self.reserver_for(profile, shape).is_some() {
+            return;
+        }
+        let open = self.able_workers(profile, shape).filter(|&key| {
+            let worker = &self.fleet[key];
+            let is_open =
+                worker.reservation.as_ref().is_none_or(|kept| worker.overrides(kept, profile, shape));
+            is_open && matches!(worker.link, Link::Session(_))
+        });
+        if let Some(key) = open.min_by_key(|&key| self.fleet[key].busy_slots()) {
+            self.unreserve(key);
+            self.fleet.edit(key, |worker| {
+                worker.reservation = Some(Reservation { shape, profile: profile.clone() })
+            });
+            self.reserving.insert(key);
+        }
+    }
+
+    fn end_reservation(&mut self, profile: &Profile, shape: Shape) {
+        if !profile.demand.resources.is_empty()
+            && let Some(key) = self.reserver_for(profile, shape)
+        {
+            self.unreserve(key);
+        }
+    }
+
+    fn drop_idle_reservations(&mut self) {
+        let is_needed = |key: WorkerKey| {
+            let worker = &self.fleet[key];
+            worker.reservation.as_ref().is_some_and(|Reservation { shape, profile }| {
+                let wants_room = self.lines.get(&profile.queue).is_some_and(|line| line.wants_room(*shape));
+                wants_room && worker.takes_work() && !self.paused.contains(&profile.queue)
+            })
+        };
+        let idle: Vec<WorkerKey> = self.reserving.iter().copied().filter(|key| !is_needed(*key)).collect();
+        for key in idle {
+            self.unreserve(key);
+        }
+    }
+
+    pub(super) fn unreserve(&mut self, key: WorkerKey) {
+        self.reserving.remove(&key);
+        if let Some(kept) = self.fleet.edit(key, |worker| worker.reservation.take()) {
+            self.stirred.insert(kept.profile.queue.clone());
+            self.stir_queues_of(key);
+        }
+    }
+
+    /// Starts giving work to a worker.
+    pub(super) fn enlist(&mut self, key: WorkerKey) {
+        self.fleet.enlist(key);
+        for queue in self.fleet.queues_of(key) {
+            if let Some(line) = self.lines.get_mut(queue) {
+                line.lift(&Block::NoWorker);
+            }
+        }
+        self.stir_queues_of(key);
+    }
+
+    pub(super) fn stir_queues_of(&mut self, key: WorkerKey) {
+        self.stirred.extend(self.fleet.queues_of(key).iter().cloned());
+    }
+
+    /// Looks again at the tasks that wait for a limit.
+    pub(super) fn stir_limit(&mut self, name: &Arc<str>) {
+        for queue in self.limits.take_waiting(name) {
+            if let Some(line) = self.lines.get_mut(&queue) {
+                line.lift(&Block::Limit(name.clone()));
+                self.stirred.insert(queue);
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Moving a job along: opening and closing its steps, then its commit or cleanup, then its end.
+
+use leasehold_model::plan::{FanOut, Trigger};
+use leasehold_model::record::{JobProgress, Member};
+use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskState, When, code};
+
+use super::{Phase, is_ordinary};
+use crate::engine::task::no_such;
+use crate::engine::{Chore, Engine};
+
+impl Engine {
+    /// All of a step's needs are done.
+    pub(in crate::engine) fn open_step(&mut self, seq: u64, position: u32) {
+        let job = self.job(seq);
+        let (step, run) = job.step(position);
+        let tasks = run.tasks.clone();
+        let has_succeeded = |need: u32| job.step(need).1.phase == Phase::Done(TaskState::Succeeded);
+        let source = if let Some(FanOut::From(source)) = step.each { Some(source) } else { None };
+        // Even with `when: always` a fan-out needs its list.
+        let required = step
+            .needs
+            .iter()
+            .copied()
+            .filter(|&need| step.trigger != Trigger::Needs(When::Always) || Some(need) == source);
+        let obstacle = required
+            .into_iter()
+            .find(|&need| !has_succeeded(need))
+            .map(|need| job.step(need).0.name().to_owned());
+
+        if tasks.is_empty() {
+            return match (source, obstacle) {
+                _ if job.progress.cancelled => self.end_step(seq, position, TaskState::Cancelled),
+                (_, Some(_)) => self.end_step(seq, position, TaskState::Skipped),
+                (Some(_), None) => {
+                    self.job_mut(seq).steps[position as usize].phase = Phase::Expanding;
+                    self.lookups.ask_for_items(seq, position);
+                }
+                (None, None) => self.end_step(seq, position, TaskState::Succeeded),
+            };
+        }
+        if let Some(name) = obstacle {
+            let error = Failure::new(code::NEED_FAILED, format!("it needs {name}, which did not succeed"));
+            for task in tasks.clone() {
+                self.skip_if_waiting(task, &error);
+            }
+        }
+        self.let_run(seq, position);
+    }
+
+    /// Opens a step that has its tasks.
+    pub(super) fn let_run(&mut self, seq: u64, position: u32) {
+        let run = &mut self.job_mut(seq).steps[position as usize];
+        run.phase = Phase::Open;
+        let (tasks, is_over) = (run.tasks.clone(), run.unfinished == 0);
+        self.chores.extend(is_over.then_some(Chore::CloseStep(seq, position)));
+        for task in tasks {
+            self.settle(task);
+        }
+    }
+
+    fn skip_if_waiting(&mut self, task: u64, error: &Failure) {
+        if self.task(task).state() == TaskState::Waiting {
+            self.finish(task, TaskState::Skipped, Some(error.clone()));
+        }
+    }
+
+    pub(in crate::engine) fn member_finished(&mut self, member: Member) {
+        let seq = member.job.seq();
+        let run = &mut self.job_mut(seq).steps[member.step as usize];
+        run.unfinished -= 1;
+        if run.unfinished == 0 && run.phase == Phase::Open {
+            self.chores.push_back(Chore::CloseStep(seq, member.step));
+        }
+    }
+
+    /// All the tasks of an open step are final.
+    pub(in crate::engine) fn close_step(&mut self, seq: u64, position: u32) {
+        let severity = |state: &TaskState| {
+            [TaskState::Skipped, TaskState::Cancelled, TaskState::Failed].iter().position(|bad| bad == state)
+        };
+        let states = self.job(seq).step(position).1.tasks.clone().map(|task| self.task(task).state());
+        self.end_step(seq, position, states.max_by_key(severity).unwrap_or(TaskState::Succeeded));
+    }
+
+    fn end_step(&mut self, seq: u64, position: u32, state: TaskState) {
+        let job = self.jobs.get_mut(&seq).expect("a step's job is in memory");
+        job.steps[position as usize].phase = Phase::Done(state);
+        job.steps_left -= usize::from(is_ordinary(job.step(position).0));
+        for index in 0..job.steps[position as usize].dependants.len() {
+            let dependant = job.steps[position as usize].dependants[index];
+            let run = &mut job.steps[dependant as usize];
+            run.needs_left -= 1;
+            self.chores.extend((run.needs_left == 0).then_some(Chore::OpenStep(seq, dependant)));
+        }
+        self.chores.extend((job.steps_left == 0).then_some(Chore::ReviewJob(seq)));
+    }
+
+    /// Starts the commit or the cleanup, or ends the job, once all before that has ended and stopped.
+    pub(in crate::engine) fn review_job(&mut self, seq: u64) {
+        let job = self.job(seq);
+        if job.progress.state.is_final() || job.steps_left > 0 || job.leases > 0 {
+            return;
+        }
+        let (commit, cleanup, cancelled) =
+            (job.hook(Trigger::Commit), job.hook(Trigger::Cleanup), job.progress.cancelled);
+        let ordinary = job.record.plan.steps.iter().zip(&job.steps).filter(|(step, _)| is_ordinary(step));
+        let all_succeeded =
+            ordinary.into_iter().all(|(_, run)| run.phase == Phase::Done(TaskState::Succeeded));
+
+        let succeeded = match commit {
+            None => all_succeeded && !cancelled,
+            Some(commit) => match self.run_hook(seq, commit, all_succeeded && !cancelled) {
+                Some(state) => state == TaskState::Succeeded,
+                None => return,
+            },
+        };
+        if cleanup.is_some_and(|cleanup| self.run_hook(seq, cleanup, !succeeded).is_none()) {
+            return;
+        }
+        let state = match (succeeded, cancelled) {
+            (true, _) => JobState::Succeeded,
+            (false, true) => JobState::Cancelled,
+            (false, false) => JobState::Failed,
+        };
+        self.set_job_progress(seq, JobProgress { state, cancelled, finished_at: Some(self.wall) });
+    }
+
+    /// Runs the commit or the cleanup if it is called for, and returns its state once it is done.
+    fn run_hook(&mut self, seq: u64, position: u32, called_for: bool) -> Option<TaskState> {
+        let run = self.job(seq).step(position).1;
+        match run.phase {
+            Phase::Done(state) => return Some(state),
+            Phase::Open | Phase::Expanding => return None,
+            Phase::Closed if run.tasks.is_empty() && !called_for => {
+                self.end_step(seq, position, TaskState::Skipped);
+                return None;
+            }
+            Phase::Closed if run.tasks.is_empty() => self.make_tasks(seq, position, None),
+            Phase::Closed if !called_for => self.stand_down(run.tasks.start),
+            Phase::Closed => {}
+        }
+        self.let_run(seq, position);
+        None
+    }
+
+    /// A retry of the job made its commit or cleanup wait again, and this time it is not called for.
+    fn stand_down(&mut self, task: u64) {
+        let progress = self.task(task).progress();
+        let had_succeeded =
+            progress.attempts.iter().any(|attempt| attempt.outcome() == Some(Outcome::Succeeded));
+        if had_succeeded && progress.state == TaskState::Waiting {
+            self.finish(task, TaskState::Succeeded, None);
+        } else {
+            self.skip_if_waiting(
+                task,
+                &Failure::new(code::NEED_FAILED, "the job's outcome did not call for it"),
+            );
+        }
+    }
+
+    /// Whether a job that is not final has begun to clean up. From then on its outcome is fixed.
+    pub(super) fn is_cleaning_up(&self, seq: u64) -> bool {
+        let job = self.job(seq);
+        let cleanup = job.hook(Trigger::Cleanup).map(|position| job.step(position).1);
+        // After a restart the step stays closed for as long as its attempt is open.
+        let has_begun = |task| matches!(self.task(task).state(), TaskState::Ready | TaskState::Running);
+        !job.progress.state.is_final()
+            && cleanup.is_some_and(|run| run.phase != Phase::Closed || run.tasks.clone().any(has_begun))
+    }
+
+    pub(in crate::engine) fn cancel_job(&mut self, id: JobId) -> Result<(), Refusal> {
+        let (job, seq) = (self.find_job(id).ok_or_else(|| no_such("job", id))?, id.seq());
+        if job.progress.state.is_final() || self.is_cleaning_up(seq) {
+            return Ok(());
+        }
+        let (cleanup, steps) = (job.hook(Trigger::Cleanup), job.steps.len() as u32);
+        self.set_job_progress(seq, JobProgress { cancelled: true, ..job.progress });
+        for position in (0..steps).filter(|position| Some(*position) != cleanup) {
+            let run = self.job(seq).step(position).1;
+            let tasks = run.tasks.clone();
+            if run.phase == Phase::Expanding {
+                self.end_step(seq, position, TaskState::Cancelled);
+            }
+            for task in tasks {
+                self.cancel_task(task, "its job was cancelled");
+            }
+        }
+        Ok(())
+    }
+}

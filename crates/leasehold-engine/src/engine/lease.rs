@@ -1,0 +1,262 @@
+//! Leases: granting them, restoring them from the store, and giving them back to a late worker.
+//!
+//! Slots, resources and limits are charged when a lease opens and refunded when it closes, and
+//! nowhere else, so none of them can leak.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::record::AttemptRecord;
+use leasehold_model::wire::{Offer, StopReason, Terms, ToWorker};
+use leasehold_model::{TaskId, TaskState, Token, WorkerId};
+use rand::RngExt;
+
+use super::task::Task;
+use super::timers::Timer;
+use super::{Chore, Engine};
+use crate::Grant;
+use crate::placement::{Absence, Caution, LeaseKey, Link, Profile, Worker, WorkerKey};
+use crate::settings::EPOCH_CHECK_LASTS;
+
+/// What the engine knows of an open attempt, beyond its record.
+pub(super) struct Lease {
+    /// The worker whose heartbeats keep it alive. A lease from a poll has none, and has `alone`.
+    pub worker: Option<WorkerKey>,
+    pub alone: Option<Alone>,
+    pub hedge: Hedge,
+    /// When its timer fires.
+    pub timer: Option<Duration>,
+    /// What it was charged as. A resumed job may have changed the task's since.
+    profile: Arc<Profile>,
+    caution: Caution,
+}
+
+/// The life of a lease that is renewed by its token alone.
+pub(super) struct Alone {
+    pub expires: Duration,
+    /// Whether its holder has not been heard from since it lost its server.
+    pub reserved: bool,
+    pub times_out: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hedge {
+    Never,
+    At(Duration),
+    Due,
+}
+
+impl Engine {
+    /// Starts an attempt of a task that is in line.
+    pub(super) fn grant(&mut self, seq: u64, key: WorkerKey) {
+        self.leave_line(seq, true);
+        let (task, worker) = (self.task(seq), &self.fleet[key]);
+        let (id, profile, needs) = (task.id, task.profile.clone(), task.member());
+        let attempt = AttemptRecord {
+            number: task.progress().attempts.last().map_or(1, |last| last.number.saturating_add(1)),
+            worker: worker.name.clone(),
+            holder: worker.holder,
+            ttl: self.settings.lease_ttl,
+            devices: worker.pick_devices(&profile.demand),
+            started_at: self.wall,
+            stopping: None,
+            end: None,
+            secret: self.rng.random(),
+        };
+        let token = Token { task: id, attempt: attempt.number, secret: attempt.secret };
+        let grant = Grant {
+            terms: Terms {
+                token,
+                ttl: attempt.ttl,
+                timeout: profile.timeout,
+                exclusive: profile.demand.exclusive,
+            },
+            needs: needs.and_then(|member| self.needs_of(member)),
+            devices: attempt.devices.clone(),
+        };
+        let has_session = attempt.holder.is_some();
+
+        self.set_state(seq, TaskState::Running);
+        let (progress, unsaved) = self.edit(seq);
+        unsaved.archived.extend(progress.attempts.extract_if(.., |attempt| attempt.end.is_some()));
+        progress.attempts.reserve_exact(1);
+        progress.attempts.push(attempt);
+        for limit in &profile.demand.limits {
+            self.limits.count_start(limit, self.wall);
+        }
+        self.open_lease(token.into(), has_session.then_some(key));
+
+        if has_session {
+            self.tell(key, ToWorker::Grant(grant));
+        } else {
+            self.add_to_poll(key, grant);
+        }
+    }
+
+    /// Reserves a lease that an earlier server granted.
+    pub(super) fn restore_lease(&mut self, seq: u64, attempt: u32) {
+        let key = LeaseKey { seq, attempt };
+        let record = self.task(seq).attempt(attempt);
+        let until = self.clock + self.settings.reconnect_grace;
+        // The earlier server may have renewed it for a little while after this one took over.
+        let last_renewal = self.clock + EPOCH_CHECK_LASTS;
+        let Some(holder) = record.holder else {
+            let expires = until.max(last_renewal + record.ttl);
+            self.open_lease(key, None);
+            return self.reserve_alone(key, expires);
+        };
+        let name = record.worker.to_string();
+        let worker = self.fleet.find(holder.worker).unwrap_or_else(|| {
+            let link = Link::Away { until, absence: Absence::LostServer };
+            self.fleet.insert(Worker::new(
+                Some(holder),
+                Offer { name, ..Offer::default() },
+                link,
+                last_renewal,
+            ))
+        });
+        self.fleet.edit(worker, |worker| {
+            worker.holder = worker.holder.filter(|known| known.dial > holder.dial).or(Some(holder));
+            worker.next_audit = Duration::ZERO;
+        });
+        self.open_lease(key, Some(worker));
+        self.arm_worker(worker);
+    }
+
+    /// Gives a lost attempt back to its worker, if nothing has taken its place. `by` is the worker
+    /// with a session that asks, if any.
+    pub(super) fn reclaim(&mut self, token: Token, by: Option<(WorkerId, WorkerKey)>) -> bool {
+        let can = self.find_task(token.task).is_some_and(|task| {
+            let holder = self.reclaimable(token).map(|attempt| attempt.holder.map(|holder| holder.worker));
+            holder == Some(by.map(|(id, _)| id))
+                && task.profile.demand.limits.iter().all(|name| self.limits.has_room(name))
+        });
+        if can {
+            self.reopen(token, by.map(|(_, key)| key));
+        }
+        can
+    }
+
+    /// The lost attempt of this token, if its task still waits for the next.
+    pub(super) fn reclaimable(&self, token: Token) -> Option<&AttemptRecord> {
+        let task = self.find_task(token.task)?;
+        task.progress().reclaimable().filter(|attempt| task.token(attempt) == token)
+    }
+
+    /// Withdraws the loss of a reclaimable attempt, and refunds the retry.
+    pub(super) fn reopen(&mut self, token: Token, worker: Option<WorkerKey>) {
+        let seq = token.task.seq();
+        let progress = self.set_state(seq, TaskState::Running);
+        progress.losses -= 1;
+        progress.attempts.last_mut().expect("a reclaimable attempt is the last").end = None;
+        self.tally.reclaimed += 1;
+        self.open_lease(token.into(), worker);
+        self.settle(seq);
+    }
+
+    fn open_lease(&mut self, key: LeaseKey, worker: Option<WorkerKey>) {
+        let task = self.tasks.get(&key.seq).expect("a leased task is in memory");
+        let (profile, record) = (task.profile.clone(), task.attempt(key.attempt));
+        let caution = profile.caution(task.progress());
+        if let Some(worker) = worker {
+            self.fleet
+                .edit(worker, |worker| worker.add_lease(key, &profile.demand, caution, &record.devices));
+        }
+        for limit in &profile.demand.limits {
+            self.limits.hold(limit, key);
+        }
+        if let Some(job) = task.job().and_then(|job| self.jobs.get_mut(&job)) {
+            job.leases += 1;
+        }
+        // A restored lease starts these over, since its start was read from another machine's clock.
+        let alone = worker.is_none().then(|| Alone {
+            expires: self.clock + record.ttl,
+            reserved: false,
+            times_out: profile.timeout.map(|timeout| self.clock + timeout),
+        });
+        let hedge = profile.hedge_after.map_or(Hedge::Never, |after| Hedge::At(self.clock + after));
+        self.leases.insert(key, Lease { worker, alone, hedge, timer: None, profile, caution });
+        self.arm_lease(key);
+    }
+
+    pub(super) fn close_lease(&mut self, key: LeaseKey) {
+        let lease = self.leases.remove(&key).expect("an open attempt has a lease");
+        lease.timer.map(|at| self.timers.remove(&(at, Timer::Lease(key))));
+        let task = self.tasks.get(&key.seq).expect("a leased task is in memory");
+        let job = task.job();
+        if let Some(worker) = lease.worker {
+            let devices = &task.attempt(key.attempt).devices;
+            self.fleet.edit(worker, |worker| {
+                worker.remove_lease(key, &lease.profile.demand, lease.caution, devices)
+            });
+            self.stir_queues_of(worker);
+        }
+        for limit in &lease.profile.demand.limits {
+            self.limits.release(limit, key);
+            self.stir_limit(limit);
+        }
+        if let Some(job) = job {
+            self.job_mut(job).leases -= 1;
+            self.chores.push_back(Chore::ReviewJob(job));
+        }
+    }
+
+    /// Tells the workers of a task's open attempts to stop them. Each keeps its lease until it has.
+    pub(super) fn stop_attempts(&mut self, seq: u64, reason: StopReason) {
+        let open: Vec<u32> =
+            self.task(seq).progress().open_attempts().map(|attempt| attempt.number).collect();
+        for attempt in open {
+            self.stop_attempt(LeaseKey { seq, attempt }, reason);
+        }
+    }
+
+    pub(super) fn stop_attempt(&mut self, key: LeaseKey, reason: StopReason) {
+        let task = self.task(key.seq);
+        let record = task.attempt(key.attempt);
+        if record.stopping.is_some() {
+            return;
+        }
+        let token = task.token(record);
+        self.edit_attempt(key).stopping = Some(reason);
+        if let Some(worker) = self.leases[&key].worker {
+            self.tell(worker, ToWorker::Stop(token, reason));
+        }
+    }
+
+    pub(super) fn edit_attempt(&mut self, key: LeaseKey) -> &mut AttemptRecord {
+        let attempts = &mut self.edit(key.seq).0.attempts;
+        attempts
+            .iter_mut()
+            .find(|attempt| attempt.number == key.attempt)
+            .expect("an open attempt is never archived")
+    }
+
+    /// The attempt of this token, if it has not ended.
+    pub(super) fn open_attempt(&self, token: Token) -> Option<&AttemptRecord> {
+        self.find_task(token.task)?.attempt_of(token).filter(|attempt| attempt.end.is_none())
+    }
+
+    /// The lease that has run for long enough to deserve a second attempt. A task is hedged once
+    /// in each of its tries.
+    pub(super) fn lease_to_hedge(&self, task: &Task) -> Option<&Lease> {
+        let [AttemptRecord { number, stopping: None, .. }] = task.progress().attempts[..] else {
+            return None;
+        };
+        self.leases
+            .get(&LeaseKey { seq: task.id.seq(), attempt: number })
+            .filter(|lease| lease.hedge == Hedge::Due)
+    }
+
+    pub(super) fn is_reserved(&self, key: LeaseKey) -> bool {
+        let lease = &self.leases[&key];
+        let is_away = |worker| matches!(self.fleet[worker].link, Link::Away { .. });
+        lease.worker.is_some_and(is_away) || lease.alone.as_ref().is_some_and(|alone| alone.reserved)
+    }
+
+    pub(super) fn reserved(&self, ids: &[TaskId]) -> Vec<(TaskId, u32)> {
+        let tasks = ids.iter().filter_map(|id| self.find_task(*id));
+        let open =
+            tasks.flat_map(|task| task.progress().open_attempts().map(|attempt| (task.id, attempt.number)));
+        open.filter(|&(id, attempt)| self.is_reserved(LeaseKey { seq: id.seq(), attempt })).collect()
+    }
+}

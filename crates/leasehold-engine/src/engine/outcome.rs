@@ -1,0 +1,190 @@
+//! The end of an attempt, and what it means for its task.
+
+use std::time::Duration;
+
+use leasehold_model::record::AttemptEnd;
+use leasehold_model::wire::{Ending, Report, StopReason};
+use leasehold_model::{Failure, Json, Outcome, Refusal, TaskState, Token, code, format_duration};
+use rand::RngExt;
+
+use super::Engine;
+use crate::placement::LeaseKey;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+
+/// How an attempt ended, and what that costs its task.
+struct Verdict {
+    outcome: Outcome,
+    error: Option<Failure>,
+    exit_code: Option<i32>,
+    output: Option<Json>,
+    cost: Cost,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cost {
+    Nothing,
+    Retry,
+    AllRetries,
+    LostRetry,
+}
+
+impl Verdict {
+    fn against(outcome: Outcome, cost: Cost, code: &str, message: impl Into<String>) -> Self {
+        Self { outcome, error: Some(Failure::new(code, message)), exit_code: None, output: None, cost }
+    }
+}
+
+fn lease_lost(token: Token) -> Refusal {
+    let message =
+        format!("the lease on attempt {} of task {} has ended: stop the attempt", token.attempt, token.task);
+    Refusal::new(code::LEASE_LOST, message)
+}
+
+impl Engine {
+    /// Takes a worker's word on an attempt. Succeeds if the record now agrees with it.
+    pub(super) fn report(&mut self, Report { token, ending }: Report) -> Result<(), Refusal> {
+        let claimed = match ending {
+            Ending::Succeeded { .. } => Some(Outcome::Succeeded),
+            Ending::Failed { .. } => Some(Outcome::Failed),
+            Ending::TimedOut => Some(Outcome::TimedOut),
+            Ending::Released { .. } | Ending::Fenced => None,
+        };
+        // A result that comes late is worth more than another attempt, and needs no room under a limit.
+        if claimed.is_some() && self.reclaimable(token).is_some() {
+            self.reopen(token, None);
+        }
+        if self.open_attempt(token).is_some() {
+            let verdict = self.judge(token.into(), ending);
+            self.end_attempt(token.into(), verdict);
+        }
+        let recorded = self.find_task(token.task).and_then(|task| task.attempt_of(token)?.outcome());
+        if claimed.is_none() || claimed == recorded { Ok(()) } else { Err(lease_lost(token)) }
+    }
+
+    pub(super) fn check_lease(&self, token: Token) -> Result<(), Refusal> {
+        self.open_attempt(token)
+            .or_else(|| self.reclaimable(token))
+            .map(drop)
+            .ok_or_else(|| lease_lost(token))
+    }
+
+    fn judge(&self, key: LeaseKey, ending: Ending) -> Verdict {
+        let task = self.task(key.seq);
+        let worker = &task.attempt(key.attempt).worker;
+        match ending {
+            Ending::Succeeded { output, exit_code } => {
+                Verdict { outcome: Outcome::Succeeded, error: None, exit_code, output, cost: Cost::Nothing }
+            }
+            Ending::Failed { error, exit_code, retry } => {
+                let cost = if retry { Cost::Retry } else { Cost::AllRetries };
+                Verdict { outcome: Outcome::Failed, error: Some(error), exit_code, output: None, cost }
+            }
+            Ending::TimedOut => self.timed_out(key),
+            Ending::Released { started } => {
+                let at_most_once = started && task.profile.lost_retries == 0;
+                let cost = if at_most_once { Cost::LostRetry } else { Cost::Nothing };
+                Verdict::against(
+                    Outcome::Released,
+                    cost,
+                    code::RELEASED,
+                    format!("worker {worker} handed it back"),
+                )
+            }
+            Ending::Fenced => {
+                let message =
+                    format!("worker {worker} could not renew the lease, and stopped this exclusive attempt");
+                Verdict::against(Outcome::Lost, Cost::LostRetry, code::LEASE_EXPIRED, message)
+            }
+        }
+    }
+
+    fn timed_out(&self, key: LeaseKey) -> Verdict {
+        let timeout = format_duration(self.task(key.seq).profile.timeout.unwrap_or_default());
+        Verdict::against(
+            Outcome::TimedOut,
+            Cost::Retry,
+            code::TIMED_OUT,
+            format!("it ran past its timeout of {timeout}"),
+        )
+    }
+
+    /// Closes an attempt whose worker will not report on it. `what` goes after the worker's name.
+    pub(super) fn lose(&mut self, key: LeaseKey, code: &str, what: &str) {
+        let message = format!("worker {} {what}", self.task(key.seq).attempt(key.attempt).worker);
+        self.end_attempt(key, Verdict::against(Outcome::Lost, Cost::LostRetry, code, message));
+    }
+
+    /// Closes an attempt whose grant never arrived.
+    pub(super) fn take_back(&mut self, key: LeaseKey) {
+        let message =
+            format!("the lease never reached worker {}", self.task(key.seq).attempt(key.attempt).worker);
+        self.end_attempt(key, Verdict::against(Outcome::Released, Cost::Nothing, code::RELEASED, message));
+    }
+
+    fn end_attempt(&mut self, key: LeaseKey, verdict: Verdict) {
+        let seq = key.seq;
+        self.close_lease(key);
+        let stopped = |outcome, code, message| Verdict::against(outcome, Cost::Nothing, code, message);
+        let mut verdict = match self.task(seq).attempt(key.attempt).stopping {
+            None => verdict,
+            Some(StopReason::TimedOut) => self.timed_out(key),
+            Some(StopReason::Superseded) => {
+                stopped(Outcome::Superseded, code::SUPERSEDED, "another attempt succeeded first")
+            }
+            Some(_) => stopped(Outcome::Cancelled, code::CANCELLED, "the task was cancelled"),
+        };
+        self.tally.lost += u64::from(verdict.outcome == Outcome::Lost);
+
+        // The task is not running if it became final, and was perhaps retried, while this was stopping.
+        let counts = self.task(seq).state() == TaskState::Running;
+        let spent = counts && self.charge(seq, &mut verdict);
+        let Verdict { outcome, error, exit_code, output, cost } = verdict;
+        self.edit_attempt(key).end =
+            Some(AttemptEnd { outcome, at: self.wall, exit_code, error: error.clone() });
+
+        if counts && outcome == Outcome::Succeeded {
+            self.edit(seq).1.output = output;
+            self.stop_attempts(seq, StopReason::Superseded);
+            self.finish(seq, TaskState::Succeeded, None);
+        } else if !counts || self.task(seq).has_open_attempt() {
+            self.settle(seq);
+        } else if spent {
+            self.finish(seq, TaskState::Failed, error);
+        } else {
+            let not_before = (cost == Cost::Retry).then(|| self.wall + self.backoff(seq));
+            self.set_state(seq, if not_before.is_some() { TaskState::Waiting } else { TaskState::Ready })
+                .not_before = not_before;
+            self.settle(seq);
+        }
+    }
+
+    /// Spends a task's retries, and says whether either sort has run out.
+    fn charge(&mut self, seq: u64, verdict: &mut Verdict) -> bool {
+        let profile = &self.task(seq).profile;
+        let (retries, lost_retries) = (profile.retries.min(u32::MAX - 1), profile.lost_retries);
+        let (progress, _) = self.edit(seq);
+        match verdict.cost {
+            Cost::Nothing => {}
+            Cost::Retry => progress.failures = progress.failures.saturating_add(1),
+            Cost::AllRetries => progress.failures = retries + 1,
+            Cost::LostRetry => progress.losses = progress.losses.saturating_add(1),
+        }
+        let out_of_losses = progress.losses > lost_retries;
+        if let Some(error) =
+            verdict.error.as_mut().filter(|_| out_of_losses && verdict.cost == Cost::LostRetry)
+        {
+            error.message += &format!(", and the task has no lost_retries left (it had {lost_retries})");
+        }
+        out_of_losses || progress.failures > retries
+    }
+
+    /// The pause after a task's latest failure. Jitter only lengthens it, by up to a quarter.
+    fn backoff(&mut self, seq: u64) -> Duration {
+        let task = self.task(seq);
+        let (first, doublings) = (task.profile.backoff, task.progress().failures.saturating_sub(1).min(31));
+        let longest = LONGEST_BACKOFF.max(first);
+        let pause = first.saturating_mul(1 << doublings).min(longest);
+        (pause + pause * self.rng.random_range(0..=256) / 1024).min(longest)
+    }
+}

@@ -1,0 +1,272 @@
+//! Workers with a stream: their coming, their going, and what each does to their leases.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use leasehold_model::record::Holder;
+use leasehold_model::wire::{FromWorker, Hello, ToWorker};
+use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
+
+use super::timers::Timer;
+use super::{Effect, Engine};
+use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
+use crate::{Action, Closure, Reply, SessionId};
+
+fn superseded() -> Refusal {
+    Refusal::new(code::CONFLICT, "a later connection of this worker has taken its place")
+}
+
+impl Engine {
+    /// Acts on a worker's message. The answer to a heartbeat rests on no write, so it goes to `at_once`.
+    pub(crate) fn message(&mut self, session: SessionId, message: FromWorker, at_once: &mut Vec<Action>) {
+        let Some(&key) = self.sessions.get(&session) else {
+            return match message {
+                FromWorker::Hello(hello) => self.hello(session, *hello),
+                _ => self.close(session, Refusal::new(code::UNAVAILABLE, "this session has ended")),
+            };
+        };
+        self.heard_from(key);
+        match message {
+            FromWorker::Hello(_) => {
+                self.close(session, Refusal::new(code::INVALID, "a session has only one hello"));
+                self.session_closed(session, Closure::Worker);
+            }
+            FromWorker::Heartbeat(number) => {
+                at_once.push(Action::Send(session, ToWorker::HeartbeatAck(number)));
+                self.audit_if_due(key);
+            }
+            FromWorker::Report(report) => {
+                let token = report.token;
+                // Whether it stands or not, there is nothing more for the worker to do about it.
+                let _ = self.report(report);
+                if self.fleet[key].strays.contains(&token) {
+                    self.fleet.edit(key, |worker| worker.strays.remove(&token));
+                    self.stir_queues_of(key);
+                }
+                self.tell(key, ToWorker::Ack(token));
+            }
+            FromWorker::Drain => {
+                self.fleet.edit(key, |worker| worker.draining = true);
+                self.fleet.discharge(key);
+            }
+            FromWorker::Inventory(holdings) => self.inventory(key, holdings),
+            FromWorker::Goodbye => {
+                self.leases_of(key).into_iter().for_each(|lease| self.take_back(lease));
+                self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker has left"));
+            }
+        }
+    }
+
+    fn heard_from(&mut self, key: WorkerKey) {
+        if self.fleet[key].heard == self.clock {
+            return;
+        }
+        if self.is_silent(&self.fleet[key]) {
+            self.stir_queues_of(key);
+        }
+        self.fleet.edit(key, |worker| worker.heard = self.clock);
+    }
+
+    pub(super) fn is_silent(&self, worker: &Worker) -> bool {
+        matches!(worker.link, Link::Session(_)) && self.clock > worker.heard + self.settings.silent_after()
+    }
+
+    fn hello(&mut self, session: SessionId, hello: Hello) {
+        let Hello { worker: id, dial, offer, draining, holdings } = hello;
+        let holder = Some(Holder { worker: id, dial });
+        let key = match self.fleet.find(id) {
+            Some(key) if self.fleet[key].holder.is_some_and(|known| known.dial >= dial) => {
+                return self.close(session, superseded());
+            }
+            Some(key) => {
+                self.hang_up(key, superseded());
+                key
+            }
+            None => {
+                self.fleet.insert(Worker::new(holder, Default::default(), Link::Session(session), self.clock))
+            }
+        };
+        self.sessions.insert(session, key);
+        self.unreserve(key);
+        self.fleet.discharge(key);
+        let next_audit = self.clock + self.settings.sweep_period();
+        self.fleet.edit(key, |worker| {
+            (worker.holder, worker.name, worker.offer) = (holder, offer.name.as_str().into(), offer);
+            (worker.link, worker.heard, worker.draining) = (Link::Session(session), self.clock, draining);
+            (worker.next_audit, worker.audit) = (next_audit, None);
+        });
+        self.arm_worker(key);
+
+        let held: BTreeSet<Token> = holdings.running.iter().chain(&holdings.ended).copied().collect();
+        for lease in self.leases_of(key) {
+            let task = self.task(lease.seq);
+            let attempt = task.attempt(lease.attempt);
+            if held.contains(&task.token(attempt)) {
+                self.tally.reconnected += 1;
+            } else if attempt.holder.is_some_and(|holder| holder.dial.incarnation < dial.incarnation) {
+                self.lose(lease, code::WORKER_DIED, "died and was started again");
+            } else {
+                self.take_back(lease);
+            }
+        }
+        for token in held {
+            self.reclaim(token, Some((id, key)));
+        }
+        self.stop_what_must_not_run(key, &holdings.running);
+        self.tell(key, ToWorker::Welcome { ttl: self.settings.lease_ttl });
+        if !draining {
+            self.enlist(key);
+        }
+    }
+
+    pub(super) fn leases_of(&self, key: WorkerKey) -> Vec<LeaseKey> {
+        self.fleet[key].leases.iter().copied().collect()
+    }
+
+    pub(crate) fn session_closed(&mut self, session: SessionId, closure: Closure) {
+        let Some(key) = self.sessions.remove(&session) else { return };
+        match closure {
+            Closure::Worker => self.await_return(key, Absence::HungUp),
+            Closure::Server => self.await_return(key, Absence::LostServer),
+        }
+    }
+
+    /// Reserves the leases of a worker that has no session any more.
+    fn await_return(&mut self, key: WorkerKey, absence: Absence) {
+        let until = match absence {
+            Absence::HungUp => self.clock + self.settings.disconnect_grace,
+            Absence::LostServer => self.clock + self.settings.reconnect_grace,
+            Absence::Silent => self.clock,
+        };
+        self.fleet.discharge(key);
+        self.fleet.edit(key, |worker| worker.link = Link::Away { until, absence });
+        if self.fleet[key].leases.is_empty() {
+            self.forget_worker(key);
+        } else {
+            self.arm_worker(key);
+        }
+    }
+
+    /// The server has not been able to renew leases. That is not the workers' fault, and they may
+    /// have a successor to find, so their streams end and their leases are reserved.
+    pub(crate) fn stall(&mut self, refusal: &Refusal, at_once: &mut Vec<Action>) {
+        let workers: Vec<WorkerKey> = self.fleet.iter().map(|(key, _)| key).collect();
+        for key in workers {
+            match self.fleet[key].link {
+                Link::Session(session) => {
+                    at_once.push(Action::Close(session, refusal.clone()));
+                    self.session_closed(session, Closure::Server);
+                }
+                Link::Away { .. } => self.await_return(key, Absence::LostServer),
+                Link::Poll { caller, .. } => self.answer_poll(caller),
+            }
+        }
+        self.reserve_all_alone();
+    }
+
+    pub(super) fn death(&mut self, id: WorkerId, incarnation: u64) -> Reply {
+        let is_current = |key: &WorkerKey| {
+            self.fleet[*key].holder.is_some_and(|known| known.dial.incarnation <= incarnation)
+        };
+        if let Some(key) = self.fleet.find(id).filter(is_current) {
+            self.leases_of(key).into_iter().for_each(|lease| self.lose(lease, code::WORKER_DIED, "died"));
+            self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker is reported dead"));
+        }
+        Reply::Done
+    }
+
+    /// Sets a worker's timer for the next time at which it may lose something. Heartbeats do not
+    /// move the timer: it is set again when it fires early.
+    pub(super) fn arm_worker(&mut self, key: WorkerKey) {
+        let worker = &self.fleet[key];
+        let at = match worker.link {
+            Link::Session(_) => worker.heard + self.settings.lease_ttl,
+            Link::Away { until, .. } if until > self.clock => until,
+            Link::Away { .. } => {
+                worker.leases.iter().map(|lease| self.safe_from(worker, *lease)).min().unwrap_or(self.clock)
+            }
+            Link::Poll { .. } => return,
+        };
+        self.set_worker_timer(key, Some(at));
+    }
+
+    pub(super) fn set_worker_timer(&mut self, key: WorkerKey, at: Option<Duration>) {
+        let before = self.fleet.edit(key, |worker| std::mem::replace(&mut worker.timer, at));
+        before.map(|at| self.timers.remove(&(at, Timer::Worker(key))));
+        self.timers.extend(at.map(|at| (at, Timer::Worker(key))));
+    }
+
+    /// When an absent worker's attempt may be replaced. An exclusive one must have been stopped by then.
+    fn safe_from(&self, worker: &Worker, lease: LeaseKey) -> Duration {
+        let task = self.task(lease.seq);
+        if task.profile.demand.exclusive {
+            worker.heard + task.attempt(lease.attempt).ttl
+        } else {
+            self.clock
+        }
+    }
+
+    pub(super) fn worker_timer(&mut self, key: WorkerKey) {
+        let worker = &self.fleet[key];
+        match worker.link {
+            Link::Poll { caller, .. } => self.ripen_poll(caller),
+            Link::Session(_) if self.clock >= worker.heard + self.settings.lease_ttl => {
+                self.hang_up(key, Refusal::new(code::UNAVAILABLE, "no heartbeat came in time"));
+                self.await_return(key, Absence::Silent);
+            }
+            Link::Away { until, absence } if self.clock >= until => self.give_up_on(key, absence),
+            _ => self.arm_worker(key),
+        }
+    }
+
+    fn give_up_on(&mut self, key: WorkerKey, absence: Absence) {
+        let Self { settings, .. } = &*self;
+        let (code, what, waited) = match absence {
+            Absence::HungUp => (
+                code::WORKER_DISCONNECTED,
+                "lost its connection and was not back within",
+                settings.disconnect_grace,
+            ),
+            Absence::LostServer => (
+                code::WORKER_DISCONNECTED,
+                "lost its server and was not back within",
+                settings.reconnect_grace,
+            ),
+            Absence::Silent => (code::LEASE_EXPIRED, "sent no heartbeat for", settings.lease_ttl),
+        };
+        let what = format!("{what} {}", format_duration(waited));
+        for lease in self.leases_of(key) {
+            if self.safe_from(&self.fleet[key], lease) <= self.clock {
+                self.lose(lease, code, &what);
+            }
+        }
+        if self.fleet[key].leases.is_empty() {
+            self.forget_worker(key);
+        } else {
+            self.arm_worker(key);
+        }
+    }
+
+    fn close(&mut self, session: SessionId, refusal: Refusal) {
+        self.effects.push(Effect::Act(Action::Close(session, refusal)));
+    }
+
+    /// Ends a worker's session, if it has one. The caller gives it another link, or forgets it.
+    fn hang_up(&mut self, key: WorkerKey, refusal: Refusal) {
+        if let Link::Session(session) = self.fleet[key].link {
+            self.sessions.remove(&session);
+            self.close(session, refusal);
+        }
+    }
+
+    fn dismiss(&mut self, key: WorkerKey, refusal: Refusal) {
+        self.hang_up(key, refusal);
+        self.forget_worker(key);
+    }
+
+    pub(super) fn forget_worker(&mut self, key: WorkerKey) -> Worker {
+        self.set_worker_timer(key, None);
+        self.unreserve(key);
+        self.fleet.remove(key)
+    }
+}

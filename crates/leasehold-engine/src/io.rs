@@ -1,0 +1,281 @@
+//! What goes into a [`Node`](crate::Node), and what comes out.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::plan::Plan;
+use leasehold_model::record::{Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Seat};
+use leasehold_model::wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
+use leasehold_model::{
+    JobId, Limit, LimitSpec, Refusal, TaskId, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
+};
+
+/// The time, read twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Now {
+    /// From any origin, and never going back. It alone times leases.
+    pub mono: Duration,
+    /// For records, delays and rates.
+    pub wall: Timestamp,
+}
+
+/// Names a worker's stream. A node's caller never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionId(pub u64);
+
+/// Names a request that awaits its reply. A node's caller never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Caller(pub u64);
+
+/// Something that happened. Its content has been validated.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// A client or a worker asks for something.
+    Request(Caller, Request),
+    /// The caller of a [`Request::Lease`] has hung up.
+    Abandoned(Caller),
+    /// A worker has sent a message on its stream.
+    Message(SessionId, FromWorker),
+    /// A worker's stream has ended.
+    Closed(SessionId, Closure),
+    /// The store has answered an [`Action::Store`].
+    Stored(Call, Result<StoreReply, StoreFault>),
+    /// The server is to hand over and stop.
+    Shutdown,
+}
+
+/// Who ended a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closure {
+    /// The worker, or the network on its way. It may be dead, so it gets only the disconnect grace.
+    Worker,
+    /// A server: this one, or the standby that forwarded the stream. The worker gets the reconnect grace.
+    Server,
+}
+
+/// Something to answer. Each says which [`Reply`] it gets.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Creates tasks, all or none. Gets a `Receipt`.
+    Submit(Vec<Arc<TaskSpec>>, Option<RequestId>),
+    /// Creates a job. Gets a `Receipt`.
+    SubmitJob(Arc<Plan>, Option<RequestId>),
+    /// Cancels a task, unless it is final. Gets `Done`.
+    Cancel(TaskId),
+    /// Cancels a job, unless it is final. Gets `Done`.
+    CancelJob(JobId),
+    /// Runs a failed or cancelled task again. Gets `Done`.
+    Retry(TaskId),
+    /// Runs again what has not succeeded in a job, as an edited plan has it if one is given. Gets `Done`.
+    RetryJob(JobId, Option<Arc<Plan>>),
+    /// Pauses a queue (true) or resumes it. Gets `Done`.
+    Pause(String, bool),
+    /// Sets a limit, or removes its setting. Gets `Limits`, with that one.
+    SetLimit(String, Option<LimitSpec>),
+
+    /// Takes up to `slots` leases for a worker with no stream, waiting this long for the first. Gets `Grants`.
+    Lease(Box<Offer>, Duration),
+    /// Renews leases that have no stream. Gets `Stops`.
+    Renew(Vec<Token>),
+    /// Ends an attempt. Gets `Done` if this report stands, and `lease_lost` if not.
+    Report(Report),
+    /// Asks whether a worker may write to an attempt's log. Gets `Done` or `lease_lost`.
+    CheckLease(Token),
+    /// This incarnation of a worker is dead, and its processes are gone. Gets `Done`.
+    Death(WorkerId, u64),
+
+    /// Explains a task that exists. Gets `Why`.
+    Why(TaskId),
+    /// Explains a job that exists. Gets `Why`.
+    WhyJob(JobId),
+    /// Asks which attempts of these tasks are reserved for an absent worker. Gets `Reserved`.
+    Reserved(Vec<TaskId>),
+    /// Gets `Workers`.
+    Workers,
+    /// Gets `Limits`.
+    Limits,
+    /// Gets `Paused`.
+    Paused,
+}
+
+/// What makes it safe to repeat a submit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestId {
+    /// The client's name for the request.
+    pub key: RequestKey,
+    /// A hash of its body.
+    pub digest: u64,
+    /// What the client says of earlier copies.
+    pub sent: Sent,
+}
+
+/// Whether a request has been sent before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    /// It has not, so it needs no read of the store. A later copy may still have overtaken it.
+    First,
+    /// A `First` copy may have been.
+    Again,
+    /// The client never says, so every copy is looked up.
+    Unknown,
+}
+
+/// The answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    /// It is done and stored.
+    Done,
+    /// What a submit made.
+    Receipt(Receipt),
+    /// New leases.
+    Grants(Vec<Grant>),
+    /// The attempts to stop. The other leases are renewed.
+    Stops(Vec<(Token, StopReason)>),
+    /// The reason for a wait.
+    Why(Why),
+    /// Attempts, by task and number.
+    Reserved(Vec<(TaskId, u32)>),
+    /// The workers, by name.
+    Workers(Vec<Worker>),
+    /// Limits, by name.
+    Limits(Vec<Limit>),
+    /// The paused queues, by name.
+    Paused(Vec<String>),
+}
+
+/// A new lease. The engine keeps no inputs or outputs, so whoever sends it adds them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    /// The lease.
+    pub terms: Terms,
+    /// What the task's needs have come to. The tasks of one step share it.
+    pub needs: Option<Arc<[Need]>>,
+    /// The units of each device that are this attempt's.
+    pub devices: BTreeMap<String, Vec<String>>,
+}
+
+/// A step of a job, as a task that needs it sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Need {
+    /// The step's name.
+    pub name: String,
+    /// The sequence numbers of its tasks.
+    pub tasks: Range<u64>,
+    /// Whether it fans out, so that its output is the list of its tasks' outputs.
+    pub fans_out: bool,
+    /// How it ended, for a task that also runs after a failure.
+    pub state: Option<TaskState>,
+}
+
+/// Something for a node's caller to do, in order.
+///
+/// Whatever an action rests on is in the store by the time that the node returns it.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Call the store, and give its answer back as [`Input::Stored`]. Calls may run side by side.
+    Store(Call, StoreCall),
+    /// Send a message on a stream, unless that has ended.
+    Send(SessionId, ToWorker<Grant>),
+    /// End a stream, unless it has ended.
+    Close(SessionId, Refusal),
+    /// Answer a request, unless its caller has gone.
+    Reply(Caller, Result<Reply, Refusal>),
+    /// The node has dropped its memory: end every stream and refuse every request that it was given.
+    DropAll(Refusal),
+}
+
+/// Ties a store's answer to the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// Grows whenever the node changes its role, so that it can ignore answers to what it was before.
+    pub(crate) term: u64,
+    pub(crate) purpose: Purpose,
+    pub(crate) began: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Observing, registering, recovering or resigning: a node has one such call at a time.
+    Role,
+    Beat,
+    Commit,
+    Read,
+}
+
+/// A method of the store, with its arguments.
+#[derive(Clone, Debug)]
+pub enum StoreCall {
+    /// Gets `Seat`.
+    Observe,
+    /// Gets `Registered`.
+    Register(Seat),
+    /// Gets `Recovery`.
+    Recover,
+    /// Gets `Done`.
+    Beat(Epoch),
+    /// Gets `Done`.
+    Commit(Epoch, Batch),
+    /// Gets `Done`.
+    Resign(Option<Epoch>),
+    /// Gets `Page`.
+    ReloadJobs {
+        /// Where to go on.
+        after: u64,
+        /// Where to stop.
+        last: u64,
+    },
+    /// Gets `Page`.
+    ReloadTasks {
+        /// Where to go on.
+        after: u64,
+        /// Where to stop.
+        last: u64,
+    },
+    /// Gets `Found`.
+    Lookup(Lookup),
+}
+
+/// What a [`StoreCall`] returned.
+#[derive(Clone, Debug)]
+pub enum StoreReply {
+    /// It is done.
+    Done,
+    /// Who is active.
+    Seat(Seat),
+    /// This server is active.
+    Registered(Epoch),
+    /// What is needed before serving.
+    Recovery(Recovery),
+    /// Some unfinished work.
+    Page(ReloadPage),
+    /// The answers to a lookup.
+    Found(Found),
+}
+
+/// Why a [`StoreCall`] failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoreFault {
+    /// Another server has registered.
+    Deposed,
+    /// Anything else. A write may or may not have happened.
+    Failed(String),
+}
+
+/// Counts of rare events since the server started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Attempts that ended as `lost`.
+    pub lost: u64,
+    /// Reserved leases whose workers came back in time.
+    pub reconnected: u64,
+    /// Lost attempts that their workers got back.
+    pub reclaimed: u64,
+    /// Attempts that the sweep closed because their workers did not hold them.
+    pub swept_closed: u64,
+    /// Attempts that the sweep stopped because their workers had no lease on them.
+    pub swept_stopped: u64,
+    /// Claimed tasks that the sweep found in the store and not in memory.
+    pub swept_adopted: u64,
+}

@@ -1,0 +1,172 @@
+//! Fleet-wide limits on concurrency and rate.
+//!
+//! Concurrency is the set of open leases and is never stored, so it cannot leak. A rate's recent
+//! starts are stored with the limit, so that a restart neither resets it nor stalls it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use leasehold_model::record::{EntryKind, EntryWrite};
+use leasehold_model::{Limit, LimitSpec, Rate, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::LeaseKey;
+
+/// Starts that fall within this fraction of a rate's period are counted together, as of the latest.
+/// That bounds the memory of a large rate, and can only make it stricter.
+const BUCKETS: u32 = 64;
+
+/// The stored form of a limit that has been set.
+#[derive(Serialize, Deserialize)]
+struct Setting {
+    concurrency: Option<u32>,
+    rate: Option<Rate>,
+    starts: VecDeque<Bucket>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Bucket {
+    first: Timestamp,
+    last: Timestamp,
+    count: u32,
+}
+
+#[derive(Default)]
+struct State {
+    setting: Option<Setting>,
+    holders: BTreeSet<LeaseKey>,
+    /// The queues that have blocked a shape on it.
+    waiting: BTreeSet<Arc<str>>,
+}
+
+impl State {
+    fn concurrency(&self) -> Option<u32> {
+        self.setting.as_ref().map_or(Some(1), |setting| setting.concurrency)
+    }
+
+    fn view(&self, name: &str) -> Limit {
+        let mut limit = Limit::default();
+        limit.name = name.to_owned();
+        limit.concurrency = self.concurrency();
+        limit.rate = self.setting.as_ref().and_then(|setting| setting.rate);
+        limit.running = self.holders.len() as u32;
+        limit
+    }
+}
+
+/// How a limit is used up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exhausted {
+    /// This many attempts are allowed, and are running.
+    Concurrency(u32),
+    /// This rate allows no start until then.
+    Rate(Rate, Timestamp),
+}
+
+#[derive(Default)]
+pub(crate) struct Limits {
+    states: BTreeMap<Arc<str>, State>,
+    /// The limits whose stored form is out of date.
+    changed: BTreeSet<Arc<str>>,
+}
+
+impl Limits {
+    pub(crate) fn load(&mut self, name: &str, body: &str) {
+        self.states.entry(name.into()).or_default().setting = serde_json::from_str(body).ok();
+    }
+
+    pub(crate) fn set(&mut self, name: &Arc<str>, spec: Option<LimitSpec>) {
+        let state = self.states.entry(name.clone()).or_default();
+        let starts = state.setting.take().map(|setting| setting.starts).unwrap_or_default();
+        state.setting = spec.map(|spec| Setting { concurrency: spec.concurrency, rate: spec.rate, starts });
+        self.changed.insert(name.clone());
+    }
+
+    /// Whether another attempt may run, leaving rates aside.
+    pub(crate) fn has_room(&self, name: &str) -> bool {
+        self.states
+            .get(name)
+            .is_none_or(|state| state.concurrency().is_none_or(|most| state.holders.len() < most as usize))
+    }
+
+    /// The first of these limits that allows no start now.
+    pub(crate) fn exhausted<'a>(
+        &self,
+        names: &'a [Arc<str>],
+        now: Timestamp,
+    ) -> Option<(&'a Arc<str>, Exhausted)> {
+        names.iter().find_map(|name| {
+            let state = self.states.get(name)?;
+            if !self.has_room(name) {
+                return Some((name, Exhausted::Concurrency(state.concurrency()?)));
+            }
+            let setting = state.setting.as_ref()?;
+            let rate = setting.rate?;
+            let mut counted = 0;
+            let decisive = setting.starts.iter().rfind(|bucket| {
+                counted += u64::from(bucket.count);
+                counted >= u64::from(rate.starts())
+            })?;
+            let until = decisive.last + rate.per();
+            (until > now).then_some((name, Exhausted::Rate(rate, until)))
+        })
+    }
+
+    /// Counts a start against the rate.
+    pub(crate) fn count_start(&mut self, name: &Arc<str>, now: Timestamp) {
+        let setting = self.states.get_mut(name).and_then(|state| state.setting.as_mut());
+        let Some(Setting { rate: Some(rate), starts, .. }) = setting else { return };
+        starts.retain(|bucket| bucket.last + rate.per() > now);
+        match starts.back_mut() {
+            Some(bucket) if now.since(bucket.first) <= rate.per() / BUCKETS => {
+                bucket.last = bucket.last.max(now);
+                bucket.count += 1;
+            }
+            _ => starts.push_back(Bucket { first: now, last: now, count: 1 }),
+        }
+        self.changed.insert(name.clone());
+    }
+
+    pub(crate) fn hold(&mut self, name: &Arc<str>, lease: LeaseKey) {
+        self.states.entry(name.clone()).or_default().holders.insert(lease);
+    }
+
+    pub(crate) fn release(&mut self, name: &str, lease: LeaseKey) {
+        self.states.get_mut(name).map(|state| state.holders.remove(&lease));
+    }
+
+    pub(crate) fn wait(&mut self, name: &Arc<str>, queue: &Arc<str>) {
+        self.states.entry(name.clone()).or_default().waiting.insert(queue.clone());
+    }
+
+    /// The queues to look at again now that a limit may have room.
+    pub(crate) fn take_waiting(&mut self, name: &str) -> BTreeSet<Arc<str>> {
+        let Some(state) = self.states.get_mut(name) else { return BTreeSet::new() };
+        let waiting = std::mem::take(&mut state.waiting);
+        if state.setting.is_none() && state.holders.is_empty() {
+            self.states.remove(name);
+        }
+        waiting
+    }
+
+    pub(crate) fn holders(&self, name: &str) -> impl Iterator<Item = LeaseKey> {
+        self.states.get(name).into_iter().flat_map(|state| state.holders.iter().copied())
+    }
+
+    pub(crate) fn view(&self, name: &str) -> Limit {
+        self.states.get(name).unwrap_or(&State::default()).view(name)
+    }
+
+    pub(crate) fn views(&self) -> Vec<Limit> {
+        self.states.iter().map(|(name, state)| state.view(name)).collect()
+    }
+
+    pub(crate) fn take_writes(&mut self) -> impl Iterator<Item = EntryWrite> {
+        std::mem::take(&mut self.changed).into_iter().map(|name| {
+            let setting = self.states.get(&name).and_then(|state| state.setting.as_ref());
+            let body =
+                setting.map(|setting| serde_json::to_string(setting).expect("a setting is plain data"));
+            EntryWrite { kind: EntryKind::Limit, name: name.to_string(), body }
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! Tasks that run one at a time because they share a `serial` value.
+//!
+//! A value costs memory only while it has unfinished tasks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+/// A tenant and a value.
+pub(crate) type SerialKey = (Arc<str>, Arc<str>);
+
+#[derive(Default)]
+struct Series {
+    /// The one task that may run. It keeps that right until it is final and has stopped.
+    holder: Option<u64>,
+    waiting: BTreeSet<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Serials {
+    series: HashMap<SerialKey, Series>,
+    /// Whether every unfinished task is known. Until then an earlier one may still turn up.
+    complete: bool,
+}
+
+impl Serials {
+    /// Adds a task, unless it is there. One that some worker may be running takes the turn at once.
+    pub(crate) fn join(&mut self, key: SerialKey, seq: u64, claimed: bool) {
+        let series = self.series.entry(key).or_default();
+        if series.holder.is_none() && (claimed || self.complete) {
+            series.holder = Some(seq);
+        } else if series.holder != Some(seq) {
+            series.waiting.insert(seq);
+        }
+    }
+
+    /// Removes a task, and returns the one whose turn it has become.
+    pub(crate) fn leave(&mut self, key: &SerialKey, seq: u64) -> Option<u64> {
+        let series = self.series.get_mut(key)?;
+        series.waiting.remove(&seq);
+        let had_turn = series.holder.take_if(|holder| *holder == seq).is_some();
+        let next = if had_turn && self.complete { series.waiting.pop_first() } else { None };
+        series.holder = series.holder.or(next);
+        if series.holder.is_none() && series.waiting.is_empty() {
+            self.series.remove(key);
+        }
+        next
+    }
+
+    /// The task whose turn it is.
+    pub(crate) fn holder(&self, key: &SerialKey) -> Option<u64> {
+        self.series.get(key)?.holder
+    }
+
+    /// How many tasks wait between the holder and this one.
+    pub(crate) fn waiting_before(&self, key: &SerialKey, seq: u64) -> usize {
+        self.series.get(key).map_or(0, |series| series.waiting.range(..seq).count())
+    }
+
+    /// Notes that the reload has ended, and returns the tasks whose turn it has become, in order.
+    pub(crate) fn complete(&mut self) -> Vec<u64> {
+        self.complete = true;
+        let idle = self.series.values_mut().filter(|series| series.holder.is_none());
+        let mut admitted: Vec<u64> = idle
+            .filter_map(|series| {
+                series.holder = series.waiting.pop_first();
+                series.holder
+            })
+            .collect();
+        admitted.sort_unstable();
+        admitted
+    }
+}

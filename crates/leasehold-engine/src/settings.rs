@@ -1,0 +1,47 @@
+//! What an operator can tune.
+
+use std::time::Duration;
+
+use leasehold_model::wire::HEARTBEATS_PER_TTL;
+
+/// How long an epoch check lets a server renew leases, counted from when the check began.
+pub(crate) const EPOCH_CHECK_LASTS: Duration = Duration::from_secs(2);
+
+/// The timings and bounds of a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// How long a silent worker keeps its leases.
+    pub lease_ttl: Duration,
+    /// How long leases are reserved for a worker whose connection closed with no word.
+    pub disconnect_grace: Duration,
+    /// How long leases are reserved for a worker that lost its server.
+    pub reconnect_grace: Duration,
+    /// How long the store, the server and a worker may disagree before the sweep settles it.
+    pub stale_after: Duration,
+    /// Submits are refused while this many tasks are unfinished.
+    pub max_unfinished: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            lease_ttl: Duration::from_secs(10),
+            disconnect_grace: Duration::from_secs(2),
+            reconnect_grace: Duration::from_secs(30),
+            stale_after: Duration::from_secs(60),
+            max_unfinished: 10_000_000,
+        }
+    }
+}
+
+impl Settings {
+    /// A worker that has been quiet for this long has missed two heartbeats.
+    pub(crate) fn silent_after(&self) -> Duration {
+        self.lease_ttl * 5 / (2 * HEARTBEATS_PER_TTL)
+    }
+
+    /// A disagreement is found within one period, and settled well within the next.
+    pub(crate) fn sweep_period(&self) -> Duration {
+        self.stale_after / 2
+    }
+}
