@@ -26,6 +26,8 @@ pub mod code {
     pub const WORKER_DIED: &str = "worker_died";
     /// Failure: the worker's connection closed and it did not return in time.
     pub const WORKER_DISCONNECTED: &str = "worker_disconnected";
+    /// Failure: the worker could not start the attempt or see it through, by no fault of the task's.
+    pub const WORKER_FAULT: &str = "worker_fault";
     /// Failure: the lease was not renewed in time.
     pub const LEASE_EXPIRED: &str = "lease_expired";
     /// Failure: the sweep found the attempt open, and no worker holding it.

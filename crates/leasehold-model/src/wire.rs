@@ -101,6 +101,11 @@ pub enum Ending {
     },
     /// The worker stopped an `exclusive` attempt because it could not renew the lease.
     Fenced,
+    /// The worker could not start it or see it through, by no fault of the task's.
+    Lost {
+        /// What went wrong.
+        error: Failure,
+    },
 }
 
 /// The end of an attempt. A worker repeats it until it is acknowledged.

@@ -123,6 +123,9 @@ impl From<Report> for v1::Report {
                 report::Ending::Released(report::Released { never_started: !started })
             }
             Ending::Fenced => report::Ending::Fenced(v1::Done {}),
+            Ending::Lost { error } => {
+                report::Ending::Lost(v1::Error { code: error.code, message: error.message })
+            }
         };
         Self { token: report.token.to_bytes().into(), ending: Some(ending) }
     }
@@ -147,6 +150,7 @@ impl TryFrom<v1::Report> for Report {
             report::Ending::TimedOut(_) => Ending::TimedOut,
             report::Ending::Released(released) => Ending::Released { started: !released.never_started },
             report::Ending::Fenced(_) => Ending::Fenced,
+            report::Ending::Lost(error) => Ending::Lost { error: Failure::new(error.code, error.message) },
         };
         Ok(Self { token: token(&report.token)?, ending })
     }

@@ -48,7 +48,7 @@ impl Engine {
             Ending::Succeeded { .. } => Some(Outcome::Succeeded),
             Ending::Failed { .. } => Some(Outcome::Failed),
             Ending::TimedOut => Some(Outcome::TimedOut),
-            Ending::Released { .. } | Ending::Fenced => None,
+            Ending::Released { .. } | Ending::Fenced | Ending::Lost { .. } => None,
         };
         // A result that comes late is worth more than another attempt, and needs no room under a limit.
         if claimed.is_some() && self.reclaimable(token).is_some() {
@@ -90,6 +90,9 @@ impl Engine {
                     code::RELEASED,
                     format!("worker {worker} handed it back"),
                 )
+            }
+            Ending::Lost { error } => {
+                Verdict::against(Outcome::Lost, Cost::LostRetry, &error.code, error.message)
             }
             Ending::Fenced => {
                 let message =

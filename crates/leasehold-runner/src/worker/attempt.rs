@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use leasehold_client::internal::{Ending, Execution, Executor, Fence};
@@ -14,6 +15,9 @@ use super::capture::Capture;
 use super::invocation::invocation;
 use super::reapers::{Reaper, Reapers};
 use crate::protocol::{Finished, FirstFence, ToReaper, Verdict};
+
+/// A worker that cannot start commands keeps the slot this long, lest it use up the whole queue in a moment.
+const UNFIT_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Commands {
     pub reapers: Arc<Reapers>,
@@ -42,7 +46,7 @@ async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution
     };
     let (mut capture, mut reaper) = match started.await {
         Ok(started) => started,
-        Err(error) => return lost(format!("the worker cannot start another process: {error}")),
+        Err(error) => return unfit(format!("the worker cannot start another process: {error}")).await,
     };
 
     let finished = tokio::select! {
@@ -62,7 +66,7 @@ async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution
     } else {
         reapers.put_back(reaper);
     }
-    ending(verdict, &stderr)
+    ending(verdict, &stderr).await
 }
 
 /// Hands the command to a reaper. One that has died while idle refuses it, and is passed over.
@@ -104,7 +108,7 @@ async fn follow(
     }
 }
 
-fn ending(verdict: Verdict, stderr: &str) -> Ending {
+async fn ending(verdict: Verdict, stderr: &str) -> Ending {
     let failure = |code, summary: String| match stderr {
         "" => Failure::new(code, summary),
         _ => Failure::new(code, format!("{summary}: {stderr}")),
@@ -122,7 +126,7 @@ fn ending(verdict: Verdict, stderr: &str) -> Ending {
             failed(failure(code::SIGNAL, summary), Some(128 + number))
         }
         Verdict::NotStarted(error) => failed(error, None),
-        Verdict::WorkerUnfit(message) => lost(message),
+        Verdict::WorkerUnfit(message) => unfit(message).await,
         Verdict::Stopped => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
@@ -132,8 +136,13 @@ fn failed(error: Failure, exit_code: Option<i32>) -> Ending {
     Ending::Failed { error, exit_code, retry: true }
 }
 
+async fn unfit(message: String) -> Ending {
+    tokio::time::sleep(UNFIT_PAUSE).await;
+    lost(message)
+}
+
 /// The worker is at fault, not the task.
 fn lost(message: String) -> Ending {
     tracing::warn!("{message}");
-    Ending::Fenced
+    Ending::Lost { error: Failure::new(code::WORKER_FAULT, message) }
 }

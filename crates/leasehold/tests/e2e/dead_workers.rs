@@ -118,9 +118,8 @@ fn a_task_that_kills_its_worker_fails_alone_and_can_be_retried() {
             std::fs::remove_file(&trigger).unwrap();
             worker.start_again();
         }
-        // The bystander would outlast the killer if they shared the worker again.
-        let attempts = api.task(bystander).attempts.len();
-        if attempts == 3 && !trigger.exists() {
+        // The bystander's last attempt ends only if it has the worker to itself.
+        if api.task(bystander).attempts.len() == 3 && api.task(killer).state != TaskState::Running {
             gate.open();
         }
         ids.iter().all(|&id| api.task(id).state.is_final())

@@ -58,7 +58,9 @@ fn a_killed_reaper_costs_one_lost_attempt_and_leaves_no_process() {
     assert!(!first.pid.is_alive());
     gate.open();
     bystander.open();
-    assert_history(&api.finished(ids[0]), TaskState::Succeeded, &[Outcome::Lost, Outcome::Succeeded]);
+    let task = api.finished(ids[0]);
+    assert_history(&task, TaskState::Succeeded, &[Outcome::Lost, Outcome::Succeeded]);
+    assert_eq!(error_code(&task, 1), code::WORKER_FAULT);
     assert_succeeded_first_time(&api.finished(ids[1]));
 }
 
