@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use leasehold_model::record::{
     Batch, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail, TaskRecord,
 };
-use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState};
+use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 
 /// Why a store did not do what was asked. No message holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +73,19 @@ pub struct LogChunk {
     pub data: Vec<u8>,
 }
 
+/// What retention may delete.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job.
+    pub finished_before: Timestamp,
+    /// Requests that were carried out before this.
+    pub requests_before: Timestamp,
+    /// The sequence numbers of tasks that must stay, with their jobs.
+    pub spare_tasks: Vec<u64>,
+    /// The sequence numbers of jobs that must stay.
+    pub spare_jobs: Vec<u64>,
+}
+
 /// The durable state of a cluster.
 ///
 /// Every call ends in bounded time, and every read sees one consistent state that includes all
@@ -98,6 +111,13 @@ pub trait Store: Send + Sync + 'static {
 
     /// Writes a batch durably and atomically, if the store is still at `epoch`.
     async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<()>;
+
+    /// Takes one small step of retention, and says whether the sweep has more steps to go. A task goes
+    /// with its attempts, key and logs. A job vanishes at once, and its tasks follow over some steps.
+    ///
+    /// It must not run beside a commit. No later commit may write to what it has deleted, so the caller
+    /// spares whatever the engine has loaded and may yet revive, or is loading.
+    async fn prune(&self, epoch: Epoch, rule: Retention) -> Result<bool>;
 
     /// Reads what a new server needs, in time that does not grow with history or with ready tasks.
     async fn recover(&self) -> Result<Recovery>;

@@ -2,7 +2,19 @@
 //!
 //! A store registers the active server, commits its batches, and answers questions. It makes no
 //! scheduling decision. This crate is a part of Leasehold and has no stable API of its own.
+//!
+//! The stored formats (`layout`), the queries (`read`) and the planning of writes (`write`) are shared.
+//! `sqlite` and `postgres` each supply only what `database` asks for.
 
 mod contract;
+mod database;
+mod layout;
+mod location;
+mod read;
+mod sqlite;
+mod tables;
+mod write;
 
-pub use contract::{JobFilter, LogChunk, QueueCounts, Result, Store, StoreError, TaskFilter};
+pub use contract::{JobFilter, LogChunk, QueueCounts, Result, Retention, Store, StoreError, TaskFilter};
+pub use location::{describe, open, open_read_only};
+pub use sqlite::backup;

@@ -1,0 +1,235 @@
+//! The little that SQLite and PostgreSQL must each provide. All else is written once, on top of it.
+
+use async_trait::async_trait;
+use leasehold_model::TaskId;
+use leasehold_model::record::{Epoch, Seat};
+
+use crate::{Result, StoreError};
+
+/// A parameter or a column. The tables hold no nulls.
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Int(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+/// Saturates, so that `u64::MAX` can stand for "no bound".
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        Self::Int(number.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl From<u32> for Value {
+    fn from(number: u32) -> Self {
+        Self::Int(number.into())
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Int(flag.into())
+    }
+}
+
+/// No stored name has a NUL, and PostgreSQL refuses to compare with one. Replacing it with a
+/// noncharacter makes a filter that has one match nothing.
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(if text.contains('\0') { text.replace('\0', "\u{ffff}") } else { text.to_owned() })
+    }
+}
+
+impl From<Vec<u8>> for Value {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+/// An array of [`Value`]s.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::database::Value::from($value)),*] };
+}
+pub(crate) use values;
+
+/// The error for stored bytes that make no sense.
+pub(crate) fn damaged(what: impl std::fmt::Display) -> StoreError {
+    StoreError::Unusable(format!("the store is damaged ({what}): restore it from a backup"))
+}
+
+/// The error for a store that a later release has migrated.
+pub(crate) fn too_new(store: &str, found: i64, known: usize) -> StoreError {
+    StoreError::Unusable(format!(
+        "the store {store} has schema version {found}, and this Leasehold knows only up to {known}: \
+         upgrade Leasehold. The store has not been changed"
+    ))
+}
+
+/// The columns of a result, which are taken from left to right.
+pub(crate) struct Row(std::vec::IntoIter<Value>);
+
+impl Row {
+    pub fn new(columns: Vec<Value>) -> Self {
+        Self(columns.into_iter())
+    }
+
+    pub fn int<T: TryFrom<i64>>(&mut self) -> Result<T> {
+        match self.0.next() {
+            Some(Value::Int(number)) => number.try_into().map_err(|_| damaged("a number is out of range")),
+            _ => Err(damaged("a column is not a number")),
+        }
+    }
+
+    /// A number that stands for 64 bits.
+    pub fn bits(&mut self) -> Result<u64> {
+        self.int().map(i64::cast_unsigned)
+    }
+
+    pub fn text(&mut self) -> Result<String> {
+        match self.0.next() {
+            Some(Value::Text(text)) => Ok(text),
+            _ => Err(damaged("a column is not text")),
+        }
+    }
+
+    pub fn bytes(&mut self) -> Result<Vec<u8>> {
+        match self.0.next() {
+            Some(Value::Bytes(bytes)) => Ok(bytes),
+            _ => Err(damaged("a column is not bytes")),
+        }
+    }
+}
+
+/// One consistent state of the tables. Queries are in the SQL that both databases share, with
+/// parameters written `?1` to `?9`. The calls block.
+pub(crate) trait Snapshot {
+    /// Runs a query.
+    fn query(&self, sql: &str, parameters: &[Value]) -> Result<Vec<Row>>;
+
+    /// Runs a query for every `width` of the parameters, in one round trip. Rows come in any order.
+    fn query_many(&self, sql: &str, width: usize, parameters: &[Value]) -> Result<Vec<Row>>;
+}
+
+impl dyn Snapshot + '_ {
+    /// Runs a query once for each set of parameters. Rows come in any order.
+    pub fn query_each<const N: usize>(
+        &self,
+        sql: &str,
+        sets: impl IntoIterator<Item = [Value; N]>,
+    ) -> Result<Vec<Row>> {
+        let parameters: Vec<Value> = sets.into_iter().flatten().collect();
+        if parameters.is_empty() { Ok(Vec::new()) } else { self.query_many(sql, N, &parameters) }
+    }
+
+    /// Runs a query that always has a row.
+    pub fn query_one(&self, sql: &str) -> Result<Row> {
+        self.query(sql, &[])?.pop().ok_or_else(|| damaged("a row is missing"))
+    }
+}
+
+/// A change to one table, which is made for many rows. They are applied in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    /// The journal id that a fold began after, the one that it ends with, last task, last job. The
+    /// whole write fails if another fold has landed in between.
+    Fold,
+    /// Scope, span, queue, nonzero, totals, pages.
+    PutTally,
+    /// Scope, span, queue.
+    DropTally,
+    /// Page, part, mask, data.
+    AddPack,
+    /// Id, mask, data.
+    ShrinkPack,
+    /// Id.
+    DropPack,
+    /// Last task, last job, moves.
+    AddJournal,
+    /// Seq, salt, tenant, state, cancelled, finished at, head.
+    AddJob,
+    /// Seq, state, cancelled, finished at.
+    SetJob,
+    /// Seq, plan.
+    PutPlan,
+    /// Seq. It drops the plan too.
+    DropJob,
+    /// Kind, tenant, key, seq, salt.
+    PutKey,
+    /// Kind, tenant, key, seq. A key that has passed to another seq stays.
+    DropKey,
+    /// Id, tenant, digest, at, overtook, receipt.
+    PutRequest,
+    /// Id, tenant.
+    DropRequest,
+    /// Kind, name.
+    DropEntry,
+    /// Kind, name, body.
+    AddEntry,
+}
+
+/// The rows of one [`Step`], one after another.
+pub(crate) struct Rows {
+    pub width: usize,
+    pub values: Vec<Value>,
+}
+
+/// Changes that are made durably, all together or not at all.
+#[derive(Default)]
+pub(crate) struct Write {
+    pub steps: std::collections::BTreeMap<Step, Rows>,
+}
+
+impl Write {
+    pub fn push<const N: usize>(&mut self, step: Step, row: [Value; N]) {
+        self.steps.entry(step).or_insert(Rows { width: N, values: Vec::new() }).values.extend(row);
+    }
+}
+
+/// Work to do on a [`Snapshot`], on a thread that may block.
+pub(crate) trait Reading<T>: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static {}
+
+impl<T, F: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static> Reading<T> for F {}
+
+/// A database. The methods that [`Store`](crate::Store) has too mean the same as there.
+#[async_trait]
+pub(crate) trait Database: Send + Sync + 'static {
+    async fn observe(&self, url: &str) -> Result<Seat>;
+
+    async fn register(&self, seen: &Seat, url: &str) -> Result<Epoch>;
+
+    async fn beat(&self, epoch: Epoch) -> Result<()>;
+
+    async fn resign(&self, epoch: Option<Epoch>, url: &str) -> Result<()>;
+
+    async fn servers(&self) -> Result<Vec<String>>;
+
+    /// Makes the changes, if the store is still at `epoch`.
+    async fn write(&self, epoch: Epoch, write: Write) -> Result<()>;
+
+    /// Reads any table but `logs`.
+    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
+
+    /// Reads `logs`.
+    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
+
+    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()>;
+
+    /// Deletes at most `most` rows of the logs of these tasks, and says how many that was.
+    async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64>;
+}
+
+/// Runs work that blocks or computes for long, away from the threads that serve requests.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| StoreError::Unavailable(format!("the store's work was cut short: {error}")))?
+}

@@ -1,0 +1,39 @@
+//! The stored formats. They are the same on both databases, and docs/storage.md explains them.
+//!
+//! Every number and tag in here is a promise to existing stores. A change needs a new schema version.
+
+pub(crate) mod job;
+pub(crate) mod journal;
+pub(crate) mod pack;
+pub(crate) mod tally;
+pub(crate) mod task;
+mod varint;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Result;
+use crate::database::damaged;
+
+/// The tasks in a page: one for each bit of a mask.
+pub(crate) const PAGE_TASKS: u64 = 64;
+/// The pages in a span, which is what one tally covers.
+pub(crate) const SPAN_PAGES: u64 = 1024;
+
+/// The most bytes in a row of `logs`.
+pub(crate) const LOG_ROW_BYTES: u64 = 32 * 1024;
+/// A log ends here at the latest, so that sums of offsets cannot overflow.
+pub(crate) const LOG_MOST_OFFSET: u64 = 1 << 62;
+
+/// The `kind` of a task's key.
+pub(crate) const TASK_KEY: &str = "task";
+/// The `kind` of a job's key.
+pub(crate) const JOB_KEY: &str = "job";
+
+pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the model's maps have strings as keys")
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(damaged)
+}

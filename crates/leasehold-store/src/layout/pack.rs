@@ -1,0 +1,153 @@
+//! A pack is one row that holds one part of up to 64 neighbouring tasks.
+//!
+//! A database spends far more on a row than on its bytes, so a commit writes few, wide rows.
+
+use std::ops::Range;
+
+use super::{PAGE_TASKS, varint};
+use crate::Result;
+
+/// A pack takes no further value that would bring it past this. A larger value has a row to itself,
+/// and so is never read for the sake of a neighbour.
+const PACK_BYTES: usize = 7500;
+
+/// The parts of a task. A later value of a part replaces an earlier one, except where noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// Its salt, its time of submission and what made it. A task exists as long as it has this.
+    Head = 0,
+    /// Its spec without the input, as JSON.
+    Spec = 1,
+    /// Its progress.
+    Progress = 2,
+    /// Attempts that have left its progress. These values add up.
+    Archive = 3,
+    /// Its input, as JSON, or no bytes for none.
+    Input = 4,
+    /// Its item, as JSON.
+    Item = 5,
+    /// Its output, as JSON.
+    Output = 6,
+}
+
+impl Part {
+    pub const ALL: [Self; 7] =
+        [Self::Head, Self::Spec, Self::Progress, Self::Archive, Self::Input, Self::Item, Self::Output];
+}
+
+/// The bit of a task in the masks of its page.
+pub(crate) const fn bit(seq: u64) -> u64 {
+    1 << (seq % PAGE_TASKS)
+}
+
+/// The tasks that a mask stands for, in order.
+pub(crate) fn seqs(page: u64, mut mask: u64) -> impl Iterator<Item = u64> {
+    std::iter::from_fn(move || {
+        let place = (mask != 0).then(|| mask.trailing_zeros())?;
+        mask &= mask - 1;
+        Some(page * PAGE_TASKS + u64::from(place))
+    })
+}
+
+/// For each task of `mask`, in order: 0 if its value is the one before, else its length plus 1 and
+/// then the value. The tasks of a batch mostly have the same spec, so it is stored once.
+#[derive(Debug)]
+pub(crate) struct Pack {
+    pub page: u64,
+    pub mask: u64,
+    pub data: Vec<u8>,
+}
+
+impl Pack {
+    /// Each task with its value. Repeats are the very same slice.
+    pub fn values(&self) -> impl Iterator<Item = Result<(u64, &[u8])>> {
+        let (mut rest, mut value) = (self.data.as_slice(), [].as_slice());
+        seqs(self.page, self.mask).map(move |seq| {
+            if let Some(len) = varint::take(&mut rest)?.checked_sub(1) {
+                value = varint::take_slice(&mut rest, len)?;
+            }
+            Ok((seq, value))
+        })
+    }
+
+    /// The pack without the tasks of `mask`, if any remain.
+    pub fn without(&self, mask: u64) -> Result<Option<Self>> {
+        let mut packer = Packer::default();
+        for value in self.values() {
+            let (seq, value) = value?;
+            if bit(seq) & mask == 0 {
+                packer.push_within(seq, value, usize::MAX);
+            }
+        }
+        Ok(packer.packs.pop())
+    }
+}
+
+/// Gathers the values of one part into packs.
+#[derive(Default)]
+pub(crate) struct Packer {
+    pub packs: Vec<Pack>,
+    /// Where the last value is in the last pack.
+    last: Range<usize>,
+}
+
+impl Packer {
+    pub fn push(&mut self, seq: u64, value: &[u8]) {
+        self.push_within(seq, value, PACK_BYTES);
+    }
+
+    fn push_within(&mut self, seq: u64, value: &[u8], most_bytes: usize) {
+        let page = seq / PAGE_TASKS;
+        let open = self.packs.last_mut().filter(|pack| pack.page == page && pack.mask < bit(seq));
+        let pack = match open {
+            Some(pack) if pack.data[self.last.clone()] == *value => {
+                pack.mask |= bit(seq);
+                pack.data.push(0);
+                return;
+            }
+            Some(pack) if pack.data.len() + value.len() <= most_bytes => pack,
+            _ => {
+                self.packs.push(Pack { page, mask: 0, data: Vec::new() });
+                self.packs.last_mut().expect("one was just pushed")
+            }
+        };
+        pack.mask |= bit(seq);
+        varint::put(value.len() as u64 + 1, &mut pack.data);
+        self.last = pack.data.len()..pack.data.len() + value.len();
+        pack.data.extend_from_slice(value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unpack(packs: &[Pack]) -> Vec<(u64, &[u8])> {
+        packs.iter().flat_map(Pack::values).map(Result::unwrap).collect()
+    }
+
+    #[test]
+    fn a_pack_ends_with_its_page_and_before_a_large_value() {
+        let large = vec![7; PACK_BYTES];
+        let values: [(u64, &[u8]); 7] =
+            [(1, b"a"), (2, b"a"), (3, b""), (4, &large), (5, &large), (63, b"b"), (64, b"b")];
+        let mut packer = Packer::default();
+        values.iter().for_each(|(seq, value)| packer.push(*seq, value));
+        let masks: Vec<_> = packer.packs.iter().map(|pack| (pack.page, pack.mask)).collect();
+        assert_eq!(masks, [(0, 0b1110), (0, 0b11_0000), (0, 1 << 63), (1, 1)]);
+        assert_eq!(unpack(&packer.packs), values);
+    }
+
+    #[test]
+    fn a_repeat_outlives_the_value_that_it_repeats() {
+        let pack = Pack { page: 0, mask: 0b111, data: vec![2, b'a', 0, 2, b'b'] };
+        let rest = [pack.without(0b001).unwrap().unwrap()];
+        assert_eq!(unpack(&rest), [(1, b"a".as_slice()), (2, b"b")]);
+        assert!(pack.without(0b111).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_pack_that_is_cut_short_is_an_error() {
+        assert!(Pack { page: 0, mask: 1, data: vec![9, 1] }.values().any(|value| value.is_err()));
+    }
+}

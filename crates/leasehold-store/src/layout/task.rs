@@ -1,0 +1,241 @@
+//! The stored forms of a task's head, progress and attempts: Protocol Buffers, which are small, quick
+//! to write, and can gain fields. What is rare is nested as the model's JSON.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::record::{AttemptEnd, AttemptRecord, Holder, Member, Origin, Progress, TaskRecord};
+use leasehold_model::wire::Dial;
+use leasehold_model::{JobId, Json, TaskId, TaskSpec, Timestamp, WorkerId};
+use prost::Message;
+
+use super::tally::{state_code, state_of};
+use super::{from_json, to_json};
+use crate::Result;
+use crate::database::damaged;
+
+#[derive(Message)]
+struct StoredHead {
+    #[prost(fixed32, tag = 1)]
+    salt: u32,
+    #[prost(int64, tag = 2)]
+    submitted_at: i64,
+    /// 0 for none.
+    #[prost(uint64, tag = 3)]
+    job: u64,
+    #[prost(fixed32, tag = 4)]
+    job_salt: u32,
+    #[prost(uint32, tag = 5)]
+    step: u32,
+    #[prost(uint32, optional, tag = 6)]
+    index: Option<u32>,
+    #[prost(bytes = "vec", optional, tag = 7)]
+    firing: Option<Vec<u8>>,
+}
+
+#[derive(Message)]
+struct StoredProgress {
+    #[prost(uint32, tag = 1)]
+    state: u32,
+    #[prost(int64, optional, tag = 2)]
+    not_before: Option<i64>,
+    #[prost(uint32, tag = 3)]
+    failures: u32,
+    #[prost(uint32, tag = 4)]
+    losses: u32,
+    #[prost(message, repeated, tag = 5)]
+    attempts: Vec<StoredAttempt>,
+    #[prost(bytes = "vec", optional, tag = 6)]
+    error: Option<Vec<u8>>,
+    #[prost(int64, optional, tag = 7)]
+    finished_at: Option<i64>,
+}
+
+#[derive(Message)]
+struct StoredArchive {
+    #[prost(message, repeated, tag = 1)]
+    attempts: Vec<StoredAttempt>,
+}
+
+#[derive(Message)]
+struct StoredAttempt {
+    #[prost(uint32, tag = 1)]
+    number: u32,
+    #[prost(bytes = "vec", tag = 2)]
+    secret: Vec<u8>,
+    #[prost(string, tag = 3)]
+    worker: String,
+    #[prost(bytes = "vec", optional, tag = 4)]
+    holder: Option<Vec<u8>>,
+    #[prost(uint64, tag = 5)]
+    incarnation: u64,
+    #[prost(uint64, tag = 6)]
+    dial: u64,
+    #[prost(uint64, tag = 7)]
+    ttl_ms: u64,
+    #[prost(bytes = "vec", optional, tag = 8)]
+    devices: Option<Vec<u8>>,
+    #[prost(int64, tag = 9)]
+    started_at: i64,
+    #[prost(string, optional, tag = 10)]
+    stopping: Option<String>,
+    /// The fields after this one count only if it is present.
+    #[prost(string, optional, tag = 11)]
+    outcome: Option<String>,
+    #[prost(sint64, tag = 12)]
+    lasted_ms: i64,
+    #[prost(sint32, optional, tag = 13)]
+    exit_code: Option<i32>,
+    #[prost(bytes = "vec", optional, tag = 14)]
+    error: Option<Vec<u8>>,
+}
+
+/// Replaces what is in `out`.
+fn encode(message: &impl Message, out: &mut Vec<u8>) {
+    out.clear();
+    message.encode(out).expect("a vector grows as needed");
+}
+
+pub(crate) fn encode_head(record: &TaskRecord, out: &mut Vec<u8>) {
+    let member = record.origin.member;
+    let head = StoredHead {
+        salt: record.id.salt(),
+        submitted_at: record.submitted_at.as_millis(),
+        job: member.map_or(0, |member| member.job.seq()),
+        job_salt: member.map_or(0, |member| member.job.salt()),
+        step: member.map_or(0, |member| member.step),
+        index: member.and_then(|member| member.index),
+        firing: record.origin.firing.as_ref().map(to_json),
+    };
+    encode(&head, out);
+}
+
+/// A task's record without its spec and item.
+pub(crate) struct Head {
+    pub id: TaskId,
+    pub origin: Origin,
+    pub submitted_at: Timestamp,
+}
+
+impl Head {
+    pub fn decode(seq: u64, bytes: &[u8]) -> Result<Self> {
+        let StoredHead { salt, submitted_at, job, job_salt, step, index, firing } =
+            StoredHead::decode(bytes).map_err(damaged)?;
+        let origin = Origin {
+            member: (job != 0).then(|| Member { job: JobId::new(job, job_salt), step, index }),
+            item: None,
+            firing: firing.as_deref().map(from_json).transpose()?,
+        };
+        Ok(Self { id: TaskId::new(seq, salt), origin, submitted_at: Timestamp::from_millis(submitted_at) })
+    }
+
+    pub fn job(&self) -> Option<JobId> {
+        self.origin.member.map(|member| member.job)
+    }
+}
+
+/// Leaves out the input, which is a part of its own.
+pub(crate) fn encode_spec(spec: &TaskSpec) -> Vec<u8> {
+    if spec.input.is_none() {
+        return to_json(spec);
+    }
+    let mut spec = spec.clone();
+    spec.input = None;
+    to_json(&spec)
+}
+
+/// Reads an input, an item or an output.
+pub(crate) fn decode_json(bytes: &[u8]) -> Result<Option<Json>> {
+    (!bytes.is_empty()).then(|| from_json(bytes)).transpose()
+}
+
+pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
+    let Progress { state, not_before, failures, losses, attempts, error, finished_at } = progress;
+    let stored = StoredProgress {
+        state: state_code(*state) as u32,
+        not_before: not_before.map(Timestamp::as_millis),
+        failures: *failures,
+        losses: *losses,
+        attempts: attempts.iter().map(StoredAttempt::from).collect(),
+        error: error.as_ref().map(to_json),
+        finished_at: finished_at.map(Timestamp::as_millis),
+    };
+    encode(&stored, out);
+}
+
+pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
+    let stored = StoredProgress::decode(bytes).map_err(damaged)?;
+    Ok(Progress {
+        state: state_of(stored.state as usize)?,
+        not_before: stored.not_before.map(Timestamp::from_millis),
+        failures: stored.failures,
+        losses: stored.losses,
+        attempts: stored.attempts.into_iter().map(StoredAttempt::into_record).collect::<Result<_>>()?,
+        error: stored.error.as_deref().map(from_json).transpose()?,
+        finished_at: stored.finished_at.map(Timestamp::from_millis),
+    })
+}
+
+pub(crate) fn encode_archive(attempts: &[AttemptRecord], out: &mut Vec<u8>) {
+    encode(&StoredArchive { attempts: attempts.iter().map(StoredAttempt::from).collect() }, out);
+}
+
+pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {
+    let stored = StoredArchive::decode(bytes).map_err(damaged)?;
+    stored.attempts.into_iter().map(StoredAttempt::into_record).collect()
+}
+
+impl From<&AttemptRecord> for StoredAttempt {
+    fn from(attempt: &AttemptRecord) -> Self {
+        // Naming every field makes a new one a compile error here.
+        let AttemptRecord { number, secret, worker, holder, ttl, devices, started_at, stopping, end } =
+            attempt;
+        let dial = holder.map(|holder| holder.dial).unwrap_or_default();
+        let end = end.as_ref();
+        Self {
+            number: *number,
+            secret: secret.to_vec(),
+            worker: worker.as_ref().to_owned(),
+            holder: holder.map(|holder| holder.worker.to_bytes().to_vec()),
+            incarnation: dial.incarnation,
+            dial: dial.number,
+            ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX),
+            devices: (!devices.is_empty()).then(|| to_json(devices)),
+            started_at: started_at.as_millis(),
+            stopping: stopping.map(|reason| reason.as_str().to_owned()),
+            outcome: end.map(|end| end.outcome.as_str().to_owned()),
+            lasted_ms: end.map_or(0, |end| end.at.as_millis() - started_at.as_millis()),
+            exit_code: end.and_then(|end| end.exit_code),
+            error: end.and_then(|end| end.error.as_ref()).map(to_json),
+        }
+    }
+}
+
+impl StoredAttempt {
+    fn into_record(self) -> Result<AttemptRecord> {
+        fn word<T: FromStr<Err = String>>(text: Option<String>) -> Result<Option<T>> {
+            text.map(|text| text.parse().map_err(damaged)).transpose()
+        }
+        let sixteen = |bytes: Vec<u8>| <[u8; 16]>::try_from(bytes).map_err(|_| damaged("an id is cut short"));
+        let dial = Dial { incarnation: self.incarnation, number: self.dial };
+        let error = self.error.as_deref().map(from_json).transpose()?;
+        Ok(AttemptRecord {
+            number: self.number,
+            secret: sixteen(self.secret)?,
+            worker: Arc::from(self.worker),
+            holder: (self.holder.map(sixteen).transpose()?)
+                .map(|id| Holder { worker: WorkerId::from_bytes(id), dial }),
+            ttl: Duration::from_millis(self.ttl_ms),
+            devices: self.devices.as_deref().map(from_json).transpose()?.unwrap_or_default(),
+            started_at: Timestamp::from_millis(self.started_at),
+            stopping: word(self.stopping)?,
+            end: word(self.outcome)?.map(|outcome| AttemptEnd {
+                outcome,
+                at: Timestamp::from_millis(self.started_at.saturating_add(self.lasted_ms)),
+                exit_code: self.exit_code,
+                error,
+            }),
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Reads an attempt's log.
+
+use leasehold_model::TaskId;
+use leasehold_model::limits::LOG_HALF_BYTES;
+
+use crate::database::{Snapshot, values};
+use crate::layout::LOG_ROW_BYTES;
+use crate::{LogChunk, Result};
+
+/// A read takes no further row once it has this many bytes.
+const READ_BYTES: u64 = 1 << 20;
+/// The most rows in a read.
+const READ_ROWS: u64 = 4096;
+
+pub(crate) fn read(
+    snapshot: &dyn Snapshot,
+    task: TaskId,
+    attempt: u32,
+    offset: u64,
+) -> Result<Vec<LogChunk>> {
+    let query = |columns: &str, order: &str, from: u64, after: u64, rows: u64| {
+        let sql = format!(
+            "SELECT {columns} FROM logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3 AND start >= ?4
+             AND stop > ?5 ORDER BY start {order} LIMIT ?6"
+        );
+        snapshot.query(&sql, &values![task.seq(), task.salt(), attempt, from, after, rows])
+    };
+    let Some(mut last) = query("stop", "DESC", 0, 0, 1)?.pop() else { return Ok(Vec::new()) };
+    // Rows are deleted whole, so the first one of the tail may begin in what has been cut.
+    let tail = last.bits()?.saturating_sub(LOG_HALF_BYTES);
+    let offset = if offset < LOG_HALF_BYTES { offset } else { offset.max(tail) };
+    let from = offset.saturating_sub(LOG_ROW_BYTES);
+
+    let (mut rows, mut bytes) = (0, 0);
+    for mut row in query("stop - start", "", from, offset, READ_ROWS)? {
+        if bytes < READ_BYTES {
+            bytes += row.bits()?;
+            rows += 1;
+        }
+    }
+    let mut chunks = Vec::<LogChunk>::new();
+    for mut row in query("start, data", "", from, offset, rows)? {
+        let (start, data) = (row.bits()?, row.bytes()?);
+        let kept = start.max(offset).max(if start < LOG_HALF_BYTES { 0 } else { tail });
+        let data = data.get((kept - start) as usize..).unwrap_or_default();
+        match chunks.last_mut() {
+            _ if data.is_empty() => {}
+            Some(last) if last.offset + last.data.len() as u64 == kept => last.data.extend_from_slice(data),
+            _ => chunks.push(LogChunk { offset: kept, data: data.to_vec() }),
+        }
+    }
+    Ok(chunks)
+}

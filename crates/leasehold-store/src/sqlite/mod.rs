@@ -1,0 +1,187 @@
+//! The embedded database: a folder with one SQLite file for the state and one for the logs.
+
+mod backup;
+mod file;
+mod lock;
+mod readers;
+mod statements;
+mod writer;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leasehold_model::TaskId;
+use leasehold_model::record::{Epoch, Seat};
+
+pub use self::backup::backup;
+use self::file::{File, LOGS, STATE, io_error};
+use self::lock::FolderLock;
+use self::readers::Readers;
+use self::writer::Writer;
+use crate::database::{Database, Reading, Write};
+use crate::{Result, StoreError};
+
+/// A call that takes longer is given up. Only a disk that hangs should come near it.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Sqlite {
+    state: Arc<Readers>,
+    logs: Arc<Readers>,
+    /// After the readers, so that it closes last and can clear away the WAL.
+    owner: Option<Owner>,
+}
+
+/// What only the holder of the folder's lock has.
+struct Owner {
+    state: Writer,
+    logs: Writer,
+    /// No other process can change the seat, so a beat needs no disk.
+    seat: Arc<Mutex<Occupant>>,
+    /// Last, so that it is released once the writers have stopped.
+    _lock: FolderLock,
+}
+
+struct Occupant {
+    epoch: Epoch,
+    url: Option<String>,
+}
+
+impl Owner {
+    fn seat(&self) -> MutexGuard<'_, Occupant> {
+        self.seat.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Sqlite {
+    /// Locks the folder, and creates or migrates its files. This blocks.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let dir = &std::path::absolute(dir).map_err(|error| io_error("use the folder", dir, &error))?;
+        let lock = FolderLock::take(dir)?;
+        let (state, logs) = (File::new(dir, &STATE), File::new(dir, &LOGS));
+        // Neither is touched unless both are of a known version.
+        let (state_version, logs_version) = (state.version()?, logs.version()?);
+        let logs_writer = Writer::start(logs.clone(), logs.migrate(logs_version)?)?;
+        let connection = state.migrate(state_version)?;
+        if state_version == 0 {
+            // The folder may be new too, and its name is kept by its parent.
+            for folder in dir.ancestors().take(2).filter_map(|folder| std::fs::File::open(folder).ok()) {
+                let _ = folder.sync_all();
+            }
+        }
+        let epoch = statements::epoch(&connection).map_err(|error| state.error(error))?;
+        let owner = Owner {
+            state: Writer::start(state.clone(), connection)?,
+            logs: logs_writer,
+            seat: Arc::new(Mutex::new(Occupant { epoch, url: None })),
+            _lock: lock,
+        };
+        Ok(Self { state: Readers::new(state), logs: Readers::new(logs), owner: Some(owner) })
+    }
+
+    /// This blocks.
+    pub fn open_read_only(dir: &Path) -> Result<Self> {
+        let [state, logs] = existing_files(dir)?;
+        for file in [&state, &logs] {
+            if !file.is_current(file.version()?) {
+                return Err(StoreError::Unusable(format!(
+                    "the store {} is from an older Leasehold: run `leasehold server` on it once to upgrade it",
+                    dir.display()
+                )));
+            }
+        }
+        Ok(Self { state: Readers::new(state), logs: Readers::new(logs), owner: None })
+    }
+
+    fn owner(&self) -> Result<&Owner> {
+        self.owner.as_ref().ok_or_else(|| StoreError::Unusable("the store is open for reading only".into()))
+    }
+}
+
+/// The state and the logs of the store in `dir`, which must be there.
+fn existing_files(dir: &Path) -> Result<[File; 2]> {
+    let absolute = std::path::absolute(dir).map_err(|error| io_error("use the folder", dir, &error))?;
+    let files = [File::new(&absolute, &STATE), File::new(&absolute, &LOGS)];
+    for file in &files {
+        file.path.try_exists().map_err(|error| io_error("read", &file.path, &error))?;
+        if file.version()? == 0 {
+            return Err(StoreError::Unusable(format!("there is no store in {}", dir.display())));
+        }
+    }
+    Ok(files)
+}
+
+async fn bounded<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(CALL_TIMEOUT, call).await.unwrap_or_else(|_| {
+        let seconds = CALL_TIMEOUT.as_secs();
+        Err(StoreError::Unavailable(format!("the store's disk has not answered for {seconds} s")))
+    })
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    async fn observe(&self, url: &str) -> Result<Seat> {
+        let mut seat = self.owner()?.seat();
+        seat.url = Some(url.to_owned());
+        Ok(Seat { epoch: seat.epoch, beat: 0, url: None })
+    }
+
+    async fn register(&self, seen: &Seat, url: &str) -> Result<Epoch> {
+        let owner = self.owner()?;
+        let (seen, url, seat) = (seen.epoch, url.to_owned(), Arc::clone(&owner.seat));
+        bounded(owner.state.transact(move |transaction| {
+            let mut seat = seat.lock().unwrap_or_else(PoisonError::into_inner);
+            if seat.epoch != seen {
+                return Ok(Err(StoreError::Deposed));
+            }
+            // If the commit fails, this epoch is skipped. Memory is never behind the disk, whatever
+            // becomes of the commit or of the caller.
+            let epoch = Epoch(seen.0 + 1);
+            *seat = Occupant { epoch, url: Some(url) };
+            drop(seat);
+            transaction.execute("UPDATE seat SET epoch = ?1", [epoch.0.cast_signed()])?;
+            Ok(Ok(epoch))
+        }))
+        .await
+    }
+
+    async fn beat(&self, epoch: Epoch) -> Result<()> {
+        if self.owner()?.seat().epoch == epoch { Ok(()) } else { Err(StoreError::Deposed) }
+    }
+
+    async fn resign(&self, _: Option<Epoch>, url: &str) -> Result<()> {
+        self.owner()?.seat().url.take_if(|known| known == url);
+        Ok(())
+    }
+
+    async fn servers(&self) -> Result<Vec<String>> {
+        Ok(self.owner.iter().filter_map(|owner| owner.seat().url.clone()).collect())
+    }
+
+    async fn write(&self, epoch: Epoch, write: Write) -> Result<()> {
+        let writer = &self.owner()?.state;
+        bounded(writer.transact(move |transaction| statements::write(transaction, epoch, &write))).await
+    }
+
+    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+        bounded(self.state.read(reading)).await
+    }
+
+    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+        bounded(self.logs.read(reading)).await
+    }
+
+    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
+        bounded(self.owner()?.logs.transact(move |transaction| {
+            statements::append_log(transaction, task, attempt, offset, &data).map(Ok)
+        }))
+        .await
+    }
+
+    async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {
+        let writer = &self.owner()?.logs;
+        bounded(writer.transact(move |transaction| statements::drop_logs(transaction, &seqs, most).map(Ok)))
+            .await
+    }
+}

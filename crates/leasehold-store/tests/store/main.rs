@@ -1,0 +1,28 @@
+//! One suite for every database, and the tests that concern only one of them.
+
+/// Makes three tests of each function: on SQLite, on PostgreSQL, and through PgBouncer.
+macro_rules! on_every_database {
+    ($($test:ident),* $(,)?) => {
+        on_every_database!(@on sqlite: $($test),*);
+    };
+    (@on $kind:ident: $($test:ident),*) => {
+        mod $kind {
+            $(
+                #[tokio::test]
+                async fn $test() {
+                    if let Some(place) = crate::place::Place::$kind() {
+                        super::$test(&place).await;
+                    }
+                }
+            )*
+        }
+    };
+}
+
+mod fixtures;
+mod logs;
+mod model;
+mod place;
+mod records;
+mod retention;
+mod workload;

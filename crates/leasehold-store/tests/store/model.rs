@@ -1,0 +1,288 @@
+//! What a store should hold, kept in the plainest way, and a check of every read against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use leasehold_model::record::{
+    Batch, Entry, EntryKind, JobProgress, JobRecord, JobSummary, Key, Lookup, RequestKey, RequestRecord,
+    TaskDetail, Unit,
+};
+use leasehold_model::{Counts, JobId, JobState, TaskId, TaskState};
+use leasehold_store::{JobFilter, QueueCounts, Retention, Store, TaskFilter};
+
+use crate::fixtures::{every_task, key};
+
+#[derive(Default)]
+pub struct Model {
+    pub tasks: BTreeMap<u64, TaskDetail>,
+    pub jobs: BTreeMap<u64, (JobRecord, JobProgress)>,
+    pub last_task: u64,
+    pub last_job: u64,
+    /// A key or request that has been deleted stays here as `None`, to be looked up still.
+    task_keys: BTreeMap<Key, Option<TaskId>>,
+    job_keys: BTreeMap<Key, Option<JobId>>,
+    requests: BTreeMap<RequestKey, Option<RequestRecord>>,
+    entries: BTreeMap<(EntryKind, String), String>,
+}
+
+fn job_of(task: &TaskDetail) -> Option<JobId> {
+    task.record.origin.member.map(|member| member.job)
+}
+
+/// The task as a list has it.
+fn listed(task: &TaskDetail) -> TaskDetail {
+    let mut task = task.clone();
+    Arc::make_mut(&mut task.record.spec).input = None;
+    (task.record.origin.item, task.output) = (None, None);
+    task
+}
+
+fn present<K: Clone, V: Clone>(map: &BTreeMap<K, Option<V>>) -> Vec<(K, V)> {
+    map.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect()
+}
+
+fn sorted<T, K: Ord>(mut items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    items.sort_by_key(key);
+    items
+}
+
+fn unit_order(unit: &Unit) -> (bool, u64) {
+    match unit {
+        Unit::Task(record, _) => (false, record.id.seq()),
+        Unit::Job(record, ..) => (true, record.id.seq()),
+    }
+}
+
+impl Model {
+    pub fn apply(&mut self, batch: &Batch) {
+        for write in batch.tasks.iter().cloned() {
+            let seq = write.id.seq();
+            if let Some(record) = write.created {
+                self.task_keys
+                    .extend(record.spec.key.as_ref().map(|name| (key(&write.tenant, name), Some(write.id))));
+                let progress = write.progress.clone();
+                self.tasks.insert(seq, TaskDetail { record, progress, archived: Vec::new(), output: None });
+                self.last_task = self.last_task.max(seq);
+            }
+            let task = self.tasks.get_mut(&seq).unwrap();
+            task.progress = write.progress;
+            task.archived.extend(write.archived);
+            task.output = write.output.or(task.output.take());
+            task.record.spec = write.revised.unwrap_or_else(|| Arc::clone(&task.record.spec));
+        }
+        for write in batch.jobs.iter().cloned() {
+            if let Some(record) = write.created {
+                let plan = &record.plan;
+                self.job_keys.extend(plan.key.as_ref().map(|name| (key(&plan.tenant, name), Some(write.id))));
+                self.jobs.insert(write.id.seq(), (record, write.progress));
+                self.last_job = self.last_job.max(write.id.seq());
+            }
+            let (record, progress) = self.jobs.get_mut(&write.id.seq()).unwrap();
+            *progress = write.progress;
+            record.plan = write.revised.unwrap_or_else(|| Arc::clone(&record.plan));
+        }
+        self.requests
+            .extend(batch.requests.iter().map(|request| (request.key.clone(), Some(request.clone()))));
+        for entry in batch.entries.iter().cloned() {
+            match entry.body {
+                Some(body) => self.entries.insert((entry.kind, entry.name), body),
+                None => self.entries.remove(&(entry.kind, entry.name)),
+            };
+        }
+    }
+
+    pub fn sweep(&mut self, rule: &Retention) {
+        let stays = |task: &TaskDetail| {
+            task.progress.standing().is_live() || rule.spare_tasks.contains(&task.record.id.seq())
+        };
+        let young = |at: Option<_>| at.is_none_or(|at| at >= rule.finished_before);
+        let pinned: BTreeSet<_> = self.tasks.values().filter(|task| stays(task)).filter_map(job_of).collect();
+        self.jobs.retain(|seq, (record, progress)| {
+            young(progress.finished_at) || pinned.contains(&record.id) || rule.spare_jobs.contains(seq)
+        });
+        self.tasks.retain(|_, task| match job_of(task) {
+            Some(job) => self.jobs.contains_key(&job.seq()),
+            None => stays(task) || young(task.progress.finished_at),
+        });
+        self.task_keys.values_mut().for_each(|id| _ = id.take_if(|id| !self.tasks.contains_key(&id.seq())));
+        self.job_keys.values_mut().for_each(|id| _ = id.take_if(|id| !self.jobs.contains_key(&id.seq())));
+        self.requests
+            .values_mut()
+            .for_each(|known| _ = known.take_if(|known| known.at < rule.requests_before));
+    }
+
+    fn members(&self, job: JobId) -> impl Iterator<Item = &TaskDetail> {
+        self.tasks.values().filter(move |task| job_of(task) == Some(job))
+    }
+
+    fn job_unit(&self, job: JobId) -> Unit {
+        let (record, progress) = self.jobs[&job.seq()].clone();
+        let members = self.members(job).map(listed).map(|task| (task.record, task.progress));
+        Unit::Job(record, progress, members.collect())
+    }
+
+    /// The units of the tasks that `wanted` accepts.
+    fn units(&self, wanted: impl Fn(&TaskDetail) -> bool) -> Vec<Unit> {
+        let tasks = || self.tasks.values().filter(|task| wanted(task));
+        let jobs: BTreeSet<_> = tasks().filter_map(job_of).collect();
+        let loose = tasks().filter(|task| job_of(task).is_none()).map(listed);
+        (loose.map(|task| Unit::Task(task.record, task.progress)))
+            .chain(jobs.into_iter().map(|job| self.job_unit(job)))
+            .collect()
+    }
+
+    /// Reads the whole store in every way, and compares.
+    pub async fn check(&self, store: &dyn Store) {
+        self.check_loads(store).await;
+        self.check_lookups(store).await;
+        self.check_lists(store).await;
+        self.check_jobs(store).await;
+    }
+
+    async fn check_loads(&self, store: &dyn Store) {
+        let recovery = store.recover().await.unwrap();
+        assert_eq!((recovery.last_task, recovery.last_job), (self.last_task, self.last_job));
+        assert_eq!(sorted(recovery.claimed, unit_order), self.units(|task| task.progress.standing().claimed));
+        let entries = self.entries.clone().into_iter().map(|((kind, name), body)| Entry { kind, name, body });
+        assert_eq!(recovery.entries, entries.collect::<Vec<_>>());
+        let overtakers: Vec<_> =
+            self.requests.values().flatten().filter(|known| known.overtook).cloned().collect();
+        assert_eq!(sorted(recovery.overtakers, |request| request.key.clone()), overtakers);
+
+        for (after, last) in [(0, self.last_task), (self.last_task / 3, self.last_task / 2)] {
+            let (mut units, mut next) = (Vec::new(), Some(after));
+            while let Some(after) = next {
+                let page = store.reload_tasks(after, last).await.unwrap();
+                units.extend(page.units);
+                next = page.next;
+            }
+            let within = |task: &TaskDetail| (after + 1..=last).contains(&task.record.id.seq());
+            assert_eq!(
+                units,
+                self.units(|task| within(task) && job_of(task).is_none() && !task.progress.state.is_final())
+            );
+        }
+        let (mut units, mut next) = (Vec::new(), Some(0));
+        while let Some(after) = next {
+            let page = store.reload_jobs(after, self.last_job).await.unwrap();
+            units.extend(page.units);
+            next = page.next;
+        }
+        let running = self.jobs.values().filter(|(_, progress)| !progress.state.is_final());
+        assert_eq!(units, running.map(|(record, _)| self.job_unit(record.id)).collect::<Vec<_>>());
+    }
+
+    async fn check_lookups(&self, store: &dyn Store) {
+        let chosen = |task: &TaskDetail| task.record.id.seq() % 7 == 1;
+        let range = self.last_task.saturating_sub(300)..self.last_task + 2;
+        let lookup = Lookup {
+            tasks: self.tasks.values().filter(|task| chosen(task)).map(|task| task.record.id).collect(),
+            jobs: Vec::new(),
+            task_keys: self.task_keys.keys().cloned().collect(),
+            job_keys: self.job_keys.keys().cloned().collect(),
+            requests: self.requests.keys().cloned().collect(),
+            outputs: vec![range.clone()],
+            claimed: true,
+        };
+        let found = store.lookup(lookup).await.unwrap();
+        assert_eq!(sorted(found.units, unit_order), self.units(chosen));
+        assert_eq!(sorted(found.task_keys, Clone::clone), present(&self.task_keys));
+        assert_eq!(sorted(found.job_keys, Clone::clone), present(&self.job_keys));
+        let requests: Vec<_> = self.requests.values().flatten().cloned().collect();
+        assert_eq!(sorted(found.requests, |request| request.key.clone()), requests);
+        assert_eq!(found.outputs, [Some(range.map(|seq| self.tasks.get(&seq)?.output.clone()).collect())]);
+        let claimed = self.tasks.values().filter(|task| task.progress.standing().claimed);
+        assert_eq!(found.claimed, claimed.map(|task| task.record.id).collect::<Vec<_>>());
+
+        let records = store.records(self.tasks.keys().copied().chain([0, u64::MAX]).collect()).await.unwrap();
+        let expected: Vec<_> = self.tasks.values().map(|task| task.record.clone()).collect();
+        assert_eq!(sorted(records, |record| record.id), expected);
+        for task in self.tasks.values().step_by(self.tasks.len() / 40 + 1) {
+            assert_eq!(store.task(task.record.id).await.unwrap().as_ref(), Some(task));
+        }
+    }
+
+    async fn check_lists(&self, store: &dyn Store) {
+        let names = |name: fn(&TaskDetail) -> &str| -> Vec<Option<String>> {
+            let known: BTreeSet<_> = self.tasks.values().map(name).collect();
+            known
+                .into_iter()
+                .take(2)
+                .chain(["no\0body"])
+                .map(|name| Some(name.into()))
+                .chain([None])
+                .collect()
+        };
+        let tenants = names(|task| task.record.spec.tenant_or_default());
+        let queues = names(|task| task.record.spec.queue_or_default());
+        let jobs: Vec<_> = self.jobs.values().take(2).map(|(record, _)| Some(record.id)).collect();
+        let mut filters = vec![every_task()];
+        for (turn, state) in TaskState::ALL.iter().copied().map(Some).chain([None]).enumerate() {
+            let before = (turn % 2 == 0).then_some(self.last_task * 2 / 3);
+            let base = TaskFilter { state, before, limit: 1 + 5 * turn, ..TaskFilter::default() };
+            for (tenant, queue) in
+                tenants.iter().flat_map(|tenant| queues.iter().map(move |queue| (tenant, queue)))
+            {
+                filters.push(TaskFilter { tenant: tenant.clone(), queue: queue.clone(), ..base.clone() });
+            }
+            for &job in &jobs {
+                filters.push(TaskFilter { job, before: None, ..base.clone() });
+                filters.push(TaskFilter {
+                    job,
+                    queue: queues[0].clone(),
+                    tenant: tenants[0].clone(),
+                    ..base.clone()
+                });
+            }
+        }
+        for filter in filters {
+            let expected = self.tasks.values().rev().filter(|task| {
+                let spec = &task.record.spec;
+                filter.state.is_none_or(|state| state == task.progress.state)
+                    && filter.queue.as_ref().is_none_or(|queue| queue == spec.queue_or_default())
+                    && filter.tenant.as_ref().is_none_or(|tenant| tenant == spec.tenant_or_default())
+                    && filter.job.is_none_or(|job| job_of(task) == Some(job))
+                    && filter.before.is_none_or(|before| task.record.id.seq() < before)
+            });
+            let expected: Vec<_> = expected.take(filter.limit).map(listed).collect();
+            assert_eq!(store.tasks(filter.clone()).await.unwrap(), expected, "{filter:?}");
+        }
+        for tenant in tenants {
+            let mut queues = BTreeMap::<&str, Counts>::new();
+            for TaskDetail { record, progress, .. } in self.tasks.values() {
+                if tenant.as_ref().is_none_or(|tenant| tenant == record.spec.tenant_or_default()) {
+                    queues.entry(record.spec.queue_or_default()).or_default()[progress.state] += 1;
+                }
+            }
+            let expected =
+                queues.into_iter().map(|(queue, counts)| QueueCounts { queue: queue.into(), counts });
+            assert_eq!(store.counts(tenant).await.unwrap(), expected.collect::<Vec<_>>());
+        }
+    }
+
+    async fn check_jobs(&self, store: &dyn Store) {
+        let summary = |(record, progress): &(JobRecord, JobProgress)| {
+            let mut counts = Counts::default();
+            self.members(record.id).for_each(|task| counts[task.progress.state] += 1);
+            let (plan, JobRecord { id, submitted_at, .. }) = ((*record.plan).clone(), record.clone());
+            let (name, tenant, key, meta) = (plan.name, plan.tenant, plan.key, plan.meta);
+            JobSummary { id, name, tenant, key, meta, submitted_at, progress: *progress, counts }
+        };
+        let all: Vec<_> = self.jobs.values().rev().map(summary).collect();
+        for job in all.iter().take(5) {
+            assert_eq!(store.job(job.id).await.unwrap().as_ref(), Some(job));
+        }
+        for state in JobState::ALL.iter().copied().map(Some).chain([None]) {
+            let some_tenant = all.first().map(|job| job.tenant.clone());
+            for (tenant, before, limit) in [(None, None, 1000), (some_tenant, Some(self.last_job), 3)] {
+                let expected = all.iter().filter(|job| {
+                    state.is_none_or(|state| state == job.progress.state)
+                        && tenant.as_ref().is_none_or(|tenant| *tenant == job.tenant)
+                        && before.is_none_or(|before| job.id.seq() < before)
+                });
+                let expected: Vec<_> = expected.take(limit).cloned().collect();
+                assert_eq!(store.jobs(JobFilter { state, tenant, before, limit }).await.unwrap(), expected);
+            }
+        }
+    }
+}

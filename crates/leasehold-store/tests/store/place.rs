@@ -1,0 +1,75 @@
+//! Somewhere for a throw-away store to live.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use leasehold_model::record::{Batch, Epoch};
+use leasehold_store::{Retention, Store, StoreError};
+
+pub const URL: &str = "http://127.0.0.1:1";
+
+pub struct Place {
+    pub location: String,
+    _owner: Box<dyn std::any::Any>,
+}
+
+impl Place {
+    pub fn sqlite() -> Option<Self> {
+        let dir = tempfile::tempdir().unwrap();
+        Some(Self { location: dir.path().join("store").to_str().unwrap().to_owned(), _owner: Box::new(dir) })
+    }
+
+    pub async fn activate(&self) -> Active {
+        Active::open(&self.location).await
+    }
+}
+
+/// A store at which we have registered.
+pub struct Active {
+    pub store: Arc<dyn Store>,
+    pub epoch: Epoch,
+}
+
+impl Active {
+    pub async fn open(location: &str) -> Self {
+        // A store that was just dropped keeps its folder until its last fold has ended.
+        let store = eventually(|| leasehold_store::open(location)).await;
+        let seat = eventually(|| store.observe(URL)).await;
+        let epoch = store.register(&seat, URL).await.unwrap();
+        Self { store, epoch }
+    }
+
+    pub async fn write(&self, batch: Batch) {
+        self.store.commit(self.epoch, batch).await.unwrap();
+    }
+
+    /// Runs a whole sweep, and returns its number of steps.
+    pub async fn sweep(&self, rule: &Retention) -> usize {
+        let mut steps = 1;
+        while self.store.prune(self.epoch, rule.clone()).await.unwrap() {
+            steps += 1;
+            assert!(steps < 1000, "the sweep does not end");
+        }
+        steps
+    }
+}
+
+impl std::ops::Deref for Active {
+    type Target = dyn Store;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.store
+    }
+}
+
+/// Repeats a call until it succeeds.
+pub async fn eventually<T, F: Future<Output = Result<T, StoreError>>>(mut call: impl FnMut() -> F) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        match call().await {
+            Ok(answer) => return answer,
+            Err(error) => assert!(Instant::now() < deadline, "it still fails: {error}"),
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
