@@ -87,7 +87,8 @@ pub enum When {
 pub enum Each {
     /// These elements.
     Items(Vec<Json>),
-    /// The elements of the output of the task of this name.
+    /// The elements of the output of the task of this name. That task is waited for, but its whole output
+    /// is passed on only if it is among the `needs` too.
     From(String),
 }
 

@@ -32,7 +32,7 @@ pub struct Plan {
 pub struct Step {
     /// The task, with `defaults` and `env` applied, and with `name` and `tenant` set.
     pub spec: Arc<TaskSpec>,
-    /// The steps that must be final first, by position, without repeats. For commit, the steps that
+    /// The steps whose outputs it gets, by position, without repeats. For commit, the steps that
     /// nothing depends on; for cleanup, every step before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<u32>,
@@ -47,6 +47,16 @@ impl Step {
     /// The name by which other steps refer to it.
     pub fn name(&self) -> &str {
         self.spec.name.as_deref().unwrap_or_default()
+    }
+
+    /// The step whose output it fans out over.
+    pub fn source(&self) -> Option<u32> {
+        if let Some(FanOut::From(source)) = self.each { Some(source) } else { None }
+    }
+
+    /// The steps that must be final first, without repeats: its needs and its source.
+    pub fn waits_for(&self) -> impl Iterator<Item = u32> {
+        self.needs.iter().copied().chain(self.source().filter(|source| !self.needs.contains(source)))
     }
 }
 
@@ -68,6 +78,7 @@ pub enum Trigger {
 pub enum FanOut {
     /// These items.
     Items(Vec<Json>),
-    /// The output of the step at this position, which is among its needs.
+    /// The output of the step at this position. That is not a need unless the user says so, since each
+    /// task would then be sent the whole list.
     From(u32),
 }

@@ -52,10 +52,14 @@ pub(crate) fn resolve(job: &JobSpec) -> Result<Plan, Mistake> {
                 Some(FanOut::Items(items.clone()))
             }
         };
-        let needs = (needs[written].iter().map(|&need| positions[need]))
+        let needs = (needs[written].iter().take(step.needs.len()).map(|&need| positions[need]))
             .filter(|&need| needed_by[need as usize].replace(written) != Some(written))
             .collect();
-        steps.push(Step { spec, needs, trigger: Trigger::Needs(step.when), each });
+        let step = Step { spec, needs, trigger: Trigger::Needs(step.when), each };
+        if let Some(source) = step.source() {
+            needed_by[source as usize] = Some(written);
+        }
+        steps.push(step);
     }
     if let Some(commit) = &job.commit {
         let spec = complete("commit", commit, &defaults).within("commit")?;
@@ -159,6 +163,7 @@ impl<'a> Names<'a> {
         Ok(Self { job, written_at })
     }
 
+    /// The entries that it lists, and then the one that it fans out over.
     fn needs(&self, step: &StepSpec) -> Result<Vec<usize>, Mistake> {
         let listed =
             (0..).zip(&step.needs).map(|(index, need)| self.find(need).within(index).within("needs"));

@@ -39,7 +39,7 @@ commit: {run: publish}",
     let expected: [(&str, &[u32], Trigger); 7] = [
         ("first", &[], usual),
         ("fetch", &[], usual),
-        ("split", &[1], usual),
+        ("split", &[], usual),
         ("merge", &[2, 0], Trigger::Needs(When::Always)),
         ("last", &[], usual),
         ("commit", &[3, 4], Trigger::Commit),
@@ -47,6 +47,18 @@ commit: {run: publish}",
     ];
     assert_eq!(steps, expected);
     assert_eq!(plan.steps[2].each, Some(FanOut::From(1)));
+}
+
+#[test]
+fn a_fan_out_waits_for_its_source_once_and_needs_it_only_if_it_says_so() {
+    let plan = plan(
+        "
+defaults: {run: x}
+tasks: {list: {}, plain: {each: {from: list}}, asks: {each: {from: list}, needs: list}}",
+    );
+    for (step, needs) in plan.steps[1..].iter().zip([&[][..], &[0]]) {
+        assert_eq!((&step.needs[..], Vec::from_iter(step.waits_for())), (needs, vec![0]));
+    }
 }
 
 #[test]

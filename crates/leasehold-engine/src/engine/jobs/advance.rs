@@ -1,6 +1,6 @@
 //! Moving a job along: opening and closing its steps, then its commit or cleanup, then its end.
 
-use leasehold_model::plan::{FanOut, Trigger};
+use leasehold_model::plan::Trigger;
 use leasehold_model::record::{JobProgress, Member};
 use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskState, When, code};
 
@@ -15,12 +15,10 @@ impl Engine {
         let (step, run) = job.step(position);
         let tasks = run.tasks.clone();
         let has_succeeded = |need: u32| job.step(need).1.phase == Phase::Done(TaskState::Succeeded);
-        let source = if let Some(FanOut::From(source)) = step.each { Some(source) } else { None };
+        let source = step.source();
         // Even with `when: always` a fan-out needs its list.
         let required = step
-            .needs
-            .iter()
-            .copied()
+            .waits_for()
             .filter(|&need| step.trigger != Trigger::Needs(When::Always) || Some(need) == source);
         let obstacle = required
             .into_iter()

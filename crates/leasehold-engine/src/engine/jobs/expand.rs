@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use leasehold_model::limits::{EXPANDED_JOB_BYTES, JOB_TASKS, NEEDS_BYTES};
-use leasehold_model::plan::FanOut;
 use leasehold_model::{Failure, Json, TaskState, code};
 
 use super::Phase;
@@ -12,13 +11,8 @@ use crate::engine::Engine;
 impl Engine {
     /// The step whose output this one waits to fan out over.
     fn awaited_source(&self, seq: u64, position: u32) -> Option<u32> {
-        match self.jobs.get(&seq)?.step(position) {
-            (step, run) if run.phase == Phase::Expanding => match step.each {
-                Some(FanOut::From(source)) => Some(source),
-                _ => None,
-            },
-            _ => None,
-        }
+        let (step, run) = self.jobs.get(&seq)?.step(position);
+        step.source().filter(|_| run.phase == Phase::Expanding)
     }
 
     /// The tasks whose outputs a step waits for, unless it no longer does.

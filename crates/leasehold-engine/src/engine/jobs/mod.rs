@@ -77,7 +77,7 @@ impl Job {
     fn new(record: JobRecord, progress: JobProgress) -> Self {
         let mut steps: Vec<StepRun> = record.plan.steps.iter().map(|_| StepRun::default()).collect();
         for (position, step) in (0..).zip(&record.plan.steps).filter(|(_, step)| is_ordinary(step)) {
-            for &need in &step.needs {
+            for need in step.waits_for() {
                 steps[need as usize].dependants.push(position);
             }
         }
@@ -185,11 +185,11 @@ impl Engine {
         let job = self.jobs.get_mut(&seq).expect("only a job in memory is worked out");
         job.steps_left = 0;
         for ((position, step), run) in (0..).zip(&job.record.plan.steps).zip(&mut job.steps) {
-            (run.phase, run.needs_left, run.needs) = (Phase::Closed, step.needs.len(), None);
+            (run.phase, run.needs_left, run.needs) = (Phase::Closed, step.waits_for().count(), None);
             run.unfinished = run.tasks.clone().filter(|task| !self.tasks[task].state().is_final()).count();
             if is_ordinary(step) {
                 job.steps_left += 1;
-                self.chores.extend(step.needs.is_empty().then_some(Chore::OpenStep(seq, position)));
+                self.chores.extend((run.needs_left == 0).then_some(Chore::OpenStep(seq, position)));
             }
         }
     }
@@ -233,9 +233,8 @@ impl Engine {
         let job = self.job(member.job.seq());
         let (step, _) = job.step(member.step);
         let unmet = step
-            .needs
-            .iter()
-            .map(|&need| job.step(need))
+            .waits_for()
+            .map(|need| job.step(need))
             .filter(|(_, run)| !matches!(run.phase, Phase::Done(_)));
         match step.trigger {
             Trigger::Commit => "all the job's tasks to succeed".into(),
