@@ -10,6 +10,7 @@ mod contract;
 mod database;
 mod layout;
 mod location;
+mod postgres;
 mod read;
 mod sqlite;
 mod tables;

@@ -1,9 +1,10 @@
 //! Opens the store that a user names.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::database::blocking;
+use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
 use crate::tables::Tables;
 use crate::{Result, Store, StoreError};
@@ -13,11 +14,24 @@ use crate::{Result, Store, StoreError};
 /// A folder is created if it is missing, and stays locked until the store is dropped. A database is
 /// not contacted yet, so this succeeds while it is down.
 pub async fn open(location: &str) -> Result<Arc<dyn Store>> {
-    if location.contains("://") {
-        return Err(StoreError::Unusable(format!("{} is not a folder", describe(location))));
-    }
-    let dir = PathBuf::from(location);
-    Ok(Tables::store(blocking(move || Sqlite::open(&dir)).await?))
+    let location = location.to_owned();
+    blocking(move || match location.split_once("://") {
+        Some(("postgres" | "postgresql", _)) => Postgres::open(&location).map(Tables::store),
+        None if !location.is_empty() && !is_mistyped_url(&location) => {
+            Sqlite::open(Path::new(&location)).map(Tables::store)
+        }
+        _ => Err(StoreError::Unusable(format!(
+            "the store {:?} is neither a folder nor a URL like postgres://USER@HOST/DATABASE",
+            describe(&location)
+        ))),
+    })
+    .await
+}
+
+/// Whether this was meant for a database, and so must not become the name of a folder.
+fn is_mistyped_url(location: &str) -> bool {
+    ["postgres:", "postgresql:", "host="].iter().any(|start| location.starts_with(start))
+        || location.contains("password=")
 }
 
 /// Opens the SQLite store in a folder for reading, whether or not a server is using it. It never
@@ -30,7 +44,9 @@ pub async fn open_read_only(dir: &Path) -> Result<Arc<dyn Store>> {
 /// A location without its password, for messages and logs. It errs on the side of leaving out too
 /// much, since a URL that is malformed may have its password anywhere.
 pub fn describe(location: &str) -> String {
-    let Some((scheme, rest)) = location.split_once("://") else { return location.to_owned() };
+    let Some((scheme, rest)) = location.split_once("://") else {
+        return if is_mistyped_url(location) { "...".into() } else { location.to_owned() };
+    };
     let is_plain = |text: &str| !text.contains(['?', '=', '&']);
     let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
     if credentials.contains('?') {
@@ -38,6 +54,12 @@ pub fn describe(location: &str) -> String {
         return format!("{scheme}://...");
     }
     let user = credentials.split(':').next().filter(|user| !user.is_empty() && is_plain(user));
-    let place = place.split('?').next().filter(|place| is_plain(place)).unwrap_or("...");
+    // Without its `@`, a password looks like a port.
+    let is_port = |text: &str| text.parse::<u16>().is_ok();
+    let has_ports = |place: &str| {
+        let mut hosts = place.split('/').next().unwrap_or_default().split(',');
+        hosts.all(|host| host.ends_with(']') || host.rsplit_once(':').is_none_or(|(_, port)| is_port(port)))
+    };
+    let place = place.split('?').next().filter(|place| is_plain(place) && has_ports(place)).unwrap_or("...");
     format!("{scheme}://{}{place}", user.map(|user| format!("{user}@")).unwrap_or_default())
 }

@@ -4,6 +4,8 @@
 macro_rules! on_every_database {
     ($($test:ident),* $(,)?) => {
         on_every_database!(@on sqlite: $($test),*);
+        on_every_database!(@on postgres: $($test),*);
+        on_every_database!(@on pgbouncer: $($test),*);
     };
     (@on $kind:ident: $($test:ident),*) => {
         mod $kind {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use leasehold_model::record::{Batch, Epoch};
 use leasehold_store::{Retention, Store, StoreError};
+use leasehold_testkit::{PgBouncer, Postgres};
 
 pub const URL: &str = "http://127.0.0.1:1";
 
@@ -17,6 +18,16 @@ impl Place {
     pub fn sqlite() -> Option<Self> {
         let dir = tempfile::tempdir().unwrap();
         Some(Self { location: dir.path().join("store").to_str().unwrap().to_owned(), _owner: Box::new(dir) })
+    }
+
+    pub fn postgres() -> Option<Self> {
+        Some(Self { location: Postgres::shared()?.create_database(), _owner: Box::new(()) })
+    }
+
+    pub fn pgbouncer() -> Option<Self> {
+        let server = Postgres::shared()?;
+        let bouncer = PgBouncer::start(server)?;
+        Some(Self { location: bouncer.url(&server.create_database()), _owner: Box::new(bouncer) })
     }
 
     pub async fn activate(&self) -> Active {
@@ -34,7 +45,7 @@ impl Active {
     pub async fn open(location: &str) -> Self {
         // A store that was just dropped keeps its folder until its last fold has ended.
         let store = eventually(|| leasehold_store::open(location)).await;
-        let seat = eventually(|| store.observe(URL)).await;
+        let seat = store.observe(URL).await.unwrap();
         let epoch = store.register(&seat, URL).await.unwrap();
         Self { store, epoch }
     }

@@ -1,0 +1,183 @@
+//! The shared database: the schema `leasehold` of a PostgreSQL database.
+
+mod migrate;
+mod pool;
+mod settings;
+mod statements;
+mod tls;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leasehold_model::TaskId;
+use leasehold_model::limits::LOG_HALF_BYTES;
+use leasehold_model::record::{Epoch, Seat};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+use tokio_postgres::{Client, Row};
+
+use self::pool::{Lane, Target};
+use crate::database::{Database, Reading, Write, damaged};
+use crate::layout::LOG_ROW_BYTES;
+use crate::{Result, StoreError, describe};
+
+/// For the small calls about the seat, by which a server finds out that the database is away.
+const SEAT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For calls that can carry many megabytes.
+const DATA_TIMEOUT: Duration = Duration::from_secs(60);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a registration waits for the old server's writes before it ends them.
+const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
+
+type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+/// It has at most 10 connections.
+pub(crate) struct Postgres {
+    target: Arc<Target>,
+    /// One for a registration, and one to end what blocks it.
+    seat: Lane,
+    /// One for commits, and one for folds.
+    writes: Lane,
+    reads: Lane,
+    logs: Lane,
+}
+
+impl Postgres {
+    /// Reads the URL and the files that it names, and does not connect. This blocks.
+    pub fn open(url: &str) -> Result<Self> {
+        let name = describe(url);
+        let bad = |cause| StoreError::Unusable(format!("cannot use the database URL {name}: {cause}"));
+        let (config, tls) = settings::parse(url, |variable| std::env::var(variable).ok()).map_err(bad)?;
+        let tls = tls::connector(&tls).map_err(bad)?;
+        let target = Target::new(name, config, tls);
+        let lane = |connections| Lane::new(&target, connections);
+        Ok(Self { seat: lane(2), writes: lane(2), reads: lane(4), logs: lane(2), target })
+    }
+
+    async fn query(
+        &self,
+        lane: &Lane,
+        timeout: Duration,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<Row>> {
+        lane.call(timeout, |client| async move {
+            client.query_typed(sql, parameters).await.map_err(|error| self.target.error(&error))
+        })
+        .await
+    }
+
+    async fn query_seat(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>> {
+        self.query(&self.seat, SEAT_TIMEOUT, sql, parameters).await
+    }
+
+    /// Nothing if the schema is missing or of another version.
+    async fn try_observe(&self, url: &str) -> Result<Option<Seat>> {
+        const MISSING: [SqlState; 3] =
+            [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION, SqlState::INSUFFICIENT_PRIVILEGE];
+        let row = self.seat.call(SEAT_TIMEOUT, |client| async move {
+            let parameters: [Parameter; _] = [(&migrate::VERSION, Type::INT8), (&url, Type::TEXT)];
+            match client.query_typed_opt("SELECT * FROM leasehold.observe($1, $2)", &parameters).await {
+                Err(error) if error.code().is_some_and(|code| MISSING.contains(code)) => Ok(None),
+                other => other.map_err(|error| self.target.error(&error)),
+            }
+        });
+        let Some(row) = row.await? else { return Ok(None) };
+        let number = |at| column(&row, at).map(i64::cast_unsigned);
+        Ok(Some(Seat { epoch: Epoch(number(0)?), beat: number(1)?, url: column(&row, 2)? }))
+    }
+}
+
+fn column<T: FromSqlOwned>(row: &Row, at: usize) -> Result<T> {
+    row.try_get(at).map_err(damaged)
+}
+
+#[async_trait]
+impl Database for Postgres {
+    async fn observe(&self, url: &str) -> Result<Seat> {
+        if let Some(seat) = self.try_observe(url).await? {
+            return Ok(seat);
+        }
+        let migrate = |client: Arc<Client>| async move { migrate::migrate(&client, &self.target).await };
+        self.seat.call(MIGRATION_TIMEOUT, migrate).await?;
+        self.try_observe(url).await?.ok_or_else(|| {
+            StoreError::Unusable(format!(
+                "the schema `leasehold` in {} is incomplete, or this user does not own it",
+                self.target.name
+            ))
+        })
+    }
+
+    async fn register(&self, seen: &Seat, url: &str) -> Result<Epoch> {
+        let (epoch, beat) = (seen.epoch.0.cast_signed(), seen.beat.cast_signed());
+        let parameters: [Parameter; _] = [(&epoch, Type::INT8), (&beat, Type::INT8), (&url, Type::TEXT)];
+        let end_blockers = async {
+            loop {
+                tokio::time::sleep(BLOCKER_PATIENCE).await;
+                if let Err(error) = self.query_seat("SELECT leasehold.end_blockers()", &[]).await {
+                    tracing::warn!(%error, "cannot end the sessions that block this server's registration");
+                }
+            }
+        };
+        tokio::select! {
+            registered = self.query_seat("SELECT leasehold.register($1, $2, $3)", &parameters) => {
+                registered.map(|_| Epoch(seen.epoch.0 + 1))
+            }
+            never = end_blockers => never,
+        }
+    }
+
+    async fn beat(&self, epoch: Epoch) -> Result<()> {
+        self.query_seat("SELECT leasehold.beat($1)", &[(&epoch.0.cast_signed(), Type::INT8)]).await.map(drop)
+    }
+
+    async fn resign(&self, epoch: Option<Epoch>, url: &str) -> Result<()> {
+        let epoch = epoch.map(|epoch| epoch.0.cast_signed());
+        let parameters: [Parameter; _] = [(&epoch, Type::INT8), (&url, Type::TEXT)];
+        self.query_seat("SELECT leasehold.resign($1, $2)", &parameters).await.map(drop)
+    }
+
+    async fn servers(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT url FROM leasehold.presence
+            WHERE at BETWEEN now() - interval '5 s' AND now() + interval '5 s' ORDER BY url";
+        self.query(&self.reads, SEAT_TIMEOUT, sql, &[]).await?.iter().map(|row| column(row, 0)).collect()
+    }
+
+    async fn write(&self, epoch: Epoch, write: Write) -> Result<()> {
+        let write = |client: Arc<Client>| async move {
+            statements::write(&client, epoch, &write).await.map_err(|error| self.target.error(&error))
+        };
+        self.writes.call(DATA_TIMEOUT, write).await
+    }
+
+    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+        self.reads.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+    }
+
+    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+        self.logs.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+    }
+
+    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
+        let parameters: [Parameter; _] = [
+            (&task.seq().cast_signed(), Type::INT8),
+            (&i64::from(task.salt()), Type::INT8),
+            (&i64::from(attempt), Type::INT8),
+            (&offset.map(u64::cast_signed), Type::INT8),
+            (&data, Type::BYTEA),
+            (&LOG_HALF_BYTES.cast_signed(), Type::INT8),
+            (&LOG_ROW_BYTES.cast_signed(), Type::INT8),
+        ];
+        let sql = "SELECT leasehold.append_log($1, $2, $3, $4, $5, $6, $7)";
+        self.query(&self.logs, DATA_TIMEOUT, sql, &parameters).await.map(drop)
+    }
+
+    async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {
+        let seqs: Vec<i64> = seqs.into_iter().map(u64::cast_signed).collect();
+        let parameters: [Parameter; _] = [(&seqs, Type::INT8_ARRAY), (&most.cast_signed(), Type::INT8)];
+        let sql = "SELECT leasehold.drop_logs($1, $2)";
+        let rows = self.query(&self.writes, DATA_TIMEOUT, sql, &parameters).await?;
+        rows.iter().map(|row| column(row, 0).map(i64::cast_unsigned)).sum()
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns the shared queries and writes into PostgreSQL's statements.
+//!
+//! All are unnamed and leave nothing in the session, so they work through PgBouncer.
+
+use std::fmt::Write as _;
+use std::sync::Arc;
+
+use leasehold_model::record::Epoch;
+use tokio::runtime::Handle;
+use tokio_postgres::Client;
+use tokio_postgres::types::{ToSql, Type};
+
+use super::pool::Target;
+use crate::Result;
+use crate::database::{Reading, Row, Snapshot, Step, Value, Write, blocking};
+
+/// The timeouts end the transaction of a client that has gone, which would hold back vacuum.
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL search_path = leasehold; SET LOCAL statement_timeout = '60s';
+    SET LOCAL idle_in_transaction_session_timeout = '60s'; SELECT leasehold.use_indexes()";
+
+#[derive(Default)]
+struct Parameters<'a>(Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>);
+
+impl<'a> Parameters<'a> {
+    fn push(&mut self, value: &'a Value) {
+        self.0.push(match value {
+            Value::Int(number) => (Box::new(number), Type::INT8),
+            Value::Text(text) => (Box::new(text), Type::TEXT),
+            Value::Bytes(bytes) => (Box::new(bytes), Type::BYTEA),
+        });
+    }
+
+    /// Adds an array for each column of the rows, and returns their placeholders.
+    fn push_columns(&mut self, width: usize, rows: &'a [Value]) -> String {
+        let mut placeholders = Vec::new();
+        for column in 0..width {
+            let (mut numbers, mut texts, mut blobs) = (Vec::new(), Vec::new(), Vec::new());
+            for value in rows[column..].iter().step_by(width) {
+                match value {
+                    Value::Int(number) => numbers.push(*number),
+                    Value::Text(text) => texts.push(text),
+                    Value::Bytes(bytes) => blobs.push(bytes),
+                }
+            }
+            self.0.push(match rows[column] {
+                Value::Int(_) => (Box::new(numbers), Type::INT8_ARRAY),
+                Value::Text(_) => (Box::new(texts), Type::TEXT_ARRAY),
+                Value::Bytes(_) => (Box::new(blobs), Type::BYTEA_ARRAY),
+            });
+            placeholders.push(format!("${}", self.0.len()));
+        }
+        placeholders.join(", ")
+    }
+
+    async fn query(
+        &self,
+        client: &Client,
+        sql: &str,
+    ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+        let typed: Vec<_> =
+            self.0.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
+        client.query_typed(sql, &typed).await
+    }
+}
+
+const fn function(step: Step) -> &'static str {
+    match step {
+        Step::Fold => "fold",
+        Step::PutTally => "put_tallies",
+        Step::DropTally => "drop_tallies",
+        Step::AddPack => "add_packs",
+        Step::ShrinkPack => "shrink_packs",
+        Step::DropPack => "drop_packs",
+        Step::AddJournal => "add_journal",
+        Step::AddJob => "add_jobs",
+        Step::SetJob => "set_jobs",
+        Step::PutPlan => "put_plans",
+        Step::DropJob => "drop_jobs",
+        Step::PutKey => "put_keys",
+        Step::DropKey => "drop_keys",
+        Step::PutRequest => "put_requests",
+        Step::DropRequest => "drop_requests",
+        Step::DropEntry => "drop_entries",
+        Step::AddEntry => "add_entries",
+    }
+}
+
+pub(super) async fn write(client: &Client, epoch: Epoch, write: &Write) -> Result<(), tokio_postgres::Error> {
+    let epoch = Value::from(epoch.0);
+    let mut parameters = Parameters::default();
+    parameters.push(&epoch);
+    let mut sql = String::from("SELECT leasehold.fence($1)");
+    for (&step, rows) in &write.steps {
+        let arrays = parameters.push_columns(rows.width, &rows.values);
+        let _ = write!(sql, ", leasehold.{}({arrays})", function(step));
+    }
+    parameters.query(client, &sql).await.map(drop)
+}
+
+pub(super) async fn read<T: Send + 'static>(
+    client: Arc<Client>,
+    target: &Arc<Target>,
+    reading: impl Reading<T>,
+) -> Result<T> {
+    client.batch_execute(BEGIN_READ).await.map_err(|error| target.error(&error))?;
+    let reader =
+        Reader { client: Arc::clone(&client), target: Arc::clone(target), runtime: Handle::current() };
+    let answer = blocking(move || reading(&reader)).await?;
+    client.batch_execute("COMMIT").await.map_err(|error| target.error(&error))?;
+    Ok(answer)
+}
+
+/// If the read is given up its connection closes, which makes the query that is under way fail.
+struct Reader {
+    client: Arc<Client>,
+    target: Arc<Target>,
+    runtime: Handle,
+}
+
+impl Reader {
+    fn run(&self, sql: &str, parameters: &Parameters) -> Result<Vec<Row>> {
+        let convert = |row: tokio_postgres::Row| {
+            let columns = row.columns().iter().enumerate().map(|(at, column)| match *column.type_() {
+                Type::INT2 => row.try_get(at).map(|number: i16| Value::Int(number.into())),
+                Type::INT4 => row.try_get(at).map(|number: i32| Value::Int(number.into())),
+                Type::INT8 => row.try_get(at).map(Value::Int),
+                Type::TEXT => row.try_get(at).map(Value::Text),
+                _ => row.try_get(at).map(Value::Bytes),
+            });
+            columns.collect::<Result<_, _>>().map(Row::new)
+        };
+        (self.runtime.block_on(parameters.query(&self.client, sql)))
+            .and_then(|rows| rows.into_iter().map(convert).collect())
+            .map_err(|error| self.target.error(&error))
+    }
+}
+
+impl Snapshot for Reader {
+    fn query(&self, sql: &str, values: &[Value]) -> Result<Vec<Row>> {
+        let mut parameters = Parameters::default();
+        values.iter().for_each(|value| parameters.push(value));
+        self.run(&sql.replace('?', "$"), &parameters)
+    }
+
+    fn query_many(&self, sql: &str, width: usize, values: &[Value]) -> Result<Vec<Row>> {
+        let mut parameters = Parameters::default();
+        let arrays = parameters.push_columns(width, values);
+        let names = (1..=width).map(|number| format!("p{number}")).collect::<Vec<_>>().join(", ");
+        // `OFFSET 0` keeps the planner from merging the query into a join.
+        let sql = format!(
+            "SELECT found.* FROM unnest({arrays}) AS given({names}), LATERAL ({} OFFSET 0) found",
+            sql.replace('?', "given.p")
+        );
+        self.run(&sql, &parameters)
+    }
+}
