@@ -1,0 +1,71 @@
+//! Waking those who wait for a task, a job or a log to change.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+
+/// A change that another server made brings no wake-up, so a watcher looks again this often.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// What can be watched, by sequence number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Task(u64),
+    Job(u64),
+    /// The logs of a task.
+    Log(u64),
+}
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    watched: Mutex<HashMap<Subject, watch::Sender<()>>>,
+}
+
+/// Sees every change that is announced after it was made. So: watch, then read, then wait.
+pub(crate) struct Watcher {
+    changes: Arc<Changes>,
+    subject: Subject,
+    receiver: watch::Receiver<()>,
+}
+
+impl Changes {
+    fn watched(&self) -> MutexGuard<'_, HashMap<Subject, watch::Sender<()>>> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn watch(self: &Arc<Self>, subject: Subject) -> Watcher {
+        let receiver = self.watched().entry(subject).or_default().subscribe();
+        Watcher { changes: self.clone(), subject, receiver }
+    }
+
+    /// Wakes the watchers of what has just been stored.
+    pub(crate) fn announce(&self, subjects: impl IntoIterator<Item = Subject>) {
+        let watched = self.watched();
+        if !watched.is_empty() {
+            subjects
+                .into_iter()
+                .filter_map(|subject| watched.get(&subject))
+                .for_each(|sender| sender.send_replace(()));
+        }
+    }
+}
+
+impl Watcher {
+    /// Waits until the subject may have changed.
+    pub(crate) async fn changed(&mut self) {
+        let _ = tokio::time::timeout(LOOK_AGAIN_AFTER, self.receiver.changed()).await;
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let mut watched = self.changes.watched();
+        // Giving up the receiver under the lock keeps two last watchers from each leaving it to the other.
+        self.receiver = watch::channel(()).1;
+        if watched.get(&self.subject).is_some_and(watch::Sender::is_closed) {
+            watched.remove(&self.subject);
+        }
+    }
+}

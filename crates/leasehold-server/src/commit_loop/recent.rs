@@ -1,0 +1,48 @@
+//! The content of recently submitted tasks, so that granting one needs no read of the store.
+
+use foldhash::HashMap;
+use leasehold_model::record::{Batch, TaskRecord};
+
+/// The cache is two generations of this size. When the younger is full the older is dropped, so tasks
+/// that wait for long cannot keep newer ones out.
+const GENERATION_BYTES: usize = 24 << 20;
+
+#[derive(Default)]
+pub(super) struct Recent {
+    young: HashMap<u64, TaskRecord>,
+    young_bytes: usize,
+    old: HashMap<u64, TaskRecord>,
+}
+
+fn weight(record: &TaskRecord) -> usize {
+    size_of::<TaskRecord>()
+        + record.spec.weight()
+        + record.origin.item.as_ref().map_or(0, |item| item.as_str().len())
+}
+
+impl Recent {
+    pub(super) fn note(&mut self, batch: &Batch) {
+        for write in &batch.tasks {
+            match &write.created {
+                Some(record) if !write.progress.state.is_final() => self.insert(record.clone()),
+                _ if write.revised.is_some() => _ = self.take(write.id.seq()),
+                _ => {}
+            }
+        }
+    }
+
+    fn insert(&mut self, record: TaskRecord) {
+        if self.young_bytes >= GENERATION_BYTES {
+            std::mem::swap(&mut self.young, &mut self.old);
+            self.young.clear();
+            self.young_bytes = 0;
+        }
+        self.young_bytes += weight(&record);
+        self.young.insert(record.id.seq(), record);
+    }
+
+    pub(super) fn take(&mut self, seq: u64) -> Option<TaskRecord> {
+        let young = self.young.remove(&seq).inspect(|record| self.young_bytes -= weight(record));
+        young.or_else(|| self.old.remove(&seq))
+    }
+}

@@ -1,0 +1,239 @@
+//! A standby's passing of requests and streams to the active server.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::header::{CONNECTION, EXPECT, HOST, ORIGIN, TRANSFER_ENCODING};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, Request, Uri, Version};
+use http_body::Frame;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use leasehold_engine::Role;
+use leasehold_model::{Refusal, code};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::listen::{CONNECTION_WINDOW, STREAM_WINDOW};
+use crate::app::shutting_down;
+
+/// Marks a request that a standby has passed on.
+pub(crate) const FORWARDED: &str = "leasehold-forwarded";
+/// The trailer with which a standby says that it was the worker that ended a stream. A forwarded
+/// stream that ends without it has lost its standby, which is not the worker's fault.
+pub(crate) const HUNG_UP: &str = "leasehold-hung-up";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a worker's stream is kept open after the worker has gone, for that trailer to arrive.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The host and port of an `http` or `https` URL that has nothing else.
+pub(crate) fn authority_of(url: &str) -> Option<Authority> {
+    let uri: Uri = url.parse().ok()?;
+    let is_bare =
+        matches!(uri.scheme_str(), Some("http" | "https")) && uri.path() == "/" && uri.query().is_none();
+    uri.into_parts().authority.filter(|authority| is_bare && !authority.as_str().contains('@'))
+}
+
+/// Why a forwarded request has no answer.
+pub(super) enum Undelivered {
+    /// It has not left, and here it is.
+    Unsent(Box<Request<Body>>, String),
+    /// It may have been carried out.
+    Cut(String),
+}
+
+impl Undelivered {
+    pub(super) fn refusal(self) -> Refusal {
+        let (Self::Unsent(_, reason) | Self::Cut(reason)) = self;
+        Refusal::new(code::UNAVAILABLE, reason)
+    }
+}
+
+pub(super) struct Forwarder {
+    /// The connection that short requests share, and the role in which it was made.
+    shared: Mutex<Option<(Role, SendRequest<Body>)>>,
+    stopping: CancellationToken,
+}
+
+impl Forwarder {
+    pub(super) fn new(stopping: CancellationToken) -> Self {
+        Self { shared: Mutex::new(None), stopping }
+    }
+
+    /// Passes a request on. It is cut off when another server becomes active, as the one that has it
+    /// may be frozen.
+    pub(super) async fn send(
+        &self,
+        url: &str,
+        request: Request<Body>,
+        role: watch::Receiver<Role>,
+    ) -> Result<Response, Undelivered> {
+        let is_work = request.uri().path().ends_with("/Work");
+        // A stream gets a connection of its own, so that a slow reader holds up nobody else.
+        let streams =
+            is_work || ["/ReadLog", "/logs", "/events"].iter().any(|end| request.uri().path().ends_with(end));
+        let now = role.borrow().clone();
+        let connected = match authority_of(url) {
+            Some(authority) => {
+                self.connection(&authority, now, streams).await.map(|sender| (authority, sender))
+            }
+            None => Err(std::io::Error::other("that is not a URL")),
+        };
+        let (authority, mut sender) = match connected {
+            Ok(connected) => connected,
+            Err(error) => {
+                let reason =
+                    format!("cannot reach the active server at {url}: {error}; check its --advertise");
+                return Err(Undelivered::Unsent(Box::new(request), reason));
+            }
+        };
+
+        let mut request = readdress(request, authority);
+        if is_work {
+            request = request
+                .map(|body| Body::new(FromWorker { body: Some(body), stopping: self.stopping.clone() }));
+        }
+        let mut replaced = replaced(role, url.to_owned()).boxed();
+        let response = tokio::select! {
+            response = sender.send_request(request) => {
+                response.map_err(|error| Undelivered::Cut(format!("lost the connection to the active server: {error}")))?
+            }
+            () = &mut replaced => return Err(Undelivered::Cut("the active server was replaced".into())),
+        };
+        let stopping = self.stopping.clone();
+        let cut = async move {
+            tokio::select! {
+                () = replaced => {}
+                () = stopping.cancelled(), if streams => {}
+            }
+        };
+        Ok(response
+            .map(|body| Body::new(FromActive { body: Some(body), cut: cut.boxed(), lingers: is_work })))
+    }
+
+    async fn connection(
+        &self,
+        authority: &Authority,
+        role: Role,
+        own: bool,
+    ) -> std::io::Result<SendRequest<Body>> {
+        if own {
+            return connect(authority).await;
+        }
+        let mut shared = self.shared.lock().await;
+        match &*shared {
+            Some((made_in, sender)) if *made_in == role && !sender.is_closed() => Ok(sender.clone()),
+            _ => Ok(shared.insert((role, connect(authority).await?)).1.clone()),
+        }
+    }
+}
+
+/// Waits until some other server is known to be active. Doubt about this one is not enough.
+async fn replaced(mut role: watch::Receiver<Role>, url: String) {
+    let is_other = |role: &Role| {
+        matches!(role, Role::Active(_)) || matches!(role, Role::Standby(_, active) if *active != url)
+    };
+    if role.wait_for(is_other).await.is_err() {
+        std::future::pending::<()>().await;
+    }
+}
+
+async fn connect(authority: &Authority) -> std::io::Result<SendRequest<Body>> {
+    let address = (authority.host().trim_matches(['[', ']']), authority.port_u16().unwrap_or(80));
+    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    socket.set_nodelay(true)?;
+    let (sender, connection) = Builder::new(TokioExecutor::new())
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .handshake(TokioIo::new(socket))
+        .await
+        .map_err(std::io::Error::other)?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+/// Makes a request one to the active server. This server has already checked its `Host` and `Origin`.
+fn readdress(request: Request<Body>, authority: Authority) -> Request<Body> {
+    let (mut parts, body) = request.into_parts();
+    let path = parts.uri.path_and_query().map_or("/", |path| path.as_str());
+    if let Ok(uri) = Uri::builder().scheme("http").authority(authority).path_and_query(path).build() {
+        parts.uri = uri;
+    }
+    parts.version = Version::HTTP_2;
+    for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING, EXPECT] {
+        parts.headers.remove(name);
+    }
+    parts.headers.insert(FORWARDED, HeaderValue::from_static("1"));
+    Request::from_parts(parts, body)
+}
+
+type Polled = Poll<Option<Result<Frame<Bytes>, axum::Error>>>;
+
+/// What a worker sends, ending with the trailer that says so unless this server is to blame.
+struct FromWorker {
+    body: Option<Body>,
+    stopping: CancellationToken,
+}
+
+impl http_body::Body for FromWorker {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Some(body) = &mut self.body else { return Poll::Ready(None) };
+        if let Some(Ok(data)) =
+            ready!(Pin::new(body).poll_frame(cx)).and_then(Result::ok).map(Frame::into_data)
+        {
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        }
+        self.body = None;
+        let trailers = HeaderMap::from_iter([(
+            HUNG_UP.try_into().expect("a valid name"),
+            HeaderValue::from_static("1"),
+        )]);
+        Poll::Ready((!self.stopping.is_cancelled()).then(|| Ok(Frame::trailers(trailers))))
+    }
+}
+
+/// What the active server answers, until `cut`.
+struct FromActive {
+    body: Option<Incoming>,
+    cut: BoxFuture<'static, ()>,
+    lingers: bool,
+}
+
+impl http_body::Body for FromActive {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Self { body: Some(body), cut, .. } = &mut *self else { return Poll::Ready(None) };
+        if cut.poll_unpin(cx).is_ready() {
+            self.body = None;
+            return Poll::Ready(Some(Err(axum::Error::new(shutting_down()))));
+        }
+        Pin::new(body).poll_frame(cx).map_err(axum::Error::new)
+    }
+}
+
+impl Drop for FromActive {
+    fn drop(&mut self) {
+        if let Some((mut body, runtime)) =
+            self.body.take().filter(|_| self.lingers).zip(tokio::runtime::Handle::try_current().ok())
+        {
+            runtime.spawn(tokio::time::timeout(LINGER, async move {
+                while let Some(Ok(_)) = body.frame().await {}
+            }));
+        }
+    }
+}

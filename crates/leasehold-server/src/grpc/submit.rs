@@ -1,0 +1,67 @@
+//! The `Submit` call: several independent submissions in one message.
+
+use futures_util::future::join_all;
+use leasehold_engine::Sent;
+use leasehold_model::limits::BATCH_TASKS;
+use leasehold_model::{Refusal, TaskSpec, code, read_task};
+use leasehold_proto::v1;
+
+use crate::app::{App, RequestName, parse};
+
+/// Bounds the memory of one call, whose tasks may each be two bytes on the wire.
+const TASKS_PER_CALL: usize = 4 * BATCH_TASKS;
+
+pub(super) async fn submit(app: &App, request: v1::SubmitRequest) -> Result<v1::SubmitReply, Refusal> {
+    let tasks = request.submissions.iter().flat_map(|submission| &submission.tasks_json);
+    let (count, bytes) = tasks.fold((0, 0), |(count, bytes), task| (count + 1, bytes + task.len()));
+    if request.submissions.len() > 1 && count.max(request.submissions.len()) > TASKS_PER_CALL {
+        return Err(Refusal::new(
+            code::TOO_LARGE,
+            format!("one call has at most {TASKS_PER_CALL} tasks in all its submissions"),
+        ));
+    }
+    let read: Vec<_> = parse(bytes, || request.submissions.into_iter().map(read_submission).collect()).await;
+    let receipts = join_all(read.into_iter().map(|read| async {
+        let (specs, name) = read?;
+        app.submit(specs, name).await
+    }));
+
+    let mut results = Vec::new();
+    for receipt in receipts.await {
+        let mut result = v1::Submitted::default();
+        match receipt {
+            Ok(receipt) => {
+                for (position, (id, duplicate)) in (0..).zip(receipt.tasks()) {
+                    result.ids.push(id.to_string());
+                    result.duplicates.extend(duplicate.then_some(position));
+                }
+            }
+            // The client makes the whole call again, which is harmless.
+            Err(refusal) if refusal.code == code::UNAVAILABLE => return Err(refusal),
+            Err(Refusal { code, message, .. }) => result.refusal = Some(v1::Error { code, message }),
+        }
+        results.push(result);
+    }
+    Ok(v1::SubmitReply { results })
+}
+
+fn read_submission(submission: v1::Submission) -> Result<(Vec<TaskSpec>, Option<RequestName>), Refusal> {
+    let v1::Submission { tasks_json, request_id, first_try } = submission;
+    let count = tasks_json.len();
+    if count > BATCH_TASKS {
+        return Err(Refusal::new(
+            code::TOO_LARGE,
+            format!("a batch has at most {BATCH_TASKS} tasks, and this has {count}: split it"),
+        ));
+    }
+    let specs = tasks_json.iter().enumerate().map(|(position, json)| {
+        read_task(json).map_err(|refusal| match count {
+            1 => refusal,
+            _ => Refusal::new(refusal.code, format!("tasks[{position}]: {}", refusal.message)),
+        })
+    });
+    let sent = if first_try { Sent::First } else { Sent::Again };
+    let name = (!request_id.is_empty())
+        .then(|| RequestName::new(&request_id, sent, tasks_json.iter().map(|json| &json[..])));
+    Ok((specs.collect::<Result<_, _>>()?, name.transpose()?))
+}

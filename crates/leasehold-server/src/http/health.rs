@@ -1,0 +1,27 @@
+//! What a load balancer or a supervisor asks of each replica.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use leasehold_engine::Role;
+use leasehold_model::{Refusal, Server, ServerRole, code};
+
+use super::{Answer, Done};
+use crate::app::{App, shutting_down};
+
+pub(super) async fn alive() -> Json<Done> {
+    Json(Done {})
+}
+
+pub(super) async fn ready(State(app): State<Arc<App>>) -> Answer<Server> {
+    let unavailable = |message: String| Err(Refusal::new(code::UNAVAILABLE, message).into());
+    let (role, epoch) = match &*app.scheduler.role().borrow() {
+        _ if app.stopping.is_cancelled() => return Err(shutting_down().into()),
+        Role::Active(epoch) => (ServerRole::Active, epoch.0),
+        Role::Standby(epoch, _) => (ServerRole::Standby, epoch.0),
+        Role::StoreDown(reason) => return unavailable(format!("the store is unavailable: {reason}")),
+        Role::Between | Role::Stopped => return unavailable("no server is active just now".into()),
+    };
+    Ok(Json(Server::new(app.url.clone(), role, epoch)))
+}

@@ -1,0 +1,46 @@
+//! A task's log as plain text.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use futures_util::TryStreamExt;
+use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use leasehold_model::TaskId;
+
+use super::Refused;
+use super::extract::{Named, Params};
+use crate::app::App;
+use crate::logs::{self, Follow};
+
+pub(super) async fn read(
+    State(app): State<Arc<App>>,
+    Named(id): Named<TaskId>,
+    params: Params,
+) -> Result<impl IntoResponse, Refused> {
+    let params = params.only(&["attempt", "follow"])?;
+    let attempt = params.get("attempt")?;
+    let follow = match (params.flag("follow")?, attempt) {
+        (false, _) => Follow::No,
+        (true, Some(_)) => Follow::Attempt,
+        (true, None) => Follow::Task,
+    };
+    let mut position = (0, 0);
+    let text = logs::read(app, id, attempt, 0, follow).await?.map_ok(move |(attempt, chunks)| {
+        let mut text = Vec::new();
+        for chunk in chunks {
+            let cut = chunk.offset.saturating_sub(if position.0 == attempt { position.1 } else { 0 });
+            if cut > 0 {
+                text.extend(format!("\n[... {cut} bytes cut ...]\n").into_bytes());
+            }
+            position = (attempt, chunk.offset + chunk.data.len() as u64);
+            text.extend(chunk.data);
+        }
+        text
+    });
+    Ok((
+        [(CONTENT_TYPE, "text/plain; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        Body::from_stream(text),
+    ))
+}

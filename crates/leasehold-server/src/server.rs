@@ -1,0 +1,102 @@
+//! Starting a server, and stopping it so that its successor takes over at once.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_engine::{Node, Role};
+use leasehold_store::StoreError;
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use crate::app::App;
+use crate::changes::Changes;
+use crate::commit_loop::{self, Scheduler};
+use crate::front::Front;
+use crate::{Config, StartError};
+
+/// How long requests that are under way get to finish before the seat is given up.
+const REQUESTS_GRACE: Duration = Duration::from_millis(400);
+/// A store that does not answer must not keep the process from exiting.
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the last replies get to leave.
+const CONNECTIONS_GRACE: Duration = Duration::from_millis(500);
+
+/// A running server. Dropping it is like a crash: [`shutdown`](Self::shutdown) hands over.
+pub struct Server {
+    app: Arc<App>,
+    front: Arc<Front>,
+    local_url: String,
+    connections: TaskTracker,
+    _halt: DropGuard,
+}
+
+impl Server {
+    /// Opens the store and the port. Requests wait until the server is [`ready`](Self::ready).
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        config.check()?;
+        let failed = |error: StoreError| StartError::Failed(error.to_string());
+        let store = match config.read_only {
+            true => leasehold_store::open_read_only(Path::new(&config.store)).await.map_err(failed)?,
+            false => leasehold_store::open(&config.store).await.map_err(failed)?,
+        };
+        let cannot_listen = |error: std::io::Error| {
+            StartError::Failed(format!(
+                "cannot listen on {}: {error}; choose another address with --listen",
+                config.listen
+            ))
+        };
+        let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
+        let local_url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+        let url =
+            config.advertise.map_or_else(|| local_url.clone(), |url| url.trim_end_matches('/').to_owned());
+
+        let (halt, changes) = (CancellationToken::new(), Arc::new(Changes::default()));
+        let scheduler = if config.read_only {
+            Scheduler::absent()
+        } else {
+            tracing::info!(store = %leasehold_store::describe(&config.store), "opened the store");
+            let node = Node::new(config.settings, url.clone(), rand::random());
+            commit_loop::spawn(node, store.clone(), url.clone(), changes.clone(), halt.clone())
+        };
+        let app = Arc::new(App { scheduler, store, changes, url, stopping: halt.child_token() });
+        let (front, connections) = (Arc::new(Front::new(app.clone(), config.read_only)), TaskTracker::new());
+        connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
+        Ok(Self { app, front, local_url, connections, _halt: halt.drop_guard() })
+    }
+
+    /// The URL that it listens at.
+    pub fn url(&self) -> &str {
+        &self.local_url
+    }
+
+    /// Waits until it can serve requests, itself or by forwarding, or until it has failed.
+    pub async fn ready(&self) {
+        let _ = self
+            .app
+            .scheduler
+            .role()
+            .wait_for(|role| matches!(role, Role::Active(_) | Role::Standby(..)))
+            .await;
+    }
+
+    /// Waits until it meets something that trying again cannot cure, and says what.
+    pub async fn failed(&self) -> String {
+        self.app.scheduler.failed().await
+    }
+
+    /// Finishes the requests that are under way, commits, resigns, and closes every connection.
+    /// Leases stay as they are, for the next server to reserve.
+    pub async fn shutdown(self) {
+        self.app.stopping.cancel();
+        let _ = tokio::time::timeout(REQUESTS_GRACE, self.front.idle()).await;
+        if tokio::time::timeout(RESIGN_TIMEOUT, self.app.scheduler.shut_down()).await.is_err() {
+            tracing::warn!(
+                "the store did not answer, so the next server will wait a few seconds to take over"
+            );
+        }
+        self.connections.close();
+        let _ = tokio::time::timeout(CONNECTIONS_GRACE, self.connections.wait()).await;
+    }
+}
