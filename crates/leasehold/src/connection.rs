@@ -1,8 +1,14 @@
 //! The options that say which server to talk to.
 
-use leasehold_client::{Client, DEFAULT_SERVER};
+use std::time::Duration;
 
+use leasehold_client::{Client, DEFAULT_SERVER, parse_duration};
+
+use crate::embedded;
 use crate::exit::Failure;
+
+/// A command that waits for work outlasts the outages that the work itself outlasts.
+pub const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
 // A worker hands this to its keeper, as JSON over a socket.
 #[derive(clap::Args, Clone, serde::Serialize, serde::Deserialize)]
@@ -11,6 +17,9 @@ pub struct Connection {
     /// The server's URL, or several with commas between [default: http://127.0.0.1:7411]
     #[arg(long, env = "LEASEHOLD_SERVER", value_name = "URL", global = true)]
     server: Option<String>,
+    /// How long to keep trying if the server goes away [default: 1m, or 1d while waiting for work]
+    #[arg(long, env = "LEASEHOLD_RETRY_FOR", value_name = "DURATION", value_parser = parse_duration, global = true)]
+    retry_for: Option<Duration>,
 }
 
 impl Connection {
@@ -18,10 +27,50 @@ impl Connection {
     pub fn urls(&self) -> String {
         // Tests replace the default, so that they never meet a developer's own server.
         let default = || std::env::var("LEASEHOLD_TEST_DEFAULT_SERVER").unwrap_or(DEFAULT_SERVER.into());
-        self.server.clone().unwrap_or_else(default)
+        self.named().map_or_else(default, String::from)
+    }
+
+    fn named(&self) -> Option<&str> {
+        self.server.as_deref().filter(|urls| !urls.is_empty())
+    }
+
+    /// Whether no server is named and nothing listens at the default address.
+    pub async fn is_alone(&self) -> bool {
+        let url = self.urls();
+        self.named().is_none()
+            && tokio::net::TcpStream::connect(url.trim_start_matches("http://")).await.is_err()
     }
 
     pub fn client(&self) -> Result<Client, Failure> {
-        Ok(Client::new(&self.urls())?)
+        self.client_of(&self.urls(), false)
+    }
+
+    /// A client for a command that waits for work.
+    pub fn patient_client(&self) -> Result<Client, Failure> {
+        self.client_of(&self.urls(), true)
+    }
+
+    /// A client for a command about existing work, which a `leasehold run` in this folder may be serving.
+    pub async fn client_or_run(&self, patient: bool) -> Result<Client, Failure> {
+        match embedded::running_url() {
+            Some(url) if self.is_alone().await => embedded::join(&url),
+            _ => self.client_of(&self.urls(), patient),
+        }
+    }
+
+    /// A client for a command that only looks. With no server at all, it reads this folder's store.
+    pub async fn reader(&self, patient: bool) -> Result<embedded::Reader, Failure> {
+        if embedded::exists() && embedded::running_url().is_none() && self.is_alone().await {
+            return embedded::read().await;
+        }
+        Ok(self.client_or_run(patient).await?.into())
+    }
+
+    fn client_of(&self, urls: &str, patient: bool) -> Result<Client, Failure> {
+        let mut builder = Client::builder(urls).fail_fast(true);
+        if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {
+            builder = builder.retry_for(retry_for);
+        }
+        Ok(builder.build()?)
     }
 }

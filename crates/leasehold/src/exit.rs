@@ -1,16 +1,18 @@
 //! How a command ends: its message and its exit status.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
+use console::style;
 use leasehold_client::Error;
+
+use crate::terminal::{note, text};
 
 /// The end of a command. `Ok` carries a status too, for work that ran and failed.
 pub type Exit = Result<ExitCode, Failure>;
 
 /// Why a command could not do what it was asked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
     /// The work failed or the request was refused: status 1.
     Failed(String),
@@ -18,6 +20,8 @@ pub enum Failure {
     Usage(String),
     /// No server was reached: status 3.
     NoServer(String),
+    /// The user would not wait: the status by which shells know the signal.
+    Interrupted(ExitCode),
 }
 
 impl Failure {
@@ -35,8 +39,13 @@ impl Failure {
             Self::Failed(message) => (1, message),
             Self::Usage(message) => (2, message),
             Self::NoServer(message) => (3, message),
+            Self::Interrupted(status) => return status,
         };
-        let _ = writeln!(io::stderr(), "error: {message}");
+        note(format_args!(
+            "{} {}",
+            style("error:").for_stderr().red().bold(),
+            text::safe_lines(&message, "")
+        ));
         ExitCode::from(status)
     }
 }

@@ -3,8 +3,16 @@
 mod command_worker;
 mod commands;
 mod connection;
+mod embedded;
 mod exit;
+mod id;
+mod job_tasks;
+mod log_output;
 mod logging;
+mod signals;
+mod task_options;
+mod terminal;
+mod work;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,23 @@
 //! The subcommands, a module each.
 
+mod bench;
+mod cancel;
+mod check;
 mod keeper;
+mod limit;
+mod list;
+mod logs;
+mod queue;
+mod retry;
+mod run;
+mod server;
 mod servers;
+mod show;
+mod submit;
+mod wait;
+mod why;
 mod worker;
+mod workers;
 
 use tracing::level_filters::LevelFilter;
 
@@ -11,10 +26,40 @@ use crate::logging;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run a job file or one command, and watch it; needs no server
+    Run(run::Arguments),
+    /// Schedule tasks, keeping them in a store
+    Server(server::Arguments),
     /// Run tasks for a server
     Worker(worker::Arguments),
+    /// Store a task, a batch or a job, and print the ids
+    Submit(submit::Arguments),
+    /// Check job files without running them
+    Check(check::Arguments),
+    /// List tasks or jobs, newest first
+    List(list::Arguments),
+    /// Show a task or a job
+    Show(show::Arguments),
+    /// Print a task's log
+    Logs(logs::Arguments),
+    /// Wait for tasks or jobs to end; fails unless all succeed
+    Wait(wait::Arguments),
+    /// Say why a task or a job is waiting
+    Why(why::Arguments),
+    /// Cancel tasks or jobs
+    Cancel(cancel::Arguments),
+    /// Run a task or a job again, keeping what succeeded
+    Retry(retry::Arguments),
+    /// List the workers
+    Workers(workers::Arguments),
     /// List the servers and their roles
     Servers(servers::Arguments),
+    /// List, pause and resume queues
+    Queue(queue::Arguments),
+    /// List, set and remove fleet-wide limits
+    Limit(limit::Arguments),
+    /// Measure a running server, with a worker of its own
+    Bench(bench::Arguments),
     #[command(name = leasehold_runner::KEEPER, hide = true)]
     Keeper(keeper::Arguments),
     #[command(name = leasehold_runner::REAPER, hide = true)]
@@ -25,10 +70,25 @@ impl Command {
     /// Each command picks its runtime here, since the keeper must have none.
     pub fn run(self) -> Exit {
         match self {
+            Self::Run(arguments) => as_host(run::run(arguments)),
+            Self::Server(arguments) => as_service(server::run(arguments)),
             Self::Worker(arguments) => as_service(worker::run(arguments)),
+            Self::Submit(arguments) => as_client(submit::run(arguments)),
+            Self::Check(arguments) => check::run(arguments),
+            Self::List(arguments) => as_client(list::run(arguments)),
+            Self::Show(arguments) => as_client(show::run(arguments)),
+            Self::Logs(arguments) => as_client(logs::run(arguments)),
+            Self::Wait(arguments) => as_client(wait::run(arguments)),
+            Self::Why(arguments) => as_client(why::run(arguments)),
+            Self::Cancel(arguments) => as_client(cancel::run(arguments)),
+            Self::Retry(arguments) => as_client(retry::run(arguments)),
+            Self::Workers(arguments) => as_client(workers::run(arguments)),
+            Self::Servers(arguments) => as_client(servers::run(arguments)),
+            Self::Queue(arguments) => as_client(queue::run(arguments)),
+            Self::Limit(arguments) => as_client(limit::run(arguments)),
+            Self::Bench(arguments) => as_client(bench::run(arguments)),
             Self::Keeper(arguments) => keeper::keep(arguments),
             Self::Reaper(arguments) => keeper::reap(arguments),
-            Self::Servers(arguments) => as_client(servers::run(arguments)),
         }
     }
 }
@@ -36,6 +96,11 @@ impl Command {
 /// Runs a command that mostly waits for a server: on one thread, and logging only warnings.
 fn as_client(command: impl Future<Output = Exit>) -> Exit {
     block_on(tokio::runtime::Builder::new_current_thread(), LevelFilter::WARN, command)
+}
+
+/// Runs a command that may bring its own server and worker: on every core, and logging only warnings.
+fn as_host(command: impl Future<Output = Exit>) -> Exit {
+    block_on(tokio::runtime::Builder::new_multi_thread(), LevelFilter::WARN, command)
 }
 
 /// Runs a server or a worker: on every core, and logging what happens.

@@ -1,0 +1,53 @@
+//! `leasehold check`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use leasehold_client::{Each, JobSpec};
+use serde_json::json;
+
+use crate::exit::{Exit, Failure};
+use crate::terminal::{Format, print, text};
+use crate::work;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Job files, in YAML or JSON; - reads stdin
+    #[arg(value_name = "FILE", required_unless_present = "schema")]
+    files: Vec<PathBuf>,
+    /// Print the JSON Schema of a job file, for editors
+    #[arg(long, conflicts_with = "files")]
+    schema: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
+    if schema {
+        print(serde_json::to_string_pretty(&leasehold_model::job_schema()).map_err(Failure::failed)?)?;
+    }
+    let mut status = ExitCode::SUCCESS;
+    for file in files {
+        let shown = work::shown(&file);
+        match work::read_job(&file, |_| {}) {
+            Ok(job) => format.print(&json!({"file": shown, "valid": true, "job": job}), || {
+                format!("{} is valid: {}", text::safe(&shown), size(&job))
+            })?,
+            Err(failure) => status = failure.report(),
+        }
+    }
+    Ok(status)
+}
+
+fn size(job: &JobSpec) -> String {
+    let (mut known, mut open) = (job.commit.iter().chain(&job.cleanup).count(), 0);
+    for (_, step) in &job.tasks {
+        match &step.each {
+            None => known += 1,
+            Some(Each::Items(items)) => known += items.len(),
+            Some(_) => open += 1,
+        }
+    }
+    let known = text::plural(known as u64, "task");
+    if open == 0 { known } else { format!("{known} and {} sized at run time", text::plural(open, "fan-out")) }
+}

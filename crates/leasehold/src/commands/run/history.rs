@@ -1,0 +1,132 @@
+//! How a run marks its work, and finds what earlier runs have left.
+
+use leasehold_client::{Client, Error, Job, JobId, JobQuery, JobSpec, JobState, TaskQuery, TaskState, code};
+use leasehold_model::limits::MAP_ENTRIES;
+
+use super::Run;
+use crate::exit::Failure;
+use crate::id::Id;
+use crate::job_tasks::PAGE;
+use crate::terminal::{note, text};
+use crate::work::{self, Work};
+
+/// In `meta`: the full path of the job's file.
+const FILE: &str = "leasehold.file";
+/// In `meta`: the run served this work itself, so nobody else is waiting for it.
+const EMBEDDED: &str = "leasehold.embedded";
+
+pub fn mark(work: &mut Work, embedded: bool) -> Result<(), Failure> {
+    let (meta, path) = match work {
+        Work::Task(task) => (&mut task.meta, None),
+        Work::Job { file, job } if work::is_stdin(file) => (&mut job.meta, None),
+        // A pipe, as of `<(generate)`, has no path that lasts.
+        Work::Job { file, job } => (&mut job.meta, file.canonicalize().ok()),
+    };
+    meta.extend(path.map(|path| (FILE.into(), path.to_string_lossy().into_owned())));
+    meta.extend(embedded.then(|| (EMBEDDED.into(), "true".into())));
+    if meta.len() > MAP_ENTRIES {
+        let most = MAP_ENTRIES - 2;
+        return Err(Failure::usage(format!("`run` adds two entries to `meta`, so give it at most {most}")));
+    }
+    Ok(())
+}
+
+pub fn can_resume(spec: &JobSpec) -> bool {
+    spec.meta.contains_key(FILE)
+}
+
+/// How a job begins.
+pub enum Start {
+    Afresh,
+    Resume(Job),
+    /// `--resume` found that the last job succeeded.
+    Done(Job),
+}
+
+/// Finds the file's last job. An older one is never resumed: a later run has superseded it.
+pub async fn find(client: &Client, spec: &JobSpec) -> Result<Start, Failure> {
+    let file = spec.meta.get(FILE).ok_or_else(|| Failure::usage("--resume needs a file, not a pipe"))?;
+    let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
+    loop {
+        let page = client.jobs(&query).await?;
+        match (page.items.into_iter().find(|job| job.meta.get(FILE) == Some(file)), page.next) {
+            (Some(job), _) if job.state == JobState::Succeeded => return Ok(Start::Done(job)),
+            (Some(job), _) => return Ok(Start::Resume(job)),
+            (None, Some(next)) => query = query.cursor(next),
+            (None, None) => {
+                note("This file has no earlier job to resume, so a new one starts.");
+                return Ok(Start::Afresh);
+            }
+        }
+    }
+}
+
+impl Start {
+    pub fn resumed(&self) -> Option<&Job> {
+        match self {
+            Self::Resume(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    pub async fn begin(self, run: &Run, spec: &JobSpec) -> Result<Job, Failure> {
+        let (job, news) = match self {
+            Self::Afresh => match run.client.submit_job(spec).await? {
+                job if job.duplicate => (job, "has this key already, so nothing new was submitted".into()),
+                job => (job, "started".into()),
+            },
+            Self::Resume(job) => {
+                let kept = text::plural(job.counts[TaskState::Succeeded], "task");
+                (resume(&run.client, job.id, spec).await?, format!("resumed, keeping {kept} that succeeded"))
+            }
+            Self::Done(job) => (job, "has succeeded, so there is nothing to resume".into()),
+        };
+        run.screen.note(format_args!("Job {} {news}.", job.id));
+        Ok(job)
+    }
+}
+
+async fn resume(client: &Client, id: JobId, spec: &JobSpec) -> Result<Job, Failure> {
+    client.retry_job_with(id, spec).await.map_err(|error| match error.code() {
+        Some(code::CONFLICT) => {
+            Failure::failed(format!("cannot resume {id}: {error}\nTo start a new job, leave out --resume."))
+        }
+        _ => error.into(),
+    })
+}
+
+/// The unfinished work in an embedded store.
+pub struct Leftovers {
+    /// What embedded runs were killed in the middle of.
+    pub abandoned: Vec<Id>,
+    /// How many unfinished tasks were submitted to a server.
+    pub foreign: u64,
+}
+
+/// Sorts out what is unfinished, apart from the job that is being resumed.
+///
+/// It looks at one page of each list. What it misses counts as foreign, and so is left alone.
+pub async fn leftovers(client: &Client, resumed: Option<&Job>) -> Result<Leftovers, Error> {
+    let unfinished = client.stats().await?.tasks.unfinished();
+    let mut ours = 0;
+    let mut abandoned = Vec::new();
+    for job in client.jobs(&JobQuery::default().state(JobState::Running).limit(PAGE)).await?.items {
+        if resumed.is_some_and(|resumed| resumed.id == job.id) {
+            ours += job.counts.unfinished();
+        } else if job.meta.contains_key(EMBEDDED) {
+            ours += job.counts.unfinished();
+            abandoned.push(Id::Job(job.id));
+        }
+    }
+    for state in [TaskState::Running, TaskState::Ready, TaskState::Waiting] {
+        if ours >= unfinished {
+            break;
+        }
+        let tasks = client.tasks(&TaskQuery::default().state(state).limit(PAGE)).await?.items;
+        for task in tasks.iter().filter(|task| task.spec.meta.contains_key(EMBEDDED)) {
+            ours += 1;
+            abandoned.push(Id::Task(task.id));
+        }
+    }
+    Ok(Leftovers { abandoned, foreign: unfinished.saturating_sub(ours) })
+}

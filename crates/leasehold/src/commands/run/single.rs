@@ -1,0 +1,79 @@
+//! `leasehold run -- CMD`: one task, which behaves as nearly as it can as the command itself would.
+
+use std::convert::Infallible;
+use std::process::ExitCode;
+
+use leasehold_client::{Error, Submitted, Task, TaskId, TaskState, code};
+
+use super::Run;
+use super::stall::{QUIET, Stall};
+use crate::exit::Exit;
+use crate::log_output;
+use crate::terminal::{note, print, print_json, text};
+
+/// What shells give for a command that cannot be found, and for one whose reader has left.
+const NOT_FOUND: u8 = 127;
+const BROKEN_PIPE: u8 = 141;
+
+pub async fn watch(run: &Run, Submitted { id, duplicate, .. }: Submitted) -> Exit {
+    let mut log = run.client.logs(id).follow();
+    if duplicate {
+        note(format_args!("Task {id} has this key already, so nothing new was submitted."));
+    } else {
+        log = log.attempt(1);
+    }
+    let copy = async {
+        if run.format.json {
+            log_output::copy(log.stream(), tokio::io::stderr()).await
+        } else {
+            log_output::copy(log.stream(), tokio::io::stdout()).await
+        }
+    };
+    let read_to_the_end = tokio::select! {
+        copied = copy => copied?,
+        Err(error) = explain_waits(run, id) => return Err(error.into()),
+    };
+    if !read_to_the_end {
+        // A task with this key that someone else started is not ours to stop.
+        if !duplicate {
+            run.client.cancel(id).await?;
+        }
+        return Ok(BROKEN_PIPE.into());
+    }
+    let task = run.client.wait(id).await?;
+    let answers = task.spec.kind.is_some() && task.state == TaskState::Succeeded;
+    if run.format.json {
+        print_json(&task)?;
+    } else if let Some(output) = task.output.as_ref().filter(|_| answers) {
+        print(output)?;
+    }
+    Ok(status(&task))
+}
+
+async fn explain_waits(run: &Run, id: TaskId) -> Result<Infallible, Error> {
+    let mut stall = Stall::new();
+    loop {
+        tokio::time::sleep(QUIET).await;
+        stall.tell(run, "The task", &run.client.why(id).await?);
+    }
+}
+
+fn status(task: &Task) -> ExitCode {
+    if task.state == TaskState::Succeeded {
+        return ExitCode::SUCCESS;
+    }
+    let own = task.attempts.last().and_then(|attempt| u8::try_from(attempt.exit_code?).ok());
+    let own = own.filter(|&status| status != 0);
+    match (&task.error, own) {
+        // The command has said for itself what went wrong.
+        (Some(error), Some(status)) if error.code == code::EXIT_STATUS => status.into(),
+        (Some(error), _) if task.state == TaskState::Failed => {
+            note(format_args!("Task {} failed: {}", task.id, text::safe_lines(&error.message, "")));
+            ExitCode::from(if error.code == code::SPAWN_FAILED { NOT_FOUND } else { own.unwrap_or(1) })
+        }
+        _ => {
+            note(format_args!("Task {} was {}.", task.id, task.state));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! `leasehold server`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use leasehold_client::parse_duration;
+use leasehold_server::{Config, Server};
+
+use crate::embedded;
+use crate::exit::{Exit, Failure};
+use crate::signals::Interrupts;
+use crate::terminal::note;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A folder for SQLite, or a postgres:// URL
+    #[arg(long, env = "LEASEHOLD_STORE", hide_env_values = true, value_name = "DIR|URL", default_value = embedded::STORE)]
+    store: String,
+    /// Where to serve gRPC and HTTP; port 0 takes a free one
+    #[arg(long, env = "LEASEHOLD_LISTEN", value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7411")]
+    listen: SocketAddr,
+    /// The URL at which other replicas reach this one [default: that of --listen]
+    #[arg(long, env = "LEASEHOLD_ADVERTISE", value_name = "URL")]
+    advertise: Option<String>,
+    /// How long a silent worker keeps its leases [default: 10s]
+    #[arg(long, env = "LEASEHOLD_LEASE_TTL", value_name = "DURATION", value_parser = parse_duration)]
+    lease_ttl: Option<Duration>,
+    /// How long a worker keeps its leases after its connection closes [default: 2s]
+    #[arg(long, env = "LEASEHOLD_DISCONNECT_GRACE", value_name = "DURATION", value_parser = parse_duration)]
+    disconnect_grace: Option<Duration>,
+    /// How long a new server waits for workers to return for their leases [default: 30s]
+    #[arg(long, env = "LEASEHOLD_RECONNECT_GRACE", value_name = "DURATION", value_parser = parse_duration)]
+    reconnect_grace: Option<Duration>,
+    /// How long an attempt that no worker holds may stay open [default: 60s]
+    #[arg(long, env = "LEASEHOLD_STALE_AFTER", value_name = "DURATION", value_parser = parse_duration)]
+    stale_after: Option<Duration>,
+    /// Refuse submits beyond this many unfinished tasks [default: 10000000]
+    #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]
+    max_unfinished: Option<u64>,
+}
+
+impl Arguments {
+    fn into_config(self) -> Config {
+        let mut config = Config::new(self.store);
+        config.listen = self.listen;
+        config.advertise = self.advertise;
+        let settings = &mut config.settings;
+        settings.lease_ttl = self.lease_ttl.unwrap_or(settings.lease_ttl);
+        settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
+        settings.reconnect_grace = self.reconnect_grace.unwrap_or(settings.reconnect_grace);
+        settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
+        settings.max_unfinished = self.max_unfinished.unwrap_or(settings.max_unfinished);
+        config
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min());
+    found.ok_or("write it as HOST:PORT, like 127.0.0.1:7411")
+}
+
+pub async fn run(arguments: Arguments) -> Exit {
+    let mut interrupts = Interrupts::catch()?;
+    if arguments.store == embedded::STORE {
+        embedded::create()?;
+    }
+    let server = tokio::select! {
+        server = Server::start(arguments.into_config()) => server?,
+        _ = interrupts.next() => return Ok(ExitCode::SUCCESS),
+    };
+    note(format_args!("listening on {}", server.url()));
+    tokio::select! {
+        cause = server.failed() => return Err(Failure::failed(cause)),
+        _ = interrupts.next() => {}
+    }
+    // Leaving at once loses nothing. It only makes a standby wait, as after a crash.
+    tokio::select! {
+        _ = server.shutdown() => Ok(ExitCode::SUCCESS),
+        status = interrupts.next() => Ok(status),
+    }
+}

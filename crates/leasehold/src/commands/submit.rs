@@ -1,0 +1,76 @@
+//! `leasehold submit`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use leasehold_client::{Client, TaskSpec};
+use leasehold_model::read_batch_with;
+use serde_json::json;
+
+use crate::connection::Connection;
+use crate::exit::{Exit, Failure};
+use crate::terminal::{Format, note, print, print_json, text};
+use crate::work::{self, Work, WorkArguments};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A task on each line, as JSON, stored all or none; task options fill in what a line leaves out
+    #[arg(long, value_name = "FILE.jsonl", conflicts_with_all = ["file", "command", "key"])]
+    batch: Option<PathBuf>,
+    #[command(flatten)]
+    work: WorkArguments,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(Arguments { batch, work, format, connection }: Arguments) -> Exit {
+    let client = connection.client()?;
+    match batch {
+        Some(file) => submit_batch(&client, &file, &work.options.into_spec(), format).await?,
+        None => submit(&client, work.read()?, format).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn submit(client: &Client, work: Work, format: Format) -> Result<(), Failure> {
+    match work {
+        Work::Job { job, .. } => {
+            let job = client.submit_job(job).await?;
+            if job.duplicate {
+                note("A job with this key exists, so nothing new was submitted.");
+            }
+            format.print(&job, || job.id)
+        }
+        Work::Task(task) => {
+            let submitted = client.submit(task).await?;
+            if submitted.duplicate {
+                note("A task with this key exists, so nothing new was submitted.");
+            }
+            if !format.json {
+                return print(submitted.id);
+            }
+            let mut task = client.task(submitted.id).await?;
+            task.duplicate = submitted.duplicate;
+            print_json(&task)
+        }
+    }
+}
+
+async fn submit_batch(
+    client: &Client,
+    file: &Path,
+    options: &TaskSpec,
+    format: Format,
+) -> Result<(), Failure> {
+    let bytes = work::read_file(file, "")?;
+    let tasks = read_batch_with(&work::shown(file), &bytes, |task| task.or_defaults(options));
+    let submitted = client.submit_batch(tasks.map_err(Failure::usage)?).await?;
+    match submitted.iter().filter(|task| task.duplicate).count() as u64 {
+        0 => {}
+        count => note(format_args!("{} existed already, by key.", text::plural(count, "task"))),
+    }
+    let ids: Vec<_> = submitted.iter().map(|task| task.id.to_string()).collect();
+    format.print(&json!({"ids": ids}), || ids.join("\n"))
+}

@@ -1,0 +1,77 @@
+//! `leasehold wait`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use leasehold_client::{Client, JobState, TaskState, parse_duration};
+use tokio::time::Instant;
+
+use crate::connection::Connection;
+use crate::exit::{Exit, Failure};
+use crate::id::Id;
+use crate::terminal::{Format, text};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Tasks or jobs
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Give up after this long, with status 1; the work goes on
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(Arguments { ids, timeout, format, connection }: Arguments) -> Exit {
+    let client = connection.patient_client()?;
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
+    let mut all_succeeded = true;
+    for id in Id::parse_all(&ids)? {
+        // The plain look comes first: it shows the client that this is a server worth waiting for.
+        let mut ended = print_if_final(&client, id, false, format).await?;
+        if ended.is_none() {
+            let waiting = print_if_final(&client, id, true, format);
+            ended = match deadline {
+                Some(deadline) => tokio::time::timeout_at(deadline, waiting).await.unwrap_or(Ok(None))?,
+                None => waiting.await?,
+            };
+        }
+        let late = || Failure::failed(format!("{id} did not end in time: see `leasehold why {id}`"));
+        all_succeeded &= ended.ok_or_else(late)?;
+    }
+    Ok(if all_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether it succeeded, if it is final.
+async fn print_if_final(
+    client: &Client,
+    id: Id,
+    wait: bool,
+    format: Format,
+) -> Result<Option<bool>, Failure> {
+    match id {
+        Id::Task(id) => {
+            let task = if wait { client.wait(id).await? } else { client.task(id).await? };
+            if !task.state.is_final() {
+                return Ok(None);
+            }
+            let cause = task.error.as_ref().filter(|_| task.state != TaskState::Cancelled);
+            let cause =
+                cause.map(|error| format!(": {}", text::headline(&error.message))).unwrap_or_default();
+            format.print(&task, || format!("{id} {}{cause}", text::state(task.state)))?;
+            Ok(Some(task.state == TaskState::Succeeded))
+        }
+        Id::Job(id) => {
+            let job = if wait { client.wait_job(id).await? } else { client.job(id).await? };
+            if !job.state.is_final() {
+                return Ok(None);
+            }
+            format
+                .print(&job, || format!("{id} {}: {}", text::state(job.state), text::counts(&job.counts)))?;
+            Ok(Some(job.state == JobState::Succeeded))
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The store in the present folder, which commands use when there is no server.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::time::Duration;
+
+use leasehold_client::Client;
+use leasehold_server::{Config, Server, StartError};
+
+use crate::exit::Failure;
+use crate::terminal::note;
+
+pub const STORE: &str = "./.leasehold";
+/// A `leasehold run` locks this while it serves the store, and writes its URL there.
+const RUN_FILE: &str = "./.leasehold/run.lock";
+/// Someone who only looks at the lock holds it for an instant, so one refusal proves nothing.
+const LOCK_TRIES: u32 = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(30);
+const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
+
+impl From<StartError> for Failure {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::Config(message) => Self::Usage(message),
+            other => Self::failed(other),
+        }
+    }
+}
+
+pub fn exists() -> bool {
+    Path::new(STORE).is_dir()
+}
+
+/// Makes the store's folder, such that git ignores it.
+pub fn create() -> Result<(), Failure> {
+    let made = fs::create_dir(STORE).and_then(|()| fs::write(Path::new(STORE).join(".gitignore"), "*\n"));
+    match made {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(unusable(error)),
+        _ => Ok(()),
+    }
+}
+
+fn unusable(error: io::Error) -> Failure {
+    Failure::failed(format!("cannot use {STORE}: {error}; work in a folder that you can write to"))
+}
+
+/// Where the `leasehold run` that is going on in this folder listens.
+pub fn running_url() -> Option<String> {
+    let file = File::open(RUN_FILE).ok()?;
+    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    io::read_to_string(file).ok().filter(|url| locked && !url.is_empty())
+}
+
+/// A client of that `leasehold run`. Its server never comes back, so there is no point in retrying.
+pub fn join(url: &str) -> Result<Client, Failure> {
+    note(format_args!("Asking the `leasehold run` that is serving {STORE}."));
+    impatient_client(url)
+}
+
+fn impatient_client(url: &str) -> Result<Client, Failure> {
+    Ok(Client::builder(url).retry_for(Duration::ZERO).build()?)
+}
+
+/// A client, and the server in this process that answers it if there is no other.
+pub struct Reader {
+    pub client: Client,
+    server: Option<Server>,
+}
+
+impl Reader {
+    /// Whether nothing can change, since no server is running.
+    pub fn is_offline(&self) -> bool {
+        self.server.is_some()
+    }
+}
+
+impl From<Client> for Reader {
+    fn from(client: Client) -> Self {
+        Self { client, server: None }
+    }
+}
+
+/// Opens the store for queries, without locking or changing it.
+pub async fn read() -> Result<Reader, Failure> {
+    let mut config = config();
+    config.read_only = true;
+    let server = Server::start(config).await?;
+    note(format_args!("No server is running, so this reads {STORE}."));
+    Ok(Reader { client: impatient_client(server.url())?, server: Some(server) })
+}
+
+fn config() -> Config {
+    let mut config = Config::new(STORE);
+    config.listen = (Ipv4Addr::LOCALHOST, 0).into();
+    config
+}
+
+/// The server of a `leasehold run`.
+pub struct RunServer {
+    pub server: Server,
+    _lock: File,
+}
+
+impl RunServer {
+    pub async fn start() -> Result<Self, Failure> {
+        create()?;
+        let mut lock = lock().await?;
+        let mut config = config();
+        // The workers of a `leasehold server` that used this store cannot find this one, and must not
+        // lose their leases for that.
+        config.settings.reconnect_grace = FOR_EVER;
+        let server = Server::start(config).await?;
+        tokio::select! {
+            _ = server.ready() => {}
+            cause = server.failed() => return Err(Failure::failed(cause)),
+        }
+        lock.write_all(server.url().as_bytes()).map_err(unusable)?;
+        Ok(Self { server, _lock: lock })
+    }
+}
+
+async fn lock() -> Result<File, Failure> {
+    let file = File::options().create(true).append(true).open(RUN_FILE).map_err(unusable)?;
+    for _ in 0..LOCK_TRIES {
+        match file.try_lock() {
+            Ok(()) => return file.set_len(0).map(|()| file).map_err(unusable),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
+            Err(TryLockError::Error(error)) => return Err(unusable(error)),
+        }
+    }
+    Err(Failure::failed(format!(
+        "another `leasehold run` is using {STORE}\nWait for it to end, or run from another folder. For several \
+         runs at once, start `leasehold server` and `leasehold worker` first."
+    )))
+}

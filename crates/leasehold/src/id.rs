@@ -1,0 +1,36 @@
+//! An argument that names a task or a job.
+
+use std::fmt;
+
+use leasehold_client::{JobId, TaskId};
+
+use crate::exit::Failure;
+
+#[derive(Clone, Copy)]
+pub enum Id {
+    Task(TaskId),
+    Job(JobId),
+}
+
+impl Id {
+    /// Ids are opaque to users, so text that is no id fails as an unknown id does, not as bad usage.
+    pub fn parse(text: &str) -> Result<Self, Failure> {
+        let text = text.trim();
+        (text.parse().map(Self::Task).or_else(|_| text.parse().map(Self::Job))).map_err(|_| {
+            Failure::failed(format!("there is no task or job {text:?}: `leasehold list` shows their ids"))
+        })
+    }
+
+    pub fn parse_all(texts: &[String]) -> Result<Vec<Self>, Failure> {
+        texts.iter().map(|text| Self::parse(text)).collect()
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Task(id) => id.fmt(f),
+            Self::Job(id) => id.fmt(f),
+        }
+    }
+}

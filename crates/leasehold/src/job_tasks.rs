@@ -1,0 +1,160 @@
+//! A job's tasks as a table, which stays short however many there are.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use leasehold_client::{Client, Counts, Error, JobId, Task, TaskQuery, TaskState, Timestamp};
+
+use crate::terminal::{Table, text};
+
+/// The largest page that a server gives.
+pub const PAGE: u32 = 1000;
+/// A fan-out with more tasks than this is one row.
+const FAN_OUT_ROWS: u64 = 12;
+/// A longer table lists only what needs attention.
+const ROWS: usize = 200;
+/// How many failed tasks are kept whole, for a closer look.
+const FAILURES: usize = 5;
+
+/// Shows `see` each task of a job, the last first.
+pub async fn visit(client: &Client, job: JobId, mut see: impl FnMut(Task)) -> Result<(), Error> {
+    let mut query = TaskQuery::default().job(job).limit(PAGE);
+    loop {
+        let page = client.tasks(&query).await?;
+        page.items.into_iter().for_each(&mut see);
+        match page.next {
+            Some(next) => query = query.cursor(next),
+            None => return Ok(()),
+        }
+    }
+}
+
+/// Where each task of a job stands.
+#[derive(Default)]
+pub struct Results {
+    /// The last first.
+    steps: Vec<Step>,
+    positions: HashMap<String, usize>,
+    /// The first few tasks that failed, in order.
+    pub failures: Vec<Task>,
+}
+
+/// The tasks that one entry of the job file stands for.
+#[derive(Default)]
+struct Step {
+    name: String,
+    counts: Counts,
+    /// When its first attempt started, and when its last one ended.
+    span: Option<(Timestamp, Timestamp)>,
+    /// Some of its tasks, the last first.
+    rows: Vec<Row>,
+}
+
+struct Row {
+    state: TaskState,
+    cells: [String; 5],
+}
+
+impl Results {
+    pub async fn fetch(client: &Client, job: JobId) -> Result<Self, Error> {
+        let mut results = Self::default();
+        visit(client, job, |task| results.add(task)).await?;
+        Ok(results)
+    }
+
+    fn add(&mut self, task: Task) {
+        let name = step_name(task.name.as_deref().unwrap_or_default());
+        let position = self.positions.get(name).copied().unwrap_or_else(|| {
+            self.steps.push(Step { name: name.to_owned(), ..Step::default() });
+            self.positions.insert(name.to_owned(), self.steps.len() - 1);
+            self.steps.len() - 1
+        });
+        let step = &mut self.steps[position];
+        step.counts[task.state] += 1;
+        if let Some(attempt) = task.attempts.last() {
+            let (start, end) = (attempt.started_at, attempt.ended_at.unwrap_or_else(Timestamp::now));
+            step.span = Some(step.span.map_or((start, end), |span| (span.0.min(start), span.1.max(end))));
+        }
+        if step.counts.total() <= FAN_OUT_ROWS {
+            step.rows.push(Row::of(&task));
+        }
+        if task.state == TaskState::Failed {
+            self.failures.insert(0, task);
+            self.failures.truncate(FAILURES);
+        }
+    }
+}
+
+/// `transform` for `transform[7]`.
+fn step_name(name: &str) -> &str {
+    let split = name.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+    split.filter(|(_, index)| index.parse::<u32>().is_ok()).map_or(name, |(step, _)| step)
+}
+
+impl Row {
+    fn of(task: &Task) -> Self {
+        let attempts = (task.attempts.len() > 1).then(|| format!("attempt {}", task.attempts.len()));
+        let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed);
+        let notes: Vec<_> =
+            attempts.into_iter().chain(error.map(|error| text::headline(&error.message))).collect();
+        let time = text::or_dash(task.attempts.last().map(text::attempt_time));
+        let state = text::state(task.state).to_string();
+        Self {
+            state: task.state,
+            cells: [text::label(task), state, time, task.id.to_string(), notes.join(": ")],
+        }
+    }
+
+    fn summing_up(step: &Step) -> Self {
+        use TaskState::{Cancelled, Failed, Ready, Running, Skipped, Succeeded, Waiting};
+        let by_weight = [Running, Ready, Waiting, Failed, Cancelled, Skipped];
+        let state = by_weight.into_iter().find(|&state| step.counts[state] > 0).unwrap_or(Succeeded);
+        let name = format!("{}[0..{}]", text::clipped(&step.name, 60), step.counts.total() - 1);
+        let time = text::or_dash(step.span.map(|(start, end)| text::elapsed(start, Some(end))));
+        Self {
+            state,
+            cells: [name, text::state(state).to_string(), time, "-".into(), text::counts(&step.counts)],
+        }
+    }
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows = Vec::new();
+        for step in self.steps.iter().rev() {
+            if step.counts.total() > FAN_OUT_ROWS {
+                let Row { state, cells } = Row::summing_up(step);
+                rows.push((state, cells));
+            } else {
+                rows.extend(step.rows.iter().rev().map(|row| (row.state, row.cells.clone())));
+            }
+        }
+        let all = rows.len();
+        if all > ROWS {
+            rows.retain(|(state, _)| matches!(state, TaskState::Failed | TaskState::Running));
+            rows.truncate(ROWS);
+        }
+        let left_out = all - rows.len();
+        if !rows.is_empty() {
+            Table::new(["TASK", "STATE", "TIME", "ID", ""], rows.into_iter().map(|(_, cells)| cells))
+                .fmt(f)?;
+        }
+        if left_out > 0 {
+            writeln!(f, "{left_out} rows are left out: `leasehold list --job` shows them all.")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_index_marks_a_task_of_a_fan_out() {
+        assert_eq!(
+            ["a[12]", "a[b]", "a[]", "a", "a[1][2]"].map(step_name),
+            ["a", "a[b]", "a[]", "a", "a[1]"]
+        );
+    }
+}

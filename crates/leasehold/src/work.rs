@@ -1,0 +1,78 @@
+//! The work that `run` and `submit` are given: a command, a handler's task or a job file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use leasehold_client::{JobSpec, Run, TaskSpec};
+use leasehold_model::{limits, read_job_file_with};
+
+use crate::exit::Failure;
+use crate::task_options::TaskOptions;
+
+#[derive(clap::Args)]
+pub struct WorkArguments {
+    /// A job file, in YAML or JSON; - reads stdin
+    pub file: Option<PathBuf>,
+    /// A command and its arguments, run as they are
+    #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "run", "kind"])]
+    pub command: Vec<String>,
+    #[command(flatten)]
+    pub options: TaskOptions,
+}
+
+/// Work that has been checked.
+pub enum Work {
+    Task(Box<TaskSpec>),
+    Job { file: PathBuf, job: Box<JobSpec> },
+}
+
+impl WorkArguments {
+    pub fn read(self) -> Result<Work, Failure> {
+        if let Some(file) = self.file {
+            let job = read_job(&file, |job| self.options.apply_to(job))?;
+            return Ok(Work::Job { file, job: Box::new(job) });
+        }
+        let mut task = self.options.into_spec();
+        if !self.command.is_empty() {
+            task.run = Some(Run::Args(self.command));
+        }
+        if task.run.is_none() && task.kind.is_none() {
+            return Err(Failure::usage(
+                "there is nothing to run: give a job FILE, `-- CMD ARG...` or --kind",
+            ));
+        }
+        task.validate().map_err(Failure::usage)?;
+        Ok(Work::Task(Box::new(task)))
+    }
+}
+
+/// Reads a job file, lets `edit` change it, and checks the outcome.
+pub fn read_job(path: &Path, edit: impl FnOnce(&mut JobSpec)) -> Result<JobSpec, Failure> {
+    let bytes = read_file(path, "; to run a command, put `--` before it")?;
+    read_job_file_with(&shown(path), &bytes, edit).map_err(Failure::usage)
+}
+
+/// Reads a file, or stdin, to one byte past the limit: enough for its reader to refuse it.
+pub fn read_file(path: &Path, hint_if_missing: &str) -> Result<Vec<u8>, Failure> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(limits::REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    read().map_err(|error: io::Error| {
+        let like_a_command = error.kind() == io::ErrorKind::NotFound && path.extension().is_none();
+        let hint = if like_a_command { hint_if_missing } else { "" };
+        Failure::usage(format!("cannot read {}: {error}{hint}", shown(path)))
+    })
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// The name by which messages call a file.
+pub fn shown(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".into() } else { path.to_string_lossy().into_owned() }
+}
