@@ -1,4 +1,19 @@
 //! Submit tasks to a Leasehold scheduler, wait for them, and write workers.
+//!
+//! A [`Client`] makes calls, which ride out a restart or a takeover of the server. A [`Worker`] runs
+//! tasks with Rust functions, each named and typed by a [`Kind`]. A [`JobBuilder`] joins such tasks
+//! into a graph.
+//!
+//! ```no_run
+//! use leasehold_client::{Client, TaskSpec, TaskState};
+//!
+//! # async fn example() -> Result<(), leasehold_client::Error> {
+//! let client = Client::new("http://127.0.0.1:7411")?;
+//! let submitted = client.submit(TaskSpec::command(["make", "test"]).retries(2)).await?;
+//! let task = client.wait(submitted.id).await?;
+//! assert_eq!(task.state, TaskState::Succeeded);
+//! # Ok(()) }
+//! ```
 
 mod client;
 mod error;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use leasehold_client::{Client, Counts, Error, JobId, Task, TaskQuery, TaskState, Timestamp};
+use leasehold_client::{Client, Counts, Error, JobId, Task, TaskId, TaskQuery, TaskState, Timestamp};
 
 use crate::terminal::{Table, text};
 
@@ -44,6 +44,7 @@ pub struct Results {
 struct Step {
     name: String,
     counts: Counts,
+    last: Option<TaskId>,
     /// When its first attempt started, and when its last one ended.
     span: Option<(Timestamp, Timestamp)>,
     /// Some of its tasks, the last first.
@@ -62,6 +63,12 @@ impl Results {
         Ok(results)
     }
 
+    /// The last task that succeeded, unless it is one of a fan-out. Its output stands for the job's.
+    pub fn last_success(&self) -> Option<TaskId> {
+        let step = self.steps.iter().find(|step| step.counts[TaskState::Succeeded] > 0)?;
+        step.last.filter(|_| step.counts.total() == 1)
+    }
+
     fn add(&mut self, task: Task) {
         let name = step_name(task.name.as_deref().unwrap_or_default());
         let position = self.positions.get(name).copied().unwrap_or_else(|| {
@@ -71,6 +78,7 @@ impl Results {
         });
         let step = &mut self.steps[position];
         step.counts[task.state] += 1;
+        step.last.get_or_insert(task.id);
         if let Some(attempt) = task.attempts.last() {
             let (start, end) = (attempt.started_at, attempt.ended_at.unwrap_or_else(Timestamp::now));
             step.span = Some(step.span.map_or((start, end), |span| (span.0.min(start), span.1.max(end))));

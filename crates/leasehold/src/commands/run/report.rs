@@ -10,19 +10,24 @@ use crate::exit::Exit;
 use crate::job_tasks::Results;
 use crate::terminal::{note, text};
 
-const TAIL_LINES: usize = 20;
-const TAIL_BYTES: usize = 4096;
+/// How much is shown of an output or a log.
+const SHOWN_LINES: usize = 20;
+const SHOWN_BYTES: usize = 4096;
 
 pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
     let results = Results::fetch(&run.client, job.id).await?;
     if !run.format.json {
         note("");
     }
+    let output = match results.last_success().filter(|_| job.state == JobState::Succeeded && !run.format.json) {
+        Some(id) => output(&run.client.task(id).await?),
+        None => String::new(),
+    };
     run.format.print(job, || {
         let name = job.name.as_deref().map(|name| format!(" ({})", text::safe(name))).unwrap_or_default();
         let time = text::elapsed(job.submitted_at, job.finished_at);
         let (state, counts) = (text::state(job.state), text::counts(&job.counts));
-        format!("{results}\nJob {}{name} {state} after {time}: {counts}", job.id)
+        format!("{results}{output}\nJob {}{name} {state} after {time}: {counts}", job.id)
     })?;
     if job.state == JobState::Succeeded {
         return Ok(ExitCode::SUCCESS);
@@ -39,6 +44,15 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
         note(format_args!("\nTo continue, keeping what succeeded:\n  {}", resume_command(words)));
     }
     Ok(ExitCode::FAILURE)
+}
+
+/// The start of a task's output, with a string shown as the text that it holds.
+fn output(task: &Task) -> String {
+    let Some(json) = task.output.as_ref().filter(|json| json.as_str() != "null") else { return String::new() };
+    let whole = json.parse::<String>().unwrap_or_else(|_| json.to_string());
+    let start: String = whole.split_inclusive('\n').take(SHOWN_LINES).flat_map(str::chars).take(SHOWN_BYTES).collect();
+    let more = if start.len() < whole.len() { format!("\n  ... leasehold show {} --json", task.id) } else { String::new() };
+    format!("\nOutput of {}:\n{}{more}\n", text::label(task), text::safe_lines(&start, "  "))
 }
 
 async fn explain(client: &Client, task: &Task) -> Result<(), Error> {
@@ -63,12 +77,12 @@ async fn tail(client: &Client, task: &Task) -> Result<String, Error> {
     let mut log = client.logs(task.id).stream();
     while let Some(chunk) = log.next().await {
         tail.extend(chunk?.data);
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        tail.drain(..tail.len().saturating_sub(SHOWN_BYTES));
     }
     let tail = String::from_utf8_lossy(&tail);
     // A progress bar redraws its line with carriage returns, and only the last drawing was seen.
     let lines: Vec<_> = tail.trim_end().lines().filter_map(|line| line.rsplit('\r').next()).collect();
-    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
+    Ok(lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
 }
 
 /// This command line with `--resume`. It ends up in CI logs, so what looks like a secret is left out.
