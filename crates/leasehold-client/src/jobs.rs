@@ -47,7 +47,7 @@ impl Client {
     }
 
     /// As [`Client::retry_job`], but the tasks that have not succeeded take their definitions from
-    /// `edited`, which must have the same tasks and edges.
+    /// `edited`, which must have the same tasks, queues and edges.
     pub async fn retry_job_with(&self, id: JobId, edited: impl Borrow<JobSpec>) -> Result<Job, Error> {
         let id = id.to_string();
         let request = Request::post(&["jobs", &id, "retry"]).body(edited.borrow())?;

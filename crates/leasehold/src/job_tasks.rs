@@ -16,7 +16,7 @@ const ROWS: usize = 200;
 /// How many failed tasks are kept whole, for a closer look.
 const FAILURES: usize = 5;
 
-/// Shows `see` each task of a job, the last first.
+/// Shows `see` each task of a job, the newest first.
 pub async fn visit(client: &Client, job: JobId, mut see: impl FnMut(Task)) -> Result<(), Error> {
     let mut query = TaskQuery::default().job(job).limit(PAGE);
     loop {
@@ -32,9 +32,8 @@ pub async fn visit(client: &Client, job: JobId, mut see: impl FnMut(Task)) -> Re
 /// Where each task of a job stands.
 #[derive(Default)]
 pub struct Results {
-    /// The last first.
+    /// In the order in which they started, and then those that have not.
     steps: Vec<Step>,
-    positions: HashMap<String, usize>,
     /// The first few tasks that failed, in order.
     pub failures: Vec<Task>,
 }
@@ -59,21 +58,24 @@ struct Row {
 impl Results {
     pub async fn fetch(client: &Client, job: JobId) -> Result<Self, Error> {
         let mut results = Self::default();
-        visit(client, job, |task| results.add(task)).await?;
+        let mut positions = HashMap::new();
+        visit(client, job, |task| results.add(task, &mut positions)).await?;
+        // Ids do not give the order, since a fan-out over an output gets its own late.
+        results.steps.sort_by_key(|step| (step.span.is_none(), step.span.map(|span| span.0), step.last));
         Ok(results)
     }
 
     /// The last task that succeeded, unless it is one of a fan-out. Its output stands for the job's.
     pub fn last_success(&self) -> Option<TaskId> {
-        let step = self.steps.iter().find(|step| step.counts[TaskState::Succeeded] > 0)?;
+        let step = self.steps.iter().rfind(|step| step.counts[TaskState::Succeeded] > 0)?;
         step.last.filter(|_| step.counts.total() == 1)
     }
 
-    fn add(&mut self, task: Task) {
+    fn add(&mut self, task: Task, positions: &mut HashMap<String, usize>) {
         let name = step_name(task.name.as_deref().unwrap_or_default());
-        let position = self.positions.get(name).copied().unwrap_or_else(|| {
+        let position = positions.get(name).copied().unwrap_or_else(|| {
             self.steps.push(Step { name: name.to_owned(), ..Step::default() });
-            self.positions.insert(name.to_owned(), self.steps.len() - 1);
+            positions.insert(name.to_owned(), self.steps.len() - 1);
             self.steps.len() - 1
         });
         let step = &mut self.steps[position];
@@ -129,7 +131,7 @@ impl Row {
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = Vec::new();
-        for step in self.steps.iter().rev() {
+        for step in &self.steps {
             if step.counts.total() > FAN_OUT_ROWS {
                 let Row { state, cells } = Row::summing_up(step);
                 rows.push((state, cells));

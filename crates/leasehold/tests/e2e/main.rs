@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 mod cancelling;
+mod cli;
+mod client;
 mod commands;
 mod dead_workers;
 mod draining;

@@ -1,11 +1,10 @@
 //! How a run marks its work, and finds what earlier runs have left.
 
-use leasehold_client::{Client, Error, Job, JobId, JobQuery, JobSpec, JobState, TaskQuery, TaskState, code};
+use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, TaskState, code};
 use leasehold_model::limits::MAP_ENTRIES;
 
 use super::Run;
 use crate::exit::Failure;
-use crate::id::Id;
 use crate::job_tasks::PAGE;
 use crate::terminal::{note, text};
 use crate::work::{self, Work};
@@ -13,7 +12,7 @@ use crate::work::{self, Work};
 /// In `meta`: the full path of the job's file.
 const FILE: &str = "leasehold.file";
 /// In `meta`: the run served this work itself, so nobody else is waiting for it.
-const EMBEDDED: &str = "leasehold.embedded";
+pub const EMBEDDED: &str = "leasehold.embedded";
 
 pub fn mark(work: &mut Work, embedded: bool) -> Result<(), Failure> {
     let (meta, path) = match work {
@@ -88,45 +87,7 @@ impl Start {
 
 async fn resume(client: &Client, id: JobId, spec: &JobSpec) -> Result<Job, Failure> {
     client.retry_job_with(id, spec).await.map_err(|error| match error.code() {
-        Some(code::CONFLICT) => {
-            Failure::failed(format!("cannot resume {id}: {error}\nTo start a new job, leave out --resume."))
-        }
+        Some(code::CONFLICT) => Failure::failed(format!("{error}\nWithout --resume, a new job starts.")),
         _ => error.into(),
     })
-}
-
-/// The unfinished work in an embedded store.
-pub struct Leftovers {
-    /// What embedded runs were killed in the middle of.
-    pub abandoned: Vec<Id>,
-    /// How many unfinished tasks were submitted to a server.
-    pub foreign: u64,
-}
-
-/// Sorts out what is unfinished, apart from the job that is being resumed.
-///
-/// It looks at one page of each list. What it misses counts as foreign, and so is left alone.
-pub async fn leftovers(client: &Client, resumed: Option<&Job>) -> Result<Leftovers, Error> {
-    let unfinished = client.stats().await?.tasks.unfinished();
-    let mut ours = 0;
-    let mut abandoned = Vec::new();
-    for job in client.jobs(&JobQuery::default().state(JobState::Running).limit(PAGE)).await?.items {
-        if resumed.is_some_and(|resumed| resumed.id == job.id) {
-            ours += job.counts.unfinished();
-        } else if job.meta.contains_key(EMBEDDED) {
-            ours += job.counts.unfinished();
-            abandoned.push(Id::Job(job.id));
-        }
-    }
-    for state in [TaskState::Running, TaskState::Ready, TaskState::Waiting] {
-        if ours >= unfinished {
-            break;
-        }
-        let tasks = client.tasks(&TaskQuery::default().state(state).limit(PAGE)).await?.items;
-        for task in tasks.iter().filter(|task| task.spec.meta.contains_key(EMBEDDED)) {
-            ours += 1;
-            abandoned.push(Id::Task(task.id));
-        }
-    }
-    Ok(Leftovers { abandoned, foreign: unfinished.saturating_sub(ours) })
 }

@@ -1,6 +1,7 @@
 //! `leasehold run`: submit work and watch it, serving it too if no server is there.
 
 mod history;
+mod leftovers;
 mod local;
 mod progress;
 mod report;
@@ -80,7 +81,7 @@ pub async fn run(Arguments { resume, slots, work: mut given, format, connection 
         _ => Start::Afresh,
     };
     let Some(local) = local else { return run.carry_out(work, start, async { Ok(()) }).await };
-    let queues = local.clear_the_way(&run, &mut work, &start, slots).await?;
+    let queues = leftovers::clear_the_way(&run, &mut work, start.resumed()).await?;
     let status = tokio::select! {
         // The worker comes last, so that it gets a resumed job's tasks only as they have been edited.
         exit = run.carry_out(work, start, local.start_worker(queues, slots)) => exit?,

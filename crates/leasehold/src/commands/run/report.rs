@@ -19,7 +19,8 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
     if !run.format.json {
         note("");
     }
-    let output = match results.last_success().filter(|_| job.state == JobState::Succeeded && !run.format.json) {
+    let output = match results.last_success().filter(|_| job.state == JobState::Succeeded && !run.format.json)
+    {
         Some(id) => output(&run.client.task(id).await?),
         None => String::new(),
     };
@@ -48,10 +49,17 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
 
 /// The start of a task's output, with a string shown as the text that it holds.
 fn output(task: &Task) -> String {
-    let Some(json) = task.output.as_ref().filter(|json| json.as_str() != "null") else { return String::new() };
+    let Some(json) = task.output.as_ref().filter(|json| json.as_str() != "null") else {
+        return String::new();
+    };
     let whole = json.parse::<String>().unwrap_or_else(|_| json.to_string());
-    let start: String = whole.split_inclusive('\n').take(SHOWN_LINES).flat_map(str::chars).take(SHOWN_BYTES).collect();
-    let more = if start.len() < whole.len() { format!("\n  ... leasehold show {} --json", task.id) } else { String::new() };
+    let start: String =
+        whole.split_inclusive('\n').take(SHOWN_LINES).flat_map(str::chars).take(SHOWN_BYTES).collect();
+    let more = if start.len() < whole.len() {
+        format!("\n  ... leasehold show {} --json", task.id)
+    } else {
+        String::new()
+    };
     format!("\nOutput of {}:\n{}{more}\n", text::label(task), text::safe_lines(&start, "  "))
 }
 

@@ -1,0 +1,132 @@
+//! The commands, as a user or a script meets them.
+
+mod examples;
+mod fleet;
+mod looking;
+mod resuming;
+mod run;
+mod submitting;
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use leasehold_testkit::{Cluster, Process, Server};
+use serde_json::Value;
+
+/// A command that has ended.
+#[derive(Debug)]
+struct Ended {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no {text:?} in\n{}", self.stdout);
+        self
+    }
+
+    #[track_caller]
+    fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no {text:?} in\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    fn json(self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+
+    /// The words after the first, in the line of stdout that starts with this one.
+    #[track_caller]
+    fn row(&self, first: &str) -> Vec<&str> {
+        let mut rows = self.stdout.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let row = rows.find(|words| words.first() == Some(&first));
+        row.unwrap_or_else(|| panic!("no row {first:?} in\n{}", self.stdout)).split_off(1)
+    }
+}
+
+/// A shell in a folder of its own, in which `LEASEHOLD_SERVER` may be set.
+struct User {
+    cluster: Cluster,
+    server: Option<String>,
+}
+
+impl User {
+    fn alone() -> Self {
+        Self { cluster: crate::cluster(), server: None }
+    }
+
+    fn with_server() -> (Self, Server) {
+        let cluster = crate::cluster();
+        let server = cluster.server(&crate::patient(&[]));
+        (Self { cluster, server: Some(server.url()) }, server)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.cluster.command(arguments);
+        command.envs(self.server.iter().map(|url| ("LEASEHOLD_SERVER", url)));
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, arguments: &[&str]) -> Ended {
+        finish(self.command(arguments).stdin(Stdio::null()))
+    }
+
+    fn start(&self, arguments: &[&str]) -> Process {
+        self.cluster.spawn(arguments[0], self.command(arguments))
+    }
+
+    #[track_caller]
+    fn submit(&self, arguments: &[&str]) -> String {
+        self.run(&[&["submit"], arguments].concat()).exits(0).stdout.trim().to_owned()
+    }
+
+    #[track_caller]
+    fn show(&self, id: &str) -> Value {
+        self.run(&["show", id, "--json"]).exits(0).json()
+    }
+
+    fn write(&self, name: &str, text: impl ToString) {
+        let path = self.cluster.dir().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text.to_string()).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.cluster.dir().join(name)).unwrap_or_default()
+    }
+}
+
+/// Runs a command to its end. One that hangs is killed, and fails the test.
+#[track_caller]
+fn finish(command: &mut Command) -> Ended {
+    struct Killed(std::process::Child);
+    impl Drop for Killed {
+        fn drop(&mut self) {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
+    }
+    let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    let [stdout, stderr] = files.each_ref().map(|file| File::create(file).unwrap());
+    let mut child = Killed(command.stdout(stdout).stderr(stderr).spawn().unwrap());
+    let status = leasehold_testkit::wait_for(&format!("{command:?} to end"), || child.0.try_wait().unwrap());
+    let [stdout, stderr] = files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
+    Ended { status: status.code().expect("an exit status"), stdout, stderr }
+}
+
+/// A pipe whose reader has left.
+fn closed_pipe() -> std::io::PipeWriter {
+    std::io::pipe().unwrap().1
+}

@@ -1,0 +1,97 @@
+//! What `leasehold run` does about earlier work in its store.
+
+use serde_json::{Value, json};
+
+use super::User;
+
+/// A job whose first task notes each of its runs.
+fn write_job(user: &User, mut second: Value) {
+    second["needs"] = json!("first");
+    let tasks = json!({"first": {"run": "echo first >> runs"}, "second": second});
+    user.write("job.json", json!({"tasks": tasks, "cleanup": {"run": "echo cleanup >> runs"}}));
+}
+
+fn kill_a_run_in_its_second_task(user: &User) {
+    let gate = user.cluster.gate();
+    write_job(user, gate.task());
+    let mut run = user.start(&["run", "job.json"]);
+    let task = gate.wait_for_run(1).pid;
+    run.kill();
+    task.wait_until_gone();
+}
+
+#[test]
+fn resume_keeps_what_succeeded_and_uses_the_edited_file() {
+    let user = User::alone();
+    write_job(&user, json!({"run": "false"}));
+    user.run(&["run", "job.json", "--resume"]).exits(1).says("no earlier job");
+    user.write("other.json", json!({"tasks": {"other": {"run": "false"}}}));
+    user.run(&["run", "other.json"]).exits(1);
+
+    write_job(&user, json!({"run": "echo second >> runs"}));
+    user.run(&["run", "./job.json", "--resume"]).exits(0).says("resumed");
+    user.run(&["run", "job.json", "--resume"]).exits(0).says("nothing to resume");
+    assert_eq!(user.read("runs"), "first\ncleanup\nsecond\n");
+}
+
+#[test]
+fn resume_refuses_a_file_with_other_tasks() {
+    let user = User::alone();
+    write_job(&user, json!({"run": "false"}));
+    user.run(&["run", "job.json"]).exits(1);
+    user.write("job.json", json!({"tasks": {"another": {"run": "true"}}}));
+    user.run(&["run", "job.json", "--resume"]).exits(1).says("cannot be resumed").says("Without --resume");
+}
+
+#[test]
+fn resume_goes_on_from_a_killed_run_with_the_edited_file_and_no_cleanup() {
+    let user = User::alone();
+    kill_a_run_in_its_second_task(&user);
+    write_job(&user, json!({"run": "echo edited >> runs"}));
+    user.run(&["run", "job.json", "--resume"]).exits(0);
+    assert_eq!(user.read("runs"), "first\nedited\n");
+}
+
+#[test]
+fn a_fresh_run_cancels_a_killed_one_and_cleans_up_after_it_first() {
+    let user = User::alone();
+    kill_a_run_in_its_second_task(&user);
+    write_job(&user, json!({"run": "echo second >> runs"}));
+    user.run(&["run", "job.json"]).exits(0).says("an earlier run left unfinished");
+    assert_eq!(user.read("runs"), "first\ncleanup\nfirst\nsecond\n");
+    assert_eq!(user.run(&["list", "--jobs", "--json"]).json()["items"][1]["state"], "cancelled");
+}
+
+#[test]
+fn the_command_of_a_killed_run_is_not_run_again() {
+    let user = User::alone();
+    let gate = user.cluster.gate();
+    let task = gate.task();
+    let folder = format!("GATE={}", task["env"]["GATE"].as_str().unwrap());
+    let mut run = user.start(&["run", "--env", &folder, "--run", task["run"].as_str().unwrap()]);
+    gate.wait_for_run(1);
+    run.kill();
+
+    user.run(&["run", "--slots", "1", "--", "true"]).exits(0).says("Cancelling");
+    assert_eq!(gate.runs().len(), 1);
+}
+
+#[test]
+fn a_servers_work_is_neither_run_nor_cancelled() {
+    let user = User::alone();
+    user.write("early.json", json!({"tasks": {"early": {"run": "false"}}}));
+    user.run(&["run", "early.json"]).exits(1);
+    let mut server = user.cluster.spawn_server(".leasehold", &[]);
+    server.wait_until_ready();
+    let task = user.submit(&["--server", &server.url(), "--run", "echo foreign >> runs"]);
+    user.run(&["run", "--", "true"]).exits(1).says(".leasehold");
+    server.terminate();
+
+    write_job(&user, json!({"run": "false"}));
+    user.run(&["run", "job.json"]).exits(1).says("Leaving 1 unfinished task");
+    write_job(&user, json!({"run": "true"}));
+    user.run(&["run", "job.json", "--resume"]).exits(0);
+    user.run(&["run", "early.json", "--resume"]).exits(1).says("would run too");
+    assert_eq!(user.read("runs"), "first\ncleanup\n");
+    assert_eq!(user.show(&task)["state"], "ready");
+}

@@ -1,0 +1,176 @@
+//! `leasehold run`.
+
+use std::os::unix::process::CommandExt;
+
+use leasehold_testkit::{Signal, wait_for};
+use serde_json::json;
+
+use super::{User, closed_pipe};
+
+#[test]
+fn a_job_runs_with_nothing_else_running_in_its_files_folder_and_on_every_queue() {
+    let user = User::alone();
+    user.write("jobs/inner/text", "inner");
+    user.write("jobs/text", "outer");
+    let tasks = json!({
+        "first": {"run": "cat text > $LEASEHOLD_OUTPUT", "queue": "other"},
+        "second": {"needs": "first", "workdir": "inner", "run": "cat text $LEASEHOLD_INPUT > ../seen"},
+    });
+    user.write("jobs/job.json", json!({"tasks": tasks}));
+
+    let ended =
+        user.run(&["run", "jobs/job.json"]).exits(0).says("serves ./.leasehold").says("first succeeded");
+    assert_eq!([ended.row("first")[0], ended.row("second")[0]], ["succeeded"; 2]);
+    assert!(user.read("jobs/seen").starts_with("inner") && user.read("jobs/seen").contains("outer"));
+    assert!(!(ended.stdout + &ended.stderr).contains('\x1b'));
+    assert_eq!(user.read(".leasehold/.gitignore"), "*\n");
+}
+
+#[test]
+fn a_failure_shows_the_end_of_its_log_and_the_command_that_resumes() {
+    let user = User::alone();
+    user.write("my job.yaml", "tasks:\n  bad: {run: 'seq 1000; exit 3'}\n  next: {needs: bad, run: 'true'}");
+    let ended =
+        user.run(&["run", "my job.yaml"]).exits(1).says("| 1000\n").says("run 'my job.yaml' --resume");
+    assert_eq!([ended.row("bad")[0], ended.row("next")[0]], ["failed", "skipped"]);
+    assert!(!ended.stderr.contains("| 900\n"));
+}
+
+#[test]
+fn a_large_fan_out_is_one_row() {
+    let user = User::alone();
+    let part = json!({"each": (0..120).collect::<Vec<_>>(), "run": "test $LEASEHOLD_ITEM -ge 7"});
+    user.write("job.json", json!({"tasks": {"part": part}}));
+    let ended = user.run(&["run", "job.json"]).exits(1).prints("113 succeeded, 7 failed");
+    assert_eq!(ended.row("part[0..119]")[0], "failed");
+    assert!(ended.says("part[0] failed").says("2 more failed").stdout.lines().count() < 6);
+}
+
+#[test]
+fn a_bad_file_starts_nothing() {
+    let user = User::alone();
+    user.write("job.yaml", "tasks:\n  a:\n    run: 'true'\n    retrys: 1\n");
+    user.run(&["run", "job.yaml"]).exits(2).says("job.yaml:4").says("retries");
+    user.run(&["run", "make"]).exits(2).says("put `--` before it");
+    user.run(&["run"]).exits(2).says("nothing to run");
+    assert!(!user.cluster.dir().join(".leasehold").exists());
+}
+
+#[test]
+fn one_command_gives_its_output_and_its_status() {
+    let user = User::alone();
+    let script = "echo \"$1\"; exit 7";
+    assert_eq!(user.run(&["run", "--", "sh", "-c", script, "sh", "a  $b"]).exits(7).stdout, "a  $b\n");
+    user.run(&["run", "--", "no-such-program"]).exits(127).says("no-such-program");
+    user.run(&["run", "--timeout", "50ms", "--", "sleep", "600"]).exits(1).says("failed");
+
+    let script = "echo try $LEASEHOLD_ATTEMPT; test $LEASEHOLD_ATTEMPT = 2";
+    let twice = user.run(&["run", "--retries", "1", "--backoff", "0", "--run", script]).exits(0);
+    assert_eq!(twice.stdout, "try 1\ntry 2\n");
+    assert_eq!(
+        user.run(&["run", "--json", "--", "echo", "hi"]).exits(0).says("hi").json()["state"],
+        "succeeded"
+    );
+}
+
+#[test]
+fn a_command_whose_reader_has_left_is_cancelled() {
+    let user = User::alone();
+    let mut command = user.command(&["run", "--run", "echo start; sleep 600"]);
+    let status = command.stdout(closed_pipe()).stderr(closed_pipe()).status().unwrap();
+    assert_eq!(status.code(), Some(141));
+    assert_eq!(user.run(&["list", "--json"]).json()["items"][0]["state"], "cancelled");
+}
+
+/// The terminal sends the signal to the whole foreground group, the keeper included.
+#[test]
+fn ctrl_c_cancels_the_job_and_waits_for_its_cleanup() {
+    let user = User::alone();
+    let [work, cleanup] = [user.cluster.gate(), user.cluster.gate()];
+    user.write("job.json", json!({"tasks": {"work": work.task()}, "cleanup": cleanup.task()}));
+    let mut command = user.command(&["run", "job.json"]);
+    command.process_group(0);
+    let mut run = user.cluster.spawn("run", command);
+    let task = work.wait_for_run(1).pid;
+
+    let group = rustix::process::Pid::from_raw(run.pid().number()).unwrap();
+    rustix::process::kill_process_group(group, Signal::INT).unwrap();
+    cleanup.wait_for_run(1);
+    assert!(!task.is_alive() && run.status().is_none());
+    cleanup.open();
+    assert_eq!(run.wait().code(), Some(130));
+    assert!(run.log().contains("cancelled after") && run.log().contains("--resume"), "{}", run.log());
+}
+
+#[test]
+fn a_second_interrupt_leaves_at_once_and_leaves_no_process() {
+    let user = User::alone();
+    let [work, cleanup] = [user.cluster.gate(), user.cluster.gate()];
+    user.write("job.json", json!({"tasks": {"work": work.task()}, "cleanup": cleanup.task()}));
+    let mut run = user.start(&["run", "job.json"]);
+    work.wait_for_run(1);
+    run.signal(Signal::TERM);
+    let cleaner = cleanup.wait_for_run(1).pid;
+    assert_eq!(run.terminate().code(), Some(143));
+    cleaner.wait_until_gone();
+
+    work.open();
+    cleanup.open();
+    user.run(&["run", "job.json", "--resume"]).exits(0).says("Running the cleanup");
+}
+
+#[test]
+fn a_run_says_why_nothing_starts_and_lets_a_worker_join() {
+    let user = User::alone();
+    user.write("job.yaml", "tasks: {train: {run: 'true', labels: {gpu: large}}}");
+    let mut run = user.start(&["run", "job.yaml"]);
+    run.wait_for_log("train is waiting (no_worker)");
+    let url = wait_for("a URL", || Some(run.log().split_once("--server ")?.1.split_once(' ')?.0.to_owned()));
+    let _worker = user.cluster.spawn_worker(&url, "gpu", &["--label", "gpu=large"]);
+    assert!(run.wait().success());
+}
+
+#[test]
+fn a_second_run_is_refused_while_other_commands_reach_the_first() {
+    let user = User::alone();
+    let gate = user.cluster.gate();
+    user.write("job.json", json!({"tasks": {"work": gate.task()}}));
+    let mut run = user.start(&["run", "job.json"]);
+    gate.wait_for_run(1);
+
+    user.run(&["run", "--", "true"]).exits(1).says("another `leasehold run` is using");
+    let task = user.run(&["list", "--json"]).exits(0).json()["items"][0].clone();
+    user.run(&["why", task["id"].as_str().unwrap()]).exits(0).prints("running");
+    user.run(&["cancel", task["job"].as_str().unwrap()]).exits(0);
+    assert_eq!(run.wait().code(), Some(1));
+}
+
+#[test]
+fn with_a_server_its_workers_do_the_work_through_a_restart() {
+    let (user, mut server) = User::with_server();
+    let _worker = user.cluster.worker(&server, "remote", &[]);
+    let gate = user.cluster.gate();
+    user.write("job.json", json!({"tasks": {"work": gate.task()}}));
+    let mut run = user.start(&["run", "job.json"]);
+    assert_eq!(gate.wait_for_run(1).worker, "remote");
+
+    server.kill();
+    server.restart();
+    gate.open();
+    assert!(run.wait().success());
+    assert_eq!(gate.runs().len(), 1);
+    assert!(!user.cluster.dir().join(".leasehold").exists());
+}
+
+#[test]
+fn a_server_at_the_default_address_is_used_and_a_named_one_is_never_replaced() {
+    let (user, server) = User::with_server();
+    let _worker =
+        user.cluster.worker(&server, "remote", &["--handler", "answer=echo 42 > $LEASEHOLD_OUTPUT"]);
+    let mut command = user.cluster.command(&["run", "--kind", "answer"]);
+    command.env("LEASEHOLD_TEST_DEFAULT_SERVER", server.url());
+    assert_eq!(super::finish(&mut command).exits(0).says("Using the server").stdout, "42\n");
+
+    let nowhere = leasehold_testkit::Port::reserve();
+    user.run(&["run", "--server", &nowhere.url(), "--", "true"]).exits(3);
+}
