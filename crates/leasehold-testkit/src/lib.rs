@@ -1,16 +1,33 @@
-//! Throw-away PostgreSQL and PgBouncer servers for Leasehold's tests and benchmarks.
+//! Real servers, workers and databases for Leasehold's own tests.
 //!
-//! Each listens on a free loopback port, runs as `nobody` under root, and ends with the process that
-//! started it, even if that is killed. The calls block, and panic if they fail.
+//! Everything listens on loopback, and ends when it is dropped. A call that cannot do its job panics.
 //!
-//! Where a program is not installed, starting it gives `None` and prints which test is left out. With
+//! PostgreSQL and PgBouncer run as `nobody` under root, and end with the process that started them, even if
+//! that is killed. Where one is not installed, starting it gives `None` and prints which test is left out. With
 //! `LEASEHOLD_TEST_REQUIRE_POSTGRES=1` it panics instead. `PG_BIN` names a folder with PostgreSQL's
 //! programs, in place of the newest that is installed.
 
+mod api;
+mod cluster;
 mod daemon;
+mod gate;
 mod pgbouncer;
+mod pid;
+mod port;
 mod postgres;
+mod process;
 mod programs;
+mod proxy;
+mod wait;
 
+pub use api::{Api, Reply};
+pub use cluster::{Cluster, Server, Worker};
+pub use gate::{Gate, GateRun};
 pub use pgbouncer::PgBouncer;
+pub use pid::Pid;
+pub use port::Port;
 pub use postgres::Postgres;
+pub use process::Process;
+pub use proxy::Proxy;
+pub use rustix::process::Signal;
+pub use wait::{wait_for, wait_until};
