@@ -81,7 +81,7 @@ impl Engine {
         for entry in entries {
             match entry.kind {
                 EntryKind::Pause => _ = engine.paused.insert(entry.name.into()),
-                EntryKind::Limit => engine.limits.load(&entry.name, &entry.body),
+                EntryKind::Limit => engine.limits.load(&entry.name, &entry.body, wall),
             }
         }
         for unit in claimed {

@@ -100,7 +100,7 @@ pub(crate) struct Engine {
     serials: Serials,
     /// Workers that keep room for a large task.
     reserving: BTreeSet<WorkerKey>,
-    /// How many leases this epoch has granted.
+    /// How many leases with limits this epoch has granted.
     grants: u64,
 
     lookups: Lookups,

@@ -177,7 +177,10 @@ impl Engine {
         if let Some(error) =
             verdict.error.as_mut().filter(|_| out_of_losses && verdict.cost == Cost::LostRetry)
         {
-            error.message += &format!(", and the task has no lost_retries left (it had {lost_retries})");
+            error.message += &match lost_retries {
+                0 => ", and a task with lost_retries of 0 is not run again".into(),
+                _ => format!(", and the task has no lost_retries left (it had {lost_retries})"),
+            };
         }
         out_of_losses || progress.failures > retries
     }

@@ -197,7 +197,7 @@ impl Engine {
     }
 
     /// When an absent worker's attempt may be replaced. An exclusive one must have been stopped by then.
-    fn safe_from(&self, worker: &Worker, lease: LeaseKey) -> Duration {
+    pub(super) fn safe_from(&self, worker: &Worker, lease: LeaseKey) -> Duration {
         let task = self.task(lease.seq);
         if task.profile.demand.exclusive {
             worker.heard + task.attempt(lease.attempt).ttl

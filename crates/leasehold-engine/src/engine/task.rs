@@ -215,7 +215,7 @@ impl Engine {
         let Some(spot) = task.spot.take() else { return };
         let line = self.lines.get_mut(&task.profile.queue).expect("a task with a spot has a line");
         line.remove(seq, &task.profile, spot, task.job(), starts);
-        if starts {
+        if starts && !task.profile.demand.limits.is_empty() {
             self.grants += 1;
             line.served = self.grants;
         }

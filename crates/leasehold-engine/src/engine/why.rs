@@ -6,7 +6,7 @@ use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration
 
 use super::Engine;
 use super::task::Task;
-use crate::placement::{Exhausted, LeaseKey, Link, Misfit, Profile, Spot};
+use crate::placement::{Exhausted, LeaseKey, Link, Misfit, Profile, Spot, Worker};
 
 /// How many tasks or needs a message names before it only counts them.
 const NAMED: usize = 5;
@@ -37,6 +37,7 @@ fn describe(misfit: Misfit<'_>, profile: &Profile) -> String {
         Misfit::RunsFirstAttempt => "running its first attempt".into(),
         Misfit::Slots => "with no free slot".into(),
         Misfit::Suspects => "running another task that may have killed a worker".into(),
+        Misfit::Strays => "still stopping an attempt whose lease has passed on".into(),
         Misfit::InUse(name) => format!("with less than {} {name} free", demand.resources[name]),
         Misfit::Reserved => "keeping room for a task that has waited longer".into(),
     }
@@ -71,7 +72,8 @@ impl Engine {
         else {
             return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
         };
-        let mut why = self.explain(task);
+        // A task that is final still holds up its job until its attempts have stopped.
+        let mut why = self.explain_attempt(task).unwrap_or_else(|| self.explain(task));
         why.message = format!("{}: {}", self.label(task), why.message);
         why
     }
@@ -89,7 +91,9 @@ impl Engine {
 
     fn explain(&self, task: &Task) -> Why {
         if task.state().is_final() {
-            return Why::new(WaitReason::Final, format!("the task is final: {}", task.state()));
+            let stopping = self.explain_attempt(task).map(|why| format!("; {}", why.message));
+            let message = format!("the task is final: {}{}", task.state(), stopping.unwrap_or_default());
+            return Why::new(WaitReason::Final, message);
         }
         (self.explain_attempt(task))
             .or_else(|| self.explain_waiting(task))
@@ -113,15 +117,24 @@ impl Engine {
                 return (WaitReason::Running, format!("attempt {number} is running on worker {worker}"));
             }
             let lease = &self.leases[&key];
-            let until =
-                lease.worker.map_or(lease.timer, |worker| self.fleet[worker].timer).unwrap_or_default();
+            let until = match lease.worker.map(|worker| &self.fleet[worker]) {
+                Some(worker @ &Worker { link: Link::Away { until, .. }, .. }) => {
+                    until.max(self.safe_from(worker, key))
+                }
+                _ => lease.alone.as_ref().map_or(self.clock, |alone| alone.expires),
+            };
             let left = format_duration(until.saturating_sub(self.clock));
             (
                 WaitReason::Reconnecting,
                 format!("attempt {number} is reserved for worker {worker} for another {left}"),
             )
         });
-        whys.min().map(|(reason, message)| Why::new(reason, message))
+        let (reasons, mut messages): (Vec<WaitReason>, Vec<String>) = whys.unzip();
+        let reason = reasons.into_iter().min()?;
+        if let Some(spot) = task.spot {
+            messages.push(format!("a hedge is due, but {}", self.explain_placement(task, spot).message));
+        }
+        Some(Why::new(reason, messages.join("; ")))
     }
 
     fn explain_waiting(&self, task: &Task) -> Option<Why> {
@@ -136,11 +149,8 @@ impl Engine {
         Some(match task.progress().failures {
             0 => Why::new(WaitReason::Delayed, format!("it is not due until {when}")),
             failures => {
-                let message = format!(
-                    "it has failed {}, and is tried again at {when}",
-                    count(failures as usize, "time")
-                );
-                Why::new(WaitReason::Backoff, message)
+                let times = if failures == 1 { "once".into() } else { format!("{failures} times") };
+                Why::new(WaitReason::Backoff, format!("it has failed {times}, and is tried again at {when}"))
             }
         })
     }
@@ -155,7 +165,7 @@ impl Engine {
                 let message = format!(
                     "it is behind {ahead} with serial {:?}; the first is {}, which is {}",
                     key.1,
-                    holder.id,
+                    self.label(holder),
                     if holder.state().is_final() { "stopping" } else { holder.state().as_str() }
                 );
                 Some(Why::new(WaitReason::Serial, message))
@@ -199,21 +209,20 @@ impl Engine {
         }
 
         if not_now.is_empty() {
-            let message = match never.values().sum() {
-                0 => format!("no worker is connected: start one that serves queue {queue:?}"),
-                workers => format!("of {}, none can run it: {}", count(workers, "worker"), list(never)),
+            let message = if never.is_empty() {
+                format!("no worker is connected: start one that serves queue {queue:?}")
+            } else {
+                format!("no worker can run it: {}", list(never))
             };
             return Why::new(WaitReason::NoWorker, message);
         }
         let (ahead, tenants) = self.lines[queue].ahead_of(task.id.seq(), profile, spot, task.job());
         let able = count(not_now.values().sum(), "worker");
-        let mut message = format!(
-            "{able} could run it, but not now: {}; {} ahead of it",
-            list(not_now),
-            count(ahead, "task")
-        );
+        let place =
+            if ahead == 0 { "first in line".into() } else { format!("behind {}", count(ahead, "task")) };
+        let mut message = format!("{able} could run it, but not now: {}; it is {place}", list(not_now));
         if tenants > 0 {
-            message += &format!(", taking turns with {}", count(tenants, "other tenant"));
+            message += &format!(" for its tenant, which takes turns with {}", count(tenants, "other"));
         }
         if !never.is_empty() {
             message += &format!("; ruled out: {}", list(never));
@@ -226,7 +235,7 @@ impl Engine {
             Exhausted::Concurrency(0) => format!("limit {name:?} is set to a concurrency of 0"),
             Exhausted::Concurrency(most) => {
                 let holders =
-                    some_of(self.limits.holders(name).map(|lease| self.task(lease.seq).id.to_string()));
+                    some_of(self.limits.holders(name).map(|lease| self.label(self.task(lease.seq))));
                 format!("limit {name:?} allows {most} at a time, and is held by {holders}")
             }
             Exhausted::Rate(rate, until) => {

@@ -71,8 +71,13 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    pub(crate) fn load(&mut self, name: &str, body: &str) {
-        self.states.entry(name.into()).or_default().setting = serde_json::from_str(body).ok();
+    pub(crate) fn load(&mut self, name: &str, body: &str, now: Timestamp) {
+        let mut setting: Option<Setting> = serde_json::from_str(body).ok();
+        // The last server's clock may have been ahead of this one's.
+        for bucket in setting.iter_mut().flat_map(|setting| &mut setting.starts) {
+            (bucket.first, bucket.last) = (bucket.first.min(now), bucket.last.min(now));
+        }
+        self.states.entry(name.into()).or_default().setting = setting;
     }
 
     pub(crate) fn set(&mut self, name: &Arc<str>, spec: Option<LimitSpec>) {

@@ -4,8 +4,8 @@
 //! in order of submission, alternate with the tasks of jobs, which take turns by job.
 //!
 //! A **lane** is one tenant's tasks of one shape. When a shape is blocked its lanes are parked, and
-//! cost nothing until the block is lifted. Then they are woken one at a time, each by the start of a
-//! task from the one before, so that one free slot does not wake ten thousand tenants.
+//! cost nothing until the block is lifted. Then they are woken one at a time, each when the tenant
+//! of the one before has had a turn, so that one free slot does not wake ten thousand tenants.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -72,6 +72,8 @@ struct Share {
     lanes: BTreeMap<Shape, Lane>,
     /// The first tasks of the lanes that are not parked.
     heads: [BTreeSet<(Rank, Shape)>; 2],
+    /// The shapes whose next parked lane is woken when this tenant is served, whatever it starts.
+    woken: BTreeSet<Shape>,
     last_side: usize,
     /// The round of the job task that started last, which is where a newly ready job joins in.
     round: u64,
@@ -116,7 +118,7 @@ pub(crate) struct Line {
     shapes: HashMap<Shape, ShapeState>,
     blocked: BTreeMap<Block, BTreeSet<Shape>>,
     last_turn: u64,
-    /// When a task last started from this line, so that lines take turns at a limit that they share.
+    /// When a task with limits last started from this line, so that lines take turns at a limit that they share.
     pub served: u64,
 }
 
@@ -176,7 +178,7 @@ impl Line {
         let tenant = &profile.tenant;
         self.last_turn += 1;
         let turn = self.last_turn;
-        let (emptied, share_is_empty) = self.edit(tenant, |share| {
+        let (emptied, woken, share_is_empty) = self.edit(tenant, |share| {
             let is_empty = share.edit(shape, |lane| {
                 lane.tasks[side(job)].remove(&Rank { priority: Reverse(profile.priority), round, seq });
                 if let Some(job) = job
@@ -189,11 +191,15 @@ impl Line {
                 }
                 lane.tasks.iter().all(BTreeSet::is_empty)
             });
+            if starts || is_empty {
+                share.woken.remove(&shape);
+            }
+            let woken = if starts { std::mem::take(&mut share.woken) } else { BTreeSet::new() };
             if starts {
                 (share.turn, share.last_side) = (turn, side(job));
                 share.round = job.map_or(share.round, |_| round);
             }
-            (is_empty.then(|| share.lanes.remove(&shape)).flatten(), share.lanes.is_empty())
+            (is_empty.then(|| share.lanes.remove(&shape)).flatten(), woken, share.lanes.is_empty())
         });
         if share_is_empty {
             self.shares.remove(tenant);
@@ -204,6 +210,7 @@ impl Line {
         if starts || emptied.is_some() {
             self.wake_next_lane(shape);
         }
+        woken.into_iter().for_each(|shape| self.wake_next_lane(shape));
     }
 
     fn forget_lane(&mut self, shape: Shape, lane: &Lane) {
@@ -229,7 +236,10 @@ impl Line {
             }
             let tenant = tenant.clone();
             state.parked.insert(turn, tenant.clone());
-            self.edit(&tenant, |share| share.edit(shape, |lane| lane.parked = Some(turn)));
+            self.edit(&tenant, |share| {
+                share.woken.remove(&shape);
+                share.edit(shape, |lane| lane.parked = Some(turn));
+            });
         }
     }
 
@@ -249,7 +259,10 @@ impl Line {
     fn wake_next_lane(&mut self, shape: Shape) {
         let state = self.shapes.get_mut(&shape).filter(|state| state.block.is_none());
         if let Some((_, tenant)) = state.and_then(|state| state.parked.pop_first()) {
-            self.edit(&tenant, |share| share.edit(shape, |lane| lane.parked = None));
+            self.edit(&tenant, |share| {
+                share.woken.insert(shape);
+                share.edit(shape, |lane| lane.parked = None);
+            });
         }
     }
 

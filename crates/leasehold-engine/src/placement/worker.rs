@@ -65,6 +65,7 @@ pub(crate) enum Misfit<'a> {
     RunsFirstAttempt,
     Slots,
     Suspects,
+    Strays,
     InUse(&'a str),
     Reserved,
 }
@@ -165,8 +166,10 @@ impl Worker {
         profile.demand.resources.iter().find_map(|(name, &amount)| {
             let (wanted, free) = (self.charge(name, amount), self.free(name));
             let kept = kept.and_then(|kept| kept.profile.demand.resources.get(name));
-            // What a stray uses is no longer on record.
-            if wanted > free || !self.strays.is_empty() {
+            if !self.strays.is_empty() {
+                // What a stray uses is no longer on record.
+                Some(Misfit::Strays)
+            } else if wanted > free {
                 Some(Misfit::InUse(name))
             } else {
                 kept.filter(|kept| wanted > free.saturating_sub(self.charge(name, **kept)))

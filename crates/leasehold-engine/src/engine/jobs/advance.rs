@@ -48,7 +48,7 @@ impl Engine {
     /// Opens a step that has its tasks.
     pub(super) fn let_run(&mut self, seq: u64, position: u32) {
         let run = &mut self.job_mut(seq).steps[position as usize];
-        run.phase = Phase::Open;
+        (run.phase, run.needs) = (Phase::Open, None);
         let (tasks, is_over) = (run.tasks.clone(), run.unfinished == 0);
         self.chores.extend(is_over.then_some(Chore::CloseStep(seq, position)));
         for task in tasks {

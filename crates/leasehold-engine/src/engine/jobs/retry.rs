@@ -98,6 +98,14 @@ impl Engine {
         self.work_out_steps(seq);
         self.follow_up();
         for task in tasks {
+            // An `always` task may have been ready because of a failure that is now being retried.
+            let known = self.task(task);
+            if known.state() == TaskState::Ready
+                && !known.progress().standing().claimed
+                && !self.needs_are_met(known)
+            {
+                self.set_state(task, TaskState::Waiting);
+            }
             self.settle(task);
         }
     }
