@@ -12,4 +12,5 @@ tasks:
 
   table:
     needs: compress
-    run: grep -oE 'level [0-9]: [0-9]+ bytes' "$LEASEHOLD_INPUT" > "$LEASEHOLD_OUTPUT"
+    run: |
+      grep -oE 'level [0-9]: [0-9]+ bytes' "$LEASEHOLD_INPUT" > "$LEASEHOLD_OUTPUT"
