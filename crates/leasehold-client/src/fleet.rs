@@ -77,6 +77,6 @@ impl Client {
 }
 
 /// An empty segment would name another route.
-fn named(name: &str) -> Result<&str, Error> {
+pub(crate) fn named(name: &str) -> Result<&str, Error> {
     if name.is_empty() { Err(Error::Invalid("the name is empty".into())) } else { Ok(name) }
 }

@@ -27,6 +27,7 @@ mod link;
 mod logs;
 mod query;
 mod request;
+mod schedules;
 mod servers;
 mod submit;
 mod tasks;
@@ -38,11 +39,13 @@ pub use error::Error;
 pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::{
     Amount, Attempt, BadDuration, BadId, Counts, Each, Failure, Job, JobId, JobSpec, JobState, Json,
-    LeaseState, Limit, LimitSpec, Outcome, Page, Queue, Rate, Refusal, Run, Server, ServerRole, Stats,
-    StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp, WaitReason, When, Why, Worker as WorkerInfo,
-    WorkerId, WorkerState, code, parse_duration,
+    LeaseState, Limit, LimitSpec, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run, Schedule,
+    ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server,
+    ServerRole, Stats, StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp, WaitReason, When, Why,
+    Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use query::{JobQuery, TaskQuery};
+pub use schedules::{ScheduleName, ScheduleQuery};
 pub use submit::Submitted;
 pub use worker::{Context, Control, HandlerError, Kind, Worker, WorkerBuilder, WorkerError};

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use leasehold_model::plan::Plan;
 use leasehold_model::record::{Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Seat};
+use leasehold_model::schedule::Definition;
 use leasehold_model::wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 use leasehold_model::{
-    JobId, Limit, LimitSpec, Refusal, TaskId, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
+    JobId, Limit, LimitSpec, Refusal, Schedule, SchedulesChanged, TaskId, TaskSpec, TaskState, Timestamp,
+    Token, Why, Worker, WorkerId,
 };
 
 /// The time, read twice.
@@ -75,6 +77,21 @@ pub enum Request {
     /// Sets a limit, or removes its setting. Gets `Limits`, with that one.
     SetLimit(String, Option<LimitSpec>),
 
+    /// Adds a schedule, or updates it. Gets `Schedules`, with that one.
+    SetSchedule(ScheduleKey, Arc<Definition>),
+    /// Sets schedules and removes those without a definition, all or none. No key comes twice. Gets `Changed`.
+    ChangeSchedules(Vec<(ScheduleKey, Option<Arc<Definition>>)>),
+    /// Removes a schedule that exists. Gets `Done`.
+    RemoveSchedule(ScheduleKey),
+    /// Pauses a schedule (true) or resumes it. Gets `Schedules`, with that one.
+    PauseSchedule(ScheduleKey, bool),
+    /// Runs a schedule now. Gets a `Receipt`.
+    Trigger(ScheduleKey, Option<RequestId>),
+    /// Gets `Schedules`, with that one in full.
+    Schedule(ScheduleKey),
+    /// Gets `Schedules`.
+    Schedules(ScheduleFilter),
+
     /// Takes up to `slots` leases for a worker with no stream, waiting this long for the first. Gets `Grants`.
     Lease(Box<Offer>, Duration),
     /// Renews leases that have no stream. Gets `Stops`.
@@ -98,6 +115,33 @@ pub enum Request {
     Limits,
     /// Gets `Paused`.
     Paused,
+}
+
+/// Names a schedule.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ScheduleKey {
+    /// Whose it is.
+    pub tenant: Arc<str>,
+    /// Its name within that tenant.
+    pub name: Arc<str>,
+}
+
+impl ScheduleKey {
+    /// The key of a tenant's schedule.
+    pub fn new(tenant: &str, name: &str) -> Self {
+        Self { tenant: tenant.into(), name: name.into() }
+    }
+}
+
+/// Which schedules to list.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ScheduleFilter {
+    /// Only those of this tenant.
+    pub tenant: Option<String>,
+    /// Only those with a higher key.
+    pub after: Option<ScheduleKey>,
+    /// At most this many. Fewer means that there are no more.
+    pub limit: usize,
 }
 
 /// What makes it safe to repeat a submit.
@@ -143,6 +187,10 @@ pub enum Reply {
     Limits(Vec<Limit>),
     /// The paused queues, by name.
     Paused(Vec<String>),
+    /// Schedules, by tenant and name.
+    Schedules(Vec<Schedule>),
+    /// What some changes to schedules came to.
+    Changed(SchedulesChanged),
 }
 
 /// A new lease. The engine keeps no inputs or outputs, so whoever sends it adds them.

@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! node        standby or active; holds each effect until the commit that it rests on
-//! engine      one epoch's memory: tasks, jobs, leases and workers, with a file for each event
+//! engine      one epoch's memory: tasks, jobs, schedules, leases and workers, with a file for each event
 //! placement   who goes next and where: fair order, workers' capacity, limits, serial values
 //! ```
 //!
@@ -19,8 +19,8 @@ mod placement;
 mod settings;
 
 pub use io::{
-    Action, Call, Caller, Closure, Grant, Input, Need, Now, Reply, Request, RequestId, Sent, SessionId,
-    StoreCall, StoreFault, StoreReply, Tally,
+    Action, Call, Caller, Closure, Grant, Input, Need, Now, Reply, Request, RequestId, ScheduleFilter,
+    ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply, Tally,
 };
 pub use node::{Node, Role};
 pub use settings::Settings;

@@ -18,8 +18,11 @@ mod task;
 mod time;
 mod view;
 
+#[cfg(feature = "schedules")]
+pub mod cron;
 pub mod plan;
 pub mod record;
+pub mod schedule;
 pub mod wire;
 
 pub use check::check_name;
@@ -27,9 +30,15 @@ pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, StepSpec, When};
 pub use json::Json;
+#[cfg(feature = "schedules")]
+pub use read::{Crontab, CrontabEntry, read_crontab};
 pub use read::{
     FileError, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json, read_task,
     read_tasks,
+};
+pub use schedule::{
+    Missed, Overlap, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
+    SchedulesChanged,
 };
 #[cfg(feature = "schema")]
 pub use schema::job_schema;

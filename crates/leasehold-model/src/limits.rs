@@ -30,3 +30,11 @@ pub const META_VALUE_BYTES: usize = 64 << 10;
 pub const SLOTS: u32 = 100_000;
 /// Entries in a worker's queues, kinds, labels or resources, and units of one device.
 pub const OFFER_ENTRIES: usize = 1024;
+/// Schedules of all tenants. A new server reads them all before it serves.
+pub const SCHEDULES: usize = 250_000;
+/// Schedules that one request changes, and so commands in a crontab.
+pub const BATCH_SCHEDULES: usize = 10_000;
+/// Runs of one schedule that are going, and again its instants that wait for their turn.
+pub const SCHEDULE_RUNS: usize = 1000;
+/// The least that a schedule's `every` can be.
+pub const SHORTEST_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);

@@ -34,6 +34,12 @@ pub struct Task {
     pub tenant: String,
     /// The job that it is a part of.
     pub job: Option<JobId>,
+    /// The schedule that started it or its job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// The instant that the schedule fired for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduled_at: Option<Timestamp>,
     /// Its input. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<Json>,
@@ -106,6 +112,12 @@ pub struct Job {
     /// The user's own strings.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
+    /// The schedule that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// The instant that the schedule fired for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduled_at: Option<Timestamp>,
     /// When it was submitted.
     pub submitted_at: Timestamp,
     /// When it became final.

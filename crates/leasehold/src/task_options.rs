@@ -42,7 +42,7 @@ pub struct TaskOptions {
     delay: Option<Duration>,
     /// Do not start before this time, like 2030-01-31T09:00:00Z
     #[arg(long, value_name = "TIME")]
-    at: Option<Timestamp>,
+    pub at: Option<Timestamp>,
     /// Stop an attempt after this long, and count it as a failure
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,

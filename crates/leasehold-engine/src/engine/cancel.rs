@@ -41,5 +41,8 @@ impl Engine {
     pub(super) fn revive(&mut self, seq: u64) {
         let progress = self.set_state(seq, TaskState::Waiting);
         (progress.failures, progress.losses, progress.error) = (0, 0, None);
+        if let Some(run) = self.task(seq).run() {
+            self.run_revived(&run);
+        }
     }
 }

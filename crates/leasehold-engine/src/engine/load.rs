@@ -8,6 +8,7 @@ use leasehold_model::record::{EntryKind, Progress, Recovery, ReloadPage, TaskRec
 use rand::RngExt;
 use rand::rngs::ChaCha12Rng;
 
+use super::schedules::Run;
 use super::task::Task;
 use super::{Chore, Effect, Engine, UnitKey};
 use crate::{Settings, StoreCall, Tally};
@@ -56,6 +57,7 @@ impl Engine {
             jobs: Default::default(),
             unfinished: 0,
             profiles: Default::default(),
+            schedules: Default::default(),
             overtakers: overtakers.into_iter().map(|record| (record.key.clone(), record)).collect(),
             leases: Default::default(),
             fleet: Default::default(),
@@ -78,10 +80,12 @@ impl Engine {
             changed_pauses: Default::default(),
             effects: Vec::new(),
         };
+        engine.load_schedules(&entries);
         for entry in entries {
             match entry.kind {
                 EntryKind::Pause => _ = engine.paused.insert(entry.name.into()),
                 EntryKind::Limit => engine.limits.load(&entry.name, &entry.body, wall),
+                EntryKind::Schedule | EntryKind::ScheduleState => {}
             }
         }
         for unit in claimed {
@@ -133,6 +137,9 @@ impl Engine {
     pub(super) fn load(&mut self, unit: Unit) {
         if self.has(UnitKey::of(&unit)) {
             return;
+        }
+        if let Some(run) = Run::of(&unit) {
+            self.run_loaded(&run);
         }
         match unit {
             Unit::Task(record, progress) => self.load_task(&record, progress),

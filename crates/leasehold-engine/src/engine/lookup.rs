@@ -102,6 +102,7 @@ impl Engine {
                 maybe_repeated(id).is_some() || specs.iter().any(|spec| spec.key.is_some())
             }
             Request::SubmitJob(plan, id) => maybe_repeated(id).is_some() || plan.key.is_some(),
+            Request::Trigger(_, id) => maybe_repeated(id).is_some(),
             _ => self.lacks_target(request),
         }
     }
@@ -142,6 +143,7 @@ impl Engine {
                     lookup.requests.extend(maybe_repeated(id));
                     lookup.job_keys.extend(job_key(plan));
                 }
+                (Request::Trigger(_, id), _) => lookup.requests.extend(maybe_repeated(id)),
                 (_, Some(Target::Task(id))) => lookup.tasks.push(id),
                 (_, Some(Target::Job(id))) => lookup.jobs.push(id),
                 (_, None) => {}

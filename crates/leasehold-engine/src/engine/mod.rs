@@ -12,6 +12,7 @@ mod load;
 mod lookup;
 mod outcome;
 mod poll;
+mod schedules;
 mod seal;
 mod session;
 mod submit;
@@ -34,6 +35,7 @@ use self::jobs::Job;
 use self::lease::Lease;
 use self::load::Reload;
 use self::lookup::Lookups;
+use self::schedules::Schedules;
 use self::task::Task;
 use self::timers::{Alarm, Timer};
 use crate::placement::{Fleet, LeaseKey, Limits, Line, Link, Profiles, Serials, WorkerKey};
@@ -82,6 +84,7 @@ pub(crate) struct Engine {
     jobs: HashMap<u64, Job>,
     unfinished: u64,
     profiles: Profiles,
+    schedules: Schedules,
     /// Requests whose first copy may still arrive.
     overtakers: BTreeMap<RequestKey, RequestRecord>,
 
@@ -141,6 +144,13 @@ impl Engine {
             Request::RetryJob(id, plan) => done(self.retry_job(id, plan)),
             Request::Pause(queue, paused) => Ok(self.pause(queue.into(), paused)),
             Request::SetLimit(name, spec) => Ok(self.set_limit(name.into(), spec)),
+            Request::SetSchedule(key, definition) => self.set_schedule(key, definition),
+            Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
+            Request::RemoveSchedule(key) => done(self.remove_schedule(&key)),
+            Request::PauseSchedule(key, paused) => self.pause_schedule(&key, paused),
+            Request::Trigger(key, id) => self.trigger(&key, id).map(Reply::Receipt),
+            Request::Schedule(key) => self.show_schedule(&key),
+            Request::Schedules(filter) => Ok(self.list_schedules(&filter)),
             Request::Lease(offer, wait) => return self.open_poll(caller, *offer, wait),
             Request::Renew(tokens) => Ok(Reply::Stops(self.renew(tokens))),
             Request::Report(report) => done(self.report(report)),

@@ -20,6 +20,7 @@ impl Engine {
             entries: std::mem::take(&mut self.changed_pauses)
                 .into_values()
                 .chain(self.limits.take_writes())
+                .chain(self.schedules.take_writes())
                 .collect(),
         };
         for unit in std::mem::take(&mut self.passing) {

@@ -76,7 +76,7 @@ impl Engine {
         self.lookups.facts.as_ref()?.task_keys.get(key).copied()
     }
 
-    fn check_room(&self, new_tasks: usize) -> Result<(), Refusal> {
+    pub(super) fn check_room(&self, new_tasks: usize) -> Result<(), Refusal> {
         let most = self.settings.max_unfinished;
         if new_tasks == 0 || self.unfinished + new_tasks as u64 <= most {
             return Ok(());
@@ -90,7 +90,7 @@ impl Engine {
     }
 
     /// Carries out a submit, unless a copy of it has been.
-    fn once(
+    pub(super) fn once(
         &mut self,
         id: Option<RequestId>,
         create: impl FnOnce(&mut Self) -> Result<Receipt, Refusal>,

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use leasehold_model::record::{AttemptRecord, Member, Progress, Standing, TaskRecord};
+use leasehold_model::record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
 use leasehold_model::{Failure, Json, Refusal, TaskId, TaskSpec, TaskState, Token, code};
 
+use super::schedules::{Run, RunId};
 use super::timers::Alarm;
 use super::{Chore, Engine};
 use crate::placement::{Line, Profile, SerialKey, Shape, Spot};
@@ -23,9 +24,12 @@ pub(super) struct Task {
     pub unsaved: Option<Box<Unsaved>>,
 }
 
+#[derive(Default)]
 struct Ties {
     member: Option<Member>,
     serial: Option<Arc<str>>,
+    /// Present if the task by itself is a run of a schedule.
+    firing: Option<Arc<Firing>>,
 }
 
 /// What the next write of a task carries besides its progress.
@@ -43,12 +47,16 @@ impl Task {
         let progress = (progress != UNTOUCHED).then(|| Box::new(progress));
         let mut task = Self { id: record.id, profile, progress, ties: None, spot: None, unsaved: None };
         task.tie(record.origin.member, &record.spec);
+        if let (None, Some(firing)) = (record.origin.member, &record.origin.firing) {
+            task.ties.get_or_insert_default().firing = Some(firing.clone());
+        }
         task
     }
 
     pub(super) fn tie(&mut self, member: Option<Member>, spec: &TaskSpec) {
         let serial = spec.serial.as_deref().map(Arc::from);
-        self.ties = (member.is_some() || serial.is_some()).then(|| Box::new(Ties { member, serial }));
+        self.ties =
+            (member.is_some() || serial.is_some()).then(|| Box::new(Ties { member, serial, firing: None }));
     }
 
     pub(super) fn progress(&self) -> &Progress {
@@ -73,6 +81,10 @@ impl Task {
 
     pub(super) fn serial(&self) -> Option<SerialKey> {
         Some((self.profile.tenant.clone(), self.ties.as_ref()?.serial.clone()?))
+    }
+
+    pub(super) fn run(&self) -> Option<Run> {
+        Some(Run::new(RunId::Task(self.id), &self.profile.tenant, self.ties.as_ref()?.firing.as_ref()?))
     }
 
     pub(super) fn has_open_attempt(&self) -> bool {
@@ -178,6 +190,12 @@ impl Engine {
             if let Some(shape) = shape {
                 self.join_line(seq, shape);
             }
+        }
+
+        let task = self.task(seq);
+        if let Some(run) = (task.state().is_final() && !task.has_open_attempt()).then(|| task.run()).flatten()
+        {
+            self.task_run_ended(&run, task.state());
         }
     }
 

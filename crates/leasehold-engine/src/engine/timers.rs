@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
+use crate::ScheduleKey;
 use crate::placement::{LeaseKey, WorkerKey};
 
 /// A deadline on the lease clock.
@@ -24,9 +25,11 @@ pub(super) enum Alarm {
     Task(u64),
     /// A limit's rate allows another start.
     Rate(Arc<str>),
+    /// A schedule's next instant comes, or one that waits may have its turn.
+    Schedule(ScheduleKey),
 }
 
-/// A million tasks may be due at one instant. They are made ready a part at a time, so that
+/// A million tasks may be due at one instant. They are made, or made ready, a part at a time, so that
 /// heartbeats are answered in between.
 const ALARMS_PER_STEP: usize = 10_000;
 
@@ -41,13 +44,15 @@ impl Engine {
             }
             self.follow_up();
         }
+        let most_tasks = self.last_task + ALARMS_PER_STEP as u64;
         for _ in 0..ALARMS_PER_STEP {
-            if self.alarms.first().is_none_or(|(at, _)| *at > self.wall) {
+            if self.last_task >= most_tasks || self.alarms.first().is_none_or(|(at, _)| *at > self.wall) {
                 break;
             }
             match self.alarms.pop_first() {
                 Some((_, Alarm::Task(seq))) => self.settle(seq),
                 Some((_, Alarm::Rate(name))) => self.stir_limit(&name),
+                Some((_, Alarm::Schedule(key))) => self.review_schedule(&key),
                 None => {}
             }
             self.follow_up();

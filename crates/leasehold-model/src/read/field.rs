@@ -9,6 +9,7 @@ use serde::de::{
     self, Deserialize, Deserializer, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Unexpected, Visitor,
 };
 
+use crate::ScheduleSpec;
 use crate::limits::JOB_TASKS;
 use crate::mistake::quote;
 
@@ -178,6 +179,13 @@ where
     A: MapAccess<'de>,
 {
     Ok(map.next_value::<Option<Entries<W, V>>>()?.map(|entries| entries.0).unwrap_or_default())
+}
+
+/// Reads a map of schedules, in which a name that comes twice is refused.
+pub(crate) fn schedules_by_name<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, ScheduleSpec>, D::Error> {
+    Entries::<ScheduleSpec, _>::deserialize(deserializer).map(|entries| entries.0)
 }
 
 struct Entries<W, V>(BTreeMap<String, V>, PhantomData<W>);

@@ -1,6 +1,8 @@
 //! Reads what users write: request bodies, job files and batches.
 
 mod batch;
+#[cfg(feature = "schedules")]
+mod crontab;
 mod field;
 mod job_file;
 mod json;
@@ -9,6 +11,9 @@ mod text;
 mod yaml;
 
 pub use batch::{read_batch, read_batch_with};
+#[cfg(feature = "schedules")]
+pub use crontab::{Crontab, CrontabEntry, read_crontab};
+pub(crate) use field::schedules_by_name;
 pub use job_file::{read_job_file, read_job_file_with};
 pub use json::{read_json, read_task, read_tasks};
 

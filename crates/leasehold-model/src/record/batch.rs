@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskRecord};
 use crate::plan::Plan;
-use crate::{JobId, Json, TaskId, TaskSpec, Timestamp};
+use crate::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -112,6 +112,8 @@ pub enum Receipt {
         /// Whether its key was taken, and this is the job that has it.
         duplicate: bool,
     },
+    /// A run of a schedule, or a place in line for one.
+    Trigger(ScheduleEvent),
 }
 
 impl Receipt {
@@ -119,7 +121,7 @@ impl Receipt {
     pub fn tasks(&self) -> impl Iterator<Item = (TaskId, bool)> {
         let (first, count, duplicates) = match self {
             Self::Tasks { first, count, duplicates } => (*first, *count, duplicates.as_slice()),
-            Self::Job { .. } => (TaskId::new(0, 0), 0, [].as_slice()),
+            Self::Job { .. } | Self::Trigger(_) => (TaskId::new(0, 0), 0, [].as_slice()),
         };
         let mut seen = 0;
         (0..count).map(move |position| match duplicates.get(seen) {
@@ -139,17 +141,23 @@ pub enum EntryKind {
     Pause,
     /// A limit, with its recent starts.
     Limit,
+    /// What a user has said about a schedule.
+    Schedule,
+    /// How far a schedule has come.
+    ScheduleState,
 }
 
 impl EntryKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Pause, Self::Limit];
+    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::Schedule, Self::ScheduleState];
 
     /// The stored name.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Pause => "pause",
             Self::Limit => "limit",
+            Self::Schedule => "schedule",
+            Self::ScheduleState => "schedule_state",
         }
     }
 }

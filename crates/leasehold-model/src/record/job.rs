@@ -44,6 +44,8 @@ pub struct JobSummary {
     pub key: Option<String>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
+    /// The firing of a schedule that made it.
+    pub firing: Option<Arc<Firing>>,
     /// When it was made.
     pub submitted_at: Timestamp,
     /// Where it stands.
@@ -55,8 +57,22 @@ pub struct JobSummary {
 impl JobSummary {
     /// The job as the API returns it.
     pub fn into_view(self) -> Job {
-        let Self { id, name, tenant, key, meta, submitted_at, progress, counts } = self;
+        let Self { id, name, tenant, key, meta, firing, submitted_at, progress, counts } = self;
         let JobProgress { state, finished_at, .. } = progress;
-        Job { id, name, state, counts, tenant, key, meta, submitted_at, finished_at, duplicate: false }
+        let (schedule, scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
+        Job {
+            id,
+            name,
+            state,
+            counts,
+            tenant,
+            key,
+            meta,
+            schedule,
+            scheduled_at,
+            submitted_at,
+            finished_at,
+            duplicate: false,
+        }
     }
 }

@@ -225,6 +225,8 @@ impl TaskDetail {
             queue,
             tenant,
             job: member.map(|member| member.job),
+            schedule: record.origin.firing.as_ref().map(|firing| firing.schedule.clone()),
+            scheduled_at: record.origin.firing.map(|firing| firing.at),
             input: spec.input.take(),
             item: record.origin.item,
             output: Some(output.unwrap_or_default()),

@@ -23,6 +23,10 @@ pub(super) fn invalid(message: impl Display) -> Refusal {
     Refusal::new(code::INVALID, message.to_string())
 }
 
+pub(super) fn bad_cursor() -> Refusal {
+    invalid("cursor: pass the `next` of the page before, as it is")
+}
+
 /// What the one variable segment of a route can be.
 pub(super) trait Segment: Sized {
     fn read(text: String) -> Result<Self, Refusal>;
@@ -114,12 +118,15 @@ impl Params {
         Ok(wait.map_err(|error| invalid(format!("wait: {error}")))?.unwrap_or_default().min(LONGEST_WAIT))
     }
 
+    pub(super) fn limit(&self) -> Result<usize, Refusal> {
+        match self.get::<usize>("limit")? {
+            Some(0) => Err(invalid(format!("limit: it is from 1 to {LARGEST_PAGE}"))),
+            limit => Ok(limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE)),
+        }
+    }
+
     pub(super) fn paging(&self) -> Result<Paging, Refusal> {
-        let limit = match self.get::<usize>("limit")? {
-            Some(0) => return Err(invalid(format!("limit: it is from 1 to {LARGEST_PAGE}"))),
-            limit => limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE),
-        };
-        let bad_cursor = || invalid("cursor: pass the `next` of the page before, as it is");
+        let limit = self.limit()?;
         let before = self.get::<i64>("cursor").map_err(|_| bad_cursor())?;
         Ok(Paging { before: before.map(u64::try_from).transpose().map_err(|_| bad_cursor())?, limit })
     }

@@ -6,6 +6,7 @@ mod health;
 mod jobs;
 mod leases;
 mod logs;
+mod schedules;
 mod tasks;
 mod wait;
 
@@ -36,6 +37,11 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .route("/v1/jobs/{id}/why", get(jobs::why))
         .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
         .route("/v1/jobs/{id}/retry", post(jobs::retry))
+        .route("/v1/schedules", get(schedules::list).post(schedules::change))
+        .route("/v1/schedules/{name}", get(schedules::show).put(schedules::set).delete(schedules::remove))
+        .route("/v1/schedules/{name}/pause", post(schedules::pause))
+        .route("/v1/schedules/{name}/resume", post(schedules::resume))
+        .route("/v1/schedules/{name}/trigger", post(schedules::trigger))
         .route("/v1/leases", post(leases::take))
         .route("/v1/leases/renew", post(leases::renew))
         .route("/v1/leases/complete", post(leases::complete))

@@ -46,9 +46,9 @@ impl StoredJob {
 fn summarize(snapshot: &dyn Snapshot, jobs: Vec<StoredJob>) -> Result<Vec<JobSummary>> {
     let pages = Journal::read(snapshot)?.jobs(snapshot, jobs.iter().map(|job| job.id.seq()))?;
     let summary = |StoredJob { id, tenant, progress, head }| {
-        let JobHead { submitted_at, name, key, meta, .. } = head;
+        let JobHead { submitted_at, name, key, meta, firing } = head;
         let counts = pages[&id.seq()].totals().counts();
-        JobSummary { id, name, tenant, key, meta, submitted_at, progress, counts }
+        JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress, counts }
     };
     Ok(jobs.into_iter().map(summary).collect())
 }

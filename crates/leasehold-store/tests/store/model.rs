@@ -264,9 +264,9 @@ impl Model {
         let summary = |(record, progress): &(JobRecord, JobProgress)| {
             let mut counts = Counts::default();
             self.members(record.id).for_each(|task| counts[task.progress.state] += 1);
-            let (plan, JobRecord { id, submitted_at, .. }) = ((*record.plan).clone(), record.clone());
+            let (plan, JobRecord { id, firing, submitted_at, .. }) = ((*record.plan).clone(), record.clone());
             let (name, tenant, key, meta) = (plan.name, plan.tenant, plan.key, plan.meta);
-            JobSummary { id, name, tenant, key, meta, submitted_at, progress: *progress, counts }
+            JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress: *progress, counts }
         };
         let all: Vec<_> = self.jobs.values().rev().map(summary).collect();
         for job in all.iter().take(5) {

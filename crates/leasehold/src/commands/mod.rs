@@ -10,6 +10,7 @@ mod logs;
 mod queue;
 mod retry;
 mod run;
+mod schedule;
 mod server;
 mod servers;
 mod show;
@@ -50,6 +51,8 @@ pub enum Command {
     Cancel(cancel::Arguments),
     /// Run a task or a job again, keeping what succeeded
     Retry(retry::Arguments),
+    /// Start tasks and jobs by cron, at an interval or at a time
+    Schedule(schedule::Arguments),
     /// List the workers
     Workers(workers::Arguments),
     /// List the servers and their roles
@@ -82,6 +85,7 @@ impl Command {
             Self::Why(arguments) => as_client(why::run(arguments)),
             Self::Cancel(arguments) => as_client(cancel::run(arguments)),
             Self::Retry(arguments) => as_client(retry::run(arguments)),
+            Self::Schedule(arguments) => as_client(schedule::run(arguments)),
             Self::Workers(arguments) => as_client(workers::run(arguments)),
             Self::Servers(arguments) => as_client(servers::run(arguments)),
             Self::Queue(arguments) => as_client(queue::run(arguments)),

@@ -38,18 +38,18 @@ pub async fn run(Arguments { id, format, connection }: Arguments) -> Exit {
 
 /// Named values, one under the other.
 #[derive(Default)]
-struct Fields(Vec<[String; 2]>);
+pub(super) struct Fields(pub Vec<[String; 2]>);
 
 impl Fields {
     /// Adds a user's text, on as many rows as it has lines.
-    fn text(&mut self, name: &str, value: Option<impl ToString>) {
+    pub(super) fn text(&mut self, name: &str, value: Option<impl ToString>) {
         let lines = text::safe_lines(&value.map(|value| value.to_string()).unwrap_or_default(), "");
         for (number, line) in lines.lines().enumerate() {
             self.styled(if number == 0 { name } else { "" }, line);
         }
     }
 
-    fn styled(&mut self, name: &str, value: impl ToString) {
+    pub(super) fn styled(&mut self, name: &str, value: impl ToString) {
         self.0.push([style(name).dim().to_string(), value.to_string()]);
     }
 }
@@ -63,6 +63,8 @@ async fn show_task(client: &Client, mut task: Task) -> Result<(), Failure> {
     }
     fields.text("name", task.name);
     fields.text("job", task.job);
+    fields.text("schedule", task.schedule);
+    fields.text("scheduled at", task.scheduled_at);
     fields.text("queue", Some(task.queue));
     fields.text("tenant", Some(task.tenant));
     fields.text("run", task.spec.run.take().as_ref().map(text::command));
@@ -105,6 +107,8 @@ async fn show_job(client: &Client, job: Job) -> Result<(), Failure> {
         fields.text("why", client.why_job(job.id).await.ok().as_ref().map(text::why));
     }
     fields.text("name", job.name);
+    fields.text("schedule", job.schedule);
+    fields.text("scheduled at", job.scheduled_at);
     fields.text("tenant", Some(job.tenant));
     fields.text("key", job.key);
     fields.text("meta", Some(text::pairs(&job.meta)));

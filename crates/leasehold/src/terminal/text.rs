@@ -46,9 +46,11 @@ pub fn state(word: impl Display) -> StyledObject<String> {
     let word = word.to_string();
     let style = match word.as_str() {
         "succeeded" | "connected" | "active" => Style::new().green(),
-        "failed" | "timed_out" => Style::new().red(),
+        "failed" | "timed_out" | "broken" => Style::new().red(),
         "running" => Style::new().cyan(),
-        "cancelled" | "lost" | "reconnecting" | "stopping" | "silent" | "paused" => Style::new().yellow(),
+        "cancelled" | "lost" | "reconnecting" | "stopping" | "silent" | "paused" | "missed" => {
+            Style::new().yellow()
+        }
         _ => Style::new().dim(),
     };
     style.apply_to(word)

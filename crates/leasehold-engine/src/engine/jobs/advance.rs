@@ -121,6 +121,9 @@ impl Engine {
             (false, false) => JobState::Failed,
         };
         self.set_job_progress(seq, JobProgress { state, cancelled, finished_at: Some(self.wall) });
+        if let Some(run) = self.job(seq).run() {
+            self.job_run_ended(&run, state);
+        }
     }
 
     /// Runs the commit or the cleanup if it is called for, and returns its state once it is done.

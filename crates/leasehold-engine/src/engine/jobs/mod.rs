@@ -16,6 +16,7 @@ use leasehold_model::record::{
 };
 use leasehold_model::{JobId, JobState, Json, TaskState, When};
 
+use super::schedules::{Run, RunId};
 use super::task::Task;
 use super::why::some_of;
 use super::{Chore, Engine};
@@ -86,6 +87,11 @@ impl Job {
 
     pub(super) fn tasks(&self) -> impl Iterator<Item = u64> {
         self.steps.iter().flat_map(|step| step.tasks.clone())
+    }
+
+    fn run(&self) -> Option<Run> {
+        let JobRecord { id, plan, firing, .. } = &self.record;
+        Some(Run::new(RunId::Job(*id), &plan.tenant, firing.as_ref()?))
     }
 
     fn step(&self, position: u32) -> (&Step, &StepRun) {

@@ -95,6 +95,9 @@ impl Engine {
             }
         }
         self.set_job_progress(seq, JobProgress { state: JobState::Running, cancelled, finished_at: None });
+        if let Some(run) = self.job(seq).run() {
+            self.run_revived(&run);
+        }
         self.work_out_steps(seq);
         self.follow_up();
         for task in tasks {

@@ -1,0 +1,184 @@
+//! From an instant to a run: the `missed` policy, then the `overlap` policy, then the start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::limits::SCHEDULE_RUNS;
+use leasehold_model::record::{Firing, Origin, Receipt};
+use leasehold_model::schedule::{Timing, Work};
+use leasehold_model::{Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code};
+
+use super::state::{Claim, RunId};
+use crate::engine::Engine;
+use crate::engine::jobs::initial_tasks;
+use crate::{RequestId, ScheduleKey};
+
+/// How late an instant may be noticed and not count as missed. The most is enough for a takeover.
+const LEAST_GRACE: Duration = Duration::from_secs(1);
+const MOST_GRACE: Duration = Duration::from_secs(5);
+
+fn is_on_time(timing: &Timing, at: Timestamp, now: Timestamp) -> bool {
+    let grace = timing.next(at).map_or(MOST_GRACE, |next| next.since(at) / 10);
+    now.since(at) <= grace.clamp(LEAST_GRACE, MOST_GRACE)
+}
+
+impl Engine {
+    /// Does all that is due for a schedule, but starts at most one run, and sets its alarm for the rest.
+    pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
+        self.forget_vanished_runs(key);
+        self.pass_time(key);
+        self.make_way(key);
+        if self.has_turn(key) {
+            let (at, _) = self.schedules.edit(key).waiting.pop_front().expect("an instant has its turn");
+            if let Err(refusal) = self.start_run(key, at) {
+                self.schedules.edit(key).skip(at, refusal.message);
+            }
+        }
+        let at = if self.has_turn(key) { Some(self.wall) } else { self.schedules.get(key).next() };
+        self.set_schedule_alarm(key, at);
+    }
+
+    /// Deals with every instant up to now.
+    fn pass_time(&mut self, key: &ScheduleKey) {
+        let (schedule, now) = (self.schedules.get(key), self.wall);
+        let Some(timing) = schedule.timing() else { return };
+        let (from, policy) = (schedule.state.position, schedule.definition.missed());
+        let Some(first) = timing.next(from).filter(|first| *first <= now) else { return };
+        let due = timing.count(from, now);
+        let nth_last = |later| match due - later {
+            1 => first,
+            _ => timing.nth_last(from, now, later).expect("it is among those that were counted"),
+        };
+        let newest = nth_last(0);
+
+        let state = self.schedules.edit(key);
+        state.position = newest;
+        if state.paused {
+            let reason = "the schedule was paused".into();
+            return state.pass_over(ScheduleOutcome::Skipped, (first, newest), due, reason);
+        }
+        let on_time = is_on_time(&timing, newest, now);
+        let (kept, rule) = match policy {
+            Missed::Skip => (u64::from(on_time), "runs none of them".into()),
+            Missed::All => {
+                let room = SCHEDULE_RUNS.saturating_sub(state.waiting.len()) as u64;
+                (due.min(room), format!("keeps at most {SCHEDULE_RUNS} waiting"))
+            }
+            _ => (1, "runs only the newest".into()),
+        };
+        if kept < due {
+            let reason = format!("no server fired it in time, and the policy `{policy}` {rule}");
+            state.pass_over(ScheduleOutcome::Missed, (first, nth_last(kept)), due - kept, reason);
+        }
+        if kept == 0 {
+            return;
+        }
+        if policy == Missed::All && !(due == 1 && on_time) {
+            let instants = std::iter::successors(Some(nth_last(kept - 1)), |at| timing.next(*at));
+            state.waiting.extend(instants.take(kept as usize).map(|at| (at, Claim::Missed)));
+        } else if let Err(reason) = self.admit(key, newest) {
+            self.schedules.edit(key).skip(newest, reason);
+        }
+    }
+
+    /// Puts an instant in line for a run, or says why the overlap policy does not.
+    fn admit(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), String> {
+        let schedule = self.schedules.get(key);
+        let (state, policy) = (&schedule.state, schedule.definition.overlap());
+        let ahead = || match state.runs.first() {
+            Some((id, _)) => format!("{id} has not ended"),
+            None => "an earlier instant is about to start".into(),
+        };
+        let in_hand = state.runs.len() + state.waiting.len();
+        match policy {
+            Overlap::Replace => self.schedules.edit(key).skip_waiting("a later instant replaced it"),
+            Overlap::Allow if in_hand >= SCHEDULE_RUNS => {
+                return Err(format!(
+                    "{SCHEDULE_RUNS} runs have not ended, which is the limit for a schedule"
+                ));
+            }
+            Overlap::Queue if state.waiting.iter().any(|(_, claim)| *claim == Claim::Due) => {
+                return Err(format!("{}, and another instant is queued already", ahead()));
+            }
+            Overlap::Allow | Overlap::Queue => {}
+            _ if in_hand > 0 => return Err(ahead()),
+            _ => {}
+        }
+        self.schedules.edit(key).waiting.push_back((at, Claim::Due));
+        Ok(())
+    }
+
+    /// Cancels the runs that a waiting instant replaces. One that is not reloaded yet is cancelled when it is.
+    fn make_way(&mut self, key: &ScheduleKey) {
+        let schedule = self.schedules.get(key);
+        let Some(&(at, Claim::Due)) = schedule.state.waiting.front() else { return };
+        if schedule.definition.overlap() != Overlap::Replace {
+            return;
+        }
+        let message = format!("schedule {} replaced it with the run for {at}", key.name);
+        for (id, _) in schedule.state.runs.clone() {
+            match id {
+                RunId::Task(id) if self.find_task(id).is_some() => self.cancel_task(id.seq(), &message),
+                RunId::Task(_) => {}
+                RunId::Job(id) => _ = self.cancel_job(id),
+            }
+            self.follow_up();
+        }
+    }
+
+    fn has_turn(&self, key: &ScheduleKey) -> bool {
+        let schedule = self.schedules.get(key);
+        let most = if schedule.definition.overlap() == Overlap::Allow { SCHEDULE_RUNS } else { 1 };
+        !schedule.state.waiting.is_empty() && schedule.state.runs.len() < most
+    }
+
+    /// What a run would be, if there is room for one.
+    fn work_to_start(&self, key: &ScheduleKey) -> Result<Work, Refusal> {
+        let work = self.schedules.get(key).definition.work();
+        let work = work.map_err(|problem| Refusal::new(code::CONFLICT, problem))?;
+        self.check_room(match work {
+            Work::Task(_) => 1,
+            Work::Job(plan) => initial_tasks(plan),
+        })?;
+        Ok(work.clone())
+    }
+
+    fn start_run(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), Refusal> {
+        let firing = Some(Arc::new(Firing { schedule: key.name.to_string(), at }));
+        let id = match self.work_to_start(key)? {
+            Work::Task(spec) => RunId::Task(self.create_task(spec, Origin { firing, ..Origin::default() })),
+            Work::Job(plan) => RunId::Job(self.create_job(plan, firing)),
+        };
+        let state = self.schedules.edit(key);
+        state.counts.started += 1;
+        state.begin_run(id, at);
+        Ok(())
+    }
+
+    /// Asks for a run now. The overlap policy applies, a pause does not, and no instant moves.
+    pub(in crate::engine) fn trigger(
+        &mut self,
+        key: &ScheduleKey,
+        id: Option<RequestId>,
+    ) -> Result<Receipt, Refusal> {
+        self.once(id, |engine| {
+            let timing = engine.schedules.find(key)?.timing();
+            engine.review_schedule(key);
+            engine.follow_up();
+            engine.work_to_start(key)?;
+            // Handlers use the instant to tell runs apart, so a trigger keeps clear of the real ones.
+            let just_before = Timestamp::from_millis(engine.wall.as_millis() - 1);
+            let is_instant = timing.is_some_and(|timing| timing.count(just_before, engine.wall) > 0);
+            let at = if is_instant { just_before } else { engine.wall };
+            engine.admit(key, at).map_err(|reason| {
+                let message =
+                    format!("{reason}: wait, cancel the run, or change the schedule's overlap policy");
+                Refusal::new(code::CONFLICT, message)
+            })?;
+            engine.review_schedule(key);
+            let state = &engine.schedules.get(key).state;
+            let started = state.history.last().filter(|_| state.waiting.is_empty()).cloned();
+            Ok(Receipt::Trigger(started.unwrap_or(ScheduleEvent::new(at, ScheduleOutcome::Queued))))
+        })
+    }
+}

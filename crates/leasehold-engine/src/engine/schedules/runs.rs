@@ -1,0 +1,95 @@
+//! Keeping a schedule's list of runs true to the tasks and jobs that they are.
+
+use leasehold_model::record::{Firing, Unit};
+use leasehold_model::{JobState, ScheduleOutcome, TaskState, Timestamp};
+
+use super::RunId;
+use crate::ScheduleKey;
+use crate::engine::Engine;
+
+/// A task or a job that a schedule has started.
+pub(in crate::engine) struct Run {
+    key: ScheduleKey,
+    id: RunId,
+    at: Timestamp,
+}
+
+impl Run {
+    pub(in crate::engine) fn new(id: RunId, tenant: &str, firing: &Firing) -> Self {
+        Self { key: ScheduleKey::new(tenant, &firing.schedule), id, at: firing.at }
+    }
+
+    pub(in crate::engine) fn of(unit: &Unit) -> Option<Self> {
+        Some(match unit {
+            Unit::Task(task, _) => {
+                Self::new(RunId::Task(task.id), task.spec.tenant_or_default(), task.origin.firing.as_ref()?)
+            }
+            Unit::Job(job, ..) => Self::new(RunId::Job(job.id), &job.plan.tenant, job.firing.as_ref()?),
+        })
+    }
+}
+
+impl Engine {
+    /// A run's task is final, and its attempts have stopped.
+    pub(in crate::engine) fn task_run_ended(&mut self, run: &Run, state: TaskState) {
+        let outcome = match state {
+            TaskState::Succeeded => ScheduleOutcome::Succeeded,
+            TaskState::Cancelled => ScheduleOutcome::Cancelled,
+            _ => ScheduleOutcome::Failed,
+        };
+        self.run_ended(run, outcome);
+    }
+
+    /// A run's job is final, which it is only after its cleanup.
+    pub(in crate::engine) fn job_run_ended(&mut self, run: &Run, state: JobState) {
+        let outcome = match state {
+            JobState::Succeeded => ScheduleOutcome::Succeeded,
+            JobState::Cancelled => ScheduleOutcome::Cancelled,
+            _ => ScheduleOutcome::Failed,
+        };
+        self.run_ended(run, outcome);
+    }
+
+    /// Whether its schedule has the run down as going, if that schedule is still there.
+    fn is_listed(&self, run: &Run) -> Option<bool> {
+        Some(self.schedules.all.get(&run.key)?.state.has_run(run.id))
+    }
+
+    fn run_ended(&mut self, run: &Run, outcome: ScheduleOutcome) {
+        if self.is_listed(run) == Some(true) {
+            self.schedules.edit(&run.key).end_run(run.id, run.at, outcome);
+            self.wake_schedule(&run.key);
+        }
+    }
+
+    /// A user has retried a run, so it is going again.
+    pub(in crate::engine) fn run_revived(&mut self, run: &Run) {
+        if self.is_listed(run) == Some(false) {
+            self.schedules.edit(&run.key).begin_run(run.id, run.at);
+        }
+    }
+
+    /// A run has come into memory, where an instant that replaces it can cancel it.
+    pub(in crate::engine) fn run_loaded(&mut self, run: &Run) {
+        if self.is_listed(run) == Some(true) {
+            self.wake_schedule(&run.key);
+        }
+    }
+
+    /// Memory has all unfinished work once the reload is over. A run that it lacks was taken out of the
+    /// store by hand, and must not block its schedule for ever.
+    pub(super) fn forget_vanished_runs(&mut self, key: &ScheduleKey) {
+        if self.is_reloading() {
+            return;
+        }
+        let has_vanished = |(id, _): &(RunId, Timestamp)| match *id {
+            RunId::Task(id) => self.find_task(id).is_none(),
+            RunId::Job(id) => self.find_job(id).is_none(),
+        };
+        let vanished: Vec<_> =
+            self.schedules.get(key).state.runs.iter().copied().filter(has_vanished).collect();
+        for (id, at) in vanished {
+            self.schedules.edit(key).end_run(id, at, ScheduleOutcome::Failed);
+        }
+    }
+}

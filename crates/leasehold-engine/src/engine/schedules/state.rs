@@ -1,0 +1,157 @@
+//! The small part of a schedule that changes as it fires.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use leasehold_model::{JobId, ScheduleCounts, ScheduleEvent, ScheduleOutcome, TaskId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+/// The history has room for each sort apart, so that a miss stays visible however many runs follow it.
+const RUNS_KEPT: usize = 10;
+const SKIPS_KEPT: usize = 5;
+const MISSES_KEPT: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(in crate::engine) enum RunId {
+    Task(TaskId),
+    Job(JobId),
+}
+
+impl RunId {
+    pub(super) fn event(self, at: Timestamp, outcome: ScheduleOutcome) -> ScheduleEvent {
+        let mut event = ScheduleEvent::new(at, outcome);
+        match self {
+            Self::Task(id) => event.task = Some(id),
+            Self::Job(id) => event.job = Some(id),
+        }
+        event
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Task(id) => write!(f, "task {id}"),
+            Self::Job(id) => write!(f, "job {id}"),
+        }
+    }
+}
+
+/// Why an instant is owed a run.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Claim {
+    /// It has come, or has been triggered, and the overlap policy has let it in.
+    Due,
+    /// It was missed, under `missed: all`. It waits for other runs, and replaces none.
+    Missed,
+}
+
+/// This is its stored form too. A new field needs a default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct State {
+    version: u32,
+    /// Every instant up to this has been dealt with. It never goes back, whatever the clock does.
+    pub position: Timestamp,
+    /// What an interval is counted from.
+    pub origin: Timestamp,
+    pub paused: bool,
+    /// The runs that are going, each with its instant.
+    pub runs: Vec<(RunId, Timestamp)>,
+    /// The instants that wait for their turn, oldest first.
+    pub waiting: VecDeque<(Timestamp, Claim)>,
+    pub last: Option<ScheduleEvent>,
+    pub counts: ScheduleCounts,
+    /// Oldest first.
+    pub history: Vec<ScheduleEvent>,
+}
+
+impl State {
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self { version: VERSION, position: now, origin: now, ..Self::default() }
+    }
+
+    pub(super) fn decode(body: &str) -> Option<Self> {
+        serde_json::from_str(body).ok()
+    }
+
+    pub(super) fn encode(&self) -> String {
+        serde_json::to_string(self).expect("ids, times and numbers are always serializable")
+    }
+
+    pub(super) fn has_run(&self, id: RunId) -> bool {
+        self.runs.iter().any(|(run, _)| *run == id)
+    }
+
+    /// Notes that a run is going: a new one, or one that has been retried.
+    pub(super) fn begin_run(&mut self, id: RunId, at: Timestamp) {
+        self.runs.push((id, at));
+        self.note_run(id.event(at, ScheduleOutcome::Running));
+    }
+
+    pub(super) fn end_run(&mut self, id: RunId, at: Timestamp, outcome: ScheduleOutcome) {
+        self.runs.retain(|(run, _)| *run != id);
+        self.last = Some(id.event(at, outcome));
+        self.note_run(id.event(at, outcome));
+    }
+
+    fn note_run(&mut self, event: ScheduleEvent) {
+        match self.history.iter_mut().find(|known| (known.task, known.job) == (event.task, event.job)) {
+            Some(known) => *known = event,
+            None if event.outcome == ScheduleOutcome::Running => self.remember(event),
+            None => {}
+        }
+    }
+
+    pub(super) fn skip(&mut self, at: Timestamp, reason: impl Into<String>) {
+        self.pass_over(ScheduleOutcome::Skipped, (at, at), 1, reason.into());
+    }
+
+    /// Skips every instant that waits.
+    pub(super) fn skip_waiting(&mut self, reason: &str) {
+        for (at, _) in std::mem::take(&mut self.waiting) {
+            self.skip(at, reason);
+        }
+    }
+
+    /// Records that `count` instants, from the first to the last, get no run.
+    pub(super) fn pass_over(
+        &mut self,
+        outcome: ScheduleOutcome,
+        (first, last): (Timestamp, Timestamp),
+        count: u64,
+        reason: String,
+    ) {
+        match outcome {
+            ScheduleOutcome::Missed => self.counts.missed += count,
+            _ => self.counts.skipped += count,
+        }
+        let reason = Some(reason);
+        match self.history.last_mut().filter(|event| event.outcome == outcome && event.reason == reason) {
+            Some(event) => (event.until, event.count) = (Some(last), event.count + count),
+            None => {
+                let mut event = ScheduleEvent::new(first, outcome);
+                (event.until, event.count, event.reason) = ((count > 1).then_some(last), count, reason);
+                self.remember(event);
+            }
+        }
+    }
+
+    fn remember(&mut self, event: ScheduleEvent) {
+        let sort = |event: &ScheduleEvent| event.reason.is_some().then_some(event.outcome);
+        let kept = match sort(&event) {
+            None => RUNS_KEPT,
+            Some(ScheduleOutcome::Missed) => MISSES_KEPT,
+            Some(_) => SKIPS_KEPT,
+        };
+        let mut alike = (0..self.history.len()).rev().filter(|&at| sort(&self.history[at]) == sort(&event));
+        if let Some(oldest) = alike.nth(kept - 1) {
+            self.history.remove(oldest);
+        }
+        self.history.push(event);
+    }
+}

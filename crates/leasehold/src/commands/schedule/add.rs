@@ -1,0 +1,55 @@
+//! `leasehold schedule add`.
+
+use std::time::Duration;
+
+use leasehold_client::{ScheduleSpec, parse_duration};
+
+use super::{Policies, report, warn};
+use crate::connection::Connection;
+use crate::exit::Failure;
+use crate::terminal::Format;
+use crate::work::{Work, WorkArguments};
+
+// The task option `--at` is the schedule's here, since its runs cannot have one.
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("timing").args(["cron", "every", "at"]).required(true),
+    mut_arg("at", |at| at.help("Fire once, at a time like 2030-01-31T09:00:00Z").help_heading(None).display_order(1)),
+    mut_arg("delay", |delay| delay.help("Start each run this long after its instant")),
+    mut_arg("key", |key| key.hide(true)),
+)]
+pub struct Arguments {
+    /// The schedule's name, which is unique within its tenant
+    #[arg(value_name = "NAME")]
+    schedule: String,
+    /// Fire whenever this matches, like '30 6 * * mon-fri' or @daily
+    #[arg(long, value_name = "EXPR")]
+    cron: Option<String>,
+    /// Fire at this interval, like 90s or 1h30m, counted from now
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    every: Option<Duration>,
+    #[command(flatten)]
+    policies: Policies,
+    #[command(flatten)]
+    work: WorkArguments,
+}
+
+pub async fn run(arguments: Arguments, format: Format, connection: &Connection) -> Result<(), Failure> {
+    let Arguments { schedule: name, cron, every, policies, mut work } = arguments;
+    let mut spec = ScheduleSpec::default();
+    (spec.cron, spec.every, spec.at) = (cron, every, work.options.at.take());
+    policies.apply_to(&mut spec);
+    let spec = match work.read()? {
+        Work::Task(task) => spec.task(*task),
+        Work::Job { job, .. } => spec.job(*job),
+    };
+    spec.clone().define(spec.tenant_or(None), &name).map_err(Failure::usage)?;
+
+    let schedule = connection.client()?.set_schedule(name, spec).await?;
+    format.print(&schedule, || report::summary(&schedule))?;
+    schedule.warnings.iter().for_each(|warning| warn(warning));
+    if schedule.cron.is_some() {
+        policies.note_default_zone();
+    }
+    Ok(())
+}
