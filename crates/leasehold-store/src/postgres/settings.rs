@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
@@ -96,9 +97,11 @@ pub(super) fn parse(
         (value.split(move |c| is_list && c == ','))
             .map(move |value| format!("{name}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'")))
     });
-    let config = quoted.collect::<String>().parse().map_err(|error: tokio_postgres::Error| {
+    let mut config: Config = quoted.collect::<String>().parse().map_err(|error: tokio_postgres::Error| {
         std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
     })?;
+    // Keepalives notice a dead peer only while nothing is being sent to it.
+    config.tcp_user_timeout(Duration::from_secs(20));
     Ok((config, tls))
 }
 

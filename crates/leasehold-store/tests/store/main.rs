@@ -22,9 +22,14 @@ macro_rules! on_every_database {
 }
 
 mod fixtures;
+mod folder;
+mod locations;
 mod logs;
 mod model;
 mod place;
+mod postgres;
 mod records;
 mod retention;
+mod samples;
+mod takeover;
 mod workload;

@@ -84,3 +84,21 @@ pub async fn eventually<T, F: Future<Output = Result<T, StoreError>>>(mut call: 
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
+
+/// The message of the error that this must be.
+#[track_caller]
+pub fn unusable<T>(result: Result<T, StoreError>) -> String {
+    match result.err() {
+        Some(StoreError::Unusable(message)) => message,
+        other => panic!("not unusable: {other:?}"),
+    }
+}
+
+/// The message of the error that this must be.
+#[track_caller]
+pub fn unavailable<T>(result: Result<T, StoreError>) -> String {
+    match result.err() {
+        Some(StoreError::Unavailable(message)) => message,
+        other => panic!("not unavailable: {other:?}"),
+    }
+}

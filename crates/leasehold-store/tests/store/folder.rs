@@ -1,0 +1,167 @@
+//! What is particular to SQLite: the folder, its lock, its disk and its backups.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use leasehold_model::record::{Batch, TaskRecord};
+use leasehold_store::{Retention, StoreError, backup, open, open_read_only};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::fixtures::*;
+use crate::place::{Active, Place, unavailable, unusable};
+
+/// A finished task with an input of about this many bytes.
+fn heavy(seq: u64, bytes: usize) -> Batch {
+    let record = record(seq, &format!(r#"{{"kind": "k", "input": "{}"}}"#, "x".repeat(bytes)));
+    tasks([create(record, succeeded(5))])
+}
+
+#[tokio::test]
+async fn a_second_server_is_kept_out_and_a_command_does_not_inherit_the_lock() {
+    let place = Place::sqlite().unwrap();
+    let first = place.activate().await;
+    assert!(unusable(open(&place.location).await).contains("another server is using the store"));
+    let mut command = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let held = fs::read_dir(format!("/proc/{}/fd", command.id())).into_iter().flatten().flatten();
+    assert!(
+        held.filter_map(|fd| fs::read_link(fd.path()).ok()).all(|path| !path.starts_with(&place.location))
+    );
+    drop(first);
+    open(&place.location).await.unwrap();
+    drop(command.stdin.take());
+    command.wait().unwrap();
+}
+
+#[tokio::test]
+async fn only_its_owner_can_read_the_store() {
+    let place = Place::sqlite().unwrap();
+    let _store = place.activate().await;
+    let files = fs::read_dir(&place.location).unwrap().map(|file| file.unwrap().path());
+    for path in files.chain([place.location.clone().into()]) {
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reader_needs_no_server_and_disturbs_none() {
+    let place = Place::sqlite().unwrap();
+    let dir = Path::new(&place.location);
+    assert!(unusable(open_read_only(dir).await).contains("there is no store"));
+    assert!(!dir.exists());
+
+    let server = place.activate().await;
+    let reader = open_read_only(dir).await.unwrap();
+    server.write(heavy(1, 1)).await;
+    assert_eq!(reader.tasks(every_task()).await.unwrap().len(), 1);
+    assert!(unusable(reader.commit(server.epoch, heavy(2, 1)).await).contains("reading only"));
+    drop((reader, server));
+    assert_eq!(open_read_only(dir).await.unwrap().tasks(every_task()).await.unwrap().len(), 1);
+}
+
+/// Someone has tried a later release, and goes back.
+#[tokio::test]
+async fn a_newer_or_foreign_file_is_refused_untouched() {
+    for (change, cause) in
+        [("PRAGMA user_version = 999", "upgrade Leasehold"), ("PRAGMA application_id = 1", "another program")]
+    {
+        let place = Place::sqlite().unwrap();
+        drop(place.activate().await);
+        let dir = Path::new(&place.location);
+        rusqlite::Connection::open(dir.join("state.db")).unwrap().execute_batch(change).unwrap();
+        let contents = || ["state.db", "logs.db"].map(|name| fs::read(dir.join(name)).unwrap());
+        let before = contents();
+        assert!(unusable(open(&place.location).await).contains(cause));
+        assert!(unusable(open_read_only(dir).await).contains(cause));
+        assert!(contents() == before);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_is_named() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("state.db"), "text ".repeat(1000)).unwrap();
+    assert!(unusable(open(dir.path().to_str().unwrap()).await).contains("state.db"));
+}
+
+/// A limit on the size of files stands in for the disk. It holds for a whole process, so the test runs
+/// itself again in one of its own.
+#[tokio::test]
+async fn a_full_disk_refuses_commits_loses_nothing_and_works_again_once_freed() {
+    const ALONE: &str = "LEASEHOLD_TEST_ALONE";
+    if std::env::var_os(ALONE).is_none() {
+        let name = "folder::a_full_disk_refuses_commits_loses_nothing_and_works_again_once_freed";
+        let mut child = Command::new("sh");
+        child.args(["-c", r#"trap "" XFSZ; exec "$0" --exact "$1""#]).arg(std::env::current_exe().unwrap());
+        let printed = String::from_utf8(child.arg(name).env(ALONE, "1").output().unwrap().stdout).unwrap();
+        return assert!(printed.contains("1 passed"), "{printed}");
+    }
+    let place = Place::sqlite().unwrap();
+    let store = place.activate().await;
+    let unlimited = getrlimit(Resource::Fsize);
+    setrlimit(Resource::Fsize, Rlimit { current: Some(2 << 20), ..unlimited }).unwrap();
+    let mut stored = 0;
+    let refusal = loop {
+        match store.commit(store.epoch, heavy(stored + 1, 100_000)).await {
+            Ok(()) => stored += 1,
+            refused => break unavailable(refused),
+        }
+        assert!(stored < 100);
+    };
+    assert!(refusal.contains("full"), "{refusal}");
+    assert_eq!(store.tasks(every_task()).await.unwrap().len() as u64, stored);
+
+    setrlimit(Resource::Fsize, unlimited).unwrap();
+    store.write(heavy(stored + 1, 100_000)).await;
+    drop(store);
+    assert_eq!(place.activate().await.tasks(every_task()).await.unwrap().len() as u64, stored + 1);
+}
+
+#[tokio::test]
+async fn under_steady_load_and_retention_the_files_stop_growing() {
+    const MIB: usize = 1 << 20;
+    let place = Place::sqlite().unwrap();
+    let store = place.activate().await;
+    for seq in 1..=200 {
+        let mut batch = heavy(seq, MIB);
+        let task = &mut batch.tasks[0];
+        task.progress = succeeded(seq.cast_signed());
+        task.created =
+            task.created.take().map(|task| TaskRecord { submitted_at: at(seq.cast_signed()), ..task });
+        store.write(batch).await;
+        store.append_log(task_id(seq), 1, None, vec![0; MIB / 8]).await.unwrap();
+        store.sweep(&Retention { finished_before: at(seq.cast_signed() - 4), ..Retention::default() }).await;
+    }
+    let size = |name| Path::new(&place.location).join(name).metadata().unwrap().len() as usize / MIB;
+    assert!(size("state.db") < 8 && size("logs.db") < 2, "{} {}", size("state.db"), size("logs.db"));
+    assert!(size("state.db-wal") < 160);
+}
+
+#[tokio::test]
+async fn a_backup_of_a_busy_store_is_a_store() {
+    let (place, copy) = (Place::sqlite().unwrap(), Place::sqlite().unwrap());
+    let (dir, to) = (Path::new(&place.location), Path::new(&copy.location));
+    assert!(unusable(backup(dir, to).await).contains("there is no store"));
+    let store = place.activate().await;
+    store.write(heavy(1, 1000)).await;
+    store.append_log(task_id(1), 1, None, b"text".to_vec()).await.unwrap();
+
+    let busy = async {
+        for seq in 2..100 {
+            store.write(heavy(seq, 1000)).await;
+        }
+    };
+    tokio::join!(busy, backup(dir, to)).1.unwrap();
+    assert!(
+        matches!(backup(dir, to).await, Err(StoreError::Unusable(message)) if message.contains("not empty"))
+    );
+
+    let restored = Active::open(&copy.location).await;
+    let last = restored.recover().await.unwrap().last_task;
+    assert_eq!(restored.task(task_id(1)).await, store.task(task_id(1)).await);
+    assert_eq!(restored.tasks(every_task()).await.unwrap().len() as u64, last);
+    assert_eq!(restored.counts(None).await.unwrap()[0].counts.total(), last);
+    assert_eq!(restored.read_log(task_id(1), 1, 0).await.unwrap()[0].data, b"text");
+    restored.write(heavy(last + 1, 1)).await;
+}

@@ -1,0 +1,192 @@
+//! A store of each schema version, written by the release that made it, must open and read whole.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leasehold_model::record::{
+    AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, Progress, Receipt, RequestRecord,
+    TaskWrite,
+};
+use leasehold_model::wire::StopReason;
+use leasehold_model::{Failure, JobState, Outcome, TaskState};
+use leasehold_testkit::Postgres;
+
+use crate::fixtures::*;
+use crate::model::Model;
+use crate::place::{Active, Place, eventually};
+
+const SQLITE_FILES: [&str; 2] = ["state.db", "logs.db"];
+const LOG: &[u8] = b"some output\n\0\xff";
+
+/// The current version is the number of migrations.
+fn current_version() -> usize {
+    fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("schema/postgres")).unwrap().count()
+}
+
+fn folder(version: usize) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/samples/{version}"))
+}
+
+/// What every sample holds: each stored field, set. What a later version adds here must be left out
+/// for the samples before it.
+fn contents() -> [Batch; 2] {
+    let firing = Some(Arc::new(Firing { schedule: "nightly".into(), at: at(1_800_000_000_000) }));
+    let error = Some(Failure::new("exit_status", "nul \0 and ünïcode"));
+    let mut full = record(
+        1,
+        r#"{"run": ["echo", "hi"], "input": {"a": [1, "\u0000"] }, "env": {"A": "1"}, "workdir": "/w", "name": "n",
+            "queue": "q", "tenant": "t", "priority": -3, "delay": "1s", "timeout": "1h", "retries": 2,
+            "backoff": "2s", "lost_retries": 1, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
+            "resources": {"cpu": 0.5, "memory": "4GiB"}, "labels": {"os": "linux"}, "limits": ["l"],
+            "hedge_after": "5m", "at": "2030-01-01T00:00:00Z"}"#,
+    );
+    full.origin.firing = firing.clone();
+    let failed = AttemptRecord {
+        holder: None,
+        devices: BTreeMap::from([("gpu".into(), vec!["0".into(), "1".into()])]),
+        end: Some(AttemptEnd {
+            outcome: Outcome::Failed,
+            at: at(1),
+            exit_code: Some(-2),
+            error: error.clone(),
+        }),
+        ..attempt(1, None)
+    };
+    let stopping = Progress {
+        state: TaskState::Cancelled,
+        not_before: Some(at(7)),
+        failures: 1,
+        losses: 2,
+        attempts: vec![AttemptRecord { stopping: Some(StopReason::Cancelled), ..attempt(2, None) }],
+        error,
+        finished_at: Some(at(8)),
+    };
+    let mut member = in_job(1, plain(70_000));
+    member.origin.item = Some(json("[1]"));
+    let mut keyed_job = job(1, "default", Some("k"));
+    keyed_job.firing = firing;
+
+    let states = [TaskState::Waiting, TaskState::Ready, TaskState::Failed, TaskState::Skipped];
+    let others = (2..).zip(states).map(|(seq, state)| create(plain(seq), Progress::new(state)));
+    let first = Batch {
+        jobs: vec![
+            create_job(keyed_job, job_progress(JobState::Running, 0)),
+            create_job(job(2, "t", None), job_progress(JobState::Cancelled, 9)),
+        ],
+        requests: vec![
+            request("a", 5),
+            RequestRecord {
+                overtook: true,
+                receipt: Receipt::Job { id: job_id(1), duplicate: true },
+                ..request("b", 6)
+            },
+        ],
+        entries: [EntryKind::Pause, EntryKind::Limit]
+            .map(|kind| EntryWrite { kind, name: "q".into(), body: Some("{}".into()) })
+            .into(),
+        ..tasks(
+            [create(full.clone(), running())]
+                .into_iter()
+                .chain(others)
+                .chain([create(member.clone(), running())]),
+        )
+    };
+    let second = tasks([
+        TaskWrite { archived: vec![failed], ..change(&full, &running(), stopping) },
+        TaskWrite { output: Some(json(r#""\u0000""#)), ..change(&member, &running(), succeeded(9)) },
+    ]);
+    [first, second]
+}
+
+async fn check(location: &str) {
+    let (store, mut model) = (Active::open(location).await, Model::default());
+    contents().iter().for_each(|batch| model.apply(batch));
+    model.check(&*store).await;
+    assert_eq!(store.read_log(task_id(1), 2, 0).await.unwrap()[0].data, LOG);
+    let more = tasks([create(plain(70_001), ready())]);
+    model.apply(&more);
+    store.write(more).await;
+    model.check(&*store).await;
+}
+
+/// The schema `leasehold` as SQL, without what differs from one dump to the next.
+pub fn dump(server: &Postgres, url: &str, options: &[&str]) -> String {
+    let output =
+        server.program("pg_dump").args(["-n", "leasehold", "-O", "-d", url]).args(options).output().unwrap();
+    assert!(output.status.success());
+    let noise = ["--", "\\restrict", "\\unrestrict", "SET transaction_timeout"];
+    let text = String::from_utf8(output.stdout).unwrap();
+    let kept =
+        text.lines().filter(|line| !line.is_empty() && !noise.iter().any(|start| line.starts_with(start)));
+    kept.flat_map(|line| [line, "\n"]).collect()
+}
+
+#[tokio::test]
+async fn every_sqlite_sample_reads_whole_and_ends_with_the_schema_of_a_new_store() {
+    let schema = |place: &Place| {
+        SQLITE_FILES.map(|name| {
+            let connection = rusqlite::Connection::open(Path::new(&place.location).join(name)).unwrap();
+            let sql = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema";
+            connection.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
+        })
+    };
+    let new = Place::sqlite().unwrap();
+    drop(new.activate().await);
+    for version in 1..=current_version() {
+        let place = Place::sqlite().unwrap();
+        fs::create_dir(&place.location).unwrap();
+        for name in SQLITE_FILES {
+            fs::copy(folder(version).join(name), Path::new(&place.location).join(name)).unwrap();
+        }
+        check(&place.location).await;
+        assert_eq!(schema(&place), schema(&new));
+    }
+}
+
+#[tokio::test]
+async fn every_postgres_sample_reads_whole_and_ends_with_the_schema_of_a_new_store() {
+    let Some(server) = Postgres::shared() else { return };
+    let new = server.create_database();
+    Active::open(&new).await;
+    for version in 1..=current_version() {
+        let url = server.create_database();
+        let sample = fs::File::open(folder(version).join("postgres.sql")).unwrap();
+        let restored =
+            server.program("psql").args(["-Xq", "-v", "ON_ERROR_STOP=1", "-d", &url]).stdin(sample).output();
+        assert!(restored.unwrap().status.success());
+        check(&url).await;
+        assert_eq!(dump(server, &url, &["--schema-only"]), dump(server, &new, &["--schema-only"]));
+    }
+}
+
+/// The first batch ends up in the tallies, and the second stays in the journal.
+async fn fill(location: &str, is_folded: impl Fn() -> bool) -> Active {
+    let (store, [first, second]) = (Active::open(location).await, contents());
+    store.write(first).await;
+    let waiting = leasehold_store::StoreError::Unavailable("no fold yet".into());
+    eventually(|| std::future::ready(is_folded().then_some(()).ok_or(waiting.clone()))).await;
+    store.write(second).await;
+    store.append_log(task_id(1), 2, None, LOG.to_vec()).await.unwrap();
+    store
+}
+
+#[tokio::test]
+#[ignore = "it replaces the sample of the current version"]
+async fn write_samples() {
+    let (to, place) = (folder(current_version()), Place::sqlite().unwrap());
+    let dir = Path::new(&place.location);
+    let upto = || {
+        rusqlite::Connection::open(dir.join("state.db"))?
+            .query_row("SELECT upto FROM folded", [], |row| row.get(0))
+    };
+    let _store = fill(&place.location, || upto() == Ok(1)).await;
+    let _ = fs::remove_dir_all(&to);
+    leasehold_store::backup(dir, &to).await.unwrap();
+
+    let server = Postgres::shared().unwrap();
+    let url = server.create_database();
+    fill(&url, || server.sql(&url, "SELECT upto FROM leasehold.folded") == "1").await;
+    fs::write(to.join("postgres.sql"), dump(server, &url, &[])).unwrap();
+}
