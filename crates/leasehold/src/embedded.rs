@@ -100,24 +100,33 @@ fn config() -> Config {
 /// The server of a `leasehold run`.
 pub struct RunServer {
     pub server: Server,
-    _lock: File,
+    lock: File,
 }
 
 impl RunServer {
     pub async fn start() -> Result<Self, Failure> {
         create()?;
-        let mut lock = lock().await?;
+        Self::serve(lock().await?, config()).await
+    }
+
+    /// Starts over as a server that never gives up on the leases that it finds. The workers of a
+    /// `leasehold server` that used this store cannot find this one, and must not lose their tasks for that.
+    pub async fn reserve_old_leases(self) -> Result<Self, Failure> {
+        self.lock.set_len(0).map_err(unusable)?;
+        self.server.shutdown().await;
         let mut config = config();
-        // The workers of a `leasehold server` that used this store cannot find this one, and must not
-        // lose their leases for that.
         config.settings.reconnect_grace = FOR_EVER;
+        Self::serve(self.lock, config).await
+    }
+
+    async fn serve(mut lock: File, config: Config) -> Result<Self, Failure> {
         let server = Server::start(config).await?;
         tokio::select! {
             _ = server.ready() => {}
             cause = server.failed() => return Err(Failure::failed(cause)),
         }
         lock.write_all(server.url().as_bytes()).map_err(unusable)?;
-        Ok(Self { server, _lock: lock })
+        Ok(Self { server, lock })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use console::style;
-use leasehold_client::{Attempt, Client, Job, Task, TaskState};
+use leasehold_client::{Attempt, Client, Job, LeaseState, Task, TaskState};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
@@ -81,14 +81,15 @@ async fn show_task(client: &Client, mut task: Task) -> Result<(), Failure> {
     fields.text("error", task.error.map(|error| error.message));
     print(Table::bare(fields.0))?;
     if !task.attempts.is_empty() {
-        let heading = ["ATTEMPT", "WORKER", "OUTCOME", "STARTED", "TIME", "ERROR"];
+        let heading = ["ATTEMPT", "WORKER", "STATE", "STARTED", "TIME", "ERROR"];
         print(format_args!("\n{}", Table::new(heading, task.attempts.iter().map(attempt_row))))?;
     }
     Ok(())
 }
 
 fn attempt_row(attempt: &Attempt) -> [String; 6] {
-    let outcome = attempt.outcome.map(text::state).or(attempt.lease.map(text::state));
+    let open = attempt.lease.map(|lease| if lease == LeaseState::Held { "running" } else { lease.as_str() });
+    let outcome = attempt.outcome.map(text::state).or(open.map(text::state));
     [
         attempt.number.to_string(),
         text::safe(&attempt.worker),

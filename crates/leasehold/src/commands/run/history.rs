@@ -42,8 +42,9 @@ pub enum Start {
     Done(Job),
 }
 
-/// Finds the file's last job. An older one is never resumed: a later run has superseded it.
-pub async fn find(client: &Client, spec: &JobSpec) -> Result<Start, Failure> {
+/// Finds the file's last job, if asked to resume. An older one never is: a later run has superseded it.
+pub async fn find(client: &Client, work: &Work, resume: bool) -> Result<Start, Failure> {
+    let (Work::Job { job: spec, .. }, true) = (work, resume) else { return Ok(Start::Afresh) };
     let file = spec.meta.get(FILE).ok_or_else(|| Failure::usage("--resume needs a file, not a pipe"))?;
     let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
     loop {

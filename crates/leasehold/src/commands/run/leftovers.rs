@@ -23,9 +23,13 @@ const EMPTY_QUEUE: &str = "leasehold-run-idle";
 const LOOK: Duration = Duration::from_millis(10);
 
 /// Winds up what killed runs have left, and gives queues that hold this run's work and no other.
-pub async fn clear_the_way(run: &Run, work: &mut Work, resumed: Option<&Job>) -> Result<Queues, Failure> {
+pub async fn clear_the_way(
+    run: &Run,
+    work: &mut Work,
+    resumed: Option<&Job>,
+    Survey { abandoned, foreign }: Survey,
+) -> Result<Queues, Failure> {
     let client = &run.client;
-    let Survey { abandoned, foreign } = survey(client, resumed).await?;
     let mut unsettled: Vec<_> =
         resumed.iter().filter(|job| !job.state.is_final()).map(|job| job.id).collect();
     for &id in &abandoned {
@@ -57,15 +61,15 @@ pub async fn clear_the_way(run: &Run, work: &mut Work, resumed: Option<&Job>) ->
     choose_queues(client, work, resumed, foreign).await
 }
 
-struct Survey {
+pub struct Survey {
     /// What embedded runs were killed in the middle of, apart from the job that is being resumed.
     abandoned: Vec<Id>,
     /// How many unfinished tasks were submitted to a server.
-    foreign: u64,
+    pub foreign: u64,
 }
 
 /// Looks at one page of each list. What it misses counts as foreign, and so is left alone.
-async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Error> {
+pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Error> {
     let unfinished = client.stats().await?.tasks.unfinished();
     let mut ours = 0;
     let mut abandoned = Vec::new();

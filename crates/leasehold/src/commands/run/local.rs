@@ -30,6 +30,15 @@ impl Local {
         anchor_workdirs(work)?;
         let server = RunServer::start().await?;
         note(format_args!("No server is running, so this run serves {STORE} itself, with one worker."));
+        Self::around(server)
+    }
+
+    /// See [`RunServer::reserve_old_leases`].
+    pub async fn reserve_old_leases(self) -> Result<Self, Failure> {
+        Self::around(self.server.reserve_old_leases().await?)
+    }
+
+    fn around(server: RunServer) -> Result<Self, Failure> {
         let client = Client::builder(server.server.url()).retry_for(PATIENCE).build()?;
         Ok(Self { client, server, worker: SetOnce::new() })
     }

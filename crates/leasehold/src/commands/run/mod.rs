@@ -62,29 +62,36 @@ pub async fn run(Arguments { resume, slots, work: mut given, format, connection 
     let mut work = given.read()?;
     history::mark(&mut work, alone)?;
 
-    let local = if alone { Some(Local::serve(&mut work).await?) } else { None };
-    let client = match &local {
-        Some(local) => local.client.clone(),
-        None => {
-            let client = connection.patient_client()?;
-            client.servers().await?;
-            note(format_args!("Using the server at {} and its workers.", text::safe(&connection.urls())));
-            client
-        }
-    };
-    let embedded = local.as_ref().map(Local::url);
-    let (started, interrupted) = Default::default();
-    let run = Run { client, format, screen: Screen::new(), embedded, started, interrupted };
+    if alone {
+        run_here(work, resume, slots, format).await
+    } else {
+        run_on(&connection, work, resume, format).await
+    }
+}
 
-    let start = match &work {
-        Work::Job { job, .. } if resume => history::find(&run.client, job).await?,
-        _ => Start::Afresh,
-    };
-    let Some(local) = local else { return run.carry_out(work, start, async { Ok(()) }).await };
-    let queues = leftovers::clear_the_way(&run, &mut work, start.resumed()).await?;
-    let status = tokio::select! {
+async fn run_on(connection: &Connection, work: Work, resume: bool, format: Format) -> Exit {
+    let client = connection.patient_client()?;
+    client.servers().await?;
+    note(format_args!("Using the server at {} and its workers.", text::safe(&connection.urls())));
+    let start = history::find(&client, &work, resume).await?;
+    Run::new(client, format, None).carry_out(work, start, async { Ok(()) }).await
+}
+
+async fn run_here(mut work: Work, resume: bool, slots: Option<u32>, format: Format) -> Exit {
+    let mut local = Local::serve(&mut work).await?;
+    let start = history::find(&local.client, &work, resume).await?;
+    let survey = leftovers::survey(&local.client, start.resumed()).await?;
+    if survey.foreign > 0 {
+        local = local.reserve_old_leases().await?;
+    }
+    let run = Run::new(local.client.clone(), format, Some(local.url()));
+    let main = async {
+        let queues = leftovers::clear_the_way(&run, &mut work, start.resumed(), survey).await?;
         // The worker comes last, so that it gets a resumed job's tasks only as they have been edited.
-        exit = run.carry_out(work, start, local.start_worker(queues, slots)) => exit?,
+        run.carry_out(work, start, local.start_worker(queues, slots)).await
+    };
+    let status = tokio::select! {
+        exit = main => exit?,
         failure = local.failed() => return Err(failure),
     };
     local.shutdown().await?;
@@ -92,6 +99,11 @@ pub async fn run(Arguments { resume, slots, work: mut given, format, connection 
 }
 
 impl Run {
+    fn new(client: Client, format: Format, embedded: Option<String>) -> Self {
+        let (started, interrupted) = Default::default();
+        Self { client, format, screen: Screen::new(), embedded, started, interrupted }
+    }
+
     /// `once_stored` is awaited between submitting the work and watching it.
     async fn carry_out(
         &self,
@@ -126,8 +138,7 @@ impl Run {
     /// Ends only if the run must be left before its work has stopped.
     async fn cancel_on_interrupt(&self, interrupts: &mut Interrupts) -> Failure {
         let _ = self.interrupted.set(interrupts.next().await);
-        self.screen
-            .note_interrupt("Cancelling, and waiting for the work to stop. Ctrl-C again leaves at once.");
+        self.screen.note("Cancelling, and waiting for the work to stop. Ctrl-C again leaves at once.");
         let cancel = async {
             match *self.started.wait().await {
                 Id::Task(id) => self.client.cancel(id).await.map(drop),

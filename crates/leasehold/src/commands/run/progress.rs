@@ -12,7 +12,7 @@ use crate::terminal::{Table, text};
 
 const LOOK: Duration = Duration::from_millis(200);
 /// A job that has stood still is looked at less often, down to this.
-const SLOWEST_LOOK: Duration = Duration::from_secs(1);
+const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 /// Without a terminal, a job up to this size gets a line for each change of a task.
 const SMALL_JOB: u32 = 100;
 /// And a larger one gets a line of counts this often.

@@ -1,71 +1,52 @@
 //! Where a run says how it is going: stderr, with a part that is redrawn if that is a terminal.
 
 use std::fmt::Display;
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use console::Term;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use console::{Term, style};
 
 use crate::terminal::note;
 
-const TEMPLATE: &str = "{spinner:.cyan} {bar:20.green/dim} {msg}";
-/// What the spinner and the bar take of their line.
-const BAR_COLUMNS: usize = 24;
-const SPIN: Duration = Duration::from_millis(100);
+const BAR_COLUMNS: u64 = 20;
+/// Erases from the start of the cursor's line to the end of the screen.
+const ERASE: &str = "\r\x1b[J";
 
+/// The cursor rests at the top of the live part, so an echoed `^C` or a warning cannot shift what is erased.
 pub struct Screen {
     terminal: Option<Term>,
-    bar: Mutex<Option<ProgressBar>>,
+    drawn: AtomicBool,
 }
 
 impl Screen {
     pub fn new() -> Self {
         let terminal = Some(Term::stderr()).filter(|terminal| terminal.is_term() && !console::is_dumb());
-        Self { terminal, bar: Mutex::default() }
+        Self { terminal, drawn: AtomicBool::new(false) }
     }
 
     pub fn is_live(&self) -> bool {
         self.terminal.is_some()
     }
 
-    /// Adds a line that stays.
+    /// Adds a line that stays. The live part returns at the next drawing.
     pub fn note(&self, line: impl Display) {
-        match &*self.bar.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(bar) => bar.suspend(|| note(line)),
-            None => note(line),
-        }
-    }
-
-    /// As [`Self::note`], after the terminal has echoed a `^C`.
-    pub fn note_interrupt(&self, line: &str) {
-        if let Some(terminal) = &self.terminal {
-            let _ = terminal.clear_line();
-        }
-        self.note(line);
+        self.clear();
+        note(line);
     }
 
     /// Redraws the live part: a bar with its caption, and as many lines under it as fit.
     pub fn draw(&self, done: u64, total: u64, caption: &str, lines: &str) {
         let Some(terminal) = &self.terminal else { return };
         let (rows, columns) = terminal.size();
-        let fit = |line: &str, taken: usize| {
-            console::truncate_str(line, usize::from(columns).saturating_sub(taken).max(4), "...").into_owned()
-        };
-        let lines = lines.lines().take(usize::from(rows).saturating_sub(3)).map(|line| fit(line, 1));
-        let message: Vec<_> = [fit(caption, BAR_COLUMNS)].into_iter().chain(lines).collect();
-        let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
-        let bar = bar.get_or_insert_with(|| {
-            let style =
-                ProgressStyle::with_template(TEMPLATE).expect("the template is valid").progress_chars("━╸─");
-            let bar = ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
-            bar.enable_steady_tick(SPIN);
-            bar
-        });
-        bar.set_length(total);
-        bar.set_position(done);
-        // The empty last line keeps the cursor, and so an echoed `^C`, off the lines that are redrawn.
-        bar.set_message(message.join("\n") + "\n");
+        let filled = (done * BAR_COLUMNS).checked_div(total).unwrap_or(0).min(BAR_COLUMNS);
+        let full = style("━".repeat(filled as usize)).for_stderr().green();
+        let empty = style("─".repeat((BAR_COLUMNS - filled) as usize)).for_stderr().dim();
+        let bar = format!("{full}{empty} {caption}");
+        let lines = [bar.as_str()].into_iter().chain(lines.lines());
+        let fitting: Vec<_> = (lines.take(usize::from(rows).saturating_sub(2).max(1)))
+            .map(|line| console::truncate_str(line, usize::from(columns).saturating_sub(1).max(4), "..."))
+            .collect();
+        let _ = terminal.write_str(&format!("{ERASE}\n{}\r\x1b[{}A", fitting.join("\n"), fitting.len()));
+        self.drawn.store(true, Relaxed);
     }
 
     /// Breaks text between words, so that none of it is cut off in the live part.
@@ -88,8 +69,16 @@ impl Screen {
         wrapped
     }
 
-    /// Takes the live part away, as dropping the screen does too.
+    /// Takes the live part away.
     pub fn clear(&self) {
-        self.bar.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| self.drawn.swap(false, Relaxed)) {
+            let _ = terminal.write_str(ERASE);
+        }
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.clear();
     }
 }

@@ -53,7 +53,7 @@ pub fn describe(run: &Run, who: &str, why: &Why) -> Option<String> {
     }
     let mut line = format!("{who} is waiting ({}): {}", text::safe(&why.reason), text::safe(&why.message));
     if let (Ok(WaitReason::NoWorker), Some(url)) = (reason, &run.embedded) {
-        line += &format!("\nA worker that fits can join this run: leasehold worker --server {url} ...");
+        line += &format!("\nTo add a worker that fits: leasehold worker --server {url}");
     }
     Some(line)
 }

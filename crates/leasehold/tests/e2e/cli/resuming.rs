@@ -95,3 +95,21 @@ fn a_servers_work_is_neither_run_nor_cancelled() {
     assert_eq!(user.read("runs"), "first\ncleanup\n");
     assert_eq!(user.show(&task)["state"], "ready");
 }
+
+/// A server is stopped while its worker goes on. A run borrows the store, and the server returns.
+#[test]
+fn a_servers_running_task_keeps_its_lease_through_a_run() {
+    let user = User::alone();
+    let mut server = user.cluster.spawn_server(".leasehold", &crate::patient(&[]));
+    server.wait_until_ready();
+    let _worker = user.cluster.worker(&server, "remote", &[]);
+    let gate = user.cluster.gate();
+    let task = server.api().submit(gate.task());
+    gate.wait_for_run(1);
+    server.terminate();
+
+    user.run(&["run", "--", "true"]).exits(0).says("Leaving 1 unfinished task");
+    server.restart();
+    gate.open();
+    crate::assert_succeeded_first_time(&server.api().finished(task));
+}
