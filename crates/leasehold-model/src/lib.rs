@@ -3,6 +3,7 @@
 //! This crate is a part of Leasehold and has no stable API of its own. Programs depend on
 //! `leasehold-client`, which re-exports what they need.
 
+mod access;
 mod check;
 mod error;
 mod id;
@@ -25,6 +26,7 @@ pub mod record;
 pub mod schedule;
 pub mod wire;
 
+pub use access::{ApiToken, TokenRole};
 pub use check::check_name;
 pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};

@@ -19,6 +19,9 @@ pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/leasehold.v1.rs"));
 }
 
+/// The `.proto` file as an encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
 /// The largest message that either side takes: a grant with the largest input, item, `env` and needs.
 pub const MESSAGE_BYTES: usize = 80 << 20;
 

@@ -8,6 +8,8 @@
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
+#[allow(dead_code, reason = "the handlers are about to use the rest")]
+mod access;
 mod app;
 mod assignment;
 mod changes;

@@ -24,7 +24,9 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::listen::{CONNECTION_WINDOW, STREAM_WINDOW};
+use crate::access::Rule;
 use crate::app::shutting_down;
+use crate::http::route::{Policy, Reply};
 
 /// Marks a request that a standby has passed on.
 pub(crate) const FORWARDED: &str = "leasehold-forwarded";
@@ -76,12 +78,12 @@ impl Forwarder {
         &self,
         url: &str,
         request: Request<Body>,
+        policy: Policy,
         role: watch::Receiver<Role>,
     ) -> Result<Response, Undelivered> {
-        let is_work = request.uri().path().ends_with("/Work");
         // A stream gets a connection of its own, so that a slow reader holds up nobody else.
-        let streams =
-            is_work || ["/ReadLog", "/logs", "/events"].iter().any(|end| request.uri().path().ends_with(end));
+        let streams = policy.reply == Reply::Stream;
+        let is_work = streams && policy.rule == Rule::Work;
         let now = role.borrow().clone();
         let connected = match authority_of(url) {
             Some(authority) => {

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Body;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -31,11 +32,13 @@ impl Front {
         connections: TaskTracker,
         halt: CancellationToken,
     ) {
+        let router = crate::http::router(self.app.clone(), &self);
         while let Some(accepted) = self.app.stopping.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    _ = connections
-                        .spawn(halt.clone().run_until_cancelled_owned(self.clone().converse(socket)))
+                    _ = connections.spawn(
+                        halt.clone().run_until_cancelled_owned(self.clone().converse(router.clone(), socket)),
+                    )
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -45,7 +48,7 @@ impl Front {
         }
     }
 
-    async fn converse(self: Arc<Self>, socket: TcpStream) {
+    async fn converse(self: Arc<Self>, router: Router, socket: TcpStream) {
         let _ = socket.set_nodelay(true);
         let mut builder = Builder::new(TokioExecutor::new());
         builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADERS_TIMEOUT);
@@ -57,8 +60,8 @@ impl Front {
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);
         let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
-            let front = self.clone();
-            async move { Ok::<_, Infallible>(front.handle(request.map(Body::new)).await) }
+            let (front, router) = (self.clone(), router.clone());
+            async move { Ok::<_, Infallible>(front.handle(router, request.map(Body::new)).await) }
         });
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
         let outcome = match self.app.stopping.run_until_cancelled(&mut connection).await {

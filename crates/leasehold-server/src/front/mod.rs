@@ -12,10 +12,11 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
+use axum::extract::State;
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::request::Parts;
-use http::{Method, Request, StatusCode};
+use http::{Request, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use leasehold_engine::Role;
 use leasehold_model::limits::REQUEST_BYTES;
@@ -29,8 +30,10 @@ use tower::ServiceExt;
 pub(crate) use self::forward::{FORWARDED, HUNG_UP, authority_of};
 use self::forward::{Forwarder, Undelivered};
 use self::guard::Guard;
+use crate::access::Principal;
 use crate::app::App;
 use crate::grpc::Grpc;
+use crate::http::route::{Answerer, Policy, Repeat};
 use crate::http::{IDEMPOTENCY_KEY, Refused};
 
 /// Long enough for a standby to replace a server that has frozen.
@@ -43,7 +46,6 @@ pub(crate) struct Front {
     app: Arc<App>,
     guard: Guard,
     forwarder: Forwarder,
-    http: Router,
     grpc: Grpc,
     read_only: bool,
     under_way: TaskTracker,
@@ -54,32 +56,6 @@ enum Way {
     Here,
     /// To the active server, at this URL.
     Onward(String),
-}
-
-/// What it takes to make a request again without doing anything twice.
-#[derive(PartialEq, Eq)]
-enum Repeat {
-    Harmless,
-    NeedsKey,
-    Never,
-}
-
-impl Repeat {
-    fn of(parts: &Parts) -> Self {
-        match parts.uri.path() {
-            _ if parts.method != Method::POST => Self::Harmless,
-            "/v1/tasks" | "/v1/tasks/batch" | "/v1/jobs" if parts.headers.contains_key(IDEMPOTENCY_KEY) => {
-                Self::Harmless
-            }
-            "/v1/tasks" | "/v1/tasks/batch" | "/v1/jobs" => Self::NeedsKey,
-            path => match path.rsplit('/').next() {
-                Some(
-                    "cancel" | "pause" | "resume" | "leases" | "renew" | "complete" | "fail" | "release",
-                ) => Self::Harmless,
-                _ => Self::Never,
-            },
-        }
-    }
 }
 
 /// A request's wait for an active server.
@@ -96,7 +72,6 @@ impl Front {
         Self {
             guard: Guard::new(&app.url),
             forwarder: Forwarder::new(app.stopping.clone()),
-            http: crate::http::router(app.clone()),
             grpc: crate::grpc::service(app.clone()),
             app,
             read_only,
@@ -110,31 +85,41 @@ impl Front {
         self.under_way.wait().await;
     }
 
-    async fn handle(&self, request: Request<Body>) -> Response {
+    async fn handle(&self, router: Router, request: Request<Body>) -> Response {
         let _under_way = self.under_way.token();
-        let patience = Patience {
+        if crate::grpc::is_grpc(request.headers()) {
+            return self
+                .grpc(request)
+                .await
+                .unwrap_or_else(|refusal| status_from_refusal(refusal).into_http());
+        }
+        match self.guard.check_site(request.uri(), request.headers()) {
+            Ok(()) => router.oneshot(request).await.into_response(),
+            Err(refusal) => Refused(refusal).into_response(),
+        }
+    }
+
+    fn patience(&self, request: &Request<Body>) -> Patience {
+        Patience {
             role: self.app.scheduler.role(),
             since: None,
             forwarded: request.headers().contains_key(FORWARDED),
-        };
-        if crate::grpc::is_grpc(request.headers()) {
-            self.grpc(request, patience)
-                .await
-                .unwrap_or_else(|refusal| status_from_refusal(refusal).into_http())
-        } else {
-            self.http(request, patience).await.unwrap_or_else(|refusal| Refused(refusal).into_response())
         }
     }
 
     /// A gRPC client repeats its own calls, and their bodies stream, so each is passed on at most once.
-    async fn grpc(&self, mut request: Request<Body>, mut patience: Patience) -> Result<Response, Refusal> {
+    async fn grpc(&self, mut request: Request<Body>) -> Result<Response, Refusal> {
         self.guard.check_site(request.uri(), request.headers())?;
+        let policy = crate::grpc::policy(request.uri().path())?;
+        Principal::ADMIN.check(policy.rule)?;
+        request.extensions_mut().insert(Principal::ADMIN);
+        let mut patience = self.patience(&request);
         loop {
             let Way::Onward(url) = self.way(&mut patience).await? else {
                 let Ok(response) = self.grpc.clone().oneshot(request).await;
                 return Ok(response.map(Body::new));
             };
-            match self.forwarder.send(&url, request, patience.role.clone()).await {
+            match self.forwarder.send(&url, request, policy, patience.role.clone()).await {
                 Ok(response) => return Ok(response),
                 Err(Undelivered::Unsent(unsent, reason)) => {
                     if !self.pause(&mut patience).await {
@@ -147,17 +132,37 @@ impl Front {
         }
     }
 
-    async fn http(&self, request: Request<Body>, mut patience: Patience) -> Result<Response, Refusal> {
+    /// Stands before the handler of every HTTP route.
+    pub(crate) async fn http(
+        State((front, policy)): State<(Arc<Self>, Policy)>,
+        request: Request<Body>,
+        handler: Next,
+    ) -> Result<Response, Refused> {
+        Ok(front.answer(policy, request, handler).await?)
+    }
+
+    async fn answer(
+        &self,
+        mut policy: Policy,
+        request: Request<Body>,
+        handler: Next,
+    ) -> Result<Response, Refusal> {
+        let mut patience = self.patience(&request);
         let (mut parts, body) = request.into_parts();
-        self.guard.check_site(&parts.uri, &parts.headers)?;
+        Principal::ADMIN.check(policy.rule)?;
+        parts.extensions.insert(Principal::ADMIN);
         let body = read_body(body).await?;
         guard::check_media_type(&parts, &body)?;
-        if crate::http::is_about_this_server(parts.uri.path()) {
-            return Ok(self.serve(parts, body).await);
+        if policy.answerer == Answerer::EachReplica {
+            return Ok(handler.run(Request::from_parts(parts, body.into())).await);
+        }
+        if policy.repeat == Repeat::WithKey && parts.headers.contains_key(IDEMPOTENCY_KEY) {
+            policy.repeat = Repeat::Harmless;
         }
         loop {
             let way = self.way(&mut patience).await?;
-            if matches!(way, Way::Onward(_)) && Repeat::of(&parts) == Repeat::NeedsKey {
+            if matches!(way, Way::Onward(_)) && policy.repeat == Repeat::WithKey {
+                policy.repeat = Repeat::Harmless;
                 let key = format!(
                     "{:012x}{:016x}",
                     leasehold_model::Timestamp::now().as_millis(),
@@ -165,27 +170,20 @@ impl Front {
                 );
                 parts.headers.insert(IDEMPOTENCY_KEY, key.try_into().expect("hex digits are a header value"));
             }
+            let request = Request::from_parts(parts.clone(), body.clone().into());
             let outcome = match way {
-                Way::Here => Ok(self.serve(parts.clone(), body.clone()).await),
-                Way::Onward(url) => {
-                    let request = Request::from_parts(parts.clone(), body.clone().into());
-                    self.forwarder.send(&url, request, patience.role.clone()).await
-                }
+                Way::Here => Ok(handler.clone().run(request).await),
+                Way::Onward(url) => self.forwarder.send(&url, request, policy, patience.role.clone()).await,
             };
             let worth_repeating = match &outcome {
                 Ok(response) if response.status() != StatusCode::SERVICE_UNAVAILABLE => false,
                 Err(Undelivered::Unsent(..)) => true,
-                _ => Repeat::of(&parts) == Repeat::Harmless,
+                _ => policy.repeat == Repeat::Harmless,
             };
             if !worth_repeating || !self.pause(&mut patience).await {
                 return outcome.map_err(Undelivered::refusal);
             }
         }
-    }
-
-    async fn serve(&self, parts: Parts, body: Bytes) -> Response {
-        let Ok(response) = self.http.clone().oneshot(Request::from_parts(parts, Body::from(body))).await;
-        response
     }
 
     async fn way(&self, patience: &mut Patience) -> Result<Way, Refusal> {

@@ -1,5 +1,6 @@
 //! The gRPC service.
 
+mod policy;
 mod submit;
 mod work;
 
@@ -17,6 +18,7 @@ use leasehold_proto::v1::scheduler_server::{Scheduler, SchedulerServer};
 use leasehold_proto::{status_from_refusal, v1};
 use tonic::{Request, Response, Status, Streaming};
 
+pub(crate) use self::policy::policy;
 use crate::app::{App, not_found};
 use crate::logs::{self, Follow};
 

@@ -12,6 +12,7 @@ use leasehold_model::wire::{Assignment, Ending, Offer, Report, StopReason};
 use leasehold_model::{
     Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration, read_json,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{LONGEST_WAIT, invalid};
@@ -24,9 +25,9 @@ type Value = leasehold_model::Json;
 /// Bounds the size of one reply.
 const MOST_LEASES: u32 = 1000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Take {
+pub(super) struct Take {
     worker: String,
     kinds: Vec<String>,
     #[serde(default)]
@@ -37,15 +38,20 @@ struct Take {
     exclusive: bool,
     max: Option<u32>,
     #[serde(default, with = "optional_duration")]
+    #[schemars(schema_with = "duration")]
     wait: Option<Duration>,
 }
 
-#[derive(Serialize)]
+fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": ["string", "number"], "examples": ["30s"]})
+}
+
+#[derive(Serialize, JsonSchema)]
 pub(super) struct Leases {
     leases: Vec<Lease>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Lease {
     token: Token,
     task: TaskId,
@@ -123,18 +129,18 @@ fn token(text: &str) -> Result<Token, Refusal> {
     text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, "that is not the token of a lease"))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Renew {
+pub(super) struct Renew {
     tokens: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(super) struct Stops {
     stop: Vec<Stop>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Stop {
     token: String,
     reason: StopReason,
@@ -160,9 +166,9 @@ async fn end(app: &App, text: &str, ending: Ending) -> Answer<Done> {
     Ok(Json(Done {}))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Complete {
+pub(super) struct Complete {
     token: String,
     output: Option<Value>,
 }
@@ -175,15 +181,15 @@ pub(super) async fn complete(State(app): State<Arc<App>>, body: Bytes) -> Answer
     Ok(fits.map(|()| done)?)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fail {
+pub(super) struct Fail {
     token: String,
     error: Error,
     retry: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`error` is a message, or an object with a `message` and a `code`")]
 enum Error {
     Message(String),
@@ -201,9 +207,9 @@ pub(super) async fn fail(State(app): State<Arc<App>>, body: Bytes) -> Answer<Don
     end(&app, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) }).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Release {
+pub(super) struct Release {
     token: String,
 }
 
@@ -211,9 +217,9 @@ pub(super) async fn release(State(app): State<Arc<App>>, body: Bytes) -> Answer<
     end(&app, &read_json::<Release>(&body)?.token, Ending::Released { started: true }).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Log {
+pub(super) struct Log {
     token: String,
     text: String,
 }

@@ -8,8 +8,11 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_engine::{Reply, Request};
 use leasehold_model::record::TaskDetail;
-use leasehold_model::{LeaseState, Page, Refusal, Task, TaskId, WaitReason, Why, read_task, read_tasks};
+use leasehold_model::{
+    LeaseState, Page, Refusal, Task, TaskId, TaskSpec, WaitReason, Why, read_task, read_tasks,
+};
 use leasehold_store::TaskFilter;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Answer;
@@ -18,7 +21,15 @@ use super::wait::until_final;
 use crate::app::{App, not_found, parse, store_down};
 use crate::changes::Subject;
 
-#[derive(Serialize)]
+/// Describes what `read_tasks` takes.
+#[derive(Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields, description = "Up to 10,000 tasks.")]
+pub(super) struct Batch {
+    tasks: Vec<TaskSpec>,
+}
+
+/// The id of each task of a batch, in order.
+#[derive(Serialize, JsonSchema)]
 pub(super) struct Ids {
     ids: Vec<TaskId>,
 }

@@ -1,0 +1,135 @@
+//! `/openapi.json`, made from the table of routes.
+
+use std::sync::LazyLock;
+
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
+use leasehold_model::Refusal;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::route::{Content, Repeat, Route};
+use crate::access::Rule;
+
+/// A type can be accepted in more forms than it is returned in, so each has a schema for either use.
+const REQUEST_SUFFIX: &str = "Input";
+const REQUEST_SCHEMAS: &str = "/components/requests";
+const SCHEMAS: &str = "/components/schemas";
+
+/// The body of every reply whose status is not 200.
+#[derive(serde::Serialize, JsonSchema)]
+pub(super) struct ErrorReply {
+    pub error: Refusal,
+}
+
+pub(super) async fn serve() -> impl IntoResponse {
+    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
+    ([(CONTENT_TYPE, "application/json")], TEXT.as_str())
+}
+
+struct Generators {
+    requests: SchemaGenerator,
+    replies: SchemaGenerator,
+}
+
+fn document() -> Value {
+    let settings =
+        |path: &'static str| SchemaSettings::draft2020_12().with(|it| it.definitions_path = path.into());
+    let mut generators = Generators {
+        requests: settings(REQUEST_SCHEMAS).for_deserialize().into_generator(),
+        replies: settings(SCHEMAS).for_serialize().into_generator(),
+    };
+    let mut paths = json!({});
+    for route in super::table::routes().iter().filter(|route| is_api(route.path)) {
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generators);
+    }
+    let mut schemas = generators.replies.take_definitions(true);
+    let requests = generators.requests.take_definitions(true);
+    schemas.extend(requests.into_iter().map(|(name, schema)| (name + REQUEST_SUFFIX, schema)));
+    schemas.sort_keys();
+    let mut document = json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Leasehold",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Clients must expect new fields, codes and reasons.",
+        },
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    });
+    point_at_request_schemas(&mut document);
+    document
+}
+
+/// The dashboard's routes are no promise to programs.
+fn is_api(path: &str) -> bool {
+    path.starts_with("/v1/") || matches!(path, "/healthz" | "/readyz" | "/metrics" | "/openapi.json")
+}
+
+fn operation(route: &Route, generators: &mut Generators) -> Value {
+    let Route { method, path, policy, doc, .. } = route;
+    let parameter = |place: &str, name: &str, description: &str| json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": {"type": "string"}});
+    let variables = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let mut parameters: Vec<Value> =
+        variables.map(|name| parameter("path", name, &format!("Its {name}."))).collect();
+    parameters.extend(doc.query.iter().map(|(name, description)| parameter("query", name, description)));
+    if policy.repeat == Repeat::WithKey {
+        let description =
+            "A repeat with this key creates nothing and gets the same ids. With another body it gets 409.";
+        parameters.push(parameter("header", "Idempotency-Key", description));
+    }
+
+    let words: Vec<&str> =
+        path.split(['/', '.', '{', '}']).filter(|word| !matches!(*word, "" | "v1")).collect();
+    let refusal = content(super::route::json::<ErrorReply>(), &mut generators.replies);
+    let mut operation = json!({
+        "operationId": format!("{}_{}", method.as_str().to_lowercase(), words.join("_")),
+        "tags": [if path.starts_with("/v1/") { words[0] } else { "server" }],
+        "summary": doc.summary,
+        "description": who_may(policy.rule),
+        "security": if policy.rule == Rule::Anyone { json!([]) } else { json!([{"token": []}]) },
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Done.", "content": content(doc.gives, &mut generators.replies)},
+            "default": {"description": "Refused.", "content": refusal},
+        },
+    });
+    if !matches!(doc.takes, Content::Nothing) {
+        let content = content(doc.takes, &mut generators.requests);
+        // An optional body has `null` among its forms.
+        let required = content["application/json"]["schema"].get("anyOf").is_none();
+        operation["requestBody"] = json!({"required": required, "content": content});
+    }
+    operation
+}
+
+fn who_may(rule: Rule) -> String {
+    if rule == Rule::Anyone {
+        return "Needs no token.".into();
+    }
+    let roles: Vec<String> = rule.roles().iter().map(|role| format!("`{role}`")).collect();
+    format!("Roles: {}{}.", roles.join(", "), if rule.admits_tenants() { "" } else { ", without a tenant" })
+}
+
+fn content(content: Content, generator: &mut SchemaGenerator) -> Value {
+    match content {
+        Content::Nothing => Map::new().into(),
+        Content::Json(schema) => json!({"application/json": {"schema": schema(generator)}}),
+        Content::Html => json!({"text/html": {}}),
+        Content::Media(media) | Content::Stream(media) => json!({media: {}}),
+    }
+}
+
+fn point_at_request_schemas(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Some(name) = text.strip_prefix('#').and_then(|path| path.strip_prefix(REQUEST_SCHEMAS)) {
+                *text = format!("#{SCHEMAS}{name}{REQUEST_SUFFIX}");
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(point_at_request_schemas),
+        Value::Object(fields) => fields.values_mut().for_each(point_at_request_schemas),
+        _ => {}
+    }
+}
