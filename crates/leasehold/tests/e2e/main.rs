@@ -11,6 +11,7 @@ mod commands;
 mod dead_workers;
 mod draining;
 mod durability;
+mod jobs;
 mod keeper;
 mod outages;
 mod partitions;
