@@ -151,6 +151,7 @@ impl Planner<'_> {
 
     fn doom_loose_tasks(&mut self, from: u64) -> Result<Option<u64>> {
         let cutoff = self.rule.finished_before;
+        let young = cutoff..=Timestamp::now();
         let spared: BTreeSet<u64> = self.rule.spare_tasks.iter().copied().collect();
         let which = Which::states(|state| state.is_final());
         let search = Search { scope: Scope::LOOSE, queue: None, which, pages: from..=u64::MAX };
@@ -166,9 +167,9 @@ impl Planner<'_> {
                 (budget, at_once) = (budget - chosen.len(), STEP_PAGES);
                 let wanted = Wanted::pages(chosen.iter().copied());
                 let tasks = details(self.snapshot, &wanted, BRIEF, |head, _| head.job().is_none())?;
-                // Nothing after a young task is old, if the clock can be trusted. It is trusted to the
-                // end of the span and no further, so that one wrong date cannot halt retention.
-                if tasks.last().is_some_and(|task| task.record.submitted_at >= cutoff) {
+                // Nothing after a young task is old, if its date can be trusted. One wrong date must
+                // not halt retention, so it speaks only for its span, and not at all if it is to come.
+                if tasks.last().is_some_and(|task| young.contains(&task.record.submitted_at)) {
                     rest = &[];
                 }
                 let goes =

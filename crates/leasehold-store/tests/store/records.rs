@@ -33,10 +33,10 @@ async fn a_stale_epoch_can_write_nothing(place: &Place) {
     assert_eq!(old.prune(old.epoch, rule).await, Err(StoreError::Deposed));
     assert_eq!(old.beat(old.epoch).await, Err(StoreError::Deposed));
     assert_eq!(old.register(&seen, URL).await, Err(StoreError::Deposed));
-    assert_eq!(old.beat(epoch).await, Ok(()));
     assert_eq!(old.tasks(every_task()).await.unwrap().len(), 1);
     assert_eq!(old.read_log(task_id(1), 1, 0).await.unwrap()[0].data, b"kept");
 
+    assert_eq!(old.beat(epoch).await, Ok(()));
     assert_eq!(old.servers().await.unwrap(), [URL]);
     old.resign(Some(epoch), URL).await.unwrap();
     assert!(old.servers().await.unwrap().is_empty());

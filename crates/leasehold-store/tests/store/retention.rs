@@ -84,9 +84,9 @@ async fn what_must_stay_does_not_lengthen_a_sweep(place: &Place) {
 /// The clock was wrong for a moment.
 async fn a_task_dated_in_the_future_does_not_halt_retention(place: &Place) {
     let store = place.activate().await;
-    let future = create(TaskRecord { submitted_at: at(1 << 40), ..plain(1) }, succeeded(1 << 40));
-    store.write(tasks([future, create(plain(70_000), succeeded(5))])).await;
+    let future = create(TaskRecord { submitted_at: at(1 << 44), ..plain(1) }, succeeded(1 << 44));
+    store.write(tasks([future, create(plain(700), succeeded(5))])).await;
     store.sweep(&before(9)).await;
-    assert_eq!(store.task(task_id(70_000)).await, Ok(None));
+    assert_eq!(store.task(task_id(700)).await, Ok(None));
     assert!(store.task(task_id(1)).await.unwrap().is_some());
 }

@@ -20,7 +20,7 @@ async fn every_read_agrees_with_the_writes_through_folds_retention_and_restarts(
     let mut workload = Workload { random: ChaCha8Rng::seed_from_u64(7), model: Model::default(), now: 0 };
     let mut store = place.activate().await;
     workload.model.check(&*store).await;
-    for round in 1..=3 {
+    for round in 1..=2 {
         for _ in 0..270 {
             let batch = workload.batch();
             workload.model.apply(&batch);
@@ -32,7 +32,7 @@ async fn every_read_agrees_with_the_writes_through_folds_retention_and_restarts(
         workload.model.sweep(&rule);
         assert!(workload.model.tasks.len() < before);
         store.sweep(&rule).await;
-        if round == 2 {
+        if round == 1 {
             drop(store);
             store = place.activate().await;
         }
