@@ -117,6 +117,14 @@ impl Api {
         self.wait_for_task(id, "a task to finish", |task| task.state.is_final())
     }
 
+    /// Waits until the task is final and its attempts have ended, which after a cancel is later.
+    #[track_caller]
+    pub fn stopped(&self, id: TaskId) -> Task {
+        self.wait_for_task(id, "a task's attempts to end", |task| {
+            task.state.is_final() && task.attempts.iter().all(|attempt| attempt.outcome.is_some())
+        })
+    }
+
     /// Cancels a task.
     #[track_caller]
     pub fn cancel(&self, id: TaskId) -> Task {

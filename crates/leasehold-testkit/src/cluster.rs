@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use leasehold_model::WorkerState;
 use tempfile::TempDir;
 
-use crate::{Api, Gate, Pid, Port, Process, wait_for, wait_until};
+use crate::{Api, Gate, Pid, Port, Postgres, Process, wait_for, wait_until};
 
 /// How much of each process's log a failed test prints.
 const LOG_LINES: usize = 60;
@@ -26,8 +26,28 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// `program` is the `leasehold` binary.
+    /// `program` is the `leasehold` binary. The store is SQLite, unless `LEASEHOLD_TEST_STORE` is `postgres`.
     pub fn new(program: impl Into<PathBuf>) -> Self {
+        match std::env::var("LEASEHOLD_TEST_STORE").unwrap_or_default().as_str() {
+            "" | "sqlite" => Self::on_sqlite(program),
+            "postgres" => Self::on_postgres(program).expect("PostgreSQL to be installed"),
+            other => panic!("LEASEHOLD_TEST_STORE is {other:?}, and must be sqlite or postgres"),
+        }
+    }
+
+    /// A cluster with a database in the [shared](Postgres::shared) PostgreSQL, if that is installed.
+    pub fn on_postgres(program: impl Into<PathBuf>) -> Option<Self> {
+        Some(Self::on_sqlite(program).with_store(Postgres::shared()?.create_database()))
+    }
+
+    /// The same cluster with another value of `--store`.
+    pub fn with_store(mut self, store: String) -> Self {
+        self.store = store;
+        self
+    }
+
+    /// A cluster with its store in its folder.
+    pub fn on_sqlite(program: impl Into<PathBuf>) -> Self {
         let dir = tempfile::Builder::new().prefix("leasehold-test-").tempdir().expect("a temporary folder");
         let store = dir.path().join("store").display().to_string();
         Self { program: program.into(), dir, store, nowhere: Port::reserve(), names: AtomicUsize::new(1) }

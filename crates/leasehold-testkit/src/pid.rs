@@ -75,10 +75,14 @@ impl Pid {
 
     /// Its children, zombies included.
     pub fn children(self) -> Vec<Self> {
-        let entries = self.stat().and_then(|_| fs::read_dir("/proc").ok()).into_iter().flatten();
-        let numbers = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let child = |number| stat(number).filter(|stat| stat.parent == self.number);
-        numbers.filter_map(|number| Some(Self { number, started: Some(child(number)?.started) })).collect()
+        let threads = self.stat().and_then(|_| fs::read_dir(format!("/proc/{}/task", self.number)).ok());
+        let lists = threads.into_iter().flatten().flatten().map(|thread| thread.path().join("children"));
+        let numbers: String = lists.filter_map(|list| fs::read_to_string(list).ok()).collect();
+        let child = |number| {
+            let started = stat(number).filter(|stat| stat.parent == self.number)?.started;
+            Some(Self { number, started: Some(started) })
+        };
+        numbers.split_whitespace().filter_map(|number| child(number.parse().ok()?)).collect()
     }
 
     /// Its children, theirs and so on, parents first.

@@ -8,7 +8,8 @@ use rustix::process::Signal;
 
 use crate::{Pid, wait_for};
 
-/// A process that can be stopped and started again. It is killed when this is dropped, with its descendants.
+/// A process that can be stopped and started again. It is killed when this is dropped, with its descendants,
+/// and also if the thread that started it ends.
 pub struct Process {
     command: Command,
     child: Child,
@@ -24,6 +25,7 @@ impl Process {
     pub(crate) fn start(mut command: Command, log: PathBuf) -> Self {
         let file = File::options().create(true).append(true).open(&log).expect("a log file");
         command.stdin(Stdio::null()).stdout(file.try_clone().expect("a log file")).stderr(file);
+        end_with_this_thread(&mut command);
         let child = command.spawn().expect("the program to start");
         let pid = Pid::of(child.id().cast_signed());
         Self { command, child, pid, log, log_start: 0, orphans: Vec::new() }
@@ -108,6 +110,18 @@ impl Process {
         std::fs::read(&self.log).expect("a log file")
     }
 }
+
+/// A test that is interrupted drops nothing, and Ctrl-C does not reach a worker's own process group.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "only the child itself can ask for a signal at its parent's death")]
+fn end_with_this_thread(command: &mut Command) {
+    let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+    // SAFETY: it makes one system call, and neither allocates nor locks.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, ask) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn end_with_this_thread(_: &mut Command) {}
 
 impl Drop for Process {
     fn drop(&mut self) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use leasehold_client::parse_duration;
 use leasehold_server::{Config, Server};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::embedded;
 use crate::exit::{Exit, Failure};
@@ -62,6 +63,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub async fn run(arguments: Arguments) -> Exit {
     let mut interrupts = Interrupts::catch()?;
+    // A write past `ulimit -f` then fails, as on a full disk, instead of ending the process.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
     if arguments.store == embedded::STORE {
         embedded::create()?;
     }

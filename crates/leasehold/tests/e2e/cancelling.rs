@@ -32,7 +32,7 @@ fn a_task_cancelled_at_any_stage_stays_cancelled_through_a_restart_of_everything
     for id in ids {
         api.cancel(id);
     }
-    assert_history(&api.finished(running_id), TaskState::Cancelled, &[Outcome::Cancelled]);
+    assert_history(&api.stopped(running_id), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert!(!runs[0].pid.is_alive());
     assert_eq!(api.task(out_of_reach_id).attempts[0].lease, Some(LeaseState::Stopping));
 
@@ -48,10 +48,10 @@ fn a_task_cancelled_at_any_stage_stays_cancelled_through_a_restart_of_everything
 
     // Anything that had come back to life would be ahead of these.
     for queue in ["default", "far", "late"] {
-        api.finished(api.submit(json!({"run": "true", "queue": queue})));
+        api.stopped(api.submit(json!({"run": "true", "queue": queue})));
     }
     for id in ids {
-        let task = api.finished(id);
+        let task = api.stopped(id);
         assert!(task.state == TaskState::Cancelled && task.attempts.len() <= 1, "{task:#?}");
     }
     assert!(!runs[1].pid.is_alive());
@@ -76,6 +76,6 @@ fn a_cancel_reaches_a_worker_that_was_away_through_a_restart() {
     server.restart();
     worker.pid().thaw();
 
-    assert_history(&api.finished(id), TaskState::Cancelled, &[Outcome::Cancelled]);
+    assert_history(&api.stopped(id), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert!(!run.pid.is_alive());
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::Command;
 
 use leasehold_model::{Outcome, Task, TaskState, code};
-use leasehold_testkit::{Api, wait_for, wait_until};
+use leasehold_testkit::{Api, Cluster, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use crate::{assert_history, assert_succeeded_first_time, cluster, output, patient};
+use crate::{PROGRAM, assert_history, assert_succeeded_first_time, cluster, output, patient};
 
 fn run(api: &Api, task: Value) -> Task {
     api.finished(api.submit(task))
@@ -61,14 +61,7 @@ fn a_command_starts_clean_however_the_worker_was_started() {
     let api = server.api();
     let mut careless = Command::new("sh");
     careless.args(["-c", r#"trap '' HUP INT QUIT USR1 ALRM; ulimit -Sn 200; exec "$@" 7< /dev/null"#, "sh"]);
-    careless.args([
-        env!("CARGO_BIN_EXE_leasehold"),
-        "worker",
-        "--dir",
-        "careless",
-        "--server",
-        &server.url(),
-    ]);
+    careless.args([PROGRAM, "worker", "--dir", "careless", "--server", &server.url()]);
     careless.current_dir(cluster.dir());
     let _worker = cluster.spawn("worker", careless);
     let log_of = |command: Value| {
@@ -184,15 +177,18 @@ fn bytes_under(path: &Path) -> u64 {
 
 /// A command prints 1 GiB with no newline, then NUL and bytes that are not UTF-8, and fails. Leases are on
 /// their default timing, and another worker stands by.
-fn a_flood_of_output_is_survived(cluster: leasehold_testkit::Cluster) {
+fn a_flood_of_output_is_survived(cluster: Cluster) {
     const MIB: u64 = 1 << 20;
     let server = cluster.server(&[]);
     let api = server.api();
     let workers = ["one", "two"].map(|name| cluster.worker(&server, name, &[]));
     let flood = r"printf start; head -c 1073741824 /dev/zero; printf 'a\0b\377 the end' >&2; exit 1";
 
-    let task = run(&api, json!({"run": flood}));
+    let id = api.submit(json!({"run": flood}));
 
+    // A busy machine can need minutes, which is beyond the harness's patience.
+    let mut waits = (0..20).map(|_| api.get::<Task>(&format!("/v1/tasks/{id}?wait=30s")));
+    let task = waits.find(|task| task.state.is_final()).unwrap();
     assert_history(&task, TaskState::Failed, &[Outcome::Failed]);
     assert!(task.error.unwrap().message.ends_with("b\u{fffd} the end"));
     let log =
@@ -205,6 +201,13 @@ fn a_flood_of_output_is_survived(cluster: leasehold_testkit::Cluster) {
 }
 
 #[test]
-fn a_flood_of_output_keeps_memory_and_disk_bounded_and_the_lease_held() {
-    a_flood_of_output_is_survived(cluster());
+fn a_flood_of_output_is_survived_on_sqlite() {
+    a_flood_of_output_is_survived(Cluster::on_sqlite(PROGRAM));
+}
+
+#[test]
+fn a_flood_of_output_is_survived_on_postgres() {
+    if let Some(cluster) = Cluster::on_postgres(PROGRAM) {
+        a_flood_of_output_is_survived(cluster);
+    }
 }

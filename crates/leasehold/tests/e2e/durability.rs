@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use leasehold_model::{Stats, Task, TaskId, TaskState};
-use leasehold_testkit::{Api, wait_for, wait_until};
+use leasehold_testkit::{Api, Cluster, wait_for, wait_until};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use crate::{assert_succeeded_first_time, cluster, patient};
+use crate::{PROGRAM, assert_succeeded_first_time, cluster, patient};
 
 /// Repeats a submit under one idempotency key until it is answered.
 fn submit_until_answered(api: &Api, key: &str, task: &Value) -> TaskId {
@@ -86,9 +86,8 @@ fn rival_submits_of_one_key_make_one_task() {
 /// lasts a task finishes, and submits are refused.
 #[test]
 fn a_full_disk_refuses_submits_and_work_resumes_when_it_is_freed() {
-    let cluster = cluster();
-    let mut server = cluster.spawn_server("embedded", &patient(&[]));
-    server.wait_until_ready();
+    let cluster = Cluster::on_sqlite(PROGRAM);
+    let server = cluster.server(&patient(&[]));
     let (api, gate) = (server.api(), cluster.gate());
     let _worker = cluster.worker(&server, "worker", &["--slots", "1"]);
     let mut ids = vec![api.submit(gate.task())];

@@ -4,7 +4,7 @@ use leasehold_model::{Outcome, TaskState, code};
 use leasehold_testkit::{Cluster, Signal, wait_until};
 use serde_json::json;
 
-use crate::{assert_history, assert_succeeded_first_time, cluster, error_code, patient};
+use crate::{PROGRAM, assert_history, assert_succeeded_first_time, cluster, error_code, patient};
 
 /// The keeper is killed under a running command, which carries on. Then the worker is killed, and the new
 /// keeper answers for the commands that the old one had started.
@@ -89,7 +89,7 @@ fn the_keeper_and_its_reapers_outlive_signals_meant_for_the_worker() {
 /// An upgrade replaces the program's file under a worker that has yet to start a reaper.
 #[test]
 fn a_worker_runs_commands_after_its_program_has_been_replaced() {
-    let original = std::path::Path::new(env!("CARGO_BIN_EXE_leasehold"));
+    let original = std::path::Path::new(PROGRAM);
     let installed = tempfile::tempdir_in(original.parent().unwrap()).unwrap();
     let program = installed.path().join("leasehold");
     std::fs::hard_link(original, &program).unwrap();

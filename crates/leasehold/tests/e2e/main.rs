@@ -22,12 +22,13 @@ use std::time::Duration;
 use leasehold_model::{Outcome, Task, TaskState};
 use leasehold_testkit::Cluster;
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_leasehold");
 /// The ttl in tests where leases must be able to run out.
 const SHORT_TTL: Duration = Duration::from_secs(2);
 const SHORT_LEASES: [&str; 2] = ["--lease-ttl", "2s"];
 
 fn cluster() -> Cluster {
-    Cluster::new(env!("CARGO_BIN_EXE_leasehold"))
+    Cluster::new(PROGRAM)
 }
 
 /// Server options: those given, and an hour for every other timing.

@@ -54,9 +54,9 @@ fn a_cancel_or_a_timeout_ends_every_descendant_of_that_attempt_alone() {
 
     api.cancel(ids[0]);
 
-    assert_history(&api.finished(ids[0]), TaskState::Cancelled, &[Outcome::Cancelled]);
+    assert_history(&api.stopped(ids[0]), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert_gone(&cancelled);
-    assert_history(&api.finished(ids[1]), TaskState::Failed, &[Outcome::TimedOut]);
+    assert_history(&api.stopped(ids[1]), TaskState::Failed, &[Outcome::TimedOut]);
     assert_gone(&pids(&cluster, "timed"));
     assert!(spared.iter().all(|process| process.is_alive()));
 }
@@ -74,7 +74,7 @@ fn a_stopped_command_may_clean_up_first() {
 
     api.cancel(id);
 
-    api.finished(id);
+    api.stopped(id);
     wait_until("the cleanup", || api.log(id) == "started\ncleaned\n");
 }
 
@@ -89,7 +89,7 @@ fn kill_9_of_the_worker_ends_every_descendant() {
 
     worker.kill();
 
-    assert_history(&server.api().finished(id), TaskState::Failed, &[Outcome::Lost]);
+    assert_history(&server.api().stopped(id), TaskState::Failed, &[Outcome::Lost]);
     assert_gone(&tree);
 }
 
@@ -110,7 +110,7 @@ fn the_next_incarnation_ends_what_a_worker_killed_with_its_keeper_left() {
     assert!(left.iter().all(|process| process.is_alive()));
     worker.start_again();
 
-    assert_history(&api.finished(id), TaskState::Failed, &[Outcome::Lost]);
+    assert_history(&api.stopped(id), TaskState::Failed, &[Outcome::Lost]);
     assert_gone(&left);
     assert!(spared.iter().all(|process| process.is_alive()));
 }
@@ -128,7 +128,7 @@ fn leftovers_do_not_hold_up_a_task_or_pile_up() {
 
     let task = json!({"run": r#"sleep 300 & echo $! > "$LEASEHOLD_OUTPUT"; echo done"#});
     for id in api.submit_all(vec![task; 500]) {
-        let task = api.finished(id);
+        let task = api.stopped(id);
         assert_succeeded_first_time(&task);
         assert!(!Pid::of(output(&task).parse().unwrap()).is_alive());
     }
