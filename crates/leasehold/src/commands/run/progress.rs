@@ -64,6 +64,7 @@ impl Watcher<'_> {
     async fn keep_looking(&mut self) -> Result<Infallible, Error> {
         let mut pause = LOOK;
         loop {
+            let looked = Instant::now();
             if self.stall.is_due() {
                 self.ask_why().await?;
             }
@@ -74,7 +75,8 @@ impl Watcher<'_> {
             } else {
                 self.print_counts();
             }
-            tokio::time::sleep(pause).await;
+            // Watching must not add much to the load of a server that is slow to answer.
+            tokio::time::sleep(pause.max(looked.elapsed() * 4).min(stall::QUIET)).await;
             pause = pause.mul_f32(1.05).min(SLOWEST_LOOK);
             let job = self.run.client.job(self.job.id).await?;
             if job.counts != self.job.counts {
