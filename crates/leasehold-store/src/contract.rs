@@ -1,10 +1,13 @@
 //! What every store does.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use leasehold_model::plan::Plan;
 use leasehold_model::record::{
-    Batch, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail, TaskRecord,
+    AttemptRecord, Batch, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail,
+    TaskRecord,
 };
 use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 
@@ -62,6 +65,50 @@ pub struct QueueCounts {
     pub queue: String,
     /// Its tasks in each state.
     pub counts: Counts,
+}
+
+/// A job's plan, and how far each step has come.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobSteps {
+    /// What it runs.
+    pub plan: Plan,
+    /// The firing of a schedule that made it.
+    pub firing: Option<Arc<Firing>>,
+    /// One for each step of the plan, unless those are more than was asked for.
+    pub steps: Option<Vec<StepSummary>>,
+}
+
+/// The tasks of one step of a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StepSummary {
+    /// Their sequence numbers. Empty until the step has tasks.
+    pub tasks: Range<u64>,
+    /// How many are in each state.
+    pub counts: Counts,
+    /// When the first attempt started.
+    pub started_at: Option<Timestamp>,
+    /// When the last attempt that has ended did so.
+    pub ended_at: Option<Timestamp>,
+    /// Whether those two times rest on a sample, as in a job of thousands of tasks. Counts never do.
+    pub sampled: bool,
+    /// The first tasks, in order: at least one if there are any, and at most [`Self::FIRST_TASKS`].
+    pub first: Vec<StepTask>,
+}
+
+impl StepSummary {
+    /// The most tasks that a summary names.
+    pub const FIRST_TASKS: usize = 32;
+}
+
+/// A task in a [`StepSummary`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StepTask {
+    /// Its id.
+    pub id: TaskId,
+    /// Where it stands.
+    pub state: TaskState,
+    /// All its attempts, oldest first.
+    pub attempts: Vec<AttemptRecord>,
 }
 
 /// A piece of an attempt's log.
@@ -152,6 +199,10 @@ pub trait Store: Send + Sync + 'static {
     /// A job.
     async fn job(&self, id: JobId) -> Result<Option<JobSummary>>;
 
+    /// A job's plan, with a summary of each step if it has at most `most_steps`. The time that this
+    /// takes grows with the steps, and hardly with the tasks of a fan-out.
+    async fn job_steps(&self, id: JobId, most_steps: usize) -> Result<Option<JobSteps>>;
+
     /// Jobs, newest first.
     async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>>;
 
@@ -162,6 +213,9 @@ pub trait Store: Send + Sync + 'static {
     /// repeating a call is harmless, and a gap is allowed. It keeps the first and the last
     /// [`LOG_HALF_BYTES`](leasehold_model::limits::LOG_HALF_BYTES).
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()>;
+
+    /// The offset at which an attempt's log ends so far.
+    async fn log_end(&self, task: TaskId, attempt: u32) -> Result<u64>;
 
     /// About a megabyte of what is kept of an attempt's log from `offset` on, in order. Empty at the end.
     async fn read_log(&self, task: TaskId, attempt: u32, offset: u64) -> Result<Vec<LogChunk>>;

@@ -16,6 +16,9 @@ mod sqlite;
 mod tables;
 mod write;
 
-pub use contract::{JobFilter, LogChunk, QueueCounts, Result, Retention, Store, StoreError, TaskFilter};
+pub use contract::{
+    JobFilter, JobSteps, LogChunk, QueueCounts, Result, Retention, StepSummary, StepTask, Store, StoreError,
+    TaskFilter,
+};
 pub use location::{describe, open, open_read_only};
 pub use sqlite::backup;

@@ -15,7 +15,7 @@ use crate::database::{Database, Step, Value, Write, blocking};
 use crate::layout::LOG_MOST_OFFSET;
 use crate::write::prune::{self, Sweep};
 use crate::write::{commit, fold};
-use crate::{JobFilter, LogChunk, QueueCounts, Result, Retention, Store, TaskFilter, read};
+use crate::{JobFilter, JobSteps, LogChunk, QueueCounts, Result, Retention, Store, TaskFilter, read};
 
 /// The weight of journal at which a fold begins. Most reads go through the whole journal, while a
 /// fold costs a row for each tenant in it.
@@ -170,6 +170,10 @@ impl<D: Database> Store for Tables<D> {
         self.database.read(move |snapshot| read::jobs::job(snapshot, id)).await
     }
 
+    async fn job_steps(&self, id: JobId, most_steps: usize) -> Result<Option<JobSteps>> {
+        self.database.read(move |snapshot| read::steps::job_steps(snapshot, id, most_steps)).await
+    }
+
     async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>> {
         self.database.read(move |snapshot| read::jobs::list(snapshot, &filter)).await
     }
@@ -180,6 +184,10 @@ impl<D: Database> Store for Tables<D> {
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
         self.database.append_log(task, attempt, offset.map(|offset| offset.min(LOG_MOST_OFFSET)), data).await
+    }
+
+    async fn log_end(&self, task: TaskId, attempt: u32) -> Result<u64> {
+        self.database.read_logs(move |snapshot| read::logs::end(snapshot, task, attempt)).await
     }
 
     async fn read_log(&self, task: TaskId, attempt: u32, offset: u64) -> Result<Vec<LogChunk>> {

@@ -12,34 +12,43 @@ const READ_BYTES: u64 = 1 << 20;
 /// The most rows in a read.
 const READ_ROWS: u64 = 4096;
 
+pub(crate) fn end(snapshot: &dyn Snapshot, task: TaskId, attempt: u32) -> Result<u64> {
+    let sql =
+        "SELECT stop FROM logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3 ORDER BY start DESC LIMIT 1";
+    snapshot.query(sql, &values![task.seq(), task.salt(), attempt])?.pop().map_or(Ok(0), |mut row| row.bits())
+}
+
 pub(crate) fn read(
     snapshot: &dyn Snapshot,
     task: TaskId,
     attempt: u32,
     offset: u64,
 ) -> Result<Vec<LogChunk>> {
-    let query = |columns: &str, order: &str, from: u64, after: u64, rows: u64| {
+    let query = |columns: &str, from: u64, after: u64, rows: u64| {
         let sql = format!(
             "SELECT {columns} FROM logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3 AND start >= ?4
-             AND stop > ?5 ORDER BY start {order} LIMIT ?6"
+             AND stop > ?5 ORDER BY start LIMIT ?6"
         );
         snapshot.query(&sql, &values![task.seq(), task.salt(), attempt, from, after, rows])
     };
-    let Some(mut last) = query("stop", "DESC", 0, 0, 1)?.pop() else { return Ok(Vec::new()) };
+    let end = end(snapshot, task, attempt)?;
+    if end <= offset {
+        return Ok(Vec::new());
+    }
     // Rows are deleted whole, so the first one of the tail may begin in what has been cut.
-    let tail = last.bits()?.saturating_sub(LOG_HALF_BYTES);
+    let tail = end.saturating_sub(LOG_HALF_BYTES);
     let offset = if offset < LOG_HALF_BYTES { offset } else { offset.max(tail) };
     let from = offset.saturating_sub(LOG_ROW_BYTES);
 
     let (mut rows, mut bytes) = (0, 0);
-    for mut row in query("stop - start", "", from, offset, READ_ROWS)? {
+    for mut row in query("stop - start", from, offset, READ_ROWS)? {
         if bytes < READ_BYTES {
             bytes += row.bits()?;
             rows += 1;
         }
     }
     let mut chunks = Vec::<LogChunk>::new();
-    for mut row in query("start, data", "", from, offset, rows)? {
+    for mut row in query("start, data", from, offset, rows)? {
         let (start, data) = (row.bits()?, row.bytes()?);
         let kept = start.max(offset).max(if start < LOG_HALF_BYTES { 0 } else { tail });
         let data = data.get((kept - start) as usize..).unwrap_or_default();

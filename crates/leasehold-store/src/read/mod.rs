@@ -5,5 +5,6 @@ pub(crate) mod lists;
 pub(crate) mod load;
 pub(crate) mod logs;
 pub(crate) mod outputs;
+pub(crate) mod steps;
 pub(crate) mod tallies;
 pub(crate) mod tasks;

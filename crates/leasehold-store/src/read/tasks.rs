@@ -125,7 +125,7 @@ impl<'a> Values<'a> {
         decode_json(self.get(part).unwrap_or_default())
     }
 
-    fn archived(&self) -> Result<Vec<AttemptRecord>> {
+    pub fn archived(&self) -> Result<Vec<AttemptRecord>> {
         let mut attempts = BTreeMap::new();
         for bytes in &self.archive {
             attempts.extend(decode_archive(bytes)?.into_iter().map(|attempt| (attempt.number, attempt)));

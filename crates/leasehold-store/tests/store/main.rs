@@ -31,5 +31,6 @@ mod postgres;
 mod records;
 mod retention;
 mod samples;
+mod steps;
 mod takeover;
 mod workload;
