@@ -58,8 +58,28 @@ impl Engine {
             } else {
                 Block::NoWorker
             };
+            let is_busy = block == Block::Busy;
             self.lines.get_mut(queue).expect("its candidate is still in it").block(shape, block);
+            if is_busy && self.is_out_of_room(&profile, preference) {
+                return;
+            }
         }
+    }
+
+    /// Whether each free worker lacks one of this task's resources for every shape that is left to try.
+    fn is_out_of_room(&self, profile: &Profile, preference: usize) -> bool {
+        let line = &self.lines[&profile.queue];
+        self.fleet.free(&profile.queue, preference).all(|key| {
+            let worker = &self.fleet[key];
+            // Until its own shape has been tried, the room that is kept for a task may be enough for it.
+            let kept = worker.reservation.as_ref().filter(|kept| match kept.profile.queue == profile.queue {
+                true => line.is_blocked(kept.shape),
+                false => worker.preference(&kept.profile.queue) < Some(preference),
+            });
+            let lacks =
+                |name: &String| line.floor(name).is_some_and(|least| !worker.can_spare(name, least, kept));
+            profile.demand.resources.keys().any(lacks)
+        })
     }
 
     /// The least loaded worker that can take a task now. A retry prefers one that it has not just left.

@@ -12,8 +12,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use leasehold_model::Amount;
 
-use super::{Profile, Shape};
+use super::floors::Floors;
+use super::{Demand, Profile, Shape};
 
 /// Why no task of a shape can start.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,8 +105,8 @@ impl Share {
     }
 }
 
-#[derive(Default)]
 struct ShapeState {
+    demand: Arc<Demand>,
     lanes: usize,
     block: Option<Block>,
     parked: BTreeMap<u64, Arc<str>>,
@@ -117,6 +119,8 @@ pub(crate) struct Line {
     turns: BTreeMap<u64, Arc<str>>,
     shapes: HashMap<Shape, ShapeState>,
     blocked: BTreeMap<Block, BTreeSet<Shape>>,
+    /// Of the shapes that are not blocked.
+    floors: Floors,
     last_turn: u64,
     /// When a task with limits last started from this line, so that lines take turns at a limit that they share.
     pub served: u64,
@@ -167,7 +171,11 @@ impl Line {
             (round, is_new)
         });
         if is_new {
-            self.shapes.entry(shape).or_default().lanes += 1;
+            let state = self.shapes.entry(shape).or_insert_with(|| {
+                self.floors.add(shape, &profile.demand);
+                ShapeState { demand: profile.demand.clone(), lanes: 0, block: None, parked: BTreeMap::new() }
+            });
+            state.lanes += 1;
         }
         Spot { shape, round }
     }
@@ -217,11 +225,12 @@ impl Line {
         let state = self.shapes.get_mut(&shape).expect("a lane's shape is known");
         lane.parked.map(|place| state.parked.remove(&place));
         state.lanes -= 1;
-        if state.lanes == 0
-            && let Some(block) = self.shapes.remove(&shape).and_then(|state| state.block)
-            && let Some(shapes) = self.blocked.get_mut(&block)
-        {
-            shapes.remove(&shape);
+        if state.lanes == 0 {
+            match &state.block {
+                Some(block) => _ = self.blocked.get_mut(block).map(|shapes| shapes.remove(&shape)),
+                None => self.floors.remove(shape, &state.demand),
+            }
+            self.shapes.remove(&shape);
         }
     }
 
@@ -245,13 +254,17 @@ impl Line {
 
     /// Passes over the shape of the last candidate until the block is lifted.
     pub(crate) fn block(&mut self, shape: Shape, block: Block) {
-        self.shapes.get_mut(&shape).expect("a candidate's shape is known").block = Some(block.clone());
+        let state = self.shapes.get_mut(&shape).expect("a candidate's shape is known");
+        state.block = Some(block.clone());
+        self.floors.remove(shape, &state.demand);
         self.blocked.entry(block).or_default().insert(shape);
     }
 
     pub(crate) fn lift(&mut self, block: &Block) {
         for shape in self.blocked.remove(block).unwrap_or_default() {
-            self.shapes.get_mut(&shape).expect("a blocked shape is known").block = None;
+            let state = self.shapes.get_mut(&shape).expect("a blocked shape is known");
+            state.block = None;
+            self.floors.add(shape, &state.demand);
             self.wake_next_lane(shape);
         }
     }
@@ -278,6 +291,15 @@ impl Line {
             self.turns.extend(after.map(|turn| (turn, tenant.clone())));
         }
         result
+    }
+
+    pub(crate) fn is_blocked(&self, shape: Shape) -> bool {
+        self.shapes.get(&shape).is_some_and(|state| state.block.is_some())
+    }
+
+    /// How much of a resource every shape that is not blocked asks for at least, if all ask for some.
+    pub(crate) fn floor(&self, resource: &str) -> Option<Amount> {
+        self.floors.of(resource)
     }
 
     /// Whether some task of this shape waits for nothing but room on a worker.

@@ -8,6 +8,7 @@
 
 mod demand;
 mod fleet;
+mod floors;
 mod limits;
 mod line;
 mod serial;

@@ -164,18 +164,22 @@ impl Worker {
         }
         let kept = self.reservation.as_ref().filter(|kept| !self.overrides(kept, profile, shape));
         profile.demand.resources.iter().find_map(|(name, &amount)| {
-            let (wanted, free) = (self.charge(name, amount), self.free(name));
-            let kept = kept.and_then(|kept| kept.profile.demand.resources.get(name));
             if !self.strays.is_empty() {
                 // What a stray uses is no longer on record.
                 Some(Misfit::Strays)
-            } else if wanted > free {
+            } else if !self.can_spare(name, amount, None) {
                 Some(Misfit::InUse(name))
             } else {
-                kept.filter(|kept| wanted > free.saturating_sub(self.charge(name, **kept)))
-                    .map(|_| Misfit::Reserved)
+                (kept.is_some() && !self.can_spare(name, amount, kept)).then_some(Misfit::Reserved)
             }
         })
+    }
+
+    /// Whether that much of a resource is free, besides what is kept for another task.
+    pub(crate) fn can_spare(&self, resource: &str, amount: Amount, kept: Option<&Reservation>) -> bool {
+        let kept = kept.and_then(|kept| kept.profile.demand.resources.get(resource));
+        let kept = kept.map_or(0, |kept| self.charge(resource, *kept));
+        self.charge(resource, amount) <= self.free(resource).saturating_sub(kept)
     }
 
     /// Whether a task may use the room that is kept for another.
