@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::plan::Plan;
-use leasehold_model::record::{Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Seat};
+use leasehold_model::record::{
+    Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
+};
 use leasehold_model::schedule::Definition;
 use leasehold_model::wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 use leasehold_model::{
@@ -249,6 +251,7 @@ pub(crate) enum Purpose {
     Role,
     Beat,
     Commit,
+    Prune,
     Read,
 }
 
@@ -265,6 +268,8 @@ pub enum StoreCall {
     Beat(Epoch),
     /// Gets `Done`.
     Commit(Epoch, Batch),
+    /// Gets `Pruned`. It never runs beside a commit.
+    Prune(Epoch, Retention),
     /// Gets `Done`.
     Resign(Option<Epoch>),
     /// Gets `Page`.
@@ -290,6 +295,8 @@ pub enum StoreCall {
 pub enum StoreReply {
     /// It is done.
     Done,
+    /// A step of retention is done. True if there is more to delete.
+    Pruned(bool),
     /// Who is active.
     Seat(Seat),
     /// This server is active.

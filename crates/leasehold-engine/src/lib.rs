@@ -17,6 +17,7 @@ mod io;
 mod node;
 mod placement;
 mod settings;
+mod vitals;
 
 pub use io::{
     Action, Call, Caller, Closure, Grant, Input, Need, Now, Reply, Request, RequestId, ScheduleFilter,
@@ -24,3 +25,4 @@ pub use io::{
 };
 pub use node::{Node, Role};
 pub use settings::Settings;
+pub use vitals::{Histogram, Meters, Vitals};

@@ -18,6 +18,8 @@ pub struct Settings {
     pub reconnect_grace: Duration,
     /// How long the store, the server and a worker may disagree before the sweep settles it.
     pub stale_after: Duration,
+    /// How long finished tasks and jobs are kept, with their logs.
+    pub retain: Duration,
     /// Submits are refused while this many tasks are unfinished.
     pub max_unfinished: u64,
 }
@@ -29,6 +31,7 @@ impl Default for Settings {
             disconnect_grace: Duration::from_secs(2),
             reconnect_grace: Duration::from_secs(30),
             stale_after: Duration::from_secs(60),
+            retain: Duration::from_secs(7 * 86_400),
             max_unfinished: 10_000_000,
         }
     }

@@ -19,8 +19,10 @@ mod front;
 mod grpc;
 mod http;
 mod logs;
+mod metrics;
 mod server;
 
 pub use config::{Config, StartError};
 pub use leasehold_engine::Settings;
+pub use leasehold_store::backup;
 pub use server::Server;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use leasehold_model::plan::Plan;
 use leasehold_model::record::{
-    AttemptRecord, Batch, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail,
-    TaskRecord,
+    AttemptRecord, Batch, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage, Retention, Seat,
+    TaskDetail, TaskRecord,
 };
-use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
+use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState};
 
 /// Why a store did not do what was asked. No message holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -118,19 +118,6 @@ pub struct LogChunk {
     pub offset: u64,
     /// The bytes, which need not be text.
     pub data: Vec<u8>,
-}
-
-/// What retention may delete.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Retention {
-    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job.
-    pub finished_before: Timestamp,
-    /// Requests that were carried out before this.
-    pub requests_before: Timestamp,
-    /// The sequence numbers of tasks that must stay, with their jobs.
-    pub spare_tasks: Vec<u64>,
-    /// The sequence numbers of jobs that must stay.
-    pub spare_jobs: Vec<u64>,
 }
 
 /// The durable state of a cluster.

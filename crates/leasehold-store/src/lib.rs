@@ -17,8 +17,8 @@ mod tables;
 mod write;
 
 pub use contract::{
-    JobFilter, JobSteps, LogChunk, QueueCounts, Result, Retention, StepSummary, StepTask, Store, StoreError,
-    TaskFilter,
+    JobFilter, JobSteps, LogChunk, QueueCounts, Result, StepSummary, StepTask, Store, StoreError, TaskFilter,
 };
+pub use leasehold_model::record::Retention;
 pub use location::{describe, open, open_read_only};
 pub use sqlite::backup;

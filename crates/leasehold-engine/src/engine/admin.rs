@@ -1,6 +1,7 @@
 //! Pauses, limits and the list of workers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use leasehold_model::record::{EntryKind, EntryWrite};
 use leasehold_model::{Amount, LimitSpec, Worker, WorkerState};
@@ -27,6 +28,17 @@ impl Engine {
         self.limits.set(&name, spec);
         self.stir_limit(&name);
         Reply::Limits(vec![self.limits.view(&name)])
+    }
+
+    /// For each queue with a task in line, how long the oldest has been ready.
+    pub(crate) fn oldest_ready(&self) -> Vec<(String, Duration)> {
+        let ages = self
+            .lines
+            .iter()
+            .filter_map(|(queue, line)| Some((queue.to_string(), self.wall.since(line.ages.oldest()?))));
+        let mut ages: Vec<_> = ages.collect();
+        ages.sort_unstable();
+        ages
     }
 
     pub(super) fn workers(&self) -> Vec<Worker> {

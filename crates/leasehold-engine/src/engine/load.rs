@@ -46,6 +46,7 @@ impl Engine {
             settings,
             rng,
             tally,
+            meters: Default::default(),
             clock: Duration::ZERO,
             wall,
             timers: Default::default(),

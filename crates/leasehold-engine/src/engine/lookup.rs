@@ -56,6 +56,14 @@ impl Lookups {
         }
     }
 
+    /// The tasks and jobs that the lookup under way is to bring into memory.
+    pub(super) fn targets_under_way(&self) -> impl Iterator<Item = UnitKey> {
+        self.under_way.requests.iter().filter_map(|(_, request)| target(request)).map(|target| match target {
+            Target::Task(id) => UnitKey::Task(id.seq()),
+            Target::Job(id) => UnitKey::Job(id.seq()),
+        })
+    }
+
     pub(super) fn ask_for_items(&mut self, job: u64, step: u32) {
         self.next.expansions.push((job, step));
     }

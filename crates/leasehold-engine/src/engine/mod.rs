@@ -12,6 +12,7 @@ mod load;
 mod lookup;
 mod outcome;
 mod poll;
+mod retention;
 mod schedules;
 mod seal;
 mod session;
@@ -39,7 +40,7 @@ use self::schedules::Schedules;
 use self::task::Task;
 use self::timers::{Alarm, Timer};
 use crate::placement::{Fleet, LeaseKey, Limits, Line, Link, Profiles, Serials, WorkerKey};
-use crate::{Action, Caller, Grant, Reply, Request, SessionId, Settings, StoreCall, Tally};
+use crate::{Action, Caller, Grant, Meters, Reply, Request, SessionId, Settings, StoreCall, Tally};
 
 /// Something that may happen only once the writes made before it are stored.
 pub(crate) enum Effect {
@@ -68,6 +69,7 @@ pub(crate) struct Engine {
     settings: Settings,
     rng: ChaCha12Rng,
     pub(crate) tally: Tally,
+    pub(crate) meters: Meters,
     /// The time for which this server has been able to hear workers. It never runs ahead of real time.
     clock: Duration,
     wall: Timestamp,

@@ -137,6 +137,7 @@ impl Engine {
             }
             Some(_) => stopped(Outcome::Cancelled, code::CANCELLED, "the task was cancelled"),
         };
+        self.meters.runs.observe(self.wall.since(self.task(seq).attempt(key.attempt).started_at));
         self.tally.lost += u64::from(verdict.outcome == Outcome::Lost);
 
         // The task is not running if it became final, and was perhaps retried, while this was stopping.

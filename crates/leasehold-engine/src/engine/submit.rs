@@ -1,7 +1,6 @@
 //! Creating tasks and jobs, each once however often it is asked for.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashSet;
 use leasehold_model::plan::Plan;
@@ -9,11 +8,10 @@ use leasehold_model::record::{Key, Origin, Progress, Receipt, RequestRecord, Tas
 use leasehold_model::{Refusal, TaskId, TaskSpec, TaskState, code};
 
 use super::Engine;
+use super::retention::REQUESTS_LAST;
 use super::task::Unsaved;
 use crate::{RequestId, Sent};
 
-/// How long a first copy of a request is taken to be able to linger on its way.
-const OVERTAKERS_LAST: Duration = Duration::from_secs(3600);
 /// Repeats are rare, unless a client calls every request one. Then it has no first copies to fear.
 const MOST_OVERTAKERS: usize = 100_000;
 
@@ -124,7 +122,7 @@ impl Engine {
     }
 
     pub(super) fn forget_old_overtakers(&mut self) {
-        self.overtakers.retain(|_, record| self.wall.since(record.at) < OVERTAKERS_LAST);
+        self.overtakers.retain(|_, record| self.wall.since(record.at) < REQUESTS_LAST);
     }
 
     pub(super) fn create_task(&mut self, spec: Arc<TaskSpec>, origin: Origin) -> TaskId {

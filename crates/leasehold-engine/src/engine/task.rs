@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leasehold_model::record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
-use leasehold_model::{Failure, Json, Refusal, TaskId, TaskSpec, TaskState, Token, code};
+use leasehold_model::{Failure, Json, Refusal, TaskId, TaskSpec, TaskState, Timestamp, Token, code};
 
 use super::schedules::{Run, RunId};
 use super::timers::Alarm;
@@ -18,6 +18,8 @@ pub(super) struct Task {
     pub profile: Arc<Profile>,
     progress: Option<Box<Progress>>,
     ties: Option<Box<Ties>>,
+    /// When it last became able to start. For a reloaded task this is worked out from its record.
+    pub ready_at: Timestamp,
     /// Its place in its queue's line, while it may start.
     pub spot: Option<Spot>,
     /// Present if it has changed since the last batch was sealed.
@@ -44,8 +46,13 @@ pub(super) struct Unsaved {
 
 impl Task {
     pub(super) fn new(record: &TaskRecord, profile: Arc<Profile>, progress: Progress) -> Self {
+        let TaskRecord { spec, submitted_at, .. } = record;
+        let due = spec.at.or(spec.delay.map(|delay| *submitted_at + delay));
+        let last_end = progress.attempts.last().and_then(|attempt| Some(attempt.end.as_ref()?.at));
+        let ready_at = (*submitted_at).max(due.max(last_end).unwrap_or_default());
         let progress = (progress != UNTOUCHED).then(|| Box::new(progress));
-        let mut task = Self { id: record.id, profile, progress, ties: None, spot: None, unsaved: None };
+        let mut task =
+            Self { id: record.id, profile, progress, ties: None, ready_at, spot: None, unsaved: None };
         task.tie(record.origin.member, &record.spec);
         if let (None, Some(firing)) = (record.origin.member, &record.origin.firing) {
             task.ties.get_or_insert_default().firing = Some(firing.clone());
@@ -145,6 +152,10 @@ impl Engine {
         let (was_final, not_before) = (before.state.is_final(), before.not_before);
         self.unfinished = self.unfinished + u64::from(was_final) - u64::from(state.is_final());
         not_before.map(|at| self.alarms.remove(&(at, Alarm::Task(seq))));
+        // A task's age must not change while it is counted in its line.
+        if self.task(seq).spot.is_none() {
+            self.task_mut(seq).ready_at = self.wall;
+        }
         let finished_at = state.is_final().then_some(self.wall);
         let (progress, _) = self.edit(seq);
         (progress.state, progress.not_before, progress.finished_at) = (state, None, finished_at);
@@ -154,6 +165,7 @@ impl Engine {
     /// Makes an unfinished task final.
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
         self.set_state(seq, state).error = error;
+        self.meters.finished[state] += 1;
         self.settle(seq);
         if let Some(member) = self.task(seq).member() {
             self.member_finished(member);
@@ -223,6 +235,7 @@ impl Engine {
         let queue = &task.profile.queue;
         let line = self.lines.entry(queue.clone()).or_insert_with(|| Line::new(self.grants));
         let ran = !task.progress().attempts.is_empty();
+        line.ages.insert(task.ready_at);
         task.spot = Some(line.insert(seq, &task.profile, shape, task.job(), ran));
         self.stirred.insert(task.profile.queue.clone());
     }
@@ -233,6 +246,10 @@ impl Engine {
         let Some(spot) = task.spot.take() else { return };
         let line = self.lines.get_mut(&task.profile.queue).expect("a task with a spot has a line");
         line.remove(seq, &task.profile, spot, task.job(), starts);
+        line.ages.remove(task.ready_at);
+        if starts {
+            self.meters.waits.observe(self.wall.since(task.ready_at));
+        }
         if starts && !task.profile.demand.limits.is_empty() {
             self.grants += 1;
             line.served = self.grants;

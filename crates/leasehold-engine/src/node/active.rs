@@ -28,13 +28,28 @@ pub(super) struct Active {
     checked: Duration,
     /// When to beat next. Absent while a beat is under way.
     next_beat: Option<Duration>,
-    /// Present while a commit is under way: the effects that rest on it.
+    /// Present while the store is being written to: the effects that rest on that.
     held: Option<Vec<Effect>>,
+    /// When to take the next step of retention. Absent from one step until a batch has had its turn.
+    next_prune: Option<Duration>,
+    /// How long after that turn the next step is due.
+    prune_pause: Duration,
 }
 
 impl Active {
     pub(super) fn new(epoch: Epoch, engine: Engine, checked: Duration, now: Duration) -> Self {
-        Self { epoch, engine, since: now, now, checked, next_beat: Some(now), held: None }
+        let prune_pause = engine.retention_period();
+        Self {
+            epoch,
+            engine,
+            since: now,
+            now,
+            checked,
+            next_beat: Some(now),
+            held: None,
+            next_prune: None,
+            prune_pause,
+        }
     }
 
     /// Whether no successor can have been serving for longer than it allows for.
@@ -77,7 +92,12 @@ impl Active {
             }
             (Purpose::Commit, StoreReply::Done) => {
                 self.checked = self.checked.max(call.began);
+                self.engine.meters.commits.observe(now.mono.saturating_sub(call.began));
                 release(self.held.take().unwrap_or_default(), now, outbox);
+            }
+            (Purpose::Prune, StoreReply::Pruned(more)) => {
+                self.held = None;
+                self.prune_pause = if more { Duration::ZERO } else { self.engine.retention_period() };
             }
             (Purpose::Read, StoreReply::Page(page)) => self.engine.reloaded(page),
             (Purpose::Read, StoreReply::Found(found)) => self.engine.found(found),
@@ -98,6 +118,11 @@ impl Active {
         if self.held.is_some() {
             return;
         }
+        if self.next_prune.take_if(|at| *at <= now.mono).is_some() {
+            self.held = Some(Vec::new());
+            return outbox.call(now, Purpose::Prune, StoreCall::Prune(self.epoch, self.engine.retention()));
+        }
+        self.next_prune.get_or_insert(now.mono + self.prune_pause);
         let (batch, effects) = self.engine.seal();
         if batch.is_empty() {
             release(effects, now, outbox);
@@ -118,7 +143,8 @@ impl Active {
         }
         let tick = self.engine.times_a_lease().then_some(TICK);
         let wake = tick.into_iter().chain(self.engine.next_timer()).map(|wait| self.now + wait);
-        wake.chain(self.next_beat).chain([self.checked + EPOCH_CHECK_LASTS]).min()
+        let prune = self.next_prune.filter(|_| self.held.is_none());
+        wake.chain(self.next_beat).chain(prune).chain([self.checked + EPOCH_CHECK_LASTS]).min()
     }
 }
 

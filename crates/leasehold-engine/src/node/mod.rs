@@ -22,7 +22,7 @@ use self::active::Active;
 use self::standby::Standby;
 use crate::engine::Engine;
 use crate::io::Purpose;
-use crate::{Action, Call, Input, Now, Settings, StoreCall, StoreFault, StoreReply, Tally};
+use crate::{Action, Call, Input, Meters, Now, Settings, StoreCall, StoreFault, StoreReply, Tally, Vitals};
 
 /// What a server can do with a request now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +79,7 @@ pub struct Node {
     epoch: Option<Epoch>,
     /// The counts of earlier epochs.
     tally: Tally,
+    meters: Meters,
     /// Why the store last failed, until it has worked again.
     fault: Option<String>,
     /// How often in a row this node has had to step down soon after registering.
@@ -97,6 +98,7 @@ impl Node {
             shutting_down: false,
             epoch: None,
             tally: Tally::default(),
+            meters: Meters::default(),
             fault: None,
             stumbles: 0,
         }
@@ -171,6 +173,15 @@ impl Node {
         }
     }
 
+    /// All that it has measured.
+    pub fn vitals(&self) -> Vitals {
+        let (meters, oldest_ready) = match &self.phase {
+            Phase::Active(active) => (&active.engine.meters, active.engine.oldest_ready()),
+            _ => (&self.meters, Vec::new()),
+        };
+        Vitals { tally: self.tally(), meters: meters.clone(), oldest_ready }
+    }
+
     /// Whether it is active and has reloaded all unfinished work.
     pub fn is_reloaded(&self) -> bool {
         matches!(&self.phase, Phase::Active(active) if !active.engine.is_reloading())
@@ -205,7 +216,8 @@ impl Node {
             (Phase::Recovering(_, checked), Ok(StoreReply::Done)) => *checked = call.began,
             (&mut Phase::Recovering(epoch, checked), Ok(StoreReply::Recovery(recovery))) => {
                 let rng = ChaCha12Rng::from_rng(&mut self.rng);
-                let engine = Engine::new(self.settings.clone(), rng, self.tally, now.wall, recovery);
+                let mut engine = Engine::new(self.settings.clone(), rng, self.tally, now.wall, recovery);
+                engine.meters = std::mem::take(&mut self.meters);
                 self.fault = None;
                 self.enter(Phase::Active(Box::new(Active::new(epoch, engine, checked, now.mono))));
             }
@@ -249,7 +261,7 @@ impl Node {
     fn enter(&mut self, phase: Phase) {
         self.outbox.term += 1;
         if let Phase::Active(active) = std::mem::replace(&mut self.phase, phase) {
-            self.tally = active.engine.tally;
+            (self.tally, self.meters) = (active.engine.tally, active.engine.meters);
             let Refusal { code, message, .. } = self.refusal();
             let message = format!("{message}; a request that was under way may or may not have been stored");
             self.outbox.actions.push(Action::DropAll(Refusal::new(code, message)));

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use leasehold_model::Amount;
 
+use super::ages::Ages;
 use super::floors::Floors;
 use super::{Demand, Profile, Shape};
 
@@ -124,6 +125,7 @@ pub(crate) struct Line {
     last_turn: u64,
     /// When a task with limits last started from this line, so that lines take turns at a limit that they share.
     pub served: u64,
+    pub ages: Ages,
 }
 
 impl Line {

@@ -6,6 +6,7 @@
 //! - A **line** is the ready tasks of one queue, in fair order.
 //! - The **fleet** is the workers, with what each has free.
 
+mod ages;
 mod demand;
 mod fleet;
 mod floors;

@@ -66,6 +66,19 @@ pub struct JobWrite {
     pub revised: Option<Arc<Plan>>,
 }
 
+/// What retention may delete.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job.
+    pub finished_before: Timestamp,
+    /// Requests that were carried out before this.
+    pub requests_before: Timestamp,
+    /// The sequence numbers of tasks that must stay, with their jobs.
+    pub spare_tasks: Vec<u64>,
+    /// The sequence numbers of jobs that must stay.
+    pub spare_jobs: Vec<u64>,
+}
+
 /// A client's name for a request, which it uses again when it repeats the request.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestKey {

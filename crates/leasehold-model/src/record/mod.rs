@@ -8,7 +8,7 @@ mod load;
 mod task;
 
 pub use batch::{
-    Batch, Entry, EntryKind, EntryWrite, JobWrite, Receipt, RequestKey, RequestRecord, TaskWrite,
+    Batch, Entry, EntryKind, EntryWrite, JobWrite, Receipt, RequestKey, RequestRecord, Retention, TaskWrite,
 };
 pub use job::{JobProgress, JobRecord, JobSummary};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};

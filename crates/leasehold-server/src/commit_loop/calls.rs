@@ -36,6 +36,7 @@ impl Calls {
             StoreCall::Register(seen) => store.register(&seen, url).await.map(StoreReply::Registered),
             StoreCall::Recover => store.recover().await.map(StoreReply::Recovery),
             StoreCall::Beat(epoch) => store.beat(epoch).await.map(done),
+            StoreCall::Prune(epoch, rule) => store.prune(epoch, rule).await.map(StoreReply::Pruned),
             StoreCall::Resign(epoch) => store.resign(epoch, url).await.map(done),
             StoreCall::ReloadJobs { after, last } => {
                 store.reload_jobs(after, last).await.map(StoreReply::Page)

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use leasehold_engine::{Caller, Closure, Input, Reply, Request, Role, SessionId};
+use leasehold_engine::{Caller, Closure, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::Refusal;
 use leasehold_model::wire::{FromWorker, Offer, ToWorker};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -20,6 +20,7 @@ pub(super) enum Event {
     Opened(SessionId, Outlet),
     Messages(SessionId, Vec<FromWorker>),
     Input(Input),
+    Inspect(oneshot::Sender<Vitals>),
 }
 
 /// The loop's end of a worker's stream.
@@ -154,6 +155,13 @@ impl Scheduler {
 
     pub(crate) async fn close_session(&self, session: SessionId, closure: Closure) {
         let _ = self.urgent.send(Event::Input(Input::Closed(session, closure))).await;
+    }
+
+    /// What the node has measured, whatever its role.
+    pub(crate) async fn vitals(&self) -> Result<Vitals, Refusal> {
+        let (sender, vitals) = oneshot::channel();
+        self.urgent.send(Event::Inspect(sender)).await.map_err(|_| stopped())?;
+        vitals.await.map_err(|_| stopped())
     }
 
     pub(crate) fn role(&self) -> watch::Receiver<Role> {

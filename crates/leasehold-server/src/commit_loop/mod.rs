@@ -129,6 +129,7 @@ impl Loop {
                 }
             }
             Event::Messages(..) => {}
+            Event::Inspect(sender) => _ = sender.send(self.node.vitals()),
             Event::Input(input) => {
                 if let Input::Closed(session, _) = &input {
                     self.outlets.remove(session);

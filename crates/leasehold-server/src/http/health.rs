@@ -1,17 +1,23 @@
-//! What a load balancer or a supervisor asks of each replica.
+//! What a load balancer, a supervisor or a monitor asks of each replica.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::IntoResponse;
+use http::header::CONTENT_TYPE;
 use leasehold_engine::Role;
 use leasehold_model::{Refusal, Server, ServerRole, code};
 
-use super::{Answer, Done};
+use super::{Answer, Done, Refused};
 use crate::app::{App, shutting_down};
 
 pub(super) async fn alive() -> Json<Done> {
     Json(Done {})
+}
+
+pub(super) async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Refused> {
+    Ok(([(CONTENT_TYPE, crate::metrics::MEDIA_TYPE)], crate::metrics::render(&app).await?))
 }
 
 pub(super) async fn ready(State(app): State<Arc<App>>) -> Answer<Server> {

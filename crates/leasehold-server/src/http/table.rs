@@ -115,6 +115,8 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Say that this process is alive", Nothing, json::<Done>())),
         route(M::GET, "/readyz", health::ready, Anyone, Harmless, EachReplica,
             doc("Say whether this replica can serve requests, itself or by forwarding", Nothing, json::<Server>())),
+        route(M::GET, "/metrics", health::metrics, Look, Harmless, EachReplica,
+            doc("Measure this replica, for Prometheus", Nothing, Media(crate::metrics::MEDIA_TYPE))),
         route(M::GET, "/openapi.json", openapi::serve, Look, Harmless, EachReplica,
             doc("Describe this API", Nothing, Media("application/json"))),
     ]

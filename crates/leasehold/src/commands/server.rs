@@ -36,6 +36,9 @@ pub struct Arguments {
     /// How long an attempt that no worker holds may stay open [default: 60s]
     #[arg(long, env = "LEASEHOLD_STALE_AFTER", value_name = "DURATION", value_parser = parse_duration)]
     stale_after: Option<Duration>,
+    /// How long finished tasks and jobs are kept, with their logs [default: 7d]
+    #[arg(long, env = "LEASEHOLD_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
+    retain: Option<Duration>,
     /// Refuse submits beyond this many unfinished tasks [default: 10000000]
     #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]
     max_unfinished: Option<u64>,
@@ -51,6 +54,7 @@ impl Arguments {
         settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
         settings.reconnect_grace = self.reconnect_grace.unwrap_or(settings.reconnect_grace);
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
+        settings.retain = self.retain.unwrap_or(settings.retain);
         settings.max_unfinished = self.max_unfinished.unwrap_or(settings.max_unfinished);
         config
     }

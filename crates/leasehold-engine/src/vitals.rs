@@ -1,0 +1,63 @@
+//! What a node has measured, for an operator's metrics.
+
+use std::time::Duration;
+
+use leasehold_model::Counts;
+
+use crate::Tally;
+
+/// A reading of a node's instruments.
+#[derive(Clone, Debug, Default)]
+pub struct Vitals {
+    /// Rare events since the server started.
+    pub tally: Tally,
+    /// Common ones.
+    pub meters: Meters,
+    /// For each queue with a task in line, how long the oldest has been ready. Empty on a standby.
+    pub oldest_ready: Vec<(String, Duration)>,
+}
+
+/// Measures of the work that a server has done since it started.
+#[derive(Clone, Debug, Default)]
+pub struct Meters {
+    /// The tasks that have become final, by state.
+    pub finished: Counts,
+    /// From a task's being ready to the start of an attempt.
+    pub waits: Histogram,
+    /// From the start of an attempt to its end.
+    pub runs: Histogram,
+    /// From the start of a commit to its end.
+    pub commits: Histogram,
+}
+
+/// Durations, counted in buckets that each reach four times as far as the one before.
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    counts: [u64; Self::BOUNDED + 1],
+    sum: Duration,
+}
+
+impl Histogram {
+    /// The bounds run from a quarter of a millisecond to 18 hours.
+    const BOUNDED: usize = 15;
+
+    fn bound(bucket: usize) -> Duration {
+        Duration::from_micros(250 << (2 * bucket))
+    }
+
+    pub(crate) fn observe(&mut self, duration: Duration) {
+        let bucket = (0..Self::BOUNDED).find(|&bucket| duration <= Self::bound(bucket));
+        self.counts[bucket.unwrap_or(Self::BOUNDED)] += 1;
+        self.sum = self.sum.saturating_add(duration);
+    }
+
+    /// The upper bound of each bucket, which the last lacks, with the count in that bucket alone.
+    pub fn buckets(&self) -> impl Iterator<Item = (Option<Duration>, u64)> {
+        (0..).map(|bucket| (bucket < Self::BOUNDED).then(|| Self::bound(bucket))).zip(self.counts)
+    }
+
+    /// All the durations together.
+    pub fn sum(&self) -> Duration {
+        self.sum
+    }
+}
