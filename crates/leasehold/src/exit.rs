@@ -41,6 +41,10 @@ impl Failure {
             Self::NoServer(message) => (3, message),
             Self::Interrupted(status) => return status,
         };
+        if crate::logging::is_json() {
+            tracing::error!("{message}");
+            return ExitCode::from(status);
+        }
         note(format_args!(
             "{} {}",
             style("error:").for_stderr().red().bold(),

@@ -14,7 +14,7 @@ use super::route::Content::{Media, Nothing, Stream};
 use super::route::Repeat::{Harmless, Never, WithKey};
 use super::route::{Route, doc, json, route};
 use super::{Done, fleet, health, jobs, leases, logs, openapi, schedules, tasks};
-use crate::access::Rule::{Anyone, Look, Operate, Submit, Work};
+use crate::access::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 
 type Parameter = (&'static str, &'static str);
 
@@ -115,7 +115,7 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Say that this process is alive", Nothing, json::<Done>())),
         route(M::GET, "/readyz", health::ready, Anyone, Harmless, EachReplica,
             doc("Say whether this replica can serve requests, itself or by forwarding", Nothing, json::<Server>())),
-        route(M::GET, "/metrics", health::metrics, Look, Harmless, EachReplica,
+        route(M::GET, "/metrics", health::metrics, Monitor, Harmless, EachReplica,
             doc("Measure this replica, for Prometheus", Nothing, Media(crate::metrics::MEDIA_TYPE))),
         route(M::GET, "/openapi.json", openapi::serve, Look, Harmless, EachReplica,
             doc("Describe this API", Nothing, Media("application/json"))),

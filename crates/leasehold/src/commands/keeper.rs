@@ -9,16 +9,18 @@ use tracing::level_filters::LevelFilter;
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
-use crate::logging;
+use crate::logging::Logging;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The worker's folder
     dir: PathBuf,
+    #[command(flatten)]
+    logging: Logging,
 }
 
-pub fn keep(Arguments { dir }: Arguments) -> Exit {
-    logging::start(LevelFilter::WARN);
+pub fn keep(Arguments { dir, logging }: Arguments) -> Exit {
+    logging.start(LevelFilter::WARN);
     let dead = leasehold_runner::keep(&dir).map_err(Failure::failed)?;
     if let Some(Identity { worker, incarnation, contact: Some(contact) }) = dead {
         let client = serde_json::from_str::<Connection>(&contact).map_err(Failure::failed)?.client()?;
@@ -30,8 +32,8 @@ pub fn keep(Arguments { dir }: Arguments) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn reap(Arguments { dir }: Arguments) -> Exit {
-    logging::start(LevelFilter::WARN);
+pub fn reap(Arguments { dir, logging }: Arguments) -> Exit {
+    logging.start(LevelFilter::WARN);
     leasehold_runner::reap(&dir).map_err(Failure::failed)?;
     Ok(ExitCode::SUCCESS)
 }

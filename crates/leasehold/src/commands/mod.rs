@@ -1,8 +1,10 @@
 //! The subcommands, a module each.
 
+mod backup;
 mod bench;
 mod cancel;
 mod check;
+mod completions;
 mod keeper;
 mod limit;
 mod list;
@@ -23,16 +25,16 @@ mod workers;
 use tracing::level_filters::LevelFilter;
 
 use crate::exit::{Exit, Failure};
-use crate::logging;
+use crate::logging::Logging;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a job file or one command, and watch it; needs no server
     Run(run::Arguments),
     /// Schedule tasks, keeping them in a store
-    Server(server::Arguments),
+    Server(Service<server::Arguments>),
     /// Run tasks for a server
-    Worker(worker::Arguments),
+    Worker(Service<worker::Arguments>),
     /// Store a task, a batch or a job, and print the ids
     Submit(submit::Arguments),
     /// Check job files without running them
@@ -63,10 +65,23 @@ pub enum Command {
     Limit(limit::Arguments),
     /// Measure a running server, with a worker of its own
     Bench(bench::Arguments),
+    /// Copy a SQLite store, also while a server uses it
+    Backup(backup::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Arguments),
     #[command(name = leasehold_runner::KEEPER, hide = true)]
     Keeper(keeper::Arguments),
     #[command(name = leasehold_runner::REAPER, hide = true)]
     Reaper(keeper::Arguments),
+}
+
+/// The arguments of a command that runs for long.
+#[derive(clap::Args)]
+pub struct Service<A: clap::Args> {
+    #[command(flatten)]
+    arguments: A,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Command {
@@ -74,8 +89,8 @@ impl Command {
     pub fn run(self) -> Exit {
         match self {
             Self::Run(arguments) => as_host(run::run(arguments)),
-            Self::Server(arguments) => as_service(server::run(arguments)),
-            Self::Worker(arguments) => as_service(worker::run(arguments)),
+            Self::Server(Service { arguments, logging }) => as_service(logging, server::run(arguments)),
+            Self::Worker(Service { arguments, logging }) => as_service(logging, worker::run(arguments)),
             Self::Submit(arguments) => as_client(submit::run(arguments)),
             Self::Check(arguments) => check::run(arguments),
             Self::List(arguments) => as_client(list::run(arguments)),
@@ -91,6 +106,8 @@ impl Command {
             Self::Queue(arguments) => as_client(queue::run(arguments)),
             Self::Limit(arguments) => as_client(limit::run(arguments)),
             Self::Bench(arguments) => as_client(bench::run(arguments)),
+            Self::Backup(arguments) => as_client(backup::run(arguments)),
+            Self::Completions(arguments) => completions::run(arguments),
             Self::Keeper(arguments) => keeper::keep(arguments),
             Self::Reaper(arguments) => keeper::reap(arguments),
         }
@@ -99,25 +116,23 @@ impl Command {
 
 /// Runs a command that mostly waits for a server: on one thread, and logging only warnings.
 fn as_client(command: impl Future<Output = Exit>) -> Exit {
-    block_on(tokio::runtime::Builder::new_current_thread(), LevelFilter::WARN, command)
+    Logging::default().start(LevelFilter::WARN);
+    block_on(tokio::runtime::Builder::new_current_thread(), command)
 }
 
 /// Runs a command that may bring its own server and worker: on every core, and logging only warnings.
 fn as_host(command: impl Future<Output = Exit>) -> Exit {
-    block_on(tokio::runtime::Builder::new_multi_thread(), LevelFilter::WARN, command)
+    Logging::default().start(LevelFilter::WARN);
+    block_on(tokio::runtime::Builder::new_multi_thread(), command)
 }
 
 /// Runs a server or a worker: on every core, and logging what happens.
-fn as_service(command: impl Future<Output = Exit>) -> Exit {
-    block_on(tokio::runtime::Builder::new_multi_thread(), LevelFilter::INFO, command)
+fn as_service(logging: Logging, command: impl Future<Output = Exit>) -> Exit {
+    logging.start(LevelFilter::INFO);
+    block_on(tokio::runtime::Builder::new_multi_thread(), command)
 }
 
-fn block_on(
-    mut builder: tokio::runtime::Builder,
-    level: LevelFilter,
-    command: impl Future<Output = Exit>,
-) -> Exit {
-    logging::start(level);
+fn block_on(mut builder: tokio::runtime::Builder, command: impl Future<Output = Exit>) -> Exit {
     let runtime = (builder.enable_all().build())
         .map_err(|error| Failure::failed(format!("cannot start the runtime: {error}")))?;
     let exit = runtime.block_on(command);

@@ -56,5 +56,8 @@ pub fn still_open(written: io::Result<()>) -> Result<bool, Failure> {
 
 /// Tells the user something that is no part of the result.
 pub fn note(message: impl Display) {
+    if crate::logging::is_json() {
+        return tracing::info!("{message}");
+    }
     let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }

@@ -13,6 +13,7 @@ mod draining;
 mod durability;
 mod jobs;
 mod keeper;
+mod operations;
 mod outages;
 mod partitions;
 mod process_trees;

@@ -1,0 +1,187 @@
+//! What an operator relies on: metrics, logs, retention, backups and completions.
+
+use std::collections::BTreeMap;
+
+use leasehold_model::{Job, JobState, Page, Stats, Task, TaskState};
+use leasehold_testkit::{Api, wait_until};
+use serde_json::{Value, json};
+
+use crate::{assert_succeeded_first_time, cluster, output};
+
+fn metrics(api: &Api) -> BTreeMap<String, f64> {
+    let reply = api.request("GET", "/metrics", &[], None).unwrap();
+    assert_eq!(reply.status, 200, "{}", reply.text());
+    let text = reply.text();
+    let samples =
+        text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
+    samples.map(|(series, value)| (series.to_owned(), value.parse().unwrap())).collect()
+}
+
+fn status(api: &Api, path: &str) -> u16 {
+    api.request("GET", path, &[], None).unwrap().status
+}
+
+#[test]
+fn metrics_count_tasks_waits_and_lost_leases() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    let api = server.api();
+    let mut worker = cluster.worker(&server, "w", &[]);
+    api.finished(api.submit(json!({"run": "true"})));
+    api.finished(api.submit(json!({"run": "false"})));
+    api.submit(json!({"run": "true", "queue": "a \"quoted\\\" name"}));
+    let doomed = api.submit(json!({"run": "sleep 600", "lost_retries": 0}));
+    api.wait_for_task(doomed, "it to start", |task| task.state == TaskState::Running);
+    assert_eq!(metrics(&api)[r#"leasehold_workers{state="connected"}"#], 1.0);
+    worker.kill();
+    api.finished(doomed);
+
+    let metrics = metrics(&api);
+    for (series, value) in [
+        ("leasehold_active", 1.0),
+        ("leasehold_epoch", 1.0),
+        (r#"leasehold_tasks{queue="default",state="failed"}"#, 2.0),
+        (r#"leasehold_tasks{queue="a \"quoted\\\" name",state="ready"}"#, 1.0),
+        (r#"leasehold_tasks_finished_total{state="succeeded"}"#, 1.0),
+        (r#"leasehold_task_wait_seconds_bucket{le="+Inf"}"#, 3.0),
+        ("leasehold_attempt_run_seconds_count", 3.0),
+        ("leasehold_leases_lost_total", 1.0),
+        (r#"leasehold_oldest_ready_task_age_seconds{queue="default"}"#, 0.0),
+    ] {
+        assert_eq!(metrics.get(series), Some(&value), "{series} in {metrics:#?}");
+    }
+    assert!(metrics[r#"leasehold_oldest_ready_task_age_seconds{queue="a \"quoted\\\" name"}"#] > 0.0);
+    assert!(metrics["leasehold_commit_seconds_count"] >= 4.0);
+}
+
+#[test]
+fn only_a_hundred_queues_are_named_and_the_rest_still_count() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    server.api().submit_all((0..150).map(|queue| json!({"kind": "k", "queue": format!("q{queue}")})));
+    let metrics = metrics(&server.api());
+    let ready: Vec<f64> =
+        metrics.iter().filter(|(series, _)| series.contains(r#"state="ready""#)).map(|(_, n)| *n).collect();
+    assert_eq!((ready.len(), ready.iter().sum()), (101, 150.0));
+}
+
+#[test]
+fn the_example_alerts_use_only_metrics_that_exist() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    server.api().submit(json!({"kind": "k"}));
+    let metrics = metrics(&server.api());
+    let rules = include_str!("../../../../deploy/alerts.yaml");
+    let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let used: Vec<&str> = words.filter(|word| word.starts_with("leasehold_")).collect();
+    assert!(used.len() >= 6);
+    for name in used {
+        assert!(metrics.keys().any(|series| series.split('{').next() == Some(name)), "{name}");
+    }
+}
+
+#[test]
+fn a_json_log_has_nothing_but_objects() {
+    let cluster = cluster();
+    let mut server = cluster.server(&["--log-format", "json"]);
+    server.wait_for_log("this server is active");
+    let rival = cluster
+        .command(&["server", "--log-format", "json", "--listen", &server.address().to_string()])
+        .output()
+        .unwrap();
+    let log = server.log() + &String::from_utf8(rival.stderr).unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    assert!(
+        lines.iter().any(|line| line["message"] == "this server is active" && line["epoch"] == 1),
+        "{log}"
+    );
+    assert!(lines.iter().any(|line| line["level"] == "ERROR"), "{log}");
+}
+
+/// A finished task, its log and its key go. A finished task of a job stays for as long as the job runs.
+#[test]
+fn retention_deletes_what_is_old_but_no_part_of_an_unfinished_job() {
+    let cluster = cluster();
+    let server = cluster.server(&["--retain", "1s"]);
+    let api = server.api();
+    let _worker = cluster.worker(&server, "w", &[]);
+    let tasks =
+        json!({"first": {"run": "echo kept"}, "second": {"needs": "first", "kind": "nobody-has-this"}});
+    let job: Job = api.post("/v1/jobs", &json!({"tasks": tasks}));
+    let members = format!("/v1/tasks?job={}", job.id);
+    let first = api.finished(api.get::<Page<Task>>(&members).items[1].id).id;
+    let waiting = api.submit(json!({"run": "true", "delay": "1h"}));
+    let old = api.submit(json!({"run": "echo gone", "key": "k"}));
+
+    wait_until("the finished task to go", || status(&api, &format!("/v1/tasks/{old}")) == 404);
+    assert_eq!(status(&api, &format!("/v1/tasks/{old}/logs")), 404);
+    assert_eq!(api.log(first), "kept\n");
+    assert_ne!(api.submit(json!({"run": "true", "key": "k"})), old);
+
+    let cancelled: Job = api.post(&format!("/v1/jobs/{}/cancel", job.id), &json!({}));
+    assert_eq!(cancelled.state, JobState::Cancelled);
+    wait_until("all but the delayed task to go", || api.get::<Stats>("/v1/stats").tasks.total() == 1);
+    assert_eq!(status(&api, &format!("/v1/jobs/{}", job.id)), 404);
+    assert_eq!(api.task(waiting).state, TaskState::Waiting);
+}
+
+/// Each retry meets a task that retention is about to delete. It either revives the whole task or finds none.
+#[test]
+fn a_retry_that_races_retention_gets_all_of_a_task_or_none() {
+    let cluster = cluster();
+    let server = cluster.server(&["--retain", "0s"]);
+    let api = server.api();
+    let ids = api.submit_all((0..200).map(|input| json!({"kind": "k", "input": input})));
+    let post = |id, verb| {
+        api.request("POST", &format!("/v1/tasks/{id}/{verb}"), &[], Some(&json!({}))).unwrap().status
+    };
+    let mut revived = Vec::new();
+    for (input, id) in ids.into_iter().enumerate() {
+        post(id, "cancel");
+        match post(id, "retry") {
+            200 => revived.push((input, id)),
+            status => assert_eq!(status, 404),
+        }
+    }
+    wait_until("only those to be left", || {
+        api.get::<Stats>("/v1/stats").tasks.total() == revived.len() as u64
+    });
+    for (input, id) in revived {
+        let task = api.task(id);
+        assert_eq!((task.state, task.input.unwrap().to_string()), (TaskState::Ready, input.to_string()));
+    }
+}
+
+#[test]
+fn a_backup_of_a_live_store_restores_its_history_and_its_backlog() {
+    let cluster = cluster();
+    let mut server = cluster.spawn_server("live", &[]);
+    server.wait_until_ready();
+    let _worker = cluster.worker(&server, "w", &[]);
+    let done = server.api().submit(json!({"run": "echo said; echo 7 > $LEASEHOLD_OUTPUT"}));
+    server.api().finished(done);
+    let backlog = server.api().submit(json!({"run": "true", "queue": "later"}));
+    let backup = cluster.command(&["backup", "copy", "--store", "live"]).output().unwrap();
+    assert!(backup.status.success(), "{backup:?}");
+    let after = server.api().submit(json!({"run": "true"}));
+
+    let mut restored = cluster.spawn_server("copy", &[]);
+    restored.wait_until_ready();
+    let api = restored.api();
+    assert_eq!((output(&api.task(done)), api.log(done).as_str()), ("7", "said\n"));
+    assert_ne!(api.submit(json!({"run": "true"})), after, "an id was issued twice");
+    let _worker = cluster.worker(&restored, "w2", &["--queue", "later"]);
+    assert_succeeded_first_time(&api.finished(backlog));
+
+    let again = cluster.command(&["backup", "copy", "--store", "live"]).output().unwrap();
+    assert_eq!(again.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&again.stderr).contains("not empty"));
+}
+
+#[test]
+fn completions_offer_the_commands_but_not_the_hidden_ones() {
+    let script =
+        String::from_utf8(cluster().command(&["completions", "bash"]).output().unwrap().stdout).unwrap();
+    assert!(script.contains("--lease-ttl") && script.contains("submit"));
+    assert!(!script.contains("reaper"));
+}
