@@ -9,7 +9,7 @@ use leasehold_model::record::{
     AttemptRecord, Batch, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage, Retention, Seat,
     TaskDetail, TaskRecord,
 };
-use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState};
+use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 
 /// Why a store did not do what was asked. No message holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
