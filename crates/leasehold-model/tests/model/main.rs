@@ -2,8 +2,14 @@
 
 mod arbitrary;
 mod batch;
+#[cfg(feature = "schedules")]
+mod cron;
+#[cfg(feature = "schedules")]
+mod crontab;
 mod job_file;
 mod plan;
+#[cfg(feature = "schedules")]
+mod schedule;
 #[cfg(feature = "schema")]
 mod schema;
 mod task;

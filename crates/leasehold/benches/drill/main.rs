@@ -4,6 +4,7 @@
 //! A module offers its drills in a `DRILLS` list, which goes into [`ALL`].
 
 mod figure;
+mod schedules;
 mod server_faults;
 mod worker_faults;
 
@@ -13,7 +14,7 @@ use leasehold_testkit::Cluster;
 
 use crate::figure::Figure;
 
-const ALL: &[&[Drill]] = &[worker_faults::DRILLS, server_faults::DRILLS];
+const ALL: &[&[Drill]] = &[worker_faults::DRILLS, server_faults::DRILLS, schedules::DRILLS];
 
 /// One fault.
 struct Drill {

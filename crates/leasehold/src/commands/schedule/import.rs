@@ -46,7 +46,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
     let Arguments { crontab: path, system, dry_run, prefix, prune, policies, options } = arguments;
     let (defaults, prefix) = (options.into_spec(), prefix.unwrap_or_else(|| default_prefix(&path)) + ":");
     let tenant = defaults.tenant_or_default();
-    let mut crontab = read(&path, system)?;
+    let mut crontab = read(&path, system, prune)?;
     if crontab.entries.iter().any(|entry| entry.spec.timezone.is_none()) {
         policies.note_default_zone();
     }
@@ -89,9 +89,14 @@ fn default_prefix(path: &Path) -> String {
     name.map_or("crontab".into(), |name| name.to_string_lossy().into_owned())
 }
 
-fn read(path: &Path, system: bool) -> Result<Crontab, Failure> {
-    let shown = work::shown(path);
-    let crontab = read_crontab(&shown, &work::read_file(path, "")?, system).map_err(|mistakes| {
+fn read(path: &Path, system: bool, prune: bool) -> Result<Crontab, Failure> {
+    let (shown, bytes) = (work::shown(path), work::read_file(path, "")?);
+    // This is what a failed `crontab -l` leaves in a pipe.
+    if prune && bytes.is_empty() {
+        let remedy = "to remove all its schedules, import a file that has only a comment";
+        return Err(Failure::usage(format!("{shown} is empty, so nothing was pruned; {remedy}")));
+    }
+    let crontab = read_crontab(&shown, &bytes, system).map_err(|mistakes| {
         let lines: Vec<String> = mistakes.iter().map(ToString::to_string).collect();
         Failure::usage(format!("{}\nNothing was imported.", lines.join("\n")))
     })?;

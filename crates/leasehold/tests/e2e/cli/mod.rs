@@ -5,6 +5,7 @@ mod fleet;
 mod looking;
 mod resuming;
 mod run;
+mod schedules;
 mod submitting;
 
 use std::fs::{self, File};
