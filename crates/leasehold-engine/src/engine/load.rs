@@ -48,6 +48,7 @@ impl Engine {
             tally,
             meters: Default::default(),
             clock: Duration::ZERO,
+            last_outage: Duration::ZERO,
             wall,
             timers: Default::default(),
             alarms: Default::default(),

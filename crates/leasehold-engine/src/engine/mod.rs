@@ -72,6 +72,8 @@ pub(crate) struct Engine {
     pub(crate) meters: Meters,
     /// The time for which this server has been able to hear workers. It never runs ahead of real time.
     clock: Duration,
+    /// When, on that clock, it began to serve or last stalled.
+    last_outage: Duration,
     wall: Timestamp,
     timers: BTreeSet<(Duration, Timer)>,
     alarms: BTreeSet<(Timestamp, Alarm)>,

@@ -150,6 +150,7 @@ impl Engine {
     /// The server has not been able to renew leases. That is not the workers' fault, and they may
     /// have a successor to find, so their streams end and their leases are reserved.
     pub(crate) fn stall(&mut self, refusal: &Refusal, at_once: &mut Vec<Action>) {
+        self.last_outage = self.clock;
         let workers: Vec<WorkerKey> = self.fleet.iter().map(|(key, _)| key).collect();
         for key in workers {
             match self.fleet[key].link {

@@ -89,6 +89,33 @@ fn a_run_that_is_not_reloaded_yet_is_still_going() {
     }
 }
 
+/// The run ended while no server was active, and its worker says so only after the next instant is noticed.
+#[test]
+fn a_run_that_ended_during_an_outage_is_neither_in_the_way_nor_replaced() {
+    for (field, work) in [("task", json!({"kind": "k"})), ("job", json!({"tasks": {"a": {"kind": "k"}}}))] {
+        for overlap in ["skip", "replace"] {
+            let mut rig = Rig::with(json!({"every": 100, "overlap": overlap, field: work}));
+            rig.run_until(100);
+            let token = rig.lease().unwrap();
+            rig.restart_at(250);
+            rig.listen_for(1);
+            rig.report(token, Ending::Succeeded { output: None, exit_code: None });
+            assert_eq!((rig.fired(), rig.view().last.unwrap().outcome), (vec![100, 200], Succeeded));
+        }
+    }
+}
+
+#[test]
+fn a_run_that_outlasts_an_outage_is_in_the_way() {
+    let mut rig = Rig::with(json!({"every": 100}));
+    rig.run_until(100);
+    let token = rig.lease().unwrap();
+    rig.restart_at(250);
+    rig.listen_for(5);
+    rig.report(token, Ending::Succeeded { output: None, exit_code: None });
+    assert_eq!((rig.fired(), recorded(&rig.view(), Skipped)), (vec![100], vec![(200, 200, 1)]));
+}
+
 #[test]
 fn a_run_that_was_deleted_from_the_store_blocks_nothing() {
     let mut rig = Rig::with(json!({"every": 10}));

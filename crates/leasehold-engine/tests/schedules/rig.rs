@@ -75,6 +75,7 @@ impl Store {
             StoreCall::Observe => StoreReply::Seat(Seat::default()),
             StoreCall::Register(_) => StoreReply::Registered(Epoch(1)),
             StoreCall::Beat(_) | StoreCall::Resign(_) => StoreReply::Done,
+            StoreCall::Prune(..) => StoreReply::Pruned(false),
             StoreCall::Recover => StoreReply::Recovery(Recovery {
                 last_task: self.tasks.keys().last().copied().unwrap_or(0),
                 last_job: self.jobs.len() as u64,
@@ -105,6 +106,7 @@ pub struct Rig {
     pub settings: Settings,
     node: Node,
     second: i64,
+    mono: Duration,
     /// Present while reads for the reload go unanswered.
     held: Option<Vec<(Call, StoreCall)>>,
     callers: u64,
@@ -115,8 +117,9 @@ impl Rig {
     pub fn with(fields: Value) -> Self {
         let (settings, store) = (Settings::default(), Store::default());
         let node = Node::new(settings.clone(), "url".into(), [0; 32]);
-        let mut rig = Self { store, settings, node, second: 0, held: None, callers: 0 };
-        rig.run(Vec::new());
+        let mut rig = Self { store, settings, node, second: 0, mono: Duration::ZERO, held: None, callers: 0 };
+        rig.second = -5;
+        rig.listen_for(5);
         rig.set(fields).unwrap();
         rig
     }
@@ -152,7 +155,7 @@ impl Rig {
     }
 
     fn now(&self) -> Now {
-        Now { mono: Duration::ZERO, wall: time(self.second) }
+        Now { mono: self.mono, wall: time(self.second) }
     }
 
     pub fn ask(&mut self, request: Request) -> Result<Reply, Refusal> {
@@ -168,6 +171,14 @@ impl Rig {
 
     pub fn run_until(&mut self, second: i64) {
         (self.second + 1..=second).for_each(|second| self.jump_to(second));
+    }
+
+    /// Lets this much time pass on the clock that times leases, which otherwise stands still.
+    pub fn listen_for(&mut self, seconds: i64) {
+        for tenth in 1..=seconds * 10 {
+            self.mono += Duration::from_millis(100);
+            self.jump_to(self.second + i64::from(tenth % 10 == 0));
+        }
     }
 
     /// The server dies now, and another serves from this second, but has reloaded nothing yet.

@@ -17,6 +17,9 @@ use crate::{RequestId, ScheduleKey};
 const LEAST_GRACE: Duration = Duration::from_secs(1);
 const MOST_GRACE: Duration = Duration::from_secs(5);
 
+/// Alarms are in whole milliseconds, and one that is rounded down would ring too soon.
+const MILLISECOND: Duration = Duration::from_millis(1);
+
 fn is_on_time(timing: &Timing, at: Timestamp, now: Timestamp) -> bool {
     let grace = timing.next(at).map_or(MOST_GRACE, |next| next.since(at) / 10);
     now.since(at) <= grace.clamp(LEAST_GRACE, MOST_GRACE)
@@ -27,14 +30,19 @@ impl Engine {
     pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
         self.forget_vanished_runs(key);
         self.pass_time(key);
-        self.make_way(key);
+        let news = self.awaits_news(key).filter(|_| !self.schedules.get(key).state.waiting.is_empty());
+        if news.is_none() {
+            self.settle_overlap(key);
+        }
         if self.has_turn(key) {
             let (at, _) = self.schedules.edit(key).waiting.pop_front().expect("an instant has its turn");
             if let Err(refusal) = self.start_run(key, at) {
                 self.schedules.edit(key).skip(at, refusal.message);
             }
         }
-        let at = if self.has_turn(key) { Some(self.wall) } else { self.schedules.get(key).next() };
+        let again =
+            if self.has_turn(key) { Some(Duration::ZERO) } else { news.map(|left| left + MILLISECOND) };
+        let at = again.map(|wait| self.wall + wait).into_iter().chain(self.schedules.get(key).next()).min();
         self.set_schedule_alarm(key, at);
     }
 
@@ -76,8 +84,23 @@ impl Engine {
         if policy == Missed::All && !(due == 1 && on_time) {
             let instants = std::iter::successors(Some(nth_last(kept - 1)), |at| timing.next(*at));
             state.waiting.extend(instants.take(kept as usize).map(|at| (at, Claim::Missed)));
-        } else if let Err(reason) = self.admit(key, newest) {
-            self.schedules.edit(key).skip(newest, reason);
+        } else {
+            self.offer(key, newest);
+        }
+    }
+
+    fn offer(&mut self, key: &ScheduleKey, at: Timestamp) {
+        if let Some((_, Claim::Unless)) = self.schedules.get(key).state.waiting.front() {
+            self.schedules.edit(key).skip_waiting("a later instant replaced it");
+        }
+        let Err(reason) = self.admit(key, at) else { return };
+        let may_yet_run =
+            self.schedules.get(key).definition.overlap() == Overlap::Skip && self.awaits_news(key).is_some();
+        let state = self.schedules.edit(key);
+        if may_yet_run && state.waiting.is_empty() {
+            state.waiting.push_back((at, Claim::Unless));
+        } else {
+            state.skip(at, reason);
         }
     }
 
@@ -85,10 +108,6 @@ impl Engine {
     fn admit(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), String> {
         let schedule = self.schedules.get(key);
         let (state, policy) = (&schedule.state, schedule.definition.overlap());
-        let ahead = || match state.runs.first() {
-            Some((id, _)) => format!("{id} has not ended"),
-            None => "an earlier instant is about to start".into(),
-        };
         let in_hand = state.runs.len() + state.waiting.len();
         match policy {
             Overlap::Replace => self.schedules.edit(key).skip_waiting("a later instant replaced it"),
@@ -98,25 +117,36 @@ impl Engine {
                 ));
             }
             Overlap::Queue if state.waiting.iter().any(|(_, claim)| *claim == Claim::Due) => {
-                return Err(format!("{}, and another instant is queued already", ahead()));
+                return Err(format!("{}, and another instant is queued already", state.obstacle()));
             }
             Overlap::Allow | Overlap::Queue => {}
-            _ if in_hand > 0 => return Err(ahead()),
+            _ if in_hand > 0 => return Err(state.obstacle()),
             _ => {}
         }
         self.schedules.edit(key).waiting.push_back((at, Claim::Due));
         Ok(())
     }
 
-    /// Cancels the runs that a waiting instant replaces. One that is not reloaded yet is cancelled when it is.
-    fn make_way(&mut self, key: &ScheduleKey) {
+    /// Decides between the first instant that waits and the runs that are known to be going.
+    fn settle_overlap(&mut self, key: &ScheduleKey) {
         let schedule = self.schedules.get(key);
-        let Some(&(at, Claim::Due)) = schedule.state.waiting.front() else { return };
-        if schedule.definition.overlap() != Overlap::Replace {
-            return;
+        match schedule.state.waiting.front() {
+            Some(&(at, Claim::Due)) if schedule.definition.overlap() == Overlap::Replace => {
+                self.make_way(key, at)
+            }
+            Some(&(at, Claim::Unless)) if !schedule.state.runs.is_empty() => {
+                let state = self.schedules.edit(key);
+                state.waiting.pop_front();
+                state.skip(at, state.obstacle());
+            }
+            _ => {}
         }
+    }
+
+    /// Cancels the runs that an instant replaces. One that is not reloaded yet is cancelled when it is.
+    fn make_way(&mut self, key: &ScheduleKey, at: Timestamp) {
         let message = format!("schedule {} replaced it with the run for {at}", key.name);
-        for (id, _) in schedule.state.runs.clone() {
+        for (id, _) in self.schedules.get(key).state.runs.clone() {
             match id {
                 RunId::Task(id) if self.find_task(id).is_some() => self.cancel_task(id.seq(), &message),
                 RunId::Task(_) => {}

@@ -1,11 +1,16 @@
 //! Keeping a schedule's list of runs true to the tasks and jobs that they are.
 
+use std::time::Duration;
+
 use leasehold_model::record::{Firing, Unit};
 use leasehold_model::{JobState, ScheduleOutcome, TaskState, Timestamp};
 
 use super::RunId;
 use crate::ScheduleKey;
 use crate::engine::Engine;
+
+/// Workers dial at most a second apart, so this is enough to hear what has ended during an outage.
+const NEWS_WITHIN: Duration = Duration::from_secs(3);
 
 /// A task or a job that a schedule has started.
 pub(in crate::engine) struct Run {
@@ -74,6 +79,17 @@ impl Engine {
         if self.is_listed(run) == Some(true) {
             self.wake_schedule(&run.key);
         }
+    }
+
+    /// How much longer a worker may take to say that a run has ended during an outage. Until then that run
+    /// is neither a reason to skip an instant nor one to be replaced.
+    pub(super) fn awaits_news(&self, key: &ScheduleKey) -> Option<Duration> {
+        let left = (self.last_outage + NEWS_WITHIN).checked_sub(self.clock).filter(|left| !left.is_zero())?;
+        let is_on_a_worker = |(id, _): &(RunId, Timestamp)| match *id {
+            RunId::Task(id) => self.find_task(id).is_some_and(|task| task.has_open_attempt()),
+            RunId::Job(id) => self.find_job(id).is_some_and(|job| job.leases > 0),
+        };
+        self.schedules.get(key).state.runs.iter().any(is_on_a_worker).then_some(left)
     }
 
     /// Memory has all unfinished work once the reload is over. A run that it lacks was taken out of the

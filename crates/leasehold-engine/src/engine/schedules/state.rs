@@ -46,6 +46,8 @@ impl fmt::Display for RunId {
 pub(super) enum Claim {
     /// It has come, or has been triggered, and the overlap policy has let it in.
     Due,
+    /// It has come under `overlap: skip`, while the last run may or may not have ended during an outage.
+    Unless,
     /// It was missed, under `missed: all`. It waits for other runs, and replaces none.
     Missed,
 }
@@ -85,6 +87,14 @@ impl State {
 
     pub(super) fn has_run(&self, id: RunId) -> bool {
         self.runs.iter().any(|(run, _)| *run == id)
+    }
+
+    /// What a new instant would have to wait for.
+    pub(super) fn obstacle(&self) -> String {
+        match self.runs.first() {
+            Some((id, _)) => format!("{id} has not ended"),
+            None => "an earlier instant is about to start".into(),
+        }
     }
 
     /// Notes that a run is going: a new one, or one that has been retried.
