@@ -70,9 +70,13 @@ fn trees(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
         if is_root(&process) { &mut found } else { children.entry(process.parent).or_default() }
             .push(process);
     }
+    with_descendants(found, |parent| children.remove(&Some(parent)).unwrap_or_default())
+}
+
+fn with_descendants(mut found: Vec<Process>, mut children: impl FnMut(Pid) -> Vec<Process>) -> Vec<Process> {
     let mut visited = 0;
     while let Some(parent) = found.get(visited) {
-        found.extend(children.remove(&Some(parent.pid)).unwrap_or_default());
+        found.extend(children(parent.pid));
         visited += 1;
     }
     found
@@ -80,8 +84,24 @@ fn trees(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
 
 /// The descendants of this process, less the children that are `spared` and all below those.
 pub fn descendants(spared: impl Fn(Pid) -> bool) -> Vec<Process> {
-    let own = Some(rustix::process::getpid());
-    trees(|process| process.parent == own && !spared(process.pid))
+    let own = rustix::process::getpid();
+    // Most kernels list a process's children, so the cost need not grow with all else that the machine runs.
+    if !std::path::Path::new("/proc/thread-self/children").exists() {
+        return trees(|process| process.parent == Some(own) && !spared(process.pid));
+    }
+    let mut roots = children(own);
+    roots.retain(|child| !spared(child.pid));
+    with_descendants(roots, children)
+}
+
+fn children(parent: Pid) -> Vec<Process> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())).into_iter().flatten();
+    let lists =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok());
+    let numbers: String = lists.collect();
+    let listed =
+        numbers.split_whitespace().filter_map(|number| Process::read(Pid::from_raw(number.parse().ok()?)?));
+    listed.filter(|process| process.parent == Some(parent)).collect()
 }
 
 /// The processes that have the mark, and their descendants.

@@ -39,8 +39,10 @@ pub fn keep(dir: &Path) -> io::Result<Option<Identity>> {
     let died = keeper.serve().is_err();
 
     kill_all(|| descendants(|_| false));
-    // These are the reapers of an earlier keeper, with their commands.
-    kill_all(|| marked(mark));
+    if !first {
+        // These are the reapers of an earlier keeper, with their commands.
+        kill_all(|| marked(mark));
+    }
     // Where processes are not listed, each reaper kills its command's process group and then exits.
     let options = if processes::LISTED { WaitOptions::NOHANG } else { WaitOptions::empty() };
     while let Ok(Some(_)) = rustix::process::wait(options) {}
