@@ -1,0 +1,14 @@
+//! The processes of a cluster. Servers and workers wrap the real state machines in a model of their I/O.
+
+mod client;
+mod errands;
+mod forwarding;
+mod keeper;
+mod poller;
+mod server;
+mod worker;
+
+pub use client::Client;
+pub use poller::Poller;
+pub use server::{Server, Step, Trap};
+pub use worker::{Death, Worker};

@@ -1,0 +1,326 @@
+//! A server's machine: the real node, with its connections and its calls to the store.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_engine::{
+    Action, Caller, Closure, Input, Node, Now, Role, SessionId, Settings, StoreCall, StoreReply, Tally,
+};
+use leasehold_model::record::Epoch;
+use leasehold_model::{Refusal, Timestamp, code};
+
+use super::forwarding::Forwarding;
+use crate::clock::Clock;
+use crate::env::{Alarm, Cue, Env, Event, Party, trace};
+use crate::facts::{Asked, Fact, Provenance};
+use crate::marks::Mark;
+use crate::network::{End, Packet};
+use crate::store::Query;
+use crate::words;
+
+/// The wall clock's reading when true time begins.
+const DAWN_MILLIS: i64 = 1_900_000_000_000;
+
+/// A moment around a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    BeforeCommit,
+    DuringCommit,
+    /// The store has it, and nobody has been told.
+    AfterCommit,
+    AmidReplies,
+}
+
+/// A crash that waits for its moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Trap {
+    pub step: Step,
+    pub downtime: Duration,
+}
+
+pub struct Server {
+    number: usize,
+    clock: Clock,
+    /// How far its wall clock is off, in milliseconds.
+    pub wall_skew: i64,
+    pub trap: Option<Trap>,
+    down_until: Duration,
+    process: Option<Process>,
+}
+
+struct Process {
+    life: u64,
+    node: Node,
+    settings: Settings,
+    role: Role,
+    /// The epoch of its latest registration.
+    epoch: Epoch,
+    /// The connections whose streams and requests the node has been given.
+    served: BTreeMap<End, Served>,
+    /// The requests that the node has yet to answer, whether or not their callers still wait.
+    asked: BTreeMap<Caller, Asked>,
+    forwarding: Forwarding,
+    alarm: Alarm,
+    committing: bool,
+    /// Of the batch that the node is gathering.
+    provenance: Provenance,
+}
+
+struct Served {
+    caller: Party,
+    is_stream: bool,
+}
+
+impl Server {
+    pub fn new(env: &mut Env, number: usize) -> Self {
+        let (clock, skew) = (Clock::draw(&mut env.dice, env.scene.drift), env.scene.wall_skew);
+        Self {
+            number,
+            clock,
+            wall_skew: env.dice.roll(-skew..=skew),
+            trap: None,
+            down_until: Duration::ZERO,
+            process: None,
+        }
+    }
+
+    fn party(&self) -> Party {
+        Party::Server(self.number)
+    }
+
+    fn now(&self, env: &Env) -> Now {
+        let wall = Timestamp::from_millis(DAWN_MILLIS + self.wall_skew) + env.now;
+        Now { mono: self.clock.read(env.now), wall }
+    }
+
+    /// Whether it serves under this epoch, with everything reloaded.
+    pub fn is_serving(&self, epoch: Epoch) -> bool {
+        self.process.as_ref().is_some_and(|it| it.role == Role::Active(epoch) && it.node.is_reloaded())
+    }
+
+    /// Counts of rare events in its present process.
+    pub fn tally(&self) -> Tally {
+        self.process.as_ref().map(|process| process.node.tally()).unwrap_or_default()
+    }
+
+    pub fn crash(&mut self, env: &mut Env, downtime: Duration) {
+        self.down_until = self.down_until.max(env.now + downtime);
+        env.cue(self.party(), downtime, Cue::Start);
+        let Some(process) = self.process.take() else { return };
+        trace!(env, self.party(), "is down for {downtime:?}");
+        let reloading = matches!(process.role, Role::Active(_)) && !process.node.is_reloaded();
+        env.marks.hit_if(reloading, Mark::ReloadCutShort);
+        env.close_all(self.party());
+    }
+
+    /// Crashes if a trap is set for this step.
+    fn springs(&mut self, env: &mut Env, step: Step) -> bool {
+        let Some(trap) = self.trap.take_if(|trap| trap.step == step) else { return false };
+        env.marks.hit(match step {
+            Step::BeforeCommit => Mark::CrashBeforeCommit,
+            Step::DuringCommit => Mark::CrashDuringCommit,
+            Step::AfterCommit => Mark::CrashAfterCommit,
+            Step::AmidReplies => Mark::CrashAmidReplies,
+        });
+        trace!(env, self.party(), "crashes: {step:?}");
+        self.crash(env, trap.downtime);
+        true
+    }
+
+    pub fn handle(&mut self, env: &mut Env, cue: Cue) {
+        let (party, now) = (self.party(), self.now(env));
+        match &cue {
+            Cue::Start if self.process.is_none() && env.now >= self.down_until => self.start(env),
+            Cue::Stored { was_commit: true, .. } if self.springs(env, Step::AfterCommit) => return,
+            _ => {}
+        }
+        let Some(process) = &mut self.process else { return };
+        let more_may_come = !matches!(cue, Cue::Alarm) && env.dice.percent(20);
+        match cue {
+            Cue::Packet(end, packet) => process.receive(env, party, now, end, packet),
+            Cue::Stored { life, call, was_commit, answer } if life == process.life => {
+                if let Ok(StoreReply::Registered(epoch)) = answer {
+                    process.epoch = epoch;
+                }
+                process.committing &= !was_commit;
+                process.node.handle(now, Input::Stored(call, answer));
+            }
+            Cue::Terminate => process.node.handle(now, Input::Shutdown),
+            _ => {}
+        }
+        if more_may_come {
+            let at = env.now + env.dice.span(1..=3);
+            process.alarm.set(env, party, at);
+        } else {
+            self.poll(env);
+        }
+    }
+
+    fn start(&mut self, env: &mut Env) {
+        let settings = env.dice.pick(&env.scene.settings);
+        trace!(env, self.party(), "starts with a ttl of {:?}", settings.lease_ttl);
+        env.network.listen(self.number);
+        self.process = Some(Process {
+            life: env.fresh_id(),
+            node: Node::new(settings.clone(), self.party().to_string(), env.dice.bytes()),
+            settings,
+            role: Role::Between,
+            epoch: Epoch::default(),
+            served: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            forwarding: Forwarding::default(),
+            alarm: Alarm::default(),
+            committing: false,
+            provenance: Provenance::default(),
+        });
+    }
+
+    fn poll(&mut self, env: &mut Env) {
+        let (party, now) = (self.party(), self.now(env));
+        let Some(process) = &mut self.process else { return };
+        let actions = process.node.poll(now);
+        process.follow_role(env, party);
+        let provenance = process.provenance;
+        if !process.committing {
+            process.provenance = Provenance { decided_after: env.now, reloaded: process.node.is_reloaded() };
+        }
+        for action in actions {
+            let is_commit = matches!(action, Action::Store(_, StoreCall::Commit(..)));
+            let is_reply = matches!(action, Action::Send(..) | Action::Reply(..));
+            if is_commit && self.springs(env, Step::BeforeCommit) {
+                return;
+            }
+            let Some(process) = &mut self.process else { return };
+            process.committing |= is_commit;
+            match action {
+                Action::Store(call, what) => {
+                    let query =
+                        Query { server: self.number, life: process.life, call: Some(call), what, provenance };
+                    let at = env.now + env.dice.up_to(env.scene.store_latency);
+                    env.schedule(at, Event::Query(Box::new(query)));
+                }
+                action => process.answer(env, party, action),
+            }
+            if (is_commit && self.springs(env, Step::DuringCommit))
+                || (is_reply && env.dice.percent(30) && self.springs(env, Step::AmidReplies))
+            {
+                return;
+            }
+        }
+        let Some(process) = &mut self.process else { return };
+        if process.role == Role::Stopped {
+            let downtime = env.dice.span(1..=45_000);
+            self.crash(env, downtime);
+        } else if let Some(deadline) = process.node.deadline() {
+            process.alarm.set(env, party, self.clock.when(deadline));
+        }
+    }
+}
+
+impl Process {
+    fn follow_role(&mut self, env: &mut Env, party: Party) {
+        let role = self.node.role();
+        if role == self.role {
+            return;
+        }
+        trace!(env, party, "is now {role:?}");
+        if let Role::Active(epoch) = role {
+            env.facts.push(Fact::Serving(epoch, self.settings.clone()));
+        }
+        if matches!(role, Role::Active(_) | Role::Standby(..)) {
+            self.forwarding.end_all(env);
+        }
+        self.role = role;
+    }
+
+    fn receive(&mut self, env: &mut Env, party: Party, now: Now, end: End, packet: Packet) {
+        let is_stream = matches!(packet, Packet::Up(_));
+        let Some(packet) = self.forwarding.relay(env, end, packet) else { return };
+        if !self.served.contains_key(&end) {
+            let Some(caller) = env.network.peer_of(end) else { return };
+            match &self.role {
+                _ if !matches!(packet, Packet::Up(_) | Packet::Request(_)) => return,
+                Role::Active(_) => drop(self.served.insert(end, Served { caller, is_stream })),
+                // What has been forwarded once is not forwarded again.
+                Role::Standby(_, url) if !matches!(caller, Party::Server(_)) => {
+                    let active = (0..env.scene.servers).find(|&it| Party::Server(it).to_string() == *url);
+                    self.forwarding.begin(env, party, end, active.expect("a server has that URL"));
+                    env.marks.hit_if(is_stream, Mark::StreamForwarded);
+                    self.forwarding.relay(env, end, packet);
+                    return;
+                }
+                _ => return env.close(end, Some(Refusal::new(code::UNAVAILABLE, "no server is active"))),
+            }
+        }
+        let input = self.interpret(env, party, end, packet);
+        self.node.handle(now, input.clone());
+        // A node that cannot check its epoch refuses all that it can.
+        let is_refusable = matches!(input, Input::Message(..) | Input::Request(..));
+        if matches!(self.node.role(), Role::Active(_)) || !is_refusable {
+            env.facts.push(Fact::Heard(self.epoch, input));
+        }
+    }
+
+    fn interpret(&mut self, env: &mut Env, party: Party, end: End, packet: Packet) -> Input {
+        let Served { caller, is_stream } = self.served[&end];
+        let (session, id) = (SessionId(end.0), end.0);
+        match packet {
+            Packet::Up(message) => {
+                trace!(env, party, "<- {caller}/{id} {}", words::from_worker(&message));
+                Input::Message(session, message)
+            }
+            Packet::Request(request) => {
+                trace!(env, party, "<- {caller}/{id} {}", words::request(&request));
+                let (caller, while_reloading) = (Caller(id), !self.node.is_reloaded());
+                self.asked
+                    .insert(caller, Asked { caller, request: request.clone(), at: env.now, while_reloading });
+                Input::Request(caller, request)
+            }
+            last => {
+                let by_standby = matches!((&last, caller), (Packet::Closed(_), Party::Server(_)));
+                let closure = if by_standby { Closure::Server } else { Closure::Worker };
+                trace!(env, party, "<- {caller}/{id} closed ({closure:?})");
+                env.marks.hit_if(is_stream && by_standby, Mark::ForwarderLost);
+                env.close(end, None);
+                self.served.remove(&end);
+                if is_stream { Input::Closed(session, closure) } else { Input::Abandoned(Caller(id)) }
+            }
+        }
+    }
+
+    fn answer(&mut self, env: &mut Env, party: Party, action: Action) {
+        match action {
+            Action::Send(SessionId(id), message) => {
+                env.facts.push(Fact::Sent(self.epoch, SessionId(id), message.clone()));
+                if let Some(Served { caller, .. }) = self.served.get(&End(id)) {
+                    trace!(env, party, "-> {caller}/{id} {}", words::to_worker(&message));
+                    env.send(End(id), Packet::Down(message));
+                }
+            }
+            Action::Close(SessionId(id), refusal) => {
+                env.facts.push(Fact::Dismissed(self.epoch, SessionId(id)));
+                if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
+                    trace!(env, party, "-> {caller}/{id} closed: {refusal}");
+                    env.marks.hit_if(refusal.code == code::CONFLICT, Mark::StaleHelloRefused);
+                    env.close(End(id), Some(refusal));
+                }
+            }
+            Action::Reply(Caller(id), reply) => {
+                let asked = self.asked.remove(&Caller(id)).expect("a request is answered once");
+                env.facts.push(Fact::Answered(self.epoch, asked, reply.clone()));
+                if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
+                    trace!(env, party, "-> {caller}/{id} {}", words::reply(&reply));
+                    env.send(End(id), Packet::Reply(reply));
+                    env.close(End(id), None);
+                }
+            }
+            Action::DropAll(refusal) => {
+                trace!(env, party, "drops its memory: {refusal}");
+                std::mem::take(&mut self.served)
+                    .into_keys()
+                    .for_each(|end| env.close(end, Some(refusal.clone())));
+            }
+            Action::Store(..) => unreachable!("calls to the store answer nobody"),
+        }
+    }
+}

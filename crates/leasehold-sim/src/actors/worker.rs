@@ -1,0 +1,248 @@
+//! A worker's machine: the real lease logic, with a folder, a keeper and a connection.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_client::internal::{Action, Holder, HolderConfig};
+use leasehold_engine::{Grant, Request};
+use leasehold_model::wire::{Report, Terms, ToWorker};
+use leasehold_model::{Token, WorkerId};
+
+use super::errands::Errands;
+use super::keeper::Keeper;
+use crate::clock::Clock;
+use crate::env::{Alarm, Cue, Env, Party, trace};
+use crate::facts::Fact;
+use crate::marks::Mark;
+use crate::network::{End, Packet};
+
+/// How a worker's process ends unasked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    Killed,
+    /// Its commands run on until its next incarnation starts.
+    KilledWithKeeper,
+    /// Everything stops, and nobody is told.
+    PowerLost,
+}
+
+struct Leased(Grant);
+
+impl leasehold_client::internal::Grant for Leased {
+    fn terms(&self) -> Terms {
+        self.0.terms
+    }
+}
+
+pub struct Worker {
+    number: usize,
+    clock: Clock,
+    pub id: WorkerId,
+    incarnation: u64,
+    /// The results in its folder.
+    pub saved: BTreeMap<Token, Report>,
+    pub disk_full_until: Duration,
+    /// The next grant never reaches the lease logic.
+    pub mislays_grant: bool,
+    process: Option<Process>,
+    keeper: Option<Keeper>,
+}
+
+struct Process {
+    life: u64,
+    holder: Holder<Leased>,
+    alarm: Alarm,
+    /// Its end of the connection, and the number of the dial.
+    connection: Option<(End, u64)>,
+    /// Where its list of servers begins.
+    first_server: usize,
+    /// Asks for leave to write each unsent log, as a server does before it takes one.
+    logs: Errands,
+    /// The results that it has asked to have saved, and has not since forgotten.
+    saving: Vec<Token>,
+    signalled: bool,
+}
+
+impl Worker {
+    pub fn new(env: &mut Env, number: usize) -> Self {
+        Self {
+            number,
+            clock: Clock::draw(&mut env.dice, env.scene.drift),
+            id: WorkerId::from_bytes(env.dice.bytes()),
+            incarnation: 0,
+            saved: BTreeMap::new(),
+            disk_full_until: Duration::ZERO,
+            mislays_grant: false,
+            process: None,
+            keeper: None,
+        }
+    }
+
+    fn party(&self) -> Party {
+        Party::Worker(self.number)
+    }
+
+    /// Whether it has a session and takes work.
+    pub fn is_working(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| !process.signalled && process.holder.session().is_some())
+    }
+
+    pub fn holds_results(&self) -> bool {
+        !self.saved.is_empty() || self.process.as_ref().is_some_and(|it| it.holder.results_at_risk() > 0)
+    }
+
+    pub fn die(&mut self, env: &mut Env, death: Death, downtime: Duration) {
+        if self.process.take().is_none() {
+            return;
+        }
+        let has_keeper = env.scene.workers[self.number].has_keeper;
+        env.close_all(self.party());
+        env.orphan_runs(self.party(), !has_keeper || death != Death::KilledWithKeeper);
+        env.close_all(Party::Keeper(self.number));
+        self.keeper = (has_keeper && death == Death::Killed)
+            .then(|| Keeper::new(env, self.number, (self.id, self.incarnation), &self.saved));
+        env.cue(self.party(), downtime, Cue::Start);
+    }
+
+    /// A machine that is down comes back as another, with an empty folder.
+    pub fn replace(&mut self, env: &mut Env) {
+        if self.process.is_none() {
+            (self.id, self.incarnation) = (WorkerId::from_bytes(env.dice.bytes()), 0);
+            self.saved.clear();
+        }
+    }
+
+    pub fn handle_for_keeper(&mut self, env: &mut Env, cue: Cue) {
+        if let Some(token) = self.keeper.as_mut().and_then(|keeper| keeper.handle(env, cue)) {
+            self.saved.remove(&token);
+        }
+    }
+
+    pub fn handle(&mut self, env: &mut Env, cue: Cue) {
+        if self.process.is_none() && matches!(cue, Cue::Start) {
+            self.start(env);
+        }
+        let (party, now) = (self.party(), self.clock.read(env.now));
+        let Some(process) = &mut self.process else { return };
+        let holder = &mut process.holder;
+        match (cue, process.connection) {
+            (Cue::Packet(end, packet), Some((open, dial))) if end == open => match packet {
+                Packet::Accepted => holder.handle_connected(now, dial),
+                Packet::Down(ToWorker::Grant(grant)) if std::mem::take(&mut self.mislays_grant) => {
+                    trace!(env, party, "mislays {:?}", grant.terms.token);
+                    env.facts.push(Fact::Mislaid(grant.terms.token));
+                }
+                Packet::Down(message) => holder.handle_message(now, dial, message.map_grant(Leased)),
+                Packet::Closed(refusal) => holder.handle_closed(now, dial, refusal),
+                _ => unreachable!("a server sends nothing else on a session"),
+            },
+            (Cue::Ended(run), _) if !env.runs[run].orphaned => {
+                let (token, ending) = (env.runs[run].token(), env.runs[run].ending.clone());
+                let log_unsent = env.dice.percent(25);
+                holder.handle_ended(now, token, ending.expect("it has ended"), log_unsent);
+                if log_unsent {
+                    process.logs.start(env, Request::CheckLease(token));
+                }
+            }
+            (Cue::Saved { life, report }, _) if life == process.life => {
+                let (token, succeeded) = (report.token, env.now >= self.disk_full_until);
+                if succeeded && process.saving.contains(&token) {
+                    trace!(env, party, "has saved {token:?}");
+                    self.saved.insert(token, report);
+                }
+                holder.handle_saved(now, token, succeeded);
+            }
+            (Cue::Terminate, _) if process.signalled => holder.hand_back(now),
+            (Cue::Terminate, _) => {
+                process.signalled = true;
+                holder.drain(now);
+            }
+            (cue, _) => {
+                if let Some((Request::CheckLease(token), _)) = process.logs.handle(env, cue) {
+                    holder.handle_log_sent(token);
+                }
+            }
+        }
+        holder.handle_time(now);
+        self.perform(env);
+    }
+
+    fn start(&mut self, env: &mut Env) {
+        if !env.scene.workers[self.number].has_folder {
+            self.replace(env);
+        }
+        self.incarnation += 1;
+        trace!(env, self.party(), "starts incarnation {} of {}", self.incarnation, self.id);
+        env.orphan_runs(self.party(), true);
+        let scene = &env.scene.workers[self.number];
+        let config = HolderConfig {
+            worker: self.id,
+            incarnation: self.incarnation,
+            offer: scene.offer.clone(),
+            servers: env.scene.servers,
+            drain_timeout: scene.drain_timeout,
+            saves: scene.has_folder,
+            seed: u64::from_le_bytes(env.dice.bytes()),
+        };
+        let mut holder = Holder::new(config, self.clock.read(env.now));
+        self.saved.values().for_each(|report| holder.restore(report.clone(), false));
+        env.marks.hit_if(!self.saved.is_empty(), Mark::ResultInherited);
+        self.process = Some(Process {
+            life: env.fresh_id(),
+            holder,
+            alarm: Alarm::default(),
+            connection: None,
+            first_server: env.dice.index(env.scene.servers),
+            logs: Errands::new(env, self.party()),
+            saving: Vec::new(),
+            signalled: false,
+        });
+    }
+
+    fn perform(&mut self, env: &mut Env) {
+        let party = self.party();
+        let Some(process) = &mut self.process else { return };
+        while let Some(action) = process.holder.poll_action() {
+            match action {
+                Action::Dial { dial, server } => {
+                    let server = (process.first_server + server) % env.scene.servers;
+                    trace!(env, party, "dials server{server}");
+                    process.connection = Some((env.connect(party, server), dial));
+                }
+                Action::HangUp => {
+                    process.connection.take().into_iter().for_each(|(end, _)| env.close(end, None))
+                }
+                Action::Send(message) => {
+                    let (end, _) = process.connection.expect("it sends only when it has a connection");
+                    env.send(end, Packet::Up(message));
+                }
+                Action::Start { grant, fence } => env.start_run(party, grant.0, self.clock, fence),
+                Action::Stop(token) => env.stop_run(token),
+                Action::MoveFence(token, fence) => env.move_fence(token, self.clock, fence),
+                Action::Save(report) => {
+                    process.saving.push(report.token);
+                    let latency = env.dice.span(1..=50);
+                    env.cue(party, latency, Cue::Saved { life: process.life, report });
+                }
+                Action::Forget { token, saved } => {
+                    process.saving.retain(|&saving| saving != token);
+                    if saved {
+                        self.saved.remove(&token);
+                    }
+                }
+                Action::Exit(ended) => {
+                    assert_eq!(ended, Ok(()), "{party} has no reason to give up");
+                    trace!(env, party, "exits");
+                    self.process = None;
+                    env.close_all(party);
+                    env.orphan_runs(party, false);
+                    let downtime = env.dice.span(1..=20_000);
+                    return env.cue(party, downtime, Cue::Start);
+                }
+            }
+        }
+        if let Some(deadline) = process.holder.next_deadline() {
+            process.alarm.set(env, party, self.clock.when(deadline));
+        }
+    }
+}

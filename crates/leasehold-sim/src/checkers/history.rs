@@ -1,0 +1,97 @@
+//! What several checkers need to remember.
+//!
+//! A batch shows only where its decisions ended up. A cancel, a retry or a change of settings in the middle
+//! of one can make a sound decision look wrong, so checkers ask here whether such a request is under way.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_engine::{Caller, Input, Request, Settings};
+use leasehold_model::record::Epoch;
+use leasehold_model::{JobId, TaskId};
+
+use crate::cluster::Cluster;
+use crate::facts::Fact;
+use crate::store::{Store, TaskRow};
+
+/// A job with all its tasks, or a task that is in none.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unit {
+    Task(TaskId),
+    Job(JobId),
+}
+
+impl Unit {
+    pub fn of(row: &TaskRow) -> Self {
+        row.job().map_or(Self::Task(row.id()), Self::Job)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Intent {
+    Cancel(Unit),
+    Retry(Unit),
+    Pause,
+    SetLimit,
+}
+
+impl Intent {
+    fn of(store: &Store, request: &Request) -> Option<Self> {
+        Some(match *request {
+            Request::Cancel(id) => Self::Cancel(Unit::of(store.task(id)?)),
+            Request::Retry(id) => Self::Retry(Unit::of(store.task(id)?)),
+            Request::CancelJob(id) => Self::Cancel(Unit::Job(id)),
+            Request::RetryJob(id, _) => Self::Retry(Unit::Job(id)),
+            Request::Pause(..) => Self::Pause,
+            Request::SetLimit(..) => Self::SetLimit,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    /// The latest epoch that has been served, and its server's settings.
+    pub epoch: Epoch,
+    pub settings: Settings,
+    /// When that server began to serve, or last resumed.
+    pub serving_since: Duration,
+    pub last_commit: Duration,
+    under_way: BTreeMap<Caller, (Epoch, Intent)>,
+    /// When each last stopped being under way.
+    ended: BTreeMap<Intent, Duration>,
+}
+
+impl History {
+    pub fn note(&mut self, cluster: &Cluster, fact: &Fact) {
+        let now = cluster.now();
+        match fact {
+            Fact::Serving(epoch, settings) if *epoch >= self.epoch => {
+                (self.epoch, self.settings, self.serving_since) = (*epoch, settings.clone(), now);
+                self.ended.extend(self.under_way.values().map(|&(_, intent)| (intent, now)));
+                self.under_way.retain(|_, (heard_in, _)| heard_in == epoch);
+            }
+            Fact::Heard(epoch, Input::Request(caller, request)) => {
+                self.under_way.extend(Intent::of(cluster.store(), request).map(|it| (*caller, (*epoch, it))));
+            }
+            Fact::Answered(_, asked, _) => {
+                self.ended.extend(self.under_way.remove(&asked.caller).map(|(_, intent)| (intent, now)));
+            }
+            Fact::Committed(_) => self.last_commit = now,
+            _ => {}
+        }
+    }
+
+    /// Whether a server has such a request, and has not answered it.
+    pub fn is_under_way(&self, intent: Intent) -> bool {
+        self.under_way.values().any(|&(_, other)| other == intent)
+    }
+
+    pub fn was_under_way_since(&self, intent: Intent, since: Duration) -> bool {
+        self.is_under_way(intent) || self.ended.get(&intent).is_some_and(|&at| at >= since)
+    }
+
+    pub fn was_ever_retried(&self, row: &TaskRow) -> bool {
+        self.was_under_way_since(Intent::Retry(Unit::of(row)), Duration::ZERO)
+    }
+}

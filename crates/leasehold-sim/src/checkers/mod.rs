@@ -1,0 +1,164 @@
+//! What must hold. A checker judges from the store, from the runs as they really are, and from what
+//! servers hear and say. None looks inside the engine.
+
+/// Fails the check, with a message, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*));
+        }
+    };
+}
+
+mod acknowledged;
+mod cancels;
+mod capacity;
+mod exclusive;
+mod finishing;
+mod hedging;
+mod history;
+mod idleness;
+mod jobs;
+mod lease_times;
+mod leftovers;
+mod limits;
+mod one_result;
+mod order;
+mod outages;
+mod pauses;
+mod reasons;
+mod retries;
+mod serial;
+mod submits;
+
+use std::time::Duration;
+
+use self::history::History;
+use crate::cluster::Cluster;
+use crate::env::Party;
+use crate::facts::{Commit, Fact};
+use crate::marks::Marks;
+use crate::simulation::Violation;
+
+type Verdict = Result<(), String>;
+
+/// Allows for the latency of a healthy network and store.
+const SLACK: Duration = Duration::from_secs(1);
+
+/// What a checker may look at.
+struct View<'a> {
+    cluster: &'a Cluster,
+    history: &'a History,
+}
+
+impl std::ops::Deref for View<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+impl View<'_> {
+    /// Since when one server has been serving with nothing wrong with it or the store. It may be in the future.
+    fn steady_since(&self) -> Duration {
+        let serving_since = if self.is_serving() { self.history.serving_since } else { self.now() };
+        serving_since.max(self.troubles.scheduler)
+    }
+
+    /// From when this worker must be in session with a steady server, if it is running. It has had time
+    /// to notice silence, and to wait out a dial that hangs.
+    fn in_touch_from(&self, worker: Party) -> Duration {
+        let longest_ttl = self.env.scene.settings.iter().map(|settings| settings.lease_ttl).max();
+        let disturbed_until = self.steady_since().max(self.troubles.disturbed_until(worker));
+        disturbed_until + longest_ttl.unwrap_or_default() + Duration::from_secs(5)
+    }
+
+    /// Whether the times that servers record can be compared.
+    fn wall_clocks_agree(&self) -> bool {
+        self.env.scene.wall_skew == 0
+    }
+}
+
+trait Checker {
+    /// Called for each batch as it lands.
+    fn committed(&mut self, _view: &View, _commit: &Commit, _marks: &mut Marks) -> Verdict {
+        Ok(())
+    }
+
+    /// Called for every other fact.
+    fn observe(&mut self, _view: &View, _fact: &Fact, _marks: &mut Marks) -> Verdict {
+        Ok(())
+    }
+
+    /// Called twice a second, for what should have happened by now.
+    fn inspect(&mut self, _view: &View, _marks: &mut Marks) -> Verdict {
+        Ok(())
+    }
+}
+
+pub struct Checkers {
+    history: History,
+    all: Vec<(&'static str, Box<dyn Checker>)>,
+}
+
+impl Default for Checkers {
+    fn default() -> Self {
+        let all: Vec<(_, Box<dyn Checker>)> = vec![
+            ("acknowledged", Box::<acknowledged::Acknowledged>::default()),
+            ("submits", Box::<submits::Submits>::default()),
+            ("one_result", Box::new(one_result::OneResult)),
+            ("outages", Box::new(outages::Outages)),
+            ("lease_times", Box::<lease_times::LeaseTimes>::default()),
+            ("leftovers", Box::<leftovers::Leftovers>::default()),
+            ("reasons", Box::new(reasons::Reasons)),
+            ("idleness", Box::<idleness::Idleness>::default()),
+            ("exclusive", Box::<exclusive::Exclusive>::default()),
+            ("retries", Box::new(retries::Retries)),
+            ("cancels", Box::new(cancels::Cancels)),
+            ("jobs", Box::new(jobs::Jobs)),
+            ("order", Box::<order::Order>::default()),
+            ("serial", Box::new(serial::Serial)),
+            ("capacity", Box::new(capacity::Capacity)),
+            ("limits", Box::<limits::Limits>::default()),
+            ("pauses", Box::new(pauses::Pauses)),
+            ("hedging", Box::new(hedging::Hedging)),
+            ("finishing", Box::new(finishing::Finishing)),
+        ];
+        Self { history: History::default(), all }
+    }
+}
+
+impl Checkers {
+    /// Judges the facts that have gathered.
+    pub fn observe(&mut self, cluster: &mut Cluster) -> Result<(), Violation> {
+        for fact in std::mem::take(&mut cluster.env.facts) {
+            self.history.note(cluster, &fact);
+            self.each(cluster, |checker, view, marks| match &fact {
+                Fact::Committed(commit) => checker.committed(view, commit, marks),
+                fact => checker.observe(view, fact, marks),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Looks for what is overdue, and says whether everything has finished.
+    pub fn inspect(&mut self, cluster: &mut Cluster) -> Result<bool, Violation> {
+        self.each(cluster, |checker, view, marks| checker.inspect(view, marks))?;
+        Ok(finishing::unfinished(cluster).is_none())
+    }
+
+    fn each(
+        &mut self,
+        cluster: &mut Cluster,
+        check: impl Fn(&mut dyn Checker, &View, &mut Marks) -> Verdict,
+    ) -> Result<(), Violation> {
+        let mut marks = std::mem::take(&mut cluster.env.marks);
+        let view = View { cluster, history: &self.history };
+        let verdict = self.all.iter_mut().try_for_each(|(name, checker)| {
+            check(&mut **checker, &view, &mut marks).map_err(|message| Violation { checker: name, message })
+        });
+        cluster.env.marks = marks;
+        verdict
+    }
+}

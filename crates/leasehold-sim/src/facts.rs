@@ -1,0 +1,73 @@
+//! What the checkers are shown.
+
+use std::time::Duration;
+
+use leasehold_engine::{Caller, Grant, Input, Reply, Request, SessionId, Settings};
+use leasehold_model::record::{AttemptRecord, Epoch, JobProgress};
+use leasehold_model::wire::ToWorker;
+use leasehold_model::{Refusal, Token};
+
+use crate::runs::RunId;
+use crate::store::TaskRow;
+
+pub enum Fact {
+    /// A server has begun to serve under this epoch, or has resumed after it could not check it.
+    Serving(Epoch, Settings),
+    /// The node of this epoch has taken an input from a client or a worker.
+    Heard(Epoch, Input),
+    /// It has answered a request.
+    Answered(Epoch, Asked, Result<Reply, Refusal>),
+    /// It has sent a message on a stream.
+    Sent(Epoch, SessionId, ToWorker<Grant>),
+    /// It has ended a stream.
+    Dismissed(Epoch, SessionId),
+    /// The store has changed.
+    Committed(Commit),
+    /// A worker has started a process, perhaps for an attempt that had one before.
+    Started { run: RunId, again: bool },
+    /// A grant has vanished on a connection that is otherwise sound.
+    Mislaid(Token),
+}
+
+/// A request, as a node took it.
+pub struct Asked {
+    pub caller: Caller,
+    pub request: Request,
+    pub at: Duration,
+    pub while_reloading: bool,
+}
+
+/// What is known of a batch apart from its writes.
+#[derive(Clone, Copy, Default)]
+pub struct Provenance {
+    /// None of its decisions was made before this.
+    pub decided_after: Duration,
+    /// Whether the server had reloaded everything by then.
+    pub reloaded: bool,
+}
+
+/// A batch that has landed. The store shows how things are after it.
+pub struct Commit {
+    pub provenance: Provenance,
+    /// Each task that it wrote, and how that was before.
+    pub tasks: Vec<(u64, Option<TaskRow>)>,
+    pub jobs: Vec<(u64, Option<JobProgress>)>,
+    /// Attempts that are new.
+    pub granted: Vec<Token>,
+    /// Attempts that were lost and are open again.
+    pub reclaimed: Vec<Token>,
+    /// Attempts that have a new end.
+    pub closed: Vec<(Token, AttemptRecord)>,
+    /// The ways in which it broke the store's contract.
+    pub flaws: Vec<String>,
+}
+
+impl Commit {
+    pub fn opened(&self) -> impl Iterator<Item = Token> {
+        self.granted.iter().chain(&self.reclaimed).copied()
+    }
+
+    pub fn wrote(&self, seq: u64) -> bool {
+        self.tasks.iter().any(|&(written, _)| written == seq)
+    }
+}

@@ -1,0 +1,38 @@
+//! A deterministic simulation of a Leasehold cluster.
+//!
+//! The real [`Node`](leasehold_engine::Node) and the real lease logic of the worker run over a model
+//! network and a model store. One seed picks the cluster, its work and its faults. Checkers watch
+//! throughout; then the faults stop, and everything must finish. `docs/simulator.md` says how to use it.
+//!
+//! ```text
+//! simulation   the loop, and the verdict
+//! scene        what the seed decides at the start
+//! env          true time, chance and the trace; with network, runs and clock, the world that actors share
+//! actors       servers, workers, keepers, HTTP workers and clients
+//! store        the durable state, and how calls to it fail
+//! workloads    what clients ask for, one sort to a file
+//! faults       what goes wrong
+//! checkers     what must hold, one rule to a file
+//! ```
+
+mod actors;
+mod checkers;
+mod clock;
+mod cluster;
+mod dice;
+mod env;
+mod facts;
+mod faults;
+mod marks;
+mod network;
+mod runs;
+mod scene;
+mod simulation;
+mod store;
+mod survey;
+mod words;
+mod workloads;
+
+pub use marks::{Mark, Marks};
+pub use simulation::{Outcome, Violation, simulate};
+pub use survey::{Survey, survey};

@@ -1,0 +1,185 @@
+//! Connections that keep their order, and that can be slow, cut or silent.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use leasehold_engine::{Grant, Reply, Request};
+use leasehold_model::Refusal;
+use leasehold_model::wire::{FromWorker, ToWorker};
+
+use crate::env::{Cue, Env, Event, Party};
+
+/// The longest that a packet waits to be sent again after a partition has healed.
+pub const RETRANSMIT: Duration = Duration::from_millis(1500);
+
+pub enum Packet {
+    /// The server's machine has accepted the connection.
+    Accepted,
+    Up(FromWorker),
+    Down(ToWorker<Grant>),
+    Request(Request),
+    Reply(Result<Reply, Refusal>),
+    /// From a standby: the worker has closed the stream that it was forwarding.
+    WorkerHungUp,
+    /// The last packet, with the server's reason if it gave one.
+    Closed(Option<Refusal>),
+}
+
+/// One end of a connection. The caller's has an even number, and the server's the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct End(pub u64);
+
+impl End {
+    pub fn is_callers(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
+
+    fn peer(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+}
+
+/// An end that its party has not closed.
+struct Socket {
+    party: Party,
+    peer: Party,
+    /// On their way to it. Each has an [`Event::Arrival`].
+    packets: VecDeque<Packet>,
+    /// Nothing more reaches it.
+    deaf: bool,
+}
+
+#[derive(Default)]
+pub struct Network {
+    sockets: BTreeMap<End, Socket>,
+    listening: BTreeSet<usize>,
+    /// Until when nothing leaves a machine, and until when nothing reaches it.
+    mute_until: BTreeMap<Party, Duration>,
+    deaf_until: BTreeMap<Party, Duration>,
+}
+
+impl Network {
+    pub fn listen(&mut self, server: usize) {
+        self.listening.insert(server);
+    }
+
+    /// Who is at the other end.
+    pub fn peer_of(&self, end: End) -> Option<Party> {
+        Some(self.sockets.get(&end)?.peer)
+    }
+
+    /// The callers' ends of all connections, with the callers.
+    pub fn callers(&self) -> impl Iterator<Item = (End, Party)> {
+        self.sockets.iter().filter(|(end, _)| end.is_callers()).map(|(&end, socket)| (end, socket.party))
+    }
+
+    pub fn cut_off(&mut self, machine: Party, outgoing: bool, incoming: bool, until: Duration) {
+        for (cut, times) in [(outgoing, &mut self.mute_until), (incoming, &mut self.deaf_until)] {
+            if cut {
+                times.entry(machine).and_modify(|known| *known = until.max(*known)).or_insert(until);
+            }
+        }
+    }
+
+    fn blocked_until(&self, from: Party, to: Party) -> Option<Duration> {
+        self.mute_until.get(&from.machine()).max(self.deaf_until.get(&to.machine())).copied()
+    }
+}
+
+impl Env {
+    /// Opens a connection, on which the caller may send at once.
+    pub fn connect(&mut self, caller: Party, server: usize) -> End {
+        let end = End(self.fresh_id() * 2);
+        let socket = |party, peer| Socket { party, peer, packets: VecDeque::new(), deaf: false };
+        self.network.sockets.insert(end, socket(caller, Party::Server(server)));
+        if self.network.listening.contains(&server) {
+            self.network.sockets.insert(end.peer(), socket(Party::Server(server), caller));
+            self.post(end, Packet::Accepted);
+        } else {
+            self.post(end, Packet::Closed(None));
+        }
+        end
+    }
+
+    /// Makes a request. The caller gets a reply, or hears within `patience` that the connection closed.
+    pub fn call(&mut self, caller: Party, server: usize, request: Request, patience: Duration) -> End {
+        let end = self.connect(caller, server);
+        self.send(end, Packet::Request(request));
+        self.schedule(self.now + patience, Event::CallExpires(end));
+        end
+    }
+
+    pub fn send(&mut self, from: End, packet: Packet) {
+        if self.network.sockets.contains_key(&from) {
+            self.post(from.peer(), packet);
+        }
+    }
+
+    /// What this end has sent still arrives.
+    pub fn close(&mut self, end: End, refusal: Option<Refusal>) {
+        self.send(end, Packet::Closed(refusal));
+        self.network.sockets.remove(&end);
+    }
+
+    /// Closes all that a process had open when it ended. Some of its last packets may never leave.
+    pub fn close_all(&mut self, party: Party) {
+        if let Party::Server(server) = party {
+            self.network.listening.remove(&server);
+        }
+        self.frozen_until.remove(&party);
+        let sockets = self.network.sockets.iter().filter(|(_, socket)| socket.party == party);
+        for end in sockets.map(|(&end, _)| end).collect::<Vec<_>>() {
+            if let Some(peer) = self.network.sockets.get_mut(&end.peer()) {
+                peer.packets.truncate(self.dice.roll(0..=peer.packets.len()));
+            }
+            self.close(end, None);
+        }
+    }
+
+    /// Breaks a connection in the middle, and tells the caller, the server, both or neither.
+    pub fn sever(&mut self, callers_end: End, tell_caller: bool, tell_server: bool) {
+        for (end, tell) in [(callers_end, tell_caller), (callers_end.peer(), tell_server)] {
+            if let Some(socket) = self.network.sockets.get_mut(&end) {
+                socket.packets.clear();
+            }
+            if tell {
+                self.post(end, Packet::Closed(None));
+            }
+            if let Some(socket) = self.network.sockets.get_mut(&end) {
+                socket.deaf = true;
+            }
+        }
+    }
+
+    fn post(&mut self, to: End, packet: Packet) {
+        if let Some(socket) = self.network.sockets.get_mut(&to).filter(|socket| !socket.deaf) {
+            socket.packets.push_back(packet);
+            let at = self.now + self.dice.up_to(self.scene.network_latency);
+            self.schedule(at, Event::Arrival(to));
+        }
+    }
+
+    /// Handles an [`Event::Arrival`], and gives the packet if its party can take it now.
+    pub fn arrive(&mut self, end: End) -> Option<(Party, Cue)> {
+        let &Socket { party, peer, .. } = self.network.sockets.get(&end)?;
+        let healed = self.network.blocked_until(peer, party).filter(|&until| until > self.now);
+        let healed = healed.map(|until| until + self.dice.up_to(RETRANSMIT));
+        if let Some(later) = healed.or_else(|| self.thaw_of(party)) {
+            self.schedule(later, Event::Arrival(end));
+            return None;
+        }
+        let packet = self.network.sockets.get_mut(&end)?.packets.pop_front()?;
+        if let Packet::Closed(_) = packet {
+            self.network.sockets.remove(&end);
+        }
+        Some((party, Cue::Packet(end, packet)))
+    }
+
+    /// Handles an [`Event::CallExpires`].
+    pub fn expire(&mut self, end: End) {
+        if let Some(party) = self.network.sockets.get(&end).map(|socket| socket.party) {
+            self.close(end, None);
+            self.cue(party, Duration::ZERO, Cue::Packet(end, Packet::Closed(None)));
+        }
+    }
+}

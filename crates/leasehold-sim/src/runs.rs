@@ -1,0 +1,182 @@
+//! The processes of attempts as they really are, whatever servers and workers believe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use leasehold_client::internal::Fence;
+use leasehold_engine::Grant;
+use leasehold_model::wire::Ending;
+use leasehold_model::{Failure, Json, Token, code};
+
+use crate::clock::Clock;
+use crate::env::{Cue, Env, Event, Party, trace};
+use crate::facts::Fact;
+use crate::words;
+
+/// From SIGTERM to SIGKILL.
+pub const STOP_GRACE_MILLIS: u64 = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunId(usize);
+
+pub struct Run {
+    pub grant: Grant,
+    pub party: Party,
+    pub started_at: Duration,
+    pub stopped_at: Option<Duration>,
+    /// How it ended, as far as its executor can tell.
+    pub ending: Option<Ending>,
+    /// The process that started it has died.
+    pub orphaned: bool,
+    /// When it will end unless something intervenes, and how.
+    fate: (Duration, Ending),
+    /// How long it takes to end once it is asked to.
+    reluctance: Duration,
+    /// In true time.
+    fence: Option<Fence>,
+}
+
+impl Run {
+    pub fn token(&self) -> Token {
+        self.grant.terms.token
+    }
+
+    fn end(&self) -> (Duration, &Ending) {
+        let fenced_at = self.fence.map(|fence| fence.kill_at.min(fence.stop_at + self.reluctance));
+        match fenced_at {
+            Some(at) if at < self.fate.0 => (at, &Ending::Fenced),
+            _ => (self.fate.0, &self.fate.1),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Runs {
+    all: Vec<Run>,
+    alive: BTreeSet<RunId>,
+    by_token: BTreeMap<Token, RunId>,
+}
+
+impl std::ops::Index<RunId> for Runs {
+    type Output = Run;
+
+    fn index(&self, id: RunId) -> &Run {
+        &self.all[id.0]
+    }
+}
+
+impl Runs {
+    pub fn alive(&self) -> impl Iterator<Item = &Run> {
+        self.alive.iter().map(|&id| &self[id])
+    }
+
+    pub fn of(&self, token: Token) -> Option<&Run> {
+        self.by_token.get(&token).map(|&id| &self[id])
+    }
+
+    fn of_mut(&mut self, token: Token) -> Option<(RunId, &mut Run)> {
+        let id = *self.by_token.get(&token)?;
+        Some((id, &mut self.all[id.0])).filter(|(_, run)| run.ending.is_none())
+    }
+}
+
+fn true_fence(clock: Clock, fence: Fence) -> Fence {
+    Fence { stop_at: clock.when(fence.stop_at), kill_at: clock.when(fence.kill_at) }
+}
+
+impl Env {
+    /// Starts an attempt's process. Its party gets a [`Cue::Ended`].
+    pub fn start_run(&mut self, party: Party, grant: Grant, clock: Clock, fence: Option<Fence>) {
+        let (id, token) = (RunId(self.runs.all.len()), grant.terms.token);
+        trace!(self, party, "starts {token:?}");
+        let run = Run {
+            grant,
+            party,
+            started_at: self.now,
+            stopped_at: None,
+            ending: None,
+            orphaned: false,
+            fate: (self.now + self.draw_length(), self.draw_ending(token)),
+            reluctance: self.dice.span(1..=STOP_GRACE_MILLIS),
+            fence: fence.map(|fence| true_fence(clock, fence)),
+        };
+        self.schedule(run.end().0, Event::Run(id));
+        self.runs.all.push(run);
+        self.runs.alive.insert(id);
+        let again = self.runs.by_token.insert(token, id).is_some();
+        self.facts.push(Fact::Started { run: id, again });
+    }
+
+    /// Runs are short once the storm is over, so that a backlog clears quickly.
+    fn draw_length(&mut self) -> Duration {
+        let longest = if self.is_stormy() { self.scene.longest_run_millis } else { 1000 };
+        if self.dice.percent(50) {
+            self.dice.span(1..=longest)
+        } else {
+            self.dice.span(longest / 4..=longest)
+        }
+    }
+
+    /// An output names its attempt, and most are lists, so that any task can feed an `each`.
+    fn draw_ending(&mut self, token: Token) -> Ending {
+        if self.dice.percent(self.scene.failing_percent) {
+            let error = Failure::new(code::EXIT_STATUS, "it failed");
+            return Ending::Failed { error, exit_code: Some(1), retry: self.dice.percent(85) };
+        }
+        let items: Vec<_> = (0..self.dice.roll(0..=3)).map(|item| format!("{token:?}/{item}")).collect();
+        let output = if self.dice.percent(95) { Json::from_value(&items) } else { Json::from_value(&token) };
+        Ending::Succeeded { output: output.ok(), exit_code: Some(0) }
+    }
+
+    pub fn stop_run(&mut self, token: Token) {
+        let Some((id, run)) = self.runs.of_mut(token).filter(|(_, run)| run.stopped_at.is_none()) else {
+            return;
+        };
+        run.stopped_at = Some(self.now);
+        let at = self.now + run.reluctance;
+        if at < run.fate.0 {
+            run.fate = (at, Ending::Released { started: true });
+        }
+        let party = run.party;
+        trace!(self, party, "asks {token:?} to stop");
+        self.schedule(at, Event::Run(id));
+    }
+
+    pub fn move_fence(&mut self, token: Token, clock: Clock, fence: Fence) {
+        if let Some((_, run)) = self.runs.of_mut(token)
+            && run.fence.is_some_and(|fence| self.now < fence.stop_at)
+        {
+            run.fence = Some(true_fence(clock, fence));
+        }
+    }
+
+    /// A party's process has died. If nothing is left to kill its runs, they go on, with no fence.
+    pub fn orphan_runs(&mut self, party: Party, kill: bool) {
+        for (index, run) in self.runs.all.iter_mut().enumerate().filter(|(_, run)| run.party == party) {
+            run.orphaned = true;
+            run.fence = None;
+            if kill && self.runs.alive.remove(&RunId(index)) {
+                run.ending = Some(Ending::Released { started: true });
+            }
+        }
+    }
+
+    /// Handles an [`Event::Run`].
+    pub fn tend_run(&mut self, id: RunId) {
+        let run = &self.runs[id];
+        let (at, ending) = run.end();
+        if run.ending.is_some() {
+            return;
+        }
+        if at > self.now {
+            return self.schedule(at, Event::Run(id));
+        }
+        let (party, token, orphaned, ending) = (run.party, run.token(), run.orphaned, ending.clone());
+        trace!(self, party, "{token:?} ends: {}", words::ending(&ending));
+        self.runs.all[id.0].ending = Some(ending);
+        self.runs.alive.remove(&id);
+        if !orphaned {
+            self.cue(party, Duration::ZERO, Cue::Ended(id));
+        }
+    }
+}

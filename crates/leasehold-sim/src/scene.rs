@@ -1,0 +1,135 @@
+//! All that a seed decides before time begins.
+
+use std::time::Duration;
+
+use leasehold_engine::Settings;
+use leasehold_model::wire::Offer;
+
+use crate::clock::WORST_DRIFT;
+use crate::dice::Dice;
+use crate::env::Party;
+
+pub const QUEUES: [&str; 2] = ["default", "other"];
+const KINDS: [&str; 2] = ["build", "test"];
+
+pub struct Scene {
+    /// When the faults and the new work stop.
+    pub storm: Duration,
+    pub servers: usize,
+    /// Whether a file lock keeps the one server alone with its store.
+    pub embedded: bool,
+    /// Each start of a server takes one of these.
+    pub settings: Vec<Settings>,
+    pub workers: Vec<WorkerScene>,
+    pub pollers: Vec<Offer>,
+    /// The longest that a packet, or either half of a call to the store, normally takes.
+    pub network_latency: Duration,
+    pub store_latency: Duration,
+    /// How far monotonic clocks are off, in parts in a thousand.
+    pub drift: u64,
+    /// How far the servers' wall clocks may be off, in milliseconds.
+    pub wall_skew: i64,
+    /// Units in a page of the reload.
+    pub page: usize,
+    pub longest_run_millis: u64,
+    pub failing_percent: u32,
+}
+
+#[derive(Debug)]
+pub struct WorkerScene {
+    pub offer: Offer,
+    pub has_folder: bool,
+    /// Whether it is `leasehold worker`, and not a program that uses the library.
+    pub has_keeper: bool,
+    pub drain_timeout: Option<Duration>,
+}
+
+impl Scene {
+    pub fn draw(dice: &mut Dice) -> Self {
+        let servers = dice.pick(&[1, 1, 2, 3]);
+        let tunings = dice.pick(&[0, 0, 0, 1, 2]);
+        Self {
+            storm: Duration::from_secs(dice.roll(10..=90)),
+            servers,
+            embedded: servers == 1 && dice.percent(70),
+            settings: match tunings {
+                0 => vec![Settings::default()],
+                _ => (0..tunings).map(|_| draw_settings(dice)).collect(),
+            },
+            workers: (0..dice.roll(2..=4)).map(|number| draw_worker(dice, number)).collect(),
+            pollers: (0..dice.pick(&[0, 0, 1, 2])).map(|number| draw_poller(dice, number)).collect(),
+            network_latency: dice.span(1..=30),
+            store_latency: dice.span(1..=30),
+            drift: dice.pick(&[0, 1, WORST_DRIFT]),
+            wall_skew: if dice.percent(75) { 0 } else { dice.millis(100..=600_000).as_millis() as i64 },
+            page: dice.pick(&[1, 3, 1000]),
+            longest_run_millis: dice.pick(&[100, 3000, 20_000, 60_000]),
+            failing_percent: dice.pick(&[0, 10, 40]),
+        }
+    }
+
+    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
+        self.workers.iter().map(|worker| &worker.offer).chain(&self.pollers)
+    }
+
+    /// What the worker of this name offers. No two have the same name.
+    pub fn offer_of(&self, name: &str) -> &Offer {
+        self.offers().find(|offer| offer.name == name).expect("servers invent no workers")
+    }
+}
+
+fn draw_settings(dice: &mut Dice) -> Settings {
+    let mut seconds = |options: &[u64]| Duration::from_secs(dice.pick(options));
+    Settings {
+        lease_ttl: seconds(&[8, 10, 25]),
+        disconnect_grace: seconds(&[2, 4]),
+        reconnect_grace: seconds(&[15, 30]),
+        stale_after: seconds(&[10, 60]),
+        ..Settings::default()
+    }
+}
+
+fn draw_poller(dice: &mut Dice, number: usize) -> Offer {
+    Offer { exclusive: dice.percent(50), ..draw_offer(dice, Party::Poller(number)) }
+}
+
+fn draw_worker(dice: &mut Dice, number: usize) -> WorkerScene {
+    let has_keeper = dice.percent(70);
+    let mut offer = Offer { commands: has_keeper, ..draw_offer(dice, Party::Worker(number)) };
+    offer.resources.insert("cpu".into(), dice.roll(2..=4).into());
+    if dice.percent(50) {
+        offer.devices.insert("gpu".into(), (0..dice.roll(1..=3)).map(|unit| unit.to_string()).collect());
+    }
+    WorkerScene {
+        offer,
+        has_folder: has_keeper || dice.percent(50),
+        has_keeper,
+        drain_timeout: dice.percent(50).then(|| dice.span(1..=10_000)),
+    }
+}
+
+fn draw_offer(dice: &mut Dice, party: Party) -> Offer {
+    let [usual, other] = QUEUES;
+    let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+    Offer {
+        name: party.to_string(),
+        slots: dice.roll(1..=5),
+        queues: names(dice.pick(&[&[usual][..], &[usual], &[usual, other], &[other, usual]])),
+        kinds: names(&KINDS[..dice.roll(1..=2)]),
+        exclusive: true,
+        labels: [("zone".into(), dice.pick(&["east", "west"]).into())].into(),
+        ..Offer::default()
+    }
+}
+
+impl std::fmt::Display for Scene {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { storm, servers, embedded, drift, wall_skew, network_latency, store_latency, .. } = self;
+        writeln!(f, "{servers} servers (embedded: {embedded}), with faults and new work for {storm:?}")?;
+        writeln!(f, "latency: network {network_latency:?}, store {store_latency:?}")?;
+        writeln!(f, "clocks: drift {drift}/1000, wall skew {wall_skew} ms")?;
+        self.settings.iter().try_for_each(|settings| writeln!(f, "{settings:?}"))?;
+        self.workers.iter().try_for_each(|worker| writeln!(f, "{worker:?}"))?;
+        self.pollers.iter().try_for_each(|offer| writeln!(f, "{offer:?}"))
+    }
+}

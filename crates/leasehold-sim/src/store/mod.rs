@@ -1,0 +1,122 @@
+//! A model of the store: the contract that both databases keep, and the ways in which it fails.
+
+mod reads;
+mod service;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leasehold_model::record::{
+    AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Progress, RequestKey, RequestRecord, Seat,
+    TaskRecord,
+};
+use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
+
+pub use self::service::{Mishap, Query, Service};
+
+#[derive(Clone)]
+pub struct TaskRow {
+    pub record: TaskRecord,
+    pub progress: Progress,
+    pub archived: Vec<AttemptRecord>,
+    pub output: Option<Json>,
+}
+
+impl TaskRow {
+    pub fn id(&self) -> TaskId {
+        self.record.id
+    }
+
+    pub fn spec(&self) -> &TaskSpec {
+        &self.record.spec
+    }
+
+    pub fn job(&self) -> Option<JobId> {
+        self.record.origin.member.map(|member| member.job)
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.spec().exclusive == Some(true)
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &AttemptRecord> {
+        self.archived.iter().chain(&self.progress.attempts)
+    }
+
+    pub fn attempt(&self, number: u32) -> Option<&AttemptRecord> {
+        self.attempts().find(|attempt| attempt.number == number)
+    }
+
+    pub fn token(&self, attempt: &AttemptRecord) -> Token {
+        Token { task: self.id(), attempt: attempt.number, secret: attempt.secret }
+    }
+}
+
+pub struct JobRow {
+    pub record: JobRecord,
+    pub progress: JobProgress,
+    pub members: Vec<u64>,
+}
+
+/// The durable state.
+#[derive(Default)]
+pub struct Store {
+    pub seat: Seat,
+    pub tasks: BTreeMap<u64, TaskRow>,
+    pub jobs: BTreeMap<u64, JobRow>,
+    /// The tasks that are unfinished or claimed.
+    live: BTreeSet<u64>,
+    task_keys: BTreeMap<Key, TaskId>,
+    job_keys: BTreeMap<Key, JobId>,
+    pub requests: BTreeMap<RequestKey, RequestRecord>,
+    entries: BTreeMap<(EntryKind, String), String>,
+}
+
+impl Store {
+    pub fn task(&self, id: TaskId) -> Option<&TaskRow> {
+        self.tasks.get(&id.seq()).filter(|row| row.id() == id)
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&JobRow> {
+        self.jobs.get(&id.seq()).filter(|row| row.record.id == id)
+    }
+
+    /// The attempt that this token is the proof of.
+    pub fn attempt(&self, token: Token) -> Option<&AttemptRecord> {
+        self.task(token.task)?.attempt(token.attempt).filter(|attempt| attempt.secret == token.secret)
+    }
+
+    /// The task and the attempt of a token that is known to be stored.
+    pub fn lease(&self, token: Token) -> (&TaskRow, &AttemptRecord) {
+        self.task(token.task).zip(self.attempt(token)).expect("the token is stored")
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &TaskRow> {
+        self.live.iter().map(|seq| &self.tasks[seq])
+    }
+
+    pub fn open_attempts(&self) -> impl Iterator<Item = (&TaskRow, &AttemptRecord)> {
+        self.live().flat_map(|row| row.progress.open_attempts().map(move |attempt| (row, attempt)))
+    }
+
+    pub fn members<'a>(&'a self, job: &'a JobRow) -> impl Iterator<Item = &'a TaskRow> {
+        job.members.iter().map(|seq| &self.tasks[seq])
+    }
+
+    pub fn is_paused(&self, queue: &str) -> bool {
+        self.entries.contains_key(&(EntryKind::Pause, queue.into()))
+    }
+
+    /// What a limit allows. One that is not set allows one at a time.
+    pub fn limit(&self, name: &str) -> (Option<u32>, Option<Rate>) {
+        let Some(body) = self.entries.get(&(EntryKind::Limit, name.into())) else { return (Some(1), None) };
+        let body: serde_json::Value = serde_json::from_str(body).expect("an entry is JSON");
+        let rate = body["rate"].as_str().and_then(|rate| rate.parse().ok());
+        (body["concurrency"].as_u64().map(|most| most as u32), rate)
+    }
+
+    /// How many open attempts count against a limit.
+    pub fn holders_of(&self, limit: &String) -> u32 {
+        self.open_attempts().filter(|(row, _)| row.spec().limits.contains(limit)).count() as u32
+    }
+}

@@ -1,0 +1,157 @@
+//! Calls to the store: how long they take, how they fail, and who holds the seat.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_engine::{Call, StoreCall, StoreFault, StoreReply};
+use leasehold_model::record::{Epoch, Seat};
+
+use super::Store;
+use crate::env::{Cue, Env, Event, Party, trace};
+use crate::facts::{Fact, Provenance};
+use crate::marks::Mark;
+use crate::words;
+
+/// A real store ends every call in bounded time.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A call on its way to the store.
+pub struct Query {
+    pub server: usize,
+    pub life: u64,
+    /// Absent if the server has already been told that the call failed.
+    pub call: Option<Call>,
+    pub what: StoreCall,
+    pub provenance: Provenance,
+}
+
+/// What befalls one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// A commit fails, and nothing is written.
+    CommitRefused,
+    /// A commit is written, and seems to fail.
+    ReplyLost,
+    /// A commit seems to fail, and is attempted some time later.
+    CommitDelayed,
+    /// A reload or a lookup fails.
+    ReadFails,
+}
+
+#[derive(Default)]
+pub struct Service {
+    pub store: Store,
+    /// Until when each server cannot reach it, and whether its calls hang meanwhile or fail at once.
+    pub away: BTreeMap<usize, (Duration, bool)>,
+    /// Until when it is slow, and how slow.
+    pub slow: (Duration, Duration),
+    /// Awaits the next call that it fits.
+    pub mishap: Option<Mishap>,
+}
+
+impl Service {
+    fn latency(&self, env: &mut Env) -> Duration {
+        let (until, most) = self.slow;
+        env.dice.up_to(if env.now < until { most } else { env.scene.store_latency })
+    }
+
+    /// Handles an [`Event::Query`].
+    pub fn serve(&mut self, env: &mut Env, mut query: Box<Query>) {
+        let (server, life) = (Party::Server(query.server), query.life);
+        let was_commit = matches!(query.what, StoreCall::Commit(..));
+        let answer = |env: &mut Env, call: Option<Call>, after, answer| {
+            call.into_iter().zip([answer]).for_each(|(call, answer)| {
+                env.cue(server, after, Cue::Stored { life, call, was_commit, answer });
+            });
+        };
+        let failed = || Err(StoreFault::Failed("the connection broke".into()));
+        let latency = self.latency(env);
+        if let Some(&(until, hangs)) = self.away.get(&query.server).filter(|(until, _)| env.now < *until) {
+            if !hangs || until > env.now + CALL_TIMEOUT {
+                answer(env, query.call.take(), if hangs { CALL_TIMEOUT } else { latency }, failed());
+            }
+            if hangs && (query.call.is_some() || env.dice.percent(50)) {
+                env.schedule(until + latency, Event::Query(query));
+            }
+            return;
+        }
+        let is_read = matches!(
+            query.what,
+            StoreCall::Recover
+                | StoreCall::ReloadJobs { .. }
+                | StoreCall::ReloadTasks { .. }
+                | StoreCall::Lookup(_)
+        );
+        let fits = |mishap: &mut Mishap| if *mishap == Mishap::ReadFails { is_read } else { was_commit };
+        let mishap = self.mishap.take_if(fits);
+        if let Some(mishap) = mishap {
+            trace!(env, "store", "a call of {server} goes wrong: {mishap:?}");
+            answer(env, query.call.take(), latency, failed());
+        }
+        match mishap {
+            Some(Mishap::CommitRefused | Mishap::ReadFails) => {}
+            Some(Mishap::CommitDelayed) => {
+                let at = env.now + env.dice.span(1..=5000);
+                env.schedule(at, Event::Query(query));
+            }
+            Some(Mishap::ReplyLost) | None => {
+                let call = query.call;
+                let result = self.execute(env, *query);
+                env.marks
+                    .hit_if(was_commit && call.is_none() && result.is_ok(), Mark::CommitLandedUnconfirmed);
+                // Reads are sometimes slow enough for several commits to land behind them.
+                let extra =
+                    (is_read && env.dice.percent(20)).then(|| env.dice.up_to(env.scene.store_latency * 8));
+                answer(env, call, latency + extra.unwrap_or_default(), result);
+            }
+        }
+    }
+
+    fn execute(&mut self, env: &mut Env, query: Query) -> Result<StoreReply, StoreFault> {
+        let (store, server) = (&mut self.store, Party::Server(query.server));
+        match query.what {
+            StoreCall::Observe => {
+                let url = store.seat.url.clone().filter(|_| !env.scene.embedded);
+                Ok(StoreReply::Seat(Seat { url, ..store.seat.clone() }))
+            }
+            StoreCall::Register(seen) if (seen.epoch, seen.beat) == (store.seat.epoch, store.seat.beat) => {
+                let epoch = Epoch(seen.epoch.0 + 1);
+                store.seat = Seat { epoch, beat: 0, url: Some(server.to_string()) };
+                trace!(env, "store", "{server} registers as epoch {}", epoch.0);
+                Ok(StoreReply::Registered(epoch))
+            }
+            StoreCall::Beat(epoch) if epoch == store.seat.epoch => {
+                store.seat.beat += 1;
+                Ok(StoreReply::Done)
+            }
+            StoreCall::Commit(epoch, batch) if epoch == store.seat.epoch => {
+                let commit = store.commit(batch, query.provenance);
+                trace!(env, "store", "commit by {server}: {}", words::commit(store, &commit));
+                env.facts.push(Fact::Committed(commit));
+                Ok(StoreReply::Done)
+            }
+            StoreCall::Register(_) => Err(StoreFault::Deposed),
+            StoreCall::Beat(_) => {
+                env.marks.hit(Mark::SeatTakenFromLiveServer);
+                Err(StoreFault::Deposed)
+            }
+            StoreCall::Commit(epoch, _) => {
+                trace!(env, "store", "refuses a commit of epoch {}", epoch.0);
+                env.marks.hit(Mark::CommitFencedByEpoch);
+                Err(StoreFault::Deposed)
+            }
+            StoreCall::Resign(epoch) => {
+                store.seat.url.take_if(|_| epoch == Some(store.seat.epoch));
+                Ok(StoreReply::Done)
+            }
+            StoreCall::Recover => Ok(StoreReply::Recovery(store.recover())),
+            StoreCall::ReloadJobs { after, last } => {
+                Ok(StoreReply::Page(store.reload_jobs(after, last, env.scene.page)))
+            }
+            StoreCall::ReloadTasks { after, last } => {
+                Ok(StoreReply::Page(store.reload_tasks(after, last, env.scene.page)))
+            }
+            StoreCall::Lookup(lookup) => Ok(StoreReply::Found(store.lookup(lookup))),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Cancels and retries tasks and jobs, in whatever state they are.
+
+use std::sync::Arc;
+
+use leasehold_engine::Request;
+use leasehold_model::TaskState;
+use leasehold_model::plan::Plan;
+
+use super::Workload;
+use crate::env::Env;
+use crate::store::Store;
+
+pub struct Cancels;
+
+impl Workload for Cancels {
+    fn most_requests(&self) -> u32 {
+        30
+    }
+
+    fn next(&mut self, env: &mut Env, store: &Store) -> Option<Request> {
+        let dice = &mut env.dice;
+        let cancel = dice.percent(50);
+        let fitting: &[_] = match cancel {
+            _ if dice.percent(30) => TaskState::ALL,
+            true => &[TaskState::Running],
+            false => &[TaskState::Failed, TaskState::Cancelled],
+        };
+        let task = dice.choose(store.tasks.values().filter(|row| fitting.contains(&row.progress.state)))?;
+        Some(match task.job().filter(|_| dice.percent(60)) {
+            None if cancel => Request::Cancel(task.id()),
+            None => Request::Retry(task.id()),
+            Some(job) if cancel => Request::CancelJob(job),
+            Some(job) => {
+                let plan = &store.job(job)?.record.plan;
+                Request::RetryJob(job, dice.percent(30).then(|| edit(plan, dice.index(plan.steps.len()))))
+            }
+        })
+    }
+}
+
+/// The plan with one step changed, as when a job is resumed from an edited file.
+fn edit(plan: &Plan, step: usize) -> Arc<Plan> {
+    let mut plan = plan.clone();
+    let spec = Arc::make_mut(&mut plan.steps[step].spec);
+    spec.retries = Some(spec.retries.unwrap_or(0) + 1);
+    spec.priority = Some(spec.priority.unwrap_or(0) + 1);
+    spec.labels.clear();
+    Arc::new(plan)
+}

@@ -1,0 +1,100 @@
+//! Random tasks, each of which some worker can run.
+
+use std::time::Duration;
+
+use leasehold_engine::{RequestId, Sent};
+use leasehold_model::record::RequestKey;
+use leasehold_model::{Amount, TaskSpec};
+
+use super::limits::LIMITS;
+use crate::dice::Dice;
+use crate::env::Env;
+
+/// The percentage of a seed's tasks that use each feature.
+#[derive(Clone, Copy)]
+pub struct Features {
+    pub keys: u32,
+    pub limits: u32,
+    tenants: u32,
+    priority: u32,
+    delay: u32,
+    timeout: u32,
+    retries: u32,
+    few_lost_retries: u32,
+    exclusive: u32,
+    serial: u32,
+    resources: u32,
+    labels: u32,
+    hedge: u32,
+}
+
+impl Features {
+    pub fn draw(dice: &mut Dice) -> Self {
+        let mut share = || dice.pick(&[0, 0, 15, 60]);
+        Self {
+            keys: share(),
+            limits: share(),
+            tenants: share(),
+            priority: share(),
+            delay: share(),
+            timeout: share(),
+            retries: share(),
+            few_lost_retries: share(),
+            exclusive: share(),
+            serial: share(),
+            resources: share(),
+            labels: share(),
+            hedge: share(),
+        }
+    }
+
+    pub fn tenant(self, dice: &mut Dice) -> Option<String> {
+        dice.percent(self.tenants).then(|| dice.pick(&["red", "blue"]).into())
+    }
+
+    /// A task with no name, key or tenant.
+    pub fn task(self, env: &mut Env) -> TaskSpec {
+        let dice = &mut env.dice;
+        let offer = &env.scene.workers[dice.index(env.scene.workers.len())].offer;
+        let mut task = match offer.commands && dice.percent(30) {
+            true => TaskSpec::shell("true"),
+            false => TaskSpec::handler(dice.pick(&offer.kinds)),
+        };
+        task.queue = Some(dice.pick(&offer.queues));
+        task.priority = dice.percent(self.priority).then(|| dice.roll(-1..=2));
+        task.delay = dice.percent(self.delay).then(|| dice.millis(1..=20_000));
+        task.timeout = dice.percent(self.timeout).then(|| match dice.percent(50) {
+            true => dice.millis(10..=20_000),
+            false => Duration::from_secs(10 * 3600),
+        });
+        task.retries = dice.percent(self.retries).then(|| dice.roll(1..=3));
+        task.backoff = task.retries.map(|_| dice.millis(1..=4000));
+        task.lost_retries = dice.percent(self.few_lost_retries).then(|| dice.roll(0..=1));
+        task.exclusive = dice.percent(self.exclusive).then_some(true);
+        task.serial = dice.percent(self.serial).then(|| dice.pick(&["a", "b"]).into());
+        task.limits =
+            LIMITS.iter().filter(|_| dice.percent(self.limits / 2)).map(|&name| name.into()).collect();
+        if dice.percent(self.labels) {
+            task.labels = offer.labels.clone();
+        }
+        if dice.percent(self.resources) {
+            let halves = dice.roll(1..=offer.resources["cpu"].thousandths() / 500);
+            task.resources.insert("cpu".into(), Amount::from_thousandths(halves * 500));
+        }
+        if let Some(units) = offer.devices.get("gpu").filter(|_| dice.percent(self.resources)) {
+            task.resources.insert("gpu".into(), dice.roll(1..=units.len() as u64).into());
+        }
+        task.hedge_after = dice.percent(self.hedge).then(|| dice.millis(10..=10_000));
+        if task.validate().is_err() {
+            task.hedge_after = None;
+        }
+        task
+    }
+}
+
+/// Names a submit, as the Rust client does or as an `Idempotency-Key` does.
+pub fn request_id(env: &mut Env) -> Option<RequestId> {
+    let number = env.fresh_id();
+    let key = RequestKey { tenant: "default".into(), id: format!("r{number}").into() };
+    Some(RequestId { key, digest: number, sent: env.dice.pick(&[Sent::First, Sent::First, Sent::Unknown]) })
+}

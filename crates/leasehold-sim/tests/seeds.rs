@@ -1,0 +1,29 @@
+//! The fixed seeds that every change must pass.
+
+use std::num::NonZeroUsize;
+
+use leasehold_sim::{simulate, survey};
+
+#[test]
+fn the_first_seeds_keep_every_promise_and_reach_every_mark() {
+    let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    let survey = survey(0..500, threads, 1);
+    if let Some((seed, violation)) = survey.violations.first_key_value() {
+        let trace = simulate(*seed, true).trace.unwrap_or_default();
+        let lines: Vec<&str> = trace.lines().collect();
+        let end = lines[lines.len().saturating_sub(100)..].join("\n");
+        panic!("{end}\nseed {seed}: {violation}\nfor the whole trace: cargo run -p leasehold-sim -- {seed}");
+    }
+    let missed: Vec<_> = survey.marks.iter().filter(|&(_, count)| count == 0).collect();
+    assert_eq!(missed, []);
+}
+
+/// The engine's hash maps are keyed afresh each time, so this also shows that their order decides nothing.
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..30 {
+        let (first, second) = (simulate(seed, true), simulate(seed, true));
+        assert!(first == second, "seed {seed} went two ways");
+        assert_eq!(simulate(seed, false).marks, first.marks, "tracing changed seed {seed}");
+    }
+}
