@@ -9,7 +9,7 @@ use super::{Outbox, refuse};
 use crate::engine::{Effect, Engine};
 use crate::io::Purpose;
 use crate::settings::EPOCH_CHECK_LASTS;
-use crate::{Call, Input, Now, Request, StoreCall, StoreReply};
+use crate::{Call, Input, Now, StoreCall, StoreReply};
 
 const BEAT_EVERY: Duration = Duration::from_millis(500);
 /// While it times a lease the node asks to be polled this often, so that a longer gap shows a stall.
@@ -70,9 +70,8 @@ impl Active {
 
     pub(super) fn handle(&mut self, input: Input, outbox: &mut Outbox) {
         match input {
-            Input::Message(..) | Input::Request(_, Request::Lease(..) | Request::Renew(_))
-                if !self.is_checked() =>
-            {
+            // Its memory may be behind a successor's, so even an answer that needs no write could be wrong.
+            Input::Message(..) | Input::Request(..) if !self.is_checked() => {
                 refuse(input, unchecked(), outbox);
             }
             Input::Request(caller, request) => self.engine.request(caller, request),
