@@ -185,7 +185,7 @@ impl Server {
             process.provenance = Provenance { decided_after: env.now, reloaded: process.node.is_reloaded() };
         }
         for action in actions {
-            let is_commit = matches!(action, Action::Store(_, StoreCall::Commit(..)));
+            let is_commit = matches!(action, Action::Store(_, StoreCall::Commit(..) | StoreCall::Prune(..)));
             let is_reply = matches!(action, Action::Send(..) | Action::Reply(..));
             if is_commit && self.springs(env, Step::BeforeCommit) {
                 return;

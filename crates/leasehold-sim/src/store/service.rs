@@ -58,7 +58,7 @@ impl Service {
     /// Handles an [`Event::Query`].
     pub fn serve(&mut self, env: &mut Env, mut query: Box<Query>) {
         let (server, life) = (Party::Server(query.server), query.life);
-        let was_commit = matches!(query.what, StoreCall::Commit(..));
+        let was_commit = matches!(query.what, StoreCall::Commit(..) | StoreCall::Prune(..));
         let answer = |env: &mut Env, call: Option<Call>, after, answer| {
             call.into_iter().zip([answer]).for_each(|(call, answer)| {
                 env.cue(server, after, Cue::Stored { life, call, was_commit, answer });
@@ -130,7 +130,9 @@ impl Service {
                 env.facts.push(Fact::Committed(commit));
                 Ok(StoreReply::Done)
             }
-            StoreCall::Register(_) => Err(StoreFault::Deposed),
+            // No simulation lasts as long as history is kept.
+            StoreCall::Prune(epoch, _) if epoch == store.seat.epoch => Ok(StoreReply::Pruned(false)),
+            StoreCall::Register(_) | StoreCall::Prune(..) => Err(StoreFault::Deposed),
             StoreCall::Beat(_) => {
                 env.marks.hit(Mark::SeatTakenFromLiveServer);
                 Err(StoreFault::Deposed)
