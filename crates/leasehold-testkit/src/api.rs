@@ -1,6 +1,6 @@
 //! A blocking client of the HTTP API, which shares no code with the product's own client.
 
-use leasehold_model::{Page, Task, TaskId, Worker};
+use leasehold_model::{Page, Server, ServerRole, Task, TaskId, Worker};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -80,6 +80,12 @@ impl Api {
     /// Whether `/readyz` says so.
     pub fn is_ready(&self) -> bool {
         self.request("GET", "/readyz", &[], None).is_ok_and(|reply| reply.status == 200)
+    }
+
+    /// What the server says that it is, if it is ready.
+    pub fn role(&self) -> Option<ServerRole> {
+        let reply = self.request("GET", "/readyz", &[], None).ok().filter(|reply| reply.status == 200)?;
+        Some(reply.parse::<Server>().role)
     }
 
     /// Submits a task, given as its JSON fields.

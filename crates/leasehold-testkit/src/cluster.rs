@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use leasehold_model::WorkerState;
 use tempfile::TempDir;
 
-use crate::{Api, Gate, Pid, Port, Postgres, Process, wait_for, wait_until};
+use crate::{Api, Gate, Ledger, Pid, Port, Postgres, Process, wait_for, wait_until};
 
 /// How much of each process's log a failed test prints.
 const LOG_LINES: usize = 60;
@@ -117,6 +117,11 @@ impl Cluster {
     /// A new witness for a task.
     pub fn gate(&self) -> Gate {
         Gate::new(self.fresh_path("gate"))
+    }
+
+    /// A new witness for many short tasks.
+    pub fn ledger(&self) -> Ledger {
+        Ledger::new(self.fresh_path("ledger"))
     }
 
     fn fresh_path(&self, name: &str) -> PathBuf {

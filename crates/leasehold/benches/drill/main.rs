@@ -4,6 +4,7 @@
 //! A module offers its drills in a `DRILLS` list, which goes into [`ALL`].
 
 mod figure;
+mod replica_faults;
 mod schedules;
 mod server_faults;
 mod worker_faults;
@@ -14,7 +15,8 @@ use leasehold_testkit::Cluster;
 
 use crate::figure::Figure;
 
-const ALL: &[&[Drill]] = &[worker_faults::DRILLS, server_faults::DRILLS, schedules::DRILLS];
+const ALL: &[&[Drill]] =
+    &[worker_faults::DRILLS, server_faults::DRILLS, replica_faults::DRILLS, schedules::DRILLS];
 
 /// One fault.
 struct Drill {

@@ -17,6 +17,7 @@ mod operations;
 mod outages;
 mod partitions;
 mod process_trees;
+mod replicas;
 mod schedules;
 
 use std::time::Duration;
