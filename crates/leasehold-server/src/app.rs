@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::changes::Changes;
 use crate::commit_loop::Scheduler;
+use crate::dashboard::Dashboard;
 
 /// A body larger than this is read off the threads that carry heartbeats.
 const PARSED_IN_PLACE: usize = 512 << 10;
@@ -20,6 +21,7 @@ pub(crate) struct App {
     pub scheduler: Scheduler,
     pub store: Arc<dyn Store>,
     pub changes: Arc<Changes>,
+    pub dashboard: Dashboard,
     /// Where other replicas reach this one.
     pub url: String,
     /// Cancelled when the server begins to shut down, which ends whatever only waits.

@@ -15,6 +15,7 @@ mod assignment;
 mod changes;
 mod commit_loop;
 mod config;
+mod dashboard;
 mod front;
 mod grpc;
 mod http;

@@ -60,7 +60,15 @@ impl Server {
             let node = Node::new(config.settings, url.clone(), rand::random());
             commit_loop::spawn(node, store.clone(), url.clone(), changes.clone(), halt.clone())
         };
-        let app = Arc::new(App { scheduler, store, changes, url, stopping: halt.child_token() });
+        let app = Arc::new(App {
+            scheduler,
+            store,
+            changes,
+            dashboard: Default::default(),
+            url,
+            stopping: halt.child_token(),
+        });
+        tokio::spawn(crate::dashboard::sample(app.clone()));
         let (front, connections) = (Arc::new(Front::new(app.clone(), config.read_only)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
         Ok(Self { app, front, local_url, connections, _halt: halt.drop_guard() })

@@ -6,8 +6,12 @@
 //! that is killed. Where one is not installed, starting it gives `None` and prints which test is left out. With
 //! `LEASEHOLD_TEST_REQUIRE_POSTGRES=1` it panics instead. `PG_BIN` names a folder with PostgreSQL's
 //! programs, in place of the newest that is installed.
+//!
+//! Chromium is left out in the same way, unless `LEASEHOLD_TEST_REQUIRE_CHROMIUM=1`. `CHROMIUM` names its
+//! program, in place of the one on the `PATH`.
 
 mod api;
+mod browser;
 mod cluster;
 mod daemon;
 mod gate;
@@ -22,6 +26,7 @@ mod proxy;
 mod wait;
 
 pub use api::{Api, Reply};
+pub use browser::Browser;
 pub use cluster::{Cluster, Server, Worker};
 pub use gate::{Gate, GateRun};
 pub use ledger::Ledger;

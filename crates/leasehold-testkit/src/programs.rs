@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-const REQUIRE: &str = "LEASEHOLD_TEST_REQUIRE_POSTGRES";
+const REQUIRE_POSTGRES: &str = "LEASEHOLD_TEST_REQUIRE_POSTGRES";
+const REQUIRE_CHROMIUM: &str = "LEASEHOLD_TEST_REQUIRE_CHROMIUM";
 
 fn on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
@@ -12,9 +13,9 @@ fn on_path(name: &str) -> Option<PathBuf> {
 }
 
 /// Says that the running test is left out, or fails it.
-fn missing<T>(name: &str) -> Option<T> {
-    let required = std::env::var(REQUIRE).is_ok_and(|value| value == "1");
-    assert!(!required, "{name} is not installed, and {REQUIRE} is set");
+fn missing<T>(name: &str, require: &str) -> Option<T> {
+    let required = std::env::var(require).is_ok_and(|value| value == "1");
+    assert!(!required, "{name} is not installed, and {require} is set");
     let thread = std::thread::current();
     // The test harness would hide `eprintln!` for a test that passes.
     let _ = writeln!(
@@ -26,7 +27,14 @@ fn missing<T>(name: &str) -> Option<T> {
 }
 
 pub(crate) fn find(name: &str) -> Option<PathBuf> {
-    on_path(name).or_else(|| missing(name))
+    on_path(name).or_else(|| missing(name, REQUIRE_POSTGRES))
+}
+
+pub(crate) fn chromium() -> Option<PathBuf> {
+    let installed = || ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path);
+    (std::env::var_os("CHROMIUM").map(PathBuf::from).or_else(installed))
+        .filter(|program| program.is_file())
+        .or_else(|| missing("Chromium", REQUIRE_CHROMIUM))
 }
 
 /// The folder that has `initdb`, `postgres` and `psql`.
@@ -40,5 +48,5 @@ pub(crate) fn postgres_dir() -> Option<PathBuf> {
     let beside_initdb = || Some(on_path("initdb")?.canonicalize().ok()?.parent()?.to_owned());
     (std::env::var_os("PG_BIN").map(PathBuf::from).or_else(debian).or_else(beside_initdb))
         .filter(|dir| dir.join("initdb").is_file())
-        .or_else(|| missing("PostgreSQL"))
+        .or_else(|| missing("PostgreSQL", REQUIRE_POSTGRES))
 }

@@ -39,7 +39,10 @@ pub(super) async fn stats(State(app): State<Arc<App>>, params: Params) -> Answer
     Ok(Json(stats))
 }
 
-async fn all_queues(app: &App, tenant: Option<String>) -> Result<BTreeMap<String, Queue>, Refused> {
+pub(super) async fn all_queues(
+    app: &App,
+    tenant: Option<String>,
+) -> Result<BTreeMap<String, Queue>, Refused> {
     let Reply::Paused(paused) = app.scheduler.ask(Request::Paused).await? else {
         unreachable!("the pauses were answered with something else");
     };

@@ -2,12 +2,12 @@
 
 mod extract;
 mod fleet;
+mod for_pages;
 mod health;
 mod jobs;
 mod leases;
 mod logs;
 mod openapi;
-#[allow(dead_code, reason = "the dashboard is about to use the rest")]
 pub(crate) mod route;
 mod schedules;
 mod table;
@@ -23,6 +23,10 @@ use axum::{Json, Router};
 use http::{Method, StatusCode, Uri};
 use leasehold_model::{Refusal, code};
 
+pub(crate) use self::for_pages::{
+    explain_job, explain_task, list_limits, list_queues, list_servers, list_workers,
+};
+pub(crate) use self::tasks::mark_reserved;
 use crate::app::App;
 use crate::front::Front;
 

@@ -31,7 +31,7 @@ const FOLLOW: Parameter = ("follow", "With `true`, go on until the attempt or th
 
 #[rustfmt::skip]
 pub(crate) fn routes() -> Vec<Route> {
-    vec![
+    let api = [
         route(M::POST, "/v1/tasks", tasks::submit, Submit, WithKey, Active,
             doc("Submit a task", json::<TaskSpec>(), json::<Task>())),
         route(M::POST, "/v1/tasks/batch", tasks::submit_batch, Submit, WithKey, Active,
@@ -119,5 +119,6 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Measure this replica, for Prometheus", Nothing, Media(crate::metrics::MEDIA_TYPE))),
         route(M::GET, "/openapi.json", openapi::serve, Look, Harmless, EachReplica,
             doc("Describe this API", Nothing, Media("application/json"))),
-    ]
+    ];
+    api.into_iter().chain(crate::dashboard::routes()).collect()
 }

@@ -121,7 +121,7 @@ async fn view(app: &App, id: TaskId) -> Result<Task, Refusal> {
 
 /// The store knows that a lease is open, and only the engine knows whether its worker is in touch.
 /// With no engine to ask, no worker is.
-async fn mark_reserved(app: &App, tasks: &mut [Task]) {
+pub(crate) async fn mark_reserved(app: &App, tasks: &mut [Task]) {
     let is_held = |lease: Option<LeaseState>| lease == Some(LeaseState::Held);
     let held = tasks.iter().filter(|task| task.attempts.iter().any(|attempt| is_held(attempt.lease)));
     let ids: Vec<TaskId> = held.map(|task| task.id).collect();

@@ -8,6 +8,7 @@ mod cancelling;
 mod cli;
 mod client;
 mod commands;
+mod dashboard;
 mod dead_workers;
 mod draining;
 mod durability;

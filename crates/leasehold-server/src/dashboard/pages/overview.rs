@@ -1,0 +1,132 @@
+//! The first page: counts, charts, and the start of each list.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use leasehold_model::record::JobSummary;
+use leasehold_model::{Counts, TaskState, Worker};
+use leasehold_store::JobFilter;
+use maud::{Markup, html};
+
+use super::{Page, jobs, queues, workers};
+use crate::dashboard::history::BACKLOG;
+use crate::dashboard::widgets::{choice, heading, icon, notice, total};
+use crate::dashboard::words::{compact, counted, number};
+use crate::dashboard::{Visit, address, chart};
+use crate::http::Refused;
+
+/// The rows of each list.
+const FEW: usize = 6;
+/// Each stretch that the charts can show, the seconds in one of its buckets, and how many those are.
+const RANGES: [(&str, u64, i64); 4] = [("5m", 5, 60), ("1h", 60, 60), ("6h", 300, 72), ("24h", 1200, 72)];
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
+    let tenant = visit.principal.scope(None)?;
+    let jobs = visit
+        .app
+        .store
+        .jobs(JobFilter { tenant: tenant.clone(), limit: FEW, ..JobFilter::default() })
+        .await?;
+    let jobs: Vec<_> = jobs.into_iter().map(JobSummary::into_view).collect();
+    let (mut queues, mut workers) = (queues::read(visit, tenant.clone()).await?, workers::read(visit).await?);
+    let servers = workers::servers(visit).await?;
+    let counts = total(queues.iter().map(|queue| &queue.counts));
+    queues.sort_by_key(|queue| Reverse((queue.paused, queue.counts.unfinished() > 0)));
+    workers.sort_by_key(|worker| Reverse(worker.state));
+
+    let history = &visit.app.dashboard.history;
+    let is_young = history.age(&tenant, visit.now) < Duration::from_secs(900);
+    let asked = RANGES.into_iter().find(|(name, ..)| visit.address.text("range") == Some(name));
+    let (range, width, buckets) = asked.unwrap_or(RANGES[usize::from(!is_young)]);
+    let series = history.series(&tenant, visit.now, Duration::from_secs(width), buckets);
+    let ranges = html! {
+        nav.choices aria-label="The charts' stretch of time" {
+            @for (name, ..) in RANGES { (choice(visit.address.with("range", Some(name)), name == range, name, None)) }
+        }
+    };
+
+    let content = html! {
+        (heading("Overview", ranges))
+        @if counts.total() == 0 {
+            (first_steps(!workers.is_empty()))
+        } @else if workers.is_empty() && counts[TaskState::Ready] > 0 && counts[TaskState::Running] == 0 {
+            div #no-worker {
+                (notice("warning", "No worker is connected", html! {
+                    "Start one with " code { "leasehold worker" } " to run the " (counted(counts[TaskState::Ready], "ready task")) "."
+                }))
+            }
+        }
+        (tiles(&counts, &workers))
+        div #charts .pair {
+            @if tenant.is_none() { (chart::throughput(&series)) }
+            (chart::backlog(&series, BACKLOG.map(|state| counts[state])))
+        }
+        @if !jobs.is_empty() { (card("Latest jobs", "/ui/jobs", "All jobs", jobs::table(visit, &jobs))) }
+        div #fleet .pair {
+            (card("Queues", "/ui/queues", &counted(queues.len() as u64, "queue"),
+                queues::table(visit, &queues[..queues.len().min(FEW)], true)))
+            (card("Workers", "/ui/workers", &counted(workers.len() as u64, "worker"),
+                workers::table(&workers[..workers.len().min(FEW)], true)))
+        }
+        (workers::servers_card(&servers))
+    };
+    Ok(Page::new("Overview", content))
+}
+
+fn card(title: &str, link: &str, label: &str, body: Markup) -> Markup {
+    html! { section.card data-key=(title) { header { h2 { (title) } a href=(link) { (label) " →" } } (body) } }
+}
+
+fn tiles(counts: &Counts, workers: &[Worker]) -> Markup {
+    use TaskState::*;
+    let states = [
+        (Running, "Running"),
+        (Ready, "Ready"),
+        (Waiting, "Waiting"),
+        (Succeeded, "Succeeded"),
+        (Failed, "Failed"),
+    ];
+    let slots = workers.iter().map(|worker| u64::from(worker.slots)).sum();
+    html! {
+        div #tiles .tiles {
+            @for (state, label) in states {
+                a class={ "card tile s-" (state) } href=(address::tasks_with("state", state)) title=(number(counts[state])) {
+                    span { (icon(state.as_str())) (label) }
+                    b { @if counts[state] < 1_000_000 { (number(counts[state])) } @else { (compact(counts[state])) } }
+                }
+            }
+            a.card.tile href="/ui/workers" {
+                span { (icon("workers")) "Workers" }
+                b { (number(workers.len() as u64)) " " small { (counted(slots, "slot")) } }
+            }
+        }
+    }
+}
+
+fn first_steps(has_worker: bool) -> Markup {
+    let steps = [
+        (has_worker, "Start a worker", "It runs tasks, on this machine or on any other.", "leasehold worker"),
+        (
+            false,
+            "Submit a task",
+            "Any command will do. It shows here at once.",
+            "leasehold submit -- echo hello",
+        ),
+        (false, "Run a job", "A file of tasks that need each other's results.", "leasehold run job.yaml"),
+    ];
+    html! {
+        section #first-steps .card {
+            header { h2 { "The server is up, and has no tasks yet" } }
+            ol.steps {
+                @for (is_done, title, text, command) in steps {
+                    @let state = if is_done { "succeeded" } else { "skipped" };
+                    li class={ "s-" (state) } {
+                        b { (icon(state)) (title) @if is_done { span.unseen { " (done)" } } }
+                        p.soft { (text) }
+                        pre.command { (command) }
+                    }
+                }
+            }
+        }
+    }
+}

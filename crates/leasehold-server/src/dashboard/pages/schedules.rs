@@ -1,0 +1,119 @@
+//! The list of schedules.
+
+use leasehold_engine::{Reply, Request, ScheduleFilter, ScheduleKey};
+use leasehold_model::{Schedule, ScheduleEvent, format_duration};
+use maud::{Markup, html};
+
+use super::{Page, ROWS, fields, first_rows, no_match};
+use crate::access::Rule;
+use crate::dashboard::widgets::{action, badge, empty, filters, heading, moment, pager, relative};
+use crate::dashboard::{Visit, address};
+use crate::http::Refused;
+
+/// Parts a tenant from a name in a cursor. No name has it.
+const SEPARATOR: char = '\0';
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
+    let address = visit.address;
+    let after = address.text("cursor").and_then(|cursor| cursor.split_once(SEPARATOR));
+    let after = after.map(|(tenant, name)| ScheduleKey::new(tenant, name));
+    let mut schedules =
+        ask(visit, Request::Schedules(ScheduleFilter { tenant: visit.tenant()?, after, limit: ROWS + 1 }))
+            .await?;
+    let next = first_rows(&mut schedules, |last| format!("{}{SEPARATOR}{}", last.tenant, last.name));
+    let content = html! {
+        (heading("Schedules", filters(address, &fields(visit, &[]))))
+        section.card {
+            @if !schedules.is_empty() {
+                (table(visit, &schedules))
+            } @else if address.has_query() {
+                (no_match("schedules", "/ui/schedules"))
+            } @else {
+                (empty("schedules", "No schedules yet", "A schedule starts a task or a job by a cron expression, at an interval, or once.",
+                    Some("leasehold schedule add backup --cron '0 3 * * *' -- ./backup.sh")))
+            }
+            (pager(address, next, ["First", "Next"]))
+        }
+    };
+    Ok(Page::new("Schedules", content))
+}
+
+pub(super) async fn ask(visit: &Visit<'_>, request: Request) -> Result<Vec<Schedule>, Refused> {
+    match visit.app.scheduler.ask(request).await? {
+        Reply::Schedules(schedules) => Ok(schedules),
+        other => unreachable!("a question about schedules was answered with {other:?}"),
+    }
+}
+
+fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
+    let (shows_tenant, has_buttons) = (visit.principal.tenant.is_none(), visit.may(Rule::Submit));
+    html! {
+        div.scroll data-key="rows" { table {
+            thead { tr {
+                th { "State" } th { "Schedule" } @if shows_tenant { th.minor { "Tenant" } }
+                th.extra { "Fires" } th.extra { "Last run" } th.number { "Next" }
+                @if has_buttons { th.extra { span.unseen { "Actions" } } }
+            } }
+            tbody {
+                @for schedule in schedules {
+                    @let link = address::schedule(&schedule.tenant, &schedule.name);
+                    tr data-key=(link) {
+                        td.fit { (badge(standing(schedule))) }
+                        td.lead {
+                            a href=(link) { bdi { (schedule.name) } }
+                            @if let Some(problem) = &schedule.problem { span.remark.s-failed { (problem) } }
+                        }
+                        @if shows_tenant { td.clip.minor { (schedule.tenant) } }
+                        td.extra { (timing(schedule)) }
+                        td.extra {
+                            @if let Some(last) = &schedule.last {
+                                a href=[run_link(last)] { (badge(last.outcome.as_str())) " " span.unit { (relative(last.at, visit.now)) } }
+                            }
+                        }
+                        td.number { @match schedule.next { Some(next) => (relative(next, visit.now)), None => span.soft { "–" } } }
+                        @if has_buttons { td.extra { (buttons(schedule)) } }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+pub(super) fn standing(schedule: &Schedule) -> &'static str {
+    match schedule {
+        Schedule { problem: Some(_), .. } => "broken",
+        Schedule { paused: true, .. } => "paused",
+        Schedule { running: 1.., .. } => "running",
+        Schedule { next: None, .. } => "over",
+        _ => "scheduled",
+    }
+}
+
+pub(super) fn timing(schedule: &Schedule) -> Markup {
+    html! {
+        @if let Some(cron) = &schedule.cron { code { (cron) } " " span.unit { (schedule.timezone) } }
+        @if let Some(every) = schedule.every { "every " (format_duration(every)) }
+        @if let Some(at) = schedule.at { "once, " (moment(at)) }
+    }
+}
+
+pub(super) fn run_link(event: &ScheduleEvent) -> Option<String> {
+    event.job.map(address::job).or(event.task.map(address::task))
+}
+
+pub(super) fn buttons(schedule: &Schedule) -> Markup {
+    let name = &schedule.name;
+    let route = |verb: &str| {
+        format!("/v1/schedules/{}/{verb}?tenant={}", address::encode(name), address::encode(&schedule.tenant))
+    };
+    html! {
+        div.actions {
+            (action("Trigger", route("trigger"), &format!("{name} has been triggered."), None))
+            @if schedule.paused {
+                (action("Resume", route("resume"), &format!("{name} fires again."), None))
+            } @else {
+                (action("Pause", route("pause"), &format!("{name} does not fire until it is resumed."), None))
+            }
+        }
+    }
+}

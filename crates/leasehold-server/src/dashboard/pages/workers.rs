@@ -1,0 +1,114 @@
+//! Workers and servers.
+
+use leasehold_model::{Server, Worker};
+use maud::{Markup, html};
+
+use super::{Page, no_match, window};
+use crate::dashboard::Visit;
+use crate::dashboard::widgets::{badge, empty, filters, heading, pager, pairs, tags, usage};
+use crate::dashboard::words::counted;
+use crate::http::Refused;
+
+/// The most queues, kinds, labels or resources that a row names.
+const TAGS: usize = 8;
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
+    let (mut workers, address) = (read(visit).await?, visit.address);
+    workers.retain(|worker| {
+        worker.name.contains(address.text("name").unwrap_or_default())
+            && address.text("queue").is_none_or(|queue| worker.queues.iter().any(|served| served == queue))
+    });
+    let (shown, next) = window(visit, &workers)?;
+    let total = |part: fn(&Worker) -> u32| workers.iter().map(|worker| u64::from(part(worker))).sum::<u64>();
+    let content = html! {
+        (heading("Workers", filters(address, &[("name", "Name"), ("queue", "Queue")])))
+        section.card {
+            @if !workers.is_empty() {
+                header {
+                    h2 { (counted(workers.len() as u64, "worker")) }
+                    span.aside { (counted(total(|worker| worker.running), "task")) " in " (counted(total(|worker| worker.slots), "slot")) }
+                }
+            }
+            @if shown.is_empty() && address.has_query() { (no_match("workers", "/ui/workers")) } @else { (table(shown, false)) }
+            (pager(address, next, ["First", "Next"]))
+        }
+        (servers_card(&servers(visit).await?))
+    };
+    Ok(Page::new("Workers", content))
+}
+
+pub(super) async fn read(visit: &Visit<'_>) -> Result<Vec<Worker>, Refused> {
+    crate::http::list_workers(visit.app, visit.principal).await
+}
+
+pub(super) async fn servers(visit: &Visit<'_>) -> Result<Vec<Server>, Refused> {
+    crate::http::list_servers(visit.app).await
+}
+
+/// A machine's memory is seldom a round number of bytes.
+fn resources(worker: &Worker) -> impl Iterator<Item = String> {
+    worker.resources.iter().map(|(name, amount)| {
+        match (amount.thousandths() / 1000) as f64 / f64::from(1 << 30) {
+            size if name == "memory" && size >= 1.0 => format!("{name}={}GiB", (size * 10.0).round() / 10.0),
+            _ => format!("{name}={amount}"),
+        }
+    })
+}
+
+fn some(texts: impl Iterator<Item = String>) -> Markup {
+    let mut texts: Vec<String> = texts.collect();
+    if texts.len() > TAGS {
+        let more = texts.split_off(TAGS).len();
+        texts.push(format!("+{more}"));
+    }
+    tags(texts)
+}
+
+pub(super) fn table(workers: &[Worker], is_brief: bool) -> Markup {
+    if workers.is_empty() {
+        let command = (!is_brief).then_some("leasehold worker");
+        return empty("workers", "No workers are connected", "Tasks wait until one is.", command);
+    }
+    html! {
+        div.scroll data-key="rows" { table {
+            thead { tr {
+                th { "State" } th { "Worker" } th { "Slots" }
+                @if !is_brief { th.extra { "Queues" } th.minor { "Runs" } th.minor { "Resources and labels" } }
+            } }
+            tbody {
+                @for worker in workers {
+                    tr data-key=(worker.id) {
+                        td.fit { (badge(worker.state.as_str())) }
+                        td.lead.narrow[!is_brief] title=(worker.id) { b { bdi { (worker.name) } } }
+                        td.meter { (usage(worker.running, worker.slots)) }
+                        @if !is_brief {
+                            td.extra { (some(worker.queues.iter().cloned())) }
+                            td.minor { (some(worker.commands.then(|| "commands".into()).into_iter().chain(worker.kinds.iter().cloned()))) }
+                            td.minor { (some(resources(worker).chain(pairs(&worker.labels)))) }
+                        }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+pub(super) fn servers_card(servers: &[Server]) -> Markup {
+    html! {
+        section #servers .card {
+            header { h2 { "Servers" } span.aside { "Leasehold " (env!("CARGO_PKG_VERSION")) } }
+            div.scroll { table {
+                thead { tr { th { "Role" } th { "Address" } th.number { "Epoch" } } }
+                tbody {
+                    @for server in servers {
+                        tr data-key=(server.url) {
+                            td.fit { (badge(server.role.as_str())) }
+                            td.prose { code { (server.url) } }
+                            td.number { (server.epoch) }
+                        }
+                    }
+                }
+            } }
+        }
+    }
+}

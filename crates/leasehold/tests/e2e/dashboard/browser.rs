@@ -1,0 +1,162 @@
+//! The pages' scripts, in headless Chromium.
+
+use leasehold_model::TaskState;
+use leasehold_testkit::{Browser, Server};
+use serde_json::json;
+
+use super::{HOSTILE, hostile_job, lease, pages_of, report};
+use crate::{cluster, patient};
+
+/// Loads a page, and waits for its first update.
+#[track_caller]
+fn open(browser: &mut Browser, server: &Server, path: &str) {
+    browser.open(&format!("{}{path}", server.url()));
+    browser.wait_for_text("#live", "Live");
+}
+
+#[test]
+fn a_page_updates_without_disturbing_its_reader() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let ids = api.submit_all((0..45).map(|nth| json!({"name": format!("old {nth}"), "kind": "k"})));
+    open(&mut browser, &server, "/ui/tasks?state=ready");
+
+    browser.click("input[name=queue]");
+    browser.type_text("half typed");
+    api.submit(json!({"name": "second", "kind": "k"}));
+    browser.wait_for_text("tbody", "second");
+    assert_eq!(browser.eval("document.activeElement.value"), "half typed");
+
+    // Even a row that leaves the list stays for as long as it is in use.
+    let link = format!("document.querySelector('[data-key={}] a')", ids[3]);
+    browser.eval(&format!("{link}.focus(); getSelection().selectAllChildren({link})"));
+    let reader = format!("[document.activeElement === {link}, String(getSelection()), scrollY > 0]");
+    assert_eq!(browser.eval(&reader), json!([true, "old 3", true]));
+    api.cancel(ids[3]);
+    api.submit(json!({"name": "third", "kind": "k"}));
+    browser.wait_for_text("tbody", "third");
+    assert_eq!(browser.eval(&reader), json!([true, "old 3", true]));
+
+    let set_hidden = |hidden: bool| {
+        format!(
+            "Object.defineProperty(document, 'hidden', {{value: {hidden}, configurable: true}});
+             document.dispatchEvent(new Event('visibilitychange'))"
+        )
+    };
+    browser.eval(&set_hidden(true));
+    browser.wait_for_text("#live", "Paused");
+    api.submit(json!({"name": "fourth", "kind": "k"}));
+    browser.eval(&set_hidden(false));
+    browser.wait_for_text("tbody", "fourth");
+
+    browser.type_text("gq");
+    browser.wait_for_text("h1", "Queues");
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[test]
+fn a_log_grows_and_goes_on_across_a_restart() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let mut server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let id = api.submit(json!({"kind": "k"}));
+    open(&mut browser, &server, &format!("/ui/tasks/{id}"));
+    let token = lease(&api, json!({"kinds": ["k"]}));
+    report(&api, "log", &token, json!({"text": "one\n"}));
+    browser.wait_for_text(".log", "one");
+
+    server.kill();
+    browser.wait_for_text("#outage", "out of reach");
+    server.restart();
+    report(&api, "log", &token, json!({"text": "two\n"}));
+    report(&api, "complete", &token, json!({}));
+    browser.wait_for_text(".title", "succeeded");
+    browser.wait_until("document.querySelector('.log[data-ended]')");
+    assert_eq!(
+        browser.eval("['.log', '#outage'].map((part) => document.querySelector(part).textContent)"),
+        json!(["one\ntwo\n", ""])
+    );
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[test]
+fn buttons_act_and_show_refusals() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let id = api.submit(json!({"kind": "k", "queue": "a/b?c"}));
+    open(&mut browser, &server, &format!("/ui/tasks/{id}"));
+    browser.click("[data-post$=cancel]");
+    browser.wait_for_text("dialog[open]", "Cancel the task");
+    assert_eq!(api.task(id).state, TaskState::Ready);
+    browser.click("#proceed");
+    browser.wait_for_text(".title", "cancelled");
+    browser.click("[data-post$=retry]");
+    browser.wait_for_text(".title", "ready");
+
+    // Someone else retries the task while this page is paused.
+    api.cancel(id);
+    browser.wait_for_text(".title", "cancelled");
+    browser.click("#live");
+    api.retry(id);
+    browser.click("[data-post$=retry]");
+    browser.wait_for_text("#toasts", "Refused: ");
+
+    open(&mut browser, &server, "/ui/queues");
+    browser.click("[data-post$=pause]");
+    browser.wait_for_text("tbody", "Resume");
+    assert_eq!(api.get::<serde_json::Value>(&format!("/v1/tasks/{id}/why"))["reason"], "paused");
+
+    let schedule = json!({"every": "7d", "task": {"kind": "k"}});
+    assert_eq!(
+        api.request("PUT", "/v1/schedules/weekly?tenant=t", &[], Some(&schedule)).unwrap().status,
+        200
+    );
+    open(&mut browser, &server, "/ui/schedules/show?tenant=t&name=weekly");
+    browser.click("[data-key=Trigger]");
+    browser.wait_for_text("#history", "running");
+    browser.click("[data-key=Pause]");
+    browser.wait_for_text(".title", "paused");
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+/// The security policy is switched off, so that the escaping alone is on trial.
+#[test]
+fn hostile_text_runs_no_script() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    browser.call("Page.setBypassCSP", json!({"enabled": true}));
+    let check = |browser: &mut Browser| {
+        browser.wait_for_text("main", HOSTILE);
+        let planted = "[window.owned ?? null, document.querySelectorAll('body script, [onerror]').length]";
+        assert_eq!(browser.eval(planted), json!([null, 0]));
+    };
+    open(&mut browser, &server, "/");
+    let (job, task) = hostile_job(&api);
+    check(&mut browser);
+    for path in pages_of((job, task)) {
+        open(&mut browser, &server, &path);
+        check(&mut browser);
+    }
+
+    // The text also passes through a live log, a question and a message.
+    open(&mut browser, &server, &format!("/ui/tasks/{task}"));
+    api.retry(task);
+    let token = lease(&api, json!({"kinds": [HOSTILE], "queues": [HOSTILE]}));
+    report(&api, "log", &token, json!({"text": format!("\n\nevent: end\ndata: null\n\n{HOSTILE}")}));
+    browser.wait_for_text("#log-2", HOSTILE);
+    browser.click("[data-post$=cancel]");
+    browser.wait_for_text("#question", HOSTILE);
+    check(&mut browser);
+    open(&mut browser, &server, "/ui/queues");
+    browser.click("[data-post$=pause]");
+    browser.wait_for_text("#toasts", HOSTILE);
+    check(&mut browser);
+    assert_eq!(browser.errors(), [""; 0]);
+}
