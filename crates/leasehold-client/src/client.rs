@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderValue;
+
 use crate::Error;
 use crate::link::Link;
 use crate::servers::Servers;
@@ -38,7 +40,13 @@ impl Client {
     /// # Ok::<(), leasehold_client::Error>(())
     /// ```
     pub fn builder(urls: &str) -> ClientBuilder {
-        ClientBuilder { urls: urls.to_owned(), retry_for: Duration::from_secs(60), fail_fast: false }
+        ClientBuilder {
+            urls: urls.to_owned(),
+            retry_for: Duration::from_secs(60),
+            fail_fast: false,
+            token: None,
+            tls_ca: None,
+        }
     }
 
     /// The servers as they were named. [`Client::servers`] asks the cluster instead.
@@ -54,6 +62,9 @@ pub struct ClientBuilder {
     urls: String,
     retry_for: Duration,
     fail_fast: bool,
+    /// As a header that is marked as sensitive, so that `Debug` leaves it out.
+    token: Option<Result<HeaderValue, Error>>,
+    tls_ca: Option<Vec<u8>>,
 }
 
 impl ClientBuilder {
@@ -71,9 +82,26 @@ impl ClientBuilder {
         Self { fail_fast, ..self }
     }
 
+    /// The token to send with every call, for a server that has authentication on.
+    pub fn token(self, token: &str) -> Self {
+        let header = HeaderValue::try_from(format!("Bearer {}", token.trim())).map(|mut header| {
+            header.set_sensitive(true);
+            header
+        });
+        let header =
+            header.map_err(|_| Error::Invalid("a token is one line of text: check what was copied".into()));
+        Self { token: Some(header), ..self }
+    }
+
+    /// For `https` URLs, trusts the certificates in this PEM text instead of the system's authorities.
+    pub fn tls_ca(self, pem: impl Into<Vec<u8>>) -> Self {
+        Self { tls_ca: Some(pem.into()), ..self }
+    }
+
     /// Checks the settings. It does not connect.
     pub fn build(self) -> Result<Client, Error> {
-        let link = Arc::new(Link::new(Servers::parse(&self.urls)?, self.retry_for, self.fail_fast));
+        let servers = Servers::parse(&self.urls)?.secure(self.token.transpose()?, self.tls_ca.as_deref())?;
+        let link = Arc::new(Link::new(servers, self.retry_for, self.fail_fast));
         Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), link })
     }
 }

@@ -63,7 +63,7 @@ impl Client {
         request.send::<IgnoredAny>(&self.link).await.map(drop)
     }
 
-    async fn all<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Error> {
+    pub(crate) async fn all<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Error> {
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
             let page: Page<T> = Request::get(&[route]).query("cursor", cursor).send(&self.link).await?;

@@ -1,7 +1,8 @@
 //! The addresses at which a cluster can be reached.
 
-use http::Uri;
 use http::uri::Authority;
+use http::{HeaderValue, Uri};
+use leasehold_proto::tls::{self, Connector};
 
 use crate::Error;
 use crate::error::root_cause;
@@ -9,12 +10,16 @@ use crate::transport::{Transport, Watch};
 
 /// One or more addresses, in the order given. Any of them leads to the active server.
 #[derive(Clone, Debug)]
-pub(crate) struct Servers(Vec<Address>);
+pub(crate) struct Servers {
+    addresses: Vec<Address>,
+    authorization: Option<HeaderValue>,
+}
 
 #[derive(Clone, Debug)]
 struct Address {
     url: String,
     authority: Authority,
+    tls: Option<Connector>,
 }
 
 impl Servers {
@@ -24,16 +29,33 @@ impl Servers {
         if addresses.is_empty() {
             return Err(Error::Invalid("no server is named: give a URL like http://127.0.0.1:7411".into()));
         }
-        Ok(Self(addresses))
+        Ok(Self { addresses, authorization: None })
+    }
+
+    /// Sets the token, and whom the `https` addresses trust.
+    pub(crate) fn secure(
+        mut self,
+        authorization: Option<HeaderValue>,
+        ca: Option<&[u8]>,
+    ) -> Result<Self, Error> {
+        let unusable = |cause| Error::Invalid(format!("cannot use the TLS certificate authority: {cause}"));
+        let ca = ca.map(tls::certificates).transpose().map_err(unusable)?;
+        let mut secure =
+            self.addresses.iter_mut().filter(|address| address.url.starts_with("https:")).peekable();
+        if secure.peek().is_some() {
+            let connector = Connector::new(ca.unwrap_or_else(tls::system_roots)).map_err(Error::Invalid)?;
+            secure.for_each(|address| address.tls = Some(connector.clone()));
+        }
+        Ok(Self { authorization, ..self })
     }
 
     /// At least 1.
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.addresses.len()
     }
 
     pub(crate) fn url(&self, index: usize) -> &str {
-        &self.0[index].url
+        &self.addresses[index].url
     }
 
     /// A fresh connection, on which the caller must notice by itself if the server falls silent.
@@ -43,8 +65,10 @@ impl Servers {
 
     /// A fresh connection, or the URL with the cause.
     pub(crate) async fn connect(&self, index: usize, watch: Watch) -> Result<Transport, String> {
-        let Address { url, authority } = &self.0[index];
-        Transport::connect(authority, watch).await.map_err(|error| format!("{url}: {}", root_cause(&error)))
+        let Address { url, authority, tls } = &self.addresses[index];
+        Transport::connect(authority, tls.as_ref(), self.authorization.clone(), watch)
+            .await
+            .map_err(|error| format!("{url}: {}", root_cause(&error)))
     }
 }
 
@@ -60,16 +84,16 @@ impl Address {
         let uri = full.parse::<Uri>().map_err(|_| bad("is not a URL"))?;
         let authority = uri.authority().filter(|it| !it.host().is_empty());
         let authority = authority.ok_or_else(|| bad("has no host"))?.clone();
-        if uri.scheme_str() != Some("http") {
-            return Err(bad("does not start with http://"));
-        }
+        let Some(scheme @ ("http" | "https")) = uri.scheme_str() else {
+            return Err(bad("does not start with http:// or https://"));
+        };
         if authority.as_str() != authority.host() && authority.port_u16().is_none() {
             return Err(bad("has a bad port"));
         }
         if uri.path() != "/" || uri.query().is_some() {
             return Err(bad("has a path"));
         }
-        Ok(Self { url: format!("http://{authority}"), authority })
+        Ok(Self { url: format!("{scheme}://{authority}"), authority, tls: None })
     }
 }
 

@@ -79,6 +79,11 @@ pub enum Request {
     /// Sets a limit, or removes its setting. Gets `Limits`, with that one.
     SetLimit(String, Option<LimitSpec>),
 
+    /// Stores a token's record under a name that is free. Gets `Done`.
+    AddToken(String, String),
+    /// Removes a token that exists. Gets `Done`.
+    RemoveToken(String),
+
     /// Adds a schedule, or updates it. Gets `Schedules`, with that one.
     SetSchedule(ScheduleKey, Arc<Definition>),
     /// Sets schedules and removes those without a definition, all or none. No key comes twice. Gets `Changed`.
@@ -117,6 +122,10 @@ pub enum Request {
     Limits,
     /// Gets `Paused`.
     Paused,
+
+    /// A `Renew`, `Report`, `CheckLease`, `Why`, `WhyJob`, `Workers` or `Limits` by someone who is confined
+    /// to this tenant. It gets the same reply, less what belongs to other tenants.
+    Confined(Arc<str>, Box<Request>),
 }
 
 /// Names a schedule.

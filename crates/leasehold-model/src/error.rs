@@ -46,6 +46,8 @@ pub mod code {
 
     /// Refusal: the request is malformed.
     pub const INVALID: &str = "invalid";
+    /// Refusal: the request has no token, or one that is unknown or revoked.
+    pub const UNAUTHENTICATED: &str = "unauthenticated";
     /// Refusal: the caller may not do this.
     pub const FORBIDDEN: &str = "forbidden";
     /// Refusal: there is no such task, job or route.

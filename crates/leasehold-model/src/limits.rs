@@ -26,6 +26,8 @@ pub const LOG_HALF_BYTES: u64 = 8 * MIB as u64;
 pub const MESSAGE_BYTES: usize = 4096;
 /// Bytes in one value of `meta`.
 pub const META_VALUE_BYTES: usize = 64 << 10;
+/// Tokens of one store.
+pub const API_TOKENS: usize = 100_000;
 /// Slots of one worker.
 pub const SLOTS: u32 = 100_000;
 /// Entries in a worker's queues, kinds, labels or resources, and units of one device.

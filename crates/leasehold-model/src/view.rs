@@ -195,14 +195,27 @@ pub struct Worker {
     pub resources: BTreeMap<String, Amount>,
     /// The names of the units of those resources that are devices.
     pub devices: BTreeMap<String, Vec<String>>,
+    /// The tenant that its token confines it to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
 }
 
 impl Worker {
     #[doc(hidden)]
     pub fn new(id: WorkerId, state: WorkerState, running: u32, offer: crate::wire::Offer) -> Self {
-        let crate::wire::Offer { name, slots, queues, kinds, commands, labels, resources, devices, .. } =
-            offer;
-        Self { id, name, state, slots, running, queues, kinds, commands, labels, resources, devices }
+        let crate::wire::Offer {
+            name,
+            slots,
+            queues,
+            kinds,
+            commands,
+            labels,
+            resources,
+            devices,
+            tenant,
+            ..
+        } = offer;
+        Self { id, name, state, slots, running, queues, kinds, commands, labels, resources, devices, tenant }
     }
 }
 

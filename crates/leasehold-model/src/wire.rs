@@ -46,6 +46,8 @@ pub struct Offer {
     pub resources: BTreeMap<String, Amount>,
     /// Resources whose units have names. They need no entry in `resources`.
     pub devices: BTreeMap<String, Vec<String>>,
+    /// The only tenant whose tasks it gets. The server takes this from its token, never from the wire.
+    pub tenant: Option<String>,
 }
 
 /// Every lease that a worker believes it has.

@@ -48,7 +48,8 @@ impl v1::Death {
 
 impl From<Hello> for v1::Hello {
     fn from(Hello { worker, dial, offer, draining, holdings }: Hello) -> Self {
-        let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices } = offer;
+        let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices, tenant: _ } =
+            offer;
         let resources = resources.into_iter().map(|(name, amount)| (name, amount.thousandths())).collect();
         let devices = wrap_lists(devices);
         Self {
@@ -83,7 +84,18 @@ impl TryFrom<v1::Hello> for Hello {
         Ok(Self {
             worker: worker_id(&hello.worker)?,
             dial: Dial { incarnation: hello.incarnation, number: hello.dial },
-            offer: Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices },
+            offer: Offer {
+                name,
+                slots,
+                queues,
+                kinds,
+                commands,
+                exclusive,
+                labels,
+                resources,
+                devices,
+                tenant: None,
+            },
             draining: hello.draining,
             holdings: hello.holdings.unwrap_or_default().try_into()?,
         })

@@ -5,6 +5,7 @@
 
 mod from_worker;
 mod status;
+pub mod tls;
 mod to_worker;
 
 pub use status::{refusal_from_status, status_from_refusal};

@@ -9,6 +9,7 @@ const CODE_KEY: &str = "leasehold-code";
 pub fn status_from_refusal(refusal: Refusal) -> Status {
     let grpc_code = match refusal.code.as_str() {
         code::NOT_FOUND => Code::NotFound,
+        code::UNAUTHENTICATED => Code::Unauthenticated,
         code::FORBIDDEN => Code::PermissionDenied,
         code::CONFLICT | code::LEASE_LOST => Code::FailedPrecondition,
         code::OVERLOADED => Code::ResourceExhausted,

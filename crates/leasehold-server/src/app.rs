@@ -5,21 +5,26 @@ use std::sync::Arc;
 use leasehold_engine::{Reply, Request, RequestId, Sent};
 use leasehold_model::record::{Receipt, RequestKey};
 use leasehold_model::wire::{Ending, Report};
-use leasehold_model::{Failure, Refusal, TaskSpec, check_name, code};
+use leasehold_model::{Failure, JobId, Refusal, TaskId, TaskSpec, check_name, code};
 use leasehold_store::{Store, StoreError};
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::{Keyring, Principal};
 use crate::changes::Changes;
 use crate::commit_loop::Scheduler;
 use crate::dashboard::Dashboard;
 
 /// A body larger than this is read off the threads that carry heartbeats.
 const PARSED_IN_PLACE: usize = 512 << 10;
+/// Each may take a core, and a small job may expand to hundreds of megabytes.
+const PARSED_AT_ONCE: usize = 4;
 
 pub(crate) struct App {
     pub scheduler: Scheduler,
     pub store: Arc<dyn Store>,
+    pub keyring: Keyring,
     pub changes: Arc<Changes>,
     pub dashboard: Dashboard,
     /// Where other replicas reach this one.
@@ -31,9 +36,11 @@ pub(crate) struct App {
 impl App {
     pub(crate) async fn submit(
         &self,
-        specs: Vec<TaskSpec>,
+        principal: &Principal,
+        mut specs: Vec<TaskSpec>,
         name: Option<RequestName>,
     ) -> Result<Receipt, Refusal> {
+        specs.iter_mut().try_for_each(|spec| principal.claim(&mut spec.tenant))?;
         let tenant = specs.first().map_or("default", TaskSpec::tenant_or_default);
         let id = name.map(|name| name.for_tenant(tenant));
         self.receipt(Request::Submit(specs.into_iter().map(Arc::new).collect(), id)).await
@@ -46,8 +53,28 @@ impl App {
         }
     }
 
-    pub(crate) async fn report(&self, report: Report) -> Result<(), Refusal> {
-        self.scheduler.ask(Request::Report(within_limits(report))).await.map(drop)
+    pub(crate) async fn report(&self, principal: &Principal, report: Report) -> Result<(), Refusal> {
+        self.scheduler.ask(principal.confine(Request::Report(within_limits(report)))).await.map(drop)
+    }
+
+    /// To a tenant, another's task does not exist.
+    pub(crate) async fn check_task(&self, principal: &Principal, id: TaskId) -> Result<(), Refusal> {
+        if principal.tenant.is_none() {
+            return Ok(());
+        }
+        let task = self.store.task(id).await.map_err(store_down)?;
+        let is_own = task.is_some_and(|task| principal.sees(task.record.spec.tenant_or_default()));
+        if is_own { Ok(()) } else { Err(not_found("task", id)) }
+    }
+
+    /// The same for a job.
+    pub(crate) async fn check_job(&self, principal: &Principal, id: JobId) -> Result<(), Refusal> {
+        if principal.tenant.is_none() {
+            return Ok(());
+        }
+        let job = self.store.job(id).await.map_err(store_down)?;
+        let is_own = job.is_some_and(|job| principal.sees(&job.into_view().tenant));
+        if is_own { Ok(()) } else { Err(not_found("job", id)) }
     }
 }
 
@@ -96,6 +123,12 @@ pub(crate) async fn parse<T: Send + 'static>(bytes: usize, read: impl FnOnce() -
     if bytes <= PARSED_IN_PLACE {
         return read();
     }
+    static TURNS: Semaphore = Semaphore::const_new(PARSED_AT_ONCE);
+    let turn = TURNS.acquire().await;
+    let read = move || {
+        let _turn = turn;
+        read()
+    };
     match tokio::task::spawn_blocking(read).await {
         Ok(value) => value,
         Err(error) => std::panic::resume_unwind(error.into_panic()),

@@ -10,6 +10,7 @@ use leasehold_model::record::TaskRecord;
 use leasehold_model::wire::{Assignment, Ending, Report};
 use leasehold_model::{Failure, Json, Refusal, TaskSpec, code};
 
+use crate::access::Principal;
 use crate::app::{App, not_found, store_down};
 
 /// A grant, with its task if that was submitted recently enough to be at hand.
@@ -75,7 +76,11 @@ impl Assembler {
                         exit_code: None,
                         retry: false,
                     };
-                    return match self.app.report(Report { token: terms.token, ending }).await {
+                    return match self
+                        .app
+                        .report(&Principal::ADMIN, Report { token: terms.token, ending })
+                        .await
+                    {
                         Err(refusal) if refusal.code != code::LEASE_LOST => Err(refusal),
                         _ => Ok(None),
                     };

@@ -1,10 +1,14 @@
 //! What a server is started with.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use leasehold_engine::Settings;
 use leasehold_model::format_duration;
+
+use crate::Bounds;
+use crate::access::Secret;
 
 const SHORTEST_TIMING: Duration = Duration::from_millis(100);
 
@@ -18,6 +22,16 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The URL at which other replicas reach this one. By default, the address that it listens on.
     pub advertise: Option<String>,
+    /// Turns authentication on. This token may do anything, and is not stored.
+    pub admin_token: Option<String>,
+    /// Allows listening beyond loopback without authentication.
+    pub insecure: bool,
+    /// The PEM files of the certificate chain and of its key. With them the port speaks only TLS.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// A PEM file of the authorities of other replicas' certificates. By default, the system's.
+    pub tls_ca: Option<PathBuf>,
+    /// What clients may ask of it at once.
+    pub bounds: Bounds,
     /// Only answer queries, from a SQLite store that another server may be using.
     pub read_only: bool,
     /// The timings and bounds.
@@ -39,20 +53,46 @@ impl Config {
     /// The defaults, on this store.
     pub fn new(store: impl Into<String>) -> Self {
         let listen = (Ipv4Addr::LOCALHOST, 7411).into();
-        Self { store: store.into(), listen, advertise: None, read_only: false, settings: Settings::default() }
+        Self {
+            store: store.into(),
+            listen,
+            advertise: None,
+            admin_token: None,
+            insecure: false,
+            tls: None,
+            tls_ca: None,
+            bounds: Bounds::default(),
+            read_only: false,
+            settings: Settings::default(),
+        }
+    }
+
+    /// Turns authentication on with a new random token, and returns that.
+    pub fn generate_admin_token(&mut self) -> String {
+        self.admin_token.insert(Secret::generate().reveal()).clone()
     }
 
     pub(crate) fn check(&self) -> Result<(), StartError> {
-        if !self.listen.ip().is_loopback() {
+        if !self.listen.ip().is_loopback() && self.admin_token.is_none() && !self.insecure {
             return Err(StartError::Config(format!(
-                "cannot listen on {}: whoever reaches the server can run commands on its workers, \
-                 so it listens on loopback only",
+                "cannot listen on {} without authentication: whoever reaches the server can run commands \
+                 on its workers. Give --admin-token, or --insecure if the network is all yours",
                 self.listen
             )));
         }
+        let is_sendable =
+            |token: &str| !token.is_empty() && token.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        if self.admin_token.as_deref().is_some_and(|token| !is_sendable(token.trim())) {
+            let message = "--admin-token must be one line of ASCII, and not empty: make one with `openssl rand -hex 32`";
+            return Err(StartError::Config(message.into()));
+        }
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        if self.tls.is_some() && self.advertise.as_deref().is_some_and(|url| !url.starts_with("https:")) {
+            return Err(StartError::Config("with --tls-cert, --advertise must start with https://".into()));
+        }
         if let Some(url) = self.advertise.as_deref().filter(|url| crate::front::authority_of(url).is_none()) {
             return Err(StartError::Config(format!(
-                "--advertise {url:?} is not a URL like http://host:7411"
+                "--advertise {url:?} is not a URL like {scheme}://host:7411"
             )));
         }
         for (flag, value) in

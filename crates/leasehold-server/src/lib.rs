@@ -2,13 +2,13 @@
 //!
 //! ```text
 //! front         accepts connections, guards them, and forwards to the active server if this is not it
+//! access        knows the tokens, and what each may do
 //! grpc, http    turn calls into requests for the engine and queries of the store
 //! commit_loop   owns the engine's node: gives it inputs, and carries out its actions
 //! ```
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
-#[allow(dead_code, reason = "the handlers are about to use the rest")]
 mod access;
 mod app;
 mod assignment;
@@ -24,6 +24,7 @@ mod metrics;
 mod server;
 
 pub use config::{Config, StartError};
+pub use front::Bounds;
 pub use leasehold_engine::Settings;
 pub use leasehold_store::backup;
 pub use server::Server;

@@ -9,6 +9,7 @@ use leasehold_model::record::Progress;
 use leasehold_model::{Refusal, TaskId, Token, code};
 use leasehold_store::LogChunk;
 
+use crate::access::Principal;
 use crate::app::{App, not_found, shutting_down, store_down};
 use crate::changes::{Subject, Watcher};
 
@@ -29,6 +30,7 @@ pub(crate) enum Follow {
 /// Adds to a log at `offset`, or at its end.
 pub(crate) async fn append(
     app: &App,
+    principal: &Principal,
     token: Token,
     offset: Option<u64>,
     data: Vec<u8>,
@@ -38,7 +40,7 @@ pub(crate) async fn append(
             format!("one write to a log has at most {} MiB: send it in pieces", LOG_HALF_BYTES >> 20);
         return Err(Refusal::new(code::TOO_LARGE, message));
     }
-    app.scheduler.ask(Request::CheckLease(token)).await?;
+    app.scheduler.ask(principal.confine(Request::CheckLease(token))).await?;
     app.store.append_log(token.task, token.attempt, offset, data).await.map_err(store_down)?;
     app.changes.announce([Subject::Log(token.task.seq())]);
     Ok(())

@@ -10,10 +10,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use crate::access::{Keyring, Secret};
 use crate::app::App;
 use crate::changes::Changes;
 use crate::commit_loop::{self, Scheduler};
-use crate::front::Front;
+use crate::front::{Front, Tls};
 use crate::{Config, StartError};
 
 /// How long requests that are under way get to finish before the seat is given up.
@@ -36,6 +37,7 @@ impl Server {
     /// Opens the store and the port. Requests wait until the server is [`ready`](Self::ready).
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
+        let tls = Tls::load(&config)?;
         let failed = |error: StoreError| StartError::Failed(error.to_string());
         let store = match config.read_only {
             true => leasehold_store::open_read_only(Path::new(&config.store)).await.map_err(failed)?,
@@ -48,28 +50,54 @@ impl Server {
             ))
         };
         let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
-        let local_url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
-        let url =
-            config.advertise.map_or_else(|| local_url.clone(), |url| url.trim_end_matches('/').to_owned());
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        let local_url = format!("{scheme}://{address}");
+        let url = match &config.advertise {
+            Some(url) => url.trim_end_matches('/').to_owned(),
+            // Every replica may listen on 0.0.0.0, so that names none of them.
+            None if address.ip().is_unspecified() => {
+                format!(
+                    "{scheme}://{}:{}",
+                    rustix::system::uname().nodename().to_string_lossy(),
+                    address.port()
+                )
+            }
+            None => local_url.clone(),
+        };
+        if !address.ip().is_loopback() && config.admin_token.is_none() {
+            tracing::warn!(
+                "authentication is off: whoever reaches {address} can run commands on the workers"
+            );
+        } else if !address.ip().is_loopback() && config.tls.is_none() {
+            tracing::warn!("TLS is off: tokens cross the network in the clear, unless a proxy encrypts them");
+        }
 
         let (halt, changes) = (CancellationToken::new(), Arc::new(Changes::default()));
         let scheduler = if config.read_only {
             Scheduler::absent()
         } else {
             tracing::info!(store = %leasehold_store::describe(&config.store), "opened the store");
-            let node = Node::new(config.settings, url.clone(), rand::random());
+            let node = Node::new(config.settings.clone(), url.clone(), rand::random());
             commit_loop::spawn(node, store.clone(), url.clone(), changes.clone(), halt.clone())
         };
+        let keyring =
+            Keyring::new(config.admin_token.as_deref().map(Secret::new), store.clone(), scheduler.role());
         let app = Arc::new(App {
             scheduler,
             store,
+            keyring,
             changes,
             dashboard: Default::default(),
             url,
             stopping: halt.child_token(),
         });
         tokio::spawn(crate::dashboard::sample(app.clone()));
-        let (front, connections) = (Arc::new(Front::new(app.clone(), config.read_only)), TaskTracker::new());
+        if app.keyring.is_on() {
+            let app = app.clone();
+            tokio::spawn(async move { app.stopping.run_until_cancelled(app.keyring.follow_store()).await });
+        }
+        let (front, connections) = (Arc::new(Front::new(app.clone(), &config, tls)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
         Ok(Self { app, front, local_url, connections, _halt: halt.drop_guard() })
     }

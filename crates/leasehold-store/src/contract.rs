@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use leasehold_model::plan::Plan;
 use leasehold_model::record::{
-    AttemptRecord, Batch, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage, Retention, Seat,
-    TaskDetail, TaskRecord,
+    AttemptRecord, Batch, Entry, EntryKind, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage,
+    Retention, Seat, TaskDetail, TaskRecord,
 };
 use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 
@@ -162,6 +162,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Reads some of the running jobs with sequence numbers above `after` and up to `last`.
     async fn reload_jobs(&self, after: u64, last: u64) -> Result<ReloadPage>;
+
+    /// The entries of one kind, in any order.
+    async fn entries(&self, kind: EntryKind) -> Result<Vec<Entry>>;
 
     /// Answers the engine's questions.
     async fn lookup(&self, lookup: Lookup) -> Result<Found>;

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use leasehold_model::record::{
-    Batch, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail, TaskRecord,
+    Batch, Entry, EntryKind, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail,
+    TaskRecord,
 };
 use leasehold_model::{JobId, Json, TaskId};
 use tokio::sync::Mutex;
@@ -140,6 +141,10 @@ impl<D: Database> Store for Tables<D> {
 
     async fn reload_jobs(&self, after: u64, last: u64) -> Result<ReloadPage> {
         self.database.read(move |snapshot| read::load::reload_jobs(snapshot, after, last)).await
+    }
+
+    async fn entries(&self, kind: EntryKind) -> Result<Vec<Entry>> {
+        self.database.read(move |snapshot| read::load::entries(snapshot, kind)).await
     }
 
     async fn lookup(&self, lookup: Lookup) -> Result<Found> {

@@ -1,5 +1,7 @@
 //! The options that say which server to talk to.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use leasehold_client::{Client, DEFAULT_SERVER, parse_duration};
@@ -17,9 +19,28 @@ pub struct Connection {
     /// The server's URL, or several with commas between [default: http://127.0.0.1:7411]
     #[arg(long, env = "LEASEHOLD_SERVER", value_name = "URL", global = true)]
     server: Option<String>,
+    /// The token, for a server that has authentication on
+    #[arg(long, env = "LEASEHOLD_TOKEN", hide_env_values = true, global = true)]
+    token: Option<String>,
+    /// Read the token from this file, which keeps it out of `ps`
+    #[arg(long, env = "LEASEHOLD_TOKEN_FILE", value_name = "FILE", value_parser = file_content, global = true)]
+    token_file: Option<String>,
+    /// For https, trust the certificates in this PEM file [default: the system's]
+    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE", value_parser = file_content, global = true)]
+    tls_ca: Option<String>,
     /// How long to keep trying if the server goes away [default: 1m, or 1d while waiting for work]
     #[arg(long, env = "LEASEHOLD_RETRY_FOR", value_name = "DURATION", value_parser = parse_duration, global = true)]
     retry_for: Option<Duration>,
+}
+
+/// Reads the file that an option names, at once, since it may be a pipe or be gone when the keeper needs it.
+pub fn file_content(path: &str) -> Result<String, String> {
+    const MOST_BYTES: u64 = 4 << 20;
+    let content = File::open(path).and_then(|file| io::read_to_string(file.take(MOST_BYTES)));
+    match content.map_err(|error| format!("cannot read the file: {error}"))? {
+        content if content.trim().is_empty() => Err("the file is empty".into()),
+        content => Ok(content),
+    }
 }
 
 impl Connection {
@@ -70,6 +91,14 @@ impl Connection {
         let mut builder = Client::builder(urls).fail_fast(true);
         if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {
             builder = builder.retry_for(retry_for);
+        }
+        if let Some(token) =
+            self.token_file.as_ref().or(self.token.as_ref()).filter(|token| !token.is_empty())
+        {
+            builder = builder.token(token);
+        }
+        if let Some(pem) = &self.tls_ca {
+            builder = builder.tls_ca(pem.as_str());
         }
         Ok(builder.build()?)
     }

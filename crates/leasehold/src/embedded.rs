@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use crate::terminal::note;
 pub const STORE: &str = "./.leasehold";
 /// A `leasehold run` locks this while it serves the store, and writes its URL there.
 const RUN_FILE: &str = "./.leasehold/run.lock";
+/// The token of that server, which keeps the machine's other users from running commands through it.
+pub const TOKEN_FILE: &str = "./.leasehold/run.token";
 /// Someone who only looks at the lock holds it for an instant, so one refusal proves nothing.
 const LOCK_TRIES: u32 = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(30);
@@ -56,11 +59,11 @@ pub fn running_url() -> Option<String> {
 /// A client of that `leasehold run`. Its server never comes back, so there is no point in retrying.
 pub fn join(url: &str) -> Result<Client, Failure> {
     note(format_args!("Asking the `leasehold run` that is serving {STORE}."));
-    impatient_client(url)
+    impatient_client(url, &fs::read_to_string(TOKEN_FILE).map_err(unusable)?)
 }
 
-fn impatient_client(url: &str) -> Result<Client, Failure> {
-    Ok(Client::builder(url).retry_for(Duration::ZERO).build()?)
+fn impatient_client(url: &str, token: &str) -> Result<Client, Failure> {
+    Ok(Client::builder(url).token(token).retry_for(Duration::ZERO).build()?)
 }
 
 /// A client, and the server in this process that answers it if there is no other.
@@ -86,9 +89,10 @@ impl From<Client> for Reader {
 pub async fn read() -> Result<Reader, Failure> {
     let mut config = config();
     config.read_only = true;
+    let token = config.generate_admin_token();
     let server = Server::start(config).await?;
     note(format_args!("No server is running, so this reads {STORE}."));
-    Ok(Reader { client: impatient_client(server.url())?, server: Some(server) })
+    Ok(Reader { client: impatient_client(server.url(), &token)?, server: Some(server) })
 }
 
 fn config() -> Config {
@@ -100,6 +104,7 @@ fn config() -> Config {
 /// The server of a `leasehold run`.
 pub struct RunServer {
     pub server: Server,
+    pub token: String,
     lock: File,
 }
 
@@ -119,15 +124,23 @@ impl RunServer {
         Self::serve(self.lock, config).await
     }
 
-    async fn serve(mut lock: File, config: Config) -> Result<Self, Failure> {
+    async fn serve(mut lock: File, mut config: Config) -> Result<Self, Failure> {
+        let token = config.generate_admin_token();
+        write_token(&token).map_err(unusable)?;
         let server = Server::start(config).await?;
         tokio::select! {
             _ = server.ready() => {}
             cause = server.failed() => return Err(Failure::failed(cause)),
         }
         lock.write_all(server.url().as_bytes()).map_err(unusable)?;
-        Ok(Self { server, lock })
+        Ok(Self { server, token, lock })
     }
+}
+
+fn write_token(token: &str) -> io::Result<()> {
+    // A file that is left over may have been opened up.
+    let _ = fs::remove_file(TOKEN_FILE);
+    File::options().write(true).create_new(true).mode(0o600).open(TOKEN_FILE)?.write_all(token.as_bytes())
 }
 
 async fn lock() -> Result<File, Failure> {

@@ -1,10 +1,11 @@
-//! Pauses, limits and the list of workers.
+//! Pauses, limits, tokens and the list of workers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use leasehold_model::limits::API_TOKENS;
 use leasehold_model::record::{EntryKind, EntryWrite};
-use leasehold_model::{Amount, LimitSpec, Worker, WorkerState};
+use leasehold_model::{Amount, LimitSpec, Refusal, Worker, WorkerState, code};
 
 use super::Engine;
 use crate::Reply;
@@ -39,6 +40,35 @@ impl Engine {
         let mut ages: Vec<_> = ages.collect();
         ages.sort_unstable();
         ages
+    }
+
+    pub(super) fn add_token(&mut self, name: String, record: String) -> Result<(), Refusal> {
+        if self.tokens.len() >= API_TOKENS {
+            return Err(Refusal::new(
+                code::TOO_LARGE,
+                format!("there are {API_TOKENS} tokens already: revoke some"),
+            ));
+        }
+        if !self.tokens.insert(name.clone()) {
+            let message =
+                format!("there is a token named {name:?} already: revoke it, or choose another name");
+            return Err(Refusal::new(code::CONFLICT, message));
+        }
+        self.changed_tokens.insert(name, Some(record));
+        Ok(())
+    }
+
+    pub(super) fn remove_token(&mut self, name: String) -> Result<(), Refusal> {
+        if !self.tokens.remove(&name) {
+            return Err(Refusal::new(code::NOT_FOUND, format!("there is no token named {name:?}")));
+        }
+        self.changed_tokens.insert(name, None);
+        Ok(())
+    }
+
+    pub(super) fn take_token_writes(&mut self) -> impl Iterator<Item = EntryWrite> + use<> {
+        let changed = std::mem::take(&mut self.changed_tokens).into_iter();
+        changed.map(|(name, body)| EntryWrite { kind: EntryKind::Token, name, body })
     }
 
     pub(super) fn workers(&self) -> Vec<Worker> {

@@ -49,7 +49,10 @@ pub(super) enum Hedge {
 impl Engine {
     /// Starts an attempt of a task that is in line.
     pub(super) fn grant(&mut self, seq: u64, key: WorkerKey) {
-        self.leave_line(seq, true);
+        match self.fleet[key].offer.tenant {
+            None => self.leave_line(seq, true),
+            Some(_) => self.leave_line_for_own_worker(seq),
+        }
         let (task, worker) = (self.task(seq), &self.fleet[key]);
         let (id, profile, needs) = (task.id, task.profile.clone(), task.member());
         let attempt = AttemptRecord {

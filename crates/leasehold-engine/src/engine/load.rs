@@ -70,6 +70,8 @@ impl Engine {
             stirred: Default::default(),
             paused: Default::default(),
             limits: Default::default(),
+            tokens: Default::default(),
+            changed_tokens: Default::default(),
             serials: Default::default(),
             reserving: Default::default(),
             grants: 0,
@@ -86,6 +88,7 @@ impl Engine {
         for entry in entries {
             match entry.kind {
                 EntryKind::Pause => _ = engine.paused.insert(entry.name.into()),
+                EntryKind::Token => _ = engine.tokens.insert(entry.name),
                 EntryKind::Limit => engine.limits.load(&entry.name, &entry.body, wall),
                 EntryKind::Schedule | EntryKind::ScheduleState => {}
             }

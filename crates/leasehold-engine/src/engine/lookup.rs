@@ -83,6 +83,7 @@ fn target(request: &Request) -> Option<Target> {
     match request {
         Request::Cancel(id) | Request::Retry(id) => Some(Target::Task(*id)),
         Request::Report(report) => Some(Target::Task(report.token.task)),
+        Request::Confined(_, request) => target(request),
         Request::CancelJob(id) | Request::RetryJob(id, _) => Some(Target::Job(*id)),
         _ => None,
     }

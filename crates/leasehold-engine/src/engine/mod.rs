@@ -5,6 +5,7 @@
 
 mod admin;
 mod cancel;
+mod confined;
 mod dispatch;
 mod jobs;
 mod lease;
@@ -105,6 +106,8 @@ pub(crate) struct Engine {
     paused: BTreeSet<Arc<str>>,
     limits: Limits,
     serials: Serials,
+    /// The names of the API's tokens.
+    tokens: BTreeSet<String>,
     /// Workers that keep room for a large task.
     reserving: BTreeSet<WorkerKey>,
     /// How many leases with limits this epoch has granted.
@@ -119,6 +122,7 @@ pub(crate) struct Engine {
     passing: Vec<UnitKey>,
     new_requests: BTreeMap<RequestKey, RequestRecord>,
     changed_pauses: BTreeMap<Arc<str>, EntryWrite>,
+    changed_tokens: BTreeMap<String, Option<String>>,
     effects: Vec<Effect>,
 }
 
@@ -148,6 +152,9 @@ impl Engine {
             Request::RetryJob(id, plan) => done(self.retry_job(id, plan)),
             Request::Pause(queue, paused) => Ok(self.pause(queue.into(), paused)),
             Request::SetLimit(name, spec) => Ok(self.set_limit(name.into(), spec)),
+            Request::AddToken(name, record) => done(self.add_token(name, record)),
+            Request::RemoveToken(name) => done(self.remove_token(name)),
+            Request::Confined(tenant, request) => self.answer_confined(&tenant, *request),
             Request::SetSchedule(key, definition) => self.set_schedule(key, definition),
             Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
             Request::RemoveSchedule(key) => done(self.remove_schedule(&key)),
@@ -160,8 +167,8 @@ impl Engine {
             Request::Report(report) => done(self.report(report)),
             Request::CheckLease(token) => done(self.check_lease(token)),
             Request::Death(worker, incarnation) => Ok(self.death(worker, incarnation)),
-            Request::Why(id) => Ok(Reply::Why(self.why(id))),
-            Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id))),
+            Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
+            Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
             Request::Reserved(ids) => Ok(Reply::Reserved(self.reserved(&ids))),
             Request::Workers => Ok(Reply::Workers(self.workers())),
             Request::Limits => Ok(Reply::Limits(self.limits.views())),

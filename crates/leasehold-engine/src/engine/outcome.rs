@@ -35,7 +35,7 @@ impl Verdict {
     }
 }
 
-fn lease_lost(token: Token) -> Refusal {
+pub(super) fn lease_lost(token: Token) -> Refusal {
     let message =
         format!("the lease on attempt {} of task {} has ended: stop the attempt", token.attempt, token.task);
     Refusal::new(code::LEASE_LOST, message)

@@ -19,6 +19,7 @@ impl Engine {
             requests: std::mem::take(&mut self.new_requests).into_values().collect(),
             entries: std::mem::take(&mut self.changed_pauses)
                 .into_values()
+                .chain(self.take_token_writes())
                 .chain(self.limits.take_writes())
                 .chain(self.schedules.take_writes())
                 .collect(),

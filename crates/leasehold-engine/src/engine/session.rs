@@ -38,7 +38,9 @@ impl Engine {
             FromWorker::Report(report) => {
                 let token = report.token;
                 // Whether it stands or not, there is nothing more for the worker to do about it.
-                let _ = self.report(report);
+                if self.check_owner(self.fleet[key].offer.tenant.as_deref(), token).is_ok() {
+                    let _ = self.report(report);
+                }
                 if self.fleet[key].strays.contains(&token) {
                     self.fleet.edit(key, |worker| worker.strays.remove(&token));
                     self.stir_queues_of(key);

@@ -258,4 +258,15 @@ impl Engine {
             self.lines.remove(&task.profile.queue);
         }
     }
+
+    /// A start on a tenant's own worker does not use up its turn at the shared ones.
+    pub(super) fn leave_line_for_own_worker(&mut self, seq: u64) {
+        let task = &self.tasks[&seq];
+        if let Some((line, spot)) = self.lines.get_mut(&task.profile.queue).zip(task.spot) {
+            let has_limits = !task.profile.demand.limits.is_empty();
+            self.grants += u64::from(has_limits);
+            line.note_own_start(&task.profile.tenant, spot, task.job(), has_limits.then_some(self.grants));
+        }
+        self.leave_line(seq, false);
+    }
 }

@@ -1,4 +1,6 @@
 //! Why a task is not starting, from the same tests that dispatch applies.
+//!
+//! A `viewer` is a tenant that must learn nothing of the others.
 
 use std::collections::BTreeMap;
 
@@ -48,13 +50,13 @@ fn list(counts: BTreeMap<String, usize>) -> String {
 }
 
 impl Engine {
-    pub(super) fn why(&mut self, id: TaskId) -> Why {
+    pub(super) fn why(&mut self, id: TaskId, viewer: Option<&str>) -> Why {
         self.dispatch();
-        self.find_task(id).map_or_else(|| self.not_in_memory("task"), |task| self.explain(task))
+        self.find_task(id).map_or_else(|| self.not_in_memory("task"), |task| self.explain(task, viewer))
     }
 
     /// Explains the task of a job that comes closest to starting.
-    pub(super) fn why_job(&mut self, id: JobId) -> Why {
+    pub(super) fn why_job(&mut self, id: JobId, viewer: Option<&str>) -> Why {
         self.dispatch();
         let Some(job) = self.find_job(id) else { return self.not_in_memory("job") };
         if job.progress.state.is_final() {
@@ -73,7 +75,7 @@ impl Engine {
             return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
         };
         // A task that is final still holds up its job until its attempts have stopped.
-        let mut why = self.explain_attempt(task).unwrap_or_else(|| self.explain(task));
+        let mut why = self.explain_attempt(task, viewer).unwrap_or_else(|| self.explain(task, viewer));
         why.message = format!("{}: {}", self.label(task), why.message);
         why
     }
@@ -89,21 +91,21 @@ impl Engine {
         }
     }
 
-    fn explain(&self, task: &Task) -> Why {
+    fn explain(&self, task: &Task, viewer: Option<&str>) -> Why {
         if task.state().is_final() {
-            let stopping = self.explain_attempt(task).map(|why| format!("; {}", why.message));
+            let stopping = self.explain_attempt(task, viewer).map(|why| format!("; {}", why.message));
             let message = format!("the task is final: {}{}", task.state(), stopping.unwrap_or_default());
             return Why::new(WaitReason::Final, message);
         }
-        (self.explain_attempt(task))
+        (self.explain_attempt(task, viewer))
             .or_else(|| self.explain_waiting(task))
             .or_else(|| self.explain_serial(task))
             .unwrap_or_else(|| {
-                self.explain_placement(task, task.spot.expect("nothing else keeps it out of line"))
+                self.explain_placement(task, task.spot.expect("nothing else keeps it out of line"), viewer)
             })
     }
 
-    fn explain_attempt(&self, task: &Task) -> Option<Why> {
+    fn explain_attempt(&self, task: &Task, viewer: Option<&str>) -> Option<Why> {
         let whys = task.progress().open_attempts().map(|attempt| {
             let (number, worker) = (attempt.number, &attempt.worker);
             let key = LeaseKey { seq: task.id.seq(), attempt: number };
@@ -132,7 +134,8 @@ impl Engine {
         let (reasons, mut messages): (Vec<WaitReason>, Vec<String>) = whys.unzip();
         let reason = reasons.into_iter().min()?;
         if let Some(spot) = task.spot {
-            messages.push(format!("a hedge is due, but {}", self.explain_placement(task, spot).message));
+            messages
+                .push(format!("a hedge is due, but {}", self.explain_placement(task, spot, viewer).message));
         }
         Some(Why::new(reason, messages.join("; ")))
     }
@@ -177,19 +180,24 @@ impl Engine {
         }
     }
 
-    fn explain_placement(&self, task: &Task, spot: Spot) -> Why {
+    fn explain_placement(&self, task: &Task, spot: Spot, viewer: Option<&str>) -> Why {
         let profile = &*task.profile;
         let queue = &profile.queue;
         if self.paused.contains(queue) {
             return Why::new(WaitReason::Paused, format!("queue {queue:?} is paused"));
         }
         if let Some((name, how)) = self.limits.exhausted(&profile.demand.limits, self.wall) {
-            return Why::new(WaitReason::Limit, self.explain_limit(name, how));
+            return Why::new(WaitReason::Limit, self.explain_limit(name, how, viewer));
         }
 
         let (mut never, mut not_now) = (BTreeMap::new(), BTreeMap::new());
         for (key, worker) in self.fleet.iter() {
-            let (counts, what) = if matches!(worker.link, Link::Away { .. }) {
+            let is_foreign = worker.offer.tenant.as_deref().is_some_and(|own| *own != *profile.tenant);
+            let (counts, what) = if is_foreign && viewer.is_some() {
+                continue;
+            } else if is_foreign {
+                (&mut never, "confined to another tenant".into())
+            } else if matches!(worker.link, Link::Away { .. }) {
                 (&mut never, "disconnected".into())
             } else if worker.preference(queue).is_none() {
                 (&mut never, format!("not serving queue {queue:?}"))
@@ -221,7 +229,7 @@ impl Engine {
         let place =
             if ahead == 0 { "first in line".into() } else { format!("behind {}", count(ahead, "task")) };
         let mut message = format!("{able} could run it, but not now: {}; it is {place}", list(not_now));
-        if tenants > 0 {
+        if tenants > 0 && viewer.is_none() {
             message += &format!(" for its tenant, which takes turns with {}", count(tenants, "other"));
         }
         if !never.is_empty() {
@@ -230,12 +238,14 @@ impl Engine {
         Why::new(WaitReason::NoCapacity, message)
     }
 
-    fn explain_limit(&self, name: &str, how: Exhausted) -> String {
+    fn explain_limit(&self, name: &str, how: Exhausted, viewer: Option<&str>) -> String {
         match how {
             Exhausted::Concurrency(0) => format!("limit {name:?} is set to a concurrency of 0"),
             Exhausted::Concurrency(most) => {
-                let holders =
-                    some_of(self.limits.holders(name).map(|lease| self.label(self.task(lease.seq))));
+                let tasks = || self.limits.holders(name).map(|lease| self.task(lease.seq));
+                let is_seen = |task: &&Task| viewer.is_none_or(|viewer| *task.profile.tenant == *viewer);
+                let unseen = tasks().any(|task| !is_seen(&task)).then(|| "other tenants".into());
+                let holders = some_of(tasks().filter(is_seen).map(|task| self.label(task)).chain(unseen));
                 format!("limit {name:?} allows {most} at a time, and is held by {holders}")
             }
             Exhausted::Rate(rate, until) => {

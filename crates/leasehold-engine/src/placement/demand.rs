@@ -1,6 +1,6 @@
 //! The part of a spec that scheduling reads, shared between all the tasks that have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -117,6 +117,15 @@ impl Profiles {
         self.last_demand_id += 1;
         self.demands.insert(demand.clone(), self.last_demand_id);
         (demand, self.last_demand_id)
+    }
+
+    /// The limits that a tenant's tasks in memory name.
+    pub(crate) fn limits_of(&self, tenant: &str) -> BTreeSet<Arc<str>> {
+        let own = self
+            .profiles
+            .iter()
+            .filter(|profile| *profile.tenant == *tenant && Arc::strong_count(profile) > 1);
+        own.flat_map(|profile| profile.demand.limits.iter().cloned()).collect()
     }
 
     /// Forgets those that no task has.

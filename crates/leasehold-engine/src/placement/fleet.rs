@@ -7,17 +7,33 @@ use foldhash::HashMap;
 use leasehold_model::WorkerId;
 use slab::Slab;
 
-use super::{Worker, WorkerKey};
+use super::{Line, Worker, WorkerKey};
 
 /// The share of a worker's slots that are busy, out of `u32::MAX`.
 type Load = u32;
 
-/// The workers that take work from one queue.
+/// The workers that take work from one queue, for all tenants or for the same one.
 #[derive(Default)]
 struct Crew {
     members: BTreeSet<WorkerKey>,
     /// Those with a free slot, by the place of the queue in their preference, and then by load.
     free: BTreeMap<usize, BTreeSet<(Load, WorkerKey)>>,
+}
+
+#[derive(Default)]
+struct Crews {
+    shared: Crew,
+    /// By tenant.
+    confined: HashMap<Arc<str>, Crew>,
+}
+
+impl Crews {
+    fn of(&mut self, worker: &Worker) -> &mut Crew {
+        match worker.offer.tenant.as_deref() {
+            None => &mut self.shared,
+            Some(tenant) => self.confined.entry(tenant.into()).or_default(),
+        }
+    }
 }
 
 struct Member {
@@ -32,7 +48,7 @@ struct Member {
 pub(crate) struct Fleet {
     members: Slab<Member>,
     by_id: HashMap<WorkerId, WorkerKey>,
-    crews: HashMap<Arc<str>, Crew>,
+    crews: HashMap<Arc<str>, Crews>,
 }
 
 impl std::ops::Index<WorkerKey> for Fleet {
@@ -84,7 +100,7 @@ impl Fleet {
             return;
         }
         for (preference, queue) in member.queues.iter().enumerate() {
-            let crew = self.crews.get_mut(queue).expect("a member's crew exists");
+            let crew = self.crews.get_mut(queue).expect("a member's crew exists").of(&member.worker);
             let free = crew.free.entry(preference).or_default();
             before.map(|load| free.remove(&(load, key)));
             free.extend(load.map(|load| (load, key)));
@@ -97,7 +113,7 @@ impl Fleet {
         let member = &mut self.members[key.0 as usize];
         for queue in &member.worker.offer.queues {
             let queue: Arc<str> = queue.as_str().into();
-            if self.crews.entry(queue.clone()).or_default().members.insert(key) {
+            if self.crews.entry(queue.clone()).or_default().of(&member.worker).members.insert(key) {
                 member.queues.push(queue);
             }
         }
@@ -107,10 +123,15 @@ impl Fleet {
     /// Takes a worker out of its crews.
     pub(crate) fn discharge(&mut self, key: WorkerKey) {
         self.set_load(key, None);
-        for queue in std::mem::take(&mut self.members[key.0 as usize].queues) {
-            let crew = self.crews.get_mut(&queue).expect("a member's crew exists");
+        let member = &mut self.members[key.0 as usize];
+        for queue in std::mem::take(&mut member.queues) {
+            let crews = self.crews.get_mut(&queue).expect("a member's crew exists");
+            let crew = crews.of(&member.worker);
             crew.members.remove(&key);
-            if crew.members.is_empty() {
+            if let Some(tenant) = member.worker.offer.tenant.as_deref().filter(|_| crew.members.is_empty()) {
+                crews.confined.remove(tenant);
+            }
+            if crews.shared.members.is_empty() && crews.confined.is_empty() {
                 self.crews.remove(&queue);
             }
         }
@@ -121,19 +142,41 @@ impl Fleet {
         &self.members[key.0 as usize].queues
     }
 
-    pub(crate) fn crew(&self, queue: &str) -> impl Iterator<Item = WorkerKey> {
-        self.crews.get(queue).into_iter().flat_map(|crew| crew.members.iter().copied())
+    /// The workers of a queue that are confined to `tenant`, or else those that serve all.
+    fn find_crew(&self, queue: &str, tenant: Option<&str>) -> Option<&Crew> {
+        let crews = self.crews.get(queue)?;
+        tenant.map_or(Some(&crews.shared), |tenant| crews.confined.get(tenant))
+    }
+
+    pub(crate) fn crew(&self, queue: &str, tenant: Option<&str>) -> impl Iterator<Item = WorkerKey> {
+        self.find_crew(queue, tenant).into_iter().flat_map(|crew| crew.members.iter().copied())
+    }
+
+    /// The tenants that have both tasks in a queue's line and workers of their own for it, in no order.
+    pub(crate) fn self_served(&self, queue: &str, line: &Line) -> Vec<Arc<str>> {
+        let Some(Crews { confined, .. }) = self.crews.get(queue) else { return Vec::new() };
+        // Either side may have thousands.
+        if confined.len() <= line.tenants().len() {
+            confined.keys().filter(|tenant| line.served_own(tenant).is_some()).cloned().collect()
+        } else {
+            line.tenants().filter(|tenant| confined.contains_key(*tenant)).cloned().collect()
+        }
     }
 
     /// The places that a queue has in the preferences of workers with a free slot.
-    pub(crate) fn preferences(&self, queue: &str) -> impl Iterator<Item = usize> {
-        let free = self.crews.get(queue).into_iter().flat_map(|crew| &crew.free);
+    pub(crate) fn preferences(&self, queue: &str, tenant: Option<&str>) -> impl Iterator<Item = usize> {
+        let free = self.find_crew(queue, tenant).into_iter().flat_map(|crew| &crew.free);
         free.filter(|(_, workers)| !workers.is_empty()).map(|(preference, _)| *preference)
     }
 
     /// The workers with a free slot that give a queue this place, the least loaded first.
-    pub(crate) fn free(&self, queue: &str, preference: usize) -> impl Iterator<Item = WorkerKey> {
-        let free = self.crews.get(queue).and_then(|crew| crew.free.get(&preference));
+    pub(crate) fn free(
+        &self,
+        queue: &str,
+        tenant: Option<&str>,
+        preference: usize,
+    ) -> impl Iterator<Item = WorkerKey> {
+        let free = self.find_crew(queue, tenant).and_then(|crew| crew.free.get(&preference));
         free.into_iter().flatten().map(|(_, key)| *key)
     }
 }

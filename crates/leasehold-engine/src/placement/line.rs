@@ -80,6 +80,8 @@ struct Share {
     last_side: usize,
     /// The round of the job task that started last, which is where a newly ready job joins in.
     round: u64,
+    /// As [`Line::served`], for the workers that are confined to this tenant.
+    served: u64,
 }
 
 impl Share {
@@ -151,7 +153,7 @@ impl Line {
             self.last_turn += 1;
             self.shares.insert(
                 tenant.clone(),
-                Share { turn: self.last_turn, last_side: IN_JOB, ..Share::default() },
+                Share { turn: self.last_turn, last_side: IN_JOB, served: self.served, ..Share::default() },
             );
         }
         let priority = Reverse(profile.priority);
@@ -254,6 +256,41 @@ impl Line {
         }
     }
 
+    /// The tenants that have tasks here, in no order.
+    pub(crate) fn tenants(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
+        self.shares.keys()
+    }
+
+    /// As `served`, for the workers that are confined to a tenant. Absent if it has no task here.
+    pub(crate) fn served_own(&self, tenant: &str) -> Option<u64> {
+        self.shares.get(tenant).map(|share| share.served)
+    }
+
+    pub(crate) fn has_lane(&self, tenant: &str, shape: Shape) -> bool {
+        self.shares.get(tenant).is_some_and(|share| share.lanes.contains_key(&shape))
+    }
+
+    /// A tenant's next task for its own workers. Blocks tell of the shared workers, so they do not count.
+    pub(crate) fn next_of(&self, tenant: &str, passed: &BTreeSet<Shape>) -> Option<Candidate> {
+        let share = self.shares.get(tenant)?;
+        let lanes = share.lanes.iter().filter(|(shape, _)| !passed.contains(shape));
+        let firsts = lanes.flat_map(|(shape, lane)| {
+            [PLAIN, IN_JOB].into_iter().filter_map(move |side| {
+                let rank = lane.tasks[side].first()?;
+                Some((rank.priority, side == share.last_side, *rank, *shape))
+            })
+        });
+        firsts.min().map(|(_, _, rank, shape)| Candidate { seq: rank.seq, shape })
+    }
+
+    /// Moves on the turns within a tenant, for a task that is about to start on its own worker.
+    pub(crate) fn note_own_start(&mut self, tenant: &str, spot: Spot, job: Option<u64>, served: Option<u64>) {
+        let share = self.shares.get_mut(tenant).expect("a tenant with tasks has a share");
+        share.last_side = side(job);
+        share.round = job.map_or(share.round, |_| spot.round);
+        share.served = served.unwrap_or(share.served);
+    }
+
     /// Passes over the shape of the last candidate until the block is lifted.
     pub(crate) fn block(&mut self, shape: Shape, block: Block) {
         let state = self.shapes.get_mut(&shape).expect("a candidate's shape is known");
@@ -321,7 +358,7 @@ impl Line {
         let first_of = |priority| Rank { priority, round: 0, seq: 0 };
         let lanes = self.shares.get(&profile.tenant).into_iter().flat_map(|share| &share.lanes);
         let (mut higher, mut before, mut alternating) = (0, 0, 0);
-        for (_, lane) in lanes.filter(|(shape, _)| self.wants_room(**shape)) {
+        for (_, lane) in lanes.filter(|(shape, _)| **shape == spot.shape || self.wants_room(**shape)) {
             let (own, other) = (&lane.tasks[side(job)], &lane.tasks[1 - side(job)]);
             let level = first_of(rank.priority);
             higher += own.range(..level).count() + other.range(..level).count();

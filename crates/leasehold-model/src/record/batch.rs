@@ -158,11 +158,13 @@ pub enum EntryKind {
     Schedule,
     /// How far a schedule has come.
     ScheduleState,
+    /// A token for the API, with the hash of its secret.
+    Token,
 }
 
 impl EntryKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::Schedule, Self::ScheduleState];
+    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::Schedule, Self::ScheduleState, Self::Token];
 
     /// The stored name.
     pub const fn as_str(self) -> &'static str {
@@ -171,6 +173,7 @@ impl EntryKind {
             Self::Limit => "limit",
             Self::Schedule => "schedule",
             Self::ScheduleState => "schedule_state",
+            Self::Token => "token",
         }
     }
 }

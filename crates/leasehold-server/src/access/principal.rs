@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use http::request::Parts;
-use leasehold_model::{Refusal, TokenRole, code};
+use leasehold_engine::Request;
+use leasehold_model::{Json, Refusal, TokenRole, WorkerId, code};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::http::Refused;
 
@@ -87,6 +90,49 @@ impl Principal {
                 format!("the token is confined to the tenant {own:?}, and the request names {named:?}"),
             )),
             (_, named) => Ok(named),
+        }
+    }
+
+    /// Makes a task or a job the caller's tenant's.
+    pub(crate) fn claim(&self, tenant: &mut Option<String>) -> Result<(), Refusal> {
+        self.scope(tenant.take()).map(|scoped| *tenant = scoped)
+    }
+
+    /// A request that the engine answers with nothing of other tenants.
+    pub(crate) fn confine(&self, request: Request) -> Request {
+        match &self.tenant {
+            Some(tenant) => Request::Confined(tenant.clone(), Box::new(request)),
+            None => request,
+        }
+    }
+
+    /// The id by which the engine knows a worker. Each tenant's are apart from all others, so that its
+    /// workers cannot speak for any but each other, and nothing has to be stored for that.
+    pub(crate) fn worker_id(&self, claimed: WorkerId) -> WorkerId {
+        let Some(tenant) = &self.tenant else { return claimed };
+        let hash = Sha256::new().chain_update(claimed.to_bytes()).chain_update(tenant.as_bytes()).finalize();
+        WorkerId::from_bytes(std::array::from_fn(|byte| hash[byte]))
+    }
+
+    /// As [`hide_env`](Self::hide_env), for the JSON of a task or of a job.
+    pub(crate) fn hide_env_in(&self, fields: &mut Option<Json>) {
+        fn hide(spec: &mut Value) {
+            if let Some(Value::Object(env)) = spec.get_mut("env") {
+                env.values_mut().for_each(|value| *value = HIDDEN.into());
+            }
+            for part in ["defaults", "commit", "cleanup"] {
+                spec.get_mut(part).map(hide);
+            }
+            if let Some(Value::Object(steps)) = spec.get_mut("tasks") {
+                steps.values_mut().for_each(hide);
+            }
+        }
+        if self.role == TokenRole::Read {
+            *fields = fields.take().and_then(|json| {
+                let mut spec = json.parse().ok()?;
+                hide(&mut spec);
+                Json::from_value(&spec).ok()
+            });
         }
     }
 

@@ -130,7 +130,8 @@ impl Scheduler {
     }
 
     async fn ask_as(&self, caller: Caller, request: Request) -> Result<Reply, Refusal> {
-        let channel = match request {
+        let inner = if let Request::Confined(_, inner) = &request { inner } else { &request };
+        let channel = match inner {
             Request::Lease(..) | Request::Renew(_) | Request::Report(_) | Request::Death(..) => &self.urgent,
             _ => &self.ordinary,
         };

@@ -73,6 +73,9 @@ fn side(visit: &Visit<'_>) -> Markup {
             }
             div.who {
                 @if let Some(tenant) = &visit.principal.tenant { "Tenant " b { bdi { (&**tenant) } } }
+                @if visit.app.keyring.is_on() {
+                    form method="post" action="/logout" { button.button { "Sign out" } }
+                }
             }
             div.tools {
                 button #live title="Pause or resume updates" { i {} span { "Connecting" } }

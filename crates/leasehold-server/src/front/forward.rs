@@ -1,6 +1,7 @@
 //! A standby's passing of requests and streams to the active server.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,29 +13,34 @@ use futures_util::future::BoxFuture;
 use http::header::{CONNECTION, EXPECT, HOST, ORIGIN, TRANSFER_ENCODING};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Request, Uri, Version};
-use http_body::Frame;
+use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use leasehold_engine::Role;
 use leasehold_model::{Refusal, code};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::Tls;
 use super::listen::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::access::Rule;
+use crate::access::Principal;
 use crate::app::shutting_down;
 use crate::http::route::{Policy, Reply};
 
 /// Marks a request that a standby has passed on.
 pub(crate) const FORWARDED: &str = "leasehold-forwarded";
+/// Its value if the caller may not do everything, so that the active server has to check the token too.
+pub(super) const RESTRICTED: &str = "restricted";
 /// The trailer with which a standby says that it was the worker that ended a stream. A forwarded
 /// stream that ends without it has lost its standby, which is not the worker's fault.
 pub(crate) const HUNG_UP: &str = "leasehold-hung-up";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const TLS_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a worker's stream is kept open after the worker has gone, for that trailer to arrive.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -64,12 +70,13 @@ impl Undelivered {
 pub(super) struct Forwarder {
     /// The connection that short requests share, and the role in which it was made.
     shared: Mutex<Option<(Role, SendRequest<Body>)>>,
+    tls: Arc<Tls>,
     stopping: CancellationToken,
 }
 
 impl Forwarder {
-    pub(super) fn new(stopping: CancellationToken) -> Self {
-        Self { shared: Mutex::new(None), stopping }
+    pub(super) fn new(tls: Arc<Tls>, stopping: CancellationToken) -> Self {
+        Self { shared: Mutex::new(None), tls, stopping }
     }
 
     /// Passes a request on. It is cut off when another server becomes active, as the one that has it
@@ -82,12 +89,13 @@ impl Forwarder {
         role: watch::Receiver<Role>,
     ) -> Result<Response, Undelivered> {
         // A stream gets a connection of its own, so that a slow reader holds up nobody else.
-        let streams = policy.reply == Reply::Stream;
-        let is_work = streams && policy.rule == Rule::Work;
+        let is_work = policy.reply == Reply::Duplex;
+        let streams = is_work || policy.reply == Reply::Stream;
+        let secure = url.starts_with("https:");
         let now = role.borrow().clone();
         let connected = match authority_of(url) {
             Some(authority) => {
-                self.connection(&authority, now, streams).await.map(|sender| (authority, sender))
+                self.connection(&authority, secure, now, streams).await.map(|sender| (authority, sender))
             }
             None => Err(std::io::Error::other("that is not a URL")),
         };
@@ -100,7 +108,7 @@ impl Forwarder {
             }
         };
 
-        let mut request = readdress(request, authority);
+        let mut request = readdress(request, authority, secure);
         if is_work {
             request = request
                 .map(|body| Body::new(FromWorker { body: Some(body), stopping: self.stopping.clone() }));
@@ -126,16 +134,18 @@ impl Forwarder {
     async fn connection(
         &self,
         authority: &Authority,
+        secure: bool,
         role: Role,
         own: bool,
     ) -> std::io::Result<SendRequest<Body>> {
+        let tls = secure.then_some(&*self.tls);
         if own {
-            return connect(authority).await;
+            return connect(authority, tls).await;
         }
         let mut shared = self.shared.lock().await;
         match &*shared {
             Some((made_in, sender)) if *made_in == role && !sender.is_closed() => Ok(sender.clone()),
-            _ => Ok(shared.insert((role, connect(authority).await?)).1.clone()),
+            _ => Ok(shared.insert((role, connect(authority, tls).await?)).1.clone()),
         }
     }
 }
@@ -150,10 +160,26 @@ async fn replaced(mut role: watch::Receiver<Role>, url: String) {
     }
 }
 
-async fn connect(authority: &Authority) -> std::io::Result<SendRequest<Body>> {
-    let address = (authority.host().trim_matches(['[', ']']), authority.port_u16().unwrap_or(80));
+async fn connect(authority: &Authority, tls: Option<&Tls>) -> std::io::Result<SendRequest<Body>> {
+    let address = (
+        authority.host().trim_matches(['[', ']']),
+        authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }),
+    );
     let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
     socket.set_nodelay(true)?;
+    match tls {
+        None => handshake(socket).await,
+        // A frozen server takes connections, and must not hold up the search for its successor.
+        Some(tls) => {
+            handshake(tokio::time::timeout(TLS_TIMEOUT, tls.connector()?.secure(address.0, socket)).await??)
+                .await
+        }
+    }
+}
+
+async fn handshake(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> std::io::Result<SendRequest<Body>> {
     let (sender, connection) = Builder::new(TokioExecutor::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -165,17 +191,19 @@ async fn connect(authority: &Authority) -> std::io::Result<SendRequest<Body>> {
 }
 
 /// Makes a request one to the active server. This server has already checked its `Host` and `Origin`.
-fn readdress(request: Request<Body>, authority: Authority) -> Request<Body> {
+fn readdress(request: Request<Body>, authority: Authority, secure: bool) -> Request<Body> {
     let (mut parts, body) = request.into_parts();
     let path = parts.uri.path_and_query().map_or("/", |path| path.as_str());
-    if let Ok(uri) = Uri::builder().scheme("http").authority(authority).path_and_query(path).build() {
+    let scheme = if secure { "https" } else { "http" };
+    if let Ok(uri) = Uri::builder().scheme(scheme).authority(authority).path_and_query(path).build() {
         parts.uri = uri;
     }
     parts.version = Version::HTTP_2;
     for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING, EXPECT] {
         parts.headers.remove(name);
     }
-    parts.headers.insert(FORWARDED, HeaderValue::from_static("1"));
+    let is_restricted = parts.extensions.get().is_some_and(|caller: &Principal| *caller != Principal::ADMIN);
+    parts.headers.insert(FORWARDED, HeaderValue::from_static(if is_restricted { RESTRICTED } else { "1" }));
     Request::from_parts(parts, body)
 }
 
@@ -225,6 +253,14 @@ impl http_body::Body for FromActive {
             return Poll::Ready(Some(Err(axum::Error::new(shutting_down()))));
         }
         Pin::new(body).poll_frame(cx).map_err(axum::Error::new)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map(Incoming::size_hint).unwrap_or_default()
     }
 }
 

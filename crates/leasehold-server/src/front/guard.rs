@@ -12,22 +12,45 @@ use http::{HeaderMap, Method, Uri};
 use leasehold_model::{Refusal, code};
 
 use super::authority_of;
+use crate::Config;
+
+/// How the server is kept from strangers, which decides the names that it answers to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Protection {
+    /// It listens on loopback only, so a request for any other name is a rebound page's.
+    Loopback,
+    /// A rebound page has no token, as cookies go by name. So any name will do, a load balancer's too.
+    Tokens,
+    /// Programs may use any name. A page may not, which keeps it from changing anything.
+    Nothing,
+}
 
 pub(super) struct Guard {
     advertised: Option<Authority>,
+    protection: Protection,
 }
 
 impl Guard {
-    pub(super) fn new(url: &str) -> Self {
-        Self { advertised: authority_of(url) }
+    pub(super) fn new(url: &str, config: &Config) -> Self {
+        let protection = match config.admin_token {
+            Some(_) => Protection::Tokens,
+            None if config.insecure => Protection::Nothing,
+            None => Protection::Loopback,
+        };
+        Self { advertised: authority_of(url), protection }
     }
 
     pub(super) fn check_site(&self, uri: &Uri, headers: &HeaderMap) -> Result<(), Refusal> {
+        let takes_any_name = match self.protection {
+            Protection::Loopback => false,
+            Protection::Tokens => true,
+            Protection::Nothing => !headers.contains_key(ORIGIN),
+        };
         let named = match headers.get(HOST) {
             Some(host) => Authority::try_from(host.as_bytes()).ok(),
             None => uri.authority().cloned(),
         };
-        let Some(named) = named.filter(|named| self.is_own(named.host())) else {
+        let Some(named) = named.filter(|named| takes_any_name || self.is_own(named.host())) else {
             let message = "the request's Host is not this server: use localhost, a loopback address, or the host of --advertise";
             return Err(Refusal::new(code::FORBIDDEN, message));
         };
@@ -41,7 +64,10 @@ impl Guard {
 
     fn is_own(&self, host: &str) -> bool {
         host.eq_ignore_ascii_case("localhost")
-            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            || host
+                .trim_matches(['[', ']'])
+                .parse::<IpAddr>()
+                .is_ok_and(|address| address.is_loopback() || self.protection == Protection::Nothing)
             || self.advertised.as_ref().is_some_and(|advertised| advertised.host().eq_ignore_ascii_case(host))
     }
 }

@@ -9,11 +9,14 @@ use axum::body::Body;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Front;
+use super::seats::{Seat, Seats};
 
 pub(super) const STREAM_WINDOW: u32 = 4 << 20;
 pub(super) const CONNECTION_WINDOW: u32 = 64 << 20;
@@ -21,6 +24,10 @@ const STREAMS_PER_CONNECTION: u32 = 10_000;
 /// Pings only free the sockets of vanished peers. Leases are timed by heartbeats.
 const PING_EVERY: Duration = Duration::from_secs(60);
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
+/// It bounds a request's headers too.
+const HTTP1_BUFFER: usize = 128 << 10;
+/// The first byte of a TLS connection, and of no HTTP request.
+const TLS_HANDSHAKE: u8 = 0x16;
 /// A failure to accept, such as a lack of descriptors, would otherwise spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
@@ -32,13 +39,19 @@ impl Front {
         connections: TaskTracker,
         halt: CancellationToken,
     ) {
-        let router = crate::http::router(self.app.clone(), &self);
-        while let Some(accepted) = self.app.stopping.run_until_cancelled(listener.accept()).await {
+        let (router, seats) =
+            (crate::http::router(self.app.clone(), &self), Seats::new(self.bounds.connections));
+        let accept = || async { (seats.room().await, listener.accept().await) };
+        while let Some((room, accepted)) = self.app.stopping.run_until_cancelled(accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    _ = connections.spawn(
-                        halt.clone().run_until_cancelled_owned(self.clone().converse(router.clone(), socket)),
-                    )
+                    let seat = seats.seat(room, &halt);
+                    let dropped = seat.dropped.clone();
+                    connections.spawn(dropped.run_until_cancelled_owned(self.clone().greet(
+                        router.clone(),
+                        seat,
+                        socket,
+                    )));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -48,10 +61,38 @@ impl Front {
         }
     }
 
-    async fn converse(self: Arc<Self>, router: Router, socket: TcpStream) {
+    async fn greet(self: Arc<Self>, router: Router, seat: Arc<Seat>, socket: TcpStream) {
         let _ = socket.set_nodelay(true);
+        let Some(acceptor) = self.tls.acceptor.clone() else {
+            return self.converse(Some(router), seat, socket).await;
+        };
+        let (patience, mut first) = (self.bounds.patience, [0]);
+        if !matches!(timeout(patience, socket.peek(&mut first)).await, Ok(Ok(1))) {
+            return;
+        }
+        if first != [TLS_HANDSHAKE] {
+            return Box::pin(self.converse(None, seat, socket)).await;
+        }
+        match Box::pin(timeout(patience, acceptor.accept(socket))).await {
+            Ok(Ok(secured)) => Box::pin(self.converse(Some(router), seat, secured)).await,
+            Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+            Err(_) => tracing::debug!("a TLS handshake took too long"),
+        }
+    }
+
+    /// Without a router the connection should have had TLS, and every request is told so.
+    async fn converse(
+        self: Arc<Self>,
+        router: Option<Router>,
+        seat: Arc<Seat>,
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) {
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADERS_TIMEOUT);
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADERS_TIMEOUT)
+            .max_buf_size(HTTP1_BUFFER);
         (builder.http2())
             .timer(TokioTimer::new())
             .initial_stream_window_size(STREAM_WINDOW)
@@ -59,20 +100,24 @@ impl Front {
             .max_concurrent_streams(STREAMS_PER_CONNECTION)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);
-        let service = hyper::service::service_fn(|request: http::Request<Incoming>| {
+        let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             let (front, router) = (self.clone(), router.clone());
+            request.extensions_mut().insert(seat.clone());
             async move { Ok::<_, Infallible>(front.handle(router, request.map(Body::new)).await) }
         });
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
-        let outcome = match self.app.stopping.run_until_cancelled(&mut connection).await {
-            Some(outcome) => outcome,
-            None => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
+        tokio::select! {
+            outcome = &mut connection => {
+                return outcome.unwrap_or_else(|error| tracing::debug!(%error, "a connection ended with an error"));
             }
-        };
-        if let Err(error) = outcome {
-            tracing::debug!(%error, "a connection ended with an error");
+            () = self.app.stopping.cancelled() => {}
+            () = seat.dismissed.cancelled() => {}
+            () = seat.unused(self.bounds.patience, self.bounds.idle) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        tokio::select! {
+            _ = connection => {}
+            () = seat.unused(self.bounds.patience, self.bounds.patience) => {}
         }
     }
 }

@@ -1,80 +1,82 @@
-//! The way in: connections, the guard, and the choice between serving a request and forwarding it.
+//! The way in. Every request, gRPC or HTTP, passes here in this order:
 //!
-//! A request that comes while no server is active waits a little for one. One that is cut off by a
-//! takeover is made again, if that is harmless, so that a client of any replica rides through it.
+//! ```text
+//! listen, seats   a connection, with TLS, within the bound on connections
+//! guard           not from another site's page
+//! authorize       a token that meets the route's rule
+//! capacity        room for the request and its body
+//! relay           served here, or forwarded to the active server
+//! ```
 
+mod bodies;
+mod capacity;
 mod forward;
 mod guard;
 mod listen;
+mod relay;
+mod seats;
+mod tls;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use http::{Request, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use leasehold_engine::Role;
-use leasehold_model::limits::REQUEST_BYTES;
+use http::request::Parts;
+use http::{Method, Request};
 use leasehold_model::{Refusal, code};
 use leasehold_proto::status_from_refusal;
-use tokio::sync::watch;
-use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
+use self::bodies::Streamed;
+pub use self::capacity::Bounds;
+use self::capacity::{Capacity, Load};
 pub(crate) use self::forward::{FORWARDED, HUNG_UP, authority_of};
-use self::forward::{Forwarder, Undelivered};
+use self::forward::{Forwarder, RESTRICTED};
 use self::guard::Guard;
-use crate::access::Principal;
+use self::seats::Seat;
+pub(crate) use self::tls::Tls;
+use crate::Config;
+use crate::access::{Revocation, Rule, Secret, login};
 use crate::app::App;
-use crate::grpc::Grpc;
-use crate::http::route::{Answerer, Policy, Repeat};
-use crate::http::{IDEMPOTENCY_KEY, Refused};
-
-/// Long enough for a standby to replace a server that has frozen.
-const WAIT_FOR_TAKEOVER: Duration = Duration::from_secs(8);
-/// A store that has failed is seldom back soon, and the client should hear why.
-const WAIT_FOR_STORE: Duration = Duration::from_secs(2);
-const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
+use crate::grpc::{self, Grpc};
+use crate::http::Refused;
+use crate::http::route::{Policy, Reply};
 
 pub(crate) struct Front {
     app: Arc<App>,
+    tls: Arc<Tls>,
     guard: Guard,
+    bounds: Bounds,
+    capacity: Capacity,
     forwarder: Forwarder,
     grpc: Grpc,
     read_only: bool,
     under_way: TaskTracker,
 }
 
-/// Where a request goes now.
-enum Way {
-    Here,
-    /// To the active server, at this URL.
-    Onward(String),
-}
-
-/// A request's wait for an active server.
-struct Patience {
-    role: watch::Receiver<Role>,
-    /// When it first had to wait.
-    since: Option<Instant>,
-    /// A forwarded request neither waits nor goes further: the server that sent it does that.
-    forwarded: bool,
+/// What answers a request on this server.
+#[derive(Clone)]
+enum Handler {
+    Http(Next),
+    Grpc,
 }
 
 impl Front {
-    pub(crate) fn new(app: Arc<App>, read_only: bool) -> Self {
+    pub(crate) fn new(app: Arc<App>, config: &Config, tls: Tls) -> Self {
+        let tls = Arc::new(tls);
         Self {
-            guard: Guard::new(&app.url),
-            forwarder: Forwarder::new(app.stopping.clone()),
-            grpc: crate::grpc::service(app.clone()),
+            guard: Guard::new(&app.url, config),
+            bounds: config.bounds.clone(),
+            capacity: Capacity::new(&config.bounds),
+            forwarder: Forwarder::new(tls.clone(), app.stopping.clone()),
+            grpc: Grpc::new(app.clone()),
             app,
-            read_only,
+            tls,
+            read_only: config.read_only,
             under_way: TaskTracker::new(),
         }
     }
@@ -85,51 +87,25 @@ impl Front {
         self.under_way.wait().await;
     }
 
-    async fn handle(&self, router: Router, request: Request<Body>) -> Response {
+    async fn handle(&self, router: Option<Router>, request: Request<Body>) -> Response {
         let _under_way = self.under_way.token();
-        if crate::grpc::is_grpc(request.headers()) {
-            return self
-                .grpc(request)
-                .await
-                .unwrap_or_else(|refusal| status_from_refusal(refusal).into_http());
-        }
-        match self.guard.check_site(request.uri(), request.headers()) {
-            Ok(()) => router.oneshot(request).await.into_response(),
-            Err(refusal) => Refused(refusal).into_response(),
-        }
-    }
-
-    fn patience(&self, request: &Request<Body>) -> Patience {
-        Patience {
-            role: self.app.scheduler.role(),
-            since: None,
-            forwarded: request.headers().contains_key(FORWARDED),
-        }
-    }
-
-    /// A gRPC client repeats its own calls, and their bodies stream, so each is passed on at most once.
-    async fn grpc(&self, mut request: Request<Body>) -> Result<Response, Refusal> {
-        self.guard.check_site(request.uri(), request.headers())?;
-        let policy = crate::grpc::policy(request.uri().path())?;
-        Principal::ADMIN.check(policy.rule)?;
-        request.extensions_mut().insert(Principal::ADMIN);
-        let mut patience = self.patience(&request);
-        loop {
-            let Way::Onward(url) = self.way(&mut patience).await? else {
-                let Ok(response) = self.grpc.clone().oneshot(request).await;
-                return Ok(response.map(Body::new));
-            };
-            match self.forwarder.send(&url, request, policy, patience.role.clone()).await {
-                Ok(response) => return Ok(response),
-                Err(Undelivered::Unsent(unsent, reason)) => {
-                    if !self.pause(&mut patience).await {
-                        return Err(Refusal::new(code::UNAVAILABLE, reason));
-                    }
-                    request = *unsent;
-                }
-                Err(cut) => return Err(cut.refusal()),
+        let is_grpc = grpc::is_grpc(request.headers());
+        let answer = async {
+            let needs_tls = || Refusal::new(code::INVALID, "this server speaks TLS: use https:// in its URL");
+            let router = router.ok_or_else(needs_tls)?;
+            self.guard.check_site(request.uri(), request.headers())?;
+            if !is_grpc {
+                return Ok(router.oneshot(request).await.into_response());
             }
-        }
+            match grpc::policy(request.uri().path()) {
+                Some(policy) => self.pass(policy, request, Handler::Grpc).await,
+                None => Ok(tonic::Status::unimplemented("there is no such method").into_http()),
+            }
+        };
+        answer.await.unwrap_or_else(|refusal| match is_grpc {
+            true => status_from_refusal(refusal).into_http(),
+            false => Refused(refusal).into_response(),
+        })
     }
 
     /// Stands before the handler of every HTTP route.
@@ -137,95 +113,79 @@ impl Front {
         State((front, policy)): State<(Arc<Self>, Policy)>,
         request: Request<Body>,
         handler: Next,
-    ) -> Result<Response, Refused> {
-        Ok(front.answer(policy, request, handler).await?)
+    ) -> Response {
+        let page = (policy.reply == Reply::Page).then(|| request.uri().path_and_query().cloned()).flatten();
+        match (front.pass(policy, request, Handler::Http(handler)).await, page) {
+            (Ok(response), _) => response,
+            (Err(refusal), Some(page)) if refusal.code == code::UNAUTHENTICATED => {
+                login::page(page.as_str(), "")
+            }
+            (Err(refusal), _) => Refused(refusal).into_response(),
+        }
     }
 
-    async fn answer(
+    async fn pass(
         &self,
-        mut policy: Policy,
+        policy: Policy,
         request: Request<Body>,
-        handler: Next,
+        handler: Handler,
     ) -> Result<Response, Refusal> {
-        let mut patience = self.patience(&request);
         let (mut parts, body) = request.into_parts();
-        Principal::ADMIN.check(policy.rule)?;
-        parts.extensions.insert(Principal::ADMIN);
-        let body = read_body(body).await?;
-        guard::check_media_type(&parts, &body)?;
-        if policy.answerer == Answerer::EachReplica {
-            return Ok(handler.run(Request::from_parts(parts, body.into())).await);
-        }
-        if policy.repeat == Repeat::WithKey && parts.headers.contains_key(IDEMPOTENCY_KEY) {
-            policy.repeat = Repeat::Harmless;
-        }
-        loop {
-            let way = self.way(&mut patience).await?;
-            if matches!(way, Way::Onward(_)) && policy.repeat == Repeat::WithKey {
-                policy.repeat = Repeat::Harmless;
-                let key = format!(
-                    "{:012x}{:016x}",
-                    leasehold_model::Timestamp::now().as_millis(),
-                    rand::random::<u64>()
-                );
-                parts.headers.insert(IDEMPOTENCY_KEY, key.try_into().expect("hex digits are a header value"));
-            }
-            let request = Request::from_parts(parts.clone(), body.clone().into());
-            let outcome = match way {
-                Way::Here => Ok(handler.clone().run(request).await),
-                Way::Onward(url) => self.forwarder.send(&url, request, policy, patience.role.clone()).await,
-            };
-            let worth_repeating = match &outcome {
-                Ok(response) if response.status() != StatusCode::SERVICE_UNAVAILABLE => false,
-                Err(Undelivered::Unsent(..)) => true,
-                _ => policy.repeat == Repeat::Harmless,
-            };
-            if !worth_repeating || !self.pause(&mut patience).await {
-                return outcome.map_err(Undelivered::refusal);
-            }
-        }
-    }
+        let revocation = self.authorize(policy.rule, &mut parts).await?;
+        let seat = parts.extensions.remove::<Arc<Seat>>().expect("every request comes on a connection");
+        let held = (seat.admit(policy.rule)?, self.capacity.admit(Load::of(policy, &parts.uri))?);
+        let (is_grpc, is_read) = (matches!(handler, Handler::Grpc), parts.method == Method::GET);
 
-    async fn way(&self, patience: &mut Patience) -> Result<Way, Refusal> {
-        loop {
-            match &*patience.role.borrow_and_update() {
-                Role::Active(_) => return Ok(Way::Here),
-                _ if self.read_only => return Ok(Way::Here),
-                Role::Standby(_, url) if !patience.forwarded => return Ok(Way::Onward(url.clone())),
-                _ => {}
+        let answer = async {
+            if policy.reply == Reply::Duplex {
+                parts.extensions.insert(revocation.clone());
+                return self.relay_stream(policy, Request::from_parts(parts, body), handler).await;
             }
-            if !self.pause(patience).await {
-                // The store may still be readable, as when its disk is full. A write says why it fails.
-                let is_down = matches!(*patience.role.borrow(), Role::StoreDown(_)) && !patience.forwarded;
-                let no_server = || Refusal::new(code::UNAVAILABLE, "no server is active just now: try again");
-                return is_down.then_some(Way::Here).ok_or_else(no_server);
+            let framing = if is_grpc { grpc::FRAMING_BYTES } else { 0 };
+            let body =
+                bodies::receive(body, policy.rule, framing, &self.capacity, self.bounds.patience).await?;
+            if !is_grpc && !policy.takes_form {
+                guard::check_media_type(&parts, &body.bytes)?;
             }
-        }
-    }
-
-    /// Waits a moment for things to change, and says whether the request should still be tried.
-    async fn pause(&self, patience: &mut Patience) -> bool {
-        let most = if matches!(*patience.role.borrow(), Role::StoreDown(_)) {
-            WAIT_FOR_STORE
-        } else {
-            WAIT_FOR_TAKEOVER
+            self.relay(policy, parts, body.bytes.clone(), handler).await
         };
-        let waited = patience.since.get_or_insert_with(Instant::now).elapsed();
-        if waited >= most || patience.forwarded || self.read_only || self.app.stopping.is_cancelled() {
-            return false;
+        let response = tokio::select! {
+            biased;
+            response = answer => response?,
+            // A short request is left to finish, since it may be the one that revokes its own token.
+            refusal = revocation.clone().wait(), if policy.reply != Reply::Whole => return Err(refusal),
+        };
+        match policy.reply {
+            Reply::Stream | Reply::Duplex => {
+                Ok(response.map(|body| Streamed::wrap(body, revocation, is_grpc, held)))
+            }
+            // What has changed something must say so, however busy the server is.
+            _ if is_read => bodies::charge_reply(response, &self.capacity.reply_bytes).await,
+            _ => Ok(response),
         }
-        !matches!(tokio::time::timeout(PAUSE_BETWEEN_TRIES, patience.role.changed()).await, Ok(Err(_)))
     }
-}
 
-async fn read_body(body: Body) -> Result<Bytes, Refusal> {
-    match Limited::new(body, REQUEST_BYTES).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            let message =
-                format!("the request has more than {} MiB: send it in smaller batches", REQUEST_BYTES >> 20);
-            Err(Refusal::new(code::TOO_LARGE, message))
+    /// The one place where a caller is identified and held against a rule.
+    async fn authorize(&self, rule: Rule, parts: &mut Parts) -> Result<Revocation, Refusal> {
+        if rule == Rule::Anyone {
+            return Ok(Revocation::default());
         }
-        Err(error) => Err(Refusal::new(code::INVALID, format!("the request's body did not arrive: {error}"))),
+        let keyring = &self.app.keyring;
+        if !keyring.is_on() && parts.headers.get(FORWARDED).is_some_and(|value| value == RESTRICTED) {
+            let message =
+                "the active server has authentication off: give every replica the same --admin-token";
+            return Err(Refusal::new(code::UNAVAILABLE, message));
+        }
+        let (principal, revocation) = keyring.identify(Secret::of_request(&parts.headers).as_ref()).await?;
+        principal.check(rule)?;
+        parts.extensions.insert(principal);
+        Ok(revocation)
+    }
+
+    async fn serve(&self, handler: Handler, request: Request<Body>) -> Response {
+        match handler {
+            Handler::Http(handler) => handler.run(request).await,
+            Handler::Grpc => self.grpc.serve(request).await,
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! The gRPC service.
 
+mod health;
 mod policy;
 mod submit;
 mod work;
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http::HeaderMap;
@@ -17,20 +19,58 @@ use leasehold_proto::v1::read_log_request::Follow as WireFollow;
 use leasehold_proto::v1::scheduler_server::{Scheduler, SchedulerServer};
 use leasehold_proto::{status_from_refusal, v1};
 use tonic::{Request, Response, Status, Streaming};
+use tonic_health::pb::health_server::HealthServer;
+use tower::ServiceExt;
 
+use self::health::Health;
 pub(crate) use self::policy::policy;
+use crate::access::Principal;
 use crate::app::{App, not_found};
 use crate::logs::{self, Follow};
 
 /// What the encoding adds to the largest request: a few bytes for each task.
-const FRAMING_BYTES: usize = 1 << 20;
+pub(crate) const FRAMING_BYTES: usize = 1 << 20;
 
-pub(crate) type Grpc = SchedulerServer<Service>;
+/// The scheduler's service, and the standard ones beside it.
+pub(crate) struct Grpc {
+    scheduler: SchedulerServer<Service>,
+    health: HealthServer<Health>,
+}
 
-pub(crate) struct Service(Arc<App>);
+struct Service(Arc<App>);
 
-pub(crate) fn service(app: Arc<App>) -> Grpc {
-    SchedulerServer::new(Service(app)).max_decoding_message_size(REQUEST_BYTES + FRAMING_BYTES)
+impl Grpc {
+    pub(crate) fn new(app: Arc<App>) -> Self {
+        let scheduler = SchedulerServer::new(Service(app.clone()))
+            .max_decoding_message_size(REQUEST_BYTES + FRAMING_BYTES);
+        Self { scheduler, health: HealthServer::new(Health(app)) }
+    }
+
+    /// Answers a call of a method that has a [`policy()`].
+    pub(crate) async fn serve(&self, request: http::Request<Body>) -> http::Response<Body> {
+        const VALID: &str = "the descriptors are made by the build";
+        // Reflection is rare, so it is set up for each call and not for each start.
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(leasehold_proto::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let Ok(response) = match request.uri().path().split('/').nth(1) {
+            Some("grpc.health.v1.Health") => self.health.clone().oneshot(request).await,
+            Some("grpc.reflection.v1.ServerReflection") => {
+                reflection().build_v1().expect(VALID).oneshot(request).await
+            }
+            Some("grpc.reflection.v1alpha.ServerReflection") => {
+                reflection().build_v1alpha().expect(VALID).oneshot(request).await
+            }
+            _ => self.scheduler.clone().oneshot(request).await,
+        };
+        response.map(Body::new)
+    }
+}
+
+fn caller<T>(request: &Request<T>) -> Principal {
+    request.extensions().get().cloned().expect("the front has checked the method's rule")
 }
 
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
@@ -49,13 +89,14 @@ impl Scheduler for Service {
     type WorkStream = BoxStream<'static, Result<v1::ServerMessages, Status>>;
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitReply> {
-        answer(submit::submit(&self.0, request.into_inner())).await
+        answer(submit::submit(&self.0, &caller(&request), request.into_inner())).await
     }
 
     async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Answer<Self::ReadLogStream> {
-        let request = request.into_inner();
+        let (principal, request) = (caller(&request), request.into_inner());
         answer(async {
             let task = request.task.parse().map_err(|_| not_found("task", request.task.escape_debug()))?;
+            self.0.check_task(&principal, task).await?;
             let follow = match request.follow() {
                 WireFollow::Unspecified => Follow::No,
                 WireFollow::Attempt => Follow::Attempt,
@@ -80,9 +121,10 @@ impl Scheduler for Service {
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::Done> {
+        let principal = caller(&request);
         let v1::AppendLogRequest { token, offset, data } = request.into_inner();
         answer(async {
-            logs::append(&self.0, leasehold_proto::token(&token)?, Some(offset), data)
+            logs::append(&self.0, &principal, leasehold_proto::token(&token)?, Some(offset), data)
                 .await
                 .map(|()| v1::Done {})
         })
@@ -90,13 +132,20 @@ impl Scheduler for Service {
     }
 
     async fn deliver(&self, request: Request<v1::Report>) -> Answer<v1::Done> {
-        answer(async { self.0.report(request.into_inner().try_into()?).await.map(|()| v1::Done {}) }).await
+        answer(async {
+            self.0.report(&caller(&request), request.into_inner().try_into()?).await.map(|()| v1::Done {})
+        })
+        .await
     }
 
     async fn report_death(&self, request: Request<v1::Death>) -> Answer<v1::Done> {
-        let death = request.into_inner();
+        let (principal, death) = (caller(&request), request.into_inner());
         answer(async {
-            self.0.scheduler.ask(Ask::Death(death.worker_id()?, death.incarnation)).await.map(|_| v1::Done {})
+            self.0
+                .scheduler
+                .ask(Ask::Death(principal.worker_id(death.worker_id()?), death.incarnation))
+                .await
+                .map(|_| v1::Done {})
         })
         .await
     }

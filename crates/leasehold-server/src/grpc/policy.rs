@@ -1,22 +1,25 @@
 //! Who may call each gRPC method. A method that is not listed here cannot be called.
 
-use leasehold_model::{Refusal, code};
-
 use crate::access::Rule;
 use crate::http::route::{Answerer, Policy, Repeat, Reply};
 
-pub(crate) fn policy(path: &str) -> Result<Policy, Refusal> {
+pub(crate) fn policy(path: &str) -> Option<Policy> {
     let (rule, answerer, reply) = match path {
         "/leasehold.v1.Scheduler/Submit" => (Rule::Submit, Answerer::Active, Reply::Whole),
         "/leasehold.v1.Scheduler/ReadLog" => (Rule::Look, Answerer::Active, Reply::Stream),
-        "/leasehold.v1.Scheduler/Work" => (Rule::Work, Answerer::Active, Reply::Stream),
+        "/leasehold.v1.Scheduler/Work" => (Rule::Work, Answerer::Active, Reply::Duplex),
         "/leasehold.v1.Scheduler/AppendLog"
         | "/leasehold.v1.Scheduler/Deliver"
         | "/leasehold.v1.Scheduler/ReportDeath" => (Rule::Work, Answerer::Active, Reply::Whole),
-        _ => return Err(Refusal::new(code::NOT_FOUND, format!("there is no gRPC method {path}"))),
+        "/grpc.health.v1.Health/Check" => (Rule::Anyone, Answerer::EachReplica, Reply::Whole),
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+        | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => {
+            (Rule::Look, Answerer::EachReplica, Reply::Duplex)
+        }
+        _ => return None,
     };
     // A gRPC client repeats its own calls.
-    Ok(Policy { rule, repeat: Repeat::Never, answerer, reply })
+    Some(Policy { rule, repeat: Repeat::Never, answerer, reply, takes_form: false })
 }
 
 #[cfg(test)]
@@ -33,9 +36,10 @@ mod tests {
         for service in &file.service {
             for method in &service.method {
                 let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
-                let policy = policy(&path).unwrap_or_else(|_| panic!("give {path} a rule"));
+                let policy = policy(&path).unwrap_or_else(|| panic!("give {path} a rule"));
                 assert_ne!(policy.rule, Rule::Anyone, "{path}");
-                assert_eq!(policy.reply == Reply::Stream, method.server_streaming(), "{path}");
+                assert_eq!(policy.reply != Reply::Whole, method.server_streaming(), "{path}");
+                assert_eq!(policy.reply == Reply::Duplex, method.client_streaming(), "{path}");
             }
         }
     }

@@ -6,12 +6,17 @@ use leasehold_model::limits::BATCH_TASKS;
 use leasehold_model::{Refusal, TaskSpec, code, read_task};
 use leasehold_proto::v1;
 
+use crate::access::Principal;
 use crate::app::{App, RequestName, parse};
 
 /// Bounds the memory of one call, whose tasks may each be two bytes on the wire.
 const TASKS_PER_CALL: usize = 4 * BATCH_TASKS;
 
-pub(super) async fn submit(app: &App, request: v1::SubmitRequest) -> Result<v1::SubmitReply, Refusal> {
+pub(super) async fn submit(
+    app: &App,
+    principal: &Principal,
+    request: v1::SubmitRequest,
+) -> Result<v1::SubmitReply, Refusal> {
     let tasks = request.submissions.iter().flat_map(|submission| &submission.tasks_json);
     let (count, bytes) = tasks.fold((0, 0), |(count, bytes), task| (count + 1, bytes + task.len()));
     if request.submissions.len() > 1 && count.max(request.submissions.len()) > TASKS_PER_CALL {
@@ -23,7 +28,7 @@ pub(super) async fn submit(app: &App, request: v1::SubmitRequest) -> Result<v1::
     let read: Vec<_> = parse(bytes, || request.submissions.into_iter().map(read_submission).collect()).await;
     let receipts = join_all(read.into_iter().map(|read| async {
         let (specs, name) = read?;
-        app.submit(specs, name).await
+        app.submit(principal, specs, name).await
     }));
 
     let mut results = Vec::new();

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Streaming};
 
+use crate::access::{Principal, Revocation};
 use crate::app::{App, within_limits};
 use crate::assignment::{Assembler, Granted};
 use crate::commit_loop::Outbound;
@@ -27,22 +28,34 @@ const MESSAGE_BYTES: usize = 256 << 10;
 /// How many tasks are read from the store at once. Each may have a megabyte of input.
 const GRANTS_PER_READ: usize = 256;
 
+/// Who is at the other end of a stream.
+struct Peer {
+    principal: Principal,
+    revocation: Revocation,
+    forwarded: bool,
+}
+
 pub(super) async fn open(
     app: Arc<App>,
     request: Request<Streaming<v1::WorkerMessages>>,
 ) -> Result<impl Stream<Item = Result<v1::ServerMessages, Refusal>>, Refusal> {
-    let forwarded = request.metadata().contains_key(FORWARDED);
+    let peer = Peer {
+        principal: super::caller(&request),
+        revocation: request.extensions().get().cloned().unwrap_or_default(),
+        forwarded: request.metadata().contains_key(FORWARDED),
+    };
     let mut inbound = request.into_inner();
     let first =
         tokio::time::timeout(HELLO_TIMEOUT, inbound.message()).await.ok().and_then(Result::ok).flatten();
-    let first = read(first.ok_or_else(|| Refusal::new(code::UNAVAILABLE, "no hello came"))?)?;
+    let first =
+        read(&peer.principal, first.ok_or_else(|| Refusal::new(code::UNAVAILABLE, "no hello came"))?)?;
     if !matches!(first.first(), Some(FromWorker::Hello(_))) {
         return Err(Refusal::new(code::INVALID, "a session begins with a hello"));
     }
 
     let (session, Outbound { messages, heartbeats, end }) = app.scheduler.open_session().await?;
     let (fault, faulted) = oneshot::channel();
-    tokio::spawn(listen(app.clone(), session, first, inbound, forwarded, faulted));
+    tokio::spawn(listen(app.clone(), session, first, inbound, peer, faulted));
 
     let writer = Writer { assembler: Assembler::new(app), messages, pending: VecDeque::new(), end, fault };
     let ordered = futures_util::stream::try_unfold(writer, Writer::next);
@@ -51,11 +64,13 @@ pub(super) async fn open(
     Ok(futures_util::stream::select(heartbeats, ordered))
 }
 
-fn read(batch: v1::WorkerMessages) -> Result<Vec<FromWorker>, Refusal> {
+fn read(principal: &Principal, batch: v1::WorkerMessages) -> Result<Vec<FromWorker>, Refusal> {
     let mut messages = Vec::with_capacity(batch.messages.len());
     for message in batch.messages {
         messages.extend(match message.into_model()? {
-            Some(FromWorker::Hello(hello)) => {
+            Some(FromWorker::Hello(mut hello)) => {
+                (hello.worker, hello.offer.tenant) =
+                    (principal.worker_id(hello.worker), principal.scope(None)?);
                 hello.offer.validate().map(|()| Some(FromWorker::Hello(hello)))?
             }
             Some(FromWorker::Report(report)) => Some(FromWorker::Report(within_limits(report))),
@@ -72,14 +87,14 @@ async fn listen(
     session: SessionId,
     first: Vec<FromWorker>,
     mut inbound: Streaming<v1::WorkerMessages>,
-    forwarded: bool,
+    Peer { principal, revocation, forwarded }: Peer,
     faulted: oneshot::Receiver<()>,
 ) {
     let unexplained = if forwarded { Closure::Server } else { Closure::Worker };
     app.scheduler.deliver(session, first).await;
     let reading = async {
         while let Ok(Some(batch)) = inbound.message().await {
-            match read(batch) {
+            match read(&principal, batch) {
                 Ok(messages) => app.scheduler.deliver(session, messages).await,
                 Err(refusal) => {
                     tracing::warn!(%refusal, "ending the session of a worker");
@@ -103,6 +118,8 @@ async fn listen(
     };
     let closure = tokio::select! {
         biased;
+        // A worker that has stopped reading would never get to the end of its reply.
+        _ = revocation.wait() => Closure::Worker,
         closure = written => closure,
         closure = reading => closure,
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, Query};
@@ -12,7 +13,8 @@ use leasehold_engine::Sent;
 use leasehold_model::{JobId, Page, Refusal, TaskId, check_name, code, parse_duration};
 
 use super::{IDEMPOTENCY_KEY, Refused};
-use crate::app::{RequestName, not_found};
+use crate::access::Principal;
+use crate::app::{App, RequestName, not_found};
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
@@ -28,13 +30,24 @@ pub(super) fn bad_cursor() -> Refusal {
 }
 
 /// What the one variable segment of a route can be.
-pub(super) trait Segment: Sized {
+pub(super) trait Segment: Sized + Send + Sync {
     fn read(text: String) -> Result<Self, Refusal>;
+
+    /// Refuses what is another tenant's.
+    fn check_owner(
+        &self,
+        app: &App,
+        principal: &Principal,
+    ) -> impl Future<Output = Result<(), Refusal>> + Send;
 }
 
 impl Segment for TaskId {
     fn read(text: String) -> Result<Self, Refusal> {
         text.parse().map_err(|_| not_found("task", text.escape_debug()))
+    }
+
+    async fn check_owner(&self, app: &App, principal: &Principal) -> Result<(), Refusal> {
+        app.check_task(principal, *self).await
     }
 }
 
@@ -42,28 +55,39 @@ impl Segment for JobId {
     fn read(text: String) -> Result<Self, Refusal> {
         text.parse().map_err(|_| not_found("job", text.escape_debug()))
     }
+
+    async fn check_owner(&self, app: &App, principal: &Principal) -> Result<(), Refusal> {
+        app.check_job(principal, *self).await
+    }
 }
 
 impl Segment for String {
     fn read(text: String) -> Result<Self, Refusal> {
         check_name("the name", &text).map(|()| text)
     }
+
+    /// A name is either the whole fleet's, or is looked up within [`Params::tenant`].
+    async fn check_owner(&self, _: &App, _: &Principal) -> Result<(), Refusal> {
+        Ok(())
+    }
 }
 
-/// The id or name in a route.
+/// The id or name in a route. An id is one that the caller may see.
 pub(super) struct Named<T>(pub T);
 
-impl<T: Segment, S: Send + Sync> FromRequestParts<S> for Named<T> {
+impl<T: Segment> FromRequestParts<Arc<App>> for Named<T> {
     type Rejection = Refused;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refused> {
-        let Path(text) = Path::<String>::from_request_parts(parts, state).await.map_err(invalid)?;
-        Ok(Self(T::read(text)?))
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refused> {
+        let Path(text) = Path::<String>::from_request_parts(parts, app).await.map_err(invalid)?;
+        let named = T::read(text)?;
+        named.check_owner(app, &Principal::from_request_parts(parts, app).await?).await?;
+        Ok(Self(named))
     }
 }
 
 /// The query's parameters. One with an empty value counts as absent.
-pub(super) struct Params(BTreeMap<String, String>);
+pub(super) struct Params(BTreeMap<String, String>, Principal);
 
 impl<S: Send + Sync> FromRequestParts<S> for Params {
     type Rejection = Refused;
@@ -72,7 +96,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
         let Query(mut params) =
             Query::<BTreeMap<String, String>>::try_from_uri(&parts.uri).map_err(invalid)?;
         params.retain(|_, value| !value.is_empty());
-        Ok(Self(params))
+        Ok(Self(params, Principal::from_request_parts(parts, &()).await?))
     }
 }
 
@@ -103,6 +127,11 @@ impl Params {
 
     pub(super) fn name(&self, name: &str) -> Result<Option<String>, Refusal> {
         self.0.get(name).map(|text| check_name(name, text).map(|()| text.clone())).transpose()
+    }
+
+    /// The tenant that is named, which for a tenant's token is always its own.
+    pub(super) fn tenant(&self) -> Result<Option<String>, Refusal> {
+        self.1.scope(self.name("tenant")?)
     }
 
     pub(super) fn flag(&self, name: &str) -> Result<bool, Refusal> {

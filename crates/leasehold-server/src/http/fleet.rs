@@ -11,14 +11,15 @@ use leasehold_model::{Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, 
 
 use super::extract::{Named, Params, invalid};
 use super::{Answer, Done, Refused};
+use crate::access::Principal;
 use crate::app::App;
 
 fn whole<T>(items: impl IntoIterator<Item = T>) -> Answer<Page<T>> {
     Ok(Json(Page::new(items.into_iter().collect(), None)))
 }
 
-pub(super) async fn workers(State(app): State<Arc<App>>) -> Answer<Page<Worker>> {
-    match app.scheduler.ask(Request::Workers).await? {
+pub(super) async fn workers(State(app): State<Arc<App>>, principal: Principal) -> Answer<Page<Worker>> {
+    match app.scheduler.ask(principal.confine(Request::Workers)).await? {
         Reply::Workers(workers) => whole(workers),
         other => unreachable!("the workers were answered with {other:?}"),
     }
@@ -33,16 +34,13 @@ pub(super) async fn servers(State(app): State<Arc<App>>) -> Answer<Page<Server>>
 
 pub(super) async fn stats(State(app): State<Arc<App>>, params: Params) -> Answer<Stats> {
     let mut stats = Stats::default();
-    for queue in app.store.counts(params.only(&["tenant"])?.name("tenant")?).await? {
+    for queue in app.store.counts(params.only(&["tenant"])?.tenant()?).await? {
         queue.counts.iter().for_each(|(state, count)| stats.tasks[state] += count);
     }
     Ok(Json(stats))
 }
 
-pub(super) async fn all_queues(
-    app: &App,
-    tenant: Option<String>,
-) -> Result<BTreeMap<String, Queue>, Refused> {
+async fn all_queues(app: &App, tenant: Option<String>) -> Result<BTreeMap<String, Queue>, Refused> {
     let Reply::Paused(paused) = app.scheduler.ask(Request::Paused).await? else {
         unreachable!("the pauses were answered with something else");
     };
@@ -57,8 +55,23 @@ pub(super) async fn all_queues(
     Ok(queues)
 }
 
-pub(super) async fn queues(State(app): State<Arc<App>>, params: Params) -> Answer<Page<Queue>> {
-    whole(all_queues(&app, params.only(&["tenant"])?.name("tenant")?).await?.into_values())
+pub(super) async fn queues(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    params: Params,
+) -> Answer<Page<Queue>> {
+    whole(visible_queues(&app, &principal, params.only(&["tenant"])?.tenant()?).await?)
+}
+
+/// A paused queue's name is no business of a tenant that has no task in it.
+pub(super) async fn visible_queues(
+    app: &App,
+    principal: &Principal,
+    tenant: Option<String>,
+) -> Result<Vec<Queue>, Refused> {
+    let is_seen =
+        |queue: &Queue| principal.tenant.is_none() || queue.counts.iter().any(|(_, count)| count > 0);
+    Ok(all_queues(app, tenant).await?.into_values().filter(is_seen).collect())
 }
 
 pub(super) async fn pause(State(app): State<Arc<App>>, Named(name): Named<String>) -> Answer<Queue> {
@@ -83,8 +96,8 @@ async fn ask_for_limits(app: &App, request: Request) -> Result<Vec<Limit>, Refus
     }
 }
 
-pub(super) async fn limits(State(app): State<Arc<App>>) -> Answer<Page<Limit>> {
-    whole(ask_for_limits(&app, Request::Limits).await?)
+pub(super) async fn limits(State(app): State<Arc<App>>, principal: Principal) -> Answer<Page<Limit>> {
+    whole(ask_for_limits(&app, principal.confine(Request::Limits)).await?)
 }
 
 pub(super) async fn set_limit(

@@ -21,13 +21,17 @@ pub(super) async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResp
 }
 
 pub(super) async fn ready(State(app): State<Arc<App>>) -> Answer<Server> {
-    let unavailable = |message: String| Err(Refusal::new(code::UNAVAILABLE, message).into());
+    Ok(Json(readiness(&app)?))
+}
+
+pub(crate) fn readiness(app: &App) -> Result<Server, Refusal> {
+    let unavailable = |message: String| Err(Refusal::new(code::UNAVAILABLE, message));
     let (role, epoch) = match &*app.scheduler.role().borrow() {
-        _ if app.stopping.is_cancelled() => return Err(shutting_down().into()),
+        _ if app.stopping.is_cancelled() => return Err(shutting_down()),
         Role::Active(epoch) => (ServerRole::Active, epoch.0),
         Role::Standby(epoch, _) => (ServerRole::Standby, epoch.0),
         Role::StoreDown(reason) => return unavailable(format!("the store is unavailable: {reason}")),
         Role::Between | Role::Stopped => return unavailable("no server is active just now".into()),
     };
-    Ok(Json(Server::new(app.url.clone(), role, epoch)))
+    Ok(Server::new(app.url.clone(), role, epoch))
 }

@@ -15,17 +15,28 @@ use leasehold_store::JobFilter;
 use super::Answer;
 use super::extract::{Named, Params, request_name};
 use super::wait::until_final;
+use crate::access::Principal;
 use crate::app::{App, not_found, parse, store_down};
 use crate::changes::Subject;
 
-async fn read_plan(body: Bytes) -> Result<Arc<Plan>, Refusal> {
+async fn read_plan(principal: Principal, body: Bytes) -> Result<Arc<Plan>, Refusal> {
     // A small file can resolve to a large plan, so no job is read in place.
-    parse(usize::MAX, move || read_json::<JobSpec>(&body)?.plan().map(Arc::new)).await
+    parse(usize::MAX, move || {
+        let mut job = read_json::<JobSpec>(&body)?;
+        principal.claim(&mut job.tenant)?;
+        job.plan().map(Arc::new)
+    })
+    .await
 }
 
-pub(super) async fn submit(State(app): State<Arc<App>>, headers: HeaderMap, body: Bytes) -> Answer<Job> {
+pub(super) async fn submit(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Answer<Job> {
     let name = request_name(&headers, "job", &body)?;
-    let plan = read_plan(body).await?;
+    let plan = read_plan(principal, body).await?;
     let request_id = name.map(|name| name.for_tenant(&plan.tenant));
     let Receipt::Job { id, duplicate } = app.receipt(Request::SubmitJob(plan, request_id)).await? else {
         unreachable!("the digest of a request covers its route");
@@ -40,7 +51,7 @@ pub(super) async fn list(State(app): State<Arc<App>>, params: Params) -> Answer<
     let paging = params.paging()?;
     let filter = JobFilter {
         state: params.get("state")?,
-        tenant: params.name("tenant")?,
+        tenant: params.tenant()?,
         before: paging.before,
         limit: paging.to_read(),
     };
@@ -60,12 +71,16 @@ pub(super) async fn show(
     ))
 }
 
-pub(super) async fn why(State(app): State<Arc<App>>, Named(id): Named<JobId>) -> Answer<Why> {
+pub(super) async fn why(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    Named(id): Named<JobId>,
+) -> Answer<Why> {
     let state = read(&app, id).await?.state;
     if state.is_final() {
         return Ok(Json(Why::new(WaitReason::Final, format!("the job is final: {state}"))));
     }
-    super::tasks::explain(&app, Request::WhyJob(id)).await
+    super::tasks::explain(&app, principal.confine(Request::WhyJob(id))).await
 }
 
 pub(super) async fn cancel(State(app): State<Arc<App>>, Named(id): Named<JobId>) -> Answer<Job> {
@@ -74,9 +89,14 @@ pub(super) async fn cancel(State(app): State<Arc<App>>, Named(id): Named<JobId>)
 }
 
 /// The body is empty, `{}`, or an edited copy of the job.
-pub(super) async fn retry(State(app): State<Arc<App>>, Named(id): Named<JobId>, body: Bytes) -> Answer<Job> {
+pub(super) async fn retry(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    Named(id): Named<JobId>,
+    body: Bytes,
+) -> Answer<Job> {
     let is_blank = body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte));
-    let edited = if is_blank { None } else { Some(read_plan(body).await?) };
+    let edited = if is_blank { None } else { Some(read_plan(principal, body).await?) };
     app.scheduler.ask(Request::RetryJob(id, edited)).await?;
     Ok(Json(read(&app, id).await?))
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::extract::{LONGEST_WAIT, invalid};
 use super::{Answer, Done};
+use crate::access::Principal;
 use crate::app::App;
 use crate::assignment::{Assembler, Granted};
 
@@ -93,7 +94,7 @@ impl From<Assignment> for Lease {
     }
 }
 
-pub(super) async fn take(State(app): State<Arc<App>>, body: Bytes) -> Answer<Leases> {
+pub(super) async fn take(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Leases> {
     let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait } = read_json(&body)?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
@@ -106,6 +107,7 @@ pub(super) async fn take(State(app): State<Arc<App>>, body: Bytes) -> Answer<Lea
         kinds,
         labels,
         exclusive,
+        tenant: principal.scope(None)?,
         ..Offer::default()
     };
     offer.validate()?;
@@ -146,7 +148,7 @@ struct Stop {
     reason: StopReason,
 }
 
-pub(super) async fn renew(State(app): State<Arc<App>>, body: Bytes) -> Answer<Stops> {
+pub(super) async fn renew(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Stops> {
     let (mut tokens, mut stop) = (Vec::new(), Vec::new());
     for text in read_json::<Renew>(&body)?.tokens {
         match token(&text) {
@@ -154,15 +156,15 @@ pub(super) async fn renew(State(app): State<Arc<App>>, body: Bytes) -> Answer<St
             Err(_) => stop.push(Stop { token: text, reason: StopReason::Lost }),
         }
     }
-    let Reply::Stops(stops) = app.scheduler.ask(Request::Renew(tokens)).await? else {
+    let Reply::Stops(stops) = app.scheduler.ask(principal.confine(Request::Renew(tokens))).await? else {
         unreachable!("a renewal was answered with something else");
     };
     stop.extend(stops.into_iter().map(|(token, reason)| Stop { token: token.to_string(), reason }));
     Ok(Json(Stops { stop }))
 }
 
-async fn end(app: &App, text: &str, ending: Ending) -> Answer<Done> {
-    app.report(Report { token: token(text)?, ending }).await?;
+async fn end(app: &App, principal: &Principal, text: &str, ending: Ending) -> Answer<Done> {
+    app.report(principal, Report { token: token(text)?, ending }).await?;
     Ok(Json(Done {}))
 }
 
@@ -173,11 +175,11 @@ pub(super) struct Complete {
     output: Option<Value>,
 }
 
-pub(super) async fn complete(State(app): State<Arc<App>>, body: Bytes) -> Answer<Done> {
+pub(super) async fn complete(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
     let Complete { token, output } = read_json(&body)?;
     // An output past the limits fails the attempt, and the worker should hear that it did.
     let fits = output.as_ref().map_or(Ok(()), |output| output.check("the output"));
-    let done = end(&app, &token, Ending::Succeeded { output, exit_code: None }).await?;
+    let done = end(&app, &principal, &token, Ending::Succeeded { output, exit_code: None }).await?;
     Ok(fits.map(|()| done)?)
 }
 
@@ -196,7 +198,7 @@ enum Error {
     Coded { code: Option<String>, message: String },
 }
 
-pub(super) async fn fail(State(app): State<Arc<App>>, body: Bytes) -> Answer<Done> {
+pub(super) async fn fail(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
     let Fail { token, error, retry } = read_json(&body)?;
     let error = match error {
         Error::Message(message) | Error::Coded { code: None, message } => {
@@ -204,7 +206,8 @@ pub(super) async fn fail(State(app): State<Arc<App>>, body: Bytes) -> Answer<Don
         }
         Error::Coded { code: Some(code), message } => Failure::new(code, message),
     };
-    end(&app, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) }).await
+    end(&app, &principal, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) })
+        .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -213,8 +216,8 @@ pub(super) struct Release {
     token: String,
 }
 
-pub(super) async fn release(State(app): State<Arc<App>>, body: Bytes) -> Answer<Done> {
-    end(&app, &read_json::<Release>(&body)?.token, Ending::Released { started: true }).await
+pub(super) async fn release(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
+    end(&app, &principal, &read_json::<Release>(&body)?.token, Ending::Released { started: true }).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -224,8 +227,8 @@ pub(super) struct Log {
     text: String,
 }
 
-pub(super) async fn log(State(app): State<Arc<App>>, body: Bytes) -> Answer<Done> {
+pub(super) async fn log(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
     let log: Log = read_json(&body)?;
-    crate::logs::append(&app, token(&log.token)?, None, log.text.into_bytes()).await?;
+    crate::logs::append(&app, &principal, token(&log.token)?, None, log.text.into_bytes()).await?;
     Ok(Json(Done {}))
 }

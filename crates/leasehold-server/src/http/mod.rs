@@ -12,6 +12,7 @@ pub(crate) mod route;
 mod schedules;
 mod table;
 mod tasks;
+mod tokens;
 mod wait;
 
 use std::sync::Arc;
@@ -20,12 +21,14 @@ use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{Method, StatusCode, Uri};
 use leasehold_model::{Refusal, code};
 
 pub(crate) use self::for_pages::{
     explain_job, explain_task, list_limits, list_queues, list_servers, list_workers,
 };
+pub(crate) use self::health::readiness;
 pub(crate) use self::tasks::mark_reserved;
 use crate::app::App;
 use crate::front::Front;
@@ -81,6 +84,7 @@ impl From<leasehold_store::StoreError> for Refused {
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let status = match self.0.code.as_str() {
+            code::UNAUTHENTICATED => StatusCode::UNAUTHORIZED,
             code::FORBIDDEN => StatusCode::FORBIDDEN,
             code::NOT_FOUND => StatusCode::NOT_FOUND,
             code::CONFLICT | code::LEASE_LOST => StatusCode::CONFLICT,
@@ -90,6 +94,11 @@ impl IntoResponse for Refused {
             code::UNAVAILABLE => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
-        (status, Json(openapi::ErrorReply { error: self.0 })).into_response()
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (status, hint, Json(openapi::ErrorReply { error: self.0 })).into_response()
     }
 }

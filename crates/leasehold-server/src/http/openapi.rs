@@ -116,6 +116,7 @@ fn content(content: Content, generator: &mut SchemaGenerator) -> Value {
     match content {
         Content::Nothing => Map::new().into(),
         Content::Json(schema) => json!({"application/json": {"schema": schema(generator)}}),
+        Content::Form => json!({"application/x-www-form-urlencoded": {}}),
         Content::Html => json!({"text/html": {}}),
         Content::Media(media) | Content::Stream(media) => json!({media: {}}),
     }

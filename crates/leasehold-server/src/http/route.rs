@@ -25,6 +25,8 @@ pub(crate) struct Policy {
     pub repeat: Repeat,
     pub answerer: Answerer,
     pub reply: Reply,
+    /// Whether its body comes from an HTML form, and so is not JSON.
+    pub takes_form: bool,
 }
 
 /// What it takes to make a request again, when a takeover has cut it off, without doing anything twice.
@@ -47,10 +49,14 @@ pub(crate) enum Answerer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reply {
     Whole,
+    /// It is whole, but the request may ask to wait for it.
+    Awaited,
     /// It is for a person, who is sent to the login page if need be.
     Page,
     /// It may go on for as long as the client reads.
     Stream,
+    /// The request streams too.
+    Duplex,
 }
 
 /// A route's part of `/openapi.json`.
@@ -66,6 +72,8 @@ pub(crate) struct Doc {
 pub(crate) enum Content {
     Nothing,
     Json(fn(&mut SchemaGenerator) -> Schema),
+    /// The fields of an HTML form.
+    Form,
     /// A page of the dashboard.
     Html,
     /// A whole body of this media type.
@@ -88,6 +96,14 @@ impl Doc {
     }
 }
 
+impl Route {
+    /// For a route that takes `wait` in its body.
+    pub(crate) fn awaited(mut self) -> Self {
+        self.policy.reply = Reply::Awaited;
+        self
+    }
+}
+
 pub(crate) fn route<T: 'static>(
     method: Method,
     path: &'static str,
@@ -101,13 +117,15 @@ pub(crate) fn route<T: 'static>(
     let reply = match doc.gives {
         Content::Html => Reply::Page,
         Content::Stream(_) => Reply::Stream,
+        _ if doc.query.iter().any(|(name, _)| *name == "wait") => Reply::Awaited,
         _ => Reply::Whole,
     };
+    let takes_form = matches!(doc.takes, Content::Form);
     Route {
         method,
         path,
         handler: on(filter, handler),
-        policy: Policy { rule, repeat, answerer, reply },
+        policy: Policy { rule, repeat, answerer, reply, takes_form },
         doc,
     }
 }

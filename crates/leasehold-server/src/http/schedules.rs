@@ -15,10 +15,11 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 
 use super::extract::{Named, Params, bad_cursor, request_name};
 use super::{Answer, Done};
+use crate::access::Principal;
 use crate::app::{App, parse};
 
 fn tenant(params: Params) -> Result<Option<String>, Refusal> {
-    params.only(&["tenant"])?.name("tenant")
+    params.only(&["tenant"])?.tenant()
 }
 
 fn key(name: &str, params: Params) -> Result<ScheduleKey, Refusal> {
@@ -52,8 +53,7 @@ pub(super) async fn list(State(app): State<Arc<App>>, params: Params) -> Answer<
     let params = params.only(&["tenant", "limit", "cursor"])?;
     let limit = params.limit()?;
     let after = params.get::<String>("cursor")?.map(|text| read_cursor(&text).ok_or_else(bad_cursor));
-    let filter =
-        ScheduleFilter { tenant: params.name("tenant")?, after: after.transpose()?, limit: limit + 1 };
+    let filter = ScheduleFilter { tenant: params.tenant()?, after: after.transpose()?, limit: limit + 1 };
     let mut items = ask(&app, Request::Schedules(filter)).await?;
     let has_more = items.len() > limit;
     items.truncate(limit);
@@ -82,6 +82,7 @@ pub(super) async fn change(
 
 pub(super) async fn set(
     State(app): State<Arc<App>>,
+    principal: Principal,
     Named(name): Named<String>,
     params: Params,
     body: Bytes,
@@ -89,6 +90,7 @@ pub(super) async fn set(
     let named = tenant(params)?;
     let request = parse(usize::MAX, move || {
         let spec = read_json::<ScheduleSpec>(&body)?;
+        principal.scope(spec.tenant().map(Into::into))?;
         let key = ScheduleKey::new(spec.tenant_or(named.as_deref()), &name);
         spec.define(&key.tenant, &name).map(|definition| Request::SetSchedule(key, Arc::new(definition)))
     });
@@ -97,10 +99,14 @@ pub(super) async fn set(
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
+    principal: Principal,
     Named(name): Named<String>,
     params: Params,
 ) -> Answer<Schedule> {
-    ask_for_one(&app, Request::Schedule(key(&name, params)?)).await
+    let mut schedule = ask_for_one(&app, Request::Schedule(key(&name, params)?)).await?;
+    principal.hide_env_in(&mut schedule.task);
+    principal.hide_env_in(&mut schedule.job);
+    Ok(schedule)
 }
 
 pub(super) async fn remove(

@@ -5,16 +5,17 @@
 
 use http::Method as M;
 use leasehold_model::{
-    Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec,
-    SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
+    ApiToken, Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent,
+    ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
 };
 
 use super::route::Answerer::{Active, EachReplica};
-use super::route::Content::{Media, Nothing, Stream};
+use super::route::Content::{Form, Media, Nothing, Stream};
 use super::route::Repeat::{Harmless, Never, WithKey};
 use super::route::{Route, doc, json, route};
-use super::{Done, fleet, health, jobs, leases, logs, openapi, schedules, tasks};
+use super::{Done, fleet, health, jobs, leases, logs, openapi, schedules, tasks, tokens};
 use crate::access::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
+use crate::access::login;
 
 type Parameter = (&'static str, &'static str);
 
@@ -80,7 +81,7 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Run a schedule now", Nothing, json::<ScheduleEvent>()).query(&[OWNER])),
 
         route(M::POST, "/v1/leases", leases::take, Work, Harmless, Active,
-            doc("Take leases on ready tasks", json::<leases::Take>(), json::<leases::Leases>())),
+            doc("Take leases on ready tasks", json::<leases::Take>(), json::<leases::Leases>())).awaited(),
         route(M::POST, "/v1/leases/renew", leases::renew, Work, Harmless, Active,
             doc("Renew leases, and learn which attempts to stop", json::<leases::Renew>(), json::<leases::Stops>())),
         route(M::POST, "/v1/leases/complete", leases::complete, Work, Harmless, Active,
@@ -110,6 +111,17 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Set a limit", json::<LimitSpec>(), json::<Limit>())),
         route(M::DELETE, "/v1/limits/{name}", fleet::remove_limit, Operate, Harmless, Active,
             doc("Remove a limit's setting", Nothing, json::<Done>())),
+
+        route(M::GET, "/v1/tokens", tokens::list, Operate, Harmless, Active,
+            doc("List tokens, without their secrets", Nothing, json::<Page<ApiToken>>())),
+        route(M::POST, "/v1/tokens", tokens::create, Operate, Never, Active,
+            doc("Create a token; only this reply has its secret", json::<tokens::NewToken>(), json::<ApiToken>())),
+        route(M::DELETE, "/v1/tokens/{name}", tokens::revoke, Operate, Harmless, Active,
+            doc("Revoke a token, and end what is open with it", Nothing, json::<Done>())),
+        route(M::POST, "/login", login::sign_in, Anyone, Harmless, EachReplica,
+            doc("Sign in to the dashboard", Form, Nothing)),
+        route(M::POST, "/logout", login::sign_out, Anyone, Harmless, EachReplica,
+            doc("Sign out of the dashboard", Form, Nothing)),
 
         route(M::GET, "/healthz", health::alive, Anyone, Harmless, EachReplica,
             doc("Say that this process is alive", Nothing, json::<Done>())),

@@ -18,6 +18,7 @@ use serde::Serialize;
 use super::Answer;
 use super::extract::{Named, Params, request_name};
 use super::wait::until_final;
+use crate::access::Principal;
 use crate::app::{App, not_found, parse, store_down};
 use crate::changes::Subject;
 
@@ -34,10 +35,15 @@ pub(super) struct Ids {
     ids: Vec<TaskId>,
 }
 
-pub(super) async fn submit(State(app): State<Arc<App>>, headers: HeaderMap, body: Bytes) -> Answer<Task> {
+pub(super) async fn submit(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Answer<Task> {
     let name = request_name(&headers, "task", &body)?;
     let spec = parse(body.len(), move || read_task(&body)).await?;
-    let receipt = app.submit(vec![spec], name).await?;
+    let receipt = app.submit(&principal, vec![spec], name).await?;
     let (id, duplicate) = receipt.tasks().next().expect("a receipt has an id for each task");
     let mut task = view(&app, id).await?;
     task.duplicate = duplicate;
@@ -46,12 +52,13 @@ pub(super) async fn submit(State(app): State<Arc<App>>, headers: HeaderMap, body
 
 pub(super) async fn submit_batch(
     State(app): State<Arc<App>>,
+    principal: Principal,
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<Ids> {
     let (name, specs) =
         parse(body.len(), move || (request_name(&headers, "batch", &body), read_tasks(&body))).await;
-    let receipt = app.submit(specs?, name?).await?;
+    let receipt = app.submit(&principal, specs?, name?).await?;
     Ok(Json(Ids { ids: receipt.tasks().map(|(id, _)| id).collect() }))
 }
 
@@ -61,7 +68,7 @@ pub(super) async fn list(State(app): State<Arc<App>>, params: Params) -> Answer<
     let filter = TaskFilter {
         state: params.get("state")?,
         queue: params.name("queue")?,
-        tenant: params.name("tenant")?,
+        tenant: params.tenant()?,
         job: params.get("job")?,
         before: paging.before,
         limit: paging.to_read(),
@@ -74,22 +81,28 @@ pub(super) async fn list(State(app): State<Arc<App>>, params: Params) -> Answer<
 
 pub(super) async fn show(
     State(app): State<Arc<App>>,
+    principal: Principal,
     Named(id): Named<TaskId>,
     params: Params,
 ) -> Answer<Task> {
     let wait = params.only(&["wait"])?.wait()?;
     let is_final = |task: &Task| task.state.is_final();
     let mut task = until_final(&app, Subject::Task(id.seq()), wait, || read(&app, id), is_final).await?;
+    principal.hide_env(&mut task.spec.env);
     mark_reserved(&app, std::slice::from_mut(&mut task)).await;
     Ok(Json(task))
 }
 
-pub(super) async fn why(State(app): State<Arc<App>>, Named(id): Named<TaskId>) -> Answer<Why> {
+pub(super) async fn why(
+    State(app): State<Arc<App>>,
+    principal: Principal,
+    Named(id): Named<TaskId>,
+) -> Answer<Why> {
     let state = read(&app, id).await?.state;
     if state.is_final() {
         return Ok(Json(Why::new(WaitReason::Final, format!("the task is final: {state}"))));
     }
-    explain(&app, Request::Why(id)).await
+    explain(&app, principal.confine(Request::Why(id))).await
 }
 
 pub(super) async fn explain(app: &App, request: Request) -> Answer<Why> {

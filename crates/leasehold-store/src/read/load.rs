@@ -37,6 +37,11 @@ pub(crate) fn recover(snapshot: &dyn Snapshot) -> Result<Recovery> {
     Ok(Recovery { last_task: journal.last_task, last_job: journal.last_job, claimed, entries, overtakers })
 }
 
+pub(crate) fn entries(snapshot: &dyn Snapshot, kind: EntryKind) -> Result<Vec<Entry>> {
+    let query = format!("SELECT kind, name, body FROM entries WHERE kind = '{}'", kind.as_str());
+    snapshot.query(&query, &[])?.into_iter().map(entry).collect()
+}
+
 fn claimed(snapshot: &dyn Snapshot, journal: &Journal) -> Result<Vec<TaskDetail>> {
     let search = Search { scope: Scope::All, queue: None, which: Which::CLAIMED, pages: 0..=u64::MAX };
     let mut claimed = Vec::new();

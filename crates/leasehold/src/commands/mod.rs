@@ -17,6 +17,7 @@ mod server;
 mod servers;
 mod show;
 mod submit;
+mod token;
 mod wait;
 mod why;
 mod worker;
@@ -63,6 +64,8 @@ pub enum Command {
     Queue(queue::Arguments),
     /// List, set and remove fleet-wide limits
     Limit(limit::Arguments),
+    /// Create, list and revoke tokens
+    Token(token::Arguments),
     /// Measure a running server, with a worker of its own
     Bench(bench::Arguments),
     /// Copy a SQLite store, also while a server uses it
@@ -105,6 +108,7 @@ impl Command {
             Self::Servers(arguments) => as_client(servers::run(arguments)),
             Self::Queue(arguments) => as_client(queue::run(arguments)),
             Self::Limit(arguments) => as_client(limit::run(arguments)),
+            Self::Token(arguments) => as_client(token::run(arguments)),
             Self::Bench(arguments) => as_client(bench::run(arguments)),
             Self::Backup(arguments) => as_client(backup::run(arguments)),
             Self::Completions(arguments) => completions::run(arguments),

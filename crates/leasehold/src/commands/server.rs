@@ -1,13 +1,17 @@
 //! `leasehold server`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use leasehold_client::parse_duration;
 use leasehold_server::{Config, Server};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::connection::file_content;
 use crate::embedded;
 use crate::exit::{Exit, Failure};
 use crate::signals::Interrupts;
@@ -24,6 +28,25 @@ pub struct Arguments {
     /// The URL at which other replicas reach this one [default: that of --listen]
     #[arg(long, env = "LEASEHOLD_ADVERTISE", value_name = "URL")]
     advertise: Option<String>,
+    /// Turn authentication on, with this token for the first admin
+    #[arg(long, env = "LEASEHOLD_ADMIN_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    admin_token: Option<String>,
+    /// The same, read from a file, which keeps it out of `ps`
+    #[arg(long, env = "LEASEHOLD_ADMIN_TOKEN_FILE", value_name = "FILE", value_parser = file_content)]
+    #[arg(conflicts_with = "admin_token")]
+    admin_token_file: Option<String>,
+    /// Speak only TLS, with the certificate chain in this PEM file
+    #[arg(long, env = "LEASEHOLD_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM file with that certificate's private key
+    #[arg(long, env = "LEASEHOLD_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// When forwarding to another replica, trust the certificates in this PEM file [default: the system's]
+    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Listen beyond loopback without authentication
+    #[arg(long, env = "LEASEHOLD_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
     /// How long a silent worker keeps its leases [default: 10s]
     #[arg(long, env = "LEASEHOLD_LEASE_TTL", value_name = "DURATION", value_parser = parse_duration)]
     lease_ttl: Option<Duration>,
@@ -49,6 +72,9 @@ impl Arguments {
         let mut config = Config::new(self.store);
         config.listen = self.listen;
         config.advertise = self.advertise;
+        config.admin_token = self.admin_token.or(self.admin_token_file);
+        (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
+        config.insecure = self.insecure;
         let settings = &mut config.settings;
         settings.lease_ttl = self.lease_ttl.unwrap_or(settings.lease_ttl);
         settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
@@ -65,7 +91,16 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     found.ok_or("write it as HOST:PORT, like 127.0.0.1:7411")
 }
 
+/// The usual 1,024 open files would hold a few hundred workers.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!(%error, "cannot raise the limit on open files, which bounds the number of workers");
+    }
+}
+
 pub async fn run(arguments: Arguments) -> Exit {
+    raise_descriptor_limit();
     let mut interrupts = Interrupts::catch()?;
     // A write past `ulimit -f` then fails, as on a full disk, instead of ending the process.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));

@@ -172,7 +172,9 @@ impl<G: Grant> Holder<G> {
             (code::CONFLICT, _) => self.dialer.conflict_persists(now).then_some(Fatal::Duplicate),
             (code::INVALID, Link::Greeting { .. }) => Some(Fatal::Refused(refusal)),
             // Access that was once given may be given again, and running attempts are worth the wait.
-            (code::FORBIDDEN, _) if self.renewed_at.is_none() => Some(Fatal::Refused(refusal)),
+            (code::UNAUTHENTICATED | code::FORBIDDEN, _) if self.renewed_at.is_none() => {
+                Some(Fatal::Refused(refusal))
+            }
             _ => None,
         }
     }

@@ -39,7 +39,7 @@ impl Local {
     }
 
     fn around(server: RunServer) -> Result<Self, Failure> {
-        let client = Client::builder(server.server.url()).retry_for(PATIENCE).build()?;
+        let client = Client::builder(server.server.url()).token(&server.token).retry_for(PATIENCE).build()?;
         Ok(Self { client, server, worker: SetOnce::new() })
     }
 

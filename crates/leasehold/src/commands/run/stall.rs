@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use leasehold_client::{WaitReason, Why};
 
 use super::Run;
+use crate::embedded::TOKEN_FILE;
 use crate::terminal::text;
 
 /// How long work may stand still before the scheduler is asked why, and again between askings.
@@ -53,7 +54,9 @@ pub fn describe(run: &Run, who: &str, why: &Why) -> Option<String> {
     }
     let mut line = format!("{who} is waiting ({}): {}", text::safe(&why.reason), text::safe(&why.message));
     if let (Ok(WaitReason::NoWorker), Some(url)) = (reason, &run.embedded) {
-        line += &format!("\nTo add a worker that fits: leasehold worker --server {url}");
+        line += &format!(
+            "\nTo add a worker that fits: leasehold worker --server {url} --token-file {TOKEN_FILE}"
+        );
     }
     Some(line)
 }

@@ -1,0 +1,57 @@
+//! Requests whose maker is confined to one tenant, and learns and changes nothing of any other.
+
+use std::sync::Arc;
+
+use leasehold_model::wire::StopReason;
+use leasehold_model::{Limit, Refusal, Token, code};
+
+use super::Engine;
+use super::outcome::lease_lost;
+use crate::{Reply, Request};
+
+impl Engine {
+    pub(super) fn answer_confined(&mut self, tenant: &str, request: Request) -> Result<Reply, Refusal> {
+        Ok(match request {
+            Request::Report(report) => {
+                self.check_owner(Some(tenant), report.token)?;
+                self.report(report).map(|()| Reply::Done)?
+            }
+            Request::CheckLease(token) => {
+                self.check_owner(Some(tenant), token)?;
+                self.check_lease(token).map(|()| Reply::Done)?
+            }
+            Request::Renew(tokens) => {
+                let (own, foreign): (Vec<Token>, _) =
+                    tokens.into_iter().partition(|token| self.check_owner(Some(tenant), *token).is_ok());
+                let mut stops = self.renew(own);
+                stops.extend(foreign.into_iter().map(|token| (token, StopReason::Lost)));
+                Reply::Stops(stops)
+            }
+            Request::Why(id) => Reply::Why(self.why(id, Some(tenant))),
+            Request::WhyJob(id) => Reply::Why(self.why_job(id, Some(tenant))),
+            Request::Workers => {
+                let mut workers = self.workers();
+                workers.retain(|worker| worker.tenant.as_deref() == Some(tenant));
+                Reply::Workers(workers)
+            }
+            Request::Limits => Reply::Limits(
+                self.profiles.limits_of(tenant).iter().map(|name| self.limit_for(tenant, name)).collect(),
+            ),
+            _ => return Err(Refusal::new(code::FORBIDDEN, "a tenant's token cannot ask for this")),
+        })
+    }
+
+    /// To a worker of one tenant, the lease of another's task is no lease.
+    pub(super) fn check_owner(&self, tenant: Option<&str>, token: Token) -> Result<(), Refusal> {
+        let is_foreign =
+            |tenant: &str| self.find_task(token.task).is_some_and(|task| *task.profile.tenant != *tenant);
+        if tenant.is_some_and(is_foreign) { Err(lease_lost(token)) } else { Ok(()) }
+    }
+
+    fn limit_for(&self, tenant: &str, name: &Arc<str>) -> Limit {
+        let mut limit = self.limits.view(name);
+        let own = self.limits.holders(name).filter(|lease| *self.task(lease.seq).profile.tenant == *tenant);
+        limit.running = own.count() as u32;
+        limit
+    }
+}

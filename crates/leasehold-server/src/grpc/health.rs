@@ -1,0 +1,34 @@
+//! The standard gRPC health check, which says what `/readyz` says.
+
+use std::sync::Arc;
+
+use leasehold_proto::v1::scheduler_server::SERVICE_NAME;
+use tonic::{Request, Response, Status};
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse, health_server};
+
+use super::Answer;
+use crate::app::App;
+
+pub(super) struct Health(pub Arc<App>);
+
+#[tonic::async_trait]
+impl health_server::Health for Health {
+    type WatchStream = futures_util::stream::Empty<Result<HealthCheckResponse, Status>>;
+
+    async fn check(&self, request: Request<HealthCheckRequest>) -> Answer<HealthCheckResponse> {
+        if !["", SERVICE_NAME].contains(&request.get_ref().service.as_str()) {
+            return Err(Status::not_found(format!("the only service is {SERVICE_NAME}")));
+        }
+        let status = match crate::http::readiness(&self.0) {
+            Ok(_) => ServingStatus::Serving,
+            Err(_) => ServingStatus::NotServing,
+        };
+        Ok(Response::new(HealthCheckResponse { status: status.into() }))
+    }
+
+    /// The protocol allows this answer, and a caller without a token must not be able to hold a stream.
+    async fn watch(&self, _: Request<HealthCheckRequest>) -> Answer<Self::WatchStream> {
+        Err(Status::unimplemented("use Check"))
+    }
+}
