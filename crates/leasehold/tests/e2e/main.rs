@@ -12,6 +12,7 @@ mod dashboard;
 mod dead_workers;
 mod draining;
 mod durability;
+mod handlers;
 mod jobs;
 mod keeper;
 mod operations;
