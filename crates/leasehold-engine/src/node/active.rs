@@ -162,3 +162,33 @@ fn unchecked() -> Refusal {
         "the server cannot confirm with its store that it is still the active one",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use leasehold_model::record::Recovery;
+    use leasehold_model::{TaskId, Timestamp, Token};
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::{Action, Caller, Request, Settings, Tally};
+
+    /// A server thaws after it has been replaced, and a worker sends it the log of an attempt that the
+    /// successor granted. Told that the lease was lost, the worker would throw the log away.
+    #[test]
+    fn a_server_that_may_have_been_replaced_judges_no_token() {
+        let (rng, wall) = (SeedableRng::seed_from_u64(0), Timestamp::default());
+        let engine = Engine::new(Settings::default(), rng, Tally::default(), wall, Recovery::default());
+        let mut active = Active::new(Epoch(1), engine, Duration::ZERO, Duration::ZERO);
+        let (mut outbox, thawed) = (Outbox::default(), Now { mono: Duration::from_secs(30), wall });
+        let token = Token { task: TaskId::new(1, 0), attempt: 1, secret: [0; 16] };
+
+        active.advance(thawed, &mut outbox);
+        active.handle(Input::Request(Caller(1), Request::CheckLease(token)), &mut outbox);
+        active.flush(thawed, &mut outbox);
+        let refusal = outbox.actions.iter().find_map(|action| match action {
+            Action::Reply(_, reply) => reply.as_ref().err(),
+            _ => None,
+        });
+        assert_eq!(refusal.map(|refusal| refusal.code.as_str()), Some(code::UNAVAILABLE));
+    }
+}

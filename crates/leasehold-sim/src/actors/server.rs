@@ -181,7 +181,8 @@ impl Server {
         let actions = process.node.poll(now);
         process.follow_role(env, party);
         let provenance = process.provenance;
-        if !process.committing {
+        let prunes = actions.iter().any(|action| matches!(action, Action::Store(_, StoreCall::Prune(..))));
+        if !process.committing && !prunes {
             process.provenance = Provenance { decided_after: env.now, reloaded: process.node.is_reloaded() };
         }
         for action in actions {
