@@ -104,7 +104,7 @@ impl Engine {
             // An `always` task may have been ready because of a failure that is now being retried.
             let known = self.task(task);
             if known.state() == TaskState::Ready
-                && !known.progress().standing().claimed
+                && known.progress().reclaimable().is_none()
                 && !self.needs_are_met(known)
             {
                 self.set_state(task, TaskState::Waiting);
@@ -149,5 +149,58 @@ impl Engine {
             Some(record) => record.spec = spec.clone(),
             None => unsaved.revised = Some(spec.clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use leasehold_model::record::Recovery;
+    use leasehold_model::wire::{Ending, Offer, Report};
+    use leasehold_model::{Failure, JobSpec, StepSpec, Timestamp, Token, When};
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::engine::Effect;
+    use crate::{Action, Caller, Reply, Request, Settings, Tally};
+
+    /// Gives the leases that the request is answered with.
+    fn ask(engine: &mut Engine, request: Request) -> Vec<Token> {
+        engine.request(Caller(1), request);
+        engine.follow_up();
+        engine.decide();
+        let grants = engine.seal().1.into_iter().flat_map(|effect| match effect {
+            Effect::Act(Action::Reply(_, Ok(Reply::Grants(grants)))) => grants,
+            _ => Vec::new(),
+        });
+        grants.map(|grant| grant.terms.token).collect()
+    }
+
+    /// A task runs after its need has failed, and is cancelled. Both are retried before it has stopped.
+    #[test]
+    fn a_retried_task_waits_for_its_retried_need_though_its_last_attempt_was_still_stopping() {
+        let (rng, wall) = (SeedableRng::seed_from_u64(0), Timestamp::default());
+        let engine = &mut Engine::new(Settings::default(), rng, Tally::default(), wall, Recovery::default());
+        let mut step = StepSpec::default();
+        step.task = TaskSpec::shell("true");
+        let mut job = JobSpec::default();
+        job.tasks.push(("build".into(), step.clone()));
+        (step.needs, step.when) = (vec!["build".into()], When::Always);
+        job.tasks.push(("report".into(), step));
+        let offer = Offer { slots: 2, queues: vec!["default".into()], commands: true, ..Offer::default() };
+        let lease = || Request::Lease(Box::new(offer.clone()), Duration::ZERO);
+
+        ask(engine, Request::SubmitJob(Arc::new(job.plan().unwrap()), None));
+        let build = ask(engine, lease())[0];
+        let ending = Ending::Failed { error: Failure::new("no", "no"), exit_code: None, retry: true };
+        ask(engine, Request::Report(Report { token: build, ending }));
+        let report = ask(engine, lease())[0];
+        ask(engine, Request::Cancel(report.task));
+        ask(engine, Request::Retry(report.task));
+        ask(engine, Request::Retry(build.task));
+        ask(engine, Request::Report(Report { token: report, ending: Ending::Released { started: true } }));
+        let started: Vec<_> = ask(engine, lease()).iter().map(|token| token.task).collect();
+        assert_eq!(started, [build.task]);
     }
 }
