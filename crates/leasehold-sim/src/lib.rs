@@ -21,6 +21,7 @@ mod clock;
 mod cluster;
 mod dice;
 mod env;
+#[doc(hidden)]
 mod facts;
 mod faults;
 mod marks;
@@ -28,11 +29,18 @@ mod network;
 mod runs;
 mod scene;
 mod simulation;
+#[doc(hidden)]
 mod store;
 mod survey;
 mod words;
 mod workloads;
 
+// The scripted stories in `tests/scripts` run over the same store.
+#[doc(hidden)]
+pub use self::{
+    facts::Commit,
+    store::{Store, TaskRow},
+};
 pub use marks::{Mark, Marks};
 pub use simulation::{Outcome, Violation, simulate};
 pub use survey::{Survey, survey};

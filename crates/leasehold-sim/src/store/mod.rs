@@ -1,5 +1,6 @@
 //! A model of the store: the contract that both databases keep, and the ways in which it fails.
 
+mod calls;
 mod reads;
 mod service;
 mod writes;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{Call, StoreCall, StoreFault, StoreReply};
-use leasehold_model::record::{Epoch, Seat};
 
 use super::Store;
 use crate::env::{Cue, Env, Event, Party, trace};
@@ -109,51 +108,28 @@ impl Service {
 
     fn execute(&mut self, env: &mut Env, query: Query) -> Result<StoreReply, StoreFault> {
         let (store, server) = (&mut self.store, Party::Server(query.server));
-        match query.what {
-            StoreCall::Observe => {
-                let url = store.seat.url.clone().filter(|_| !env.scene.embedded);
-                Ok(StoreReply::Seat(Seat { url, ..store.seat.clone() }))
-            }
-            StoreCall::Register(seen) if (seen.epoch, seen.beat) == (store.seat.epoch, store.seat.beat) => {
-                let epoch = Epoch(seen.epoch.0 + 1);
-                store.seat = Seat { epoch, beat: 0, url: Some(server.to_string()) };
-                trace!(env, "store", "{server} registers as epoch {}", epoch.0);
-                Ok(StoreReply::Registered(epoch))
-            }
-            StoreCall::Beat(epoch) if epoch == store.seat.epoch => {
-                store.seat.beat += 1;
-                Ok(StoreReply::Done)
-            }
-            StoreCall::Commit(epoch, batch) if epoch == store.seat.epoch => {
-                let commit = store.commit(batch, query.provenance);
-                trace!(env, "store", "commit by {server}: {}", words::commit(store, &commit));
-                env.facts.push(Fact::Committed(commit));
-                Ok(StoreReply::Done)
-            }
-            // No simulation lasts as long as history is kept.
-            StoreCall::Prune(epoch, _) if epoch == store.seat.epoch => Ok(StoreReply::Pruned(false)),
-            StoreCall::Register(_) | StoreCall::Prune(..) => Err(StoreFault::Deposed),
-            StoreCall::Beat(_) => {
-                env.marks.hit(Mark::SeatTakenFromLiveServer);
-                Err(StoreFault::Deposed)
-            }
-            StoreCall::Commit(epoch, _) => {
-                trace!(env, "store", "refuses a commit of epoch {}", epoch.0);
-                env.marks.hit(Mark::CommitFencedByEpoch);
-                Err(StoreFault::Deposed)
-            }
-            StoreCall::Resign(epoch) => {
-                store.seat.url.take_if(|_| epoch == Some(store.seat.epoch));
-                Ok(StoreReply::Done)
-            }
-            StoreCall::Recover => Ok(StoreReply::Recovery(store.recover())),
-            StoreCall::ReloadJobs { after, last } => {
-                Ok(StoreReply::Page(store.reload_jobs(after, last, env.scene.page)))
-            }
-            StoreCall::ReloadTasks { after, last } => {
-                Ok(StoreReply::Page(store.reload_tasks(after, last, env.scene.page)))
-            }
-            StoreCall::Lookup(lookup) => Ok(StoreReply::Found(store.lookup(lookup))),
+        let fenced = match query.what {
+            StoreCall::Beat(_) => Some(Mark::SeatTakenFromLiveServer),
+            StoreCall::Commit(..) => Some(Mark::CommitFencedByEpoch),
+            _ => None,
+        };
+        let result = store.call(&server.to_string(), query.what, env.scene.page, query.provenance);
+        if let Some(mark) = fenced.filter(|_| result.is_err()) {
+            trace!(env, "store", "refuses a write of {server}, whose epoch is over");
+            env.marks.hit(mark);
         }
+        let (mut reply, commit) = result?;
+        if let Some(commit) = commit {
+            trace!(env, "store", "commit by {server}: {}", words::commit(store, &commit));
+            env.facts.push(Fact::Committed(commit));
+        }
+        match &mut reply {
+            StoreReply::Seat(seat) if env.scene.embedded => seat.url = None,
+            StoreReply::Registered(epoch) => {
+                trace!(env, "store", "{server} registers as epoch {}", epoch.0);
+            }
+            _ => {}
+        }
+        Ok(reply)
     }
 }
