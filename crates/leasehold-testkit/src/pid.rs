@@ -1,6 +1,7 @@
 //! Looking at processes that are not the caller's own children, through Linux's `/proc`.
 
 use std::fs;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -18,13 +19,15 @@ struct Stat {
     state: String,
     parent: i32,
     started: u64,
+    cpu_ticks: u64,
 }
 
 fn stat(number: i32) -> Option<Stat> {
     let text = fs::read_to_string(format!("/proc/{number}/stat")).ok()?;
     let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
-    let (state, parent, started) = (fields.first()?, fields.get(1)?, fields.get(19)?);
-    Some(Stat { state: (*state).to_owned(), parent: parent.parse().ok()?, started: started.parse().ok()? })
+    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+    let (state, parent) = ((*fields.first()?).to_owned(), fields.get(1)?.parse().ok()?);
+    Some(Stat { state, parent, started: number(19)?, cpu_ticks: number(11)? + number(12)? })
 }
 
 impl Pid {
@@ -93,6 +96,12 @@ impl Pid {
     /// How many descriptors it has open.
     pub fn open_files(self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.number)).map_or(0, Iterator::count)
+    }
+
+    /// The processor time that it has used, to a hundredth of a second.
+    pub fn cpu_time(self) -> Duration {
+        // Linux reports these in hundredths on every architecture in use, whatever its own tick.
+        Duration::from_millis(10 * self.stat().expect("a live process").cpu_ticks)
     }
 
     /// The most memory that it has had resident, in bytes.
