@@ -51,6 +51,7 @@ fn offer(name: &str, mut fields: Fields) -> Offer {
         name: fields.text("name").unwrap_or_else(|| name.into()),
         slots: fields.text("slots").map_or(1, |slots| slots.parse().unwrap()),
         queues: fields.list("queues").unwrap_or_else(|| vec!["default".into()]),
+        tenant: None,
         commands: kinds.is_empty(),
         kinds,
         exclusive: fields.text("exclusive").is_none_or(|exclusive| exclusive == "true"),
