@@ -138,6 +138,10 @@ impl Env {
 
     /// Breaks a connection in the middle, and tells the caller, the server, both or neither.
     pub fn sever(&mut self, callers_end: End, tell_caller: bool, tell_server: bool) {
+        // Breaking it again would lose the news of the first break.
+        if self.network.sockets.get(&callers_end).is_some_and(|socket| socket.deaf) {
+            return;
+        }
         for (end, tell) in [(callers_end, tell_caller), (callers_end.peer(), tell_server)] {
             if let Some(socket) = self.network.sockets.get_mut(&end) {
                 socket.packets.clear();
