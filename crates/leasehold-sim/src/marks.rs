@@ -62,6 +62,10 @@ marks! {
     DeviceAssigned,
     PriorityOvertook,
     WaitExplained,
+    ScheduleFired,
+    InstantMissed,
+    InstantWaitedForRun,
+    SkippedWhileReloading,
 }
 
 /// How often each [`Mark`] was reached.

@@ -49,6 +49,7 @@ pub fn request(request: &Request) -> String {
         Request::SubmitJob(plan, id) => {
             format!("submit job {}{}", plan.name.as_deref().unwrap_or(""), copy(id))
         }
+        Request::SetSchedule(key, definition) => format!("set {} to {}", key.name, definition.encode()),
         Request::RetryJob(job, edited) => format!("RetryJob({job}, edited: {})", edited.is_some()),
         Request::Lease(offer, wait) => format!("lease {} within {wait:?}", offer.slots),
         Request::Report(report) => format!("{:?} {}", report.token, ending(&report.ending)),
@@ -100,7 +101,15 @@ pub fn commit(store: &Store, commit: &Commit) -> String {
         if before.is_none() {
             let member =
                 row.record.origin.member.map(|member| format!(" {} step {}", member.job, member.step));
-            let _ = write!(text, ", new{} {}", member.unwrap_or_default(), spec(row.spec()));
+            let firing =
+                row.record.origin.firing.as_ref().map(|it| format!(" by {} for {}", it.schedule, it.at));
+            let _ = write!(
+                text,
+                ", new{}{} {}",
+                member.unwrap_or_default(),
+                firing.unwrap_or_default(),
+                spec(row.spec())
+            );
         }
     }
     text

@@ -10,5 +10,5 @@ mod worker;
 
 pub use client::Client;
 pub use poller::Poller;
-pub use server::{Server, Step, Trap};
+pub use server::{Server, Step, Trap, true_wall};
 pub use worker::{Death, Worker};

@@ -21,6 +21,11 @@ use crate::words;
 /// The wall clock's reading when true time begins.
 const DAWN_MILLIS: i64 = 1_900_000_000_000;
 
+/// What a wall clock that is right shows at this true time.
+pub fn true_wall(now: Duration) -> Timestamp {
+    Timestamp::from_millis(DAWN_MILLIS) + now
+}
+
 /// A moment around a commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {

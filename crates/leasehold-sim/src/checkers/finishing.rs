@@ -27,6 +27,7 @@ pub fn unfinished(cluster: &Cluster) -> Option<String> {
             .or(cluster.clients.iter().position(|client| !client.is_idle()).map(Party::Client))
     };
     (task().or_else(|| job().map(|row| format!("{} is running", row.record.id))).or_else(run))
+        .or_else(|| store.schedules().next().map(|(key, _)| format!("schedule {} is not removed", key.name)))
         .or_else(|| holder().map(|party| format!("{party} awaits an answer")))
         .or_else(|| (!cluster.is_serving()).then(|| "no server is active".into()))
 }

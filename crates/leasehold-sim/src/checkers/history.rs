@@ -3,12 +3,12 @@
 //! A batch shows only where its decisions ended up. A cancel, a retry or a change of settings in the middle
 //! of one can make a sound decision look wrong, so checkers ask here whether such a request is under way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use leasehold_engine::{Caller, Input, Request, Settings};
 use leasehold_model::record::Epoch;
-use leasehold_model::{JobId, TaskId};
+use leasehold_model::{JobId, Overlap, TaskId};
 
 use crate::cluster::Cluster;
 use crate::facts::Fact;
@@ -33,6 +33,7 @@ pub enum Intent {
     Retry(Unit),
     Pause,
     SetLimit,
+    ChangeSchedule,
 }
 
 impl Intent {
@@ -44,6 +45,7 @@ impl Intent {
             Request::RetryJob(id, _) => Self::Retry(Unit::Job(id)),
             Request::Pause(..) => Self::Pause,
             Request::SetLimit(..) => Self::SetLimit,
+            Request::SetSchedule(..) | Request::PauseSchedule(..) => Self::ChangeSchedule,
             _ => return None,
         })
     }
@@ -60,6 +62,10 @@ pub struct History {
     under_way: BTreeMap<Caller, (Epoch, Intent)>,
     /// When each last stopped being under way.
     ended: BTreeMap<Intent, Duration>,
+    /// The schedules that have ever been asked to replace their runs.
+    replacing: BTreeSet<String>,
+    /// Their runs, which may be cancelled at any instant.
+    replaceable: BTreeSet<Unit>,
 }
 
 impl History {
@@ -73,11 +79,29 @@ impl History {
             }
             Fact::Heard(epoch, Input::Request(caller, request)) => {
                 self.under_way.extend(Intent::of(cluster.store(), request).map(|it| (*caller, (*epoch, it))));
+                if let Request::SetSchedule(key, definition) = request
+                    && definition.overlap() == Overlap::Replace
+                {
+                    self.replacing.insert(key.name.to_string());
+                }
             }
             Fact::Answered(_, asked, _) => {
                 self.ended.extend(self.under_way.remove(&asked.caller).map(|(_, intent)| (intent, now)));
             }
-            Fact::Committed(_) => self.last_commit = now,
+            Fact::Committed(commit) => {
+                self.last_commit = now;
+                for row in commit.tasks.iter().filter_map(|(seq, _)| cluster.store().tasks.get(seq)) {
+                    if row
+                        .record
+                        .origin
+                        .firing
+                        .as_ref()
+                        .is_some_and(|it| self.replacing.contains(&it.schedule))
+                    {
+                        self.replaceable.insert(Unit::of(row));
+                    }
+                }
+            }
             _ => {}
         }
     }
@@ -85,6 +109,11 @@ impl History {
     /// Whether a server has such a request, and has not answered it.
     pub fn is_under_way(&self, intent: Intent) -> bool {
         self.under_way.values().any(|&(_, other)| other == intent)
+            || matches!(intent, Intent::Cancel(unit) if self.replaceable.contains(&unit))
+    }
+
+    pub fn has_retry_under_way(&self) -> bool {
+        self.under_way.values().any(|(_, intent)| matches!(intent, Intent::Retry(_)))
     }
 
     pub fn was_under_way_since(&self, intent: Intent, since: Duration) -> bool {

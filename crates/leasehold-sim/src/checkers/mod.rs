@@ -28,6 +28,7 @@ mod outages;
 mod pauses;
 mod reasons;
 mod retries;
+mod schedules;
 mod serial;
 mod submits;
 
@@ -117,6 +118,7 @@ impl Default for Checkers {
             ("retries", Box::new(retries::Retries)),
             ("cancels", Box::new(cancels::Cancels)),
             ("jobs", Box::new(jobs::Jobs)),
+            ("schedules", Box::<schedules::Schedules>::default()),
             ("order", Box::<order::Order>::default()),
             ("serial", Box::new(serial::Serial)),
             ("capacity", Box::new(capacity::Capacity)),

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use leasehold_engine::{Reply, Request, Sent};
-use leasehold_model::record::Receipt;
+use leasehold_model::record::{JobRecord, Receipt};
 
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
+use crate::store::TaskRow;
 
 #[derive(Default)]
 pub struct Submits {
@@ -35,11 +36,13 @@ impl Submits {
 impl Checker for Submits {
     fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
         for (seq, _) in commit.jobs.iter().filter(|(_, before)| before.is_none()) {
-            let plan = &view.store().jobs[seq].record.plan;
-            self.created(true, &plan.name, &plan.tenant, &plan.key)?;
+            if let JobRecord { plan, firing: None, .. } = &view.store().jobs[seq].record {
+                self.created(true, &plan.name, &plan.tenant, &plan.key)?;
+            }
         }
         let new = commit.tasks.iter().filter(|(_, before)| before.is_none());
-        for row in new.map(|(seq, _)| &view.store().tasks[seq]).filter(|row| row.job().is_none()) {
+        let is_submitted = |row: &&TaskRow| row.job().is_none() && row.record.origin.firing.is_none();
+        for row in new.map(|(seq, _)| &view.store().tasks[seq]).filter(is_submitted) {
             self.created(false, &row.spec().name, row.spec().tenant_or_default(), &row.spec().key)?;
         }
         Ok(())
@@ -75,6 +78,7 @@ impl Checker for Submits {
                 );
                 request_id
             }
+            (Request::Trigger(_, request_id), Receipt::Trigger(_)) => request_id,
             (request, _) => return Err(format!("{request:?} got {receipt:?}")),
         };
         let Some(request_id) = request_id else { return Ok(()) };

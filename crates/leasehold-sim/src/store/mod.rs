@@ -2,6 +2,7 @@
 
 mod calls;
 mod reads;
+mod schedules;
 mod service;
 mod writes;
 
@@ -13,6 +14,7 @@ use leasehold_model::record::{
 };
 use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
 
+pub use self::schedules::ScheduleRow;
 pub use self::service::{Mishap, Query, Service};
 
 #[derive(Clone)]

@@ -13,6 +13,17 @@ use crate::store::Store;
 pub struct Jobs(pub Features);
 
 impl Jobs {
+    /// A job with no name, key or tenant.
+    pub fn graph(&self, env: &mut Env) -> JobSpec {
+        let mut job = JobSpec::default();
+        for number in 0..env.dice.roll(1..=5) {
+            job.tasks.push((format!("step{number}"), self.step(env, &job.tasks)));
+        }
+        job.commit = env.dice.percent(50).then(|| self.0.task(env));
+        job.cleanup = env.dice.percent(50).then(|| self.0.task(env));
+        job
+    }
+
     fn step(&self, env: &mut Env, earlier: &[(String, StepSpec)]) -> StepSpec {
         let mut step = StepSpec::default();
         step.task = self.0.task(env);
@@ -37,15 +48,10 @@ impl Workload for Jobs {
     }
 
     fn next(&mut self, env: &mut Env, _: &Store) -> Option<Request> {
-        let mut job = JobSpec::default();
+        let mut job = self.graph(env);
         job.name = Some(format!("n{}", env.fresh_id()));
         job.tenant = self.0.tenant(&mut env.dice);
         job.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=3)));
-        for number in 0..env.dice.roll(1..=5) {
-            job.tasks.push((format!("step{number}"), self.step(env, &job.tasks)));
-        }
-        job.commit = env.dice.percent(50).then(|| self.0.task(env));
-        job.cleanup = env.dice.percent(50).then(|| self.0.task(env));
         let plan = job.plan().expect("the job is valid");
         Some(Request::SubmitJob(Arc::new(plan), request_id(env)))
     }

@@ -6,6 +6,7 @@ mod jobs;
 mod limits;
 mod pauses;
 mod questions;
+mod schedules;
 mod specs;
 mod tasks;
 
@@ -39,6 +40,7 @@ pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
         (if features.limits > 0 { 80 } else { 0 }, Box::new(limits::Limits::draw(&mut env.dice))),
         (50, Box::new(questions::Questions)),
         (30, Box::new(forgeries::Forgeries)),
+        (30, Box::new(schedules::Schedules::new(features))),
     ];
     candidates.into_iter().filter(|(percent, _)| env.dice.percent(*percent)).map(|(_, it)| it).collect()
 }

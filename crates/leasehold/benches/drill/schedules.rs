@@ -86,7 +86,8 @@ fn lateness(api: &Api) -> Vec<Duration> {
         (ended.len() == FIRINGS).then_some(ended)
     });
     let late = |task: Task| {
-        let ran = Timestamp::from_millis(task.output.unwrap_or_default().parse().expect("a time"));
+        let output = api.task(task.id).output.unwrap_or_default();
+        let ran = Timestamp::from_millis(output.parse().expect("a time"));
         ran.since(task.scheduled_at.expect("an instant"))
     };
     let mut late: Vec<Duration> = runs.into_iter().map(late).collect();

@@ -1,0 +1,85 @@
+//! Schedules and their runs, read from what is stored.
+
+use leasehold_engine::ScheduleKey;
+use leasehold_model::record::{EntryKind, Firing};
+use leasehold_model::schedule::{Definition, Timing};
+use leasehold_model::{Overlap, Timestamp};
+use serde_json::Value;
+
+use super::Store;
+
+pub struct ScheduleRow {
+    pub timing: Timing,
+    pub overlap: Overlap,
+    /// It changes only when the schedule is made anew or its timing is changed.
+    pub origin: Timestamp,
+    pub position: Timestamp,
+    pub paused: bool,
+    /// The ids of the runs that it has down as going.
+    pub going: Vec<String>,
+    pub waiting: u64,
+    pub started: u64,
+    pub skipped: u64,
+    pub missed: u64,
+}
+
+/// A task or a job that a schedule has started.
+pub struct ScheduledRun<'a> {
+    pub id: String,
+    pub firing: &'a Firing,
+    pub is_going: bool,
+}
+
+impl ScheduleRow {
+    fn read(definition: &str, state: &str) -> Option<Self> {
+        let (definition, state) = (Definition::decode(definition), state.parse::<Value>().ok()?);
+        let time = |field: &str| state[field].as_str()?.parse().ok();
+        let count = |field: &str| state["counts"][field].as_u64();
+        let runs = state["runs"].as_array()?.iter();
+        Some(Self {
+            timing: definition.timing(time("origin")?).ok()?,
+            overlap: definition.overlap(),
+            origin: time("origin")?,
+            position: time("position")?,
+            paused: state["paused"].as_bool()?,
+            going: runs.map(|run| run[0].as_str().map(String::from)).collect::<Option<_>>()?,
+            waiting: state["waiting"].as_array()?.len() as u64,
+            started: count("started")?,
+            skipped: count("skipped")?,
+            missed: count("missed")?,
+        })
+    }
+}
+
+impl Store {
+    pub fn schedules(&self) -> impl Iterator<Item = (ScheduleKey, ScheduleRow)> {
+        let definitions = self.entries.iter().filter(|((kind, _), _)| *kind == EntryKind::Schedule);
+        definitions.map(|((_, name), definition)| {
+            let state = self.entries.get(&(EntryKind::ScheduleState, name.clone()));
+            let row = state.and_then(|state| ScheduleRow::read(definition, state));
+            let (tenant, name) = name.split_once('\t').expect("an entry names a tenant and a schedule");
+            (ScheduleKey::new(tenant, name), row.expect("a schedule is stored with its state"))
+        })
+    }
+
+    /// The runs of a schedule. Workloads give each schedule a name of its own.
+    pub fn runs_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = ScheduledRun<'a>> {
+        let of_it = move |firing: &&Firing| firing.schedule == name;
+        let tasks = self.tasks.values().filter(|row| row.job().is_none()).filter_map(move |row| {
+            let firing = row.record.origin.firing.as_deref().filter(of_it)?;
+            Some(ScheduledRun {
+                id: row.id().to_string(),
+                firing,
+                is_going: row.progress.standing().is_live(),
+            })
+        });
+        tasks.chain(self.jobs.values().filter_map(move |row| {
+            let firing = row.record.firing.as_deref().filter(of_it)?;
+            Some(ScheduledRun {
+                id: row.record.id.to_string(),
+                firing,
+                is_going: !row.progress.state.is_final(),
+            })
+        }))
+    }
+}

@@ -1,0 +1,93 @@
+//! Adds, edits, pauses, triggers and removes schedules.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_engine::{Request, RequestId, ScheduleKey, Sent};
+use leasehold_model::record::RequestKey;
+use leasehold_model::{Missed, Overlap, ScheduleSpec};
+
+use super::Workload;
+use super::jobs::Jobs;
+use super::specs::Features;
+use crate::env::Env;
+use crate::store::Store;
+
+const MOST: usize = 3;
+
+pub struct Schedules {
+    features: Features,
+    /// Each that it has set and not removed, as it last set it.
+    known: Vec<(ScheduleKey, ScheduleSpec)>,
+}
+
+impl Schedules {
+    pub fn new(features: Features) -> Self {
+        Self { features, known: Vec::new() }
+    }
+
+    /// A schedule that fires as `timed` does, with new policies and new work.
+    fn fill(&self, env: &mut Env, timed: &ScheduleSpec) -> ScheduleSpec {
+        let mut spec = ScheduleSpec::default().overlap(env.dice.pick(Overlap::ALL));
+        (spec.cron, spec.every) = (timed.cron.clone(), timed.every);
+        // Side by side, the runs for a clock that jumps by minutes would be more than the fleet can finish.
+        let may_flood = spec.overlap == Some(Overlap::Allow) && env.scene.wall_skew > 10_000;
+        spec.missed = Some(if may_flood { Missed::Latest } else { env.dice.pick(Missed::ALL) });
+        if spec.overlap != Some(Overlap::Allow) && env.dice.percent(35) {
+            spec.job(Jobs(self.features).graph(env))
+        } else {
+            spec.task(self.features.task(env))
+        }
+    }
+
+    fn fresh(&self, env: &mut Env) -> ScheduleSpec {
+        let timed = match env.dice.percent(50) {
+            true => ScheduleSpec::every(Duration::from_millis(env.dice.roll(2000..=20_000))),
+            false => ScheduleSpec::cron(env.dice.pick(&["*/3 * * * * *", "7,9,40 * * * * *", "* * * * *"])),
+        };
+        self.fill(env, &timed)
+    }
+}
+
+impl Workload for Schedules {
+    fn most_requests(&self) -> u32 {
+        16
+    }
+
+    fn next(&mut self, env: &mut Env, _: &Store) -> Option<Request> {
+        if self.known.is_empty() || (self.known.len() < MOST && env.dice.percent(20)) {
+            let tenant = self.features.tenant(&mut env.dice).unwrap_or("default".into());
+            let key = ScheduleKey::new(&tenant, &format!("s{}", env.fresh_id()));
+            self.known.push((key, self.fresh(env)));
+            return self.known.last().map(set);
+        }
+        let chosen = env.dice.index(self.known.len());
+        let key = self.known[chosen].0.clone();
+        match env.dice.roll(0..=11) {
+            0 => return Some(Request::RemoveSchedule(self.known.remove(chosen).0)),
+            1..=3 => return Some(Request::PauseSchedule(key, env.dice.percent(40))),
+            4..=6 => return Some(trigger(env, key)),
+            7 => self.known[chosen].1 = self.fresh(env),
+            8 | 9 => self.known[chosen].1 = self.fill(env, &self.known[chosen].1),
+            _ => {}
+        }
+        Some(set(&self.known[chosen]))
+    }
+
+    fn wind_down(&self, store: &Store) -> Option<Request> {
+        let removals: Vec<_> = store.schedules().map(|(key, _)| (key, None)).collect();
+        (!removals.is_empty()).then_some(Request::ChangeSchedules(removals))
+    }
+}
+
+fn set((key, spec): &(ScheduleKey, ScheduleSpec)) -> Request {
+    let definition = spec.clone().define(&key.tenant, &key.name).expect("the schedule is valid");
+    Request::SetSchedule(key.clone(), Arc::new(definition))
+}
+
+/// The request's name starts with the schedule's, so that a checker can count its triggers in the store.
+fn trigger(env: &mut Env, key: ScheduleKey) -> Request {
+    let number = env.fresh_id();
+    let name = RequestKey { tenant: key.tenant.clone(), id: format!("{}/{number}", key.name).into() };
+    Request::Trigger(key, Some(RequestId { key: name, digest: number, sent: Sent::Unknown }))
+}
