@@ -32,7 +32,7 @@ pub const API_TOKENS: usize = 100_000;
 pub const SLOTS: u32 = 100_000;
 /// Entries in a worker's queues, kinds, labels or resources, and units of one device.
 pub const OFFER_ENTRIES: usize = 1024;
-/// Schedules of all tenants. A new server reads them all before it serves.
+/// Schedules of all tenants. The active server keeps them all in memory.
 pub const SCHEDULES: usize = 250_000;
 /// Schedules that one request changes, and so commands in a crontab.
 pub const BATCH_SCHEDULES: usize = 10_000;

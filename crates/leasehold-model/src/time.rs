@@ -16,6 +16,9 @@ impl Timestamp {
     /// The start of the year 9999, after which RFC 3339 soon runs out of digits.
     const MAX_MILLIS: i64 = 253_370_764_800_000;
 
+    #[doc(hidden)]
+    pub const EPOCH: Self = Self(0);
+
     /// The instant that many milliseconds after 1970 began, clamped to the years 1970 to 9999.
     pub fn from_millis(millis: i64) -> Self {
         Self(millis.clamp(0, Self::MAX_MILLIS))

@@ -84,15 +84,16 @@ impl Engine {
             changed_pauses: Default::default(),
             effects: Vec::new(),
         };
-        engine.load_schedules(&entries);
+        let mut schedules = Vec::new();
         for entry in entries {
             match entry.kind {
                 EntryKind::Pause => _ = engine.paused.insert(entry.name.into()),
                 EntryKind::Token => _ = engine.tokens.insert(entry.name),
                 EntryKind::Limit => engine.limits.load(&entry.name, &entry.body, wall),
-                EntryKind::Schedule | EntryKind::ScheduleState => {}
+                EntryKind::Schedule | EntryKind::ScheduleState => schedules.push(entry),
             }
         }
+        engine.load_schedules(schedules);
         for unit in claimed {
             engine.load(unit);
         }

@@ -10,8 +10,8 @@ use leasehold_model::record::EntryKind;
 use leasehold_model::schedule::{Definition, Timing};
 use leasehold_model::{Refusal, SchedulesChanged, code};
 
-use super::Schedule;
 use super::state::State;
+use super::{Schedule, slot};
 use crate::engine::Engine;
 use crate::{Reply, ScheduleKey};
 
@@ -84,7 +84,7 @@ impl Engine {
 
     fn add_schedule(&mut self, key: &ScheduleKey, definition: Arc<Definition>) {
         let schedule = Schedule { definition, state: State::new(self.wall), alarm: None };
-        self.schedules.all.insert(key.clone(), Box::new(schedule));
+        self.schedules.all.insert(key.clone(), slot(|| schedule));
         self.save_whole(key);
         self.wake_schedule(key);
     }

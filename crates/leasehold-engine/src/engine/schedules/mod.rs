@@ -11,7 +11,7 @@ mod state;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use leasehold_model::record::{Entry, EntryKind, EntryWrite};
 use leasehold_model::schedule::{Definition, Timing};
@@ -23,6 +23,16 @@ use self::state::State;
 use super::Engine;
 use super::timers::Alarm;
 use crate::ScheduleKey;
+
+/// Earlier than any reading of the clock.
+const AT_ONCE: Timestamp = Timestamp::EPOCH;
+
+/// A schedule that is read from its entries when it is first used.
+type Slot = Box<LazyLock<Schedule, Box<dyn FnOnce() -> Schedule + Send>>>;
+
+fn slot(read: impl FnOnce() -> Schedule + Send + 'static) -> Slot {
+    Box::new(LazyLock::new(Box::new(read)))
+}
 
 struct Schedule {
     definition: Arc<Definition>,
@@ -44,7 +54,7 @@ impl Schedule {
 
 #[derive(Default)]
 pub(super) struct Schedules {
-    all: BTreeMap<ScheduleKey, Box<Schedule>>,
+    all: BTreeMap<ScheduleKey, Slot>,
     /// The entries that have changed since the last batch was sealed.
     unsaved: BTreeSet<(ScheduleKey, EntryKind)>,
 }
@@ -73,7 +83,7 @@ impl Schedules {
 
     /// The schedule that someone outside has named.
     fn find(&self, key: &ScheduleKey) -> Result<&Schedule, Refusal> {
-        self.all.get(key).map(Box::as_ref).ok_or_else(|| {
+        self.all.get(key).map(|slot| &***slot).ok_or_else(|| {
             let ScheduleKey { tenant, name } = key;
             Refusal::new(code::NOT_FOUND, format!("tenant {tenant:?} has no schedule named {name:?}"))
         })
@@ -87,26 +97,34 @@ impl Schedules {
 }
 
 impl Engine {
-    pub(super) fn load_schedules(&mut self, entries: &[Entry]) {
-        let of_kind = |kind| entries.iter().filter(move |entry| entry.kind == kind);
-        let states: foldhash::HashMap<&str, &str> =
-            of_kind(EntryKind::ScheduleState).map(|entry| (&*entry.name, &*entry.body)).collect();
-        for entry in of_kind(EntryKind::Schedule) {
-            let Some((tenant, name)) = entry.name.split_once('\t') else { continue };
-            let key = ScheduleKey::new(tenant, name);
-            // Starting from now is the one choice that can fire nothing twice.
-            let state = states.get(&*entry.name).and_then(|body| State::decode(body));
-            let state = state.unwrap_or_else(|| State::new(self.wall));
-            let definition = Arc::new(Definition::decode(&entry.body));
-            self.schedules.all.insert(key.clone(), Box::new(Schedule { definition, state, alarm: None }));
-            self.wake_schedule(&key);
-        }
+    /// Takes in the entries of schedules, and sets each one's alarm for at once. They are read as the alarms
+    /// ring, a part at a time: a server that read them all here could miss enough beats to be replaced.
+    pub(super) fn load_schedules(&mut self, entries: Vec<Entry>) {
+        let (states, definitions): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| entry.kind == EntryKind::ScheduleState);
+        let mut states: foldhash::HashMap<_, _> =
+            states.into_iter().map(|entry| (entry.name, entry.body)).collect();
+        let now = self.wall;
+        let unread = |Entry { name, body, .. }| {
+            let key = name.split_once('\t').map(|(tenant, name)| ScheduleKey::new(tenant, name))?;
+            let state = states.remove(&name);
+            let read = move || Schedule {
+                definition: Arc::new(Definition::decode(&body)),
+                // Starting from now is the one choice that can fire nothing twice.
+                state: state.and_then(|body| State::decode(&body)).unwrap_or_else(|| State::new(now)),
+                alarm: Some(AT_ONCE),
+            };
+            Some((key, slot(read)))
+        };
+        self.schedules.all = definitions.into_iter().filter_map(unread).collect();
+        let alarms = self.schedules.all.keys().map(|key| (AT_ONCE, Alarm::Schedule(key.clone())));
+        self.alarms.append(&mut alarms.collect());
     }
 
     /// Sets a schedule's alarm for its next instant, or for at once if an instant waits for its turn.
     fn wake_schedule(&mut self, key: &ScheduleKey) {
         let schedule = self.schedules.get(key);
-        let at = if schedule.state.waiting.is_empty() { schedule.next() } else { Some(Timestamp::default()) };
+        let at = if schedule.state.waiting.is_empty() { schedule.next() } else { Some(AT_ONCE) };
         self.set_schedule_alarm(key, at);
     }
 
