@@ -211,10 +211,11 @@ fn a_job_goes_on_after_kill_9_in_each_phase() {
 /// One item fails the first time. The retry of the job runs that one alone, and then what waited for it.
 #[tokio::test]
 async fn a_typed_job_runs_on_a_rust_worker_and_is_retried() {
+    type Pairs = Vec<(String, usize)>;
     const SPLIT: Kind<String, Vec<String>> = Kind::new("split");
     const WEIGH: Kind<(String, usize), usize> = Kind::new("weigh");
-    const PAIR: Kind<(Vec<String>, Vec<usize>), Vec<(String, usize)>> = Kind::new("pair");
-    const PUBLISH: Kind<Vec<(String, usize)>, String> = Kind::new("publish");
+    const PAIR: Kind<(Vec<String>, Vec<usize>), Pairs> = Kind::new("pair");
+    const PUBLISH: Kind<Pairs, String> = Kind::new("publish");
     const DISCARD: Kind<(), TaskState> = Kind::new("discard");
     let cluster = cluster();
     let server = cluster.server(&patient(&[]));
