@@ -32,6 +32,8 @@ pub(super) enum Alarm {
 /// A million tasks may be due at one instant. They are made, or made ready, a part at a time, so that
 /// heartbeats are answered in between.
 const ALARMS_PER_STEP: usize = 10_000;
+/// A schedule's alarm costs many times a task's, above all its first, which reads the schedule.
+const SCHEDULES_PER_STEP: usize = 500;
 
 impl Engine {
     pub(super) fn fire_timers(&mut self) {
@@ -45,14 +47,19 @@ impl Engine {
             self.follow_up();
         }
         let most_tasks = self.last_task + ALARMS_PER_STEP as u64;
+        let mut schedules = 0;
         for _ in 0..ALARMS_PER_STEP {
-            if self.last_task >= most_tasks || self.alarms.first().is_none_or(|(at, _)| *at > self.wall) {
+            let is_spent = self.last_task >= most_tasks || schedules == SCHEDULES_PER_STEP;
+            if is_spent || self.alarms.first().is_none_or(|(at, _)| *at > self.wall) {
                 break;
             }
             match self.alarms.pop_first() {
                 Some((_, Alarm::Task(seq))) => self.settle(seq),
                 Some((_, Alarm::Rate(name))) => self.stir_limit(&name),
-                Some((_, Alarm::Schedule(key))) => self.review_schedule(&key),
+                Some((_, Alarm::Schedule(key))) => {
+                    schedules += 1;
+                    self.review_schedule(&key);
+                }
                 None => {}
             }
             self.follow_up();
