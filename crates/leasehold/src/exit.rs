@@ -58,6 +58,8 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(_) => Self::usage(error),
+            // A server is there, and the cause has its own remedy.
+            Error::Unreachable(ref cause) if cause.contains(" TLS") => Self::NoServer(error.to_string()),
             Error::Unreachable(_) | Error::Protocol(_) => Self::NoServer(format!(
                 "{error}\nStart one with `leasehold server`, or name one with --server."
             )),

@@ -16,6 +16,8 @@ use crate::http::route::{Answerer, Policy, Reply};
 pub struct Bounds {
     /// Connections, of which half are kept for workers. By default, what the limit on open files allows.
     pub connections: Option<usize>,
+    /// Requests on one HTTP/2 connection. A client holds further ones back by itself.
+    pub per_connection: u32,
     /// Requests that are answered as soon as possible.
     pub requests: usize,
     /// Clients' long polls, and as many again of workers'.
@@ -34,6 +36,7 @@ impl Default for Bounds {
     fn default() -> Self {
         Self {
             connections: None,
+            per_connection: 10_000,
             requests: 10_000,
             waits: 20_000,
             streams: 2000,
@@ -45,7 +48,7 @@ impl Default for Bounds {
 }
 
 /// The bound that a request counts against.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Load {
     /// A session, a renewal, a report or a health check, which has room whatever else goes on.
     Vital,

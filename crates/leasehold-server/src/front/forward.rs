@@ -1,5 +1,6 @@
 //! A standby's passing of requests and streams to the active server.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -26,6 +27,7 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Tls;
+use super::capacity::Load;
 use super::listen::{CONNECTION_WINDOW, STREAM_WINDOW};
 use crate::access::Principal;
 use crate::app::shutting_down;
@@ -68,15 +70,16 @@ impl Undelivered {
 }
 
 pub(super) struct Forwarder {
-    /// The connection that short requests share, and the role in which it was made.
-    shared: Mutex<Option<(Role, SendRequest<Body>)>>,
+    /// The connections that requests share, each with the role in which it was made. A connection carries
+    /// only so many at once, so each kind of load has its own, and no renewal queues behind waits.
+    shared: Mutex<BTreeMap<Load, (Role, SendRequest<Body>)>>,
     tls: Arc<Tls>,
     stopping: CancellationToken,
 }
 
 impl Forwarder {
     pub(super) fn new(tls: Arc<Tls>, stopping: CancellationToken) -> Self {
-        Self { shared: Mutex::new(None), tls, stopping }
+        Self { shared: Mutex::default(), tls, stopping }
     }
 
     /// Passes a request on. It is cut off when another server becomes active, as the one that has it
@@ -91,11 +94,12 @@ impl Forwarder {
         // A stream gets a connection of its own, so that a slow reader holds up nobody else.
         let is_work = policy.reply == Reply::Duplex;
         let streams = is_work || policy.reply == Reply::Stream;
+        let shares = (!streams).then(|| Load::of(policy, request.uri()));
         let secure = url.starts_with("https:");
         let now = role.borrow().clone();
         let connected = match authority_of(url) {
             Some(authority) => {
-                self.connection(&authority, secure, now, streams).await.map(|sender| (authority, sender))
+                self.connection(&authority, secure, now, shares).await.map(|sender| (authority, sender))
             }
             None => Err(std::io::Error::other("that is not a URL")),
         };
@@ -136,16 +140,16 @@ impl Forwarder {
         authority: &Authority,
         secure: bool,
         role: Role,
-        own: bool,
+        shares: Option<Load>,
     ) -> std::io::Result<SendRequest<Body>> {
         let tls = secure.then_some(&*self.tls);
-        if own {
-            return connect(authority, tls).await;
-        }
+        let Some(load) = shares else { return connect(authority, tls).await };
         let mut shared = self.shared.lock().await;
-        match &*shared {
+        match shared.get(&load) {
             Some((made_in, sender)) if *made_in == role && !sender.is_closed() => Ok(sender.clone()),
-            _ => Ok(shared.insert((role, connect(authority, tls).await?)).1.clone()),
+            _ => connect(authority, tls)
+                .await
+                .inspect(|sender| _ = shared.insert(load, (role, sender.clone()))),
         }
     }
 }

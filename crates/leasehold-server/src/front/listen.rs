@@ -20,7 +20,6 @@ use super::seats::{Seat, Seats};
 
 pub(super) const STREAM_WINDOW: u32 = 4 << 20;
 pub(super) const CONNECTION_WINDOW: u32 = 64 << 20;
-const STREAMS_PER_CONNECTION: u32 = 10_000;
 /// Pings only free the sockets of vanished peers. Leases are timed by heartbeats.
 const PING_EVERY: Duration = Duration::from_secs(60);
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
@@ -97,13 +96,14 @@ impl Front {
             .timer(TokioTimer::new())
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .max_concurrent_streams(self.bounds.per_connection)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             let (front, router) = (self.clone(), router.clone());
             request.extensions_mut().insert(seat.clone());
-            async move { Ok::<_, Infallible>(front.handle(router, request.map(Body::new)).await) }
+            // Unboxed, this large future would take up room for as long as a connection or a stream lasts.
+            Box::pin(async move { Ok::<_, Infallible>(front.handle(router, request.map(Body::new)).await) })
         });
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
         tokio::select! {

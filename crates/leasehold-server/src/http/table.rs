@@ -134,3 +134,15 @@ pub(crate) fn routes() -> Vec<Route> {
     ];
     api.into_iter().chain(crate::dashboard::routes()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_these_routes_need_no_token() {
+        let open: Vec<_> =
+            routes().iter().filter(|route| route.policy.rule == Anyone).map(|route| route.path).collect();
+        assert_eq!(open, ["/login", "/logout", "/healthz", "/readyz", "/assets/{version}/{name}"]);
+    }
+}

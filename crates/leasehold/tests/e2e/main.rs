@@ -4,6 +4,7 @@
 //! task moves "at once", no clock can have moved it, and no test needs to measure time.
 #![cfg(target_os = "linux")]
 
+mod access;
 mod cancelling;
 mod cli;
 mod client;
@@ -19,6 +20,7 @@ mod operations;
 mod outages;
 mod partitions;
 mod process_trees;
+mod python;
 mod replicas;
 mod schedules;
 

@@ -125,8 +125,11 @@ fn a_run_says_why_nothing_starts_and_lets_a_worker_join() {
     user.write("job.yaml", "tasks: {train: {run: 'true', labels: {gpu: large}}}");
     let mut run = user.start(&["run", "job.yaml"]);
     run.wait_for_log("train is waiting (no_worker)");
-    let url = wait_for("a URL", || Some(run.log().split_once("--server ")?.1.split_once('\n')?.0.to_owned()));
-    let _worker = user.cluster.spawn_worker(&url, "gpu", &["--label", "gpu=large"]);
+    let hint = wait_for("a hint", || {
+        Some(run.log().split_once("fits: leasehold ")?.1.split_once('\n')?.0.to_owned())
+    });
+    let arguments: Vec<&str> = hint.split(' ').chain(["--label", "gpu=large"]).collect();
+    let _worker = user.cluster.spawn("gpu", user.command(&arguments));
     assert!(run.wait().success());
 }
 

@@ -1,0 +1,11 @@
+//! Tests of the HTTP and gRPC API, against servers in this process.
+
+mod arbitrary;
+mod bounds;
+mod guard;
+mod leases;
+mod limits;
+mod rig;
+mod roles;
+mod tenants;
+mod tokens;
