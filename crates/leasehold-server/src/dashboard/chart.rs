@@ -104,6 +104,7 @@ impl<'a> Chart<'a> {
                             }
                         }
                     }
+                    @if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) { p.calm { "No tasks in this time" } }
                     div.times aria-hidden="true" {
                         @for quarter in 0..4 { (clock(self.series.start + span * quarter / 4)) }
                         span { "now" }

@@ -72,9 +72,12 @@ fn side(visit: &Visit<'_>) -> Markup {
                 }
             }
             div.who {
-                @if let Some(tenant) = &visit.principal.tenant { "Tenant " b { bdi { (&**tenant) } } }
                 @if visit.app.keyring.is_on() {
-                    form method="post" action="/logout" { button.button { "Sign out" } }
+                    span {
+                        "Role " b { (visit.principal.role) }
+                        @if let Some(tenant) = &visit.principal.tenant { ", tenant " b { bdi { (&**tenant) } } }
+                    }
+                    form method="post" action="/logout" { button { "Sign out" } }
                 }
             }
             div.tools {

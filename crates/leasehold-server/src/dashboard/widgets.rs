@@ -26,7 +26,7 @@ pub(super) fn tone(word: &str) -> &str {
         "connected" | "active" => "succeeded",
         "timed_out" | "broken" => "failed",
         "released" | "superseded" => "cancelled",
-        "standby" | "scheduled" => "waiting",
+        "standby" => "waiting",
         "lost" | "missed" | "reconnecting" | "stopping" | "silent" => "warning",
         "queued" => "ready",
         "over" => "skipped",

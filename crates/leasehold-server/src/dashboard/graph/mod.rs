@@ -62,7 +62,10 @@ fn node(view: &StepView<'_>, now: Timestamp) -> Markup {
         @if view.fans_out() { rect.box x="5" y="-5" width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {} }
         rect.box.front width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {}
         use.icon href={ "#i-" (view.state) } x=(PADDING) y=(11.0 - lift) width="16" height="16" {}
-        text.name x="35" y=(23.5 - lift) { (console::truncate_str(&shorten(name, 2 * NAME_COLUMNS), NAME_COLUMNS, "…")) }
+        // A name in wide letters is cut at the edge of this.
+        svg width=(BOX_WIDTH - 6.0) height=(BOX_HEIGHT) {
+            text.name x="35" y=(23.5 - lift) { (console::truncate_str(&shorten(name, 2 * NAME_COLUMNS), NAME_COLUMNS, "…")) }
+        }
         text.note x="35" y=(41.5 - 1.5 * lift) { (note(view, now)) }
         @for (state, start, width) in shares(counts, BOX_WIDTH - 2.0 * PADDING).filter(|_| has_bar) {
             rect class={ "share s-" (state) } x=(format!("{:.1}", PADDING + start)) y=(BOX_HEIGHT - 12.0)

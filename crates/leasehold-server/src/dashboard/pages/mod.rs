@@ -84,7 +84,7 @@ pub(super) fn refused(refusal: &Refusal) -> Page {
         code::INVALID => "This address has a mistake",
         _ => "Not available just now",
     };
-    let text = html! { (sentence(&refusal.message)) " " a href="/" { "Go to the overview" } };
+    let text = html! { (sentence(&refusal.message)) br; a href="/" { "Go to the overview" } };
     Page::new(title, html! { section.card { (empty("warning", title, text, None)) } })
 }
 

@@ -97,7 +97,7 @@ fn tiles(counts: &Counts, workers: &[Worker]) -> Markup {
             }
             a.card.tile href="/ui/workers" {
                 span { (icon("workers")) "Workers" }
-                b { (number(workers.len() as u64)) " " small { (counted(slots, "slot")) } }
+                b { (number(workers.len() as u64)) @if slots > 0 { " " small { span.extra { "with " } (counted(slots, "slot")) } } }
             }
         }
     }

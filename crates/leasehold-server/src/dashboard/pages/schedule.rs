@@ -75,7 +75,7 @@ fn history(schedule: &Schedule) -> Markup {
                             @let run = event.job.map(|id| id.to_string()).or(event.task.map(|id| id.to_string()));
                             tr data-key=[&run] {
                                 td.fit { (badge(event.outcome.as_str())) }
-                                td {
+                                td.wraps {
                                     (moment(event.at))
                                     @if event.count > 1 { span.remark { "and " (counted(event.count - 1, "later time")) } }
                                 }

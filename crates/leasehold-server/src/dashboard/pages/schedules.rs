@@ -85,7 +85,7 @@ pub(super) fn standing(schedule: &Schedule) -> &'static str {
         Schedule { paused: true, .. } => "paused",
         Schedule { running: 1.., .. } => "running",
         Schedule { next: None, .. } => "over",
-        _ => "scheduled",
+        _ => "active",
     }
 }
 

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use crate::dashboard::widgets::tags;
-use crate::dashboard::words::{number, shorten, work};
+use crate::dashboard::words::{number, resources, shorten, work};
 
 /// How much of a command or a value a page shows.
 const SHOWN_CHARACTERS: usize = 16_384;
@@ -36,6 +36,7 @@ pub(super) fn card(spec: &TaskSpec) -> Markup {
                         dt { (name) }
                         dd {
                             @match value {
+                                _ if name == "resources" => (tags(resources(&spec.resources))),
                                 Value::Object(entries) => (tags(entries.iter().map(|(name, value)| format!("{name}={}", text(value))))),
                                 Value::Array(names) => (tags(names.iter().map(text))),
                                 value => (text(value)),

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{Page, no_match, window};
 use crate::dashboard::Visit;
 use crate::dashboard::widgets::{badge, empty, filters, heading, pager, pairs, tags, usage};
-use crate::dashboard::words::counted;
+use crate::dashboard::words::{counted, resources};
 use crate::http::Refused;
 
 /// The most queues, kinds, labels or resources that a row names.
@@ -45,16 +45,6 @@ pub(super) async fn servers(visit: &Visit<'_>) -> Result<Vec<Server>, Refused> {
     crate::http::list_servers(visit.app).await
 }
 
-/// A machine's memory is seldom a round number of bytes.
-fn resources(worker: &Worker) -> impl Iterator<Item = String> {
-    worker.resources.iter().map(|(name, amount)| {
-        match (amount.thousandths() / 1000) as f64 / f64::from(1 << 30) {
-            size if name == "memory" && size >= 1.0 => format!("{name}={}GiB", (size * 10.0).round() / 10.0),
-            _ => format!("{name}={amount}"),
-        }
-    })
-}
-
 fn some(texts: impl Iterator<Item = String>) -> Markup {
     let mut texts: Vec<String> = texts.collect();
     if texts.len() > TAGS {
@@ -84,7 +74,7 @@ pub(super) fn table(workers: &[Worker], is_brief: bool) -> Markup {
                         @if !is_brief {
                             td.extra { (some(worker.queues.iter().cloned())) }
                             td.minor { (some(worker.commands.then(|| "commands".into()).into_iter().chain(worker.kinds.iter().cloned()))) }
-                            td.minor { (some(resources(worker).chain(pairs(&worker.labels)))) }
+                            td.minor { (some(resources(&worker.resources).chain(pairs(&worker.labels)))) }
                         }
                     }
                 }

@@ -1,7 +1,7 @@
 //! The pages' scripts, in headless Chromium.
 
 use leasehold_model::TaskState;
-use leasehold_testkit::{Browser, Server};
+use leasehold_testkit::{Browser, Postgres, Server};
 use serde_json::json;
 
 use super::{HOSTILE, hostile_job, lease, pages_of, report};
@@ -79,6 +79,22 @@ fn a_log_grows_and_goes_on_across_a_restart() {
         browser.eval("['.log', '#outage'].map((part) => document.querySelector(part).textContent)"),
         json!(["one\ntwo\n", ""])
     );
+    assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[test]
+fn a_page_from_a_standby_goes_on_across_a_takeover() {
+    let (Some(postgres), Some(mut browser)) = (Postgres::shared(), Browser::start()) else { return };
+    let cluster = cluster().with_store(postgres.create_database());
+    let mut active = cluster.server(&patient(&[]));
+    let standby = cluster.server(&patient(&[]));
+    open(&mut browser, &standby, "/ui/tasks");
+    active.api().submit(json!({"name": "before", "kind": "k"}));
+    browser.wait_for_text("main", "before");
+
+    assert!(active.terminate().success());
+    standby.api().submit(json!({"name": "after", "kind": "k"}));
+    browser.wait_for_text("main", "after");
     assert_eq!(browser.errors(), [""; 0]);
 }
 

@@ -1,5 +1,6 @@
 //! The dashboard: its pages over plain HTTP, and what its scripts do in Chromium.
 
+mod access;
 mod browser;
 mod pages;
 
