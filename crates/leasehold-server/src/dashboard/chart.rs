@@ -22,7 +22,9 @@ pub(super) fn throughput(series: &Series) -> Markup {
         bands.map(|(x, low, high)| format!("M{x}.14 {low:.1}V{high:.1}h.72V{low:.1}z")).collect()
     };
     let shapes = html! {
-        @for (layer, state) in FINISHED.iter().enumerate() { path class={ "columns s-" (state) } d=(columns(layer)) {} }
+        @for (layer, state) in FINISHED.iter().enumerate() {
+            path class={ "columns s-" (state) } d=(columns(layer)) {}
+        }
     };
     chart.card("Throughput", &format!("finished every {}", format_duration(series.width)), totals, shapes)
 }
@@ -93,20 +95,26 @@ impl<'a> Chart<'a> {
                     }
                 }
                 div.chart {
-                    div.scale aria-hidden="true" { @for value in [self.top, self.top / 2, 0] { span { (compact(value)) } } }
+                    div.scale aria-hidden="true" {
+                        @for value in [self.top, self.top / 2, 0] { span { (compact(value)) } }
+                    }
                     svg viewBox={ "0 0 " (count) " " (HEIGHT) } preserveAspectRatio="none" role="img"
                         aria-label={ (title) " over " (format_duration(span)) ": " (self.describe(legend)) } {
                         path.grid d={ @for y in [0.0, HEIGHT / 2.0, HEIGHT] { "M0 " (y) "H" (count) } } {}
                         (shapes)
                         @for (x, tasks) in self.values.iter().enumerate() {
                             @if let Some(tasks) = tasks.filter(|tasks| *tasks != [0; 3]) {
-                                rect.probe x=(x) width="1" height=(HEIGHT) { title { (self.describe(tasks)) } }
+                                rect.probe x=(x) width="1" height=(HEIGHT) {
+                                    title { (self.describe(tasks)) }
+                                }
                             }
                         }
                     }
-                    @if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) { p.calm { "No tasks in this time" } }
+                    @if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
+                        p.calm { "No tasks in this time" }
+                    }
                     div.times aria-hidden="true" {
-                        @for quarter in 0..4 { (clock(self.series.start + span * quarter / 4)) }
+                        @for fifth in 0..5 { (clock(self.series.start + span * fifth / 5)) }
                         span { "now" }
                     }
                 }

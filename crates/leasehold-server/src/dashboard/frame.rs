@@ -75,7 +75,9 @@ fn side(visit: &Visit<'_>) -> Markup {
                 @if visit.app.keyring.is_on() {
                     span {
                         "Role " b { (visit.principal.role) }
-                        @if let Some(tenant) = &visit.principal.tenant { ", tenant " b { bdi { (&**tenant) } } }
+                        @if let Some(tenant) = &visit.principal.tenant {
+                            ", tenant " b { bdi { (&**tenant) } }
+                        }
                     }
                     form method="post" action="/logout" { button { "Sign out" } }
                 }

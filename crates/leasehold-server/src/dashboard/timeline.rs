@@ -92,7 +92,9 @@ impl Axis {
             div.lane data-key=(task.id) {
                 a href=(address::task(task.id)) { (label(name, task.state)) }
                 (self.track(bars))
-                span.number { @if let Some(first) = task.attempts.first() { (lasted(first.started_at, end, self.now)) } }
+                span.number {
+                    @if let Some(first) = task.attempts.first() { (lasted(first.started_at, end, self.now)) }
+                }
             }
         }
     }
@@ -110,7 +112,9 @@ impl Axis {
                     (self.track(bar.unwrap_or_default()))
                     span.number { (view.duration(self.now).unwrap_or_default()) }
                 }
-                @for (index, task) in shown.iter().enumerate() { (self.task_lane(&format!("{name}[{index}]"), task)) }
+                @for (index, task) in shown.iter().enumerate() {
+                    (self.task_lane(&format!("{name}[{index}]"), task))
+                }
                 @if (shown.len() as u64) < counts.total() {
                     p { a href=[&view.link] { "List all " (number(counts.total())) } }
                 }
@@ -120,5 +124,8 @@ impl Axis {
 }
 
 fn label(name: &str, state: TaskState) -> Markup {
-    html! { span class={ "mark s-" (state) } role="img" aria-label=(state) { (icon(state.as_str())) } bdi title=(name) { (name) } }
+    html! {
+        span class={ "mark s-" (state) } role="img" aria-label=(state) { (icon(state.as_str())) }
+        bdi title=(name) { (name) }
+    }
 }

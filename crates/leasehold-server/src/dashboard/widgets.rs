@@ -60,7 +60,9 @@ pub(super) fn heading(title: &str, beside: Markup) -> Markup {
 /// A button that posts to a route of the API, asking `question` first if there is one.
 pub(super) fn action(label: &str, route: impl Display, done: &str, question: Option<&str>) -> Markup {
     // The key keeps an update from turning the button under the reader's finger into another.
-    html! { button.button data-key=(label) data-post=(route) data-done=(done) data-confirm=[question] { (label) } }
+    html! {
+        button.button data-key=(label) data-post=(route) data-done=(done) data-confirm=[question] { (label) }
+    }
 }
 
 /// One of several links, of which one is in force.
@@ -78,13 +80,17 @@ pub(super) fn filters(address: &Address, fields: &[(&str, &str)]) -> Markup {
     html! {
         @if !fields.is_empty() {
             form #filters .filters action=(address.path()) data-keep {
-                @if let Some(state) = address.text("state") { input type="hidden" name="state" value=(state); }
+                @if let Some(state) = address.text("state") {
+                    input type="hidden" name="state" value=(state);
+                }
                 @for (name, label) in fields {
                     input name=(name) value=[address.text(name)] placeholder=(label) aria-label=(label)
                         autocomplete="off" autocapitalize="off" spellcheck="false";
                 }
                 button.button { "Filter" }
-                @if fields.iter().any(|(name, _)| address.text(name).is_some()) { a href=(cleared) { "Clear" } }
+                @if fields.iter().any(|(name, _)| address.text(name).is_some()) {
+                    a href=(cleared) { "Clear" }
+                }
             }
         }
     }
@@ -97,7 +103,9 @@ pub(super) fn pager(address: &Address, next: Option<impl Display>, labels: [&str
         @if !is_first || next.is_some() {
             footer {
                 span { @if !is_first { a.button href=(address.without("cursor")) { "← " (labels[0]) } } }
-                @if next.is_some() { a.button rel="next" href=(address.with("cursor", next)) { (labels[1]) " →" } }
+                @if next.is_some() {
+                    a.button rel="next" href=(address.with("cursor", next)) { (labels[1]) " →" }
+                }
             }
         }
     }

@@ -6,6 +6,7 @@ import { follow } from "./stream.js";
 const MOST_CHARACTERS = 1_000_000;
 
 let current = null;
+let outcome;
 let stop = () => {};
 
 function append(log, text) {
@@ -25,7 +26,11 @@ function append(log, text) {
 // Follows the page's log if it has one and `live` is true. Call it whenever either may have changed.
 export function followLog(live) {
   const log = live ? document.querySelector("[data-log]") : null;
-  if (log === current) return;
+  // An attempt that was lost goes on if its worker comes back in time.
+  const before = outcome;
+  if (log) outcome = log.parentNode.dataset.outcome;
+  if (before === "lost" && outcome !== "lost") delete log.dataset.ended;
+  else if (log === current) return;
   stop();
   current = log;
   if (!log || "ended" in log.dataset) return;

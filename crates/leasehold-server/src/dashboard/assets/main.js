@@ -28,8 +28,8 @@ async function act(button) {
   button.ariaBusy = "true";
   try {
     const reply = await fetch(post, { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" });
-    const refusal = reply.ok ? null : await reply.json().then((body) => body.error.message).catch(() => `status ${reply.status}`);
-    toast(reply.ok ? done : `Refused: ${refusal}`, !reply.ok);
+    const body = await reply.json().catch(() => null);
+    toast(reply.ok ? done : `Refused: ${body?.error?.message ?? `status ${reply.status}`}`, !reply.ok);
   } catch {
     toast("The server did not answer, so this may or may not have been done.", true);
   }

@@ -32,7 +32,9 @@ pub(super) fn draw(steps: &[StepView<'_>], now: Timestamp) -> Option<Markup> {
                 @for (step, (x, y)) in steps.iter().zip(&layout.corners) {
                     g class={ "s-" (step.state) } transform={ "translate(" (x) " " (y) ")" } {
                         @match &step.link {
-                            Some(link) => a href=(link) aria-current=[step.is_chosen.then_some("true")] { (node(step, now)) },
+                            Some(link) => a href=(link) aria-current=[step.is_chosen.then_some("true")] {
+                                (node(step, now))
+                            },
                             None => (node(step, now)),
                         }
                     }
@@ -64,7 +66,9 @@ fn node(view: &StepView<'_>, now: Timestamp) -> Markup {
         use.icon href={ "#i-" (view.state) } x=(PADDING) y=(11.0 - lift) width="16" height="16" {}
         // A name in wide letters is cut at the edge of this.
         svg width=(BOX_WIDTH - 6.0) height=(BOX_HEIGHT) {
-            text.name x="35" y=(23.5 - lift) { (console::truncate_str(&shorten(name, 2 * NAME_COLUMNS), NAME_COLUMNS, "…")) }
+            text.name x="35" y=(23.5 - lift) {
+                (console::truncate_str(&shorten(name, 2 * NAME_COLUMNS), NAME_COLUMNS, "…"))
+            }
         }
         text.note x="35" y=(41.5 - 1.5 * lift) { (note(view, now)) }
         @for (state, start, width) in shares(counts, BOX_WIDTH - 2.0 * PADDING).filter(|_| has_bar) {

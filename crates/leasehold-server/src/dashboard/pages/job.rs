@@ -49,7 +49,8 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refused> {
         section #graph .card {
             header { h2 { "Graph" } span.aside { (count) } }
             (graph::draw(&steps, visit.now).unwrap_or_else(|| {
-                empty("jobs", "Too large to draw", "This job has too many steps or edges. Its tasks are listed below.", None)
+                let text = "This job has too many steps or edges. Its tasks are listed below.";
+                empty("jobs", "Too large to draw", text, None)
             }))
         }
         @if let Some(why) = &why { (reason(why)) }
@@ -107,7 +108,12 @@ fn facts(visit: &Visit<'_>, job: &Job, firing: Option<&Firing>) -> Markup {
             (fact("Submitted", moment(job.submitted_at)))
             @if let Some(time) = job.finished_at { (fact("Finished", moment(time))) }
             (fact("Duration", lasted(job.submitted_at, job.finished_at, visit.now)))
-            (fact("Tenant", html! { a href=(Address::new("/ui/jobs").with("tenant", Some(&job.tenant))) { (job.tenant) } }))
+            (fact(
+                "Tenant",
+                html! {
+                    a href=(Address::new("/ui/jobs").with("tenant", Some(&job.tenant))) { (job.tenant) }
+                },
+            ))
             (fired_by(firing, &job.tenant))
             @if let Some(key) = &job.key { (fact("Key", key)) }
             @if !job.meta.is_empty() { (fact("Meta", tags(pairs(&job.meta)))) }
@@ -137,13 +143,19 @@ async fn members(visit: &Visit<'_>, job: &Job, step: Option<&StepView<'_>>) -> R
                 h2 {
                     "Tasks"
                     @if let Some(step) = step {
-                        " of " bdi { (step.step.name()) } " " a.unit href=(address.without("step")) { "Show all steps" }
+                        " of " bdi { (step.step.name()) }
+                        " " a.unit href=(address.without("step")) { "Show all steps" }
                     }
                 }
                 (tasks::states(address, Some(counts)))
             }
             @if tasks.is_empty() {
-                (empty("tasks", "No tasks match", html! { a href=(address.without("state").without("step")) { "Show all of this job's" } }, None))
+                (empty(
+                    "tasks",
+                    "No tasks match",
+                    html! { a href=(address.without("state").without("step")) { "Show all of this job's" } },
+                    None,
+                ))
             } @else {
                 (tasks::table(visit, &tasks, false))
             }

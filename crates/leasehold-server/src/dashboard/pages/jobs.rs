@@ -24,7 +24,14 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             header {
                 nav.choices aria-label="State" {
                     (choice(address.without("state"), state.is_none(), "all", None))
-                    @for &other in JobState::ALL { (choice(address.with("state", Some(other)), state == Some(other), other.as_str(), None)) }
+                    @for &other in JobState::ALL {
+                        (choice(
+                            address.with("state", Some(other)),
+                            state == Some(other),
+                            other.as_str(),
+                            None,
+                        ))
+                    }
                 }
             }
             @if !jobs.is_empty() {
@@ -32,7 +39,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             } @else if address.has_query() {
                 (no_match("jobs", "/ui/jobs"))
             } @else {
-                (empty("jobs", "No jobs yet", "A job is a graph of tasks, described in a YAML or JSON file.", Some("leasehold submit job.yaml")))
+                (empty(
+                    "jobs",
+                    "No jobs yet",
+                    "A job is a graph of tasks, described in a YAML or JSON file.",
+                    Some("leasehold submit job.yaml"),
+                ))
             }
             (pager(address, next, ["Newest", "Older"]))
         }

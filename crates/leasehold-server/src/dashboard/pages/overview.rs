@@ -41,22 +41,29 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
     let series = history.series(&tenant, visit.now, Duration::from_secs(width), buckets);
     let ranges = html! {
         nav.choices aria-label="The charts' stretch of time" {
-            @for (name, ..) in RANGES { (choice(visit.address.with("range", Some(name)), name == range, name, None)) }
+            @for (name, ..) in RANGES {
+                (choice(visit.address.with("range", Some(name)), name == range, name, None))
+            }
         }
     };
 
+    // A tenant is not shown the workers that all share.
+    let is_stalled = counts[TaskState::Ready] > 0 && counts[TaskState::Running] == 0;
+    let lacks_workers = is_stalled && workers.is_empty() && tenant.is_none();
     let content = html! {
         (heading("Overview", ranges))
         @if counts.total() == 0 {
             (first_steps(!workers.is_empty()))
-        } @else if workers.is_empty() && counts[TaskState::Ready] > 0 && counts[TaskState::Running] == 0 {
+        } @else if lacks_workers {
             div #no-worker {
                 (notice("warning", "No worker is connected", html! {
-                    "Start one with " code { "leasehold worker" } " to run the " (counted(counts[TaskState::Ready], "ready task")) "."
+                    "Start one with " code {
+                        "leasehold worker"
+                    } " to run the " (counted(counts[TaskState::Ready], "ready task")) "."
                 }))
             }
         }
-        (tiles(&counts, &workers))
+        (tiles(&counts, &workers, tenant.is_some()))
         div #charts .pair {
             @if tenant.is_none() { (chart::throughput(&series)) }
             (chart::backlog(&series, BACKLOG.map(|state| counts[state])))
@@ -66,7 +73,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             (card("Queues", "/ui/queues", &counted(queues.len() as u64, "queue"),
                 queues::table(visit, &queues[..queues.len().min(FEW)], true)))
             (card("Workers", "/ui/workers", &counted(workers.len() as u64, "worker"),
-                workers::table(&workers[..workers.len().min(FEW)], true)))
+                workers::table(visit, &workers[..workers.len().min(FEW)], true)))
         }
         (workers::servers_card(&servers))
     };
@@ -74,10 +81,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
 }
 
 fn card(title: &str, link: &str, label: &str, body: Markup) -> Markup {
-    html! { section.card data-key=(title) { header { h2 { (title) } a href=(link) { (label) " →" } } (body) } }
+    html! {
+        section.card data-key=(title) { header { h2 { (title) } a href=(link) { (label) " →" } } (body) }
+    }
 }
 
-fn tiles(counts: &Counts, workers: &[Worker]) -> Markup {
+fn tiles(counts: &Counts, workers: &[Worker], is_tenant: bool) -> Markup {
     use TaskState::*;
     let states = [
         (Running, "Running"),
@@ -92,12 +101,22 @@ fn tiles(counts: &Counts, workers: &[Worker]) -> Markup {
             @for (state, label) in states {
                 a class={ "card tile s-" (state) } href=(address::tasks_with("state", state)) title=(number(counts[state])) {
                     span { (icon(state.as_str())) (label) }
-                    b { @if counts[state] < 1_000_000 { (number(counts[state])) } @else { (compact(counts[state])) } }
+                    b {
+                        @if counts[state] < 1_000_000 {
+                            (number(counts[state]))
+                        } @else {
+                            (compact(counts[state]))
+                        }
+                    }
                 }
             }
             a.card.tile href="/ui/workers" {
-                span { (icon("workers")) "Workers" }
-                b { (number(workers.len() as u64)) @if slots > 0 { " " small { span.extra { "with " } (counted(slots, "slot")) } } }
+                span { (icon("workers")) @if is_tenant { "Own workers" } @else { "Workers" } }
+                b {
+                    (number(workers.len() as u64)) @if slots > 0 {
+                        " " small { span.extra { "with " } (counted(slots, "slot")) }
+                    }
+                }
             }
         }
     }
@@ -116,7 +135,7 @@ fn first_steps(has_worker: bool) -> Markup {
     ];
     html! {
         section #first-steps .card {
-            header { h2 { "The server is up, and has no tasks yet" } }
+            header { h2 { "No tasks yet. Here is how to start" } }
             ol.steps {
                 @for (is_done, title, text, command) in steps {
                     @let state = if is_done { "succeeded" } else { "skipped" };

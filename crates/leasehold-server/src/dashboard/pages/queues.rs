@@ -20,7 +20,11 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
     let content = html! {
         (heading("Queues", filters(visit.address, &fields(visit, &[("name", "Name")]))))
         section.card {
-            @if shown.is_empty() && visit.address.has_query() { (no_match("queues", "/ui/queues")) } @else { (table(visit, shown, false)) }
+            @if shown.is_empty() && visit.address.has_query() {
+                (no_match("queues", "/ui/queues"))
+            } @else {
+                (table(visit, shown, false))
+            }
             (pager(visit.address, next, ["First", "Next"]))
         }
         (limits_card(&limits))
@@ -60,7 +64,11 @@ pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Mark
                 @for queue in queues {
                     @let tasks = address::tasks_with("queue", &queue.name).with("tenant", visit.address.text("tenant"));
                     tr data-key=(queue.name) {
-                        td.lead { div.named { a href=(tasks) { bdi { (queue.name) } } @if queue.paused { (badge("paused")) } } }
+                        td.lead {
+                            div.named {
+                                a href=(tasks) { bdi { (queue.name) } } @if queue.paused { (badge("paused")) }
+                            }
+                        }
                         @for &(state, _) in columns {
                             td.number.extra[is_extra(state)] {
                                 @match queue.counts[state] {
@@ -95,11 +103,19 @@ fn limits_card(limits: &[Limit]) -> Markup {
         section #limits .card {
             header {
                 h2 { "Limits" }
-                @if limits.len() > ROWS { span.aside { "The first " (ROWS) " of " (number(limits.len() as u64)) ": filter by name for others" } }
+                @if limits.len() > ROWS {
+                    span.aside {
+                        "The first " (ROWS) " of " (number(limits.len() as u64)) ": filter by name for others"
+                    }
+                }
             }
             @if limits.is_empty() {
-                (empty("paused", "No limits", "A limit bounds how many tasks run at once, or how often they start, across all workers.",
-                    Some("leasehold limit set database --concurrency 4")))
+                (empty(
+                    "paused",
+                    "No limits",
+                    "A limit bounds how many tasks run at once, or how often they start, across all workers.",
+                    Some("leasehold limit set database --concurrency 4"),
+                ))
             } @else {
                 div.scroll data-key="rows" { table {
                     thead { tr { th { "Limit" } th { "Running" } th.number { "Rate" } } }
@@ -107,8 +123,15 @@ fn limits_card(limits: &[Limit]) -> Markup {
                         @for limit in limits.iter().take(ROWS) {
                             tr data-key=(limit.name) {
                                 td.lead { b { bdi { (limit.name) } } }
-                                td.meter { @match limit.concurrency { Some(most) => (usage(limit.running, most)), None => (limit.running) } }
-                                td.number { @match limit.rate { Some(rate) => (rate), None => span.soft { "–" } } }
+                                td.meter {
+                                    @match limit.concurrency {
+                                        Some(most) => (usage(limit.running, most)),
+                                        None => (limit.running)
+                                    }
+                                }
+                                td.number {
+                                    @match limit.rate { Some(rate) => (rate), None => span.soft { "–" } }
+                                }
                             }
                         }
                     }

@@ -26,7 +26,9 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
     let content = html! {
         div.heading {
             div {
-                nav.crumbs aria-label="Path" { a href="/ui/schedules" { "Schedules" } span { bdi { (schedule.tenant) } } }
+                nav.crumbs aria-label="Path" {
+                    a href="/ui/schedules" { "Schedules" } span { bdi { (schedule.tenant) } }
+                }
                 div.title { h1 { bdi { (schedule.name) } } (badge(schedules::standing(&schedule))) }
             }
             @if visit.may(Rule::Submit) { (schedules::buttons(&schedule)) }
@@ -50,7 +52,9 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
                     section #upcoming .card {
                         header { h2 { "Next times" } }
                         table { tbody {
-                            @for &time in &schedule.upcoming { tr { td { (moment(time)) } td.number.soft { (relative(time, visit.now)) } } }
+                            @for &time in &schedule.upcoming {
+                                tr { td { (moment(time)) } td.number.soft { (relative(time, visit.now)) } }
+                            }
                         } }
                     }
                 }
@@ -66,7 +70,12 @@ fn history(schedule: &Schedule) -> Markup {
         section #history .card {
             header { h2 { "History" } }
             @if schedule.history.is_empty() {
-                (empty("schedules", "It has not fired yet", "Its runs will show here, and any times that it skips or misses.", None))
+                (empty(
+                    "schedules",
+                    "It has not fired yet",
+                    "Its runs will show here, and any times that it skips or misses.",
+                    None,
+                ))
             } @else {
                 div.scroll data-key="rows" { table {
                     thead { tr { th { "Outcome" } th { "Time" } th { "Run" } } }
@@ -77,10 +86,14 @@ fn history(schedule: &Schedule) -> Markup {
                                 td.fit { (badge(event.outcome.as_str())) }
                                 td.wraps {
                                     (moment(event.at))
-                                    @if event.count > 1 { span.remark { "and " (counted(event.count - 1, "later time")) } }
+                                    @if event.count > 1 {
+                                        span.remark { "and " (counted(event.count - 1, "later time")) }
+                                    }
                                 }
                                 td.prose {
-                                    @if let Some(run) = &run { a.id href=[schedules::run_link(event)] { (run) } }
+                                    @if let Some(run) = &run {
+                                        a.id href=[schedules::run_link(event)] { (run) }
+                                    }
                                     @if let Some(reason) = &event.reason { span.soft { (reason) } }
                                 }
                             }
@@ -106,7 +119,10 @@ fn job_card(job: Json) -> Option<Markup> {
                 thead { tr { th { "Step" } th { "Runs" } } }
                 tbody {
                     @for step in steps.iter().take(ROWS) {
-                        tr { td.clip { (step.name()) } td.lead.broad { code { (shorten(&work(&step.spec), 160)) } } }
+                        tr {
+                            td.clip { (step.name()) }
+                            td.lead.broad { code { (shorten(&work(&step.spec), 160)) } }
+                        }
                     }
                 }
             } }

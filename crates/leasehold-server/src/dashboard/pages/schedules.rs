@@ -29,8 +29,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             } @else if address.has_query() {
                 (no_match("schedules", "/ui/schedules"))
             } @else {
-                (empty("schedules", "No schedules yet", "A schedule starts a task or a job by a cron expression, at an interval, or once.",
-                    Some("leasehold schedule add backup --cron '0 3 * * *' -- ./backup.sh")))
+                (empty(
+                    "schedules",
+                    "No schedules yet",
+                    "A schedule starts a task or a job by a cron expression, at an interval, or once.",
+                    Some("leasehold schedule add backup --cron '0 3 * * *' -- ./backup.sh"),
+                ))
             }
             (pager(address, next, ["First", "Next"]))
         }
@@ -67,10 +71,19 @@ fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
                         td.extra { (timing(schedule)) }
                         td.extra {
                             @if let Some(last) = &schedule.last {
-                                a href=[run_link(last)] { (badge(last.outcome.as_str())) " " span.unit { (relative(last.at, visit.now)) } }
+                                a href=[run_link(last)] {
+                                    (badge(last.outcome.as_str())) " " span.unit {
+                                        (relative(last.at, visit.now))
+                                    }
+                                }
                             }
                         }
-                        td.number { @match schedule.next { Some(next) => (relative(next, visit.now)), None => span.soft { "–" } } }
+                        td.number {
+                            @match schedule.next {
+                                Some(next) => (relative(next, visit.now)),
+                                None => span.soft { "–" }
+                            }
+                        }
                         @if has_buttons { td.extra { (buttons(schedule)) } }
                     }
                 }

@@ -45,7 +45,9 @@ pub(super) fn card(spec: &TaskSpec) -> Markup {
                     }
                     @if variables.len() > 0 {
                         dt { "env" }
-                        dd title="The dashboard never shows the values" { (tags(variables.take(VARIABLES).map(|name| name + "=•••"))) }
+                        dd title="The dashboard never shows the values" {
+                            (tags(variables.take(VARIABLES).map(|name| name + "=•••")))
+                        }
                     }
                 }
             }

@@ -48,7 +48,9 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refused> {
                     @match &job {
                         Some(job) => {
                             a href="/ui/jobs" { "Jobs" }
-                            a href=(address::job(job.id)) { bdi { (job.name.clone().unwrap_or_else(|| job.id.to_string())) } }
+                            a href=(address::job(job.id)) {
+                                bdi { (job.name.clone().unwrap_or_else(|| job.id.to_string())) }
+                            }
                         }
                         None => a href="/ui/tasks" { "Tasks" },
                     }
@@ -59,10 +61,12 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refused> {
             @if visit.may(Rule::Submit) { div.actions { (buttons(&task)) } }
         }
         @if let Some(why) = &why { (reason(why)) }
-        @if let Some(error) = &task.error { div #error { (notice(task.state.as_str(), &error.code.replace('_', " "), &error.message)) } }
+        @if let Some(error) = &task.error {
+            div #error { (notice(task.state.as_str(), &error.code.replace('_', " "), &error.message)) }
+        }
         (facts(visit, &task, firing.as_deref()))
         @if let Some(shown) = shown { (attempts(visit, &task.attempts, shown.number)) }
-        section #log .card {
+        section #log .card data-outcome=[shown.and_then(|attempt| attempt.outcome)] {
             @match shown.map(|attempt| attempt.number) {
                 Some(attempt) => {
                     header {
@@ -76,7 +80,12 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refused> {
                     @if task.state.is_final() {
                         (empty("tasks", "It never ran", "So it has no log.", None))
                     } @else {
-                        (empty("waiting", "Not started yet", "What it prints will show here as it runs.", None))
+                        (empty(
+                            "waiting",
+                            "Not started yet",
+                            "What it prints will show here as it runs.",
+                            None,
+                        ))
                     }
                 }
             }
@@ -116,7 +125,9 @@ fn facts(visit: &Visit<'_>, task: &Task, firing: Option<&Firing>) -> Markup {
     html! {
         dl #facts .card.facts {
             (fact("Submitted", moment(task.submitted_at)))
-            @if let Some(time) = task.not_before { (fact("Not before", html! { (moment(time)) " (" (relative(time, visit.now)) ")" })) }
+            @if let Some(time) = task.not_before {
+                (fact("Not before", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
+            }
             @if let Some(time) = task.finished_at { (fact("Finished", moment(time))) }
             @if let Some(first) = task.attempts.first() {
                 (fact("Waited", lasted(task.submitted_at, Some(first.started_at), visit.now)))
@@ -137,7 +148,8 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
             }
             div.scroll.short { table {
                 thead { tr {
-                    th { "Attempt" } th { "Outcome" } th { "Worker" } th.minor { "Started" } th.number { "Duration" } th.extra { "Error" }
+                    th { "Attempt" } th { "Outcome" } th { "Worker" }
+                    th.minor { "Started" } th.number { "Duration" } th.extra { "Error" }
                 } }
                 tbody {
                     @for attempt in attempts.iter().rev().take(ROWS) {
@@ -146,13 +158,17 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                         tr data-key=(attempt.number) {
                             td.fit.choices {
                                 a href=(visit.address.with("attempt", Some(attempt.number))) title="Show its log"
-                                    aria-current=[(attempt.number == shown).then_some("true")] { "#" (attempt.number) }
+                                    aria-current=[(attempt.number == shown).then_some("true")] {
+                                        "#" (attempt.number)
+                                    }
                             }
                             td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
                             td.clip { (attempt.worker) }
                             td.soft.minor { (moment(attempt.started_at)) }
                             td.number { (lasted(attempt.started_at, attempt.ended_at, visit.now)) }
-                            td.prose.extra { @if let Some(error) = &attempt.error { (shorten(&error.message, 400)) } }
+                            td.prose.extra {
+                                @if let Some(error) = &attempt.error { (shorten(&error.message, 400)) }
+                            }
                         }
                     }
                 }

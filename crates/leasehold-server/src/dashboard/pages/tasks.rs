@@ -36,7 +36,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             } @else if address.has_query() {
                 (no_match("tasks", "/ui/tasks"))
             } @else {
-                (empty("tasks", "No tasks yet", "A task is a command, or an input for a worker's handler.", Some("leasehold submit -- echo hello")))
+                (empty(
+                    "tasks",
+                    "No tasks yet",
+                    "A task is a command, or an input for a worker's handler.",
+                    Some("leasehold submit -- echo hello"),
+                ))
             }
             (pager(address, next, ["Newest", "Older"]))
         }
@@ -57,7 +62,12 @@ pub(super) fn states(address: &Address, counts: Option<&Counts>) -> Markup {
         nav.choices aria-label="State" {
             (choice(address.without("state"), current.is_none(), "all", counts.map(Counts::total)))
             @for &state in TaskState::ALL {
-                (choice(address.with("state", Some(state)), current == Some(state.as_str()), state.as_str(), counts.map(|counts| counts[state])))
+                (choice(
+                    address.with("state", Some(state)),
+                    current == Some(state.as_str()),
+                    state.as_str(),
+                    counts.map(|counts| counts[state]),
+                ))
             }
         }
     }
@@ -90,18 +100,26 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                         td.fit { (badge(standing(task))) }
                         td.lead {
                             a href=(address::task(task.id)) { bdi { (name(task)) } }
-                            @if let Some(last) = last.filter(|last| last.number > 1) { " " span.unit { "attempt " (last.number) } }
+                            @if let Some(last) = last.filter(|last| last.number > 1) {
+                                " " span.unit { "attempt " (last.number) }
+                            }
                             @if let Some(error) = task.error.as_ref().filter(|_| task.state == TaskState::Failed) {
                                 span.remark.s-failed { (shorten(&error.message, 160)) }
                             }
                         }
                         td.id.minor { (task.id) }
-                        @if shows_origin { td.id.minor { @if let Some(job) = task.job { a href=(address::job(job)) { (job) } } } }
+                        @if shows_origin {
+                            td.id.minor {
+                                @if let Some(job) = task.job { a href=(address::job(job)) { (job) } }
+                            }
+                        }
                         td.clip.extra { (task.queue) }
                         @if shows_tenant { td.clip.minor { (task.tenant) } }
                         td.clip.extra { @if let Some(last) = last { (last.worker) } }
                         td.number.soft.extra { (relative(task.submitted_at, visit.now)) }
-                        td.number { @if let Some(last) = last { (lasted(last.started_at, last.ended_at, visit.now)) } }
+                        td.number {
+                            @if let Some(last) = last { (lasted(last.started_at, last.ended_at, visit.now)) }
+                        }
                     }
                 }
             }

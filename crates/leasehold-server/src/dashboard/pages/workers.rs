@@ -26,10 +26,20 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
             @if !workers.is_empty() {
                 header {
                     h2 { (counted(workers.len() as u64, "worker")) }
-                    span.aside { (counted(total(|worker| worker.running), "task")) " in " (counted(total(|worker| worker.slots), "slot")) }
+                    span.aside {
+                        (counted(
+                            total(|worker| worker.running),
+                            "task")) " in " (counted(total(|worker| worker.slots),
+                            "slot",
+                        ))
+                    }
                 }
             }
-            @if shown.is_empty() && address.has_query() { (no_match("workers", "/ui/workers")) } @else { (table(shown, false)) }
+            @if shown.is_empty() && address.has_query() {
+                (no_match("workers", "/ui/workers"))
+            } @else {
+                (table(visit, shown, false))
+            }
             (pager(address, next, ["First", "Next"]))
         }
         (servers_card(&servers(visit).await?))
@@ -54,8 +64,11 @@ fn some(texts: impl Iterator<Item = String>) -> Markup {
     tags(texts)
 }
 
-pub(super) fn table(workers: &[Worker], is_brief: bool) -> Markup {
-    if workers.is_empty() {
+pub(super) fn table(visit: &Visit<'_>, workers: &[Worker], is_brief: bool) -> Markup {
+    if workers.is_empty() && visit.principal.tenant.is_some() {
+        let text = "Its tasks can also run on the workers that all tenants share, which are not listed.";
+        return empty("workers", "This tenant has no workers of its own", text, None);
+    } else if workers.is_empty() {
         let command = (!is_brief).then_some("leasehold worker");
         return empty("workers", "No workers are connected", "Tasks wait until one is.", command);
     }
@@ -63,7 +76,9 @@ pub(super) fn table(workers: &[Worker], is_brief: bool) -> Markup {
         div.scroll data-key="rows" { table {
             thead { tr {
                 th { "State" } th { "Worker" } th { "Slots" }
-                @if !is_brief { th.extra { "Queues" } th.minor { "Runs" } th.minor { "Resources and labels" } }
+                @if !is_brief {
+                    th.extra { "Queues" } th.minor { "Runs" } th.minor { "Resources and labels" }
+                }
             } }
             tbody {
                 @for worker in workers {
@@ -73,7 +88,11 @@ pub(super) fn table(workers: &[Worker], is_brief: bool) -> Markup {
                         td.meter { (usage(worker.running, worker.slots)) }
                         @if !is_brief {
                             td.extra { (some(worker.queues.iter().cloned())) }
-                            td.minor { (some(worker.commands.then(|| "commands".into()).into_iter().chain(worker.kinds.iter().cloned()))) }
+                            td.minor {
+                                (some(
+                                    worker.commands.then(|| "commands".into()).into_iter().chain(worker.kinds.iter().cloned()),
+                                ))
+                            }
                             td.minor { (some(resources(&worker.resources).chain(pairs(&worker.labels)))) }
                         }
                     }

@@ -59,6 +59,7 @@ fn a_tenant_sees_nothing_of_another() {
     assert!(get(&by_job).text().contains("No tasks match"));
     assert!(get("/ui/tasks").text().contains("all<small>2</small>"));
     assert!(!get("/").text().contains("Throughput"), "the meters count all tenants");
+    assert!(!get("/").text().contains("No worker is connected"), "a tenant cannot know that");
     for path in theirs.iter().chain([&format!("{}/logs", theirs[0])]) {
         assert_eq!(get(path).status, 404, "{path}");
     }

@@ -5,7 +5,7 @@ use leasehold_testkit::{Browser, Postgres, Server};
 use serde_json::json;
 
 use super::{HOSTILE, hostile_job, lease, pages_of, report};
-use crate::{cluster, patient};
+use crate::{SHORT_LEASES, cluster, patient};
 
 /// Loads a page, and waits for its first update.
 #[track_caller]
@@ -80,6 +80,25 @@ fn a_log_grows_and_goes_on_across_a_restart() {
         json!(["one\ntwo\n", ""])
     );
     assert_eq!(browser.errors(), [""; 0]);
+}
+
+/// The worker is frozen until its lease has run out, and then gets the attempt back.
+#[test]
+fn a_log_goes_on_when_a_lost_attempt_does() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&SHORT_LEASES));
+    let (worker, gate) = (cluster.worker(&server, "w", &[]), cluster.gate());
+    let id = server.api().submit(gate.task());
+    gate.wait_for_run(1);
+    worker.pid().freeze();
+    server.api().wait_for_task(id, "the lease to run out", |task| task.state == TaskState::Ready);
+    open(&mut browser, &server, &format!("/ui/tasks/{id}"));
+    browser.wait_until("document.querySelector('#log-1[data-ended]')");
+
+    worker.pid().thaw();
+    gate.open();
+    browser.wait_for_text("#log-1", "passed");
 }
 
 #[test]
