@@ -110,7 +110,9 @@ impl<'a> Chart<'a> {
                             }
                         }
                     }
-                    @if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
+                    @if self.values.iter().all(Option::is_none) {
+                        p.calm { "Waiting for the first sample" }
+                    } @else if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
                         p.calm { "No tasks in this time" }
                     }
                     div.times aria-hidden="true" {

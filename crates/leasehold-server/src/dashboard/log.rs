@@ -91,8 +91,8 @@ pub(super) async fn element(visit: &Visit<'_>, task: TaskId, attempt: u32) -> Re
         (from, is_cut) = (Some(decoder.offset()), start > 0);
     }
     Ok(html! {
-        pre.code.log id={ "log-" (attempt) } tabindex="0" aria-label="Log" data-keep data-cut[is_cut] data-from=[from]
-            data-log={ "/ui/tasks/" (task) "/logs?attempt=" (attempt) } {
+        pre.code.log id={ "log-" (attempt) } tabindex="0" aria-label="Log" data-keep
+            data-cut[is_cut] data-from=[from] data-log={ "/ui/tasks/" (task) "/logs?attempt=" (attempt) } {
             // A browser drops a line break that opens a `pre`.
             "\n" (text)
         }

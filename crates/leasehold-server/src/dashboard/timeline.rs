@@ -66,7 +66,8 @@ impl Axis {
     fn bar(&self, tone: &str, start: Timestamp, end: Option<Timestamp>, title: &str) -> Markup {
         let (left, right) = (self.place(start), self.place(end.unwrap_or(self.now)));
         html! {
-            rect class={ "s-" (tone) } x=(percent(left)) width=(percent((right - left).max(0.1))) y="9" height="10" rx="2" {
+            rect class={ "s-" (tone) } x=(percent(left)) width=(percent((right - left).max(0.1)))
+                y="9" height="10" rx="2" {
                 title { (title) }
             }
         }

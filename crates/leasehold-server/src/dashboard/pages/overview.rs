@@ -99,7 +99,8 @@ fn tiles(counts: &Counts, workers: &[Worker], is_tenant: bool) -> Markup {
     html! {
         div #tiles .tiles {
             @for (state, label) in states {
-                a class={ "card tile s-" (state) } href=(address::tasks_with("state", state)) title=(number(counts[state])) {
+                a class={ "card tile s-" (state) } href=(address::tasks_with("state", state))
+                    title=(number(counts[state])) {
                     span { (icon(state.as_str())) (label) }
                     b {
                         @if counts[state] < 1_000_000 {

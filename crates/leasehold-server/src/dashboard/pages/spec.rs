@@ -37,7 +37,9 @@ pub(super) fn card(spec: &TaskSpec) -> Markup {
                         dd {
                             @match value {
                                 _ if name == "resources" => (tags(resources(&spec.resources))),
-                                Value::Object(entries) => (tags(entries.iter().map(|(name, value)| format!("{name}={}", text(value))))),
+                                Value::Object(entries) => (tags(
+                                    entries.iter().map(|(name, value)| format!("{name}={}", text(value)))
+                                )),
                                 Value::Array(names) => (tags(names.iter().map(text))),
                                 value => (text(value)),
                             }
