@@ -6,9 +6,16 @@
 //!
 //! Each starts its own servers on loopback, from the `leasehold` binary beside this one, and prints a table.
 
+mod backlog;
+mod beanstalkd;
+mod figures;
+mod fleet;
+mod history;
 mod jobs;
+mod peers;
 mod placement;
 mod rig;
+mod steady;
 
 use clap::Parser;
 
@@ -20,15 +27,34 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Benchmarks of a real Leasehold server
 #[derive(Parser)]
 enum Benchmark {
+    /// Leasehold on each store against the fastest peer for each workload
+    Peers(peers::Arguments),
+    /// Memory, the first lease after a crash, and dispatch, with a million ready tasks
+    Backlog(backlog::Arguments),
+    /// Start-up, dispatch and queries, with ten million finished tasks
+    History(history::Arguments),
+    /// Thousands of workers that hold leases: idle, beside a full load, and through a crash
+    Fleet(fleet::Arguments),
+    /// Memory and the store's size, under a steady load and a short retention
+    Steady(steady::Arguments),
     /// The rate of dispatch with many blocked tasks, tenants or resource shapes, against the plain rate
     Placement(placement::Arguments),
     /// The time and memory of a large job, against one a tenth of its size
     Jobs(jobs::Arguments),
+    /// Some of the workers of `fleet`
+    #[command(hide = true)]
+    Crew(fleet::CrewArguments),
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     match Benchmark::parse() {
+        Benchmark::Peers(arguments) => peers::run(arguments).await,
+        Benchmark::Backlog(arguments) => backlog::run(arguments).await,
+        Benchmark::History(arguments) => history::run(arguments).await,
+        Benchmark::Fleet(arguments) => fleet::run(arguments).await,
+        Benchmark::Steady(arguments) => steady::run(arguments).await,
+        Benchmark::Crew(arguments) => fleet::crew(arguments).await,
         Benchmark::Placement(arguments) => placement::run(arguments).await,
         Benchmark::Jobs(arguments) => jobs::run(arguments).await,
     }

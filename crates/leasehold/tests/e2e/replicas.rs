@@ -167,22 +167,19 @@ fn work_resumes_unaided_after_each_fault_of_the_database() {
     server.wait_until_ready();
     let _workers = ["a", "b"].map(|name| cluster.worker(&server, name, &[]));
 
-    let faults: [(&dyn Fn(), &dyn Fn()); 2] = [
-        (&|| postgres.crash(), &|| postgres.resume()),
-        (&|| postgres.set_read_only(true), &|| postgres.set_read_only(false)),
-    ];
-    for (fault, remedy) in faults {
+    let set_down = |postgres: &Postgres, down| if down { postgres.crash() } else { postgres.resume() };
+    for set_fault in [set_down, Postgres::set_read_only] {
         let gates = [(); 2].map(|()| cluster.gate());
         let ids = gates.each_ref().map(|gate| server.api().submit(gate.task()));
         let [ending, _] = gates.each_ref().map(|gate| gate.wait_for_run(1));
-        fault();
+        set_fault(&postgres, true);
         gates[0].open();
         ending.pid.wait_until_gone();
         complaints += &wait_until_unready(&server);
         let refused = server.api().request("POST", "/v1/tasks", &[], Some(&json!({"run": "true"}))).unwrap();
         assert_eq!(refused.status, 503, "{}", refused.text());
 
-        remedy();
+        set_fault(&postgres, false);
         assert_succeeded_first_time(&server.api().finished(ids[0]));
         gates[1].open();
         assert_succeeded_first_time(&server.api().finished(ids[1]));
