@@ -50,7 +50,7 @@ async fn measure(mut rig: Rig, tasks: usize) -> Result<(u64, Duration, f64)> {
     let first_lease = first_start.recv().await.ok_or("the worker has gone")? - began;
 
     // The last task is reloaded last.
-    let last = rig.client.tasks(&leasehold_client::TaskQuery::new().limit(1)).await?.items[0].id;
+    let last = rig.client.tasks(&leasehold_client::TaskQuery::default().limit(1)).await?.items[0].id;
     while rig.client.why(last).await?.reason == "recovering" {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

@@ -116,6 +116,8 @@ pub enum Request {
     WhyJob(JobId),
     /// Asks which attempts of these tasks are reserved for an absent worker. Gets `Reserved`.
     Reserved(Vec<TaskId>),
+    /// Gets `Done` once all that came before it is stored.
+    Barrier,
     /// Gets `Workers`.
     Workers,
     /// Gets `Limits`.

@@ -136,6 +136,18 @@ pub enum FromWorker {
     Goodbye,
 }
 
+impl FromWorker {
+    /// Roughly the bytes of a report. Other messages are few, and count for nothing.
+    pub fn weight(&self) -> usize {
+        let Self::Report(Report { ending, .. }) = self else { return 0 };
+        48 + match ending {
+            Ending::Succeeded { output: Some(output), .. } => output.as_str().len(),
+            Ending::Failed { error, .. } | Ending::Lost { error } => error.message.len(),
+            _ => 0,
+        }
+    }
+}
+
 words! {
     /// Why a worker must stop an attempt.
     StopReason {

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 use futures_util::Stream;
 use http_body_util::BodyExt;
 use leasehold_model::Refusal;
-use leasehold_model::wire::{Ending, FromWorker, Report};
+use leasehold_model::wire::FromWorker;
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
 use leasehold_proto::{MESSAGE_BYTES, refusal_from_status, v1};
 use tokio_util::task::AbortOnDropHandle;
@@ -115,7 +115,7 @@ impl Shared {
             let mut bytes = 0;
             let fits = |message: &&FromWorker| {
                 let had_room = bytes < BATCH_BYTES;
-                bytes += weight(message);
+                bytes += message.weight();
                 had_room
             };
             let count = outbox.messages.iter().take_while(fits).count();
@@ -123,16 +123,6 @@ impl Shared {
                 messages: outbox.messages.drain(..count).map(Into::into).collect(),
             }))
         })
-    }
-}
-
-/// Roughly the bytes of a message on the wire.
-fn weight(message: &FromWorker) -> usize {
-    let FromWorker::Report(Report { ending, .. }) = message else { return 0 };
-    48 + match ending {
-        Ending::Succeeded { output: Some(output), .. } => output.as_str().len(),
-        Ending::Failed { error, .. } => error.message.len(),
-        _ => 0,
     }
 }
 

@@ -170,6 +170,7 @@ impl Engine {
             Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
             Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
             Request::Reserved(ids) => Ok(Reply::Reserved(self.reserved(&ids))),
+            Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),
             Request::Limits => Ok(Reply::Limits(self.limits.views())),
             Request::Paused => Ok(Reply::Paused(self.paused.iter().map(ToString::to_string).collect())),

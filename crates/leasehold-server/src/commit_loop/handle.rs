@@ -1,12 +1,13 @@
 //! How handlers talk to the loop, and how the loop talks to workers' streams.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use leasehold_engine::{Caller, Closure, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::Refusal;
 use leasehold_model::wire::{FromWorker, Offer, ToWorker};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::stopped;
@@ -14,6 +15,10 @@ use crate::assignment::Granted;
 
 /// A worker that leaves this many turns' messages unread is taken to have hung up.
 const UNREAD_TURNS: usize = 16_384;
+/// The most bytes of results that may await their commit.
+const UNCOMMITTED_RESULT_BYTES: usize = 64 << 20;
+/// A worker with a backlog sends more than this at once, so smaller messages need not be counted.
+const UNCOUNTED_RESULT_BYTES: usize = 64 << 10;
 
 pub(super) enum Event {
     Request(Caller, Request, oneshot::Sender<Result<Reply, Refusal>>),
@@ -71,6 +76,7 @@ pub(crate) struct Scheduler {
     role: watch::Receiver<Role>,
     failure: watch::Receiver<Option<String>>,
     last_id: AtomicU64,
+    result_room: Arc<Semaphore>,
 }
 
 /// Ends a long poll when it is dropped, so that a caller who has gone is not given a lease.
@@ -89,7 +95,14 @@ impl Scheduler {
         role: watch::Receiver<Role>,
         failure: watch::Receiver<Option<String>>,
     ) -> Self {
-        Self { urgent, ordinary, role, failure, last_id: AtomicU64::new(0) }
+        Self {
+            urgent,
+            ordinary,
+            role,
+            failure,
+            last_id: AtomicU64::new(0),
+            result_room: Arc::new(Semaphore::new(UNCOMMITTED_RESULT_BYTES)),
+        }
     }
 
     /// One that refuses everything, for a server that only reads its store.
@@ -150,8 +163,20 @@ impl Scheduler {
         Ok((session, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 }))
     }
 
+    /// Passes on a worker's messages. Large results wait for room, or the results that a fleet delivers
+    /// after an outage could make a batch too large to commit, again and again.
     pub(crate) async fn deliver(&self, session: SessionId, messages: Vec<FromWorker>) {
+        let bytes = messages.iter().map(FromWorker::weight).sum::<usize>().min(UNCOMMITTED_RESULT_BYTES);
+        let room = match bytes >= UNCOUNTED_RESULT_BYTES {
+            true => self.result_room.clone().acquire_many_owned(bytes as u32).await.ok(),
+            false => None,
+        };
         let _ = self.urgent.send(Event::Messages(session, messages)).await;
+        if let Some(room) = room {
+            let (sender, stored) = oneshot::channel();
+            let _ = self.urgent.send(Event::Request(Caller(self.next_id()), Request::Barrier, sender)).await;
+            tokio::spawn(async move { drop((stored.await, room)) });
+        }
     }
 
     pub(crate) async fn close_session(&self, session: SessionId, closure: Closure) {
