@@ -109,6 +109,15 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// For a task or a job that does not exist.
+    #[doc(hidden)]
+    pub fn no_such(what: &str, id: impl std::fmt::Display) -> Self {
+        Self::new(
+            code::NOT_FOUND,
+            format!("there is no {what} {id}; it may be older than the history that is kept"),
+        )
+    }
+
     #[doc(hidden)]
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: clip(message.into(), MESSAGE_BYTES) }

@@ -27,6 +27,13 @@ pub struct Plan {
     pub steps: Vec<Step>,
 }
 
+impl Plan {
+    /// Roughly the bytes of its steps' specs.
+    pub fn weight(&self) -> usize {
+        self.steps.iter().map(|step| step.spec.weight()).sum()
+    }
+}
+
 /// One entry of a job file. It stands for one task, or for one task for each item of a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {

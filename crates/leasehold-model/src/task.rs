@@ -123,7 +123,7 @@ impl TaskSpec {
         self.tenant.as_deref().unwrap_or(DEFAULT_NAME)
     }
 
-    /// Roughly the bytes that this takes in memory.
+    /// Roughly the bytes that this takes in memory, or as JSON if that is more.
     #[doc(hidden)]
     pub fn weight(&self) -> usize {
         const PER_STRING: usize = 32;
@@ -142,8 +142,17 @@ impl TaskSpec {
             .chain(command);
         size_of::<Self>()
             + self.input.as_ref().map_or(0, |input| input.as_str().len())
-            + strings.map(|text| text.len() + PER_STRING).sum::<usize>()
+            + strings.map(|text| escaped_len(text) + PER_STRING).sum::<usize>()
     }
+}
+
+fn escaped_len(text: &str) -> usize {
+    let width = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
+        ..b' ' => 6,
+        _ => 1,
+    };
+    text.bytes().map(width).sum()
 }
 
 /// A command.

@@ -136,15 +136,21 @@ pub enum FromWorker {
     Goodbye,
 }
 
-impl FromWorker {
-    /// Roughly the bytes of a report. Other messages are few, and count for nothing.
+impl Report {
+    /// Roughly its bytes on the wire.
     pub fn weight(&self) -> usize {
-        let Self::Report(Report { ending, .. }) = self else { return 0 };
-        48 + match ending {
+        48 + match &self.ending {
             Ending::Succeeded { output: Some(output), .. } => output.as_str().len(),
             Ending::Failed { error, .. } | Ending::Lost { error } => error.message.len(),
             _ => 0,
         }
+    }
+}
+
+impl FromWorker {
+    /// The weight of a report. Other messages are few, and count for nothing.
+    pub fn weight(&self) -> usize {
+        if let Self::Report(report) = self { report.weight() } else { 0 }
     }
 }
 

@@ -64,7 +64,7 @@ impl App {
         }
         let task = self.store.task(id).await.map_err(store_down)?;
         let is_own = task.is_some_and(|task| principal.sees(task.record.spec.tenant_or_default()));
-        if is_own { Ok(()) } else { Err(not_found("task", id)) }
+        if is_own { Ok(()) } else { Err(Refusal::no_such("task", id)) }
     }
 
     /// The same for a job.
@@ -74,7 +74,7 @@ impl App {
         }
         let job = self.store.job(id).await.map_err(store_down)?;
         let is_own = job.is_some_and(|job| principal.sees(&job.into_view().tenant));
-        if is_own { Ok(()) } else { Err(not_found("job", id)) }
+        if is_own { Ok(()) } else { Err(Refusal::no_such("job", id)) }
     }
 }
 
@@ -141,11 +141,4 @@ pub(crate) fn store_down(error: StoreError) -> Refusal {
 
 pub(crate) fn shutting_down() -> Refusal {
     Refusal::new(code::UNAVAILABLE, "the server is shutting down")
-}
-
-pub(crate) fn not_found(what: &str, id: impl std::fmt::Display) -> Refusal {
-    Refusal::new(
-        code::NOT_FOUND,
-        format!("there is no {what} {id}; it may be older than the history that is kept"),
-    )
 }

@@ -11,7 +11,7 @@ use leasehold_model::wire::{Assignment, Ending, Report};
 use leasehold_model::{Failure, Json, Refusal, TaskSpec, code};
 
 use crate::access::Principal;
-use crate::app::{App, not_found, store_down};
+use crate::app::{App, store_down};
 
 /// A grant, with its task if that was submitted recently enough to be at hand.
 pub(crate) struct Granted {
@@ -61,7 +61,8 @@ impl Assembler {
         Granted { grant, record }: Granted,
     ) -> Result<Option<Assignment>, Refusal> {
         let Grant { terms, needs, devices } = grant;
-        let TaskRecord { spec, origin, .. } = record.ok_or_else(|| not_found("task", terms.token.task))?;
+        let TaskRecord { spec, origin, .. } =
+            record.ok_or_else(|| Refusal::no_such("task", terms.token.task))?;
         let (needs, states) = match needs {
             None => (None, None),
             Some(needs) => match self.read_needs(needs).await? {

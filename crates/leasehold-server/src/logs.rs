@@ -10,7 +10,7 @@ use leasehold_model::{Refusal, TaskId, Token, code};
 use leasehold_store::LogChunk;
 
 use crate::access::Principal;
-use crate::app::{App, not_found, shutting_down, store_down};
+use crate::app::{App, shutting_down, store_down};
 use crate::changes::{Subject, Watcher};
 
 /// The stores hold offsets as signed integers.
@@ -83,7 +83,13 @@ pub(crate) async fn read(
 }
 
 async fn progress_of(app: &App, task: TaskId) -> Result<Progress, Refusal> {
-    Ok(app.store.task(task).await.map_err(store_down)?.ok_or_else(|| not_found("task", task))?.progress)
+    Ok(app
+        .store
+        .task(task)
+        .await
+        .map_err(store_down)?
+        .ok_or_else(|| Refusal::no_such("task", task))?
+        .progress)
 }
 
 fn latest_attempt(progress: &Progress) -> u32 {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use leasehold_client::Client;
+use leasehold_client::{Client, Timestamp};
 use leasehold_server::{Config, Server, StartError};
 
 use crate::exit::Failure;
@@ -18,10 +18,11 @@ pub const STORE: &str = "./.leasehold";
 const RUN_FILE: &str = "./.leasehold/run.lock";
 /// The token of that server, which keeps the machine's other users from running commands through it.
 pub const TOKEN_FILE: &str = "./.leasehold/run.token";
+const SERVED_FILE: &str = "served";
 /// Someone who only looks at the lock holds it for an instant, so one refusal proves nothing.
 const LOCK_TRIES: u32 = 10;
 const LOCK_PAUSE: Duration = Duration::from_millis(30);
-const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 impl From<StartError> for Failure {
     fn from(error: StartError) -> Self {
@@ -95,9 +96,28 @@ pub async fn read() -> Result<Reader, Failure> {
     Ok(Reader { client: impatient_client(server.url(), &token)?, server: Some(server) })
 }
 
+/// Notes, for a later `leasehold run`, that a `leasehold server` has taken up the store in this folder.
+pub fn mark_as_served(store: &Path) {
+    // The file's time is the mark. It is empty, so that it can be written on a full disk.
+    let path = store.join(SERVED_FILE);
+    if let Err(error) = File::create(&path).and_then(|file| file.set_modified(SystemTime::now())) {
+        tracing::warn!("cannot write {}: {error}; do not use `leasehold run` on this store", path.display());
+    }
+}
+
+/// When a `leasehold server` last started on the store.
+pub fn server_started_at() -> Option<Timestamp> {
+    Some(fs::metadata(Path::new(STORE).join(SERVED_FILE)).ok()?.modified().ok()?.into())
+}
+
 fn config() -> Config {
     let mut config = Config::new(STORE);
     config.listen = (Ipv4Addr::LOCALHOST, 0).into();
+    config.settings.loads_schedules = false;
+    // How much history to keep is then for that server's settings to say.
+    if server_started_at().is_some() {
+        config.settings.retain = FOR_EVER;
+    }
     config
 }
 

@@ -4,11 +4,10 @@ use leasehold_model::wire::StopReason;
 use leasehold_model::{Failure, Refusal, TaskId, TaskState, code};
 
 use super::Engine;
-use super::task::no_such;
 
 impl Engine {
     pub(super) fn cancel(&mut self, id: TaskId) -> Result<(), Refusal> {
-        self.find_task(id).ok_or_else(|| no_such("task", id))?;
+        self.find_task(id).ok_or_else(|| Refusal::no_such("task", id))?;
         self.cancel_task(id.seq(), "the task was cancelled");
         Ok(())
     }
@@ -22,7 +21,7 @@ impl Engine {
     }
 
     pub(super) fn retry(&mut self, id: TaskId) -> Result<(), Refusal> {
-        let task = self.find_task(id).ok_or_else(|| no_such("task", id))?;
+        let task = self.find_task(id).ok_or_else(|| Refusal::no_such("task", id))?;
         let objection = match (task.state(), task.member()) {
             (TaskState::Failed | TaskState::Cancelled, Some(member)) => return self.retry_member(id, member),
             (TaskState::Failed | TaskState::Cancelled, None) => {

@@ -79,6 +79,7 @@ impl Engine {
             reload: Some(Reload { last_job: Some(last_job), last_task, evicted: HashSet::default() }),
             changed_tasks: Vec::new(),
             changed_jobs: Vec::new(),
+            unsealed_bytes: 0,
             passing: Vec::new(),
             new_requests: Default::default(),
             changed_pauses: Default::default(),

@@ -107,6 +107,7 @@ fn has_claim(unit: &Unit) -> bool {
 impl Engine {
     pub(super) fn needs_lookup(&self, request: &Request) -> bool {
         match request {
+            _ if self.lacks_room(request) => true,
             Request::Submit(specs, id) => {
                 maybe_repeated(id).is_some() || specs.iter().any(|spec| spec.key.is_some())
             }
@@ -114,6 +115,15 @@ impl Engine {
             Request::Trigger(_, id) => maybe_repeated(id).is_some(),
             _ => self.lacks_target(request),
         }
+    }
+
+    /// A request that meets a full batch waits as for a lookup, which comes after that batch's commit.
+    fn lacks_room(&self, request: &Request) -> bool {
+        let creates = matches!(
+            request,
+            Request::Submit(..) | Request::SubmitJob(..) | Request::RetryJob(..) | Request::Trigger(..)
+        );
+        creates && self.is_batch_full()
     }
 
     fn lacks_target(&self, request: &Request) -> bool {
@@ -189,11 +199,15 @@ impl Engine {
             }
         }
         for ((job, step), outputs) in waiting.expansions.into_iter().zip(found.outputs) {
+            if self.is_batch_full() {
+                self.lookups.ask_for_items(job, step);
+                continue;
+            }
             self.expand(job, step, outputs);
             self.follow_up();
         }
         for (caller, request) in waiting.requests {
-            if some_were_stale && self.lacks_target(&request) {
+            if (some_were_stale && self.lacks_target(&request)) || self.lacks_room(&request) {
                 self.park(caller, request);
             } else {
                 self.answer(caller, request);

@@ -118,6 +118,8 @@ pub(crate) struct Engine {
 
     changed_tasks: Vec<u64>,
     changed_jobs: Vec<u64>,
+    /// Roughly the bytes of the specs and plans in the next batch.
+    unsealed_bytes: usize,
     /// Units that may have no reason to stay in memory once the batch is sealed.
     passing: Vec<UnitKey>,
     new_requests: BTreeMap<RequestKey, RequestRecord>,

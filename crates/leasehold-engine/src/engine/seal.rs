@@ -5,9 +5,19 @@ use leasehold_model::record::{Batch, JobWrite, TaskWrite};
 use super::task::Unsaved;
 use super::{Effect, Engine, UnitKey};
 
+/// With one more job of the largest size, a batch is still well within what either database takes at once.
+const FULL_BATCH_BYTES: usize = 64 << 20;
+
 impl Engine {
+    /// Whether whatever creates work must wait for the next batch. A batch that a store refuses for its
+    /// size would be made again after each recovery.
+    pub(super) fn is_batch_full(&self) -> bool {
+        self.unsealed_bytes >= FULL_BATCH_BYTES
+    }
+
     /// Hands over the writes so far, and the effects that must wait until they are stored.
     pub(crate) fn seal(&mut self) -> (Batch, Vec<Effect>) {
+        self.unsealed_bytes = 0;
         self.changed_tasks.sort_unstable();
         self.changed_jobs.sort_unstable();
         let batch = Batch {

@@ -127,6 +127,7 @@ impl Engine {
 
     pub(super) fn create_task(&mut self, spec: Arc<TaskSpec>, origin: Origin) -> TaskId {
         self.last_task += 1;
+        self.unsealed_bytes += spec.weight() + origin.item.as_ref().map_or(0, |item| item.as_str().len());
         let id = TaskId::new(self.last_task, self.salt);
         let not_before = spec.at.or(spec.delay.map(|delay| self.wall + delay)).filter(|at| *at > self.wall);
         let waits = not_before.is_some() || origin.member.is_some();

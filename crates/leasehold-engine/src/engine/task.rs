@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leasehold_model::record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
-use leasehold_model::{Failure, Json, Refusal, TaskId, TaskSpec, TaskState, Timestamp, Token, code};
+use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token};
 
 use super::schedules::{Run, RunId};
 use super::timers::Alarm;
@@ -112,13 +112,6 @@ impl Task {
     pub(super) fn attempt_of(&self, token: Token) -> Option<&AttemptRecord> {
         self.progress().attempts.iter().find(|attempt| self.token(attempt) == token)
     }
-}
-
-pub(super) fn no_such(what: &str, id: impl std::fmt::Display) -> Refusal {
-    Refusal::new(
-        code::NOT_FOUND,
-        format!("there is no {what} {id}; it may be older than the history that is kept"),
-    )
 }
 
 impl Engine {

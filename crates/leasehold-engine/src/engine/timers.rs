@@ -49,7 +49,8 @@ impl Engine {
         let most_tasks = self.last_task + ALARMS_PER_STEP as u64;
         let mut schedules = 0;
         for _ in 0..ALARMS_PER_STEP {
-            let is_spent = self.last_task >= most_tasks || schedules == SCHEDULES_PER_STEP;
+            let is_spent =
+                self.last_task >= most_tasks || schedules == SCHEDULES_PER_STEP || self.is_batch_full();
             if is_spent || self.alarms.first().is_none_or(|(at, _)| *at > self.wall) {
                 break;
             }
@@ -74,6 +75,7 @@ impl Engine {
     /// How long until the first timer or alarm.
     pub(crate) fn next_timer(&self) -> Option<Duration> {
         let timer = self.timers.first().map(|(at, _)| at.saturating_sub(self.clock));
-        timer.into_iter().chain(self.alarms.first().map(|(at, _)| at.since(self.wall))).min()
+        let alarm = self.alarms.first().filter(|_| !self.is_batch_full());
+        timer.into_iter().chain(alarm.map(|(at, _)| at.since(self.wall))).min()
     }
 }

@@ -63,15 +63,19 @@ impl Engine {
             return Why::new(WaitReason::Final, format!("the job is final: {}", job.progress.state));
         }
         let interest = |task: &Task| match task.state() {
-            TaskState::Ready => Some(0),
             TaskState::Waiting if self.needs_are_met(task) => Some(1),
             _ if !self.reserved(&[task.id]).is_empty() => Some(2),
             _ => task.has_open_attempt().then_some(3),
         };
-        let tasks = job.tasks().map(|seq| self.task(seq));
-        let Some((_, task)) =
-            tasks.filter_map(|task| Some((interest(task)?, task))).min_by_key(|(rank, _)| *rank)
-        else {
+        let tasks = || job.tasks().map(|seq| self.task(seq));
+        // A large job that waits usually has a ready task near its start, which spares the whole scan.
+        let closest = tasks().find(|task| task.state() == TaskState::Ready).or_else(|| {
+            tasks()
+                .filter_map(|task| Some((interest(task)?, task)))
+                .min_by_key(|(rank, _)| *rank)
+                .map(|(_, task)| task)
+        });
+        let Some(task) = closest else {
             return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
         };
         // A task that is final still holds up its job until its attempts have stopped.

@@ -55,7 +55,7 @@ impl std::ops::Index<WorkerKey> for Fleet {
     type Output = Worker;
 
     fn index(&self, key: WorkerKey) -> &Worker {
-        &self.members[key.0 as usize].worker
+        &self.members[key.index()].worker
     }
 }
 
@@ -65,27 +65,27 @@ impl Fleet {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (WorkerKey, &Worker)> {
-        self.members.iter().map(|(key, member)| (WorkerKey(key as u32), &member.worker))
+        self.members.iter().map(|(key, member)| (WorkerKey::at(key), &member.worker))
     }
 
     /// Adds a worker. It gets no work until it is enlisted.
     pub(crate) fn insert(&mut self, worker: Worker) -> WorkerKey {
         let id = worker.holder.map(|holder| holder.worker);
-        let key = WorkerKey(self.members.insert(Member { worker, queues: Vec::new(), load: None }) as u32);
+        let key = WorkerKey::at(self.members.insert(Member { worker, queues: Vec::new(), load: None }));
         self.by_id.extend(id.map(|id| (id, key)));
         key
     }
 
     pub(crate) fn remove(&mut self, key: WorkerKey) -> Worker {
         self.discharge(key);
-        let worker = self.members.remove(key.0 as usize).worker;
+        let worker = self.members.remove(key.index()).worker;
         worker.holder.map(|holder| self.by_id.remove(&holder.worker));
         worker
     }
 
     /// Changes a worker, and keeps the index of free slots true to it.
     pub(crate) fn edit<R>(&mut self, key: WorkerKey, change: impl FnOnce(&mut Worker) -> R) -> R {
-        let member = &mut self.members[key.0 as usize];
+        let member = &mut self.members[key.index()];
         let result = change(&mut member.worker);
         let (busy, slots) = (member.worker.busy_slots() as u64, u64::from(member.worker.offer.slots));
         let load = (busy < slots).then(|| (busy * u64::from(Load::MAX) / slots) as Load);
@@ -94,7 +94,7 @@ impl Fleet {
     }
 
     fn set_load(&mut self, key: WorkerKey, load: Option<Load>) {
-        let member = &mut self.members[key.0 as usize];
+        let member = &mut self.members[key.index()];
         let before = std::mem::replace(&mut member.load, load);
         if before == load {
             return;
@@ -110,7 +110,7 @@ impl Fleet {
     /// Puts a worker into the crews of the queues that it offers to serve.
     pub(crate) fn enlist(&mut self, key: WorkerKey) {
         self.discharge(key);
-        let member = &mut self.members[key.0 as usize];
+        let member = &mut self.members[key.index()];
         for queue in &member.worker.offer.queues {
             let queue: Arc<str> = queue.as_str().into();
             if self.crews.entry(queue.clone()).or_default().of(&member.worker).members.insert(key) {
@@ -123,7 +123,7 @@ impl Fleet {
     /// Takes a worker out of its crews.
     pub(crate) fn discharge(&mut self, key: WorkerKey) {
         self.set_load(key, None);
-        let member = &mut self.members[key.0 as usize];
+        let member = &mut self.members[key.index()];
         for queue in std::mem::take(&mut member.queues) {
             let crews = self.crews.get_mut(&queue).expect("a member's crew exists");
             let crew = crews.of(&member.worker);
@@ -139,7 +139,7 @@ impl Fleet {
 
     /// The queues that a worker takes work from now.
     pub(crate) fn queues_of(&self, key: WorkerKey) -> &[Arc<str>] {
-        &self.members[key.0 as usize].queues
+        &self.members[key.index()].queues
     }
 
     /// The workers of a queue that are confined to `tenant`, or else those that serve all.

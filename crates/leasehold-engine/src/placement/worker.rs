@@ -1,6 +1,7 @@
 //! One worker: whether it is in touch, what it holds, and whether a task fits on it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,18 @@ use crate::{Caller, Grant, SessionId};
 
 /// Names a worker while it is in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct WorkerKey(pub(super) u32);
+pub(crate) struct WorkerKey(NonZeroU32);
+
+/// It is never zero, so that the shape which every ready task carries has room for an optional one.
+impl WorkerKey {
+    pub(super) fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    pub(super) fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 /// Names an open attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,5 +1,6 @@
 //! Schedules, from a node's inputs to what its store holds.
 
+mod batches;
 mod changes;
 mod missed;
 mod overlap;

@@ -29,6 +29,12 @@ pub enum Work {
     Job(Arc<Plan>),
 }
 
+impl Work {
+    fn into_task(self) -> Option<Arc<TaskSpec>> {
+        if let Self::Task(task) = self { Some(task) } else { None }
+    }
+}
+
 /// The stored form, with every default filled in, so that two ways to write one schedule are equal.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,8 +63,9 @@ struct Stored {
 pub struct Definition {
     stored: Stored,
     timing: Result<Timing, String>,
-    /// Read when it is first needed, so that a takeover does not wait for every job to be planned.
-    work: OnceLock<Result<Work, String>>,
+    /// Read when it is first needed, so that a takeover does not wait for every schedule. A job is not
+    /// kept: its plan can be thousands of times the size of its text.
+    task: OnceLock<Result<Option<Arc<TaskSpec>>, String>>,
 }
 
 impl PartialEq for Definition {
@@ -77,7 +84,7 @@ impl Definition {
             }
             _ => (Stored::default(), Err("this version cannot read it; upgrade, or add it again".into())),
         };
-        Self { stored, timing, work: OnceLock::new() }
+        Self { stored, timing, task: OnceLock::new() }
     }
 
     /// The stored form.
@@ -101,14 +108,19 @@ impl Definition {
     }
 
     /// What each run is.
-    pub fn work(&self) -> Result<&Work, &str> {
+    pub fn work(&self) -> Result<Work, String> {
+        if let Some(Ok(Some(task))) = self.task.get() {
+            return Ok(Work::Task(task.clone()));
+        }
         let unreadable = |error: serde_json::Error| Mistake::invalid(error.to_string());
         let read = || match (&self.stored.task, &self.stored.job) {
             (Some(task), _) => Ok(Work::Task(task.parse().map_err(unreadable)?)),
             (_, Some(job)) => Ok(Work::Job(Arc::new(resolve(&job.parse().map_err(unreadable)?)?))),
             (None, None) => Err(no_work()),
         };
-        self.work.get_or_init(|| read().map_err(problem)).as_ref().map_err(String::as_str)
+        let work = read().map_err(problem);
+        self.task.get_or_init(|| work.clone().map(Work::into_task));
+        work
     }
 
     /// What it does while its last run is still going.
@@ -125,7 +137,7 @@ impl Definition {
     pub fn list_view(&self) -> Schedule {
         let Stored { every, at, overlap, missed, .. } = self.stored;
         let (cron, timezone) = (self.stored.cron.clone(), self.stored.timezone.clone());
-        let problem = self.timing.as_ref().err().or_else(|| self.work.get()?.as_ref().err()).cloned();
+        let problem = self.timing.as_ref().err().or_else(|| self.task.get()?.as_ref().err()).cloned();
         Schedule { cron, every, at, timezone, overlap, missed, problem, ..Schedule::default() }
     }
 
@@ -262,7 +274,7 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         }
         _ => return Err(no_work()),
     };
-    Ok(Definition { stored, timing: Ok(timing), work: OnceLock::from(Ok(work)) })
+    Ok(Definition { stored, timing: Ok(timing), task: OnceLock::from(Ok(work.into_task())) })
 }
 
 fn as_json(spec: &impl Serialize) -> Json {

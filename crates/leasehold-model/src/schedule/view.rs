@@ -149,3 +149,17 @@ pub struct SchedulesChanged {
     /// Those that were there, and are gone.
     pub removed: Vec<String>,
 }
+
+impl Schedule {
+    /// One word for where it stands.
+    #[doc(hidden)]
+    pub fn standing(&self) -> &'static str {
+        match self {
+            Self { problem: Some(_), .. } => "broken",
+            Self { paused: true, .. } => "paused",
+            Self { running: 1.., .. } => "running",
+            Self { next: None, .. } => "over",
+            _ => "active",
+        }
+    }
+}

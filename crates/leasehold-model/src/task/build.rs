@@ -116,6 +116,7 @@ impl TaskSpec {
     ///
     /// `run` and `kind` count as one field, and so do `delay` and `at`.
     #[must_use]
+    #[doc(hidden)]
     pub fn or_defaults(self, defaults: &Self) -> Self {
         fn or<T: Clone>(own: Option<T>, default: &Option<T>) -> Option<T> {
             own.or_else(|| default.clone())

@@ -106,3 +106,13 @@ fn a_job_built_in_code_cannot_have_a_name_twice() {
     job.tasks.push(job.tasks[0].clone());
     assert_has(job.plan().unwrap_err(), &["tasks.t0: duplicate name"]);
 }
+
+/// As text the job is a sixth of the limit. Stored, each of those characters takes six bytes.
+#[test]
+fn the_size_of_a_job_counts_what_escaping_adds() {
+    let tasks: serde_json::Map<_, _> =
+        (0..500).map(|n| (format!("t{n}"), serde_json::json!({"run": "true"}))).collect();
+    let job = serde_json::json!({"env": {"BIG": "\u{1}".repeat(100_000)}, "tasks": tasks});
+    let job: leasehold_model::JobSpec = serde_json::from_str(&job.to_string()).unwrap();
+    assert_eq!(job.plan().unwrap_err().code, leasehold_model::code::TOO_LARGE);
+}

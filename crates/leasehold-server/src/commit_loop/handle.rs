@@ -7,7 +7,7 @@ use std::time::Duration;
 use leasehold_engine::{Caller, Closure, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::Refusal;
 use leasehold_model::wire::{FromWorker, Offer, ToWorker};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::stopped;
@@ -144,6 +144,11 @@ impl Scheduler {
 
     async fn ask_as(&self, caller: Caller, request: Request) -> Result<Reply, Refusal> {
         let inner = if let Request::Confined(_, inner) = &request { inner } else { &request };
+        let _room = if let Request::Report(report) = inner {
+            self.room_for_results(report.weight()).await
+        } else {
+            None
+        };
         let channel = match inner {
             Request::Lease(..) | Request::Renew(_) | Request::Report(_) | Request::Death(..) => &self.urgent,
             _ => &self.ordinary,
@@ -163,14 +168,17 @@ impl Scheduler {
         Ok((session, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 }))
     }
 
-    /// Passes on a worker's messages. Large results wait for room, or the results that a fleet delivers
-    /// after an outage could make a batch too large to commit, again and again.
+    /// Large results wait for room, or those that a fleet delivers after an outage could make a batch too
+    /// large to commit, again and again.
+    async fn room_for_results(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        if bytes < UNCOUNTED_RESULT_BYTES {
+            return None;
+        }
+        self.result_room.clone().acquire_many_owned(bytes.min(UNCOMMITTED_RESULT_BYTES) as u32).await.ok()
+    }
+
     pub(crate) async fn deliver(&self, session: SessionId, messages: Vec<FromWorker>) {
-        let bytes = messages.iter().map(FromWorker::weight).sum::<usize>().min(UNCOMMITTED_RESULT_BYTES);
-        let room = match bytes >= UNCOUNTED_RESULT_BYTES {
-            true => self.result_room.clone().acquire_many_owned(bytes as u32).await.ok(),
-            false => None,
-        };
+        let room = self.room_for_results(messages.iter().map(FromWorker::weight).sum()).await;
         let _ = self.urgent.send(Event::Messages(session, messages)).await;
         if let Some(room) = room {
             let (sender, stored) = oneshot::channel();

@@ -5,7 +5,7 @@ use leasehold_model::record::{Batch, TaskRecord};
 
 /// The cache is two generations of this size. When the younger is full the older is dropped, so tasks
 /// that wait for long cannot keep newer ones out.
-const GENERATION_BYTES: usize = 24 << 20;
+const GENERATION_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
 pub(super) struct Recent {

@@ -25,7 +25,7 @@ use tower::ServiceExt;
 use self::health::Health;
 pub(crate) use self::policy::policy;
 use crate::access::Principal;
-use crate::app::{App, not_found};
+use crate::app::App;
 use crate::logs::{self, Follow};
 
 /// What the encoding adds to the largest request: a few bytes for each task.
@@ -95,7 +95,8 @@ impl Scheduler for Service {
     async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Answer<Self::ReadLogStream> {
         let (principal, request) = (caller(&request), request.into_inner());
         answer(async {
-            let task = request.task.parse().map_err(|_| not_found("task", request.task.escape_debug()))?;
+            let task =
+                request.task.parse().map_err(|_| Refusal::no_such("task", request.task.escape_debug()))?;
             self.0.check_task(&principal, task).await?;
             let follow = match request.follow() {
                 WireFollow::Unspecified => Follow::No,

@@ -14,7 +14,7 @@ use leasehold_model::{JobId, Page, Refusal, TaskId, check_name, code, parse_dura
 
 use super::{IDEMPOTENCY_KEY, Refused};
 use crate::access::Principal;
-use crate::app::{App, RequestName, not_found};
+use crate::app::{App, RequestName};
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
@@ -43,7 +43,7 @@ pub(super) trait Segment: Sized + Send + Sync {
 
 impl Segment for TaskId {
     fn read(text: String) -> Result<Self, Refusal> {
-        text.parse().map_err(|_| not_found("task", text.escape_debug()))
+        text.parse().map_err(|_| Refusal::no_such("task", text.escape_debug()))
     }
 
     async fn check_owner(&self, app: &App, principal: &Principal) -> Result<(), Refusal> {
@@ -53,7 +53,7 @@ impl Segment for TaskId {
 
 impl Segment for JobId {
     fn read(text: String) -> Result<Self, Refusal> {
-        text.parse().map_err(|_| not_found("job", text.escape_debug()))
+        text.parse().map_err(|_| Refusal::no_such("job", text.escape_debug()))
     }
 
     async fn check_owner(&self, app: &App, principal: &Principal) -> Result<(), Refusal> {

@@ -16,7 +16,7 @@ use super::Answer;
 use super::extract::{Named, Params, request_name};
 use super::wait::until_final;
 use crate::access::Principal;
-use crate::app::{App, not_found, parse, store_down};
+use crate::app::{App, parse, store_down};
 use crate::changes::Subject;
 
 async fn read_plan(principal: Principal, body: Bytes) -> Result<Arc<Plan>, Refusal> {
@@ -102,5 +102,5 @@ pub(super) async fn retry(
 }
 
 async fn read(app: &App, id: JobId) -> Result<Job, Refusal> {
-    Ok(app.store.job(id).await.map_err(store_down)?.ok_or_else(|| not_found("job", id))?.into_view())
+    Ok(app.store.job(id).await.map_err(store_down)?.ok_or_else(|| Refusal::no_such("job", id))?.into_view())
 }

@@ -19,7 +19,7 @@ use super::Answer;
 use super::extract::{Named, Params, request_name};
 use super::wait::until_final;
 use crate::access::Principal;
-use crate::app::{App, not_found, parse, store_down};
+use crate::app::{App, parse, store_down};
 use crate::changes::Subject;
 
 /// Describes what `read_tasks` takes.
@@ -123,7 +123,7 @@ pub(super) async fn retry(State(app): State<Arc<App>>, Named(id): Named<TaskId>)
 }
 
 async fn read(app: &App, id: TaskId) -> Result<Task, Refusal> {
-    Ok(app.store.task(id).await.map_err(store_down)?.ok_or_else(|| not_found("task", id))?.into_view())
+    Ok(app.store.task(id).await.map_err(store_down)?.ok_or_else(|| Refusal::no_such("task", id))?.into_view())
 }
 
 async fn view(app: &App, id: TaskId) -> Result<Task, Refusal> {

@@ -107,10 +107,12 @@ pub async fn run(arguments: Arguments) -> Exit {
     if arguments.store == embedded::STORE {
         embedded::create()?;
     }
+    let folder = (!arguments.store.contains("://")).then(|| std::path::PathBuf::from(&arguments.store));
     let server = tokio::select! {
         server = Server::start(arguments.into_config()) => server?,
         _ = interrupts.next() => return Ok(ExitCode::SUCCESS),
     };
+    folder.iter().for_each(|folder| embedded::mark_as_served(folder));
     note(format_args!("listening on {}", server.url()));
     tokio::select! {
         cause = server.failed() => return Err(Failure::failed(cause)),

@@ -281,3 +281,19 @@ fn of_two_workers_with_copies_of_one_folder_one_ends_and_says_why() {
     let ended = programs.into_iter().find(|program| program.running.is_finished()).unwrap().end();
     assert!(matches!(ended, Err(WorkerError::Duplicate)), "{ended:?}");
 }
+
+/// The results are together larger than what may await one commit.
+#[test]
+fn large_results_that_come_all_at_once_are_all_stored() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let ids = server.api().submit_all((0..80).map(|_| json!({"kind": "work"})));
+    let _program = Program::start(
+        builder(&server.url()).slots(80).handle(WORK, async |_, _| Ok(json!("x".repeat(1_000_000)))),
+    );
+    for id in ids {
+        let task = server.api().finished(id);
+        assert_succeeded_first_time(&task);
+        assert_eq!(output(&task).len(), 1_000_002);
+    }
+}

@@ -5,7 +5,6 @@ use leasehold_model::record::{JobProgress, Member};
 use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskState, When, code};
 
 use super::{Phase, is_ordinary};
-use crate::engine::task::no_such;
 use crate::engine::{Chore, Engine};
 
 impl Engine {
@@ -170,7 +169,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn cancel_job(&mut self, id: JobId) -> Result<(), Refusal> {
-        let (job, seq) = (self.find_job(id).ok_or_else(|| no_such("job", id))?, id.seq());
+        let (job, seq) = (self.find_job(id).ok_or_else(|| Refusal::no_such("job", id))?, id.seq());
         if job.progress.state.is_final() || self.is_cleaning_up(seq) {
             return Ok(());
         }

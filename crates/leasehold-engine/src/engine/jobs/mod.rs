@@ -137,6 +137,7 @@ impl Engine {
 
     pub(super) fn create_job(&mut self, plan: Arc<Plan>, firing: Option<Arc<Firing>>) -> JobId {
         self.last_job += 1;
+        self.unsealed_bytes += plan.weight();
         let id = JobId::new(self.last_job, self.salt);
         let record = JobRecord { id, plan: plan.clone(), firing, submitted_at: self.wall };
         let progress = JobProgress { state: JobState::Running, cancelled: false, finished_at: None };

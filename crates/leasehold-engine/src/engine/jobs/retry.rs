@@ -7,7 +7,7 @@ use leasehold_model::record::{JobProgress, Member};
 use leasehold_model::{JobId, JobState, Refusal, TaskId, TaskSpec, TaskState, code};
 
 use crate::engine::Engine;
-use crate::engine::task::{Task, no_such};
+use crate::engine::task::Task;
 
 fn conflict(message: String) -> Refusal {
     Refusal::new(code::CONFLICT, message)
@@ -35,7 +35,7 @@ impl Engine {
         id: JobId,
         edited: Option<Arc<Plan>>,
     ) -> Result<(), Refusal> {
-        let job = self.find_job(id).ok_or_else(|| no_such("job", id))?;
+        let job = self.find_job(id).ok_or_else(|| Refusal::no_such("job", id))?;
         self.check_retry(id)?;
         let plan = job.record.plan.clone();
         if let Some(change) = edited.as_ref().and_then(|edited| difference(&plan, edited)) {
@@ -123,6 +123,8 @@ impl Engine {
                 }
             }
         }
+        // Once as the plan, and at most once more in its tasks.
+        self.unsealed_bytes += 2 * plan.weight();
         self.job_mut(seq).record.plan = plan.clone();
         let write = self.set_job_progress(seq, self.job(seq).progress);
         match &mut write.created {

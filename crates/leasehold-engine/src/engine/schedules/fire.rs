@@ -166,11 +166,11 @@ impl Engine {
     fn work_to_start(&self, key: &ScheduleKey) -> Result<Work, Refusal> {
         let work = self.schedules.get(key).definition.work();
         let work = work.map_err(|problem| Refusal::new(code::CONFLICT, problem))?;
-        self.check_room(match work {
+        self.check_room(match &work {
             Work::Task(_) => 1,
             Work::Job(plan) => initial_tasks(plan),
         })?;
-        Ok(work.clone())
+        Ok(work)
     }
 
     fn start_run(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), Refusal> {

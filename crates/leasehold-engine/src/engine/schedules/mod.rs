@@ -100,6 +100,9 @@ impl Engine {
     /// Takes in the entries of schedules, and sets each one's alarm for at once. They are read as the alarms
     /// ring, a part at a time: a server that read them all here could miss enough beats to be replaced.
     pub(super) fn load_schedules(&mut self, entries: Vec<Entry>) {
+        if !self.settings.loads_schedules {
+            return;
+        }
         let (states, definitions): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| entry.kind == EntryKind::ScheduleState);
         let mut states: foldhash::HashMap<_, _> =

@@ -1,13 +1,12 @@
 //! One job: its graph, its timeline and its tasks.
 
 use leasehold_model::record::{Firing, JobSummary};
-use leasehold_model::{Job, JobId, JobState, TaskState};
+use leasehold_model::{Job, JobId, JobState, Refusal, TaskState};
 use leasehold_store::TaskFilter;
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fact, fired_by, first_rows, jobs, reason, tasks};
 use crate::access::Rule;
-use crate::app::not_found;
 use crate::dashboard::address::{self, Address};
 use crate::dashboard::steps::{self, StepView};
 use crate::dashboard::widgets::{action, badge, empty, lasted, moment, notice, pager, pairs, progress, tags};
@@ -19,7 +18,7 @@ use crate::http::Refused;
 const DRAWN_STEPS: usize = 200;
 
 pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refused> {
-    let (store, missing) = (&visit.app.store, || not_found("job", id));
+    let (store, missing) = (&visit.app.store, || Refusal::no_such("job", id));
     let id: JobId = id.parse().map_err(|_| missing())?;
     let job = store.job(id).await?.filter(|job| visit.principal.sees(&job.tenant));
     let job = job.map(JobSummary::into_view).ok_or_else(missing)?;

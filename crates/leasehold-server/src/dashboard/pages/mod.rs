@@ -19,7 +19,6 @@ pub(super) use self::task::visible_task;
 use super::widgets::{empty, notice};
 use super::words::shorten;
 use super::{Visit, address};
-use crate::app::not_found;
 use crate::http::Refused;
 
 /// The rows in one part of a list.
@@ -73,7 +72,7 @@ pub(super) async fn render(visit: &Visit<'_>) -> Result<Page, Refused> {
                 format!("{text:?} is not an id: a task's is like t12-3fk9xq, and a job's like j4-3fk9xq");
             Err(Refusal::new(code::NOT_FOUND, message).into())
         }
-        _ => Err(not_found("page", path).into()),
+        _ => Err(Refusal::no_such("page", path).into()),
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refused> {
                 nav.crumbs aria-label="Path" {
                     a href="/ui/schedules" { "Schedules" } span { bdi { (schedule.tenant) } }
                 }
-                div.title { h1 { bdi { (schedule.name) } } (badge(schedules::standing(&schedule))) }
+                div.title { h1 { bdi { (schedule.name) } } (badge(schedule.standing())) }
             }
             @if visit.may(Rule::Submit) { (schedules::buttons(&schedule)) }
         }

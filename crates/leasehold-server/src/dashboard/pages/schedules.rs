@@ -62,7 +62,7 @@ fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
                 @for schedule in schedules {
                     @let link = address::schedule(&schedule.tenant, &schedule.name);
                     tr data-key=(link) {
-                        td.fit { (badge(standing(schedule))) }
+                        td.fit { (badge(schedule.standing())) }
                         td.lead {
                             a href=(link) { bdi { (schedule.name) } }
                             @if let Some(problem) = &schedule.problem { span.remark.s-failed { (problem) } }
@@ -89,16 +89,6 @@ fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
                 }
             }
         } }
-    }
-}
-
-pub(super) fn standing(schedule: &Schedule) -> &'static str {
-    match schedule {
-        Schedule { problem: Some(_), .. } => "broken",
-        Schedule { paused: true, .. } => "paused",
-        Schedule { running: 1.., .. } => "running",
-        Schedule { next: None, .. } => "over",
-        _ => "active",
     }
 }
 

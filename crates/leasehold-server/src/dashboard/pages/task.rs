@@ -1,12 +1,12 @@
 //! One task: why it waits, its attempts, its log, and what it was given.
 
 use leasehold_model::record::{Firing, TaskDetail};
-use leasehold_model::{Attempt, Task, TaskId, TaskState};
+use leasehold_model::{Attempt, Refusal, Task, TaskId, TaskState};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fact, fired_by, reason, spec, tasks};
 use crate::access::{Principal, Rule};
-use crate::app::{App, not_found};
+use crate::app::App;
 use crate::dashboard::widgets::{action, badge, empty, lasted, moment, notice, relative};
 use crate::dashboard::words::shorten;
 use crate::dashboard::{Visit, address, log};
@@ -18,7 +18,7 @@ pub(in crate::dashboard) async fn visible_task(
     principal: &Principal,
     id: &str,
 ) -> Result<TaskDetail, Refused> {
-    let missing = || not_found("task", id);
+    let missing = || Refusal::no_such("task", id);
     let task = app.store.task(id.parse::<TaskId>().map_err(|_| missing())?).await?;
     Ok(task.filter(|task| principal.sees(task.record.spec.tenant_or_default())).ok_or_else(missing)?)
 }

@@ -1,5 +1,6 @@
 //! Unfinished work that an embedded run finds in its store, none of which its worker may take by accident.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_client::{
@@ -9,7 +10,7 @@ use leasehold_client::{
 use super::history::EMBEDDED;
 use super::local::{self, LocalWorker, Queues};
 use super::{Run, progress};
-use crate::embedded::STORE;
+use crate::embedded::{self, STORE};
 use crate::exit::Failure;
 use crate::id::Id;
 use crate::job_tasks::PAGE;
@@ -71,12 +72,17 @@ pub struct Survey {
 /// Looks at one page of each list. What it misses counts as foreign, and so is left alone.
 pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Error> {
     let unfinished = client.stats().await?.tasks.unfinished();
+    // A server has taken over whatever was there when it started, and its workers may be running that.
+    let served = embedded::server_started_at();
+    let is_abandoned = |meta: &BTreeMap<String, String>, submitted_at| {
+        meta.contains_key(EMBEDDED) && Some(submitted_at) > served
+    };
     let mut ours = 0;
     let mut abandoned = Vec::new();
     for job in client.jobs(&JobQuery::default().state(JobState::Running).limit(PAGE)).await?.items {
         if resumed.is_some_and(|resumed| resumed.id == job.id) {
             ours += job.counts.unfinished();
-        } else if job.meta.contains_key(EMBEDDED) {
+        } else if is_abandoned(&job.meta, job.submitted_at) {
             ours += job.counts.unfinished();
             abandoned.push(Id::Job(job.id));
         }
@@ -86,7 +92,7 @@ pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Er
             break;
         }
         let tasks = client.tasks(&TaskQuery::default().state(state).limit(PAGE)).await?.items;
-        for task in tasks.iter().filter(|task| task.spec.meta.contains_key(EMBEDDED)) {
+        for task in tasks.iter().filter(|task| is_abandoned(&task.spec.meta, task.submitted_at)) {
             ours += 1;
             abandoned.push(Id::Task(task.id));
         }

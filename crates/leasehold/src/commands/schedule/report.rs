@@ -19,16 +19,6 @@ fn timing(schedule: &Schedule) -> String {
     }
 }
 
-fn state(schedule: &Schedule) -> &'static str {
-    match schedule {
-        Schedule { problem: Some(_), .. } => "broken",
-        Schedule { paused: true, .. } => "paused",
-        Schedule { running: 1.., .. } => "running",
-        Schedule { next: None, .. } => "over",
-        _ => "active",
-    }
-}
-
 pub fn run_id(event: &ScheduleEvent) -> Option<String> {
     event.task.map(|id| id.to_string()).or_else(|| Some(event.job?.to_string()))
 }
@@ -39,7 +29,7 @@ pub fn table<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Table<9> 
         [
             text::safe(&schedule.name),
             text::safe(&schedule.tenant),
-            text::state(state(schedule)).to_string(),
+            text::state(schedule.standing()).to_string(),
             text::or_dash(schedule.next.map(|next| zone(schedule).show(next))),
             text::or_dash(last.map(|last| text::state(last.outcome))),
             text::or_dash(last.and_then(run_id)),
@@ -54,7 +44,7 @@ pub fn table<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Table<9> 
 fn heading(schedule: &Schedule) -> Fields {
     let mut fields = Fields::default();
     fields.text("schedule", Some(&schedule.name));
-    fields.styled("state", text::state(state(schedule)));
+    fields.styled("state", text::state(schedule.standing()));
     fields.text("problem", schedule.problem.as_ref());
     fields.styled("when", timing(schedule));
     let (zone, now) = (zone(schedule), Timestamp::now());

@@ -113,3 +113,33 @@ fn a_servers_running_task_keeps_its_lease_through_a_run() {
     gate.open();
     crate::assert_succeeded_first_time(&server.api().finished(task));
 }
+
+/// The server reserves the lease for the killed run's worker, and is itself stopped before that returns.
+#[test]
+fn a_killed_run_that_a_server_has_taken_over_is_not_cancelled() {
+    let user = User::alone();
+    kill_a_run_in_its_second_task(&user);
+    let mut server = user.cluster.spawn_server(".leasehold", &crate::patient(&[]));
+    server.wait_until_ready();
+    server.terminate();
+
+    user.run(&["run", "--", "true"]).exits(0).says("Leaving 1 unfinished task");
+    assert_eq!(user.read("runs"), "first\n");
+    assert_eq!(user.run(&["list", "--jobs", "--json"]).json()["items"][0]["state"], "running");
+}
+
+/// The schedule has missed its instant by the time of the run, so any server would make up for that at once.
+#[test]
+fn a_run_fires_none_of_a_servers_schedules() {
+    let user = User::alone();
+    let mut server = user.cluster.spawn_server(".leasehold", &[]);
+    server.wait_until_ready();
+    let schedule = json!({"every": "100ms", "overlap": "allow", "task": {"kind": "k"}});
+    assert_eq!(server.api().request("PUT", "/v1/schedules/often", &[], Some(&schedule)).unwrap().status, 200);
+    server.terminate();
+
+    let count = || user.run(&["list", "--limit", "1000", "--json"]).json()["items"].as_array().unwrap().len();
+    let before = count();
+    user.run(&["run", "--", "sleep", "0.3"]).exits(0);
+    assert_eq!(count(), before + 1);
+}
