@@ -27,6 +27,8 @@ enum Workload {
     Single,
     Latency,
     Commands,
+    /// The same with four slots, so that a slot's wait for a commit leaves no core idle
+    Commands4,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,8 @@ impl Workload {
             Self::Bulk => ("bulk", "tasks_per_s", &[Subject::Node("graphile")]),
             Self::Single => ("single", "tasks_per_s", &[Subject::Node("bullmq")]),
             Self::Latency => ("latency", "p50_ms", &[Subject::Node("bullmq"), Subject::Beanstalkd]),
-            Self::Commands => ("commands", "tasks_per_s", &[Subject::Xargs]),
+            Self::Commands4 => ("commands, 4 slots", "tasks_per_s", &[Subject::Xargs]),
+            Self::Commands => ("commands, 2 slots", "tasks_per_s", &[Subject::Xargs]),
         }
     }
 }
@@ -69,7 +72,8 @@ impl Subject {
             }
             (Self::Beanstalkd, _) => beanstalkd::median_latency_ms(),
             (Self::Xargs, _) => xargs(),
-            (Self::Leasehold(store), Workload::Commands) => commands(Rig::on(store, &[])?).await,
+            (Self::Leasehold(store), Workload::Commands) => commands(Rig::on(store, &[])?, "2").await,
+            (Self::Leasehold(store), Workload::Commands4) => commands(Rig::on(store, &[])?, "4").await,
             (Self::Leasehold(store), _) => Rig::on(store, &[])?.bench(&[name], figure),
         }
     }
@@ -106,9 +110,9 @@ fn xargs() -> Result<f64> {
     status.success().then(|| COMMANDS as f64 / began.elapsed().as_secs_f64()).ok_or("xargs failed".into())
 }
 
-/// Two slots, as `xargs` has. From the first submit until the store shows every task succeeded.
-async fn commands(rig: Rig) -> Result<f64> {
-    let _worker = rig.cluster.worker(&rig.server, "commands", &["--slots", "2"]);
+/// From the first submit until the store shows every task succeeded.
+async fn commands(rig: Rig, slots: &str) -> Result<f64> {
+    let _worker = rig.cluster.worker(&rig.server, "commands", &["--slots", slots]);
     let began = Instant::now();
     rig.submit(&TaskSpec::command(["true"]), COMMANDS).await?;
     rig.wait_for(TaskState::Succeeded, COMMANDS).await?;
