@@ -1,8 +1,8 @@
 //! The files through which a command gets its input and gives its output.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use leasehold_client::{Failure, Json, code};
@@ -18,28 +18,47 @@ impl Scratch {
         Self(dir.join("scratch"))
     }
 
-    /// What cannot be removed only takes up room, since no two attempts share a name.
+    /// What cannot be removed only takes up room.
     pub fn clear(&self) {
         let _ = fs::remove_dir_all(&self.0);
     }
 
+    /// A reaper uses one input file for all its attempts, since making and deleting a file can cost more than
+    /// a short command does. No process of the last attempt is left to see the next one's input.
     pub fn prepare(&self, name: &str, input: &Input) -> Result<Files, String> {
-        let path = |ending| self.0.join(format!("{name}.{ending}"));
-        let files = Files { input: path("input.json"), output: path("output") };
+        let path = self.0.join(format!("{}.input.json", std::process::id()));
         let write = || {
             let mut text = serde_json::to_vec(input)?;
             text.push(b'\n');
-            fs::write(&files.input, &text).or_else(|_| {
-                DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-                fs::write(&files.input, &text)
-            })
+            let mut file = reopen(&path).map_or_else(|| self.create(&path), Ok)?;
+            file.write_all(&text)?;
+            file.set_len(text.len() as u64)
         };
-        write().map_err(|error| format!("the worker cannot write {}: {error}", files.input.display()))?;
-        Ok(files)
+        write().map_err(|error| format!("the worker cannot write {}: {error}", path.display()))?;
+        Ok(Files { input: path, output: self.0.join(format!("{name}.output")) })
+    }
+
+    fn create(&self, path: &Path) -> io::Result<File> {
+        remove(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        File::create_new(path)
     }
 }
 
-/// One attempt's files, which are removed when this is dropped. The command creates `output`, or does not.
+/// The input file, unless a command has put something else in its place, or has linked to it to keep it.
+fn reopen(path: &Path) -> Option<File> {
+    let file =
+        File::options().write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().is_ok_and(|found| found.is_file() && found.nlink() == 1).then_some(file)
+}
+
+fn remove(path: &Path) {
+    if fs::remove_file(path).is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
+        let _ = fs::remove_dir_all(path);
+    }
+}
+
+/// One attempt's files, whose content goes when this is dropped. The command creates `output`, or does not.
 pub struct Files {
     pub input: PathBuf,
     pub output: PathBuf,
@@ -87,11 +106,11 @@ fn too_large(size: String) -> Failure {
 
 impl Drop for Files {
     fn drop(&mut self) {
-        for path in [&self.input, &self.output] {
-            if fs::remove_file(path).is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
-                let _ = fs::remove_dir_all(path);
-            }
+        // One byte stays, because ext4 flushes a file that is written to after being emptied.
+        if reopen(&self.input).is_none_or(|input| input.set_len(1).is_err()) {
+            remove(&self.input);
         }
+        remove(&self.output);
     }
 }
 
@@ -104,6 +123,38 @@ mod tests {
         let files = Files { input: dir.path().join("input"), output: dir.path().join("output") };
         fs::write(&files.output, bytes).unwrap();
         files.read_output().map(|output| output.unwrap().into()).map_err(|failure| failure.code)
+    }
+
+    #[test]
+    fn an_input_file_is_used_again_only_if_the_command_left_it_alone() {
+        let dir = tempfile::tempdir().unwrap();
+        let (scratch, kept) = (Scratch::of(dir.path()), dir.path().join("kept"));
+        let prepare = |text: &str| {
+            let input =
+                serde_json::from_str(&format!(r#"{{"input": "{text}", "item": null, "needs": {{}}}}"#))
+                    .unwrap();
+            let files = scratch.prepare("attempt", &input).unwrap();
+            let read: serde_json::Value = serde_json::from_slice(&fs::read(&files.input).unwrap()).unwrap();
+            assert_eq!(read["input"], text);
+            files
+        };
+        let path = prepare("a long secret").input.clone();
+        assert_eq!(fs::read(&path).unwrap(), b"{");
+
+        type Meddling = fn(&Path, &Path) -> io::Result<()>;
+        let meddlings: [Meddling; 3] = [
+            |input, kept| fs::hard_link(input, kept),
+            |input, kept| fs::rename(input, kept),
+            |input, kept| fs::rename(input, kept).and_then(|()| std::os::unix::fs::symlink(kept, input)),
+        ];
+        for meddle in meddlings {
+            let files = prepare("to keep");
+            meddle(&files.input, &kept).unwrap();
+            drop(files);
+            drop(prepare("next"));
+            assert!(fs::read_to_string(&kept).unwrap().contains("to keep"));
+            fs::remove_file(&kept).unwrap();
+        }
     }
 
     #[test]

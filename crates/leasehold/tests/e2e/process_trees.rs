@@ -141,5 +141,8 @@ fn leftovers_do_not_hold_up_a_task_or_pile_up() {
     // Each has a socket for each reaper, and the worker may have dialled a connection for logs.
     assert!(worker.pid().open_files() <= open_at_first[0] + SLOTS + 4);
     assert!(keeper.open_files() <= open_at_first[1] + SLOTS);
-    assert_eq!(worker.dir().join("scratch").read_dir().unwrap().count(), 0);
+    // Each reaper keeps its input file, with nothing of an input left in it.
+    let files = worker.dir().join("scratch").read_dir().unwrap();
+    let sizes: Vec<u64> = files.map(|file| file.unwrap().metadata().unwrap().len()).collect();
+    assert!(sizes.len() <= reapers.len() && sizes.iter().all(|size| *size == 1), "{sizes:?}");
 }

@@ -175,7 +175,7 @@ fn news(task: &Task) -> Option<String> {
         },
         TaskState::Succeeded => format!("succeeded in {}", text::attempt_time(attempt?)),
         TaskState::Failed => format!("failed: {}", text::headline(&task.error.as_ref()?.message)),
-        TaskState::Waiting | TaskState::Ready => format!("will run again: {}", cause()?),
+        TaskState::Waiting | TaskState::Ready => format!("will run again; its last attempt: {}", cause()?),
         state => state.to_string(),
     })
 }
