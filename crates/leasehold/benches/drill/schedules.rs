@@ -28,6 +28,8 @@ fn idle_and_due() -> Vec<Figure> {
     server.restart();
     let restart = began.elapsed();
 
+    // A new server reads its schedules in the background, and is not idle until it has.
+    std::thread::sleep(Duration::from_secs(3));
     let _worker = cluster.worker(&server, "worker", &[]);
     let late = lateness(&api);
     let millis = Duration::from_millis;
