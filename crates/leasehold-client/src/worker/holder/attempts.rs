@@ -36,7 +36,7 @@ impl Running {
     /// An executor knows that it was stopped, but not why.
     fn explain(&self, ending: Ending) -> Ending {
         match (self.stopping, ending) {
-            (Some(Reason::TimedOut), Ending::Released { .. } | Ending::Fenced) => Ending::TimedOut,
+            (Some(Reason::TimedOut), Ending::Released { .. }) => Ending::TimedOut,
             (Some(Reason::Fenced), Ending::Released { started: true }) => Ending::Fenced,
             (Some(Reason::Revoked | Reason::HandedBack), Ending::Fenced) => {
                 Ending::Released { started: true }

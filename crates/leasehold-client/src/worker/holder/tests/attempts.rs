@@ -96,3 +96,14 @@ fn an_exclusive_grant_that_is_read_too_late_is_never_started() {
     story.freeze(8000);
     assert_eq!(story.grant(exclusive(1)), "report 1 Released { started: false }, heartbeat");
 }
+
+/// The keeper may have stopped it well within its timeout, while the worker was frozen.
+#[test]
+fn an_attempt_that_was_fenced_is_not_reported_as_timed_out() {
+    let mut story = Story::working(config());
+    story.grant(Terms { timeout: Some(Duration::from_secs(3)), ..exclusive(1) });
+    assert_eq!(story.outage(3000), "stop 1");
+    story.end(1, Ending::Fenced);
+    story.reconnect();
+    assert_eq!(story.welcome(), "report 1 Fenced");
+}
