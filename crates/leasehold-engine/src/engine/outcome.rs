@@ -58,6 +58,10 @@ impl Engine {
             let verdict = self.judge(token.into(), ending);
             self.end_attempt(token.into(), verdict);
         }
+        // A hello that has crossed the acknowledgement still lists the attempt, and must not revive it.
+        if let Some(end) = self.reclaimable(token).and_then(|attempt| attempt.end.clone()) {
+            self.edit_attempt(token.into()).end = Some(AttemptEnd { admitted: true, ..end });
+        }
         let recorded = self.find_task(token.task).and_then(|task| task.attempt_of(token)?.outcome());
         if claimed.is_none() || claimed == recorded { Ok(()) } else { Err(lease_lost(token)) }
     }
@@ -145,7 +149,7 @@ impl Engine {
         let spent = counts && self.charge(seq, &mut verdict);
         let Verdict { outcome, error, exit_code, output, cost } = verdict;
         self.edit_attempt(key).end =
-            Some(AttemptEnd { outcome, at: self.wall, exit_code, error: error.clone() });
+            Some(AttemptEnd { outcome, at: self.wall, exit_code, error: error.clone(), admitted: false });
 
         if counts && outcome == Outcome::Succeeded {
             self.edit(seq).1.output = output;

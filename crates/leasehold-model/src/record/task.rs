@@ -99,7 +99,8 @@ impl Progress {
     pub fn reclaimable(&self) -> Option<&AttemptRecord> {
         // A `retry` resets the losses, and with them the claim of an attempt from before it.
         let waiting = matches!(self.state, TaskState::Waiting | TaskState::Ready) && self.losses > 0;
-        self.attempts.last().filter(|attempt| waiting && attempt.outcome() == Some(Outcome::Lost))
+        let is_presumed_lost = |end: &AttemptEnd| end.outcome == Outcome::Lost && !end.admitted;
+        self.attempts.last().filter(|attempt| waiting && attempt.end.as_ref().is_some_and(is_presumed_lost))
     }
 
     /// What a store needs in order to count and find the task.
@@ -169,6 +170,8 @@ pub struct AttemptEnd {
     pub exit_code: Option<i32>,
     /// Why it did not succeed.
     pub error: Option<Failure>,
+    /// Whether it is lost by its worker's own word, so that no result can follow.
+    pub admitted: bool,
 }
 
 impl AttemptRecord {

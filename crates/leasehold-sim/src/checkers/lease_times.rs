@@ -61,7 +61,8 @@ impl Contact {
 pub struct LeaseTimes {
     epoch: Epoch,
     contacts: BTreeMap<Lifeline, Contact>,
-    hellos: BTreeMap<SessionId, Hello>,
+    /// Each with its place in the order of arrival.
+    hellos: BTreeMap<SessionId, (usize, Hello)>,
     /// No attempt was opened before its time here.
     opened: BTreeMap<Token, Duration>,
     mislaid: BTreeMap<Token, Duration>,
@@ -80,7 +81,7 @@ impl LeaseTimes {
     }
 
     fn on_session(&mut self, session: SessionId) -> Option<&mut Contact> {
-        let worker = Lifeline::Worker(self.hellos.get(&session)?.worker);
+        let worker = Lifeline::Worker(self.hellos.get(&session)?.1.worker);
         self.contacts.get_mut(&worker).filter(|contact| contact.session == Some(session))
     }
 
@@ -88,7 +89,7 @@ impl LeaseTimes {
         let (now, settings) = (view.now(), &view.history.settings);
         match input {
             Input::Message(session, FromWorker::Hello(hello)) => {
-                self.hellos.insert(*session, (**hello).clone());
+                self.hellos.insert(*session, (self.hellos.len(), (**hello).clone()));
                 let contact = self.contacts.entry(Lifeline::Worker(hello.worker)).or_default();
                 if hello.dial > contact.dial {
                     (contact.dial, contact.session) = (hello.dial, Some(*session));
@@ -126,11 +127,18 @@ impl LeaseTimes {
 
     /// By the time of a welcome, what the worker does not hold has been taken back.
     fn check_welcome(&self, view: &View, session: SessionId) -> Verdict {
-        let Hello { worker, dial, holdings, .. } = &self.hellos[&session];
+        let (place, Hello { worker, dial, holdings, .. }) = &self.hellos[&session];
+        // A stale hello may follow in the same batch, once the server has forgotten the worker, and get leases.
+        let came_later = |stale: Dial| {
+            self.hellos
+                .values()
+                .any(|(at, hello)| at > place && (hello.worker, hello.dial) == (*worker, stale))
+        };
         for (row, attempt) in view.store().open_attempts() {
             let token = row.token(attempt);
-            let is_earlier =
-                attempt.holder.is_some_and(|holder| holder.worker == *worker && holder.dial < *dial);
+            let is_earlier = attempt.holder.is_some_and(|holder| {
+                holder.worker == *worker && holder.dial < *dial && !came_later(holder.dial)
+            });
             let is_held = holdings.running.contains(&token) || holdings.ended.contains(&token);
             ensure!(!is_earlier || is_held, "{token:?} stays open though its worker came back without it");
         }

@@ -163,7 +163,12 @@ fn lease(submit: &TaskWrite, worker: &Arc<str>, now: Timestamp) -> TaskWrite {
 fn result(lease: &TaskWrite, now: Timestamp) -> TaskWrite {
     let mut progress =
         Progress { state: TaskState::Succeeded, finished_at: Some(now), ..lease.progress.clone() };
-    progress.attempts[0].end =
-        Some(AttemptEnd { outcome: Outcome::Succeeded, at: now, exit_code: None, error: None });
+    progress.attempts[0].end = Some(AttemptEnd {
+        outcome: Outcome::Succeeded,
+        at: now,
+        exit_code: None,
+        error: None,
+        admitted: false,
+    });
     TaskWrite { output: Some(Json::default()), ..next(lease, progress) }
 }

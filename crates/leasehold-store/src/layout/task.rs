@@ -89,6 +89,8 @@ struct StoredAttempt {
     exit_code: Option<i32>,
     #[prost(bytes = "vec", optional, tag = 14)]
     error: Option<Vec<u8>>,
+    #[prost(bool, tag = 15)]
+    admitted: bool,
 }
 
 /// Replaces what is in `out`.
@@ -208,6 +210,7 @@ impl From<&AttemptRecord> for StoredAttempt {
             lasted_ms: end.map_or(0, |end| end.at.as_millis() - started_at.as_millis()),
             exit_code: end.and_then(|end| end.exit_code),
             error: end.and_then(|end| end.error.as_ref()).map(to_json),
+            admitted: end.is_some_and(|end| end.admitted),
         }
     }
 }
@@ -235,6 +238,7 @@ impl StoredAttempt {
                 at: Timestamp::from_millis(self.started_at.saturating_add(self.lasted_ms)),
                 exit_code: self.exit_code,
                 error,
+                admitted: self.admitted,
             }),
         })
     }

@@ -65,7 +65,13 @@ pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
         devices: BTreeMap::new(),
         started_at: at(2),
         stopping: None,
-        end: outcome.map(|outcome| AttemptEnd { outcome, at: at(3), exit_code: None, error: None }),
+        end: outcome.map(|outcome| AttemptEnd {
+            outcome,
+            at: at(3),
+            exit_code: None,
+            error: None,
+            admitted: outcome == Outcome::Lost,
+        }),
     }
 }
 

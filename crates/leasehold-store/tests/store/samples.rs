@@ -51,6 +51,7 @@ fn contents() -> [Batch; 2] {
             at: at(1),
             exit_code: Some(-2),
             error: error.clone(),
+            admitted: false,
         }),
         ..attempt(1, None)
     };
