@@ -86,6 +86,13 @@ pub struct Input {
     pub states: Option<Json>,
 }
 
+impl Input {
+    pub fn is_empty(&self) -> bool {
+        let Self { input, item, needs, states } = self;
+        input.is_none() && item.is_none() && needs.as_str() == "{}" && states.is_none()
+    }
+}
+
 /// A reaper's last word on an attempt.
 #[derive(Serialize, Deserialize)]
 pub struct Finished {

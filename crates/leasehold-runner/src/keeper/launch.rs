@@ -1,40 +1,67 @@
 //! Starts a command, or finds out why it cannot start.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use leasehold_client::{Failure, code};
 use rustix::fs::Access;
 use rustix::io::Errno;
+use rustix::process::Pid;
 
 use super::scratch::Files;
+use super::spawn::Spawner;
 use crate::protocol::{Invocation, Verdict};
 
 pub fn launch(
+    spawner: &Spawner,
     invocation: &Invocation,
     files: &Files,
-    [stdout, stderr]: [OwnedFd; 2],
-) -> Result<Child, Verdict> {
-    // With no `pre_exec` hook, the standard library uses `posix_spawn`, which copies no page tables.
-    let mut command = Command::new(&invocation.program);
-    command.args(&invocation.args).process_group(0).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-    command.envs(&invocation.env).env("LEASEHOLD_INPUT", &files.input).env("LEASEHOLD_OUTPUT", &files.output);
-    if let Some(workdir) = &invocation.workdir {
-        // Only shells correct an inherited `PWD`.
-        command.current_dir(workdir);
-        if let Ok(absolute) = std::path::absolute(workdir) {
-            command.env("PWD", absolute);
+    streams: [OwnedFd; 2],
+) -> Result<Pid, Verdict> {
+    let Invocation { program, args, env, workdir, .. } = invocation;
+    let mut env: BTreeMap<&OsStr, &OsStr> =
+        env.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).collect();
+    env.insert("LEASEHOLD_INPUT".as_ref(), files.input.as_ref());
+    env.insert("LEASEHOLD_OUTPUT".as_ref(), files.output.as_ref());
+    // Only shells correct an inherited `PWD`.
+    let absolute = workdir.as_ref().and_then(|workdir| std::path::absolute(workdir).ok());
+    env.extend(absolute.as_ref().map(|folder| (OsStr::new("PWD"), folder.as_os_str())));
+
+    let started = match (locate(invocation), workdir) {
+        (Some(path), None) => spawner.spawn(&path, std::iter::once(program).chain(args), &env, &streams),
+        (path, _) => {
+            let [stdout, stderr] = streams;
+            let mut command = Command::new(path.as_deref().unwrap_or(program.as_ref()));
+            command.arg0(program).args(args).envs(env).process_group(0);
+            command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+            workdir.as_ref().map(|workdir| command.current_dir(workdir));
+            command.spawn().map(|child| Pid::from_child(&child))
         }
-    }
-    command.spawn().map_err(|error| match Errno::from_io_error(&error) {
+    };
+    started.map_err(|error| match Errno::from_io_error(&error) {
         Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
             Verdict::WorkerUnfit(format!("the worker cannot start another process: {error}"))
         }
         _ => Verdict::NotStarted(Failure::new(code::SPAWN_FAILED, explain(invocation, &error))),
     })
+}
+
+/// Finds a program in the command's `PATH`. The system would try to run it from each folder in turn, which
+/// costs far more. Whatever is not plain is left to the system, and so is the error.
+fn locate(Invocation { program, env, .. }: &Invocation) -> Option<PathBuf> {
+    if program.contains('/') {
+        return Some(program.into());
+    }
+    let folders = env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"))?;
+    let folders = std::env::split_paths(&folders).take_while(|folder| folder.is_absolute());
+    folders
+        .map(|folder| folder.join(program))
+        .find(|path| rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file())
 }
 
 /// The system gives one error for a missing program, a missing interpreter and a missing folder.

@@ -4,6 +4,7 @@ mod keep;
 mod launch;
 mod reap;
 mod scratch;
+mod spawn;
 mod standalone;
 mod tree;
 

@@ -9,6 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::launch::launch;
 use super::scratch::Scratch;
+use super::spawn::Spawner;
 use super::standalone::Standalone;
 use super::tree::Tree;
 use crate::channel::Channel;
@@ -29,7 +30,7 @@ const TICK: Duration = Duration::from_millis(100);
 pub fn reap(dir: &Path) -> io::Result<()> {
     let channel = Channel::from_stdin()?;
     let process = Standalone::become_one(c"leasehold-reap")?;
-    let mut reaper = Reaper { scratch: Scratch::of(dir), channel, process };
+    let mut reaper = Reaper { scratch: Scratch::of(dir), spawner: Spawner::new()?, channel, process };
     match reaper.serve() {
         Err(error) if !is_hang_up(&error) => Err(error),
         _ => Ok(()),
@@ -43,6 +44,7 @@ fn is_hang_up(error: &io::Error) -> bool {
 
 struct Reaper {
     scratch: Scratch,
+    spawner: Spawner,
     channel: Channel,
     process: Standalone,
 }
@@ -108,8 +110,8 @@ impl Reaper {
         if fence.is_some_and(|fence| boot_time() >= fence.stop_at) {
             return not_started(Verdict::Fenced);
         }
-        let mut tree = match launch(&invocation, &files, streams) {
-            Ok(command) => Tree::of(&command),
+        let mut tree = match launch(&self.spawner, &invocation, &files, streams) {
+            Ok(leader) => Tree::of(leader),
             Err(verdict) => return not_started(verdict),
         };
         drop(invocation);

@@ -30,12 +30,13 @@ impl Scratch {
         let write = || {
             let mut text = serde_json::to_vec(input)?;
             text.push(b'\n');
-            let mut file = reopen(&path).map_or_else(|| self.create(&path), Ok)?;
+            let (mut file, length) =
+                reopen(&path).map_or_else(|| self.create(&path).map(|file| (file, 0)), Ok)?;
             file.write_all(&text)?;
-            file.set_len(text.len() as u64)
+            if length > text.len() as u64 { file.set_len(text.len() as u64) } else { Ok(()) }
         };
         write().map_err(|error| format!("the worker cannot write {}: {error}", path.display()))?;
-        Ok(Files { input: path, output: self.0.join(format!("{name}.output")) })
+        Ok(Files { input: path, output: self.0.join(format!("{name}.output")), has_input: !input.is_empty() })
     }
 
     fn create(&self, path: &Path) -> io::Result<File> {
@@ -45,11 +46,13 @@ impl Scratch {
     }
 }
 
-/// The input file, unless a command has put something else in its place, or has linked to it to keep it.
-fn reopen(path: &Path) -> Option<File> {
+/// The input file and its length, unless a command has put something else in its place, or has linked to it to
+/// keep it.
+fn reopen(path: &Path) -> Option<(File, u64)> {
     let file =
         File::options().write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
-    file.metadata().is_ok_and(|found| found.is_file() && found.nlink() == 1).then_some(file)
+    let found = file.metadata().ok()?;
+    (found.is_file() && found.nlink() == 1).then_some((file, found.len()))
 }
 
 fn remove(path: &Path) {
@@ -62,6 +65,8 @@ fn remove(path: &Path) {
 pub struct Files {
     pub input: PathBuf,
     pub output: PathBuf,
+    /// Whether `input` holds anything of the user's.
+    has_input: bool,
 }
 
 impl Files {
@@ -107,7 +112,7 @@ fn too_large(size: String) -> Failure {
 impl Drop for Files {
     fn drop(&mut self) {
         // One byte stays, because ext4 flushes a file that is written to after being emptied.
-        if reopen(&self.input).is_none_or(|input| input.set_len(1).is_err()) {
+        if self.has_input && reopen(&self.input).is_none_or(|(input, _)| input.set_len(1).is_err()) {
             remove(&self.input);
         }
         remove(&self.output);
@@ -120,7 +125,8 @@ mod tests {
 
     fn output_of(bytes: &[u8]) -> Result<String, String> {
         let dir = tempfile::tempdir().unwrap();
-        let files = Files { input: dir.path().join("input"), output: dir.path().join("output") };
+        let files =
+            Files { input: dir.path().join("input"), output: dir.path().join("output"), has_input: false };
         fs::write(&files.output, bytes).unwrap();
         files.read_output().map(|output| output.unwrap().into()).map_err(|failure| failure.code)
     }
@@ -140,6 +146,12 @@ mod tests {
         };
         let path = prepare("a long secret").input.clone();
         assert_eq!(fs::read(&path).unwrap(), b"{");
+
+        let nothing = serde_json::from_str(r#"{"input": null, "item": null, "needs": {}}"#).unwrap();
+        let files = scratch.prepare("attempt", &nothing).unwrap();
+        fs::write(&files.input, "a command's own scribbles, which are longer than the next input").unwrap();
+        drop(files);
+        drop(prepare("short"));
 
         type Meddling = fn(&Path, &Path) -> io::Result<()>;
         let meddlings: [Meddling; 3] = [

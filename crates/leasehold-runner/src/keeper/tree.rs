@@ -1,7 +1,5 @@
 //! The processes of one attempt, as its reaper sees them.
 
-use std::process::Child;
-
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group};
 
@@ -16,8 +14,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn of(command: &Child) -> Self {
-        Self { leader: Pid::from_child(command), status: None, gone: false }
+    pub fn of(leader: Pid) -> Self {
+        Self { leader, status: None, gone: false }
     }
 
     /// How the command's own process ended, as of the last [`reap`](Self::reap).

@@ -23,6 +23,7 @@ mod why;
 mod worker;
 mod workers;
 
+use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 use crate::exit::{Exit, Failure};
@@ -92,8 +93,12 @@ impl Command {
     pub fn run(self) -> Exit {
         match self {
             Self::Run(arguments) => as_host(run::run(arguments)),
-            Self::Server(Service { arguments, logging }) => as_service(logging, server::run(arguments)),
-            Self::Worker(Service { arguments, logging }) => as_service(logging, worker::run(arguments)),
+            Self::Server(Service { arguments, logging }) => {
+                as_service(logging, Builder::new_multi_thread(), server::run(arguments))
+            }
+            Self::Worker(Service { arguments, logging }) => {
+                as_service(logging, Builder::new_current_thread(), worker::run(arguments))
+            }
             Self::Submit(arguments) => as_client(submit::run(arguments)),
             Self::Check(arguments) => check::run(arguments),
             Self::List(arguments) => as_client(list::run(arguments)),
@@ -121,22 +126,22 @@ impl Command {
 /// Runs a command that mostly waits for a server: on one thread, and logging only warnings.
 fn as_client(command: impl Future<Output = Exit>) -> Exit {
     Logging::default().start(LevelFilter::WARN);
-    block_on(tokio::runtime::Builder::new_current_thread(), command)
+    block_on(Builder::new_current_thread(), command)
 }
 
 /// Runs a command that may bring its own server and worker: on every core, and logging only warnings.
 fn as_host(command: impl Future<Output = Exit>) -> Exit {
     Logging::default().start(LevelFilter::WARN);
-    block_on(tokio::runtime::Builder::new_multi_thread(), command)
+    block_on(Builder::new_multi_thread(), command)
 }
 
-/// Runs a server or a worker: on every core, and logging what happens.
-fn as_service(logging: Logging, command: impl Future<Output = Exit>) -> Exit {
+/// Runs a server or a worker, logging what happens. A worker leaves the cores to its commands.
+fn as_service(logging: Logging, runtime: Builder, command: impl Future<Output = Exit>) -> Exit {
     logging.start(LevelFilter::INFO);
-    block_on(tokio::runtime::Builder::new_multi_thread(), command)
+    block_on(runtime, command)
 }
 
-fn block_on(mut builder: tokio::runtime::Builder, command: impl Future<Output = Exit>) -> Exit {
+fn block_on(mut builder: Builder, command: impl Future<Output = Exit>) -> Exit {
     let runtime = (builder.enable_all().build())
         .map_err(|error| Failure::failed(format!("cannot start the runtime: {error}")))?;
     let exit = runtime.block_on(command);
