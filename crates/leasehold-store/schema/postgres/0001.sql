@@ -218,17 +218,20 @@ BEGIN
 END $$;
 
 -- A write is one statement: `SELECT fence(...)` and then a call for each step, whose arguments are the
--- columns of its rows. Functions keep their plans, which a client behind PgBouncer cannot.
+-- columns of its rows. Functions keep their plans, which a client behind PgBouncer cannot. If a step looks
+-- rows up, `use_indexes()` is called before it.
 
+-- A call in an assignment takes a fraction of the time of a `PERFORM`.
 CREATE FUNCTION leasehold.fence(at_epoch bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    done text := set_config('plan_cache_mode', 'force_generic_plan', true);
 BEGIN
     -- Without the lock, a write could pass this check and land after a successor has loaded.
     PERFORM FROM leasehold.seat WHERE epoch = at_epoch FOR SHARE;
     IF NOT FOUND THEN
         RAISE 'another server has taken over the store' USING errcode = 'LH001';
     END IF;
-    PERFORM leasehold.insist_on_sync(), leasehold.use_indexes(),
-        set_config('plan_cache_mode', 'force_generic_plan', true);
+    done := leasehold.insist_on_sync();
 END $$;
 
 CREATE FUNCTION leasehold.fold(bigint[], bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$

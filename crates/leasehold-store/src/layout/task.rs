@@ -137,14 +137,30 @@ impl Head {
     }
 }
 
-/// Leaves out the input, which is a part of its own.
-pub(crate) fn encode_spec(spec: &TaskSpec) -> Vec<u8> {
-    if spec.input.is_none() {
-        return to_json(spec);
+/// Encodes specs without their input, which is a part of its own. Neighbours mostly differ in nothing else,
+/// and are then encoded once.
+#[derive(Default)]
+pub(crate) struct SpecEncoder<'a> {
+    last: Option<&'a Arc<TaskSpec>>,
+    /// A copy of the spec that `encoded` was made from.
+    model: Option<TaskSpec>,
+    encoded: Vec<u8>,
+}
+
+impl<'a> SpecEncoder<'a> {
+    pub fn encode(&mut self, spec: &'a Arc<TaskSpec>) -> &[u8] {
+        let is_shared = self.last.replace(spec).is_some_and(|last| Arc::ptr_eq(last, spec));
+        let is_alike = |model: &mut TaskSpec| {
+            model.input.clone_from(&spec.input);
+            *model == **spec
+        };
+        if !is_shared && !self.model.as_mut().is_some_and(is_alike) {
+            let model = self.model.insert(TaskSpec::clone(spec));
+            model.input = None;
+            self.encoded = to_json(model);
+        }
+        &self.encoded
     }
-    let mut spec = spec.clone();
-    spec.input = None;
-    to_json(&spec)
 }
 
 /// Reads an input, an item or an output.

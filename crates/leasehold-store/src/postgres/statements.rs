@@ -91,6 +91,12 @@ pub(super) async fn write(client: &Client, epoch: Epoch, write: &Write) -> Resul
     let mut parameters = Parameters::default();
     parameters.push(&epoch);
     let mut sql = String::from("SELECT leasehold.fence($1)");
+    let only_inserts = |step: &Step| {
+        matches!(step, Step::AddPack | Step::AddJournal | Step::AddJob | Step::PutKey | Step::PutRequest)
+    };
+    if !write.steps.keys().all(only_inserts) {
+        sql += ", leasehold.use_indexes()";
+    }
     for (&step, rows) in &write.steps {
         let arrays = parameters.push_columns(rows.width, &rows.values);
         let _ = write!(sql, ", leasehold.{}({arrays})", function(step));

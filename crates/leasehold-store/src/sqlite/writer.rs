@@ -13,11 +13,12 @@ use crate::{Result, StoreError};
 /// The most transactions that wait for the thread. Further callers wait to join them.
 const QUEUE: usize = 64;
 
-/// With this many pages of the WAL not yet copied, the background thread copies them.
-const COPY_PAGES: i64 = 2048;
+/// With this many pages of the WAL not yet copied, the background thread copies them. It is low
+/// because a sync of blocks that the file already has is much quicker than one that makes it grow.
+const COPY_PAGES: i64 = 512;
 /// The WAL starts over only if all of it has been copied, and under steady writes the background
 /// thread is always a little behind. So at this length the writer copies that remainder itself.
-const FINISH_PAGES: i64 = 8192;
+const FINISH_PAGES: i64 = 2048;
 /// Readers that overlap without a break keep the WAL from starting over too. Each time it has grown
 /// by this much the writer waits for them, for at most [`READER_PATIENCE`].
 const WAIT_PAGES: i64 = 32_768;

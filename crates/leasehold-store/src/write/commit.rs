@@ -1,16 +1,14 @@
 //! Turns a batch into rows, without reading anything.
 
-use std::sync::Arc;
-
+use leasehold_model::Timestamp;
 use leasehold_model::record::{Batch, JobWrite, TaskWrite};
-use leasehold_model::{TaskSpec, Timestamp};
 
 use crate::database::{Step, Write, values};
 use crate::layout::job::{JobHead, UNFINISHED};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{Packer, Part};
 use crate::layout::tally::Which;
-use crate::layout::task::{encode_archive, encode_head, encode_progress, encode_spec};
+use crate::layout::task::{SpecEncoder, encode_archive, encode_head, encode_progress};
 use crate::layout::{JOB_KEY, PAGE_TASKS, TASK_KEY, to_json};
 
 pub(crate) fn rows(batch: &Batch) -> Write {
@@ -40,7 +38,7 @@ pub(crate) fn rows(batch: &Batch) -> Write {
 fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
     let mut packers: [Packer; Part::ALL.len()] = Default::default();
     let mut scratch = Vec::new();
-    let mut last_spec: Option<(&Arc<TaskSpec>, Vec<u8>)> = None;
+    let mut specs = SpecEncoder::default();
     for task in tasks {
         let mut pack = |part: Part, value: &[u8]| packers[part as usize].push(task.id.seq(), value);
         if let Some(record) = &task.created {
@@ -51,8 +49,7 @@ fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
             }
         }
         if let Some(spec) = task.revised.as_ref().or(task.created.as_ref().map(|record| &record.spec)) {
-            last_spec.take_if(|(last, _)| !Arc::ptr_eq(last, spec));
-            pack(Part::Spec, &last_spec.get_or_insert_with(|| (spec, encode_spec(spec))).1);
+            pack(Part::Spec, specs.encode(spec));
             match &spec.input {
                 Some(input) => pack(Part::Input, input.as_str().as_bytes()),
                 None if task.created.is_none() => pack(Part::Input, &[]),
