@@ -157,6 +157,11 @@ pub(crate) fn too_deep() -> Mistake {
 
 /// The offset of the first bracket of a JSON text that opens one level too many.
 pub(crate) fn too_deep_at(json: &str) -> Option<usize> {
+    // Counting is many times quicker than following the strings, and settles it for most texts.
+    let opened = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'[' | b'{'))).sum::<u8>();
+    if json.as_bytes().chunks(u8::MAX.into()).map(opened).map(usize::from).sum::<usize>() <= NESTING {
+        return None;
+    }
     let mut depth = 0_usize;
     let mut in_string = false;
     let mut bytes = json.bytes().enumerate();

@@ -15,10 +15,19 @@ const SALT_DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const SALT_LEN: usize = 6;
 const SALT_MASK: u32 = (1 << (5 * SALT_LEN)) - 1;
 
-fn write_salted(f: &mut fmt::Formatter<'_>, prefix: char, seq: u64, salt: u32) -> fmt::Result {
-    let digits: [u8; SALT_LEN] =
-        std::array::from_fn(|place| SALT_DIGITS[(salt >> (5 * (SALT_LEN - 1 - place))) as usize & 31]);
-    write!(f, "{prefix}{seq}-{}", std::str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+/// Writes an id in one piece, so that a string grows once for it.
+fn write_salted(f: &mut fmt::Formatter<'_>, prefix: char, mut seq: u64, salt: u32) -> fmt::Result {
+    let mut text = [b'-'; "t18446744073709551615-".len() + SALT_LEN];
+    let digits = seq.checked_ilog10().unwrap_or(0) as usize + 1;
+    let text = &mut text[..digits + 2 + SALT_LEN];
+    text[0] = prefix as u8;
+    for digit in text[1..=digits].iter_mut().rev() {
+        (*digit, seq) = (b'0' + (seq % 10) as u8, seq / 10);
+    }
+    for (place, digit) in text.iter_mut().rev().take(SALT_LEN).enumerate() {
+        *digit = SALT_DIGITS[(salt >> (5 * place)) as usize & 31];
+    }
+    f.write_str(str::from_utf8(text).map_err(|_| fmt::Error)?)
 }
 
 fn parse_salted(text: &str, prefix: char) -> Option<(u64, u32)> {
@@ -239,6 +248,8 @@ mod tests {
         let task = TaskId::new(42, u32::MAX);
         assert_eq!(task.to_string(), "t42-zzzzzz");
         assert_eq!("t42-zzzzzz".parse(), Ok(task));
+        assert_eq!(TaskId::new(0, 1).to_string(), "t0-000001");
+        assert_eq!(JobId::new(u64::MAX, 32).to_string(), "j18446744073709551615-000010");
         let token = Token { task, attempt: 3, secret: [7; 16] };
         assert_eq!(token.to_string().parse(), Ok(token));
         assert_eq!(Token::from_bytes(&token.to_bytes()), Ok(token));

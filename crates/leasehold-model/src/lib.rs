@@ -14,6 +14,7 @@ mod mistake;
 mod read;
 #[cfg(feature = "schema")]
 mod schema;
+mod seq_map;
 mod state;
 mod task;
 mod time;
@@ -44,6 +45,7 @@ pub use schedule::{
 };
 #[cfg(feature = "schema")]
 pub use schema::job_schema;
+pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
 pub use task::{Amount, Rate, Run, TaskSpec};
 pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};

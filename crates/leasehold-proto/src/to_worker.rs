@@ -30,12 +30,12 @@ impl From<ToWorker<Assignment>> for v1::ServerMessage {
 
 impl v1::ServerMessage {
     /// The message, or nothing if it is of a sort that this version does not know.
-    pub fn into_model(self) -> Result<Option<ToWorker<Assignment>>, Refusal> {
+    pub fn into_model(self) -> Result<Option<ToWorker<Box<Assignment>>>, Refusal> {
         let Some(message) = self.message else { return Ok(None) };
         Ok(Some(match message {
             Message::Welcome(welcome) => ToWorker::Welcome { ttl: Duration::from_millis(welcome.ttl_ms) },
             Message::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
-            Message::Grant(grant) => ToWorker::Grant((*grant).try_into()?),
+            Message::Grant(grant) => ToWorker::Grant(Box::new((*grant).try_into()?)),
             Message::Ack(bytes) => ToWorker::Ack(token(&bytes)?),
             Message::Stop(stop) => {
                 ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Cancelled))

@@ -37,13 +37,13 @@ impl App {
     pub(crate) async fn submit(
         &self,
         principal: &Principal,
-        mut specs: Vec<TaskSpec>,
+        mut specs: Vec<Arc<TaskSpec>>,
         name: Option<RequestName>,
     ) -> Result<Receipt, Refusal> {
-        specs.iter_mut().try_for_each(|spec| principal.claim(&mut spec.tenant))?;
-        let tenant = specs.first().map_or("default", TaskSpec::tenant_or_default);
+        specs.iter_mut().try_for_each(|spec| principal.claim(&mut Arc::make_mut(spec).tenant))?;
+        let tenant = specs.first().map_or("default", |spec| spec.tenant_or_default());
         let id = name.map(|name| name.for_tenant(tenant));
-        self.receipt(Request::Submit(specs.into_iter().map(Arc::new).collect(), id)).await
+        self.receipt(Request::Submit(specs, id)).await
     }
 
     pub(crate) async fn receipt(&self, request: Request) -> Result<Receipt, Refusal> {

@@ -3,15 +3,14 @@
 //! The driver has a thread and a runtime to itself, on which no handler runs and no file is written. So
 //! heartbeats flow, and attempts are asked to stop in time, whatever the program's own threads are doing.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::Token;
 use leasehold_model::wire::Assignment;
+use leasehold_model::{SeqMap, Token};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -21,7 +20,7 @@ use super::error::WorkerError;
 use super::event::{Event, Events};
 use super::executor::{Execution, Fence};
 use super::holder::{Action, Fatal, Holder};
-use super::launch::Executors;
+use super::launch::Launcher;
 use super::log::{LogWriter, Logs};
 use super::results::Saved;
 use super::saver::Saver;
@@ -41,7 +40,7 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     let Worker { client, config, executors, folder, control } = worker;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
-    let (events, inbox) = Events::channel();
+    let events = Events::default();
     let saver = folder.map(|folder| Saver::start(folder, events.clone()));
     let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
     runtime.spawn(forward(control, events.clone()));
@@ -50,18 +49,17 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         holder: Holder::new(config, boot_time()),
         logs: Logs::new(events.clone()),
         shipping: Shipping::new(client.clone(), events.clone()),
-        attempts: BTreeMap::new(),
+        attempts: SeqMap::default(),
         connection: None,
         session: None,
         complained_at: None,
         client,
-        executors,
-        program,
+        launcher: Launcher::new(executors, program, events.clone()),
         saver,
         events,
     };
     inherited.into_iter().flatten().for_each(|saved| driver.inherit(saved));
-    let ended = runtime.block_on(driver.drive(inbox));
+    let ended = runtime.block_on(driver.drive());
     if let lost @ 1.. = driver.holder.results_at_risk() {
         tracing::warn!("leaving with {lost} results that are neither delivered nor saved");
     }
@@ -83,12 +81,11 @@ async fn forward(control: Control, events: Events) {
 
 struct Driver {
     name: Arc<str>,
-    holder: Holder<Assignment>,
+    holder: Holder<Box<Assignment>>,
     client: Client,
-    executors: Executors,
-    program: Handle,
+    launcher: Launcher,
     events: Events,
-    attempts: BTreeMap<Token, Attempt>,
+    attempts: SeqMap<Token, Attempt>,
     connection: Option<Connection>,
     /// The session that `shipping` was last told of.
     session: Option<(u64, usize)>,
@@ -113,17 +110,18 @@ impl Driver {
         self.attempts.insert(token, Attempt { log, stop: CancellationToken::new(), fence: None });
     }
 
-    async fn drive(&mut self, mut inbox: mpsc::UnboundedReceiver<Event>) -> Result<(), Fatal> {
+    async fn drive(&mut self) -> Result<(), Fatal> {
         let mut events = Vec::with_capacity(EVENTS_AT_ONCE);
         let mut timer = pin!(sleep(Duration::ZERO));
         let mut timer_at = Duration::ZERO;
         loop {
-            let taken = tokio::select! {
+            tokio::select! {
                 biased;
-                taken = inbox.recv_many(&mut events, EVENTS_AT_ONCE) => taken,
-                () = &mut timer => 0,
-            };
-            let now = boot_time();
+                () = self.events.rung() => {}
+                () = &mut timer => {}
+            }
+            self.events.take(EVENTS_AT_ONCE, &mut events);
+            let (taken, now) = (events.len(), boot_time());
             events.drain(..).for_each(|event| self.handle(now, event));
             if let Some(connection) = self.connection.as_ref().filter(|connection| connection.take_heard()) {
                 self.holder.handle_traffic(connection.dial);
@@ -134,6 +132,7 @@ impl Driver {
                     return ended;
                 }
             }
+            self.launcher.launch();
             self.follow_session();
             // The deadline moves later with every task. A timer that is left alone merely fires early.
             let deadline = self.holder.next_deadline().unwrap_or(Duration::MAX).min(now + LONGEST_SLEEP);
@@ -185,7 +184,7 @@ impl Driver {
     }
 
     /// Gives something only when the worker is done.
-    fn perform(&mut self, now: Duration, action: Action<Assignment>) -> Option<Result<(), Fatal>> {
+    fn perform(&mut self, now: Duration, action: Action<Box<Assignment>>) -> Option<Result<(), Fatal>> {
         match action {
             Action::Dial { dial, server } => {
                 self.connection = Some(Connection::open(&self.client, dial, server, &self.events));
@@ -213,13 +212,13 @@ impl Driver {
         None
     }
 
-    fn start(&mut self, assignment: Assignment, fence: Option<Fence>) {
+    fn start(&mut self, assignment: Box<Assignment>, fence: Option<Fence>) {
         let token = assignment.terms.token;
         let (log, stop) = (self.logs.open(token), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
         self.attempts.insert(token, Attempt { log: log.clone(), stop: stop.clone(), fence: mover });
         let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, fence };
-        self.executors.launch(&self.program, &self.events, execution);
+        self.launcher.add(execution);
     }
 
     fn follow_session(&mut self) {

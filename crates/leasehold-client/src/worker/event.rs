@@ -1,12 +1,15 @@
 //! What the parts of a worker tell its driver.
 
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use leasehold_model::wire::{Assignment, Ending, ToWorker};
 use leasehold_model::{Refusal, Token};
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 
 pub(super) enum Event {
     Connected { dial: u64 },
-    Received { dial: u64, messages: Vec<ToWorker<Assignment>> },
+    Received { dial: u64, messages: Vec<ToWorker<Box<Assignment>>> },
     Closed { dial: u64, refusal: Option<Refusal>, cause: String },
     Ended(Token, Ending),
     LogWritten(Token),
@@ -16,19 +19,50 @@ pub(super) enum Event {
     HandBack,
 }
 
-/// The way to the driver. No sender may wait, so the channel has no limit of its own: what is in it is
+/// The way to the driver. No sender may wait, so the queue has no limit of its own: what is in it is
 /// bounded by a few events for each slot.
-#[derive(Clone)]
-pub(super) struct Events(mpsc::UnboundedSender<Event>);
+#[derive(Clone, Default)]
+pub(super) struct Events(Arc<Queue>);
+
+#[derive(Default)]
+struct Queue {
+    events: Mutex<VecDeque<Event>>,
+    bell: Notify,
+}
 
 impl Events {
-    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), receiver)
+    fn queue(&self) -> MutexGuard<'_, VecDeque<Event>> {
+        self.0.events.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Once the driver has ended, nothing that it could be told matters.
     pub fn send(&self, event: Event) {
-        let _ = self.0.send(event);
+        self.post(event);
+        self.ring();
+    }
+
+    /// Adds an event without waking the driver, and says whether it is the only one. Then the caller must ring.
+    pub fn post(&self, event: Event) -> bool {
+        let mut queue = self.queue();
+        queue.push_back(event);
+        queue.len() == 1
+    }
+
+    pub fn ring(&self) {
+        self.0.bell.notify_one();
+    }
+
+    /// Waits until there may be something to take.
+    pub async fn rung(&self) {
+        tokio::task::coop::cooperative(self.0.bell.notified()).await;
+    }
+
+    /// Moves the oldest events into `taken`.
+    pub fn take(&self, most: usize, taken: &mut Vec<Event>) {
+        let mut queue = self.queue();
+        let count = queue.len().min(most);
+        taken.extend(queue.drain(..count));
+        if !queue.is_empty() {
+            self.ring();
+        }
     }
 }

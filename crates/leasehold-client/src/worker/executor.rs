@@ -23,7 +23,7 @@ pub trait Executor: Send + Sync + 'static {
 /// One attempt, as its executor gets it.
 pub struct Execution {
     /// What to run.
-    pub assignment: Assignment,
+    pub assignment: Box<Assignment>,
     /// The name of this worker.
     pub worker_name: Arc<str>,
     /// Where its output goes.

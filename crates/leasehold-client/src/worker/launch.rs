@@ -20,49 +20,100 @@ pub(super) struct Executors {
     pub kinds: BTreeMap<String, Arc<dyn Executor>>,
 }
 
-impl Executors {
-    /// Runs an attempt, and sends one [`Event::Ended`].
-    pub fn launch(&self, runtime: &Handle, events: &Events, execution: Execution) {
-        let mut end = End {
-            token: execution.assignment.terms.token,
-            ending: Ending::Released { started: false },
-            events: events.clone(),
-        };
-        let executor = match &execution.assignment.kind {
-            Some(kind) => self.kinds.get(kind),
-            None => self.commands.as_ref(),
-        };
+/// Gathers the attempts that one turn of the driver starts.
+///
+/// Attempts go to the program's threads, and their ends come back, in groups. Where cores are few, a thread
+/// that is woken for each one would take the core from the thread that has more to give it.
+pub(super) struct Launcher {
+    executors: Executors,
+    program: Handle,
+    events: Events,
+    gathered: Vec<Launch>,
+}
+
+impl Launcher {
+    pub fn new(executors: Executors, program: Handle, events: Events) -> Self {
+        Self { executors, program, events, gathered: Vec::new() }
+    }
+
+    /// One [`Event::Ended`] follows, whatever happens.
+    pub fn add(&mut self, execution: Execution) {
+        let (token, kind) = (execution.assignment.terms.token, execution.assignment.kind.as_deref());
+        let executor = kind.map_or(self.executors.commands.as_ref(), |kind| self.executors.kinds.get(kind));
         let Some(executor) = executor.cloned() else {
-            let what = execution.assignment.kind.as_deref().unwrap_or("commands");
-            return end.set(failed(code::HANDLER_ERROR, format!("this worker has no handler for {what}")));
+            let message = format!("this worker has no handler for {}", kind.unwrap_or("commands"));
+            return self.events.send(Event::Ended(token, failed(code::HANDLER_ERROR, message)));
         };
-        // Boxed, so that the task is small and is moved cheaply.
-        let execution = Box::new(execution);
-        runtime.spawn(async move {
-            end.set(Ending::Released { started: true });
-            let run = AssertUnwindSafe(async move { executor.execute(*execution).await });
-            let ending = run.catch_unwind().await;
-            end.set(ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic))));
-        });
+        let end = End { token, stage: Stage::Unstarted, events: self.events.clone() };
+        self.gathered.push(Launch { executor, execution, end });
+    }
+
+    /// Runs each in a task of its own.
+    pub fn launch(&mut self) {
+        if self.gathered.len() > 1 {
+            let launches = std::mem::take(&mut self.gathered);
+            self.program
+                .spawn(async { launches.into_iter().for_each(|launch| _ = tokio::spawn(launch.run())) });
+        } else if let Some(launch) = self.gathered.pop() {
+            self.program.spawn(launch.run());
+        }
+    }
+}
+
+struct Launch {
+    executor: Arc<dyn Executor>,
+    execution: Execution,
+    end: End,
+}
+
+impl Launch {
+    async fn run(self) {
+        let Self { executor, execution, mut end } = self;
+        end.stage = Stage::Running;
+        let ending = AssertUnwindSafe(async move { executor.execute(execution).await }).catch_unwind().await;
+        end.report(ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic)))).await;
     }
 }
 
 /// Reports when it is dropped, so that a runtime that shuts down hands its attempts back.
 struct End {
     token: Token,
-    ending: Ending,
+    stage: Stage,
     events: Events,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unstarted,
+    Running,
+    /// Its end is posted, and it has yet to wake the driver.
+    Posted,
+    Done,
+}
+
 impl End {
-    fn set(&mut self, ending: Ending) {
-        self.ending = ending;
+    /// The attempts that are ready to run go first, and their ends join this one. Should one of them block the
+    /// thread, the driver finds the event when it next looks by itself, within a second.
+    async fn report(mut self, ending: Ending) {
+        if self.events.post(Event::Ended(self.token, ending)) {
+            self.stage = Stage::Posted;
+            tokio::task::yield_now().await;
+        } else {
+            self.stage = Stage::Done;
+        }
     }
 }
 
 impl Drop for End {
     fn drop(&mut self) {
-        self.events.send(Event::Ended(self.token, std::mem::replace(&mut self.ending, Ending::Fenced)));
+        match self.stage {
+            Stage::Unstarted | Stage::Running => {
+                let ending = Ending::Released { started: self.stage == Stage::Running };
+                self.events.send(Event::Ended(self.token, ending));
+            }
+            Stage::Posted => self.events.ring(),
+            Stage::Done => {}
+        }
     }
 }
 

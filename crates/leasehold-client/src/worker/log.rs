@@ -252,8 +252,8 @@ mod tests {
 
     #[test]
     fn offsets_run_on_across_what_has_been_sent() {
-        let (events, mut told) = Events::channel();
-        let log = Logs::new(events).open(TOKEN);
+        let (events, mut told) = (Events::default(), Vec::new());
+        let log = Logs::new(events.clone()).open(TOKEN);
         log.write(b"one ");
         log.write(b"two ");
         log.confirm(4);
@@ -265,12 +265,13 @@ mod tests {
         log.close();
         log.write(b" too late");
         assert_eq!(log.peek(), Some(Chunk { offset: 8, bytes: b"three".into() }));
-        assert_eq!(std::iter::from_fn(|| told.try_recv().ok()).count(), 2, "once for each spell of sending");
+        events.take(usize::MAX, &mut told);
+        assert_eq!(told.len(), 2, "once for each spell of sending");
     }
 
     #[test]
     fn a_full_worker_keeps_only_the_end_of_each_further_log() {
-        let logs = Logs::new(Events::channel().0);
+        let logs = Logs::new(Events::default());
         logs.room.store(1000, Relaxed);
         let (first, second) = (logs.open(TOKEN), logs.open(TOKEN));
         first.write(&[1; 100_000]);

@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn results_pass_to_the_next_incarnation_until_they_are_forgotten() {
         let path = tempfile::tempdir().unwrap();
-        let start = || Saver::start(Folder::open(&path).unwrap(), Events::channel().0).unwrap();
+        let start = || Saver::start(Folder::open(&path).unwrap(), Events::default()).unwrap();
         let (saver, _) = start();
         saver.save(saved(1));
         saver.save(saved(2));

@@ -30,7 +30,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use leasehold_model::record::{EntryWrite, RequestKey, RequestRecord};
 use leasehold_model::wire::ToWorker;
-use leasehold_model::{Refusal, Timestamp};
+use leasehold_model::{Refusal, SeqMap, Timestamp};
 use rand::rngs::ChaCha12Rng;
 
 use self::jobs::Job;
@@ -85,7 +85,7 @@ pub(crate) struct Engine {
     last_task: u64,
     last_job: u64,
     /// The live tasks, and all the tasks of running jobs.
-    tasks: HashMap<u64, Box<Task>>,
+    tasks: SeqMap<u64, Box<Task>>,
     jobs: HashMap<u64, Job>,
     unfinished: u64,
     profiles: Profiles,
@@ -93,7 +93,7 @@ pub(crate) struct Engine {
     /// Requests whose first copy may still arrive.
     overtakers: BTreeMap<RequestKey, RequestRecord>,
 
-    leases: HashMap<LeaseKey, Lease>,
+    leases: SeqMap<LeaseKey, Lease>,
     fleet: Fleet,
     sessions: HashMap<SessionId, WorkerKey>,
     polls: BTreeMap<Caller, WorkerKey>,

@@ -33,7 +33,7 @@ impl Executor for Commands {
 
 async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution) -> Ending {
     let Execution { assignment, worker_name, log, stop, mut fence } = execution;
-    let Some(mut invocation) = invocation(assignment, script, &worker_name) else {
+    let Some(mut invocation) = invocation(*assignment, script, &worker_name) else {
         return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
     };
     if stop.is_cancelled() {

@@ -105,6 +105,10 @@ impl Loop {
             {
                 timer.as_mut().reset(deadline);
             }
+            // The task that this turn woke last, often the commit, can run only on this thread.
+            if !(urgent.is_empty() && ordinary.is_empty()) {
+                tokio::task::yield_now().await;
+            }
         }
     }
 

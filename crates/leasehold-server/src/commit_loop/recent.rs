@@ -1,6 +1,6 @@
 //! The content of recently submitted tasks, so that granting one needs no read of the store.
 
-use foldhash::HashMap;
+use leasehold_model::SeqMap;
 use leasehold_model::record::{Batch, TaskRecord};
 
 /// The cache is two generations of this size. When the younger is full the older is dropped, so tasks
@@ -9,9 +9,10 @@ const GENERATION_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
 pub(super) struct Recent {
-    young: HashMap<u64, TaskRecord>,
+    /// Each record has its weight beside it.
+    young: SeqMap<u64, (TaskRecord, usize)>,
     young_bytes: usize,
-    old: HashMap<u64, TaskRecord>,
+    old: SeqMap<u64, (TaskRecord, usize)>,
 }
 
 fn weight(record: &TaskRecord) -> usize {
@@ -37,12 +38,13 @@ impl Recent {
             self.young.clear();
             self.young_bytes = 0;
         }
-        self.young_bytes += weight(&record);
-        self.young.insert(record.id.seq(), record);
+        let weight = weight(&record);
+        self.young_bytes += weight;
+        self.young.insert(record.id.seq(), (record, weight));
     }
 
     pub(super) fn take(&mut self, seq: u64) -> Option<TaskRecord> {
-        let young = self.young.remove(&seq).inspect(|record| self.young_bytes -= weight(record));
-        young.or_else(|| self.old.remove(&seq))
+        let young = self.young.remove(&seq).inspect(|(_, weight)| self.young_bytes -= weight);
+        young.or_else(|| self.old.remove(&seq)).map(|(record, _)| record)
     }
 }

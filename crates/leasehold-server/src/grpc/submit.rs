@@ -1,5 +1,7 @@
 //! The `Submit` call: several independent submissions in one message.
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 use leasehold_engine::Sent;
 use leasehold_model::limits::BATCH_TASKS;
@@ -50,7 +52,7 @@ pub(super) async fn submit(
     Ok(v1::SubmitReply { results })
 }
 
-fn read_submission(submission: v1::Submission) -> Result<(Vec<TaskSpec>, Option<RequestName>), Refusal> {
+fn read_submission(submission: v1::Submission) -> Result<(Vec<Arc<TaskSpec>>, Option<RequestName>), Refusal> {
     let v1::Submission { tasks_json, request_id, first_try } = submission;
     let count = tasks_json.len();
     if count > BATCH_TASKS {
@@ -60,7 +62,7 @@ fn read_submission(submission: v1::Submission) -> Result<(Vec<TaskSpec>, Option<
         ));
     }
     let specs = tasks_json.iter().enumerate().map(|(position, json)| {
-        read_task(json).map_err(|refusal| match count {
+        read_task(json).map(Arc::new).map_err(|refusal| match count {
             1 => refusal,
             _ => Refusal::new(refusal.code, format!("tasks[{position}]: {}", refusal.message)),
         })

@@ -43,7 +43,7 @@ pub(super) async fn submit(
 ) -> Answer<Task> {
     let name = request_name(&headers, "task", &body)?;
     let spec = parse(body.len(), move || read_task(&body)).await?;
-    let receipt = app.submit(&principal, vec![spec], name).await?;
+    let receipt = app.submit(&principal, vec![spec.into()], name).await?;
     let (id, duplicate) = receipt.tasks().next().expect("a receipt has an id for each task");
     let mut task = view(&app, id).await?;
     task.duplicate = duplicate;
@@ -58,7 +58,7 @@ pub(super) async fn submit_batch(
 ) -> Answer<Ids> {
     let (name, specs) =
         parse(body.len(), move || (request_name(&headers, "batch", &body), read_tasks(&body))).await;
-    let receipt = app.submit(&principal, specs?, name?).await?;
+    let receipt = app.submit(&principal, specs?.into_iter().map(Into::into).collect(), name?).await?;
     Ok(Json(Ids { ids: receipt.tasks().map(|(id, _)| id).collect() }))
 }
 

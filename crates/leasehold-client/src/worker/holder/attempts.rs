@@ -5,7 +5,7 @@ use std::time::Duration;
 use leasehold_model::Token;
 use leasehold_model::wire::{Ending, Report};
 
-use super::{Action, Fence, Grant, Holder, Link, Mode};
+use super::{Action, Fence, Grant, Holder, Link, Mode, in_order};
 
 #[derive(Debug)]
 pub(super) struct Running {
@@ -93,11 +93,12 @@ impl<G: Grant> Holder<G> {
     pub(super) fn renew(&mut self, now: Duration, sent_at: Duration) {
         self.renewed_at = Some(sent_at);
         self.stop_overdue(now);
-        for (&token, running) in &mut self.running {
-            // A fence that has been reached stays, since the keeper may have acted on it.
-            if running.moving_fence.is_none_or(|fence| fence.stop_at <= now) {
-                continue;
-            }
+        // A fence that has been reached stays, since the keeper may have acted on it.
+        let moves = |running: &Running| running.moving_fence.is_some_and(|fence| now < fence.stop_at);
+        for token in
+            in_order(self.running.iter().filter(|(_, running)| moves(running)).map(|(token, _)| token))
+        {
+            let running = self.running.get_mut(&token).expect("it was listed just now");
             if let Some((at, _)) = running.next_stop() {
                 self.stop_times.remove(&(at, token));
             }
@@ -118,7 +119,7 @@ impl<G: Grant> Holder<G> {
     }
 
     pub(super) fn stop_all(&mut self) {
-        for token in self.running.keys().copied().collect::<Vec<_>>() {
+        for token in in_order(self.running.keys()) {
             self.stop(token, Reason::HandedBack);
         }
     }

@@ -13,11 +13,11 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use leasehold_model::wire::{Assignment, FromWorker, Holdings, Offer, Report, Terms};
-use leasehold_model::{Refusal, Token, WorkerId};
+use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
 
 use self::attempts::Running;
 use self::dialer::Dialer;
@@ -38,7 +38,7 @@ impl Grant for Terms {
     }
 }
 
-impl Grant for Assignment {
+impl Grant for Box<Assignment> {
     fn terms(&self) -> Terms {
         self.terms
     }
@@ -121,8 +121,8 @@ pub struct Holder<G> {
     /// When the last hello or heartbeat that has been answered was sent.
     renewed_at: Option<Duration>,
     /// The server grants no more than the worker has slots for, which bounds these two.
-    running: BTreeMap<Token, Running>,
-    ended: BTreeMap<Token, Ended>,
+    running: SeqMap<Token, Running>,
+    ended: SeqMap<Token, Ended>,
     /// When running attempts are to be stopped, for their timeout or their fence.
     stop_times: BTreeSet<(Duration, Token)>,
     /// When results are to be saved, unless they are acknowledged first.
@@ -140,8 +140,8 @@ impl<G: Grant> Holder<G> {
             mode: Mode::Working,
             fatal: None,
             renewed_at: None,
-            running: BTreeMap::new(),
-            ended: BTreeMap::new(),
+            running: SeqMap::default(),
+            ended: SeqMap::default(),
             stop_times: BTreeSet::new(),
             save_times: BTreeSet::new(),
             actions: VecDeque::new(),
@@ -174,13 +174,17 @@ impl<G: Grant> Holder<G> {
     }
 
     fn holdings(&self) -> Holdings {
-        Holdings {
-            running: self.running.keys().copied().collect(),
-            ended: self.ended.keys().copied().collect(),
-        }
+        Holdings { running: in_order(self.running.keys()), ended: in_order(self.ended.keys()) }
     }
 
     fn send(&mut self, message: FromWorker) {
         self.actions.push_back(Action::Send(message));
     }
+}
+
+/// The order of a hash map must not reach an action, or a simulation would not replay.
+fn in_order<'a>(tokens: impl Iterator<Item = &'a Token>) -> Vec<Token> {
+    let mut tokens: Vec<Token> = tokens.copied().collect();
+    tokens.sort_unstable();
+    tokens
 }

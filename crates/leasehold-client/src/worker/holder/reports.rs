@@ -5,7 +5,7 @@ use std::time::Duration;
 use leasehold_model::Token;
 use leasehold_model::wire::{FromWorker, Report};
 
-use super::{Action, Grant, Holder};
+use super::{Action, Grant, Holder, in_order};
 
 /// A healthy server acknowledges sooner than this, and then the disk is never touched.
 const SAVE_AFTER: Duration = Duration::from_millis(100);
@@ -90,7 +90,8 @@ impl<G: Grant> Holder<G> {
     }
 
     pub(super) fn repeat_reports(&mut self) {
-        let reports = self.ended.values().filter(|ended| !ended.log_unsent).map(|ended| ended.report.clone());
+        let ended = in_order(self.ended.keys()).into_iter().map(|token| &self.ended[&token]);
+        let reports = ended.filter(|ended| !ended.log_unsent).map(|ended| ended.report.clone());
         self.actions.extend(reports.map(|report| Action::Send(FromWorker::Report(report))));
     }
 
