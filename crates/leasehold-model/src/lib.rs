@@ -26,6 +26,7 @@ pub mod plan;
 pub mod record;
 pub mod schedule;
 pub mod wire;
+pub mod wording;
 
 pub use access::{ApiToken, TokenRole};
 pub use check::check_name;

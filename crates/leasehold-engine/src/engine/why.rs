@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use leasehold_model::wording::plural;
 use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration};
 
 use super::Engine;
@@ -12,10 +13,6 @@ use crate::placement::{Exhausted, LeaseKey, Link, Misfit, Profile, Spot, Worker}
 
 /// How many tasks or needs a message names before it only counts them.
 const NAMED: usize = 5;
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 pub(super) fn some_of(names: impl Iterator<Item = String>) -> String {
     let mut names = names.fuse();
@@ -168,7 +165,7 @@ impl Engine {
             Some(holder) if holder == seq => None,
             Some(holder) => {
                 let holder = self.task(holder);
-                let ahead = count(self.serials.waiting_before(&key, seq) + 1, "task");
+                let ahead = plural(self.serials.waiting_before(&key, seq) as u64 + 1, "task");
                 let message = format!(
                     "it is behind {ahead} with serial {:?}; the first is {}, which is {}",
                     key.1,
@@ -229,12 +226,16 @@ impl Engine {
             return Why::new(WaitReason::NoWorker, message);
         }
         let (ahead, tenants) = self.lines[queue].ahead_of(task.id.seq(), profile, spot, task.job());
-        let able = count(not_now.values().sum(), "worker");
-        let place =
-            if ahead == 0 { "first in line".into() } else { format!("behind {}", count(ahead, "task")) };
+        let able = plural(not_now.values().sum::<usize>() as u64, "worker");
+        let place = if ahead == 0 {
+            "first in line".into()
+        } else {
+            format!("behind {}", plural(ahead as u64, "task"))
+        };
         let mut message = format!("{able} could run it, but not now: {}; it is {place}", list(not_now));
         if tenants > 0 && viewer.is_none() {
-            message += &format!(" for its tenant, which takes turns with {}", count(tenants, "other"));
+            message +=
+                &format!(" for its tenant, which takes turns with {}", plural(tenants as u64, "other"));
         }
         if !never.is_empty() {
             message += &format!("; ruled out: {}", list(never));

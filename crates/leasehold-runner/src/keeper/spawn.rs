@@ -1,9 +1,10 @@
 //! The quick way to start a command.
 //!
 //! For each child, the standard library copies and sorts the whole environment, and the C library asks after
-//! the handler of every signal. That takes a tenth as long as a short command does.
+//! the handler of every signal. This spares both, but cannot change the folder or search the `PATH`.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -17,7 +18,7 @@ use rustix::process::Pid;
 /// What all the commands of a reaper have in common.
 pub struct Spawner {
     /// This process's variables: each name, and `NAME=value`.
-    inherited: Vec<(std::ffi::OsString, CString)>,
+    inherited: Vec<(OsString, CString)>,
     attributes: PosixSpawnAttr,
     null: File,
 }
@@ -46,7 +47,7 @@ impl Spawner {
         &self,
         program: &Path,
         args: impl Iterator<Item = &'a String>,
-        env: &std::collections::BTreeMap<&OsStr, &OsStr>,
+        env: &BTreeMap<&OsStr, &OsStr>,
         [stdout, stderr]: &[OwnedFd; 2],
     ) -> io::Result<Pid> {
         let args = args.map(|arg| CString::new(arg.as_str())).collect::<Result<Vec<_>, _>>()?;

@@ -1,10 +1,9 @@
 //! Numbers, durations and commands as a reader wants them.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leasehold_model::{Amount, Run, TaskSpec};
+use leasehold_model::{Run, TaskSpec};
 
 /// `1,234,567`.
 pub(super) fn number(value: u64) -> String {
@@ -56,14 +55,6 @@ pub(super) fn rough(duration: Duration) -> String {
         .find(|(size, _)| seconds >= 2 * size)
         .unwrap_or((1, 's'));
     format!("{}{unit}", seconds / size)
-}
-
-/// `name=amount` for each resource. Memory is in bytes, and seldom a round number of them.
-pub(super) fn resources(amounts: &BTreeMap<String, Amount>) -> impl Iterator<Item = String> {
-    amounts.iter().map(|(name, amount)| match (amount.thousandths() / 1000) as f64 / f64::from(1 << 30) {
-        size if name == "memory" && size >= 1.0 => format!("{name}={}GiB", (size * 10.0).round() / 10.0),
-        _ => format!("{name}={amount}"),
-    })
 }
 
 /// At most `most` characters of a text, with a mark if there were more.

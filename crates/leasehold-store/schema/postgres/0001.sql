@@ -221,7 +221,7 @@ END $$;
 -- columns of its rows. Functions keep their plans, which a client behind PgBouncer cannot. If a step looks
 -- rows up, `use_indexes()` is called before it.
 
--- A call in an assignment takes a fraction of the time of a `PERFORM`.
+-- Its calls stand in assignments, which need no plan as a `PERFORM` does.
 CREATE FUNCTION leasehold.fence(at_epoch bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     done text := set_config('plan_cache_mode', 'force_generic_plan', true);

@@ -4,22 +4,12 @@ use std::process::ExitCode;
 
 use leasehold_client::{Limit, LimitSpec, Page, Rate};
 
-use crate::connection::Connection;
+use super::Group;
 use crate::exit::Exit;
-use crate::terminal::{Format, Table, text};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
+use crate::terminal::{Table, text};
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the limits that are set or in use
     List,
     /// Set a limit, replacing all that it allowed before
@@ -37,7 +27,7 @@ enum Action {
     Remove { name: String },
 }
 
-pub async fn run(Arguments { action, format, connection }: Arguments) -> Exit {
+pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     let client = connection.client()?;
     match action {
         Action::List => {

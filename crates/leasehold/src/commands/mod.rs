@@ -26,8 +26,10 @@ mod workers;
 use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
+use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::logging::Logging;
+use crate::terminal::Format;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,17 +58,17 @@ pub enum Command {
     /// Run a task or a job again, keeping what succeeded
     Retry(retry::Arguments),
     /// Start tasks and jobs by cron, at an interval or at a time
-    Schedule(schedule::Arguments),
+    Schedule(Group<schedule::Action>),
     /// List the workers
     Workers(workers::Arguments),
     /// List the servers and their roles
     Servers(servers::Arguments),
     /// List, pause and resume queues
-    Queue(queue::Arguments),
+    Queue(Group<queue::Action>),
     /// List, set and remove fleet-wide limits
-    Limit(limit::Arguments),
+    Limit(Group<limit::Action>),
     /// Create, list and revoke tokens
-    Token(token::Arguments),
+    Token(Group<token::Action>),
     /// Measure a running server, with a worker of its own
     Bench(bench::Arguments),
     /// Copy a SQLite store, also while a server uses it
@@ -77,6 +79,17 @@ pub enum Command {
     Keeper(keeper::Arguments),
     #[command(name = leasehold_runner::REAPER, hide = true)]
     Reaper(keeper::Arguments),
+}
+
+/// The arguments of a command that has several actions on a server.
+#[derive(clap::Args)]
+pub struct Group<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 /// The arguments of a command that runs for long.

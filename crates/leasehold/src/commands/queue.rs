@@ -5,22 +5,12 @@ use std::process::ExitCode;
 use leasehold_client::TaskState::{Failed, Ready, Running, Succeeded, Waiting};
 use leasehold_client::{Page, Queue};
 
-use crate::connection::Connection;
+use super::Group;
 use crate::exit::Exit;
-use crate::terminal::{Format, Table, text};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
+use crate::terminal::{Table, text};
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the queues with their counts
     List,
     /// Keep a queue's tasks from starting; those that are running go on
@@ -29,7 +19,7 @@ enum Action {
     Resume { queue: String },
 }
 
-pub async fn run(Arguments { action, format, connection }: Arguments) -> Exit {
+pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     let client = connection.client()?;
     let one = |queue: Queue| format.print(&queue, || table([&queue]));
     match action {

@@ -4,22 +4,12 @@ use std::process::ExitCode;
 
 use leasehold_client::{ApiToken, Page, TokenRole};
 
-use crate::connection::Connection;
+use super::Group;
 use crate::exit::Exit;
-use crate::terminal::{Format, Table, note, text};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
+use crate::terminal::{Table, note, text};
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Create a token and print it; it is never shown again
     Create {
         name: String,
@@ -36,7 +26,7 @@ enum Action {
     Revoke { name: String },
 }
 
-pub async fn run(Arguments { action, format, connection }: Arguments) -> Exit {
+pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     let client = connection.client()?;
     match action {
         Action::Create { name, role, tenant } => {

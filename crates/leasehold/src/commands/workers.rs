@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use leasehold_client::{Page, WorkerInfo};
+use leasehold_model::wording::resources;
 
 use crate::connection::Connection;
 use crate::exit::Exit;
@@ -36,7 +37,7 @@ fn row(worker: &WorkerInfo) -> [String; 7] {
         format!("{}/{}", worker.running, worker.slots),
         text::clipped(&worker.queues.join(","), 40),
         text::clipped(&runs.join(","), 40),
-        text::pairs(&worker.resources),
+        text::safe(&resources(&worker.resources).collect::<Vec<_>>().join(",")),
         text::pairs(&worker.labels),
     ]
     .map(|cell| text::or_dash(Some(cell)))

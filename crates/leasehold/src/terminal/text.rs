@@ -6,6 +6,7 @@ use std::time::Duration;
 use console::{Style, StyledObject};
 use leasehold_client::{Attempt, Counts, Run, Task, Timestamp, Why};
 use leasehold_model::format_duration;
+pub use leasehold_model::wording::plural;
 
 /// A user's text on one line, with whatever could steer a terminal written as an escape.
 pub fn safe(text: &str) -> String {
@@ -82,11 +83,6 @@ pub fn elapsed(start: Timestamp, end: Option<Timestamp>) -> String {
 
 pub fn attempt_time(attempt: &Attempt) -> String {
     elapsed(attempt.started_at, attempt.ended_at)
-}
-
-/// `1 task`, `2 tasks`.
-pub fn plural(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The counts that are not zero: `2 running, 5 succeeded`.

@@ -53,6 +53,27 @@ fn a_command_gets_its_own_variables_and_none_of_the_workers_secrets() {
     assert!(!text.contains("=withheld") && !text.contains("LEASEHOLD_NAME="));
 }
 
+/// Once with a `workdir` and once without, since the two are started in different ways.
+#[test]
+fn a_program_is_the_first_in_its_own_path_that_can_run_and_its_variables_replace_the_workers() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let _worker = cluster.worker(&server, "w", &[]);
+    let folders = ["folder", "text", "first", "second"].map(|name| cluster.dir().join(name));
+    folders.iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    fs::create_dir(folders[0].join("tool")).unwrap();
+    fs::write(folders[1].join("tool"), "not executable").unwrap();
+    std::os::unix::fs::symlink("/bin/sh", folders[2].join("tool")).unwrap();
+    std::os::unix::fs::symlink("/bin/false", folders[3].join("tool")).unwrap();
+    let path = std::env::join_paths(&folders).unwrap().into_string().unwrap();
+    let script = r#"printf '%s %s' "$0" "$(/bin/grep -zc ^PATH= /proc/$$/environ)" > "$LEASEHOLD_OUTPUT""#;
+
+    for workdir in [Value::Null, json!("/")] {
+        let task = json!({"run": ["tool", "-c", script], "env": {"PATH": path}, "workdir": workdir});
+        assert_eq!(output(&run(&server.api(), task)), r#""tool 1""#);
+    }
+}
+
 /// The worker is started as `nohup` or a careless script would: with signals ignored, and a stray descriptor.
 #[test]
 fn a_command_starts_clean_however_the_worker_was_started() {

@@ -160,6 +160,26 @@ fn a_handler_that_blocks_the_runtime_keeps_its_lease() {
     assert_succeeded_first_time(&server.api().finished(server.api().submit(json!({"kind": "work"}))));
 }
 
+/// Both start in one turn. The first to run ends at once, and the other then holds the only thread.
+#[test]
+fn a_handler_that_blocks_the_runtime_does_not_keep_back_an_earlier_result() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let (api, starts) = (server.api(), AtomicUsize::new(0));
+    let ids = api.submit_all([json!({"kind": "work"}), json!({"kind": "work"})]);
+    let _program = Program::start(builder(&server.url()).slots(2).handle(WORK, move |context, input| {
+        if starts.fetch_add(1, SeqCst) == 1 {
+            wait_until("to be stopped", || context.is_stopped());
+        }
+        std::future::ready(Ok(input))
+    }));
+
+    wait_until("one to succeed", || ids.iter().any(|&id| api.task(id).state == TaskState::Succeeded));
+    let blocker = *ids.iter().find(|&&id| api.task(id).state == TaskState::Running).unwrap();
+    api.cancel(blocker);
+    wait_until("the other to stop", || api.task(blocker).attempts[0].outcome == Some(Outcome::Cancelled));
+}
+
 /// One handler returns `Ok` as soon as it is asked to stop, and one pays no attention. Neither succeeds.
 #[test]
 fn a_handler_that_outlasts_its_timeout_is_asked_to_stop_and_then_dropped() {

@@ -1,11 +1,12 @@
 //! What a task was given: its command, its settings and its JSON values.
 
+use leasehold_model::wording::resources;
 use leasehold_model::{Json, TaskSpec};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use crate::dashboard::widgets::tags;
-use crate::dashboard::words::{number, resources, shorten, work};
+use crate::dashboard::words::{number, shorten, work};
 
 /// How much of a command or a value a page shows.
 const SHOWN_CHARACTERS: usize = 16_384;

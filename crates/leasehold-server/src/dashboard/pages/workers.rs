@@ -1,12 +1,13 @@
 //! Workers and servers.
 
+use leasehold_model::wording::resources;
 use leasehold_model::{Server, Worker};
 use maud::{Markup, html};
 
 use super::{Page, no_match, window};
 use crate::dashboard::Visit;
 use crate::dashboard::widgets::{badge, empty, filters, heading, pager, pairs, tags, usage};
-use crate::dashboard::words::{counted, resources};
+use crate::dashboard::words::counted;
 use crate::http::Refused;
 
 /// The most queues, kinds, labels or resources that a row names.

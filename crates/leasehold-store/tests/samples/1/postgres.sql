@@ -170,14 +170,15 @@ END $$;
 CREATE FUNCTION leasehold.fence(at_epoch bigint) RETURNS void
     LANGUAGE plpgsql
     AS $$
+DECLARE
+    done text := set_config('plan_cache_mode', 'force_generic_plan', true);
 BEGIN
     -- Without the lock, a write could pass this check and land after a successor has loaded.
     PERFORM FROM leasehold.seat WHERE epoch = at_epoch FOR SHARE;
     IF NOT FOUND THEN
         RAISE 'another server has taken over the store' USING errcode = 'LH001';
     END IF;
-    PERFORM leasehold.insist_on_sync(), leasehold.use_indexes(),
-        set_config('plan_cache_mode', 'force_generic_plan', true);
+    done := leasehold.insist_on_sync();
 END $$;
 CREATE FUNCTION leasehold.fold(bigint[], bigint[], bigint[], bigint[]) RETURNS void
     LANGUAGE plpgsql
@@ -469,7 +470,7 @@ COPY leasehold.plans (seq, plan) FROM stdin;
 2	\\x7b226e616d65223a226a6f622032222c2274656e616e74223a2274222c226b6579223a6e756c6c2c226d657461223a7b226f776e6572223a225a6fc3ab227d2c227374657073223a5b7b2273706563223a7b2272756e223a2274727565222c226e616d65223a2273746570227d2c2274726967676572223a7b226e65656473223a22737563636565646564227d7d5d7d
 \.
 COPY leasehold.presence (at, url) FROM stdin;
-2026-12-25 04:21:33.530922+00	http://127.0.0.1:1
+2026-12-25 09:16:42.525756+00	http://127.0.0.1:1
 \.
 COPY leasehold.requests (id, tenant, digest, at, overtook, receipt) FROM stdin;
 a	default	-2	5	0	\\x7b227461736b73223a7b226669727374223a2274312d686d61737739222c22636f756e74223a322c226475706c696361746573223a5b5b312c2274392d686d61737739225d5d7d7d

@@ -10,22 +10,12 @@ use std::process::ExitCode;
 use leasehold_client::{Client, Missed, Overlap, Page, Schedule, ScheduleName, ScheduleQuery, ScheduleSpec};
 use leasehold_model::cron::Zone;
 
-use crate::connection::Connection;
+use super::Group;
 use crate::exit::{Exit, Failure};
 use crate::terminal::{Format, note, text};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Add a schedule, or update the one of this name
     Add(Box<add::Arguments>),
     /// List the schedules, each with its next time and its last result
@@ -51,7 +41,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Named {
+pub struct Named {
     /// The schedule's name
     name: String,
     /// Whose it is [default: default]
@@ -93,7 +83,7 @@ impl Policies {
     }
 }
 
-pub async fn run(Arguments { action, format, connection }: Arguments) -> Exit {
+pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     match action {
         Action::Add(arguments) => add::run(*arguments, format, &connection).await,
         Action::Import(arguments) => import::run(*arguments, format, &connection).await,
