@@ -126,7 +126,7 @@ fn leftovers_do_not_hold_up_a_task_or_pile_up() {
     let keeper = worker.keeper();
     let open_at_first = [worker.pid().open_files(), keeper.open_files()];
 
-    let task = json!({"run": r#"sleep 300 & echo $! > "$LEASEHOLD_OUTPUT"; echo done"#});
+    let task = json!({"run": r#"sleep 300 & echo $! > "$LEASEHOLD_OUTPUT"; echo done"#, "input": "a secret"});
     for id in api.submit_all(vec![task; 500]) {
         let task = api.stopped(id);
         assert_succeeded_first_time(&task);
