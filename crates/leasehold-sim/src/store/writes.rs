@@ -1,6 +1,6 @@
 //! Applying a batch, and noting what it changed.
 
-use leasehold_model::record::{Batch, JobWrite, Key, TaskWrite};
+use leasehold_model::record::{AttemptEnd, Batch, JobWrite, Key, TaskWrite};
 
 use super::{JobRow, Store, TaskRow};
 use crate::facts::{Commit, Provenance};
@@ -102,7 +102,9 @@ fn note_attempts(before: Option<&TaskRow>, after: &TaskRow, commit: &mut Commit)
             (Some(Some(_)), None) => commit.reclaimed.push(token),
             _ => {}
         }
-        if attempt.end.is_some() && old_end != Some(&attempt.end) {
+        // A worker that admits a loss closes nothing anew.
+        let verdict = |end: &Option<AttemptEnd>| end.clone().map(|end| AttemptEnd { admitted: false, ..end });
+        if attempt.end.is_some() && old_end.and_then(verdict) != verdict(&attempt.end) {
             commit.closed.push((token, attempt.clone()));
         }
     }
