@@ -118,7 +118,8 @@ impl Rig {
 
     /// Waits until the store shows this many tasks in a state.
     pub async fn wait_for(&self, state: TaskState, count: usize) -> Result<()> {
-        let (mut seen, mut since) = (0, Instant::now());
+        let (began, first) = (Instant::now(), self.count(state).await?);
+        let (mut seen, mut since) = (first, began);
         loop {
             match self.count(state).await? {
                 now if now >= count => return Ok(()),
@@ -128,7 +129,10 @@ impl Rig {
                 }
                 _ => {}
             }
-            tokio::time::sleep(Duration::from_millis(if count - seen > 50_000 { 100 } else { 5 })).await;
+            // Each question takes processor time from what is measured, so they come often only near the end.
+            let left =
+                began.elapsed().mul_f64((count - seen) as f64 / seen.saturating_sub(first).max(1) as f64);
+            tokio::time::sleep((left / 4).clamp(Duration::from_millis(5), Duration::from_millis(200))).await;
         }
     }
 
