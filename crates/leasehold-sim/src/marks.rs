@@ -31,6 +31,7 @@ marks! {
     SubmitOvertaken,
     DuplicateKey,
     ReservedLeaseResumed,
+    LossAdmitted,
     LostAttemptReclaimed,
     LostByDeath,
     LostByHangUp,

@@ -105,6 +105,8 @@ fn check_answer(
 impl Checker for OneResult {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         marks.hit_if(!commit.reclaimed.is_empty(), Mark::LostAttemptReclaimed);
+        let mut ends = commit.closed.iter().filter_map(|(_, attempt)| attempt.end.as_ref());
+        marks.hit_if(ends.any(|end| end.admitted), Mark::LossAdmitted);
         for (seq, before) in &commit.tasks {
             check_history(view, before.as_ref(), &view.store().tasks[seq])?;
         }
