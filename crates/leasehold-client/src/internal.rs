@@ -1,6 +1,6 @@
 //! What the other crates of Leasehold need of the worker. None of it is a stable API.
 
-pub use leasehold_model::wire::{Assignment, Ending, Terms};
+pub use leasehold_wire::{Assignment, Ending, Terms};
 
 pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;

@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::plan::Plan;
-use leasehold_model::record::{
-    Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
-};
-use leasehold_model::schedule::Definition;
-use leasehold_model::wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 use leasehold_model::{
     JobId, Limit, LimitSpec, Refusal, Schedule, SchedulesChanged, TaskId, TaskSpec, TaskState, Timestamp,
     Token, Why, Worker, WorkerId,
 };
+use leasehold_record::plan::Plan;
+use leasehold_record::schedule::Definition;
+use leasehold_record::{
+    Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
+};
+use leasehold_wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 
 /// The time, read twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

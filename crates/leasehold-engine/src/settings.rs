@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_model::wire::HEARTBEATS_PER_TTL;
+use leasehold_wire::HEARTBEATS_PER_TTL;
 
 /// How long an epoch check lets a server renew leases, counted from when the check began.
 pub(crate) const EPOCH_CHECK_LASTS: Duration = Duration::from_secs(2);

@@ -1,16 +1,16 @@
-//! The rules that names, values, tasks and workers' offers must keep.
+//! The rules that names, values and tasks must keep.
 //!
 //! Every submitted task passes through here, so nothing allocates on success.
 
 use std::collections::BTreeMap;
 
-use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, OFFER_ENTRIES, SLOTS, VALUE_BYTES};
+use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, VALUE_BYTES};
 use crate::mistake::{Mistake, Within, quote};
 use crate::time::MAX_DURATION;
-use crate::wire::Offer;
 use crate::{Json, Refusal, Run, TaskSpec};
 
-type Checked = Result<(), Mistake>;
+/// The verdict of a rule.
+pub type Checked = Result<(), Mistake>;
 
 /// Checks that a name has 1 to 255 bytes and no control character. The message starts with `what`.
 pub fn check_name(what: &str, text: &str) -> Result<(), Refusal> {
@@ -37,14 +37,8 @@ impl TaskSpec {
     }
 }
 
-impl Offer {
-    /// Checks the names in an offer, and that it is of a size that the scheduler can hold.
-    pub fn validate(&self) -> Result<(), Refusal> {
-        Ok(offer(self)?)
-    }
-}
-
-pub(crate) fn task(task: &TaskSpec) -> Checked {
+/// Checks every rule and limit of a task.
+pub fn task(task: &TaskSpec) -> Checked {
     task_fields(task)?;
     if task.run.is_none() && task.kind.is_none() {
         return Err(Mistake::invalid("a task needs `run` (a command) or `kind` (the name of a handler)"));
@@ -115,24 +109,8 @@ fn conflicts(task: &TaskSpec) -> Checked {
     }
 }
 
-fn offer(offer: &Offer) -> Checked {
-    name(&offer.name).within("name")?;
-    if offer.slots > SLOTS {
-        let cause = format!("{} is past the limit of {SLOTS}", offer.slots);
-        return Err(Mistake::too_large(cause).within("slots"));
-    }
-    names(&offer.queues, OFFER_ENTRIES).within("queues")?;
-    names(&offer.kinds, OFFER_ENTRIES).within("kinds")?;
-    labels(&offer.labels, OFFER_ENTRIES).within("labels")?;
-    keys(&offer.resources, OFFER_ENTRIES).within("resources")?;
-    keys(&offer.devices, MAP_ENTRIES).within("devices")?;
-    for (device, units) in &offer.devices {
-        distinct_names(units, OFFER_ENTRIES).within(device.as_str()).within("devices")?;
-    }
-    Ok(())
-}
-
-pub(crate) fn name(text: &str) -> Checked {
+/// Checks that a name has 1 to 255 bytes and no control character.
+pub fn name(text: &str) -> Checked {
     at_most_bytes(text, NAME_BYTES)?;
     if text.is_empty() {
         return Err(Mistake::invalid("must not be empty"));
@@ -192,7 +170,8 @@ pub(crate) fn meta(meta: &BTreeMap<String, String>) -> Checked {
     meta.iter().try_for_each(|(key, text)| at_most_bytes(text, META_VALUE_BYTES).within(key.as_str()))
 }
 
-fn labels(labels: &BTreeMap<String, String>, most: usize) -> Checked {
+/// Checks at most `most` labels, whose values may be empty.
+pub fn labels(labels: &BTreeMap<String, String>, most: usize) -> Checked {
     keys(labels, most)?;
     let mut with_text = labels.iter().filter(|(_, text)| !text.is_empty());
     with_text.try_for_each(|(label, text)| name(text).within(label.as_str()))
@@ -221,17 +200,20 @@ fn no_nul(text: &str) -> Checked {
     Ok(())
 }
 
-fn keys<V>(map: &BTreeMap<String, V>, most: usize) -> Checked {
+/// Checks that a map has at most `most` entries, with names as keys.
+pub fn keys<V>(map: &BTreeMap<String, V>, most: usize) -> Checked {
     at_most_entries(map.len(), most)?;
     map.keys().try_for_each(|key| name(key).within(key.as_str()))
 }
 
-fn names(list: &[String], most: usize) -> Checked {
+/// Checks a list of at most `most` names.
+pub fn names(list: &[String], most: usize) -> Checked {
     at_most_entries(list.len(), most)?;
     list.iter().enumerate().try_for_each(|(index, text)| name(text).within(index))
 }
 
-fn distinct_names(list: &[String], most: usize) -> Checked {
+/// Like [`names`], and none may come twice.
+pub fn distinct_names(list: &[String], most: usize) -> Checked {
     names(list, most)?;
     match (1..list.len()).find(|&index| list[..index].contains(&list[index])) {
         Some(index) => {
@@ -241,7 +223,7 @@ fn distinct_names(list: &[String], most: usize) -> Checked {
     }
 }
 
-fn at_most_entries(count: usize, most: usize) -> Checked {
+pub(crate) fn at_most_entries(count: usize, most: usize) -> Checked {
     if count > most {
         return Err(Mistake::too_large(format!("{count} entries are past the limit of {most}")));
     }

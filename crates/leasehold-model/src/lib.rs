@@ -4,13 +4,11 @@
 //! `leasehold-client`, which re-exports what they need.
 
 mod access;
-mod check;
 mod error;
 mod id;
 mod job;
 mod json;
 pub mod limits;
-mod mistake;
 mod read;
 #[cfg(feature = "schema")]
 mod schema;
@@ -20,12 +18,12 @@ mod task;
 mod time;
 mod view;
 
+pub mod check;
 #[cfg(feature = "schedules")]
 pub mod cron;
-pub mod plan;
-pub mod record;
+pub mod graph;
+pub mod mistake;
 pub mod schedule;
-pub mod wire;
 pub mod wording;
 
 pub use access::{ApiToken, TokenRole};
@@ -48,8 +46,8 @@ pub use schedule::{
 pub use schema::job_schema;
 pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
-pub use task::{Amount, Rate, Run, TaskSpec};
-pub use time::{BadDuration, Timestamp, format_duration, optional_duration, parse_duration};
+pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec};
+pub use time::{BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration};
 pub use view::{
     Attempt, Job, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why, Worker,
     WorkerState,

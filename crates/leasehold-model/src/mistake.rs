@@ -6,8 +6,10 @@ use crate::{Refusal, code};
 
 /// One step from a value into a part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Segment {
+pub enum Segment {
+    /// A field, or an entry of a map.
     Key(String),
+    /// An element of a list.
     Index(usize),
 }
 
@@ -25,18 +27,22 @@ impl From<usize> for Segment {
 
 /// A refusal that still knows its field, so that the reader of a file can find the line.
 #[derive(Debug)]
-pub(crate) struct Mistake {
+pub struct Mistake {
+    /// The refusal's code.
     pub code: &'static str,
     /// From the outside in.
     pub path: Vec<Segment>,
+    /// What is wrong, and what to do about it.
     pub cause: String,
 }
 
 impl Mistake {
+    /// A mistake that breaks a rule.
     pub fn invalid(cause: impl Into<String>) -> Self {
         Self { code: code::INVALID, path: Vec::new(), cause: cause.into() }
     }
 
+    /// A mistake that passes a limit.
     pub fn too_large(cause: impl Into<String>) -> Self {
         Self { code: code::TOO_LARGE, ..Self::invalid(cause) }
     }
@@ -49,7 +55,8 @@ impl Mistake {
 }
 
 /// [`Mistake::within`] for results. It allocates nothing on success.
-pub(crate) trait Within {
+pub trait Within {
+    /// The same result, seen from one level further out.
     fn within(self, segment: impl Into<Segment>) -> Self;
 }
 
@@ -102,7 +109,8 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
-pub(crate) fn quote(text: &str) -> String {
+/// The start of a user's text, in quotes.
+pub fn quote(text: &str) -> String {
     format!("\"{}\"", excerpt(text))
 }
 

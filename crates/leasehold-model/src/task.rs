@@ -110,7 +110,7 @@ pub struct TaskSpec {
 }
 
 /// The queue and the tenant of a task that names none.
-pub(crate) const DEFAULT_NAME: &str = "default";
+pub const DEFAULT_NAME: &str = "default";
 
 impl TaskSpec {
     #[doc(hidden)]

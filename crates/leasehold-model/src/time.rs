@@ -95,7 +95,7 @@ pub struct BadDuration(String);
 const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 
 /// Keeps every sum of a duration and a clock far from overflow.
-pub(crate) const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
+pub const MAX_DURATION: Duration = Duration::from_secs(36_500 * 86_400);
 
 /// Reads a duration like `500ms`, `1.5s`, `1h30m` or `7d`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::words;
 use crate::{
-    Amount, Counts, Failure, JobId, JobState, Json, LeaseState, Outcome, Rate, TaskId, TaskSpec, TaskState,
-    Timestamp, WorkerId,
+    Amount, Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, Rate, TaskId,
+    TaskSpec, TaskState, Timestamp, WorkerId,
 };
 use std::fmt;
 use std::str::FromStr;
@@ -68,6 +68,33 @@ pub struct Task {
     pub spec: TaskSpec,
 }
 
+impl Task {
+    /// A task that has no history, with the fields of its spec in their places.
+    #[doc(hidden)]
+    pub fn new(id: TaskId, state: TaskState, mut spec: TaskSpec, submitted_at: Timestamp) -> Self {
+        Self {
+            id,
+            state,
+            name: spec.name.take(),
+            queue: spec.queue.take().unwrap_or_else(|| DEFAULT_NAME.into()),
+            tenant: spec.tenant.take().unwrap_or_else(|| DEFAULT_NAME.into()),
+            job: None,
+            schedule: None,
+            scheduled_at: None,
+            input: spec.input.take(),
+            item: None,
+            output: None,
+            error: None,
+            attempts: Vec::new(),
+            submitted_at,
+            not_before: None,
+            finished_at: None,
+            duplicate: false,
+            spec,
+        }
+    }
+}
+
 /// One run of a task on one worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -89,6 +116,23 @@ pub struct Attempt {
     pub started_at: Timestamp,
     /// When the server recorded its end.
     pub ended_at: Option<Timestamp>,
+}
+
+impl Attempt {
+    /// An attempt of which only the start is known.
+    #[doc(hidden)]
+    pub fn new(number: u32, worker: String, started_at: Timestamp) -> Self {
+        Self {
+            number,
+            worker,
+            outcome: None,
+            lease: None,
+            exit_code: None,
+            error: None,
+            started_at,
+            ended_at: None,
+        }
+    }
 }
 
 /// A job and the count of its tasks.
@@ -125,6 +169,27 @@ pub struct Job {
     /// In the reply to a submit: its `key` was taken, and this is the job that has it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub duplicate: bool,
+}
+
+impl Job {
+    /// A job with no tasks and no optional field.
+    #[doc(hidden)]
+    pub fn new(id: JobId, state: JobState, tenant: String, submitted_at: Timestamp) -> Self {
+        Self {
+            id,
+            name: None,
+            state,
+            counts: Counts::default(),
+            tenant,
+            key: None,
+            meta: BTreeMap::new(),
+            schedule: None,
+            scheduled_at: None,
+            submitted_at,
+            finished_at: None,
+            duplicate: false,
+        }
+    }
 }
 
 /// A part of a list.
@@ -201,21 +266,23 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// A worker that offers nothing.
     #[doc(hidden)]
-    pub fn new(id: WorkerId, state: WorkerState, running: u32, offer: crate::wire::Offer) -> Self {
-        let crate::wire::Offer {
-            name,
-            slots,
-            queues,
-            kinds,
-            commands,
-            labels,
-            resources,
-            devices,
-            tenant,
-            ..
-        } = offer;
-        Self { id, name, state, slots, running, queues, kinds, commands, labels, resources, devices, tenant }
+    pub fn new(id: WorkerId, state: WorkerState) -> Self {
+        Self {
+            id,
+            name: String::new(),
+            state,
+            slots: 0,
+            running: 0,
+            queues: Vec::new(),
+            kinds: Vec::new(),
+            commands: false,
+            labels: BTreeMap::new(),
+            resources: BTreeMap::new(),
+            devices: BTreeMap::new(),
+            tenant: None,
+        }
     }
 }
 

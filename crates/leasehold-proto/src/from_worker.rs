@@ -1,7 +1,7 @@
 //! Conversions of what a worker sends.
 
-use leasehold_model::wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report};
 use leasehold_model::{Amount, Failure, Refusal, Token, WorkerId};
+use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report};
 
 use crate::v1::{self, report, worker_message::Message};
 use crate::{json, malformed, token, unwrap_lists, wrap_lists};

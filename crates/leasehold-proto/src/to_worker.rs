@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use leasehold_model::wire::{Assignment, StopReason, Terms, ToWorker};
 use leasehold_model::{Refusal, Run, Timestamp};
+use leasehold_wire::{Assignment, StopReason, Terms, ToWorker};
 
 use crate::v1::{self, grant::Work, server_message::Message};
 use crate::{json, malformed, token, unwrap_lists, wrap_lists};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use leasehold_engine::{Reply, Request, RequestId, Sent};
-use leasehold_model::record::{Receipt, RequestKey};
-use leasehold_model::wire::{Ending, Report};
 use leasehold_model::{Failure, JobId, Refusal, TaskId, TaskSpec, check_name, code};
+use leasehold_record::{Receipt, RequestKey};
 use leasehold_store::{Store, StoreError};
+use leasehold_wire::{Ending, Report};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use leasehold_engine::{Grant, Need};
 use leasehold_model::limits::NEEDS_BYTES;
-use leasehold_model::record::TaskRecord;
-use leasehold_model::wire::{Assignment, Ending, Report};
 use leasehold_model::{Failure, Json, Refusal, TaskSpec, code};
+use leasehold_record::TaskRecord;
+use leasehold_wire::{Assignment, Ending, Report};
 
 use crate::access::Principal;
 use crate::app::{App, store_down};

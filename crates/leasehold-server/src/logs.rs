@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::Stream;
 use leasehold_engine::Request;
 use leasehold_model::limits::LOG_HALF_BYTES;
-use leasehold_model::record::Progress;
 use leasehold_model::{Refusal, TaskId, Token, code};
+use leasehold_record::Progress;
 use leasehold_store::LogChunk;
 
 use crate::access::Principal;

@@ -6,7 +6,7 @@ use std::fmt::{self, Write as _};
 use std::time::Duration;
 
 use leasehold_engine::{Call, StoreFault, StoreReply};
-use leasehold_model::wire::Report;
+use leasehold_wire::Report;
 
 use crate::dice::Dice;
 use crate::facts::Fact;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use leasehold_engine::{Caller, Grant, Input, Reply, Request, SessionId, Settings};
-use leasehold_model::record::{AttemptRecord, Epoch, JobProgress};
-use leasehold_model::wire::ToWorker;
 use leasehold_model::{Refusal, Token};
+use leasehold_record::{AttemptRecord, Epoch, JobProgress};
+use leasehold_wire::ToWorker;
 
 use crate::runs::RunId;
 use crate::store::TaskRow;

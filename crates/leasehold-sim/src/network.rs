@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use leasehold_engine::{Grant, Reply, Request};
 use leasehold_model::Refusal;
-use leasehold_model::wire::{FromWorker, ToWorker};
+use leasehold_wire::{FromWorker, ToWorker};
 
 use crate::env::{Cue, Env, Event, Party};
 

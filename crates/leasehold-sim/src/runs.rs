@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use leasehold_client::internal::Fence;
 use leasehold_engine::Grant;
-use leasehold_model::wire::Ending;
 use leasehold_model::{Failure, Json, Token, code};
+use leasehold_wire::Ending;
 
 use crate::clock::Clock;
 use crate::env::{Cue, Env, Event, Party, trace};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_engine::Settings;
-use leasehold_model::wire::Offer;
+use leasehold_wire::Offer;
 
 use crate::clock::WORST_DRIFT;
 use crate::dice::Dice;

@@ -3,9 +3,9 @@
 use std::fmt::Write as _;
 
 use leasehold_engine::{Grant, Reply, Request};
-use leasehold_model::record::AttemptRecord;
-use leasehold_model::wire::{Ending, FromWorker, ToWorker};
 use leasehold_model::{Refusal, TaskSpec};
+use leasehold_record::AttemptRecord;
+use leasehold_wire::{Ending, FromWorker, ToWorker};
 
 use crate::facts::Commit;
 use crate::store::Store;

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use leasehold_model::plan::Plan;
-use leasehold_model::record::{
+use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
+use leasehold_record::plan::Plan;
+use leasehold_record::{
     AttemptRecord, Batch, Entry, EntryKind, Epoch, Firing, Found, JobSummary, Lookup, Recovery, ReloadPage,
     Retention, Seat, TaskDetail, TaskRecord,
 };
-use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 
 /// Why a store did not do what was asked. No message holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

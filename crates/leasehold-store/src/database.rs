@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use leasehold_model::TaskId;
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 
 use crate::{Result, StoreError};
 

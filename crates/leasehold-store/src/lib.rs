@@ -19,6 +19,6 @@ mod write;
 pub use contract::{
     JobFilter, JobSteps, LogChunk, QueueCounts, Result, StepSummary, StepTask, Store, StoreError, TaskFilter,
 };
-pub use leasehold_model::record::Retention;
+pub use leasehold_record::Retention;
 pub use location::{describe, open, open_read_only};
 pub use sqlite::backup;

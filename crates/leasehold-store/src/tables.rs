@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use leasehold_model::record::{
+use leasehold_model::{JobId, Json, TaskId};
+use leasehold_record::{
     Batch, Entry, EntryKind, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail,
     TaskRecord,
 };
-use leasehold_model::{JobId, Json, TaskId};
 use tokio::sync::Mutex;
 
 use crate::database::{Database, Step, Value, Write, blocking};

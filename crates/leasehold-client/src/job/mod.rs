@@ -6,7 +6,7 @@ mod step;
 mod tests;
 pub(crate) mod wiring;
 
-use leasehold_model::plan::Trigger;
+use leasehold_model::graph;
 use leasehold_model::{Each, JobSpec, Refusal, StepSpec, TaskSpec, When, code};
 use serde::Serialize;
 
@@ -173,9 +173,9 @@ impl JobBuilder {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
-        let steps = self.job.plan()?.steps;
-        let given = steps.iter().filter(|step| step.trigger == Trigger::Commit).flat_map(|step| &step.needs);
-        let given: Vec<&str> = given.map(|&position| steps[position as usize].name()).collect();
+        let graph = graph::resolve(&self.job)?;
+        let name = |&position: &u32| self.job.tasks[graph.nodes[position as usize].written].0.as_str();
+        let given: Vec<&str> = graph.ends.iter().map(name).collect();
         match self.commit_needs.iter().find(|need| !given.contains(&need.as_str())) {
             None => Ok(self.job),
             Some(need) => Err(Refusal::new(

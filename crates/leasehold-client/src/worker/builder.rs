@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::wire::Offer;
 use leasehold_model::{Amount, WorkerId};
+use leasehold_wire::Offer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

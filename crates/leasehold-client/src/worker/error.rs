@@ -5,8 +5,8 @@ use std::fmt::{self, Write as _};
 use std::io;
 use std::path::PathBuf;
 
-use leasehold_model::wire::Ending;
 use leasehold_model::{Failure, Refusal, code};
+use leasehold_wire::Ending;
 
 /// Why a worker could not start, or could not go on. Being unable to reach a server is neither.
 #[derive(Debug, thiserror::Error)]

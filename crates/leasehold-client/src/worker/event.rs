@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use leasehold_model::wire::{Assignment, Ending, ToWorker};
 use leasehold_model::{Refusal, Token};
+use leasehold_wire::{Assignment, Ending, ToWorker};
 use tokio::sync::Notify;
 
 pub(super) enum Event {

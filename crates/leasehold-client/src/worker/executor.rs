@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use leasehold_model::wire::{Assignment, Ending};
+use leasehold_wire::{Assignment, Ending};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use leasehold_model::limits::VALUE_BYTES;
-use leasehold_model::wire::Ending;
 use leasehold_model::{Json, code};
+use leasehold_wire::Ending;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;

@@ -6,8 +6,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use leasehold_model::wire::Ending;
 use leasehold_model::{Failure, Token, code};
+use leasehold_wire::Ending;
 use tokio::runtime::Handle;
 
 use super::event::{Event, Events};

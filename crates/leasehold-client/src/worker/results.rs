@@ -8,7 +8,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use leasehold_model::wire::Report;
+use leasehold_wire::Report;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{VERSION, results_in, write_whole};
@@ -106,8 +106,8 @@ pub(super) fn remove(path: &Path) {
 
 #[cfg(test)]
 mod tests {
-    use leasehold_model::wire::Ending;
     use leasehold_model::{Failure, Json, TaskId, Token};
+    use leasehold_wire::Ending;
 
     use super::*;
 

@@ -142,7 +142,7 @@ fn release(file: Arc<PathBuf>) {
 #[cfg(test)]
 mod tests {
     use leasehold_model::TaskId;
-    use leasehold_model::wire::{Ending, Report};
+    use leasehold_wire::{Ending, Report};
 
     use super::*;
 

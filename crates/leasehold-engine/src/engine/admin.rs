@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::limits::API_TOKENS;
-use leasehold_model::record::{EntryKind, EntryWrite};
 use leasehold_model::{Amount, LimitSpec, Refusal, Worker, WorkerState, code};
+use leasehold_record::{EntryKind, EntryWrite};
 
 use super::Engine;
 use crate::Reply;
@@ -83,7 +83,7 @@ impl Engine {
             let devices =
                 offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
             offer.resources.extend(devices);
-            Some(Worker::new(worker.holder?.worker, state, worker.leases.len() as u32, offer))
+            Some(offer.into_view(worker.holder?.worker, state, worker.leases.len() as u32))
         });
         let mut views: Vec<Worker> = views.collect();
         views.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));

@@ -1,7 +1,7 @@
 //! Cancelling a task, and running a finished one again.
 
-use leasehold_model::wire::StopReason;
 use leasehold_model::{Failure, Refusal, TaskId, TaskState, code};
+use leasehold_wire::StopReason;
 
 use super::Engine;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use leasehold_model::wire::StopReason;
 use leasehold_model::{Limit, Refusal, Token, code};
+use leasehold_wire::StopReason;
 
 use super::Engine;
 use super::outcome::lease_lost;

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::record::AttemptRecord;
-use leasehold_model::wire::{Offer, StopReason, Terms, ToWorker};
 use leasehold_model::{TaskId, TaskState, Token, WorkerId};
+use leasehold_record::AttemptRecord;
+use leasehold_wire::{Offer, StopReason, Terms, ToWorker};
 use rand::RngExt;
 
 use super::task::Task;

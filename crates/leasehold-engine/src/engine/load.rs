@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use leasehold_model::Timestamp;
-use leasehold_model::record::{EntryKind, Progress, Recovery, ReloadPage, TaskRecord, Unit};
+use leasehold_record::{EntryKind, Progress, Recovery, ReloadPage, TaskRecord, Unit};
 use rand::RngExt;
 use rand::rngs::ChaCha12Rng;
 

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use leasehold_model::record::{Found, Key, Lookup, RequestKey, RequestRecord, Unit};
 use leasehold_model::{JobId, TaskId};
+use leasehold_record::{Found, Key, Lookup, RequestKey, RequestRecord, Unit};
 
 use super::submit::{job_key, task_key};
 use super::{Effect, Engine, UnitKey};

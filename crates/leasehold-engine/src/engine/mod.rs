@@ -28,9 +28,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use leasehold_model::record::{EntryWrite, RequestKey, RequestRecord};
-use leasehold_model::wire::ToWorker;
 use leasehold_model::{Refusal, SeqMap, Timestamp};
+use leasehold_record::{EntryWrite, RequestKey, RequestRecord};
+use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
 use self::jobs::Job;

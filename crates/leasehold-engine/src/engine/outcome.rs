@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use leasehold_model::record::AttemptEnd;
-use leasehold_model::wire::{Ending, Report, StopReason};
 use leasehold_model::{Failure, Json, Outcome, Refusal, TaskState, Token, code, format_duration};
+use leasehold_record::AttemptEnd;
+use leasehold_wire::{Ending, Report, StopReason};
 use rand::RngExt;
 
 use super::Engine;

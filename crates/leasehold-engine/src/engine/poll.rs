@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use leasehold_model::wire::{Offer, StopReason};
 use leasehold_model::{Token, code, format_duration};
+use leasehold_wire::{Offer, StopReason};
 
 use super::Engine;
 use super::lease::Hedge;

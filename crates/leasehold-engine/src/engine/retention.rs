@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::Timestamp;
-use leasehold_model::record::Retention;
+use leasehold_record::Retention;
 
 use super::{Engine, UnitKey};
 

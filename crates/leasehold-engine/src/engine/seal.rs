@@ -1,6 +1,6 @@
 //! Turning what has changed into a batch, and forgetting what has finished.
 
-use leasehold_model::record::{Batch, JobWrite, TaskWrite};
+use leasehold_record::{Batch, JobWrite, TaskWrite};
 
 use super::task::Unsaved;
 use super::{Effect, Engine, UnitKey};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use leasehold_model::record::Holder;
-use leasehold_model::wire::{FromWorker, Hello, ToWorker};
 use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
+use leasehold_record::Holder;
+use leasehold_wire::{FromWorker, Hello, ToWorker};
 
 use super::timers::Timer;
 use super::{Effect, Engine};

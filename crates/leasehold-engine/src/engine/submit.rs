@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use leasehold_model::plan::Plan;
-use leasehold_model::record::{Key, Origin, Progress, Receipt, RequestRecord, TaskRecord};
 use leasehold_model::{Refusal, TaskId, TaskSpec, TaskState, code};
+use leasehold_record::plan::Plan;
+use leasehold_record::{Key, Origin, Progress, Receipt, RequestRecord, TaskRecord};
 
 use super::Engine;
 use super::retention::REQUESTS_LAST;

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeSet;
 
-use leasehold_model::wire::{Holdings, StopReason, ToWorker};
 use leasehold_model::{Token, code};
+use leasehold_wire::{Holdings, StopReason, ToWorker};
 
 use super::Engine;
 use super::timers::Timer;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use leasehold_model::record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
 use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token};
+use leasehold_record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
 
 use super::schedules::{Run, RunId};
 use super::timers::Alarm;

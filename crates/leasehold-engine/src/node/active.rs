@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use leasehold_model::record::Epoch;
 use leasehold_model::{Refusal, code};
+use leasehold_record::Epoch;
 
 use super::{Outbox, refuse};
 use crate::engine::{Effect, Engine};
@@ -165,8 +165,8 @@ fn unchecked() -> Refusal {
 
 #[cfg(test)]
 mod tests {
-    use leasehold_model::record::Recovery;
     use leasehold_model::{TaskId, Timestamp, Token};
+    use leasehold_record::Recovery;
     use rand::SeedableRng;
 
     use super::*;

@@ -13,8 +13,8 @@ mod standby;
 
 use std::time::Duration;
 
-use leasehold_model::record::Epoch;
 use leasehold_model::{Refusal, code};
+use leasehold_record::Epoch;
 use rand::SeedableRng;
 use rand::rngs::ChaCha12Rng;
 

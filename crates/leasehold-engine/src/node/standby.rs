@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 
 use super::Outbox;
 use crate::io::Purpose;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use leasehold_model::record::Progress;
 use leasehold_model::{Amount, TaskSpec};
+use leasehold_record::Progress;
 
 use super::WorkerKey;
 

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use leasehold_model::record::{EntryKind, EntryWrite};
 use leasehold_model::{Limit, LimitSpec, Rate, Timestamp};
+use leasehold_record::{EntryKind, EntryWrite};
 use serde::{Deserialize, Serialize};
 
 use super::LeaseKey;

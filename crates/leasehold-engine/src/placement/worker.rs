@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::record::Holder;
-use leasehold_model::wire::Offer;
 use leasehold_model::{Amount, Token};
+use leasehold_record::Holder;
+use leasehold_wire::Offer;
 
 use super::{Caution, Demand, Profile, Shape};
 use crate::{Caller, Grant, SessionId};

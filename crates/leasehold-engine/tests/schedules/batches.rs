@@ -2,6 +2,7 @@
 
 use leasehold_engine::{Request, ScheduleKey};
 use leasehold_model::ScheduleSpec;
+use leasehold_record::schedule::Definition;
 use serde_json::json;
 
 use crate::rig::Rig;
@@ -14,7 +15,7 @@ fn large_jobs_that_are_due_together_are_committed_apart() {
     let mut rig = Rig::with(fields.clone());
     let twin = serde_json::from_str::<ScheduleSpec>(&fields.to_string()).unwrap();
     let key = ScheduleKey::new("default", "twin");
-    rig.ask(Request::SetSchedule(key, twin.define("default", "twin").unwrap().into())).unwrap();
+    rig.ask(Request::SetSchedule(key, Definition::new(twin, "default", "twin").unwrap().into())).unwrap();
     rig.run_until(61);
     let jobs = rig.store.batches.iter().map(|batch| batch.jobs.len()).filter(|jobs| *jobs > 0);
     assert_eq!(jobs.collect::<Vec<_>>(), [1, 1]);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use leasehold_engine::{Request, ScheduleKey};
 use leasehold_model::ScheduleOutcome::Skipped;
 use leasehold_model::{ScheduleSpec, TaskSpec};
+use leasehold_record::schedule::Definition;
 use serde_json::json;
 
 use crate::rig::{Rig, key, time};
@@ -68,7 +69,7 @@ fn a_time_that_has_passed_is_refused_unless_it_is_the_schedules_own() {
 fn changes_are_made_all_or_none() {
     let mut rig = Rig::with(json!({"every": 10}));
     let set = |name, spec: ScheduleSpec| {
-        let definition = spec.task(TaskSpec::handler("k")).define("default", name).unwrap();
+        let definition = Definition::new(spec.task(TaskSpec::handler("k")), "default", name).unwrap();
         (ScheduleKey::new("default", name), Some(Arc::new(definition)))
     };
     let good = vec![(key(), None), set("a", ScheduleSpec::every(Duration::from_secs(7)))];

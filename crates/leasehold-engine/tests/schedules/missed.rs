@@ -1,7 +1,7 @@
 //! Outages, and clocks that jump.
 
 use leasehold_model::ScheduleOutcome::Missed;
-use leasehold_model::record::EntryKind;
+use leasehold_record::EntryKind;
 use serde_json::json;
 
 use crate::rig::{Rig, time};

@@ -2,9 +2,9 @@
 
 use leasehold_engine::{Reply, Request};
 use leasehold_model::ScheduleOutcome::{Cancelled, Failed, Queued, Running, Skipped, Succeeded};
-use leasehold_model::record::Receipt;
-use leasehold_model::wire::Ending;
 use leasehold_model::{Refusal, ScheduleOutcome, TaskState, code};
+use leasehold_record::Receipt;
+use leasehold_wire::Ending;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, key, time};

@@ -7,12 +7,13 @@ use std::time::Duration;
 use leasehold_engine::{
     Action, Call, Caller, Input, Node, Now, Reply, Request, ScheduleKey, Settings, StoreCall, StoreReply,
 };
-use leasehold_model::record::{
+use leasehold_model::{Failure, Refusal, Schedule, ScheduleSpec, Timestamp, Token};
+use leasehold_record::schedule::Definition;
+use leasehold_record::{
     Batch, Entry, EntryKind, Epoch, Found, JobProgress, JobRecord, Progress, Recovery, ReloadPage, Seat,
     TaskRecord, Unit,
 };
-use leasehold_model::wire::{Ending, Offer, Report};
-use leasehold_model::{Failure, Refusal, Schedule, ScheduleSpec, Timestamp, Token};
+use leasehold_wire::{Ending, Offer, Report};
 use serde_json::{Value, json};
 
 /// A midnight. Tests count time in seconds from it.
@@ -130,7 +131,7 @@ impl Rig {
             fields["task"] = json!({"kind": "k"});
         }
         let spec: ScheduleSpec = serde_json::from_str(&fields.to_string()).unwrap();
-        self.ask(Request::SetSchedule(key(), Arc::new(spec.define("default", "s")?)))
+        self.ask(Request::SetSchedule(key(), Arc::new(Definition::new(spec, "default", "s")?)))
     }
 
     /// Gives the node these calls' answers, and goes on until it has nothing to do. Returns its last reply.

@@ -88,7 +88,7 @@ impl Zone {
     }
 
     /// When the clocks next change, if that is within a year.
-    pub(crate) fn next_change(&self, after: Timestamp) -> Option<Timestamp> {
+    pub fn next_change(&self, after: Timestamp) -> Option<Timestamp> {
         self.coming_changes(after).next().map(|change| Timestamp::from_millis(change.at * 1000))
     }
 

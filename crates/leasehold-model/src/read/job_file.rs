@@ -4,7 +4,7 @@ use super::yaml::{self, Node, Value};
 use super::{FileError, Located, json, text};
 use crate::limits::REQUEST_BYTES;
 use crate::mistake::Mistake;
-use crate::{JobSpec, check, plan};
+use crate::{JobSpec, check, graph};
 
 /// Reads a job in YAML or JSON, and checks every rule and limit. `path` is only for messages.
 pub fn read_job_file(path: &str, bytes: &[u8]) -> Result<JobSpec, FileError> {
@@ -21,7 +21,7 @@ pub fn read_job_file_with(
     let read = || {
         let mut job = if is_json(path, &text) { from_json(&text)? } else { from_yaml(&text)? };
         adjust(&mut job);
-        plan::resolve(&job)?;
+        graph::resolve(&job)?;
         Ok(job)
     };
     read().map_err(|mut located: Located| {

@@ -1,14 +1,10 @@
-//! Schedules: what a user says about one, what the API returns, and what the engine follows.
+//! Schedules: what a user says about one, what the API returns, and its instants.
 
-#[cfg(feature = "schedules")]
-mod definition;
 mod spec;
 #[cfg(feature = "schedules")]
 mod timing;
 mod view;
 
-#[cfg(feature = "schedules")]
-pub use definition::{Change, Definition, Work};
 pub use spec::{Missed, Overlap, ScheduleChanges, ScheduleSpec};
 #[cfg(feature = "schedules")]
 pub use timing::Timing;

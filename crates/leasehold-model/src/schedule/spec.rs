@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::Span;
 use crate::state::words;
 use crate::time::optional_duration;
-use crate::{JobSpec, TaskSpec, Timestamp};
+use crate::{DEFAULT_NAME, JobSpec, TaskSpec, Timestamp};
 
 words! {
     /// What a schedule does with an instant that comes while its last run is still going.
@@ -131,6 +131,12 @@ impl ScheduleSpec {
     pub fn tenant(&self) -> Option<&str> {
         let of_task = self.task.as_ref().and_then(|task| task.tenant.as_deref());
         of_task.or_else(|| self.job.as_ref()?.tenant.as_deref())
+    }
+
+    /// The schedule's tenant: the one that the request names, or else its task's or job's.
+    #[doc(hidden)]
+    pub fn tenant_or<'a>(&'a self, named: Option<&'a str>) -> &'a str {
+        named.or(self.tenant()).unwrap_or(DEFAULT_NAME)
     }
 }
 

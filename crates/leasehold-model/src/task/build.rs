@@ -112,6 +112,29 @@ impl TaskSpec {
         self
     }
 
+    /// The fields that scheduling reads, and the names. It has no input, variables, folder or `meta`,
+    /// and a command becomes `true`.
+    #[doc(hidden)]
+    pub fn without_content(&self) -> Self {
+        Self {
+            run: self.run.as_ref().map(|_| Run::Shell("true".into())),
+            input: None,
+            env: BTreeMap::new(),
+            workdir: None,
+            meta: BTreeMap::new(),
+            kind: self.kind.clone(),
+            name: self.name.clone(),
+            queue: self.queue.clone(),
+            tenant: self.tenant.clone(),
+            key: self.key.clone(),
+            serial: self.serial.clone(),
+            resources: self.resources.clone(),
+            labels: self.labels.clone(),
+            limits: self.limits.clone(),
+            ..*self
+        }
+    }
+
     /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win.
     ///
     /// `run` and `kind` count as one field, and so do `delay` and `at`.

@@ -1,6 +1,7 @@
 //! Whatever a reader is given, it returns something that can be submitted, or one printable line.
 
 use leasehold_model::{JobSpec, read_batch, read_job_file, read_json, read_task};
+use leasehold_record::plan::Plan;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -10,7 +11,10 @@ use crate::job_file::NIGHTLY;
 
 fn read_every_way(bytes: &[u8]) {
     let job = read_job_file("f", bytes).map(|job| {
-        assert_eq!(read_json::<JobSpec>(&serde_json::to_vec(&job).unwrap()).unwrap().plan(), job.plan());
+        assert_eq!(
+            Plan::of(&read_json::<JobSpec>(&serde_json::to_vec(&job).unwrap()).unwrap()),
+            Plan::of(&job)
+        );
     });
     let task = read_task(bytes).map(|task| {
         assert_eq!(read_task(&serde_json::to_vec(&task).unwrap()).unwrap(), task);

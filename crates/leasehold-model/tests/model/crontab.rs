@@ -1,6 +1,7 @@
 //! Crontabs, as people really write them.
 
 use leasehold_model::{Crontab, Run, TaskSpec, read_crontab};
+use leasehold_record::schedule::Definition;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -157,7 +158,7 @@ proptest! {
             Err(mistakes) => mistakes.iter().map(ToString::to_string).collect(),
             Ok(Crontab { entries, warnings }) => {
                 for entry in entries {
-                    entry.spec.define("default", &entry.name).unwrap();
+                    Definition::new(entry.spec, "default", &entry.name).unwrap();
                 }
                 warnings.into_iter().map(|(_, warning)| warning).collect()
             }

@@ -7,9 +7,6 @@ mod cron;
 #[cfg(feature = "schedules")]
 mod crontab;
 mod job_file;
-mod plan;
-#[cfg(feature = "schedules")]
-mod schedule;
 #[cfg(feature = "schema")]
 mod schema;
 mod task;

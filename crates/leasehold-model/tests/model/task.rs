@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use leasehold_model::limits::{BATCH_TASKS, NESTING, REQUEST_BYTES, SLOTS, VALUE_BYTES};
-use leasehold_model::wire::Offer;
 use leasehold_model::{
     Json, LimitSpec, Run, Task, TaskSpec, Timestamp, check_name, code, read_json, read_task, read_tasks,
 };
+use leasehold_wire::Offer;
 use serde_json::json;
 
 use crate::{assert_has, nested};

@@ -8,8 +8,8 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use leasehold_engine::{Request, Role};
-use leasehold_model::record::{Entry, EntryKind, Epoch};
 use leasehold_model::{ApiToken, Refusal, Timestamp, TokenRole, code};
+use leasehold_record::{Entry, EntryKind, Epoch};
 use leasehold_store::Store;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;

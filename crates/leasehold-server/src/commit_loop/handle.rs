@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leasehold_engine::{Caller, Closure, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::Refusal;
-use leasehold_model::wire::{FromWorker, Offer, ToWorker};
+use leasehold_wire::{FromWorker, Offer, ToWorker};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 

@@ -1,7 +1,7 @@
 //! The content of recently submitted tasks, so that granting one needs no read of the store.
 
 use leasehold_model::SeqMap;
-use leasehold_model::record::{Batch, TaskRecord};
+use leasehold_record::{Batch, TaskRecord};
 
 /// The cache is two generations of this size. When the younger is full the older is dropped, so tasks
 /// that wait for long cannot keep newer ones out.

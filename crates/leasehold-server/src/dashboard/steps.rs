@@ -1,7 +1,7 @@
 //! A job's steps as the graph and the timeline show them.
 
-use leasehold_model::plan::{Plan, Step, Trigger};
 use leasehold_model::{Job, JobState, TaskState, Timestamp, When};
+use leasehold_record::plan::{Plan, Step, Trigger};
 use leasehold_store::StepSummary;
 
 use super::address::{self, Address};

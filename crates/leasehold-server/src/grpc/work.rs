@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use leasehold_engine::{Closure, SessionId};
-use leasehold_model::wire::{FromWorker, ToWorker};
 use leasehold_model::{Refusal, code};
 use leasehold_proto::v1;
+use leasehold_wire::{FromWorker, ToWorker};
 use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::WatchStream;

@@ -7,9 +7,9 @@ use axum::extract::State;
 use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_engine::Request;
-use leasehold_model::plan::Plan;
-use leasehold_model::record::{JobSummary, Receipt};
 use leasehold_model::{Job, JobId, JobSpec, Page, Refusal, WaitReason, Why, read_json};
+use leasehold_record::plan::Plan;
+use leasehold_record::{JobSummary, Receipt};
 use leasehold_store::JobFilter;
 
 use super::Answer;
@@ -24,7 +24,7 @@ async fn read_plan(principal: Principal, body: Bytes) -> Result<Arc<Plan>, Refus
     parse(usize::MAX, move || {
         let mut job = read_json::<JobSpec>(&body)?;
         principal.claim(&mut job.tenant)?;
-        job.plan().map(Arc::new)
+        Plan::of(&job).map(Arc::new)
     })
     .await
 }

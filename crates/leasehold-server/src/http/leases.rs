@@ -8,10 +8,10 @@ use axum::Json;
 use axum::extract::State;
 use bytes::Bytes;
 use leasehold_engine::{Reply, Request};
-use leasehold_model::wire::{Assignment, Ending, Offer, Report, StopReason};
 use leasehold_model::{
     Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration, read_json,
 };
+use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -7,10 +7,11 @@ use axum::extract::State;
 use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_engine::{Reply, Request, ScheduleFilter, ScheduleKey};
-use leasehold_model::record::Receipt;
 use leasehold_model::{
     Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, read_json,
 };
+use leasehold_record::Receipt;
+use leasehold_record::schedule::Definition;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::extract::{Named, Params, bad_cursor, request_name};
@@ -72,7 +73,7 @@ pub(super) async fn change(
         let changes = read_json::<ScheduleChanges>(&body)?;
         let tenant = named.as_deref().unwrap_or("default");
         let keyed = |(name, definition): (String, _)| (ScheduleKey::new(tenant, &name), definition);
-        Ok::<_, Refusal>(changes.define(tenant)?.into_iter().map(keyed).collect())
+        Ok::<_, Refusal>(Definition::changes(changes, tenant)?.into_iter().map(keyed).collect())
     });
     match app.scheduler.ask(Request::ChangeSchedules(changes.await?)).await? {
         Reply::Changed(changed) => Ok(Json(changed)),
@@ -92,7 +93,8 @@ pub(super) async fn set(
         let spec = read_json::<ScheduleSpec>(&body)?;
         principal.scope(spec.tenant().map(Into::into))?;
         let key = ScheduleKey::new(spec.tenant_or(named.as_deref()), &name);
-        spec.define(&key.tenant, &name).map(|definition| Request::SetSchedule(key, Arc::new(definition)))
+        Definition::new(spec, &key.tenant, &name)
+            .map(|definition| Request::SetSchedule(key, Arc::new(definition)))
     });
     ask_for_one(&app, request.await?).await
 }

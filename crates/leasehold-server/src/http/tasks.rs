@@ -7,10 +7,10 @@ use axum::extract::State;
 use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_engine::{Reply, Request};
-use leasehold_model::record::TaskDetail;
 use leasehold_model::{
     LeaseState, Page, Refusal, Task, TaskId, TaskSpec, WaitReason, Why, read_task, read_tasks,
 };
+use leasehold_record::TaskDetail;
 use leasehold_store::TaskFilter;
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::Request;
-use leasehold_model::wire::Report;
 use leasehold_model::{Token, WorkerId};
+use leasehold_wire::Report;
 
 use super::errands::Errands;
 use crate::env::{Cue, Env, Party};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasehold_client::internal::Fence;
 use leasehold_engine::{Grant, Reply, Request};
 use leasehold_model::Token;
-use leasehold_model::wire::{Ending, Offer, Report, Terms};
+use leasehold_wire::{Ending, Offer, Report, Terms};
 
 use super::errands::Errands;
 use crate::clock::Clock;

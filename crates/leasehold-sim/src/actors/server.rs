@@ -6,8 +6,8 @@ use std::time::Duration;
 use leasehold_engine::{
     Action, Caller, Closure, Input, Node, Now, Role, SessionId, Settings, StoreCall, StoreReply, Tally,
 };
-use leasehold_model::record::Epoch;
 use leasehold_model::{Refusal, Timestamp, code};
+use leasehold_record::Epoch;
 
 use super::forwarding::Forwarding;
 use crate::clock::Clock;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use leasehold_client::internal::{Action, Holder, HolderConfig};
 use leasehold_engine::{Grant, Request};
-use leasehold_model::wire::{Report, Terms, ToWorker};
 use leasehold_model::{Token, WorkerId};
+use leasehold_wire::{Report, Terms, ToWorker};
 
 use super::errands::Errands;
 use super::keeper::Keeper;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use leasehold_engine::{Reply, Request};
 use leasehold_model::Token;
-use leasehold_model::record::Receipt;
-use leasehold_model::wire::ToWorker;
+use leasehold_record::Receipt;
+use leasehold_wire::ToWorker;
 
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};

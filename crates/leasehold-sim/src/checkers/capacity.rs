@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use leasehold_model::wire::Offer;
 use leasehold_model::{Amount, TaskSpec, Token};
+use leasehold_wire::Offer;
 
 use super::{Checker, Verdict, View};
 use crate::env::Party;

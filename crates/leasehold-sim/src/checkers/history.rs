@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use leasehold_engine::{Caller, Input, Request, Settings};
-use leasehold_model::record::Epoch;
 use leasehold_model::{JobId, Overlap, TaskId};
+use leasehold_record::Epoch;
 
 use crate::cluster::Cluster;
 use crate::facts::Fact;

@@ -1,8 +1,8 @@
 //! A job runs in the order of its needs, fans out over the right list, commits or cleans up, and ends as
 //! its tasks did.
 
-use leasehold_model::plan::{FanOut, Step, Trigger};
 use leasehold_model::{JobState, Json, Outcome, TaskState, When};
+use leasehold_record::plan::{FanOut, Step, Trigger};
 
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};

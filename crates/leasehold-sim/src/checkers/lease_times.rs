@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{Closure, Input, Request, SessionId};
-use leasehold_model::record::{AttemptRecord, Epoch};
-use leasehold_model::wire::{Dial, FromWorker, Hello, ToWorker};
 use leasehold_model::{Outcome, Token, WorkerId, code};
+use leasehold_record::{AttemptRecord, Epoch};
+use leasehold_wire::{Dial, FromWorker, Hello, ToWorker};
 
 use super::{Checker, SLACK, Verdict, View};
 use crate::clock::{at_least, at_most};

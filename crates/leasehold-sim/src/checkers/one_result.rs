@@ -1,10 +1,10 @@
 //! One result: what the store says of an attempt is what really happened, is said once, and needs its token.
 
 use leasehold_engine::{Reply, Request};
-use leasehold_model::plan::Trigger;
-use leasehold_model::record::AttemptRecord;
-use leasehold_model::wire::{Ending, Report, StopReason};
 use leasehold_model::{Outcome, Refusal, TaskState, Token, code};
+use leasehold_record::AttemptRecord;
+use leasehold_record::plan::Trigger;
+use leasehold_wire::{Ending, Report, StopReason};
 
 use super::{Checker, Verdict, View};
 use crate::clock::at_least;
@@ -44,7 +44,7 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
 
 /// A cleanup runs again when its job is retried, even if it has succeeded.
 fn is_cleanup(view: &View, row: &TaskRow) -> bool {
-    let trigger = |member: leasehold_model::record::Member| {
+    let trigger = |member: leasehold_record::Member| {
         view.store().jobs[&member.job.seq()].record.plan.steps[member.step as usize].trigger
     };
     row.record.origin.member.map(trigger) == Some(Trigger::Cleanup)

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use leasehold_model::wire::Ending;
 use leasehold_model::{Outcome, code};
+use leasehold_wire::Ending;
 
 use super::{Checker, Verdict, View};
 use crate::env::Party;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use leasehold_model::record::AttemptRecord;
-use leasehold_model::wire::Ending;
 use leasehold_model::{Outcome, TaskState, Token};
+use leasehold_record::AttemptRecord;
+use leasehold_wire::Ending;
 
 use super::{Checker, Verdict, View};
 use crate::facts::Commit;

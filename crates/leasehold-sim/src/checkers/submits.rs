@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use leasehold_engine::{Reply, Request, Sent};
-use leasehold_model::record::{JobRecord, Receipt};
+use leasehold_record::{JobRecord, Receipt};
 
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};

@@ -1,7 +1,7 @@
 //! What the store does with a call that reaches it.
 
 use leasehold_engine::{StoreCall, StoreFault, StoreReply};
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 
 use super::Store;
 use crate::facts::{Commit, Provenance};

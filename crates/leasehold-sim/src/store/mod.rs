@@ -8,11 +8,11 @@ mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leasehold_model::record::{
+use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
+use leasehold_record::{
     AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Progress, RequestKey, RequestRecord, Seat,
     TaskRecord,
 };
-use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
 
 pub use self::schedules::ScheduleRow;
 pub use self::service::{Mishap, Query, Service};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use leasehold_model::JobState;
-use leasehold_model::record::{Entry, Found, Lookup, Progress, Recovery, ReloadPage, TaskRecord, Unit};
+use leasehold_record::{Entry, Found, Lookup, Progress, Recovery, ReloadPage, TaskRecord, Unit};
 
 use super::{JobRow, Store, TaskRow};
 

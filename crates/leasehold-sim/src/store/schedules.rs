@@ -1,9 +1,10 @@
 //! Schedules and their runs, read from what is stored.
 
 use leasehold_engine::ScheduleKey;
-use leasehold_model::record::{EntryKind, Firing};
-use leasehold_model::schedule::{Definition, Timing};
+use leasehold_model::schedule::Timing;
 use leasehold_model::{Overlap, Timestamp};
+use leasehold_record::schedule::Definition;
+use leasehold_record::{EntryKind, Firing};
 use serde_json::Value;
 
 use super::Store;

@@ -1,6 +1,6 @@
 //! Applying a batch, and noting what it changed.
 
-use leasehold_model::record::{AttemptEnd, Batch, JobWrite, Key, TaskWrite};
+use leasehold_record::{AttemptEnd, Batch, JobWrite, Key, TaskWrite};
 
 use super::{JobRow, Store, TaskRow};
 use crate::facts::{Commit, Provenance};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leasehold_engine::Request;
 use leasehold_model::TaskState;
-use leasehold_model::plan::Plan;
+use leasehold_record::plan::Plan;
 
 use super::Workload;
 use crate::env::Env;

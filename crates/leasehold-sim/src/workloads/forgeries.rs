@@ -2,7 +2,7 @@
 
 use leasehold_engine::Request;
 use leasehold_model::Token;
-use leasehold_model::wire::{Ending, Report};
+use leasehold_wire::{Ending, Report};
 
 use super::Workload;
 use crate::env::Env;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use leasehold_engine::Request;
 use leasehold_model::{Each, JobSpec, Json, StepSpec, When};
+use leasehold_record::plan::Plan;
 
 use super::Workload;
 use super::specs::{Features, request_id};
@@ -52,7 +53,7 @@ impl Workload for Jobs {
         job.name = Some(format!("n{}", env.fresh_id()));
         job.tenant = self.0.tenant(&mut env.dice);
         job.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=3)));
-        let plan = job.plan().expect("the job is valid");
+        let plan = Plan::of(&job).expect("the job is valid");
         Some(Request::SubmitJob(Arc::new(plan), request_id(env)))
     }
 }

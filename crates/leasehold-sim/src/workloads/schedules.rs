@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{Request, RequestId, ScheduleKey, Sent};
-use leasehold_model::record::RequestKey;
 use leasehold_model::{Missed, Overlap, ScheduleSpec};
+use leasehold_record::RequestKey;
+use leasehold_record::schedule::Definition;
 
 use super::Workload;
 use super::jobs::Jobs;
@@ -81,7 +82,7 @@ impl Workload for Schedules {
 }
 
 fn set((key, spec): &(ScheduleKey, ScheduleSpec)) -> Request {
-    let definition = spec.clone().define(&key.tenant, &key.name).expect("the schedule is valid");
+    let definition = Definition::new(spec.clone(), &key.tenant, &key.name).expect("the schedule is valid");
     Request::SetSchedule(key.clone(), Arc::new(definition))
 }
 

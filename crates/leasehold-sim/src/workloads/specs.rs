@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use leasehold_engine::{RequestId, Sent};
-use leasehold_model::record::RequestKey;
 use leasehold_model::{Amount, TaskSpec};
+use leasehold_record::RequestKey;
 
 use super::limits::LIMITS;
 use crate::dice::Dice;

@@ -4,10 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use leasehold_engine::{Caller, Input, Reply, Request, RequestId, Sent};
-use leasehold_model::plan::Plan;
-use leasehold_model::record::{Receipt, RequestKey};
-use leasehold_model::wire::ToWorker;
 use leasehold_model::{Refusal, read_job_file, read_task};
+use leasehold_record::plan::Plan;
+use leasehold_record::{Receipt, RequestKey};
+use leasehold_wire::ToWorker;
 
 use crate::fields::Fields;
 use crate::world::World;
@@ -47,7 +47,7 @@ fn submit(names: &str, mut fields: Fields) -> Request {
 
 fn plan(name: &str, file: &str) -> Arc<Plan> {
     let file = format!("name: {name}\ndefaults: {{run: work}}\n{file}");
-    Arc::new(read_job_file("job.yaml", file.as_bytes()).unwrap().plan().unwrap())
+    Arc::new(Plan::of(&read_job_file("job.yaml", file.as_bytes()).unwrap()).unwrap())
 }
 
 impl World {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use leasehold_engine::Grant;
-use leasehold_model::record::AttemptRecord;
 use leasehold_model::{JobId, Outcome, TaskId, TaskState};
+use leasehold_record::AttemptRecord;
 use leasehold_sim::{Commit, TaskRow};
 
 use crate::world::World;

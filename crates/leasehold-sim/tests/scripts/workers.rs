@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use leasehold_engine::{Closure, Grant, Input, Request, SessionId};
-use leasehold_model::wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, ToWorker};
 use leasehold_model::{Failure, Json, Refusal, Token, WorkerId};
+use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, ToWorker};
 
 use crate::clients::Asker;
 use crate::fields::Fields;

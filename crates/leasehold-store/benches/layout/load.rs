@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leasehold_model::record::{
+use leasehold_model::{JobId, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
+use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, Epoch, Holder, Member, Origin, Progress, TaskRecord, TaskWrite,
 };
-use leasehold_model::wire::Dial;
-use leasehold_model::{JobId, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
 use leasehold_store::{Retention, Store};
+use leasehold_wire::Dial;
 
 pub const BATCH: u64 = 1000;
 /// The tenant and the queue of the oldest tasks.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use leasehold_model::Timestamp;
-use leasehold_model::record::{Firing, JobRecord};
+use leasehold_record::{Firing, JobRecord};
 use serde::{Deserialize, Serialize};
 
 /// The `state` of a job that retention has begun to delete. No read finds such a job.

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;
 
-use leasehold_model::record::Standing;
 use leasehold_model::{Counts, TaskState};
+use leasehold_record::Standing;
 
 use super::varint;
 use crate::Result;

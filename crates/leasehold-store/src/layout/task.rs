@@ -5,9 +5,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::record::{AttemptEnd, AttemptRecord, Holder, Member, Origin, Progress, TaskRecord};
-use leasehold_model::wire::Dial;
 use leasehold_model::{JobId, Json, TaskId, TaskSpec, Timestamp, WorkerId};
+use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, Origin, Progress, TaskRecord};
+use leasehold_wire::Dial;
 use prost::Message;
 
 use super::tally::{state_code, state_of};

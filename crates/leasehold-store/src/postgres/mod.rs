@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use leasehold_model::TaskId;
 use leasehold_model::limits::LOG_HALF_BYTES;
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Row};

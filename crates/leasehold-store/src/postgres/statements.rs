@@ -5,7 +5,7 @@
 use std::fmt::Write as _;
 use std::sync::Arc;
 
-use leasehold_model::record::Epoch;
+use leasehold_record::Epoch;
 use tokio::runtime::Handle;
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};

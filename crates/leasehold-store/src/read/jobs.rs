@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use leasehold_model::record::{JobProgress, JobRecord, JobSummary, Unit};
 use leasehold_model::{JobId, JobState, Timestamp};
+use leasehold_record::{JobProgress, JobRecord, JobSummary, Unit};
 
 use super::tallies::Journal;
 use super::tasks::{BRIEF, Wanted, details};

@@ -1,6 +1,6 @@
 //! Lists tasks, newest first.
 
-use leasehold_model::record::TaskDetail;
+use leasehold_record::TaskDetail;
 
 use super::tallies::{Journal, Search};
 use super::tasks::{LISTED, Wanted, details};

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use leasehold_model::limits::NEEDS_BYTES;
-use leasehold_model::record::{
+use leasehold_model::{JobId, JobState, TaskId, Timestamp};
+use leasehold_record::{
     Entry, EntryKind, Found, Key, Lookup, Recovery, ReloadPage, RequestKey, RequestRecord, TaskDetail, Unit,
 };
-use leasehold_model::{JobId, JobState, TaskId, Timestamp};
 
 use super::jobs::{self, StoredJob};
 use super::outputs::outputs;

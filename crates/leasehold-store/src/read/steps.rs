@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use leasehold_model::JobId;
-use leasehold_model::plan::Plan;
+use leasehold_record::plan::Plan;
 
 use super::jobs::StoredJob;
 use super::tallies::Journal;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leasehold_model::record::{AttemptRecord, Progress, TaskDetail, TaskRecord};
 use leasehold_model::{Json, TaskId, TaskSpec};
+use leasehold_record::{AttemptRecord, Progress, TaskDetail, TaskRecord};
 
 use crate::Result;
 use crate::database::{Snapshot, damaged, values};

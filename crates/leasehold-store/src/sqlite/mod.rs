@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use leasehold_model::TaskId;
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 
 pub use self::backup::backup;
 use self::file::{File, LOGS, STATE, io_error};

@@ -2,7 +2,7 @@
 
 use leasehold_model::TaskId;
 use leasehold_model::limits::LOG_HALF_BYTES;
-use leasehold_model::record::Epoch;
+use leasehold_record::Epoch;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
 use crate::database::{Step, Write, values};

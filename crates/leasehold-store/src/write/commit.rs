@@ -1,7 +1,7 @@
 //! Turns a batch into rows, without reading anything.
 
 use leasehold_model::Timestamp;
-use leasehold_model::record::{Batch, JobWrite, TaskWrite};
+use leasehold_record::{Batch, JobWrite, TaskWrite};
 
 use crate::database::{Step, Write, values};
 use crate::layout::job::{JobHead, UNFINISHED};

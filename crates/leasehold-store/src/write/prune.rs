@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use leasehold_model::record::{Epoch, TaskDetail};
 use leasehold_model::{JobId, Timestamp};
+use leasehold_record::{Epoch, TaskDetail};
 
 use crate::database::{Snapshot, Step, Write, values};
 use crate::layout::job::{PRUNING, UNFINISHED};

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::plan::{Plan, Step, Trigger};
-use leasehold_model::record::{
-    AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, Origin,
-    Progress, Receipt, RequestKey, RequestRecord, TaskRecord, TaskWrite,
-};
-use leasehold_model::wire::Dial;
 use leasehold_model::{
     JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, When, WorkerId,
 };
+use leasehold_record::plan::{Plan, Step, Trigger};
+use leasehold_record::{
+    AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, Origin,
+    Progress, Receipt, RequestKey, RequestRecord, TaskRecord, TaskWrite,
+};
 use leasehold_store::TaskFilter;
+use leasehold_wire::Dial;
 
 pub const SALT: u32 = 0x2345_6789;
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use leasehold_model::record::{Batch, TaskRecord};
+use leasehold_record::{Batch, TaskRecord};
 use leasehold_store::{Retention, StoreError, backup, open, open_read_only};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 

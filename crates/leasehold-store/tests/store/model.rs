@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use leasehold_model::record::{
+use leasehold_model::{Counts, JobId, JobState, TaskId, TaskState};
+use leasehold_record::{
     Batch, Entry, EntryKind, JobProgress, JobRecord, JobSummary, Key, Lookup, RequestKey, RequestRecord,
     TaskDetail, Unit,
 };
-use leasehold_model::{Counts, JobId, JobState, TaskId, TaskState};
 use leasehold_store::{JobFilter, QueueCounts, Retention, Store, TaskFilter};
 
 use crate::fixtures::{every_task, key};

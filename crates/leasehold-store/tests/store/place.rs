@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use leasehold_model::record::{Batch, Epoch};
+use leasehold_record::{Batch, Epoch};
 use leasehold_store::{Retention, Store, StoreError};
 use leasehold_testkit::{PgBouncer, Postgres};
 

@@ -1,7 +1,7 @@
 //! What is particular to PostgreSQL: sharing a database, reaching it, and outliving its faults.
 
 use futures_util::future::join_all;
-use leasehold_model::record::Seat;
+use leasehold_record::Seat;
 use leasehold_store::{StoreError, open};
 use leasehold_testkit::Postgres;
 

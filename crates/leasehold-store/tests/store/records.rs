@@ -1,7 +1,7 @@
 //! Reads and writes at their edges.
 
-use leasehold_model::record::{Batch, Epoch, Found, Lookup};
 use leasehold_model::{JobId, JobState, TaskId, TaskState};
+use leasehold_record::{Batch, Epoch, Found, Lookup};
 use leasehold_store::{Retention, StoreError, TaskFilter};
 
 use crate::fixtures::*;

@@ -1,7 +1,7 @@
 //! Retention. The random workload checks what a whole sweep deletes; these check how it gets there.
 
 use leasehold_model::JobState;
-use leasehold_model::record::{Batch, Lookup, TaskRecord};
+use leasehold_record::{Batch, Lookup, TaskRecord};
 use leasehold_store::{JobFilter, Retention};
 
 use crate::fixtures::*;

@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasehold_model::record::{
+use leasehold_model::{Failure, JobState, Outcome, TaskState};
+use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, Progress, Receipt, RequestRecord,
     TaskWrite,
 };
-use leasehold_model::wire::StopReason;
-use leasehold_model::{Failure, JobState, Outcome, TaskState};
 use leasehold_testkit::Postgres;
+use leasehold_wire::StopReason;
 
 use crate::fixtures::*;
 use crate::model::Model;

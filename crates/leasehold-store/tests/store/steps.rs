@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use leasehold_model::record::{Batch, Member, Progress};
 use leasehold_model::{Counts, JobId, JobState, TaskState};
+use leasehold_record::{Batch, Member, Progress};
 use leasehold_store::StepSummary;
 
 use crate::fixtures::*;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use leasehold_model::record::{Epoch, Seat};
+use leasehold_record::{Epoch, Seat};
 use leasehold_store::{StoreError, open};
 use leasehold_testkit::{PgBouncer, Postgres};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

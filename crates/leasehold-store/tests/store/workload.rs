@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leasehold_model::record::{Batch, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, TaskWrite};
 use leasehold_model::{JobState, Outcome, TaskState};
+use leasehold_record::{Batch, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, TaskWrite};
 use leasehold_store::Retention;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::Token;
-use leasehold_model::wire::{Ending, Report};
+use leasehold_wire::{Ending, Report};
 
 use super::{Action, Fence, Grant, Holder, Link, Mode, in_order};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_model::wire::FromWorker;
+use leasehold_wire::FromWorker;
 
 use super::reports::Disk;
 use super::{Action, Fatal, Grant, Holder, Link};

@@ -16,8 +16,8 @@ mod tests;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use leasehold_model::wire::{Assignment, FromWorker, Holdings, Offer, Report, Terms};
 use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
+use leasehold_wire::{Assignment, FromWorker, Holdings, Offer, Report, Terms};
 
 use self::attempts::Running;
 use self::dialer::Dialer;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::Token;
-use leasehold_model::wire::{FromWorker, Report};
+use leasehold_wire::{FromWorker, Report};
 
 use super::{Action, Grant, Holder, in_order};
 

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use leasehold_model::wire::{Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
 use leasehold_model::{Refusal, code};
+use leasehold_wire::{Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
 
 use super::{Action, Fatal, Grant, Holder, Mode};
 

@@ -1,8 +1,8 @@
 //! Moving a job along: opening and closing its steps, then its commit or cleanup, then its end.
 
-use leasehold_model::plan::Trigger;
-use leasehold_model::record::{JobProgress, Member};
 use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskState, When, code};
+use leasehold_record::plan::Trigger;
+use leasehold_record::{JobProgress, Member};
 
 use super::{Phase, is_ordinary};
 use crate::engine::{Chore, Engine};

@@ -10,11 +10,9 @@ mod retry;
 use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::plan::{FanOut, Plan, Step, Trigger};
-use leasehold_model::record::{
-    Firing, JobProgress, JobRecord, JobWrite, Member, Origin, Progress, TaskRecord,
-};
 use leasehold_model::{JobId, JobState, Json, TaskState, When};
+use leasehold_record::plan::{FanOut, Plan, Step, Trigger};
+use leasehold_record::{Firing, JobProgress, JobRecord, JobWrite, Member, Origin, Progress, TaskRecord};
 
 use super::schedules::{Run, RunId};
 use super::task::Task;

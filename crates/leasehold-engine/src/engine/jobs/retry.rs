@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use leasehold_model::plan::{Plan, Step, Trigger};
-use leasehold_model::record::{JobProgress, Member};
 use leasehold_model::{JobId, JobState, Refusal, TaskId, TaskSpec, TaskState, code};
+use leasehold_record::plan::{Plan, Step, Trigger};
+use leasehold_record::{JobProgress, Member};
 
 use crate::engine::Engine;
 use crate::engine::task::Task;
@@ -158,9 +158,9 @@ impl Engine {
 mod tests {
     use std::time::Duration;
 
-    use leasehold_model::record::Recovery;
-    use leasehold_model::wire::{Ending, Offer, Report};
     use leasehold_model::{Failure, JobSpec, StepSpec, Timestamp, Token, When};
+    use leasehold_record::Recovery;
+    use leasehold_wire::{Ending, Offer, Report};
     use rand::SeedableRng;
 
     use super::*;
@@ -193,7 +193,7 @@ mod tests {
         let offer = Offer { slots: 2, queues: vec!["default".into()], commands: true, ..Offer::default() };
         let lease = || Request::Lease(Box::new(offer.clone()), Duration::ZERO);
 
-        ask(engine, Request::SubmitJob(Arc::new(job.plan().unwrap()), None));
+        ask(engine, Request::SubmitJob(Arc::new(Plan::of(&job).unwrap()), None));
         let build = ask(engine, lease())[0];
         let ending = Ending::Failed { error: Failure::new("no", "no"), exit_code: None, retry: true };
         ask(engine, Request::Report(Report { token: build, ending }));

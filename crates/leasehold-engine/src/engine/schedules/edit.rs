@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use leasehold_model::limits::SCHEDULES;
-use leasehold_model::record::EntryKind;
-use leasehold_model::schedule::{Definition, Timing};
+use leasehold_model::schedule::Timing;
 use leasehold_model::{Refusal, SchedulesChanged, code};
+use leasehold_record::EntryKind;
+use leasehold_record::schedule::Definition;
 
 use super::state::State;
 use super::{Schedule, slot};

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::limits::SCHEDULE_RUNS;
-use leasehold_model::record::{Firing, Origin, Receipt};
-use leasehold_model::schedule::{Timing, Work};
+use leasehold_model::schedule::Timing;
 use leasehold_model::{Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code};
+use leasehold_record::schedule::Work;
+use leasehold_record::{Firing, Origin, Receipt};
 
 use super::state::{Claim, RunId};
 use crate::engine::Engine;

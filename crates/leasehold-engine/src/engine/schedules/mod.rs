@@ -13,9 +13,10 @@ mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use leasehold_model::record::{Entry, EntryKind, EntryWrite};
-use leasehold_model::schedule::{Definition, Timing};
+use leasehold_model::schedule::Timing;
 use leasehold_model::{Refusal, Timestamp, code};
+use leasehold_record::schedule::Definition;
+use leasehold_record::{Entry, EntryKind, EntryWrite};
 
 pub(super) use self::runs::Run;
 pub(super) use self::state::RunId;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use leasehold_model::record::{Firing, Unit};
 use leasehold_model::{JobState, ScheduleOutcome, TaskState, Timestamp};
+use leasehold_record::{Firing, Unit};
 
 use super::RunId;
 use crate::ScheduleKey;

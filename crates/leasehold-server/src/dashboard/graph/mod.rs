@@ -2,8 +2,8 @@
 
 mod layout;
 
-use leasehold_model::plan::Trigger;
 use leasehold_model::{TaskState, Timestamp};
+use leasehold_record::plan::Trigger;
 use maud::{Markup, html};
 
 use self::layout::{BOX_HEIGHT, BOX_WIDTH};

@@ -1,7 +1,7 @@
 //! One job: its graph, its timeline and its tasks.
 
-use leasehold_model::record::{Firing, JobSummary};
 use leasehold_model::{Job, JobId, JobState, Refusal, TaskState};
+use leasehold_record::{Firing, JobSummary};
 use leasehold_store::TaskFilter;
 use maud::{Markup, html};
 

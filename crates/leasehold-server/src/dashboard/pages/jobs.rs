@@ -1,7 +1,7 @@
 //! The list of jobs.
 
-use leasehold_model::record::JobSummary;
 use leasehold_model::{Job, JobState};
+use leasehold_record::JobSummary;
 use leasehold_store::JobFilter;
 use maud::{Markup, html};
 

@@ -11,8 +11,8 @@ mod task;
 mod tasks;
 mod workers;
 
-use leasehold_model::record::Firing;
 use leasehold_model::{Refusal, Why, code};
+use leasehold_record::Firing;
 use maud::{Markup, html};
 
 pub(super) use self::task::visible_task;

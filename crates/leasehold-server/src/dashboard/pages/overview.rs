@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use leasehold_model::record::JobSummary;
 use leasehold_model::{Counts, TaskState, Worker};
+use leasehold_record::JobSummary;
 use leasehold_store::JobFilter;
 use maud::{Markup, html};
 

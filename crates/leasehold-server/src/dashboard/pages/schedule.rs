@@ -2,6 +2,7 @@
 
 use leasehold_engine::{Request, ScheduleKey};
 use leasehold_model::{JobSpec, Json, Schedule, TaskSpec};
+use leasehold_record::plan::Plan;
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fact, schedules, spec};
@@ -111,7 +112,7 @@ fn task_card(task: Json) -> Option<Markup> {
 }
 
 fn job_card(job: Json) -> Option<Markup> {
-    let steps = job.parse::<JobSpec>().ok()?.plan().ok()?.steps;
+    let steps = Plan::of(&job.parse::<JobSpec>().ok()?).ok()?.steps;
     Some(html! {
         section.card {
             header { h2 { "Definition" } span.aside { "A job of " (counted(steps.len() as u64, "step")) } }

@@ -1,7 +1,7 @@
 //! One task: why it waits, its attempts, its log, and what it was given.
 
-use leasehold_model::record::{Firing, TaskDetail};
 use leasehold_model::{Attempt, Refusal, Task, TaskId, TaskState};
+use leasehold_record::{Firing, TaskDetail};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fact, fired_by, reason, spec, tasks};

@@ -1,7 +1,7 @@
 //! The list of tasks.
 
-use leasehold_model::record::TaskDetail;
 use leasehold_model::{Counts, Task, TaskState};
+use leasehold_record::TaskDetail;
 use leasehold_store::TaskFilter;
 use maud::{Markup, html};
 

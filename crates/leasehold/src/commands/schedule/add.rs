@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use leasehold_client::{ScheduleSpec, parse_duration};
+use leasehold_record::schedule::Definition;
 
 use super::{Policies, report, warn};
 use crate::connection::Connection;
@@ -43,7 +44,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         Work::Task(task) => spec.task(*task),
         Work::Job { job, .. } => spec.job(*job),
     };
-    spec.clone().define(spec.tenant_or(None), &name).map_err(Failure::usage)?;
+    Definition::new(spec.clone(), spec.tenant_or(None), &name).map_err(Failure::usage)?;
 
     let schedule = connection.client()?.set_schedule(name, spec).await?;
     format.print(&schedule, || report::summary(&schedule))?;

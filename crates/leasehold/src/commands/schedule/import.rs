@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use leasehold_client::{ScheduleChanges, SchedulesChanged, TaskSpec};
 use leasehold_model::{Crontab, read_crontab};
+use leasehold_record::schedule::Definition;
 
 use super::{Policies, warn};
 use crate::connection::Connection;
@@ -56,7 +57,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         entry.spec.task = entry.spec.task.take().map(|task| task.or_defaults(&defaults));
         policies.apply_to(&mut entry.spec);
         let at_line = |refusal| Failure::usage(format!("{}:{}: {refusal}", work::shown(&path), entry.line));
-        entry.spec.clone().define(tenant, &entry.name).map_err(at_line)?;
+        Definition::new(entry.spec.clone(), tenant, &entry.name).map_err(at_line)?;
         changes.set.insert(entry.name.clone(), entry.spec.clone());
     }
     let has_no_folder = |task: &TaskSpec| task.workdir.is_none();

@@ -6,7 +6,7 @@ mod leaving;
 mod reports;
 
 use leasehold_model::TaskId;
-use leasehold_model::wire::{Ending, StopReason, ToWorker};
+use leasehold_wire::{Ending, StopReason, ToWorker};
 
 use super::*;
 

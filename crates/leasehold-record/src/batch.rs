@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use leasehold_model::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskRecord};
 use crate::plan::Plan;
-use crate::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
+use crate::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskRecord};
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
 #[derive(Clone, Debug, Default, PartialEq)]

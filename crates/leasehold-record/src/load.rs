@@ -5,8 +5,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Entry, JobProgress, JobRecord, Progress, RequestKey, RequestRecord, TaskRecord};
-use crate::{JobId, Json, TaskId};
+use leasehold_model::{JobId, Json, TaskId};
+
+use crate::{Entry, JobProgress, JobRecord, Progress, RequestKey, RequestRecord, TaskRecord};
 
 /// The number that a server gets when it registers as the active one. A new store is at 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,7 +98,7 @@ pub struct Found {
     /// The requests.
     pub requests: Vec<RequestRecord>,
     /// For each range in turn, the outputs in order; absent if together they are past
-    /// [`NEEDS_BYTES`](crate::limits::NEEDS_BYTES).
+    /// [`NEEDS_BYTES`](leasehold_model::limits::NEEDS_BYTES).
     pub outputs: Vec<Option<Vec<Option<Json>>>>,
     /// The claimed tasks.
     pub claimed: Vec<TaskId>,

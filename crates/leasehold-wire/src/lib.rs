@@ -2,16 +2,20 @@
 //!
 //! A session is one ordered stream in each direction. The worker sends [`Hello`] and then nothing
 //! until it is welcomed. It takes no message from a session once it has begun a later one.
+//!
+//! This crate is a part of Leasehold and has no stable API of its own.
+
+mod rules;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
-
-use crate::state::words;
-use crate::{Amount, Failure, JobId, Json, Run, Timestamp, Token, WorkerId};
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
+
+use leasehold_model::{
+    Amount, Failure, JobId, Json, Refusal, Run, Timestamp, Token, Worker, WorkerId, WorkerState,
+};
+use serde::{Deserialize, Serialize};
 
 /// A worker sends this many heartbeats in the shortest ttl that it knows of.
 pub const HEARTBEATS_PER_TTL: u32 = 5;
@@ -48,6 +52,23 @@ pub struct Offer {
     pub devices: BTreeMap<String, Vec<String>>,
     /// The only tenant whose tasks it gets. The server takes this from its token, never from the wire.
     pub tenant: Option<String>,
+}
+
+impl Offer {
+    /// Checks the names in an offer, and that it is of a size that the scheduler can hold.
+    pub fn validate(&self) -> Result<(), Refusal> {
+        Ok(rules::offer(self)?)
+    }
+
+    /// The worker that makes this offer, as the API returns it.
+    pub fn into_view(self, id: WorkerId, state: WorkerState, running: u32) -> Worker {
+        let mut view = Worker::new(id, state);
+        (view.name, view.slots, view.running) = (self.name, self.slots, running);
+        (view.queues, view.kinds, view.commands) = (self.queues, self.kinds, self.commands);
+        (view.labels, view.resources, view.devices) = (self.labels, self.resources, self.devices);
+        view.tenant = self.tenant;
+        view
+    }
 }
 
 /// Every lease that a worker believes it has.
@@ -154,17 +175,48 @@ impl FromWorker {
     }
 }
 
-words! {
-    /// Why a worker must stop an attempt.
-    StopReason {
-        /// The lease has passed on.
-        Lost = "lost",
-        /// The task was cancelled.
-        Cancelled = "cancelled",
-        /// The attempt outlasted its `timeout`.
-        TimedOut = "timed_out",
-        /// Another attempt succeeded first.
-        Superseded = "superseded",
+/// Why a worker must stop an attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    /// The lease has passed on.
+    Lost,
+    /// The task was cancelled.
+    Cancelled,
+    /// The attempt outlasted its `timeout`.
+    TimedOut,
+    /// Another attempt succeeded first.
+    Superseded,
+}
+
+impl StopReason {
+    /// Every reason.
+    pub const ALL: &[Self] = &[Self::Lost, Self::Cancelled, Self::TimedOut, Self::Superseded];
+
+    /// The word that is sent and stored.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Lost => "lost",
+            Self::Cancelled => "cancelled",
+            Self::TimedOut => "timed_out",
+            Self::Superseded => "superseded",
+        }
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for StopReason {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::ALL.iter().find(|reason| reason.as_str() == text);
+        known.copied().ok_or_else(|| format!("{text:?} is not a reason to stop"))
     }
 }
 

@@ -1,23 +1,39 @@
-//! Checks a job and turns it into a plan.
+//! Checks a job, and puts its entries in an order in which each comes after those that it needs.
+//!
+//! Nothing here copies `defaults` into the entries, so the work is in proportion to the job as written.
+
+mod order;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::{FanOut, Plan, Step, Trigger, order};
-use crate::limits::{EXPANDED_JOB_BYTES, JOB_TASKS};
+use crate::limits::{EXPANDED_JOB_BYTES, JOB_TASKS, MAP_ENTRIES};
 use crate::mistake::{Mistake, Within, excerpt, nearest, quote};
-use crate::task::DEFAULT_NAME;
-use crate::{Each, JobSpec, Refusal, StepSpec, TaskSpec, check};
+use crate::{DEFAULT_NAME, Each, JobSpec, StepSpec, TaskSpec, check};
 
-impl JobSpec {
-    /// Checks every rule and limit of a job, and resolves its names and defaults.
-    #[doc(hidden)]
-    pub fn plan(&self) -> Result<Plan, Refusal> {
-        Ok(resolve(self)?)
-    }
+/// The entries of a valid job, with their names resolved.
+#[derive(Debug)]
+pub struct Graph {
+    /// The job's `defaults`, with its `env` and its tenant.
+    pub defaults: TaskSpec,
+    /// The entries under `tasks`. Each comes after those that it needs.
+    pub nodes: Vec<Node>,
+    /// The positions of the nodes that nothing depends on.
+    pub ends: Vec<u32>,
 }
 
-pub(crate) fn resolve(job: &JobSpec) -> Result<Plan, Mistake> {
+/// One entry under `tasks`.
+#[derive(Debug)]
+pub struct Node {
+    /// Its index in [`JobSpec::tasks`].
+    pub written: usize,
+    /// The positions of the nodes whose outputs it gets, without repeats.
+    pub needs: Vec<u32>,
+    /// The position of the node whose output it fans out over.
+    pub source: Option<u32>,
+}
+
+/// Checks every rule and limit of a job.
+pub fn resolve(job: &JobSpec) -> Result<Graph, Mistake> {
     check_own_fields(job)?;
     let tenant = job.tenant.as_deref().unwrap_or(DEFAULT_NAME);
     let shared = TaskSpec { env: job.env.clone(), tenant: Some(tenant.into()), ..TaskSpec::default() };
@@ -37,42 +53,35 @@ pub(crate) fn resolve(job: &JobSpec) -> Result<Plan, Mistake> {
         positions[written] = position;
     }
 
-    let mut steps = Vec::with_capacity(order.len() + 2);
-    // For each step, the last one that needs it. That drops a repeated need in constant time.
+    let inherited = defaults.without_content();
+    let mut nodes = Vec::with_capacity(order.len());
+    // For each node, the last one that needs it. That drops a repeated need in constant time.
     let mut needed_by = vec![None; order.len()];
     for &written in &order {
         let (name, step) = &job.tasks[written];
-        let spec = complete(name, &step.task, &defaults).within(name.as_str()).within("tasks")?;
-        let each = match &step.each {
+        check_entry(&step.task, &defaults, &inherited).within(name.as_str()).within("tasks")?;
+        let source = match &step.each {
             None => None,
-            Some(Each::From(source)) => Some(FanOut::From(positions[names.find(source)?])),
+            Some(Each::From(source)) => Some(positions[names.find(source)?]),
             Some(Each::Items(items)) => {
                 let checked = (0..).zip(items).try_for_each(|(index, item)| check::value(item).within(index));
                 checked.within("each").within(name.as_str()).within("tasks")?;
-                Some(FanOut::Items(items.clone()))
+                None
             }
         };
         let needs = (needs[written].iter().take(step.needs.len()).map(|&need| positions[need]))
             .filter(|&need| needed_by[need as usize].replace(written) != Some(written))
             .collect();
-        let step = Step { spec, needs, trigger: Trigger::Needs(step.when), each };
-        if let Some(source) = step.source() {
+        if let Some(source) = source {
             needed_by[source as usize] = Some(written);
         }
-        steps.push(step);
+        nodes.push(Node { written, needs, source });
     }
-    if let Some(commit) = &job.commit {
-        let spec = complete("commit", commit, &defaults).within("commit")?;
-        let needs = (0..).zip(&needed_by).filter(|(_, by)| by.is_none()).map(|(last, _)| last).collect();
-        steps.push(Step { spec, needs, trigger: Trigger::Commit, each: None });
+    for (name, task) in [("commit", &job.commit), ("cleanup", &job.cleanup)] {
+        task.as_ref().map_or(Ok(()), |task| check_entry(task, &defaults, &inherited)).within(name)?;
     }
-    if let Some(cleanup) = &job.cleanup {
-        let spec = complete("cleanup", cleanup, &defaults).within("cleanup")?;
-        let needs = (0..).take(steps.len()).collect();
-        steps.push(Step { spec, needs, trigger: Trigger::Cleanup, each: None });
-    }
-    let (name, key, meta) = (job.name.clone(), job.key.clone(), job.meta.clone());
-    Ok(Plan { name, tenant: tenant.into(), key, meta, steps })
+    let ends = (0..).zip(&needed_by).filter(|(_, by)| by.is_none()).map(|(end, _)| end).collect();
+    Ok(Graph { defaults, nodes, ends })
 }
 
 fn check_own_fields(job: &JobSpec) -> Result<(), Mistake> {
@@ -102,11 +111,14 @@ fn check_member(task: &TaskSpec, tenant: &str) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn complete(name: &str, task: &TaskSpec, defaults: &TaskSpec) -> Result<Arc<TaskSpec>, Mistake> {
+/// Checks the task that an entry and the job's `defaults` make together. `inherited` is those defaults
+/// without their content, which has been checked once for all entries.
+fn check_entry(task: &TaskSpec, defaults: &TaskSpec, inherited: &TaskSpec) -> Result<(), Mistake> {
     check_member(task, defaults.tenant_or_default())?;
-    let spec = task.clone().or_defaults(defaults).name(name);
-    check::task(&spec)?;
-    Ok(Arc::new(spec))
+    check::task_fields(task)?;
+    let own_meta = task.meta.keys().filter(|key| !defaults.meta.contains_key(*key)).count();
+    check::at_most_entries(defaults.meta.len() + own_meta, MAP_ENTRIES).within("meta")?;
+    check::task(&task.without_content().or_defaults(inherited))
 }
 
 /// Counts what the job would take before any of it is copied: large defaults times many tasks is more

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::wire::{Dial, StopReason};
-use crate::{
+use leasehold_model::{
     Attempt, Failure, JobId, Json, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
     WorkerId,
 };
+use leasehold_wire::{Dial, StopReason};
+use serde::{Deserialize, Serialize};
 
 /// The part of a task that is written once.
 #[derive(Clone, Debug, PartialEq)]
@@ -181,17 +180,16 @@ impl AttemptRecord {
     }
 
     fn into_view(self) -> Attempt {
-        let lease = if self.stopping.is_some() { LeaseState::Stopping } else { LeaseState::Held };
-        Attempt {
-            number: self.number,
-            worker: self.worker.to_string(),
-            outcome: self.outcome(),
-            lease: self.end.is_none().then_some(lease),
-            exit_code: self.end.as_ref().and_then(|end| end.exit_code),
-            started_at: self.started_at,
-            ended_at: self.end.as_ref().map(|end| end.at),
-            error: self.end.and_then(|end| end.error),
+        let mut view = Attempt::new(self.number, self.worker.to_string(), self.started_at);
+        match self.end {
+            Some(end) => {
+                (view.outcome, view.ended_at) = (Some(end.outcome), Some(end.at));
+                (view.exit_code, view.error) = (end.exit_code, end.error);
+            }
+            None if self.stopping.is_some() => view.lease = Some(LeaseState::Stopping),
+            None => view.lease = Some(LeaseState::Held),
         }
+        view
     }
 }
 
@@ -212,40 +210,27 @@ impl TaskDetail {
     /// The task as the API returns it. Only the engine knows which leases are `reconnecting`.
     pub fn into_view(self) -> Task {
         let Self { record, progress, mut archived, output } = self;
-        let mut spec = Arc::unwrap_or_clone(record.spec);
-        let (queue, tenant) = (spec.queue_or_default().to_owned(), spec.tenant_or_default().to_owned());
-        let member = record.origin.member;
-        let name = spec.name.take().map(|name| match member.and_then(|member| member.index) {
-            Some(index) => format!("{name}[{index}]"),
-            None => name,
-        });
+        let TaskRecord { id, spec, origin, submitted_at } = record;
+        let mut task = Task::new(id, progress.state, Arc::unwrap_or_clone(spec), submitted_at);
+        if let (Some(name), Some(index)) = (&mut task.name, origin.member.and_then(|member| member.index)) {
+            *name += &format!("[{index}]");
+        }
+        task.job = origin.member.map(|member| member.job);
+        (task.schedule, task.scheduled_at) =
+            origin.firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
+        (task.item, task.output, task.error) =
+            (origin.item, Some(output.unwrap_or_default()), progress.error);
+        (task.not_before, task.finished_at) = (progress.not_before, progress.finished_at);
         archived.extend(progress.attempts);
         archived.sort_by_key(|attempt| attempt.number);
-        Task {
-            id: record.id,
-            state: progress.state,
-            name,
-            queue,
-            tenant,
-            job: member.map(|member| member.job),
-            schedule: record.origin.firing.as_ref().map(|firing| firing.schedule.clone()),
-            scheduled_at: record.origin.firing.map(|firing| firing.at),
-            input: spec.input.take(),
-            item: record.origin.item,
-            output: Some(output.unwrap_or_default()),
-            error: progress.error,
-            attempts: archived.into_iter().map(AttemptRecord::into_view).collect(),
-            submitted_at: record.submitted_at,
-            not_before: progress.not_before,
-            finished_at: progress.finished_at,
-            duplicate: false,
-            spec: TaskSpec { queue: None, tenant: None, ..spec },
-        }
+        task.attempts = archived.into_iter().map(AttemptRecord::into_view).collect();
+        task
     }
 
     /// The task as lists return it: without its input, item, output and `env`.
     pub fn into_list_view(self) -> Task {
-        let mut task = Task { input: None, item: None, output: None, ..self.into_view() };
+        let mut task = self.into_view();
+        (task.input, task.item, task.output) = (None, None, None);
         task.spec.env.clear();
         task
     }

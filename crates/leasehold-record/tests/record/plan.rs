@@ -1,11 +1,11 @@
 use leasehold_model::limits::JOB_TASKS;
-use leasehold_model::plan::{FanOut, Plan, Trigger};
 use leasehold_model::{Each, JobSpec, Json, StepSpec, TaskSpec, When, code, read_job_file};
+use leasehold_record::plan::{FanOut, Plan, Trigger};
 
 use crate::assert_has;
 
 fn plan(yaml: &str) -> Plan {
-    read_job_file("job.yaml", yaml.as_bytes()).unwrap().plan().unwrap()
+    Plan::of(&read_job_file("job.yaml", yaml.as_bytes()).unwrap()).unwrap()
 }
 
 /// A job in which each task needs the one written after it.
@@ -82,9 +82,9 @@ cleanup: {run: y}",
 #[test]
 fn the_longest_chain_is_ordered_and_the_longest_cycle_is_told_briefly() {
     let mut job = chain(JOB_TASKS);
-    assert_eq!(job.plan().unwrap().steps[JOB_TASKS - 1].name(), "t0");
+    assert_eq!(Plan::of(&job).unwrap().steps[JOB_TASKS - 1].name(), "t0");
     job.tasks[JOB_TASKS - 1].1.needs.push("t0".into());
-    assert_has(job.plan().unwrap_err(), &["cycle: t0 -> t1 -> ", "t19 -> (99980 more) -> t0"]);
+    assert_has(Plan::of(&job).unwrap_err(), &["cycle: t0 -> t1 -> ", "t19 -> (99980 more) -> t0"]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_job_that_would_grow_past_a_limit_is_refused() {
     let mut heavy = chain(1000);
     heavy.env.insert("A".into(), "x".repeat(1 << 20));
     for (job, limit) in [(many, "100000 tasks"), (heavy, "256 MiB")] {
-        let refusal = job.plan().unwrap_err();
+        let refusal = Plan::of(&job).unwrap_err();
         assert_has(&refusal, &[limit]);
         assert_eq!(refusal.code, code::TOO_LARGE);
     }
@@ -104,7 +104,7 @@ fn a_job_that_would_grow_past_a_limit_is_refused() {
 fn a_job_built_in_code_cannot_have_a_name_twice() {
     let mut job = chain(1);
     job.tasks.push(job.tasks[0].clone());
-    assert_has(job.plan().unwrap_err(), &["tasks.t0: duplicate name"]);
+    assert_has(Plan::of(&job).unwrap_err(), &["tasks.t0: duplicate name"]);
 }
 
 /// As text the job is a sixth of the limit. Stored, each of those characters takes six bytes.
@@ -114,5 +114,5 @@ fn the_size_of_a_job_counts_what_escaping_adds() {
         (0..500).map(|n| (format!("t{n}"), serde_json::json!({"run": "true"}))).collect();
     let job = serde_json::json!({"env": {"BIG": "\u{1}".repeat(100_000)}, "tasks": tasks});
     let job: leasehold_model::JobSpec = serde_json::from_str(&job.to_string()).unwrap();
-    assert_eq!(job.plan().unwrap_err().code, leasehold_model::code::TOO_LARGE);
+    assert_eq!(Plan::of(&job).unwrap_err().code, leasehold_model::code::TOO_LARGE);
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Firing;
+use leasehold_model::{Counts, Job, JobId, JobState, Timestamp};
+
+use crate::Firing;
 use crate::plan::Plan;
-use crate::{Counts, Job, JobId, JobState, Timestamp};
 
 /// The part of a job that its progress does not change.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,21 +59,10 @@ impl JobSummary {
     /// The job as the API returns it.
     pub fn into_view(self) -> Job {
         let Self { id, name, tenant, key, meta, firing, submitted_at, progress, counts } = self;
-        let JobProgress { state, finished_at, .. } = progress;
-        let (schedule, scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
-        Job {
-            id,
-            name,
-            state,
-            counts,
-            tenant,
-            key,
-            meta,
-            schedule,
-            scheduled_at,
-            submitted_at,
-            finished_at,
-            duplicate: false,
-        }
+        let mut job = Job::new(id, progress.state, tenant, submitted_at);
+        (job.name, job.key, job.meta, job.counts) = (name, key, meta, counts);
+        (job.schedule, job.scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
+        job.finished_at = progress.finished_at;
+        job
     }
 }

@@ -1,10 +1,14 @@
 //! What the engine writes to a store and reads back: the contract between the two.
 //!
 //! Types here that derive `Serialize` may be stored in that form. A new field needs a default.
+//!
+//! This crate is a part of Leasehold and has no stable API of its own.
 
 mod batch;
 mod job;
 mod load;
+pub mod plan;
+pub mod schedule;
 mod task;
 
 pub use batch::{

@@ -1,13 +1,13 @@
 //! The rules of a schedule, and its stored form.
 
-use leasehold_model::schedule::{Definition, Work};
 use leasehold_model::{Refusal, ScheduleChanges, ScheduleSpec, Timestamp, read_json};
+use leasehold_record::schedule::{Definition, Work};
 use serde_json::{Value, json};
 
 use crate::assert_has;
 
 fn define(fields: &Value) -> Result<Definition, Refusal> {
-    read_json::<ScheduleSpec>(fields.to_string().as_bytes())?.define("acme", "nightly")
+    Definition::new(read_json::<ScheduleSpec>(fields.to_string().as_bytes())?, "acme", "nightly")
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_bad_schedule_names_its_field_and_the_remedy() {
 #[test]
 fn changes_name_each_schedule_once() {
     let one = r#"{"every": 5, "task": {"run": "true"}}"#;
-    let define = |text: String| read_json::<ScheduleChanges>(text.as_bytes())?.define("acme");
+    let define = |text: String| Definition::changes(read_json::<ScheduleChanges>(text.as_bytes())?, "acme");
     assert_has(define(format!(r#"{{"set": {{"a": {one}, "a": {one}}}}}"#)).unwrap_err(), &["duplicate name"]);
     assert_has(define(format!(r#"{{"set": {{"a": {one}}}, "remove": ["a"]}}"#)).unwrap_err(), &["`set` too"]);
     assert_eq!(define(r#"{"remove": ["a", "a"]}"#.into()).unwrap().len(), 1);

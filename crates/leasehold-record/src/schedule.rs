@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use leasehold_model::cron::{Cron, Zone};
+use leasehold_model::limits::{BATCH_SCHEDULES, SHORTEST_INTERVAL};
+use leasehold_model::mistake::{Mistake, Within, quote};
+use leasehold_model::schedule::Timing;
+use leasehold_model::{
+    JobSpec, Json, MAX_DURATION, Missed, Overlap, Refusal, Schedule, ScheduleChanges, ScheduleSpec, TaskSpec,
+    Timestamp, check, format_duration, optional_duration,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Missed, Overlap, Schedule, ScheduleChanges, ScheduleSpec, Timing};
-use crate::cron::{Cron, Zone};
-use crate::limits::{BATCH_SCHEDULES, SHORTEST_INTERVAL};
-use crate::mistake::{Mistake, Within, quote};
-use crate::plan::{Plan, resolve};
-use crate::task::DEFAULT_NAME;
-use crate::time::{MAX_DURATION, optional_duration};
-use crate::{JobSpec, Json, Refusal, TaskSpec, Timestamp, check, format_duration};
+use crate::plan::Plan;
 
 const VERSION: u32 = 1;
 
@@ -115,7 +116,7 @@ impl Definition {
         let unreadable = |error: serde_json::Error| Mistake::invalid(error.to_string());
         let read = || match (&self.stored.task, &self.stored.job) {
             (Some(task), _) => Ok(Work::Task(task.parse().map_err(unreadable)?)),
-            (_, Some(job)) => Ok(Work::Job(Arc::new(resolve(&job.parse().map_err(unreadable)?)?))),
+            (_, Some(job)) => Ok(Work::Job(Arc::new(Plan::resolve(&job.parse().map_err(unreadable)?)?))),
             (None, None) => Err(no_work()),
         };
         let work = read().map_err(problem);
@@ -138,7 +139,10 @@ impl Definition {
         let Stored { every, at, overlap, missed, .. } = self.stored;
         let (cron, timezone) = (self.stored.cron.clone(), self.stored.timezone.clone());
         let problem = self.timing.as_ref().err().or_else(|| self.task.get()?.as_ref().err()).cloned();
-        Schedule { cron, every, at, timezone, overlap, missed, problem, ..Schedule::default() }
+        let mut view = Schedule::default();
+        (view.cron, view.every, view.at, view.timezone) = (cron, every, at, timezone);
+        (view.overlap, view.missed, view.problem) = (overlap, missed, problem);
+        view
     }
 
     /// Its part of the schedule as the API returns it.
@@ -151,7 +155,9 @@ impl Definition {
             }
             _ => Vec::new(),
         };
-        Schedule { warnings, task: task.clone(), job: job.clone(), ..self.list_view() }
+        let mut view = self.list_view();
+        (view.warnings, view.task, view.job) = (warnings, task.clone(), job.clone());
+        view
     }
 }
 
@@ -195,40 +201,30 @@ fn zone(name: &str) -> Result<Zone, Mistake> {
     name.parse().map_err(Mistake::invalid).within("timezone")
 }
 
-impl ScheduleSpec {
+impl Definition {
     /// Checks every rule and limit of a schedule. Its runs get its tenant, and its name if they have none.
-    #[doc(hidden)]
-    pub fn define(self, tenant: &str, name: &str) -> Result<Definition, Refusal> {
+    pub fn new(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Self, Refusal> {
         check::name(tenant).within("tenant")?;
         schedule_name(name).within("name")?;
-        Ok(define(self, tenant, name)?)
+        Ok(define(spec, tenant, name)?)
     }
 
-    /// The schedule's tenant: the one that the request names, or else its task's or job's.
-    #[doc(hidden)]
-    pub fn tenant_or<'a>(&'a self, named: Option<&'a str>) -> &'a str {
-        named.or(self.tenant()).unwrap_or(DEFAULT_NAME)
-    }
-}
-
-impl ScheduleChanges {
     /// Checks every schedule, and returns one change for each name.
-    #[doc(hidden)]
-    pub fn define(self, tenant: &str) -> Result<Vec<Change>, Refusal> {
+    pub fn changes(asked: ScheduleChanges, tenant: &str) -> Result<Vec<Change>, Refusal> {
         check::name(tenant).within("tenant")?;
-        if self.set.len() + self.remove.len() > BATCH_SCHEDULES {
+        if asked.set.len() + asked.remove.len() > BATCH_SCHEDULES {
             let cause = format!("one request changes at most {BATCH_SCHEDULES} schedules; split it");
             return Err(Mistake::too_large(cause).into());
         }
         let mut changes = Vec::new();
-        for name in BTreeSet::from_iter(self.remove) {
-            if self.set.contains_key(&name) {
+        for name in BTreeSet::from_iter(asked.remove) {
+            if asked.set.contains_key(&name) {
                 let cause = format!("{} is under `set` too; leave out one of them", quote(&name));
                 return Err(Mistake::invalid(cause).within("remove").into());
             }
             changes.push((name, None));
         }
-        for (name, spec) in self.set {
+        for (name, spec) in asked.set {
             let definition = schedule_name(&name).and_then(|()| define(spec, tenant, &name));
             let definition = definition.within(name.as_str()).within("set")?;
             changes.push((name, Some(Arc::new(definition))));
@@ -282,7 +278,7 @@ fn as_json(spec: &impl Serialize) -> Json {
 }
 
 fn plan(job: &JobSpec) -> Result<Plan, Mistake> {
-    let plan = resolve(job)?;
+    let plan = Plan::resolve(job)?;
     plan.steps.iter().try_for_each(|step| no_fixed_start(&step.spec).within(step.name()))?;
     Ok(plan)
 }

@@ -1,16 +1,12 @@
 //! A job that has been checked and resolved: what the engine runs and the store keeps.
 
-mod order;
-mod resolve;
-
-pub(crate) use resolve::resolve;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use leasehold_model::graph::{self, Graph, Node};
+use leasehold_model::mistake::Mistake;
+use leasehold_model::{Each, JobSpec, Json, Refusal, TaskSpec, When};
 use serde::{Deserialize, Serialize};
-
-use crate::{Json, TaskSpec, When};
 
 /// A valid job. Edges join steps, not tasks, so one fan-out into another costs one edge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +24,49 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Checks every rule and limit of a job, and resolves its names and defaults.
+    pub fn of(job: &JobSpec) -> Result<Self, Refusal> {
+        Ok(Self::resolve(job)?)
+    }
+
+    pub(crate) fn resolve(job: &JobSpec) -> Result<Self, Mistake> {
+        let Graph { defaults, nodes, ends } = graph::resolve(job)?;
+        let complete = |name: &str, task: &TaskSpec| Arc::new(task.clone().or_defaults(&defaults).name(name));
+        let mut steps = Vec::with_capacity(nodes.len() + 2);
+        for Node { written, needs, source } in nodes {
+            let (name, step) = &job.tasks[written];
+            let each = match &step.each {
+                Some(Each::Items(items)) => Some(FanOut::Items(items.clone())),
+                _ => source.map(FanOut::From),
+            };
+            steps.push(Step {
+                spec: complete(name, &step.task),
+                needs,
+                trigger: Trigger::Needs(step.when),
+                each,
+            });
+        }
+        if let Some(commit) = &job.commit {
+            steps.push(Step {
+                spec: complete("commit", commit),
+                needs: ends,
+                trigger: Trigger::Commit,
+                each: None,
+            });
+        }
+        if let Some(cleanup) = &job.cleanup {
+            let needs = (0..).take(steps.len()).collect();
+            steps.push(Step {
+                spec: complete("cleanup", cleanup),
+                needs,
+                trigger: Trigger::Cleanup,
+                each: None,
+            });
+        }
+        let (name, key, meta) = (job.name.clone(), job.key.clone(), job.meta.clone());
+        Ok(Self { name, tenant: defaults.tenant_or_default().into(), key, meta, steps })
+    }
+
     /// Roughly the bytes of its steps' specs.
     pub fn weight(&self) -> usize {
         self.steps.iter().map(|step| step.spec.weight()).sum()

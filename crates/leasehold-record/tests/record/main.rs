@@ -1,0 +1,12 @@
+//! Plans and schedules, through the crate's public functions.
+
+mod plan;
+mod schedule;
+
+#[track_caller]
+fn assert_has(message: impl ToString, parts: &[&str]) {
+    let message = message.to_string();
+    for part in parts {
+        assert!(message.contains(part), "{part:?} is not in {message:?}");
+    }
+}
