@@ -16,6 +16,8 @@ use leasehold_record::{
 };
 use leasehold_wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 
+use crate::Incident;
+
 /// The time, read twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
@@ -213,6 +215,8 @@ pub struct Grant {
     pub terms: Terms,
     /// What the task's needs have come to. The tasks of one step share it.
     pub needs: Option<Arc<[Need]>>,
+    /// Whether the task is its job's cleanup, which must run even if its needs' outputs are too large to pass on.
+    pub is_cleanup: bool,
     /// The units of each device that are this attempt's.
     pub devices: BTreeMap<String, Vec<String>>,
 }
@@ -245,6 +249,8 @@ pub enum Action {
     Reply(Caller, Result<Reply, Refusal>),
     /// The node has dropped its memory: end every stream and refuse every request that it was given.
     DropAll(Refusal),
+    /// Tell the operator.
+    Log(Incident),
 }
 
 /// Ties a store's answer to the call.

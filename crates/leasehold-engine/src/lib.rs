@@ -13,12 +13,14 @@
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod engine;
+mod incident;
 mod io;
 mod node;
 mod placement;
 mod settings;
 mod vitals;
 
+pub use incident::Incident;
 pub use io::{
     Action, Call, Caller, Closure, Grant, Input, Need, Now, Reply, Request, RequestId, ScheduleFilter,
     ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply, Tally,

@@ -48,8 +48,7 @@ impl v1::Death {
 
 impl From<Hello> for v1::Hello {
     fn from(Hello { worker, dial, offer, draining, holdings }: Hello) -> Self {
-        let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices, tenant: _ } =
-            offer;
+        let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices, .. } = offer;
         let resources = resources.into_iter().map(|(name, amount)| (name, amount.thousandths())).collect();
         let devices = wrap_lists(devices);
         Self {
@@ -85,6 +84,7 @@ impl TryFrom<v1::Hello> for Hello {
             worker: worker_id(&hello.worker)?,
             dial: Dial { incarnation: hello.incarnation, number: hello.dial },
             offer: Offer {
+                abilities: Default::default(),
                 name,
                 slots,
                 queues,

@@ -15,7 +15,7 @@ fn millis(duration: Duration) -> u64 {
 impl From<ToWorker<Assignment>> for v1::ServerMessage {
     fn from(message: ToWorker<Assignment>) -> Self {
         let message = match message {
-            ToWorker::Welcome { ttl } => Message::Welcome(v1::Welcome { ttl_ms: millis(ttl) }),
+            ToWorker::Welcome { ttl, .. } => Message::Welcome(v1::Welcome { ttl_ms: millis(ttl) }),
             ToWorker::HeartbeatAck(number) => Message::HeartbeatAck(number),
             ToWorker::Grant(assignment) => Message::Grant(Box::new(assignment.into())),
             ToWorker::Ack(token) => Message::Ack(token.to_bytes().into()),
@@ -33,7 +33,10 @@ impl v1::ServerMessage {
     pub fn into_model(self) -> Result<Option<ToWorker<Box<Assignment>>>, Refusal> {
         let Some(message) = self.message else { return Ok(None) };
         Ok(Some(match message {
-            Message::Welcome(welcome) => ToWorker::Welcome { ttl: Duration::from_millis(welcome.ttl_ms) },
+            Message::Welcome(welcome) => ToWorker::Welcome {
+                ttl: Duration::from_millis(welcome.ttl_ms),
+                abilities: Default::default(),
+            },
             Message::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
             Message::Grant(grant) => ToWorker::Grant(Box::new((*grant).try_into()?)),
             Message::Ack(bytes) => ToWorker::Ack(token(&bytes)?),

@@ -60,7 +60,7 @@ impl Assembler {
         &mut self,
         Granted { grant, record }: Granted,
     ) -> Result<Option<Assignment>, Refusal> {
-        let Grant { terms, needs, devices } = grant;
+        let Grant { terms, needs, devices, .. } = grant;
         let TaskRecord { spec, origin, .. } =
             record.ok_or_else(|| Refusal::no_such("task", terms.token.task))?;
         let (needs, states) = match needs {

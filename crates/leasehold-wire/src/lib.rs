@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
+mod abilities;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,8 @@ use leasehold_model::{
     Amount, Failure, JobId, Json, Refusal, Run, Timestamp, Token, Worker, WorkerId, WorkerState,
 };
 use serde::{Deserialize, Serialize};
+
+pub use self::abilities::Abilities;
 
 /// A worker sends this many heartbeats in the shortest ttl that it knows of.
 pub const HEARTBEATS_PER_TTL: u32 = 5;
@@ -50,6 +53,8 @@ pub struct Offer {
     pub resources: BTreeMap<String, Amount>,
     /// Resources whose units have names. They need no entry in `resources`.
     pub devices: BTreeMap<String, Vec<String>>,
+    /// What it can do that the first release could not.
+    pub abilities: Abilities,
     /// The only tenant whose tasks it gets. The server takes this from its token, never from the wire.
     pub tenant: Option<String>,
 }
@@ -229,6 +234,8 @@ pub enum ToWorker<G> {
     Welcome {
         /// How long the server waits for a heartbeat.
         ttl: Duration,
+        /// What the server can do that the first release could not.
+        abilities: Abilities,
     },
     /// Answers the heartbeat of this number.
     HeartbeatAck(u64),
@@ -246,7 +253,7 @@ impl<G> ToWorker<G> {
     /// The same message with another description of a new lease.
     pub fn map_grant<H>(self, map: impl FnOnce(G) -> H) -> ToWorker<H> {
         match self {
-            Self::Welcome { ttl } => ToWorker::Welcome { ttl },
+            Self::Welcome { ttl, abilities } => ToWorker::Welcome { ttl, abilities },
             Self::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
             Self::Grant(grant) => ToWorker::Grant(map(grant)),
             Self::Ack(token) => ToWorker::Ack(token),

@@ -75,6 +75,7 @@ impl Engine {
                 exclusive: profile.demand.exclusive,
             },
             needs: needs.and_then(|member| self.needs_of(member)),
+            is_cleanup: needs.is_some_and(|member| self.is_cleanup(member)),
             devices: attempt.devices.clone(),
         };
         let has_session = attempt.holder.is_some();

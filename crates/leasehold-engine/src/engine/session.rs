@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
 use leasehold_record::Holder;
-use leasehold_wire::{FromWorker, Hello, ToWorker};
+use leasehold_wire::{Abilities, FromWorker, Hello, ToWorker};
 
 use super::timers::Timer;
 use super::{Effect, Engine};
@@ -115,7 +115,7 @@ impl Engine {
             self.reclaim(token, Some((id, key)));
         }
         self.stop_what_must_not_run(key, &holdings.running);
-        self.tell(key, ToWorker::Welcome { ttl: self.settings.lease_ttl });
+        self.tell(key, ToWorker::Welcome { ttl: self.settings.lease_ttl, abilities: Abilities::default() });
         if !draining {
             self.enlist(key);
         }

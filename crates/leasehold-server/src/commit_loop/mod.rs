@@ -185,6 +185,7 @@ impl Loop {
                 }
             }
             Action::Reply(caller, reply) => _ = self.callers.remove(&caller).map(|sender| sender.send(reply)),
+            Action::Log(incident) => tracing::warn!(?incident),
             Action::DropAll(refusal) => {
                 self.recent = Recent::default();
                 self.callers.drain().for_each(|(_, sender)| _ = sender.send(Err(refusal.clone())));

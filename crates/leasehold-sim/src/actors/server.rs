@@ -320,6 +320,7 @@ impl Process {
                     env.close(End(id), None);
                 }
             }
+            Action::Log(_) => {}
             Action::DropAll(refusal) => {
                 trace!(env, party, "drops its memory: {refusal}");
                 std::mem::take(&mut self.served)

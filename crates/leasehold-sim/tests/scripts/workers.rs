@@ -48,6 +48,7 @@ impl Worker {
 fn offer(name: &str, mut fields: Fields) -> Offer {
     let kinds = fields.list("kinds").unwrap_or_default();
     let offer = Offer {
+        abilities: Default::default(),
         name: fields.text("name").unwrap_or_else(|| name.into()),
         slots: fields.text("slots").map_or(1, |slots| slots.parse().unwrap()),
         queues: fields.list("queues").unwrap_or_else(|| vec!["default".into()]),

@@ -120,6 +120,7 @@ impl World {
                         Action::Send(session, message) => self.deliver(session, Ok(message)),
                         Action::Close(session, refusal) => self.deliver(session, Err(refusal)),
                         Action::Reply(caller, reply) => self.answered(caller, reply),
+                        Action::Log(_) => {}
                         Action::DropAll(refusal) => self.drop_all(name, &refusal),
                     }
                 }

@@ -136,7 +136,7 @@ impl<G: Grant> Holder<G> {
         }
         self.handle_traffic(dial);
         match message {
-            ToWorker::Welcome { ttl } => self.open(now, ttl),
+            ToWorker::Welcome { ttl, .. } => self.open(now, ttl),
             ToWorker::HeartbeatAck(number) => {
                 if let Link::Open(pulse) = &mut self.link
                     && let Some(sent_at) = pulse.answer(number)

@@ -203,6 +203,10 @@ impl Engine {
         task.member().is_none_or(|member| self.job(member.job.seq()).step(member.step).1.phase == Phase::Open)
     }
 
+    pub(super) fn is_cleanup(&self, member: Member) -> bool {
+        self.job(member.job.seq()).hook(Trigger::Cleanup) == Some(member.step)
+    }
+
     /// What a task of a job is told of its needs.
     pub(super) fn needs_of(&mut self, member: Member) -> Option<Arc<[Need]>> {
         let job = self.job_mut(member.job.seq());

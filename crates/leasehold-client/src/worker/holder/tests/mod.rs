@@ -117,7 +117,7 @@ impl Story {
     }
 
     fn welcome(&mut self) -> String {
-        self.hear(ToWorker::Welcome { ttl: TTL })
+        self.hear(ToWorker::Welcome { ttl: TTL, abilities: Default::default() })
     }
 
     fn answer_heartbeat(&mut self) -> String {
