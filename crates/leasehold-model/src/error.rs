@@ -43,13 +43,13 @@ pub mod code {
 
     /// Failure or refusal: a value is past one of the limits.
     pub const TOO_LARGE: &str = "too_large";
+    /// Failure or refusal: the task asks for what its worker does not allow, or the caller may not do this.
+    pub const FORBIDDEN: &str = "forbidden";
 
     /// Refusal: the request is malformed.
     pub const INVALID: &str = "invalid";
     /// Refusal: the request has no token, or one that is unknown or revoked.
     pub const UNAUTHENTICATED: &str = "unauthenticated";
-    /// Refusal: the caller may not do this.
-    pub const FORBIDDEN: &str = "forbidden";
     /// Refusal: there is no such task, job or route.
     pub const NOT_FOUND: &str = "not_found";
     /// Refusal: the request does not fit the present state.

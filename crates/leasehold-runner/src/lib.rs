@@ -27,7 +27,7 @@ use std::process::Command;
 
 pub use keeper::{keep, reap};
 pub use protocol::Identity;
-pub use worker::{Error, Runner};
+pub use worker::{AllowedVariable, Confinement, Error, Runner};
 
 /// The subcommand that must call [`keep`].
 pub const KEEPER: &str = "keeper";

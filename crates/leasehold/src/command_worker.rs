@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use leasehold_client::internal::Folder;
 use leasehold_client::{Control, Worker, WorkerBuilder, WorkerError};
-use leasehold_runner::{Identity, Runner};
+use leasehold_runner::{Confinement, Identity, Runner};
 
 use crate::connection::Connection;
 use crate::exit::Failure;
 
-/// What a worker runs as processes.
-pub struct Abilities {
-    /// Whether it runs tasks' own commands.
-    pub commands: bool,
+/// What a worker runs as processes. By default, any command.
+#[derive(Default)]
+pub struct Repertoire {
+    /// With one, it runs no task's own command, and tasks have little say about its handlers.
+    pub confinement: Option<Confinement>,
     /// Kinds, each with its shell command.
     pub handlers: Vec<(String, String)>,
 }
@@ -28,17 +29,18 @@ impl CommandWorker {
     pub async fn start(
         mut builder: WorkerBuilder,
         folder: Folder,
-        abilities: Abilities,
+        repertoire: Repertoire,
         report_to: Option<&Connection>,
     ) -> Result<Self, Failure> {
         let contact = report_to.map(serde_json::to_string).transpose().map_err(Failure::failed)?;
         let identity = Identity { worker: folder.id(), incarnation: folder.incarnation(), contact };
         let runner = Runner::start(folder.path(), identity).await.map_err(Failure::failed)?;
-        if abilities.commands {
+        let confinement = repertoire.confinement.map(Arc::new);
+        if confinement.is_none() {
             builder = builder.commands(Arc::new(runner.commands()));
         }
-        for (kind, script) in abilities.handlers {
-            builder = builder.executor(kind, Arc::new(runner.handler(script)));
+        for (kind, script) in repertoire.handlers {
+            builder = builder.executor(kind, Arc::new(runner.handler(script, confinement.clone())));
         }
         match builder.folder(folder).build() {
             Ok(worker) => Ok(Self { worker, runner }),

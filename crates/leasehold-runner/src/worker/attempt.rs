@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
+use super::confinement::Confinement;
 use super::invocation::invocation;
 use super::reapers::{Reaper, Reapers};
 use crate::protocol::{Finished, FirstFence, ToReaper, Verdict};
@@ -23,10 +24,17 @@ pub struct Commands {
     pub reapers: Arc<Reapers>,
     /// What runs in place of the task's own command.
     pub script: Option<String>,
+    pub confinement: Option<Arc<Confinement>>,
 }
 
 impl Executor for Commands {
     fn execute(&self, execution: Execution) -> BoxFuture<'static, Ending> {
+        if let Some(confinement) = &self.confinement
+            && let Err(error) = confinement.check(&execution.assignment)
+        {
+            // Another attempt would ask for the same.
+            return Box::pin(std::future::ready(Ending::Failed { error, exit_code: None, retry: false }));
+        }
         Box::pin(run(self.reapers.clone(), self.script.clone(), execution))
     }
 }

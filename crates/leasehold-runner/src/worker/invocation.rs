@@ -12,7 +12,7 @@ pub fn is_withheld(variable: &str) -> bool {
     const OF_A_TASK: [&str; 8] =
         ["TASK_ID", "ATTEMPT", "WORKER_NAME", "JOB_ID", "ITEM", "SCHEDULED_AT", "INPUT", "OUTPUT"];
     /// They would be read as settings by a `leasehold` that a command runs.
-    const OF_THE_WORKER: [&str; 10] = [
+    const OF_THE_WORKER: [&str; 11] = [
         "NAME",
         "DIR",
         "SLOTS",
@@ -20,6 +20,7 @@ pub fn is_withheld(variable: &str) -> bool {
         "DRAIN_TIMEOUT",
         "HANDLER",
         "NO_COMMANDS",
+        "ALLOW_ENV",
         "LABEL",
         "RESOURCE",
         "DEVICE",

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod capture;
+mod confinement;
 mod invocation;
 mod reapers;
 mod supervisor;
@@ -15,6 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use self::attempt::Commands;
+pub use self::confinement::{AllowedVariable, Confinement};
 use self::reapers::Reapers;
 use self::supervisor::{Request, Supervisor};
 use crate::mark::Mark;
@@ -55,12 +57,13 @@ impl Runner {
 
     /// Runs each task's own command.
     pub fn commands(&self) -> impl Executor + use<> {
-        Commands { reapers: self.reapers.clone(), script: None }
+        Commands { reapers: self.reapers.clone(), script: None, confinement: None }
     }
 
-    /// Runs one shell command for every task, whatever its kind.
-    pub fn handler(&self, script: String) -> impl Executor + use<> {
-        Commands { reapers: self.reapers.clone(), script: Some(script) }
+    /// Runs one shell command for every task, whatever its kind. Without a `confinement`, a task chooses the
+    /// command's folder and variables.
+    pub fn handler(&self, script: String, confinement: Option<Arc<Confinement>>) -> impl Executor + use<> {
+        Commands { reapers: self.reapers.clone(), script: Some(script), confinement }
     }
 
     /// Ends if the keeper has died and no other can be started. [`leave`](Self::leave) then gives the cause.

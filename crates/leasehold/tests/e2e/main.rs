@@ -9,6 +9,7 @@ mod cancelling;
 mod cli;
 mod client;
 mod commands;
+mod confinement;
 mod dashboard;
 mod dead_workers;
 mod draining;

@@ -9,7 +9,7 @@ use leasehold_client::internal::Folder;
 use leasehold_client::{Client, Control, TaskSpec, Worker, WorkerBuilder, WorkerId};
 use tokio::sync::SetOnce;
 
-use crate::command_worker::{Abilities, CommandWorker};
+use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::PATIENCE;
 use crate::embedded::{RunServer, STORE};
 use crate::exit::Failure;
@@ -82,8 +82,7 @@ impl LocalWorker {
         // Always the same folder, so that it delivers the results and frees the leases of a killed run.
         let folder = Folder::open(Path::new(STORE).join("worker"))?;
         let id = folder.id();
-        let abilities = Abilities { commands: true, handlers: Vec::new() };
-        let worker = CommandWorker::start(builder, folder, abilities, None).await?;
+        let worker = CommandWorker::start(builder, folder, Repertoire::default(), None).await?;
         let this = Self { id, control: worker.control(), ended: Default::default() };
         let ended = this.ended.clone();
         tokio::spawn(async move { ended.set(worker.run(Worker::run).await).is_ok() });

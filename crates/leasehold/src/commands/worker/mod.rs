@@ -10,8 +10,9 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use leasehold_client::internal::Folder;
 use leasehold_client::{Amount, Worker, parse_duration};
+use leasehold_runner::{AllowedVariable, Confinement};
 
-use crate::command_worker::{Abilities, CommandWorker};
+use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 
@@ -44,9 +45,13 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_HANDLER", value_name = "KIND=SHELL_COMMAND", value_parser = handler)]
     handler: Vec<(String, String)>,
 
-    /// Run only the handlers, never a task's own command
+    /// Run only the handlers, never a task's own command, and let no task set their folder or variables
     #[arg(long, env = "LEASEHOLD_NO_COMMANDS", value_parser = BoolishValueParser::new())]
     no_commands: bool,
+
+    /// With --no-commands: a variable that tasks may set in their `env`; may be repeated
+    #[arg(long, env = "LEASEHOLD_ALLOW_ENV", value_name = "NAME", value_delimiter = ',')]
+    allow_env: Vec<AllowedVariable>,
 
     /// A label that tasks can ask for, besides os and arch; may be repeated
     #[arg(long, env = "LEASEHOLD_LABEL", value_name = "NAME=VALUE", value_parser = label, value_delimiter = ',')]
@@ -101,10 +106,16 @@ fn device(text: &str) -> Result<(String, Vec<String>), String> {
 pub async fn run(arguments: Arguments) -> Exit {
     let Arguments { name, dir, slots, queue, drain_timeout, label, resource, device, connection, .. } =
         arguments;
-    let abilities = Abilities { commands: !arguments.no_commands, handlers: arguments.handler };
-    if !abilities.commands && abilities.handlers.is_empty() {
+    if arguments.no_commands && arguments.handler.is_empty() {
         return Err(Failure::usage("with --no-commands the worker has nothing to run: add a --handler"));
     }
+    if !arguments.no_commands && !arguments.allow_env.is_empty() {
+        return Err(Failure::usage(
+            "--allow-env restricts nothing while tasks can bring their own commands: add --no-commands",
+        ));
+    }
+    let confinement = arguments.no_commands.then(|| Confinement::allowing(arguments.allow_env));
+    let repertoire = Repertoire { confinement, handlers: arguments.handler };
 
     let mut builder = Worker::builder(&connection.client()?);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
@@ -120,7 +131,7 @@ pub async fn run(arguments: Arguments) -> Exit {
         None => default_folder::open(&connection.urls())?,
     };
     tracing::info!("this worker's folder is {}", folder.path().display());
-    let worker = CommandWorker::start(builder, folder, abilities, Some(&connection)).await?;
+    let worker = CommandWorker::start(builder, folder, repertoire, Some(&connection)).await?;
     worker.run(Worker::run_until_signal).await?;
     Ok(ExitCode::SUCCESS)
 }
