@@ -38,8 +38,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     if client.wait_job(job.id).await?.state != JobState::Succeeded {
         return Err(format!("the job did not succeed: see `leasehold show {}`", job.id).into());
     }
-    let tasks = client.tasks(&TaskQuery::default().job(job.id)).await?.items;
-    let sum = tasks.iter().find(|task| task.name.as_deref() == Some("sum")).ok_or("no task is named sum")?;
+    let mut query = TaskQuery::default().job(job.id);
+    let sum = loop {
+        let page = client.tasks(&query).await?;
+        match page.items.into_iter().find(|task| task.name.as_deref() == Some("sum")) {
+            Some(sum) => break sum,
+            None => query = query.cursor(page.next.ok_or("no task is named sum")?),
+        }
+    };
     println!("{} primes", client.task(sum.id).await?.output.unwrap_or_default());
     Ok(())
 }

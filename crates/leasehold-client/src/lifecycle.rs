@@ -22,18 +22,18 @@ pub(crate) trait Work: DeserializeOwned {
     fn is_final(&self) -> bool;
 
     /// Changes when it is retried, even if it has ended again since.
-    fn run_marker(&self) -> (Option<Timestamp>, usize);
+    fn run_marker(&self) -> (Option<Timestamp>, u32);
 }
 
 impl Work for Task {
     const ROUTE: &str = "tasks";
 
     fn is_final(&self) -> bool {
-        self.state.is_final()
+        Task::is_final(self)
     }
 
-    fn run_marker(&self) -> (Option<Timestamp>, usize) {
-        (self.finished_at, self.attempts.len())
+    fn run_marker(&self) -> (Option<Timestamp>, u32) {
+        (self.finished_at, self.attempts.last().map_or(0, |attempt| attempt.number))
     }
 }
 
@@ -41,10 +41,10 @@ impl Work for Job {
     const ROUTE: &str = "jobs";
 
     fn is_final(&self) -> bool {
-        self.state.is_final()
+        Job::is_final(self)
     }
 
-    fn run_marker(&self) -> (Option<Timestamp>, usize) {
+    fn run_marker(&self) -> (Option<Timestamp>, u32) {
         (self.finished_at, 0)
     }
 }

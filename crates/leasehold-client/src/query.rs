@@ -37,7 +37,7 @@ impl TaskQuery {
         Self { job: Some(job), ..self }
     }
 
-    /// At most this many in a page, up to 1,000.
+    /// At most this many in a page, up to 1,000. A page may have fewer and still not be the last.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit: Some(limit), ..self }
     }
@@ -79,7 +79,7 @@ impl JobQuery {
         Self { tenant: Some(tenant.into()), ..self }
     }
 
-    /// At most this many in a page, up to 1,000.
+    /// At most this many in a page, up to 1,000. A page may have fewer and still not be the last.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit: Some(limit), ..self }
     }

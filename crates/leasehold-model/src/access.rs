@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
-use crate::state::words;
+use crate::state::{any_word, words};
 
 words! {
     /// What a token may do.
@@ -19,7 +19,7 @@ words! {
         Read = "read",
         /// Take tasks and report on them, and nothing else.
         Worker = "worker",
-    }
+    } else Unknown
 }
 
 /// A token for the API.
@@ -30,6 +30,7 @@ pub struct ApiToken {
     /// The name by which it is listed and revoked.
     pub name: String,
     /// What it may do.
+    #[serde(deserialize_with = "any_word")]
     pub role: TokenRole,
     /// The tenant that it is confined to.
     pub tenant: Option<String>,

@@ -3,18 +3,36 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Defines an enum whose variants each have one word, used in JSON, in queries and for display.
+///
+/// An enum that comes in replies ends with `else Unknown`. No text parses or deserializes as that variant, so
+/// requests and stores stay strict. A field of a reply asks for it with [`any_word`].
 macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+    (
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* } $(else $unknown:ident)?
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+            $(
+                /// A word of a later release. No server takes it in a request.
+                #[serde(rename = "unknown", skip_deserializing)]
+                #[cfg_attr(feature = "schema", schemars(skip))]
+                $unknown,
+            )?
         }
+
+        $(impl $crate::state::Open for $name {
+            fn of_word(word: &str) -> Self {
+                word.parse().unwrap_or(Self::$unknown)
+            }
+        })?
 
         impl $name {
             /// Every value that this version knows.
@@ -24,6 +42,7 @@ macro_rules! words {
             pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
+                    $(Self::$unknown => "unknown",)?
                 }
             }
         }
@@ -48,6 +67,23 @@ macro_rules! words {
 }
 pub(crate) use words;
 
+/// An enum to which later releases may add words.
+pub(crate) trait Open {
+    fn of_word(word: &str) -> Self;
+}
+
+/// For `#[serde(deserialize_with)]` in a reply.
+pub(crate) fn any_word<'de, D: Deserializer<'de>, T: Open>(deserializer: D) -> Result<T, D::Error> {
+    Ok(T::of_word(&String::deserialize(deserializer)?))
+}
+
+/// As [`any_word`], for a field that may be `null`.
+pub(crate) fn any_word_or_none<'de, D: Deserializer<'de>, T: Open>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.as_deref().map(T::of_word))
+}
+
 words! {
     /// Where a task stands.
     TaskState {
@@ -65,13 +101,15 @@ words! {
         Cancelled = "cancelled",
         /// A task that it needs did not succeed.
         Skipped = "skipped",
-    }
+    } else Unknown
 }
 
 impl TaskState {
     /// Whether only a `retry` can change this state.
+    ///
+    /// For `Unknown` it is false: ask [`Task::is_final`](crate::Task::is_final).
     pub const fn is_final(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Ready | Self::Running)
+        !matches!(self, Self::Waiting | Self::Ready | Self::Running | Self::Unknown)
     }
 }
 
@@ -92,7 +130,7 @@ words! {
         Cancelled = "cancelled",
         /// Another attempt succeeded first.
         Superseded = "superseded",
-    }
+    } else Unknown
 }
 
 words! {
@@ -104,7 +142,7 @@ words! {
         Reconnecting = "reconnecting",
         /// Its worker has been told to stop, and has not yet confirmed.
         Stopping = "stopping",
-    }
+    } else Unknown
 }
 
 words! {
@@ -118,24 +156,28 @@ words! {
         Failed = "failed",
         /// It was cancelled.
         Cancelled = "cancelled",
-    }
+    } else Unknown
 }
 
 impl JobState {
     /// Whether only a `retry` can change this state.
+    ///
+    /// For `Unknown` it is false: ask [`Job::is_final`](crate::Job::is_final).
     pub const fn is_final(self) -> bool {
-        !matches!(self, Self::Running)
+        !matches!(self, Self::Running | Self::Unknown)
     }
 }
 
 /// A number of tasks for each state. Index it with a [`TaskState`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts([u64; TaskState::ALL.len()]);
+pub struct Counts([u64; TaskState::Unknown as usize + 1]);
 
 impl Counts {
-    /// Each state with its count, zeros included.
+    /// Each state with its count, zeros included. `Unknown` stands for all the states of later releases, and
+    /// comes only if it has tasks.
     pub fn iter(&self) -> impl Iterator<Item = (TaskState, u64)> {
-        TaskState::ALL.iter().copied().zip(self.0)
+        let states = TaskState::ALL.iter().copied().chain([TaskState::Unknown]);
+        states.zip(self.0).filter(|&counted| counted != (TaskState::Unknown, 0))
     }
 
     /// The tasks in all states.
@@ -143,7 +185,7 @@ impl Counts {
         self.0.iter().sum()
     }
 
-    /// The tasks that are waiting, ready or running.
+    /// The tasks that are waiting, ready or running, or in a state that this version does not know.
     pub fn unfinished(&self) -> u64 {
         self.iter().filter(|(state, _)| !state.is_final()).map(|(_, count)| count).sum()
     }
@@ -170,12 +212,11 @@ impl Serialize for Counts {
 }
 
 impl<'de> Deserialize<'de> for Counts {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut counts = Self::default();
         for (word, count) in std::collections::BTreeMap::<String, u64>::deserialize(deserializer)? {
-            if let Ok(state) = word.parse::<TaskState>() {
-                counts[state] = count;
-            }
+            let state = TaskState::of_word(&word);
+            counts[state] = counts[state].saturating_add(count);
         }
         Ok(counts)
     }

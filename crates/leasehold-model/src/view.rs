@@ -1,24 +1,23 @@
 //! What the API returns. Later versions may add fields.
 
+mod fleet;
+mod read;
+
 use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use crate::state::words;
-use crate::{
-    Amount, Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, Rate, TaskId,
-    TaskSpec, TaskState, Timestamp, WorkerId,
-};
 use std::fmt;
 use std::str::FromStr;
 
-/// Tells a field that is `null` from one that is absent.
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
-}
+use serde::{Deserialize, Serialize};
+
+pub use self::fleet::{Limit, LimitSpec, Queue, Server, ServerRole, Worker, WorkerState};
+use crate::state::{any_word, any_word_or_none, words};
+use crate::{
+    Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, TaskId, TaskSpec, TaskState,
+    Timestamp,
+};
 
 /// A task and its history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Task {
@@ -44,14 +43,14 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<Json>,
     /// Its element of an `each`. Lists leave it out.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<Json>,
     /// Its output, which is `null` until it has succeeded. Lists leave it out.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Json>,
     /// Why it ended without success.
     pub error: Option<Failure>,
-    /// Every attempt, oldest first.
+    /// Its latest attempts, oldest first: up to 1,000, and 10 in a list. The last one's `number` counts them all.
     pub attempts: Vec<Attempt>,
     /// When it was submitted.
     pub submitted_at: Timestamp,
@@ -69,6 +68,11 @@ pub struct Task {
 }
 
 impl Task {
+    /// Whether only a `retry` can change it, even if its state is one that this version does not know.
+    pub fn is_final(&self) -> bool {
+        self.state.is_final() || (self.state == TaskState::Unknown && self.finished_at.is_some())
+    }
+
     /// A task that has no history, with the fields of its spec in their places.
     #[doc(hidden)]
     pub fn new(id: TaskId, state: TaskState, mut spec: TaskSpec, submitted_at: Timestamp) -> Self {
@@ -105,8 +109,12 @@ pub struct Attempt {
     /// The worker's name.
     pub worker: String,
     /// How it ended.
+    #[serde(default, deserialize_with = "any_word_or_none")]
+    #[cfg_attr(feature = "schema", schemars(!default))]
     pub outcome: Option<Outcome>,
     /// Where its lease stands, until it has ended.
+    #[serde(default, deserialize_with = "any_word_or_none")]
+    #[cfg_attr(feature = "schema", schemars(!default))]
     pub lease: Option<LeaseState>,
     /// The command's exit status.
     pub exit_code: Option<i32>,
@@ -145,6 +153,7 @@ pub struct Job {
     /// Its label.
     pub name: Option<String>,
     /// Where it stands.
+    #[serde(deserialize_with = "any_word")]
     pub state: JobState,
     /// Its tasks in each state.
     pub counts: Counts,
@@ -172,6 +181,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// Whether only a `retry` can change it, even if its state is one that this version does not know.
+    pub fn is_final(&self) -> bool {
+        self.state.is_final() || (self.state == JobState::Unknown && self.finished_at.is_some())
+    }
+
     /// A job with no tasks and no optional field.
     #[doc(hidden)]
     pub fn new(id: JobId, state: JobState, tenant: String, submitted_at: Timestamp) -> Self {
@@ -199,7 +213,8 @@ impl Job {
 pub struct Page<T> {
     /// The items.
     pub items: Vec<T>,
-    /// The cursor that asks for the next part, if there may be one.
+    /// The cursor that asks for the next part, if there may be one. A part can be shorter than was asked for, or
+    /// empty, and still have one.
     pub next: Option<String>,
 }
 
@@ -217,143 +232,6 @@ impl<T> Page<T> {
 pub struct Stats {
     /// The counts.
     pub tasks: Counts,
-}
-
-words! {
-    /// Where a worker stands.
-    WorkerState {
-        /// It is in touch and takes work.
-        Connected = "connected",
-        /// It finishes what it has and takes no more.
-        Draining = "draining",
-        /// It has missed heartbeats, and gets no new work.
-        Silent = "silent",
-        /// It has no connection, and its leases are reserved for it.
-        Reconnecting = "reconnecting",
-    }
-}
-
-/// A worker that is connected, or that is expected back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Worker {
-    /// Its identity, which outlives its restarts.
-    pub id: WorkerId,
-    /// Its label.
-    pub name: String,
-    /// Where it stands.
-    pub state: WorkerState,
-    /// How many attempts it runs at once.
-    pub slots: u32,
-    /// How many leases it holds.
-    pub running: u32,
-    /// The queues that it serves, the first before the others.
-    pub queues: Vec<String>,
-    /// The kinds that it has handlers for.
-    pub kinds: Vec<String>,
-    /// Whether it runs commands.
-    pub commands: bool,
-    /// Its labels.
-    pub labels: BTreeMap<String, String>,
-    /// What it has of each resource, in all.
-    pub resources: BTreeMap<String, Amount>,
-    /// The names of the units of those resources that are devices.
-    pub devices: BTreeMap<String, Vec<String>>,
-    /// The tenant that its token confines it to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tenant: Option<String>,
-}
-
-impl Worker {
-    /// A worker that offers nothing.
-    #[doc(hidden)]
-    pub fn new(id: WorkerId, state: WorkerState) -> Self {
-        Self {
-            id,
-            name: String::new(),
-            state,
-            slots: 0,
-            running: 0,
-            queues: Vec::new(),
-            kinds: Vec::new(),
-            commands: false,
-            labels: BTreeMap::new(),
-            resources: BTreeMap::new(),
-            devices: BTreeMap::new(),
-            tenant: None,
-        }
-    }
-}
-
-words! {
-    /// What a server does for its store.
-    ServerRole {
-        /// It schedules.
-        Active = "active",
-        /// It forwards to the active server, and takes over when that one stops.
-        Standby = "standby",
-    }
-}
-
-/// A replica.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Server {
-    /// Where other servers reach it.
-    pub url: String,
-    /// What it does.
-    pub role: ServerRole,
-    /// The store's present epoch.
-    pub epoch: u64,
-}
-
-impl Server {
-    #[doc(hidden)]
-    pub fn new(url: String, role: ServerRole, epoch: u64) -> Self {
-        Self { url, role, epoch }
-    }
-}
-
-/// A queue that has retained tasks, or is paused.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Queue {
-    /// Its name.
-    pub name: String,
-    /// Whether its tasks are kept from starting.
-    pub paused: bool,
-    /// Its retained tasks in each state.
-    pub counts: Counts,
-}
-
-/// What a fleet-wide limit allows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct LimitSpec {
-    /// How many attempts may run at once.
-    pub concurrency: Option<u32>,
-    /// How often attempts may start.
-    pub rate: Option<Rate>,
-}
-
-/// A limit that has been set, or that tasks use.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Limit {
-    /// Its name.
-    pub name: String,
-    /// How many attempts may run at once.
-    pub concurrency: Option<u32>,
-    /// How often attempts may start.
-    pub rate: Option<Rate>,
-    /// How many attempts count against it now.
-    pub running: u32,
 }
 
 words! {

@@ -4,7 +4,7 @@ use leasehold_model::{Amount, Failure, Refusal, Token, WorkerId};
 use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report};
 
 use crate::v1::{self, report, worker_message::Message};
-use crate::{json, malformed, token, unwrap_lists, wrap_lists};
+use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
 
 impl From<FromWorker> for v1::WorkerMessage {
     fn from(message: FromWorker) -> Self {
@@ -48,6 +48,7 @@ impl v1::Death {
 
 impl From<Hello> for v1::Hello {
     fn from(Hello { worker, dial, offer, draining, holdings }: Hello) -> Self {
+        let abilities = write_abilities(&offer.abilities);
         let Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices, .. } = offer;
         let resources = resources.into_iter().map(|(name, amount)| (name, amount.thousandths())).collect();
         let devices = wrap_lists(devices);
@@ -68,6 +69,7 @@ impl From<Hello> for v1::Hello {
             }),
             draining,
             holdings: Some(holdings.into()),
+            abilities,
         }
     }
 }
@@ -84,7 +86,7 @@ impl TryFrom<v1::Hello> for Hello {
             worker: worker_id(&hello.worker)?,
             dial: Dial { incarnation: hello.incarnation, number: hello.dial },
             offer: Offer {
-                abilities: Default::default(),
+                abilities: read_abilities(hello.abilities)?,
                 name,
                 slots,
                 queues,

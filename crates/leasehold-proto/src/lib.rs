@@ -5,6 +5,8 @@
 
 mod from_worker;
 mod status;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 mod to_worker;
 
@@ -13,6 +15,7 @@ pub use status::{refusal_from_status, status_from_refusal};
 use std::collections::BTreeMap;
 
 use leasehold_model::{Json, Refusal, Token, code};
+use leasehold_wire::Abilities;
 
 /// The generated messages, client and server.
 #[allow(missing_docs, clippy::all, rustdoc::all)]
@@ -37,6 +40,14 @@ pub fn token(bytes: &[u8]) -> Result<Token, Refusal> {
 
 fn json(text: Option<String>) -> Result<Option<Json>, Refusal> {
     text.map(Json::from_text).transpose().map_err(malformed)
+}
+
+fn write_abilities(abilities: &Abilities) -> Vec<String> {
+    abilities.iter().map(String::from).collect()
+}
+
+fn read_abilities(words: Vec<String>) -> Result<Abilities, Refusal> {
+    Abilities::read(words).map_err(malformed)
 }
 
 fn wrap_lists(map: BTreeMap<String, Vec<String>>) -> BTreeMap<String, v1::Strings> {

@@ -6,7 +6,7 @@ use leasehold_model::{Refusal, Run, Timestamp};
 use leasehold_wire::{Assignment, StopReason, Terms, ToWorker};
 
 use crate::v1::{self, grant::Work, server_message::Message};
-use crate::{json, malformed, token, unwrap_lists, wrap_lists};
+use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
 
 fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
@@ -15,7 +15,9 @@ fn millis(duration: Duration) -> u64 {
 impl From<ToWorker<Assignment>> for v1::ServerMessage {
     fn from(message: ToWorker<Assignment>) -> Self {
         let message = match message {
-            ToWorker::Welcome { ttl, .. } => Message::Welcome(v1::Welcome { ttl_ms: millis(ttl) }),
+            ToWorker::Welcome { ttl, abilities } => {
+                Message::Welcome(v1::Welcome { ttl_ms: millis(ttl), abilities: write_abilities(&abilities) })
+            }
             ToWorker::HeartbeatAck(number) => Message::HeartbeatAck(number),
             ToWorker::Grant(assignment) => Message::Grant(Box::new(assignment.into())),
             ToWorker::Ack(token) => Message::Ack(token.to_bytes().into()),
@@ -35,12 +37,13 @@ impl v1::ServerMessage {
         Ok(Some(match message {
             Message::Welcome(welcome) => ToWorker::Welcome {
                 ttl: Duration::from_millis(welcome.ttl_ms),
-                abilities: Default::default(),
+                abilities: read_abilities(welcome.abilities)?,
             },
             Message::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
             Message::Grant(grant) => ToWorker::Grant(Box::new((*grant).try_into()?)),
             Message::Ack(bytes) => ToWorker::Ack(token(&bytes)?),
             Message::Stop(stop) => {
+                // A stop for a reason of a later release is still a stop.
                 ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Cancelled))
             }
             Message::Audit(_) => ToWorker::Audit,

@@ -154,6 +154,20 @@ impl Api {
     /// The workers that are connected, or expected back.
     #[track_caller]
     pub fn workers(&self) -> Vec<Worker> {
-        self.get::<Page<Worker>>("/v1/workers").items
+        self.list("/v1/workers")
+    }
+
+    /// The items of every page of a list.
+    #[track_caller]
+    pub fn list<T: DeserializeOwned>(&self, path: &str) -> Vec<T> {
+        let mark = if path.contains('?') { '&' } else { '?' };
+        let mut page: Page<T> = self.get(path);
+        let mut items = Vec::new();
+        loop {
+            items.append(&mut page.items);
+            let Some(cursor) = &page.next else { return items };
+            let escaped: String = cursor.bytes().map(|byte| format!("%{byte:02X}")).collect();
+            page = self.get(&format!("{path}{mark}cursor={escaped}"));
+        }
     }
 }

@@ -20,8 +20,6 @@ pub struct Cluster {
     program: PathBuf,
     dir: TempDir,
     store: String,
-    /// Stands in for the default server, so that no test can meet a developer's own.
-    nowhere: Port,
     names: AtomicUsize,
 }
 
@@ -50,7 +48,7 @@ impl Cluster {
     pub fn on_sqlite(program: impl Into<PathBuf>) -> Self {
         let dir = tempfile::Builder::new().prefix("leasehold-test-").tempdir().expect("a temporary folder");
         let store = dir.path().join("store").display().to_string();
-        Self { program: program.into(), dir, store, nowhere: Port::reserve(), names: AtomicUsize::new(1) }
+        Self { program: program.into(), dir, store, names: AtomicUsize::new(1) }
     }
 
     /// The folder that processes start in. It is removed with the cluster.
@@ -70,7 +68,8 @@ impl Cluster {
         for name in names.filter(|name| name.starts_with("LEASEHOLD_") && name != "LEASEHOLD_LOG") {
             command.env_remove(name);
         }
-        command.env("LEASEHOLD_TEST_DEFAULT_SERVER", self.nowhere.url());
+        // The default address may be that of a developer's own server.
+        command.env("LEASEHOLD_SERVER", "none");
         command.env("XDG_STATE_HOME", self.dir().join("state")).current_dir(self.dir()).args(arguments);
         command
     }

@@ -16,14 +16,14 @@ fn on_path(name: &str) -> Option<PathBuf> {
 fn missing<T>(name: &str, require: &str) -> Option<T> {
     let required = std::env::var(require).is_ok_and(|value| value == "1");
     assert!(!required, "{name} is not installed, and {require} is set");
+    leave_out(&format!("{name} is not installed"));
+    None
+}
+
+pub(crate) fn leave_out(cause: &str) {
     let thread = std::thread::current();
     // The test harness would hide `eprintln!` for a test that passes.
-    let _ = writeln!(
-        std::io::stderr(),
-        "LEFT OUT, as {name} is not installed: {}",
-        thread.name().unwrap_or("a test")
-    );
-    None
+    let _ = writeln!(std::io::stderr(), "LEFT OUT, as {cause}: {}", thread.name().unwrap_or("a test"));
 }
 
 pub(crate) fn find(name: &str) -> Option<PathBuf> {

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use leasehold_model::mistake::Within;
+use leasehold_model::{Refusal, check};
+
 /// The words by which a worker in its hello, or a server in its welcome, says what it can do.
 ///
 /// Each end ignores the words that it does not know. One that sends none is taken for the first release.
@@ -9,6 +12,15 @@ use std::collections::BTreeSet;
 pub struct Abilities(BTreeSet<String>);
 
 impl Abilities {
+    /// How many words one end may send. No release may raise this, since the earlier ones would refuse it.
+    pub const MOST: usize = 256;
+
+    /// Takes the words that the other end has sent, if they are names and not too many.
+    pub fn read(words: Vec<String>) -> Result<Self, Refusal> {
+        check::names(&words, Self::MOST).within("abilities")?;
+        Ok(words.into_iter().collect())
+    }
+
     /// Whether this word is among them.
     pub fn has(&self, ability: &str) -> bool {
         self.0.contains(ability)

@@ -71,6 +71,7 @@ impl Offer {
         (view.name, view.slots, view.running) = (self.name, self.slots, running);
         (view.queues, view.kinds, view.commands) = (self.queues, self.kinds, self.commands);
         (view.labels, view.resources, view.devices) = (self.labels, self.resources, self.devices);
+        view.abilities = self.abilities.iter().map(String::from).collect();
         view.tenant = self.tenant;
         view
     }

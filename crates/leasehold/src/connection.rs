@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::Duration;
 
-use leasehold_client::{Client, DEFAULT_SERVER, parse_duration};
+use leasehold_client::{Client, DEFAULT_SERVER, Error, parse_duration};
 
 use crate::embedded;
 use crate::exit::Failure;
@@ -12,11 +12,14 @@ use crate::exit::Failure;
 /// A command that waits for work outlasts the outages that the work itself outlasts.
 pub const PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
+/// The value of `--server` that keeps a command from any server, even one at the default address.
+const NO_SERVER: &str = "none";
+
 // A worker hands this to its keeper, as JSON over a socket.
 #[derive(clap::Args, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
-    /// The server's URL, or several with commas between [default: http://127.0.0.1:7411]
+    /// The server's URL, several with commas between, or `none` [default: http://127.0.0.1:7411]
     #[arg(long, env = "LEASEHOLD_SERVER", value_name = "URL", global = true)]
     server: Option<String>,
     /// The token, for a server that has authentication on
@@ -46,20 +49,21 @@ pub fn file_content(path: &str) -> Result<String, String> {
 impl Connection {
     /// The servers that were named, or else the default one.
     pub fn urls(&self) -> String {
-        // Tests replace the default, so that they never meet a developer's own server.
-        let default = || std::env::var("LEASEHOLD_TEST_DEFAULT_SERVER").unwrap_or(DEFAULT_SERVER.into());
-        self.named().map_or_else(default, String::from)
+        self.named().unwrap_or(DEFAULT_SERVER).into()
     }
 
     fn named(&self) -> Option<&str> {
         self.server.as_deref().filter(|urls| !urls.is_empty())
     }
 
-    /// Whether no server is named and nothing listens at the default address.
+    /// Whether there is no server: the user says so, or names none while nothing listens at the default address.
     pub async fn is_alone(&self) -> bool {
-        let url = self.urls();
-        self.named().is_none()
-            && tokio::net::TcpStream::connect(url.trim_start_matches("http://")).await.is_err()
+        match self.named() {
+            Some(urls) => urls == NO_SERVER,
+            None => {
+                tokio::net::TcpStream::connect(DEFAULT_SERVER.trim_start_matches("http://")).await.is_err()
+            }
+        }
     }
 
     pub fn client(&self) -> Result<Client, Failure> {
@@ -88,6 +92,9 @@ impl Connection {
     }
 
     fn client_of(&self, urls: &str, patient: bool) -> Result<Client, Failure> {
+        if urls == NO_SERVER {
+            return Err(Error::Unreachable(format!("--server or LEASEHOLD_SERVER is `{NO_SERVER}`")).into());
+        }
         let mut builder = Client::builder(urls).fail_fast(true);
         if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {
             builder = builder.retry_for(retry_for);

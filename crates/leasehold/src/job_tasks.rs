@@ -5,10 +5,9 @@ use std::fmt;
 
 use leasehold_client::{Client, Counts, Error, JobId, Task, TaskId, TaskQuery, TaskState, Timestamp};
 
+use crate::pages::PAGE;
 use crate::terminal::{Table, text};
 
-/// The largest page that a server gives.
-pub const PAGE: u32 = 1000;
 /// A fan-out with more tasks than this is one row.
 const FAN_OUT_ROWS: u64 = 12;
 /// A longer table lists only what needs attention.
@@ -103,7 +102,8 @@ fn step_name(name: &str) -> &str {
 
 impl Row {
     fn of(task: &Task) -> Self {
-        let attempts = (task.attempts.len() > 1).then(|| format!("attempt {}", task.attempts.len()));
+        let count = text::attempt_count(task);
+        let attempts = (count > 1).then(|| format!("attempt {count}"));
         let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed);
         let notes: Vec<_> =
             attempts.into_iter().chain(error.map(|error| text::headline(&error.message))).collect();
@@ -116,8 +116,8 @@ impl Row {
     }
 
     fn summing_up(step: &Step) -> Self {
-        use TaskState::{Cancelled, Failed, Ready, Running, Skipped, Succeeded, Waiting};
-        let by_weight = [Running, Ready, Waiting, Failed, Cancelled, Skipped];
+        use TaskState::{Cancelled, Failed, Ready, Running, Skipped, Succeeded, Unknown, Waiting};
+        let by_weight = [Running, Ready, Waiting, Failed, Cancelled, Skipped, Unknown];
         let state = by_weight.into_iter().find(|&state| step.counts[state] > 0).unwrap_or(Succeeded);
         let name = format!("{}[0..{}]", text::clipped(&step.name, 60), step.counts.total() - 1);
         let time = text::or_dash(step.span.map(|(start, end)| text::elapsed(start, Some(end))));

@@ -9,6 +9,7 @@ mod id;
 mod job_tasks;
 mod log_output;
 mod logging;
+mod pages;
 mod signals;
 mod task_options;
 mod terminal;

@@ -26,7 +26,7 @@ words! {
         Allow = "allow",
         /// Cancels the last run, and starts the new one once that has stopped.
         Replace = "replace",
-    }
+    } else Unknown
 }
 
 words! {
@@ -40,7 +40,7 @@ words! {
         Skip = "skip",
         /// Starts a run for each of the newest 1,000, oldest first.
         All = "all",
-    }
+    } else Unknown
 }
 
 /// When to start a task or a job. It has one of `cron`, `every` and `at`, and one of `task` and `job`.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Missed, Overlap};
 #[cfg(feature = "schema")]
 use crate::schema::Span;
-use crate::state::words;
+use crate::state::{any_word, words};
 use crate::time::optional_duration;
 use crate::{JobId, Json, TaskId, Timestamp};
 
@@ -35,8 +35,10 @@ pub struct Schedule {
     /// The zone that `cron` is read in.
     pub timezone: String,
     /// What it does while its last run is still going.
+    #[serde(deserialize_with = "any_word")]
     pub overlap: Overlap,
     /// What it does after an outage.
+    #[serde(deserialize_with = "any_word")]
     pub missed: Missed,
     /// Whether it is kept from firing.
     pub paused: bool,
@@ -100,7 +102,7 @@ words! {
         Skipped = "skipped",
         /// It got no run, because no server fired it in time.
         Missed = "missed",
-    }
+    } else Unknown
 }
 
 /// One run of a schedule, or some instants in a row that got none for the same reason.
@@ -116,6 +118,7 @@ pub struct ScheduleEvent {
     /// How many instants it stands for.
     pub count: u64,
     /// What has become of them.
+    #[serde(deserialize_with = "any_word")]
     pub outcome: ScheduleOutcome,
     /// The task that the run is.
     #[serde(default, skip_serializing_if = "Option::is_none")]

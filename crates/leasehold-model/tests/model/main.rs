@@ -7,6 +7,7 @@ mod cron;
 #[cfg(feature = "schedules")]
 mod crontab;
 mod job_file;
+mod replies;
 #[cfg(feature = "schema")]
 mod schema;
 mod task;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use leasehold_model::{Page, Schedule, Task, TaskState, Timestamp};
+use leasehold_model::{Schedule, Task, TaskState, Timestamp};
 use leasehold_testkit::{Api, Pid, wait_for};
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ fn lateness(api: &Api) -> Vec<Duration> {
     // Asking meanwhile would keep the server from being idle.
     std::thread::sleep(Duration::from_millis(250) * (FIRINGS as u32 + 1));
     let runs = wait_for("the runs to end", || {
-        let runs = api.get::<Page<Task>>("/v1/tasks?limit=1000").items.into_iter().rev().take(FIRINGS);
+        let runs = api.list::<Task>("/v1/tasks?limit=1000").into_iter().rev().take(FIRINGS);
         let ended: Vec<Task> = runs.filter(|task| task.state == TaskState::Succeeded).collect();
         (ended.len() == FIRINGS).then_some(ended)
     });

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 use std::str::FromStr;
 
-use leasehold_client::{Client, Error, Job, JobQuery, Page, Task, TaskQuery};
+use leasehold_client::{Job, JobQuery, Page, Task, TaskQuery};
 use serde::Serialize;
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
-use crate::job_tasks::PAGE;
+use crate::pages;
 use crate::terminal::{Format, Table, note, print, print_json, text};
 
 #[derive(clap::Args)]
@@ -46,10 +46,9 @@ pub async fn run(arguments: Arguments) -> Exit {
         let mut query = JobQuery::default();
         query = state(&arguments)?.into_iter().fold(query, JobQuery::state);
         query = arguments.tenant.iter().fold(query, JobQuery::tenant);
-        let page = async |client: &Client, limit, cursor: Option<String>| {
-            client.jobs(&cursor.into_iter().fold(query.clone().limit(limit), JobQuery::cursor)).await
-        };
-        list(&arguments, "jobs", page, job_table).await
+        query = arguments.cursor.iter().fold(query, JobQuery::cursor);
+        let reader = arguments.connection.reader(false).await?;
+        list(&arguments, "jobs", pages::jobs(&reader.client, query, arguments.limit).await?, job_table)
     } else {
         let mut query = TaskQuery::default();
         query = state(&arguments)?.into_iter().fold(query, TaskQuery::state);
@@ -60,10 +59,9 @@ pub async fn run(arguments: Arguments) -> Exit {
             Some(task) => return Err(Failure::usage(format!("--job: {task} is a task, not a job"))),
             None => {}
         }
-        let page = async |client: &Client, limit, cursor: Option<String>| {
-            client.tasks(&cursor.into_iter().fold(query.clone().limit(limit), TaskQuery::cursor)).await
-        };
-        list(&arguments, "tasks", page, task_table).await
+        query = arguments.cursor.iter().fold(query, TaskQuery::cursor);
+        let reader = arguments.connection.reader(false).await?;
+        list(&arguments, "tasks", pages::tasks(&reader.client, query, arguments.limit).await?, task_table)
     }
 }
 
@@ -72,22 +70,12 @@ fn state<T: FromStr<Err = String>>(arguments: &Arguments) -> Result<Option<T>, F
     state.map_err(|error| Failure::usage(format!("--state: {error}")))
 }
 
-async fn list<T: Serialize, const COLUMNS: usize>(
+fn list<T: Serialize, const COLUMNS: usize>(
     arguments: &Arguments,
     what: &str,
-    page: impl AsyncFn(&Client, u32, Option<String>) -> Result<Page<T>, Error>,
+    found: Page<T>,
     table: fn(&[T]) -> Table<COLUMNS>,
 ) -> Exit {
-    let reader = arguments.connection.reader(false).await?;
-    let mut found = Page::new(Vec::new(), arguments.cursor.clone());
-    while let left @ 1.. = arguments.limit.saturating_sub(found.items.len() as u32) {
-        let more = page(&reader.client, left.min(PAGE), found.next).await?;
-        found.items.extend(more.items);
-        found.next = more.next;
-        if found.next.is_none() {
-            break;
-        }
-    }
     if arguments.format.json {
         print_json(&found)?;
     } else if found.items.is_empty() {
@@ -108,7 +96,7 @@ fn task_table(tasks: &[Task]) -> Table<8> {
             text::state(task.state).to_string(),
             text::safe(&task.queue),
             text::or_dash(task.job),
-            task.attempts.len().to_string(),
+            text::attempt_count(task).to_string(),
             text::or_dash(task.attempts.last().map(text::attempt_time)),
             text::age(task.submitted_at),
             text::label(task),

@@ -104,7 +104,7 @@ async fn show_job(client: &Client, job: Job) -> Result<(), Failure> {
     let mut fields = Fields::default();
     fields.styled("job", job.id);
     fields.styled("state", text::state(job.state));
-    if !job.state.is_final() {
+    if !job.is_final() {
         fields.text("why", client.why_job(job.id).await.ok().as_ref().map(text::why));
     }
     fields.text("name", job.name);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
-use crate::terminal::{Format, text};
+use crate::terminal::{Format, note, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,22 +55,28 @@ async fn print_if_final(
     match id {
         Id::Task(id) => {
             let task = if wait { client.wait(id).await? } else { client.task(id).await? };
-            if !task.state.is_final() {
+            if !task.is_final() {
                 return Ok(None);
             }
             let cause = task.error.as_ref().filter(|_| task.state != TaskState::Cancelled);
             let cause =
                 cause.map(|error| format!(": {}", text::headline(&error.message))).unwrap_or_default();
             format.print(&task, || format!("{id} {}{cause}", text::state(task.state)))?;
+            if task.state == TaskState::Unknown {
+                note(text::ended_unknown(id));
+            }
             Ok(Some(task.state == TaskState::Succeeded))
         }
         Id::Job(id) => {
             let job = if wait { client.wait_job(id).await? } else { client.job(id).await? };
-            if !job.state.is_final() {
+            if !job.is_final() {
                 return Ok(None);
             }
             format
                 .print(&job, || format!("{id} {}: {}", text::state(job.state), text::counts(&job.counts)))?;
+            if job.state == JobState::Unknown {
+                note(text::ended_unknown(id));
+            }
             Ok(Some(job.state == JobState::Succeeded))
         }
     }

@@ -57,6 +57,11 @@ pub fn state(word: impl Display) -> StyledObject<String> {
     style.apply_to(word)
 }
 
+/// Why work that ended in a state of a later release is not taken for a success.
+pub fn ended_unknown(id: impl Display) -> String {
+    format!("{id} has ended in a state that this version does not know. Upgrade `leasehold` to see it.")
+}
+
 /// A duration to two or three figures: `12ms`, `3.4s`, `5m6s`, `7d8h`.
 pub fn duration(duration: Duration) -> String {
     let down_to = |unit: u64| format_duration(Duration::from_secs(duration.as_secs() / unit * unit));
@@ -79,6 +84,11 @@ pub fn age(time: Timestamp) -> String {
 /// How long something took, or has taken so far.
 pub fn elapsed(start: Timestamp, end: Option<Timestamp>) -> String {
     duration(end.unwrap_or_else(Timestamp::now).since(start))
+}
+
+/// How many attempts a task has had, of which a reply may show only the latest.
+pub fn attempt_count(task: &Task) -> u32 {
+    task.attempts.last().map_or(0, |attempt| attempt.number)
 }
 
 pub fn attempt_time(attempt: &Attempt) -> String {

@@ -17,7 +17,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
-use leasehold_wire::{Assignment, FromWorker, Holdings, Offer, Report, Terms};
+use leasehold_wire::{Abilities, Assignment, FromWorker, Holdings, Offer, Report, Terms};
 
 use self::attempts::Running;
 use self::dialer::Dialer;
@@ -116,6 +116,8 @@ pub struct Holder<G> {
     config: HolderConfig,
     dialer: Dialer,
     link: Link,
+    /// From the last welcome.
+    server_abilities: Abilities,
     mode: Mode,
     fatal: Option<Fatal>,
     /// When the last hello or heartbeat that has been answered was sent.
@@ -137,6 +139,7 @@ impl<G: Grant> Holder<G> {
             dialer: Dialer::new(config.servers, config.seed, now),
             config,
             link: Link::Down { dial_at: now },
+            server_abilities: Abilities::default(),
             mode: Mode::Working,
             fatal: None,
             renewed_at: None,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use leasehold_model::{Refusal, code};
-use leasehold_wire::{Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
+use leasehold_wire::{Abilities, Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
 
 use super::{Action, Fatal, Grant, Holder, Mode};
 
@@ -103,6 +103,12 @@ impl<G: Grant> Holder<G> {
         self.link.is_open().then_some((self.dialer.number, self.dialer.server))
     }
 
+    /// What the server of the open session can do. The next session may be with an older one, so between two
+    /// nothing is known.
+    pub fn server_abilities(&self) -> Option<&Abilities> {
+        self.link.is_open().then_some(&self.server_abilities)
+    }
+
     /// A dial has reached something.
     pub fn handle_connected(&mut self, now: Duration, dial: u64) {
         let Link::Connecting { give_up_at } = self.link else { return };
@@ -136,7 +142,7 @@ impl<G: Grant> Holder<G> {
         }
         self.handle_traffic(dial);
         match message {
-            ToWorker::Welcome { ttl, .. } => self.open(now, ttl),
+            ToWorker::Welcome { ttl, abilities } => self.open(now, ttl, abilities),
             ToWorker::HeartbeatAck(number) => {
                 if let Link::Open(pulse) = &mut self.link
                     && let Some(sent_at) = pulse.answer(number)
@@ -179,7 +185,7 @@ impl<G: Grant> Holder<G> {
         }
     }
 
-    fn open(&mut self, now: Duration, ttl: Duration) {
+    fn open(&mut self, now: Duration, ttl: Duration, abilities: Abilities) {
         let Link::Greeting { sent_at, said_draining, .. } = self.link else { return };
         let mut pulse = Pulse {
             interval: Duration::MAX,
@@ -191,6 +197,7 @@ impl<G: Grant> Holder<G> {
         let held = self.running.values().map(|running| running.ttl);
         pulse.keep_within(held.chain(self.ended.values().filter_map(|ended| ended.ttl)).fold(ttl, Ord::min));
         self.link = Link::Open(pulse);
+        self.server_abilities = abilities;
         self.dialer.welcomed();
         self.renew(now, sent_at);
         if self.mode != Mode::Working && !said_draining {

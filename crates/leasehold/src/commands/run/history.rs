@@ -5,7 +5,7 @@ use leasehold_model::limits::MAP_ENTRIES;
 
 use super::Run;
 use crate::exit::Failure;
-use crate::job_tasks::PAGE;
+use crate::pages::PAGE;
 use crate::terminal::{note, text};
 use crate::work::{self, Work};
 

@@ -13,7 +13,7 @@ use super::{Run, progress};
 use crate::embedded::{self, STORE};
 use crate::exit::Failure;
 use crate::id::Id;
-use crate::job_tasks::PAGE;
+use crate::pages::{self, PAGE};
 use crate::terminal::{note, text};
 use crate::work::Work;
 
@@ -31,8 +31,7 @@ pub async fn clear_the_way(
     Survey { abandoned, foreign }: Survey,
 ) -> Result<Queues, Failure> {
     let client = &run.client;
-    let mut unsettled: Vec<_> =
-        resumed.iter().filter(|job| !job.state.is_final()).map(|job| job.id).collect();
+    let mut unsettled: Vec<_> = resumed.iter().filter(|job| !job.is_final()).map(|job| job.id).collect();
     for &id in &abandoned {
         note(format_args!("Cancelling {id}, which an earlier run left unfinished."));
         match id {
@@ -47,7 +46,7 @@ pub async fn clear_the_way(
     // with a server's tasks, it is left for that server too.
     for job in unsettled {
         let Some(cleanup) = newest_task(client, job).await? else { continue };
-        let due = cleanup.name.as_deref() == Some("cleanup") && !cleanup.state.is_final();
+        let due = cleanup.name.as_deref() == Some("cleanup") && !cleanup.is_final();
         if due && (foreign == 0 || cleanup.queue == OWN_QUEUE) {
             note(format_args!("Running the cleanup of {job} first."));
             let worker = LocalWorker::start(client, [cleanup.queue].into(), None).await?;
@@ -69,7 +68,7 @@ pub struct Survey {
     pub foreign: u64,
 }
 
-/// Looks at one page of each list. What it misses counts as foreign, and so is left alone.
+/// Looks at the start of each list. What it misses counts as foreign, and so is left alone.
 pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Error> {
     let unfinished = client.stats().await?.tasks.unfinished();
     // A server has taken over whatever was there when it started, and its workers may be running that.
@@ -79,7 +78,7 @@ pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Er
     };
     let mut ours = 0;
     let mut abandoned = Vec::new();
-    for job in client.jobs(&JobQuery::default().state(JobState::Running).limit(PAGE)).await?.items {
+    for job in pages::jobs(client, JobQuery::default().state(JobState::Running), PAGE).await?.items {
         if resumed.is_some_and(|resumed| resumed.id == job.id) {
             ours += job.counts.unfinished();
         } else if is_abandoned(&job.meta, job.submitted_at) {
@@ -91,7 +90,7 @@ pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Er
         if ours >= unfinished {
             break;
         }
-        let tasks = client.tasks(&TaskQuery::default().state(state).limit(PAGE)).await?.items;
+        let tasks = pages::tasks(client, TaskQuery::default().state(state), PAGE).await?.items;
         for task in tasks.iter().filter(|task| is_abandoned(&task.spec.meta, task.submitted_at)) {
             ours += 1;
             abandoned.push(Id::Task(task.id));
@@ -116,7 +115,7 @@ async fn close_old_attempts(client: &Client) -> Result<(), Failure> {
 
 /// A job's cleanup is made when its time comes, so it is the newest.
 async fn newest_task(client: &Client, job: JobId) -> Result<Option<Task>, Error> {
-    Ok(client.tasks(&TaskQuery::default().job(job).limit(1)).await?.items.pop())
+    Ok(pages::tasks(client, TaskQuery::default().job(job), 1).await?.items.pop())
 }
 
 async fn choose_queues(

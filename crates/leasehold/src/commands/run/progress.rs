@@ -8,6 +8,7 @@ use leasehold_client::{Counts, Error, Job, Task, TaskId, TaskQuery, TaskState};
 
 use super::Run;
 use super::stall::{self, Stall};
+use crate::pages;
 use crate::terminal::{Table, text};
 
 const LOOK: Duration = Duration::from_millis(200);
@@ -21,7 +22,7 @@ const RUNNING_ROWS: u32 = 10;
 
 /// Shows how the job goes, and gives it once it is final.
 pub async fn watch(run: &Run, job: Job) -> Result<Job, Error> {
-    if job.state.is_final() {
+    if job.is_final() {
         return Ok(job);
     }
     let id = job.id;
@@ -55,7 +56,7 @@ struct Watcher<'a> {
     /// The reason for the present wait, for the live part of the screen.
     why: Option<String>,
     /// The state and the number of attempts that each task of a small job was last seen with.
-    seen: HashMap<TaskId, (TaskState, usize)>,
+    seen: HashMap<TaskId, (TaskState, u32)>,
     /// When a large job's counts were last printed, and what they were.
     counted: (Instant, Counts),
 }
@@ -91,15 +92,15 @@ impl Watcher<'_> {
         self.job.counts.total() <= SMALL_JOB.into()
     }
 
-    async fn tasks(&self, query: TaskQuery) -> Result<Vec<Task>, Error> {
-        let mut tasks = self.run.client.tasks(&query.job(self.job.id)).await?.items;
+    async fn tasks(&self, query: TaskQuery, count: u32) -> Result<Vec<Task>, Error> {
+        let mut tasks = pages::tasks(&self.run.client, query.job(self.job.id), count).await?.items;
         tasks.reverse();
         Ok(tasks)
     }
 
     async fn ask_why(&mut self) -> Result<(), Error> {
         // While some tasks run, the job's own answer would hide a task that no worker takes.
-        let ready = self.tasks(TaskQuery::default().state(TaskState::Ready).limit(1)).await?;
+        let ready = self.tasks(TaskQuery::default().state(TaskState::Ready), 1).await?;
         let (who, why) = match ready.first() {
             Some(task) => (text::label(task), self.run.client.why(task.id).await?),
             None => ("The job".into(), self.run.client.why_job(self.job.id).await?),
@@ -118,7 +119,7 @@ impl Watcher<'_> {
     }
 
     async fn draw(&self) -> Result<(), Error> {
-        let running = self.tasks(TaskQuery::default().state(TaskState::Running).limit(RUNNING_ROWS)).await?;
+        let running = self.tasks(TaskQuery::default().state(TaskState::Running), RUNNING_ROWS).await?;
         let more = self.job.counts[TaskState::Running].saturating_sub(RUNNING_ROWS.into());
         let mut lines = Table::bare(running.iter().filter_map(running_row)).to_string();
         if more > 0 {
@@ -143,11 +144,11 @@ impl Watcher<'_> {
     }
 
     async fn print_changes(&mut self) -> Result<(), Error> {
-        let mut tasks = self.tasks(TaskQuery::default().limit(SMALL_JOB)).await?;
+        let mut tasks = self.tasks(TaskQuery::default(), SMALL_JOB).await?;
         let latest = |task: &Task| task.attempts.last().map(|it| it.ended_at.unwrap_or(it.started_at));
-        tasks.sort_by_key(|task| (task.finished_at.or(latest(task)), !task.state.is_final()));
+        tasks.sort_by_key(|task| (task.finished_at.or(latest(task)), !task.is_final()));
         for task in tasks {
-            let now = (task.state, task.attempts.len());
+            let now = (task.state, text::attempt_count(&task));
             if self.seen.insert(task.id, now) != Some(now)
                 && let Some(news) = news(&task)
             {

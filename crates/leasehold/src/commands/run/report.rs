@@ -33,6 +33,9 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
     if job.state == JobState::Succeeded {
         return Ok(ExitCode::SUCCESS);
     }
+    if job.state == JobState::Unknown {
+        note(text::ended_unknown(job.id));
+    }
     for task in &results.failures {
         explain(&run.client, task).await?;
     }

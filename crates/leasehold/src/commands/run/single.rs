@@ -71,6 +71,10 @@ fn status(task: &Task) -> ExitCode {
             note(format_args!("Task {} failed: {}", task.id, text::safe_lines(&error.message, "")));
             ExitCode::from(if error.code == code::SPAWN_FAILED { NOT_FOUND } else { own.unwrap_or(1) })
         }
+        _ if task.state == TaskState::Unknown => {
+            note(text::ended_unknown(task.id));
+            ExitCode::FAILURE
+        }
         _ => {
             note(format_args!("Task {} was {}.", task.id, task.state));
             ExitCode::FAILURE

@@ -2,6 +2,7 @@
 
 mod examples;
 mod fleet;
+mod later_server;
 mod looking;
 mod resuming;
 mod run;

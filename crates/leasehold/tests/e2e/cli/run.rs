@@ -2,10 +2,11 @@
 
 use std::os::unix::process::CommandExt;
 
-use leasehold_testkit::{Signal, wait_for};
+use leasehold_client::DEFAULT_SERVER;
+use leasehold_testkit::{Api, Cluster, Port, Signal, in_own_network, wait_for, wait_until};
 use serde_json::json;
 
-use super::{User, closed_pipe};
+use super::{User, closed_pipe, finish};
 
 #[test]
 fn a_job_runs_with_nothing_else_running_in_its_files_folder_and_on_every_queue() {
@@ -166,14 +167,29 @@ fn with_a_server_its_workers_do_the_work_through_a_restart() {
 }
 
 #[test]
-fn a_server_at_the_default_address_is_used_and_a_named_one_is_never_replaced() {
-    let (user, server) = User::with_server();
-    let _worker =
-        user.cluster.worker(&server, "remote", &["--handler", "answer=echo 42 > $LEASEHOLD_OUTPUT"]);
-    let mut command = user.cluster.command(&["run", "--kind", "answer"]);
-    command.env("LEASEHOLD_TEST_DEFAULT_SERVER", server.url());
-    assert_eq!(super::finish(&mut command).exits(0).says("Using the server").stdout, "42\n");
+fn the_default_address_is_used_once_a_server_is_there_unless_the_user_says_none() {
+    in_own_network(|| {
+        let user = User { cluster: Cluster::on_sqlite(crate::PROGRAM), server: None };
+        let unnamed = |arguments: &[&str]| finish(user.command(arguments).env_remove("LEASEHOLD_SERVER"));
+        unnamed(&["run", "--name", "here", "--", "true"]).exits(0).says("serves ./.leasehold");
+        unnamed(&["list"]).exits(0).prints("here");
+        unnamed(&["submit", "--", "true"]).exits(3).says("127.0.0.1:7411");
 
-    let nowhere = leasehold_testkit::Port::reserve();
-    user.run(&["run", "--server", &nowhere.url(), "--", "true"]).exits(3);
+        let _server = user.start(&["server", "--store", "elsewhere"]);
+        wait_until("the server", || Api::new(DEFAULT_SERVER).is_ready());
+        let handler = ["--handler", "answer=echo 42 > $LEASEHOLD_OUTPUT"];
+        let _worker = user.cluster.spawn_worker(DEFAULT_SERVER, "remote", &handler);
+        assert_eq!(unnamed(&["run", "--kind", "answer"]).exits(0).says("Using the server").stdout, "42\n");
+        assert!(!unnamed(&["list"]).exits(0).prints("answer").stdout.contains("here"));
+
+        unnamed(&["run", "--server", "none", "--", "true"]).exits(0).says("serves ./.leasehold");
+        unnamed(&["list", "--server", "none"]).exits(0).prints("here");
+        unnamed(&["submit", "--server", "none", "--", "true"]).exits(3).says("is `none`");
+    });
+}
+
+#[test]
+fn a_named_server_is_never_replaced() {
+    let nowhere = Port::reserve();
+    User::alone().run(&["run", "--server", &nowhere.url(), "--", "true"]).exits(3);
 }

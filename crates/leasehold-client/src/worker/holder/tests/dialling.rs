@@ -117,3 +117,18 @@ fn a_hello_that_is_invalid_is_fatal_and_a_server_that_is_unavailable_is_not() {
     assert_eq!(story.refuse(code::INVALID), "hang up, exit saying no");
     assert_eq!(story.holder.next_deadline(), None);
 }
+
+#[test]
+fn a_servers_abilities_last_as_long_as_its_session() {
+    let can_fly = |story: &Story| story.holder.server_abilities().map(|abilities| abilities.has("fly"));
+    let mut story = Story::begin(config());
+    story.connect();
+    assert_eq!(can_fly(&story), None);
+    story.hear(ToWorker::Welcome { ttl: TTL, abilities: ["fly"].into_iter().collect() });
+    assert_eq!(can_fly(&story), Some(true));
+    story.close();
+    story.reconnect();
+    assert_eq!(can_fly(&story), None);
+    story.welcome();
+    assert_eq!(can_fly(&story), Some(false));
+}
