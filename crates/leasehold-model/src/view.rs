@@ -50,7 +50,8 @@ pub struct Task {
     pub output: Option<Json>,
     /// Why it ended without success.
     pub error: Option<Failure>,
-    /// Its latest attempts, oldest first: up to 1,000, and 10 in a list. The last one's `number` counts them all.
+    /// Its attempts, oldest first. Of very many only the latest are given, and fewer in a list. The last one's
+    /// `number` counts them all.
     pub attempts: Vec<Attempt>,
     /// When it was submitted.
     pub submitted_at: Timestamp,
