@@ -4,11 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leasehold_engine::Settings;
+use http::Uri;
+use http::uri::Authority;
+use leasehold_api::{Secret, Settings};
 use leasehold_model::format_duration;
-
-use crate::Bounds;
-use crate::access::Secret;
 
 const SHORTEST_TIMING: Duration = Duration::from_millis(100);
 
@@ -36,6 +35,43 @@ pub struct Config {
     pub read_only: bool,
     /// The timings and bounds.
     pub settings: Settings,
+}
+
+/// The bounds on what clients may ask of one replica.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// Connections, of which half are kept for workers. By default, what the limit on open files allows.
+    pub connections: Option<usize>,
+    /// Requests on one HTTP/2 connection. A client holds further ones back by itself.
+    pub per_connection: u32,
+    /// Requests that are answered as soon as possible.
+    pub requests: usize,
+    /// Clients' long polls, and as many again of workers'.
+    pub waits: usize,
+    /// Logs that are being read, and live pages.
+    pub streams: usize,
+    /// Bytes of clients' large requests; as many again of workers', and of large replies.
+    pub bytes: usize,
+    /// How long a client may take for its handshake and first request, and pause within a body.
+    pub patience: Duration,
+    /// How long a client's connection may go unused.
+    pub idle: Duration,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self {
+            connections: None,
+            per_connection: 10_000,
+            requests: 10_000,
+            waits: 20_000,
+            streams: 2000,
+            bytes: 256 << 20,
+            patience: Duration::from_secs(10),
+            idle: Duration::from_secs(120),
+        }
+    }
 }
 
 /// Why a server did not start.
@@ -90,7 +126,7 @@ impl Config {
         if self.tls.is_some() && self.advertise.as_deref().is_some_and(|url| !url.starts_with("https:")) {
             return Err(StartError::Config("with --tls-cert, --advertise must start with https://".into()));
         }
-        if let Some(url) = self.advertise.as_deref().filter(|url| crate::front::authority_of(url).is_none()) {
+        if let Some(url) = self.advertise.as_deref().filter(|url| authority_of(url).is_none()) {
             return Err(StartError::Config(format!(
                 "--advertise {url:?} is not a URL like {scheme}://host:7411"
             )));
@@ -107,4 +143,12 @@ impl Config {
         }
         Ok(())
     }
+}
+
+/// The host and port of an `http` or `https` URL that has nothing else.
+pub(crate) fn authority_of(url: &str) -> Option<Authority> {
+    let uri: Uri = url.parse().ok()?;
+    let is_bare =
+        matches!(uri.scheme_str(), Some("http" | "https")) && uri.path() == "/" && uri.query().is_none();
+    uri.into_parts().authority.filter(|authority| is_bare && !authority.as_str().contains('@'))
 }

@@ -4,18 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_engine::{Node, Role};
-use leasehold_store::StoreError;
+use leasehold_api::{Api, Role, Secret, Setup};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Keyring, Secret};
-use crate::app::App;
-use crate::changes::Changes;
-use crate::commit_loop::{self, Scheduler};
+use crate::config::{Config, StartError};
 use crate::front::{Front, Tls};
-use crate::{Config, StartError};
 
 /// How long requests that are under way get to finish before the seat is given up.
 const REQUESTS_GRACE: Duration = Duration::from_millis(400);
@@ -26,7 +21,7 @@ const CONNECTIONS_GRACE: Duration = Duration::from_millis(500);
 
 /// A running server. Dropping it is like a crash: [`shutdown`](Self::shutdown) hands over.
 pub struct Server {
-    app: Arc<App>,
+    api: Api,
     front: Arc<Front>,
     local_url: String,
     connections: TaskTracker,
@@ -38,11 +33,11 @@ impl Server {
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
         let tls = Tls::load(&config)?;
-        let failed = |error: StoreError| StartError::Failed(error.to_string());
-        let store = match config.read_only {
-            true => leasehold_store::open_read_only(Path::new(&config.store)).await.map_err(failed)?,
-            false => leasehold_store::open(&config.store).await.map_err(failed)?,
+        let setup = match config.read_only {
+            true => Setup::reading(Path::new(&config.store)).await,
+            false => Setup::scheduling(&config.store, config.settings.clone()).await,
         };
+        let setup = setup.map_err(|error| StartError::Failed(error.to_string()))?;
         let cannot_listen = |error: std::io::Error| {
             StartError::Failed(format!(
                 "cannot listen on {}: {error}; choose another address with --listen",
@@ -73,33 +68,11 @@ impl Server {
             tracing::warn!("TLS is off: tokens cross the network in the clear, unless a proxy encrypts them");
         }
 
-        let (halt, changes) = (CancellationToken::new(), Arc::new(Changes::default()));
-        let scheduler = if config.read_only {
-            Scheduler::absent()
-        } else {
-            tracing::info!(store = %leasehold_store::describe(&config.store), "opened the store");
-            let node = Node::new(config.settings.clone(), url.clone(), rand::random());
-            commit_loop::spawn(node, store.clone(), url.clone(), changes.clone(), halt.clone())
-        };
-        let keyring =
-            Keyring::new(config.admin_token.as_deref().map(Secret::new), store.clone(), scheduler.role());
-        let app = Arc::new(App {
-            scheduler,
-            store,
-            keyring,
-            changes,
-            dashboard: Default::default(),
-            url,
-            stopping: halt.child_token(),
-        });
-        tokio::spawn(crate::dashboard::sample(app.clone()));
-        if app.keyring.is_on() {
-            let app = app.clone();
-            tokio::spawn(async move { app.stopping.run_until_cancelled(app.keyring.follow_store()).await });
-        }
-        let (front, connections) = (Arc::new(Front::new(app.clone(), &config, tls)), TaskTracker::new());
+        let halt = CancellationToken::new();
+        let api = Api::start(setup, url, config.admin_token.as_deref().map(Secret::new), &halt);
+        let (front, connections) = (Arc::new(Front::new(api.clone(), &config, tls)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
-        Ok(Self { app, front, local_url, connections, _halt: halt.drop_guard() })
+        Ok(Self { api, front, local_url, connections, _halt: halt.drop_guard() })
     }
 
     /// The URL that it listens at.
@@ -109,25 +82,20 @@ impl Server {
 
     /// Waits until it can serve requests, itself or by forwarding, or until it has failed.
     pub async fn ready(&self) {
-        let _ = self
-            .app
-            .scheduler
-            .role()
-            .wait_for(|role| matches!(role, Role::Active(_) | Role::Standby(..)))
-            .await;
+        let _ = self.api.role().wait_for(|role| matches!(role, Role::Active(_) | Role::Standby(..))).await;
     }
 
     /// Waits until it meets something that trying again cannot cure, and says what.
     pub async fn failed(&self) -> String {
-        self.app.scheduler.failed().await
+        self.api.failed().await
     }
 
     /// Finishes the requests that are under way, commits, resigns, and closes every connection.
     /// Leases stay as they are, for the next server to reserve.
     pub async fn shutdown(self) {
-        self.app.stopping.cancel();
+        self.api.stopping().cancel();
         let _ = tokio::time::timeout(REQUESTS_GRACE, self.front.idle()).await;
-        if tokio::time::timeout(RESIGN_TIMEOUT, self.app.scheduler.shut_down()).await.is_err() {
+        if tokio::time::timeout(RESIGN_TIMEOUT, self.api.resign()).await.is_err() {
             tracing::warn!(
                 "the store did not answer, so the next server will wait a few seconds to take over"
             );

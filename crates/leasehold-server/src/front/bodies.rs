@@ -12,6 +12,7 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use http_body::{Body as _, Frame};
 use http_body_util::BodyExt;
+use leasehold_api::{Principal, Rule};
 use leasehold_model::limits::{REQUEST_BYTES, VALUE_BYTES};
 use leasehold_model::{Refusal, code};
 use leasehold_proto::status_from_refusal;
@@ -19,7 +20,6 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::capacity::{Capacity, Pool};
-use crate::access::{Revocation, Rule};
 
 /// A body up to this size is bounded by the count of requests alone.
 const SMALL_BYTES: usize = 16 << 10;
@@ -113,10 +113,10 @@ pub(super) struct Streamed {
 }
 
 impl Streamed {
-    pub(super) fn wrap(body: Body, revocation: Revocation, is_grpc: bool, held: impl Send + 'static) -> Body {
+    pub(super) fn wrap(body: Body, principal: &Principal, is_grpc: bool, held: impl Send + 'static) -> Body {
         Body::new(Self {
             body: Some(body),
-            revoked: revocation.wait().boxed(),
+            revoked: principal.revoked().boxed(),
             is_grpc,
             _held: Box::new(held),
         })

@@ -1,51 +1,14 @@
 //! How much may be under way at once. Past a bound comes a 429, but never for what keeps a lease.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::Uri;
+use leasehold_api::Rule;
+use leasehold_api::policy::{Answerer, Policy, Reply};
 use leasehold_model::{Refusal, code};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::access::Rule;
-use crate::http::route::{Answerer, Policy, Reply};
-
-/// The bounds on what clients may ask of one replica.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Bounds {
-    /// Connections, of which half are kept for workers. By default, what the limit on open files allows.
-    pub connections: Option<usize>,
-    /// Requests on one HTTP/2 connection. A client holds further ones back by itself.
-    pub per_connection: u32,
-    /// Requests that are answered as soon as possible.
-    pub requests: usize,
-    /// Clients' long polls, and as many again of workers'.
-    pub waits: usize,
-    /// Logs that are being read, and live pages.
-    pub streams: usize,
-    /// Bytes of clients' large requests; as many again of workers', and of large replies.
-    pub bytes: usize,
-    /// How long a client may take for its handshake and first request, and pause within a body.
-    pub patience: Duration,
-    /// How long a client's connection may go unused.
-    pub idle: Duration,
-}
-
-impl Default for Bounds {
-    fn default() -> Self {
-        Self {
-            connections: None,
-            per_connection: 10_000,
-            requests: 10_000,
-            waits: 20_000,
-            streams: 2000,
-            bytes: 256 << 20,
-            patience: Duration::from_secs(10),
-            idle: Duration::from_secs(120),
-        }
-    }
-}
+use crate::config::Bounds;
 
 /// The bound that a request counts against.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

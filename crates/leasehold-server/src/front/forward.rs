@@ -19,40 +19,30 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use leasehold_engine::Role;
+use leasehold_api::policy::{Policy, Reply};
+use leasehold_api::{Principal, Role, Rule, shutting_down};
 use leasehold_model::{Refusal, code};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Tls;
 use super::capacity::Load;
-use super::listen::{CONNECTION_WINDOW, STREAM_WINDOW};
-use crate::access::Principal;
-use crate::app::shutting_down;
-use crate::http::route::{Policy, Reply};
+use super::tls::Tls;
+use crate::config::authority_of;
+use crate::headers::{FORWARDED, HUNG_UP};
 
-/// Marks a request that a standby has passed on.
-pub(crate) const FORWARDED: &str = "leasehold-forwarded";
-/// Its value if the caller may not do everything, so that the active server has to check the token too.
+/// The value of [`FORWARDED`] if the caller may not do everything, so that the active server has to check
+/// the token too.
 pub(super) const RESTRICTED: &str = "restricted";
-/// The trailer with which a standby says that it was the worker that ended a stream. A forwarded
-/// stream that ends without it has lost its standby, which is not the worker's fault.
-pub(crate) const HUNG_UP: &str = "leasehold-hung-up";
 
+/// HTTP/2's windows, on a client's connection and on one between replicas.
+pub(super) const STREAM_WINDOW: u32 = 4 << 20;
+pub(super) const CONNECTION_WINDOW: u32 = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const TLS_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a worker's stream is kept open after the worker has gone, for that trailer to arrive.
 const LINGER: Duration = Duration::from_secs(1);
-
-/// The host and port of an `http` or `https` URL that has nothing else.
-pub(crate) fn authority_of(url: &str) -> Option<Authority> {
-    let uri: Uri = url.parse().ok()?;
-    let is_bare =
-        matches!(uri.scheme_str(), Some("http" | "https")) && uri.path() == "/" && uri.query().is_none();
-    uri.into_parts().authority.filter(|authority| is_bare && !authority.as_str().contains('@'))
-}
 
 /// Why a forwarded request has no answer.
 pub(super) enum Undelivered {
@@ -206,7 +196,8 @@ fn readdress(request: Request<Body>, authority: Authority, secure: bool) -> Requ
     for name in [HOST, ORIGIN, CONNECTION, TRANSFER_ENCODING, EXPECT] {
         parts.headers.remove(name);
     }
-    let is_restricted = parts.extensions.get().is_some_and(|caller: &Principal| *caller != Principal::ADMIN);
+    let is_restricted =
+        parts.extensions.get().is_some_and(|caller: &Principal| caller.check(Rule::Operate).is_err());
     parts.headers.insert(FORWARDED, HeaderValue::from_static(if is_restricted { RESTRICTED } else { "1" }));
     Request::from_parts(parts, body)
 }

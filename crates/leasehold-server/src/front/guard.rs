@@ -11,8 +11,7 @@ use http::uri::Authority;
 use http::{HeaderMap, Method, Uri};
 use leasehold_model::{Refusal, code};
 
-use super::authority_of;
-use crate::Config;
+use crate::config::{Config, authority_of};
 
 /// How the server is kept from strangers, which decides the names that it answers to.
 #[derive(Clone, Copy, PartialEq, Eq)]

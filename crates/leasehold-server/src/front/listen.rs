@@ -16,10 +16,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Front;
-use super::seats::{Seat, Seats};
+use super::forward::{CONNECTION_WINDOW, STREAM_WINDOW};
+use super::places::{Place, Places};
+use super::router::router;
 
-pub(super) const STREAM_WINDOW: u32 = 4 << 20;
-pub(super) const CONNECTION_WINDOW: u32 = 64 << 20;
 /// Pings only free the sockets of vanished peers. Leases are timed by heartbeats.
 const PING_EVERY: Duration = Duration::from_secs(60);
 const HEADERS_TIMEOUT: Duration = Duration::from_secs(30);
@@ -38,17 +38,16 @@ impl Front {
         connections: TaskTracker,
         halt: CancellationToken,
     ) {
-        let (router, seats) =
-            (crate::http::router(self.app.clone(), &self), Seats::new(self.bounds.connections));
-        let accept = || async { (seats.room().await, listener.accept().await) };
-        while let Some((room, accepted)) = self.app.stopping.run_until_cancelled(accept()).await {
+        let (router, places) = (router(&self), Places::new(self.bounds.connections));
+        let accept = || async { (places.room().await, listener.accept().await) };
+        while let Some((room, accepted)) = self.api.stopping().run_until_cancelled(accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    let seat = seats.seat(room, &halt);
-                    let dropped = seat.dropped.clone();
+                    let place = places.place(room, &halt);
+                    let dropped = place.dropped.clone();
                     connections.spawn(dropped.run_until_cancelled_owned(self.clone().greet(
                         router.clone(),
-                        seat,
+                        place,
                         socket,
                     )));
                 }
@@ -60,20 +59,20 @@ impl Front {
         }
     }
 
-    async fn greet(self: Arc<Self>, router: Router, seat: Arc<Seat>, socket: TcpStream) {
+    async fn greet(self: Arc<Self>, router: Router, place: Arc<Place>, socket: TcpStream) {
         let _ = socket.set_nodelay(true);
         let Some(acceptor) = self.tls.acceptor.clone() else {
-            return self.converse(Some(router), seat, socket).await;
+            return self.converse(Some(router), place, socket).await;
         };
         let (patience, mut first) = (self.bounds.patience, [0]);
         if !matches!(timeout(patience, socket.peek(&mut first)).await, Ok(Ok(1))) {
             return;
         }
         if first != [TLS_HANDSHAKE] {
-            return Box::pin(self.converse(None, seat, socket)).await;
+            return Box::pin(self.converse(None, place, socket)).await;
         }
         match Box::pin(timeout(patience, acceptor.accept(socket))).await {
-            Ok(Ok(secured)) => Box::pin(self.converse(Some(router), seat, secured)).await,
+            Ok(Ok(secured)) => Box::pin(self.converse(Some(router), place, secured)).await,
             Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => tracing::debug!("a TLS handshake took too long"),
         }
@@ -83,7 +82,7 @@ impl Front {
     async fn converse(
         self: Arc<Self>,
         router: Option<Router>,
-        seat: Arc<Seat>,
+        place: Arc<Place>,
         socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) {
         let mut builder = Builder::new(TokioExecutor::new());
@@ -101,7 +100,7 @@ impl Front {
             .keep_alive_timeout(PING_EVERY);
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             let (front, router) = (self.clone(), router.clone());
-            request.extensions_mut().insert(seat.clone());
+            request.extensions_mut().insert(place.clone());
             // Unboxed, this large future would take up room for as long as a connection or a stream lasts.
             Box::pin(async move { Ok::<_, Infallible>(front.handle(router, request.map(Body::new)).await) })
         });
@@ -110,14 +109,14 @@ impl Front {
             outcome = &mut connection => {
                 return outcome.unwrap_or_else(|error| tracing::debug!(%error, "a connection ended with an error"));
             }
-            () = self.app.stopping.cancelled() => {}
-            () = seat.dismissed.cancelled() => {}
-            () = seat.unused(self.bounds.patience, self.bounds.idle) => {}
+            () = self.api.stopping().cancelled() => {}
+            () = place.dismissed.cancelled() => {}
+            () = place.unused(self.bounds.patience, self.bounds.idle) => {}
         }
         connection.as_mut().graceful_shutdown();
         tokio::select! {
             _ = connection => {}
-            () = seat.unused(self.bounds.patience, self.bounds.patience) => {}
+            () = place.unused(self.bounds.patience, self.bounds.patience) => {}
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The way in. Every request, gRPC or HTTP, passes here in this order:
 //!
 //! ```text
-//! listen, seats   a connection, with TLS, within the bound on connections
+//! listen, places  a connection, with TLS, within the bound on connections
 //! guard           not from another site's page
 //! authorize       a token that meets the route's rule
 //! capacity        room for the request and its body
@@ -13,8 +13,9 @@ mod capacity;
 mod forward;
 mod guard;
 mod listen;
+mod places;
 mod relay;
-mod seats;
+mod router;
 mod tls;
 
 use std::sync::Arc;
@@ -24,30 +25,29 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use http::header::AUTHORIZATION;
 use http::request::Parts;
-use http::{Method, Request};
+use http::{HeaderMap, Method, Request};
+use leasehold_api::policy::{Policy, Reply};
+use leasehold_api::{Api, Principal, Rule, Secret};
 use leasehold_model::{Refusal, code};
 use leasehold_proto::status_from_refusal;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use self::bodies::Streamed;
-pub use self::capacity::Bounds;
 use self::capacity::{Capacity, Load};
-pub(crate) use self::forward::{FORWARDED, HUNG_UP, authority_of};
 use self::forward::{Forwarder, RESTRICTED};
 use self::guard::Guard;
-use self::seats::Seat;
+use self::places::Place;
 pub(crate) use self::tls::Tls;
-use crate::Config;
-use crate::access::{Revocation, Rule, Secret, login};
-use crate::app::App;
+use crate::config::{Bounds, Config};
 use crate::grpc::{self, Grpc};
+use crate::headers::FORWARDED;
 use crate::http::Refused;
-use crate::http::route::{Policy, Reply};
 
 pub(crate) struct Front {
-    app: Arc<App>,
+    api: Api,
     tls: Arc<Tls>,
     guard: Guard,
     bounds: Bounds,
@@ -66,15 +66,15 @@ enum Handler {
 }
 
 impl Front {
-    pub(crate) fn new(app: Arc<App>, config: &Config, tls: Tls) -> Self {
+    pub(crate) fn new(api: Api, config: &Config, tls: Tls) -> Self {
         let tls = Arc::new(tls);
         Self {
-            guard: Guard::new(&app.url, config),
+            guard: Guard::new(api.url(), config),
             bounds: config.bounds.clone(),
             capacity: Capacity::new(&config.bounds),
-            forwarder: Forwarder::new(tls.clone(), app.stopping.clone()),
-            grpc: Grpc::new(app.clone()),
-            app,
+            forwarder: Forwarder::new(tls.clone(), api.stopping().clone()),
+            grpc: Grpc::new(api.clone()),
+            api,
             tls,
             read_only: config.read_only,
             under_way: TaskTracker::new(),
@@ -109,7 +109,7 @@ impl Front {
     }
 
     /// Stands before the handler of every HTTP route.
-    pub(crate) async fn http(
+    async fn http(
         State((front, policy)): State<(Arc<Self>, Policy)>,
         request: Request<Body>,
         handler: Next,
@@ -118,7 +118,7 @@ impl Front {
         match (front.pass(policy, request, Handler::Http(handler)).await, page) {
             (Ok(response), _) => response,
             (Err(refusal), Some(page)) if refusal.code == code::UNAUTHENTICATED => {
-                login::page(page.as_str(), "")
+                leasehold_dashboard::login_page(page.as_str())
             }
             (Err(refusal), _) => Refused(refusal).into_response(),
         }
@@ -131,14 +131,13 @@ impl Front {
         handler: Handler,
     ) -> Result<Response, Refusal> {
         let (mut parts, body) = request.into_parts();
-        let revocation = self.authorize(policy.rule, &mut parts).await?;
-        let seat = parts.extensions.remove::<Arc<Seat>>().expect("every request comes on a connection");
-        let held = (seat.admit(policy.rule)?, self.capacity.admit(Load::of(policy, &parts.uri))?);
+        let principal = self.authorize(policy.rule, &mut parts).await?;
+        let place = parts.extensions.remove::<Arc<Place>>().expect("every request comes on a connection");
+        let held = (place.admit(policy.rule)?, self.capacity.admit(Load::of(policy, &parts.uri))?);
         let (is_grpc, is_read) = (matches!(handler, Handler::Grpc), parts.method == Method::GET);
 
         let answer = async {
             if policy.reply == Reply::Duplex {
-                parts.extensions.insert(revocation.clone());
                 return self.relay_stream(policy, Request::from_parts(parts, body), handler).await;
             }
             let framing = if is_grpc { grpc::FRAMING_BYTES } else { 0 };
@@ -153,11 +152,11 @@ impl Front {
             biased;
             response = answer => response?,
             // A short request is left to finish, since it may be the one that revokes its own token.
-            refusal = revocation.clone().wait(), if policy.reply != Reply::Whole => return Err(refusal),
+            refusal = principal.revoked(), if policy.reply != Reply::Whole => return Err(refusal),
         };
         match policy.reply {
             Reply::Stream | Reply::Duplex => {
-                Ok(response.map(|body| Streamed::wrap(body, revocation, is_grpc, held)))
+                Ok(response.map(|body| Streamed::wrap(body, &principal, is_grpc, held)))
             }
             // What has changed something must say so, however busy the server is.
             _ if is_read => bodies::charge_reply(response, &self.capacity.reply_bytes).await,
@@ -165,21 +164,20 @@ impl Front {
         }
     }
 
-    /// The one place where a caller is identified and held against a rule.
-    async fn authorize(&self, rule: Rule, parts: &mut Parts) -> Result<Revocation, Refusal> {
+    /// Identifies the caller, and turns away one whom the operation would refuse, before any body is read.
+    async fn authorize(&self, rule: Rule, parts: &mut Parts) -> Result<Principal, Refusal> {
         if rule == Rule::Anyone {
-            return Ok(Revocation::default());
+            return Ok(Principal::STRANGER);
         }
-        let keyring = &self.app.keyring;
-        if !keyring.is_on() && parts.headers.get(FORWARDED).is_some_and(|value| value == RESTRICTED) {
+        if !self.api.needs_tokens() && parts.headers.get(FORWARDED).is_some_and(|value| value == RESTRICTED) {
             let message =
                 "the active server has authentication off: give every replica the same --admin-token";
             return Err(Refusal::new(code::UNAVAILABLE, message));
         }
-        let (principal, revocation) = keyring.identify(Secret::of_request(&parts.headers).as_ref()).await?;
+        let principal = self.api.identify(secret_in(&parts.headers).as_ref()).await?;
         principal.check(rule)?;
-        parts.extensions.insert(principal);
-        Ok(revocation)
+        parts.extensions.insert(principal.clone());
+        Ok(principal)
     }
 
     async fn serve(&self, handler: Handler, request: Request<Body>) -> Response {
@@ -188,4 +186,13 @@ impl Front {
             Handler::Grpc => self.grpc.serve(request).await,
         }
     }
+}
+
+/// The bearer token, or else the dashboard's cookie.
+fn secret_in(headers: &HeaderMap) -> Option<Secret> {
+    let Some(value) = headers.get(AUTHORIZATION) else {
+        return leasehold_dashboard::secret_in_cookie(headers);
+    };
+    let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| Secret::new(token))
 }

@@ -10,15 +10,15 @@ use axum::response::Response;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Request, StatusCode};
-use leasehold_engine::Role;
+use leasehold_api::Role;
+use leasehold_api::policy::{Answerer, Policy, Repeat};
 use leasehold_model::{Refusal, code};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::forward::Undelivered;
-use super::{FORWARDED, Front, Handler};
-use crate::http::IDEMPOTENCY_KEY;
-use crate::http::route::{Answerer, Policy, Repeat};
+use super::{Front, Handler};
+use crate::headers::{FORWARDED, IDEMPOTENCY_KEY};
 
 /// Long enough for a standby to replace a server that has frozen.
 const WAIT_FOR_TAKEOVER: Duration = Duration::from_secs(8);
@@ -44,7 +44,7 @@ struct Patience {
 
 impl Front {
     fn patience(&self, headers: &HeaderMap) -> Patience {
-        Patience { role: self.app.scheduler.role(), since: None, forwarded: headers.contains_key(FORWARDED) }
+        Patience { role: self.api.role(), since: None, forwarded: headers.contains_key(FORWARDED) }
     }
 
     /// A request whose body streams is passed on at most once.
@@ -141,7 +141,7 @@ impl Front {
             WAIT_FOR_TAKEOVER
         };
         let waited = patience.since.get_or_insert_with(Instant::now).elapsed();
-        if waited >= most || patience.forwarded || self.read_only || self.app.stopping.is_cancelled() {
+        if waited >= most || patience.forwarded || self.read_only || self.api.stopping().is_cancelled() {
             return false;
         }
         !matches!(tokio::time::timeout(PAUSE_BETWEEN_TRIES, patience.role.changed()).await, Ok(Err(_)))

@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{Config, StartError};
+use crate::config::{Config, StartError};
 
 pub(crate) struct Tls {
     pub(super) acceptor: Option<TlsAcceptor>,

@@ -1,16 +1,14 @@
 //! The standard gRPC health check, which says what `/readyz` says.
 
-use std::sync::Arc;
-
+use leasehold_api::Api;
 use leasehold_proto::v1::scheduler_server::SERVICE_NAME;
 use tonic::{Request, Response, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse, health_server};
 
-use super::Answer;
-use crate::app::App;
+type Answer<T> = Result<Response<T>, Status>;
 
-pub(super) struct Health(pub Arc<App>);
+pub(super) struct Health(pub Api);
 
 #[tonic::async_trait]
 impl health_server::Health for Health {
@@ -20,7 +18,7 @@ impl health_server::Health for Health {
         if !["", SERVICE_NAME].contains(&request.get_ref().service.as_str()) {
             return Err(Status::not_found(format!("the only service is {SERVICE_NAME}")));
         }
-        let status = match crate::http::readiness(&self.0) {
+        let status = match self.0.readiness() {
             Ok(_) => ServingStatus::Serving,
             Err(_) => ServingStatus::NotServing,
         };

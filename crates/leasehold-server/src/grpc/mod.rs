@@ -5,16 +5,14 @@ mod policy;
 mod submit;
 mod work;
 
-use std::sync::Arc;
-
 use axum::body::Body;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use leasehold_engine::Request as Ask;
-use leasehold_model::Refusal;
+use leasehold_api::{Api, Follow, Principal};
 use leasehold_model::limits::REQUEST_BYTES;
+use leasehold_model::{Refusal, code};
 use leasehold_proto::v1::read_log_request::Follow as WireFollow;
 use leasehold_proto::v1::scheduler_server::{Scheduler, SchedulerServer};
 use leasehold_proto::{status_from_refusal, v1};
@@ -24,9 +22,7 @@ use tower::ServiceExt;
 
 use self::health::Health;
 pub(crate) use self::policy::policy;
-use crate::access::Principal;
-use crate::app::App;
-use crate::logs::{self, Follow};
+use crate::headers::FORWARDED;
 
 /// What the encoding adds to the largest request: a few bytes for each task.
 pub(crate) const FRAMING_BYTES: usize = 1 << 20;
@@ -37,13 +33,13 @@ pub(crate) struct Grpc {
     health: HealthServer<Health>,
 }
 
-struct Service(Arc<App>);
+struct Service(Api);
 
 impl Grpc {
-    pub(crate) fn new(app: Arc<App>) -> Self {
-        let scheduler = SchedulerServer::new(Service(app.clone()))
+    pub(crate) fn new(api: Api) -> Self {
+        let scheduler = SchedulerServer::new(Service(api.clone()))
             .max_decoding_message_size(REQUEST_BYTES + FRAMING_BYTES);
-        Self { scheduler, health: HealthServer::new(Health(app)) }
+        Self { scheduler, health: HealthServer::new(Health(api)) }
     }
 
     /// Answers a call of a method that has a [`policy()`].
@@ -69,8 +65,11 @@ impl Grpc {
     }
 }
 
-fn caller<T>(request: &Request<T>) -> Principal {
-    request.extensions().get().cloned().expect("the front has checked the method's rule")
+/// A call's caller, whom the front has identified, and its message.
+fn open<T>(request: Request<T>) -> Result<(Principal, T), Refusal> {
+    let (_, mut extensions, message) = request.into_parts();
+    let no_caller = || Refusal::new(code::FORBIDDEN, "this method does not authenticate its callers");
+    Ok((extensions.remove().ok_or_else(no_caller)?, message))
 }
 
 pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
@@ -89,22 +88,25 @@ impl Scheduler for Service {
     type WorkStream = BoxStream<'static, Result<v1::ServerMessages, Status>>;
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitReply> {
-        answer(submit::submit(&self.0, &caller(&request), request.into_inner())).await
+        answer(async {
+            let (principal, request) = open(request)?;
+            submit::submit(&self.0, &principal, request).await
+        })
+        .await
     }
 
     async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Answer<Self::ReadLogStream> {
-        let (principal, request) = (caller(&request), request.into_inner());
         answer(async {
+            let (principal, request) = open(request)?;
             let task =
                 request.task.parse().map_err(|_| Refusal::no_such("task", request.task.escape_debug()))?;
-            self.0.check_task(&principal, task).await?;
             let follow = match request.follow() {
                 WireFollow::Unspecified => Follow::No,
                 WireFollow::Attempt => Follow::Attempt,
                 WireFollow::Task => Follow::Task,
             };
             let attempt = (request.attempt > 0).then_some(request.attempt);
-            let pieces = logs::read(self.0.clone(), task, attempt, request.offset, follow).await?;
+            let pieces = self.0.read_log(&principal, task, attempt, request.offset, follow).await?;
             let chunks = pieces.map_err(status_from_refusal).map_ok(|(attempt, chunks)| {
                 let chunks = chunks
                     .into_iter()
@@ -117,36 +119,40 @@ impl Scheduler for Service {
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkerMessages>>) -> Answer<Self::WorkStream> {
-        answer(async { Ok(work::open(self.0.clone(), request).await?.map_err(status_from_refusal).boxed()) })
-            .await
+        answer(async {
+            let forwarded = request.metadata().contains_key(FORWARDED);
+            let (principal, inbound) = open(request)?;
+            Ok(work::open(&self.0, &principal, inbound, forwarded)
+                .await?
+                .map_err(status_from_refusal)
+                .boxed())
+        })
+        .await
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::Done> {
-        let principal = caller(&request);
-        let v1::AppendLogRequest { token, offset, data } = request.into_inner();
         answer(async {
-            logs::append(&self.0, &principal, leasehold_proto::token(&token)?, Some(offset), data)
-                .await
-                .map(|()| v1::Done {})
+            let (principal, v1::AppendLogRequest { token, offset, data }) = open(request)?;
+            self.0.append_log(&principal, leasehold_proto::token(&token)?, Some(offset), data).await?;
+            Ok(v1::Done {})
         })
         .await
     }
 
     async fn deliver(&self, request: Request<v1::Report>) -> Answer<v1::Done> {
         answer(async {
-            self.0.report(&caller(&request), request.into_inner().try_into()?).await.map(|()| v1::Done {})
+            let (principal, report) = open(request)?;
+            self.0.report(&principal, report.try_into()?).await?;
+            Ok(v1::Done {})
         })
         .await
     }
 
     async fn report_death(&self, request: Request<v1::Death>) -> Answer<v1::Done> {
-        let (principal, death) = (caller(&request), request.into_inner());
         answer(async {
-            self.0
-                .scheduler
-                .ask(Ask::Death(principal.worker_id(death.worker_id()?), death.incarnation))
-                .await
-                .map(|_| v1::Done {})
+            let (principal, death) = open(request)?;
+            self.0.report_death(&principal, death.worker_id()?, death.incarnation).await?;
+            Ok(v1::Done {})
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! Who may call each gRPC method. A method that is not listed here cannot be called.
 
-use crate::access::Rule;
-use crate::http::route::{Answerer, Policy, Repeat, Reply};
+use leasehold_api::Rule;
+use leasehold_api::policy::{Answerer, Policy, Repeat, Reply};
 
 pub(crate) fn policy(path: &str) -> Option<Policy> {
     let (rule, answerer, reply) = match path {

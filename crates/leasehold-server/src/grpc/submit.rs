@@ -3,19 +3,16 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use leasehold_engine::Sent;
+use leasehold_api::{Api, Principal, RequestName, Sent};
 use leasehold_model::limits::BATCH_TASKS;
 use leasehold_model::{Refusal, TaskSpec, code, read_task};
 use leasehold_proto::v1;
-
-use crate::access::Principal;
-use crate::app::{App, RequestName, parse};
 
 /// Bounds the memory of one call, whose tasks may each be two bytes on the wire.
 const TASKS_PER_CALL: usize = 4 * BATCH_TASKS;
 
 pub(super) async fn submit(
-    app: &App,
+    api: &Api,
     principal: &Principal,
     request: v1::SubmitRequest,
 ) -> Result<v1::SubmitReply, Refusal> {
@@ -27,10 +24,12 @@ pub(super) async fn submit(
             format!("one call has at most {TASKS_PER_CALL} tasks in all its submissions"),
         ));
     }
-    let read: Vec<_> = parse(bytes, || request.submissions.into_iter().map(read_submission).collect()).await;
+    let read: Vec<_> = api
+        .parse(principal, bytes, || Ok(request.submissions.into_iter().map(read_submission).collect()))
+        .await?;
     let receipts = join_all(read.into_iter().map(|read| async {
         let (specs, name) = read?;
-        app.submit(principal, specs, name).await
+        api.submit_tasks(principal, specs, name).await
     }));
 
     let mut results = Vec::new();
@@ -38,9 +37,11 @@ pub(super) async fn submit(
         let mut result = v1::Submitted::default();
         match receipt {
             Ok(receipt) => {
-                for (position, (id, duplicate)) in (0..).zip(receipt.tasks()) {
+                for (position, (id, duplicate)) in (0..).zip(receipt) {
                     result.ids.push(id.to_string());
-                    result.duplicates.extend(duplicate.then_some(position));
+                    if duplicate {
+                        result.duplicates.push(position);
+                    }
                 }
             }
             // The client makes the whole call again, which is harmless.

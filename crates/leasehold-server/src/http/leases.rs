@@ -1,30 +1,21 @@
 //! `/v1/leases`: all that a worker in any language needs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
 use bytes::Bytes;
-use leasehold_engine::{Reply, Request};
 use leasehold_model::{
-    Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration, read_json,
+    DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
 use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{LONGEST_WAIT, invalid};
-use super::{Answer, Done};
-use crate::access::Principal;
-use crate::app::App;
-use crate::assignment::{Assembler, Granted};
+use super::extract::{Call, invalid};
+use super::reply::{Answer, Done};
 
 type Value = leasehold_model::Json;
-
-/// Bounds the size of one reply.
-const MOST_LEASES: u32 = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -94,36 +85,17 @@ impl From<Assignment> for Lease {
     }
 }
 
-pub(super) async fn take(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Leases> {
-    let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait } = read_json(&body)?;
+pub(super) async fn take(call: Call, body: Bytes) -> Answer<Leases> {
+    let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait } = call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
     }
-    queues.extend(queues.is_empty().then(|| "default".to_owned()));
-    let offer = Offer {
-        name,
-        slots: max.unwrap_or(1).min(MOST_LEASES),
-        queues,
-        kinds,
-        labels,
-        exclusive,
-        tenant: principal.scope(None)?,
-        ..Offer::default()
-    };
-    offer.validate()?;
-
-    let wait = wait.unwrap_or_default().min(LONGEST_WAIT);
-    let Reply::Grants(grants) = app.scheduler.poll(offer, wait, &app.stopping).await? else {
-        unreachable!("a poll was answered with something else");
-    };
-    let mut grants: Vec<Granted> = grants.into_iter().map(|grant| Granted { grant, record: None }).collect();
-    let mut assembler = Assembler::new(app);
-    assembler.fetch(grants.iter_mut()).await?;
-    let mut leases = Vec::new();
-    for granted in grants {
-        leases.extend(assembler.assemble(granted).await?.map(Lease::from));
+    if queues.is_empty() {
+        queues.push(DEFAULT_NAME.into());
     }
-    Ok(Json(Leases { leases }))
+    let offer = Offer { name, slots: max.unwrap_or(1), queues, kinds, labels, exclusive, ..Offer::default() };
+    let assignments = call.api.take_leases(&call.principal, offer, wait.unwrap_or_default()).await?;
+    Ok(Json(Leases { leases: assignments.into_iter().map(Lease::from).collect() }))
 }
 
 /// A token that this server could not have issued has no lease either.
@@ -148,23 +120,21 @@ struct Stop {
     reason: StopReason,
 }
 
-pub(super) async fn renew(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Stops> {
+pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
     let (mut tokens, mut stop) = (Vec::new(), Vec::new());
-    for text in read_json::<Renew>(&body)?.tokens {
+    for text in call.read::<Renew>(body).await?.tokens {
         match token(&text) {
             Ok(token) => tokens.push(token),
             Err(_) => stop.push(Stop { token: text, reason: StopReason::Lost }),
         }
     }
-    let Reply::Stops(stops) = app.scheduler.ask(principal.confine(Request::Renew(tokens))).await? else {
-        unreachable!("a renewal was answered with something else");
-    };
+    let stops = call.api.renew_leases(&call.principal, tokens).await?;
     stop.extend(stops.into_iter().map(|(token, reason)| Stop { token: token.to_string(), reason }));
     Ok(Json(Stops { stop }))
 }
 
-async fn end(app: &App, principal: &Principal, text: &str, ending: Ending) -> Answer<Done> {
-    app.report(principal, Report { token: token(text)?, ending }).await?;
+async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
+    call.api.report(&call.principal, Report { token: token(text)?, ending }).await?;
     Ok(Json(Done {}))
 }
 
@@ -175,11 +145,11 @@ pub(super) struct Complete {
     output: Option<Value>,
 }
 
-pub(super) async fn complete(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
-    let Complete { token, output } = read_json(&body)?;
+pub(super) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
+    let Complete { token, output } = call.read(body).await?;
     // An output past the limits fails the attempt, and the worker should hear that it did.
     let fits = output.as_ref().map_or(Ok(()), |output| output.check("the output"));
-    let done = end(&app, &principal, &token, Ending::Succeeded { output, exit_code: None }).await?;
+    let done = end(&call, &token, Ending::Succeeded { output, exit_code: None }).await?;
     Ok(fits.map(|()| done)?)
 }
 
@@ -198,16 +168,15 @@ enum Error {
     Coded { code: Option<String>, message: String },
 }
 
-pub(super) async fn fail(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
-    let Fail { token, error, retry } = read_json(&body)?;
+pub(super) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
+    let Fail { token, error, retry } = call.read(body).await?;
     let error = match error {
         Error::Message(message) | Error::Coded { code: None, message } => {
             Failure::new(code::HANDLER_ERROR, message)
         }
         Error::Coded { code: Some(code), message } => Failure::new(code, message),
     };
-    end(&app, &principal, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) })
-        .await
+    end(&call, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) }).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -216,8 +185,8 @@ pub(super) struct Release {
     token: String,
 }
 
-pub(super) async fn release(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
-    end(&app, &principal, &read_json::<Release>(&body)?.token, Ending::Released { started: true }).await
+pub(super) async fn release(call: Call, body: Bytes) -> Answer<Done> {
+    end(&call, &call.read::<Release>(body).await?.token, Ending::Released { started: true }).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -227,8 +196,8 @@ pub(super) struct Log {
     text: String,
 }
 
-pub(super) async fn log(State(app): State<Arc<App>>, principal: Principal, body: Bytes) -> Answer<Done> {
-    let log: Log = read_json(&body)?;
-    crate::logs::append(&app, &principal, token(&log.token)?, None, log.text.into_bytes()).await?;
+pub(super) async fn log(call: Call, body: Bytes) -> Answer<Done> {
+    let log: Log = call.read(body).await?;
+    call.api.append_log(&call.principal, token(&log.token)?, None, log.text.into_bytes()).await?;
     Ok(Json(Done {}))
 }

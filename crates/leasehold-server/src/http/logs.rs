@@ -1,21 +1,17 @@
 //! A task's log as plain text.
 
-use std::sync::Arc;
-
 use axum::body::Body;
-use axum::extract::State;
 use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use leasehold_api::Follow;
 use leasehold_model::TaskId;
 
-use super::Refused;
-use super::extract::{Named, Params};
-use crate::app::App;
-use crate::logs::{self, Follow};
+use super::extract::{Call, Named, Params};
+use super::reply::Refused;
 
 pub(super) async fn read(
-    State(app): State<Arc<App>>,
+    Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
 ) -> Result<impl IntoResponse, Refused> {
@@ -27,7 +23,7 @@ pub(super) async fn read(
         (true, None) => Follow::Task,
     };
     let mut position = (0, 0);
-    let text = logs::read(app, id, attempt, 0, follow).await?.map_ok(move |(attempt, chunks)| {
+    let text = api.read_log(&principal, id, attempt, 0, follow).await?.map_ok(move |(attempt, chunks)| {
         let mut text = Vec::new();
         for chunk in chunks {
             let cut = chunk.offset.saturating_sub(if position.0 == attempt { position.1 } else { 0 });

@@ -1,39 +1,25 @@
 //! `/openapi.json`, made from the table of routes.
 
-use std::sync::LazyLock;
-
-use axum::response::IntoResponse;
-use http::header::CONTENT_TYPE;
-use leasehold_model::Refusal;
+use leasehold_api::Rule;
+use leasehold_api::policy::Repeat;
+use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::route::{Content, Repeat, Route};
-use crate::access::Rule;
+use super::reply::ErrorReply;
+use super::route::{Content, Route};
 
 /// A type can be accepted in more forms than it is returned in, so each has a schema for either use.
 const REQUEST_SUFFIX: &str = "Input";
 const REQUEST_SCHEMAS: &str = "/components/requests";
 const SCHEMAS: &str = "/components/schemas";
 
-/// The body of every reply whose status is not 200.
-#[derive(serde::Serialize, JsonSchema)]
-pub(super) struct ErrorReply {
-    pub error: Refusal,
-}
-
-pub(super) async fn serve() -> impl IntoResponse {
-    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
-    ([(CONTENT_TYPE, "application/json")], TEXT.as_str())
-}
-
 struct Generators {
     requests: SchemaGenerator,
     replies: SchemaGenerator,
 }
 
-fn document() -> Value {
+pub(super) fn document(routes: &[Route]) -> Value {
     let settings =
         |path: &'static str| SchemaSettings::draft2020_12().with(|it| it.definitions_path = path.into());
     let mut generators = Generators {
@@ -41,7 +27,7 @@ fn document() -> Value {
         replies: settings(SCHEMAS).for_serialize().into_generator(),
     };
     let mut paths = json!({});
-    for route in super::table::routes().iter().filter(|route| is_api(route.path)) {
+    for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generators);
     }
     let mut schemas = generators.replies.take_definitions(true);
@@ -60,11 +46,6 @@ fn document() -> Value {
     });
     point_at_request_schemas(&mut document);
     document
-}
-
-/// The dashboard's routes are no promise to programs.
-fn is_api(path: &str) -> bool {
-    path.starts_with("/v1/") || matches!(path, "/healthz" | "/readyz" | "/metrics" | "/openapi.json")
 }
 
 fn operation(route: &Route, generators: &mut Generators) -> Value {
@@ -116,8 +97,6 @@ fn content(content: Content, generator: &mut SchemaGenerator) -> Value {
     match content {
         Content::Nothing => Map::new().into(),
         Content::Json(schema) => json!({"application/json": {"schema": schema(generator)}}),
-        Content::Form => json!({"application/x-www-form-urlencoded": {}}),
-        Content::Html => json!({"text/html": {}}),
         Content::Media(media) | Content::Stream(media) => json!({media: {}}),
     }
 }

@@ -3,19 +3,23 @@
 //! A row is: method, path, handler, who may use it, whether it may be repeated, who answers it, and
 //! then its summary, what it takes and what it gives.
 
+use std::sync::LazyLock;
+
+use axum::response::IntoResponse;
 use http::Method as M;
+use http::header::CONTENT_TYPE;
+use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
+use leasehold_api::policy::Answerer::{Active, EachReplica};
+use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::{
     ApiToken, Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent,
     ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
 };
 
-use super::route::Answerer::{Active, EachReplica};
-use super::route::Content::{Form, Media, Nothing, Stream};
-use super::route::Repeat::{Harmless, Never, WithKey};
+use super::reply::Done;
+use super::route::Content::{Media, Nothing, Stream};
 use super::route::{Route, doc, json, route};
-use super::{Done, fleet, health, jobs, leases, logs, openapi, schedules, tasks, tokens};
-use crate::access::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
-use crate::access::login;
+use super::{fleet, health, jobs, leases, logs, metrics, openapi, schedules, tasks, tokens};
 
 type Parameter = (&'static str, &'static str);
 
@@ -30,9 +34,14 @@ const WAIT: Parameter = ("wait", "Answer once it is final, or after this duratio
 const ATTEMPT: Parameter = ("attempt", "The attempt's number. By default, the latest.");
 const FOLLOW: Parameter = ("follow", "With `true`, go on until the attempt or the task has ended.");
 
+async fn describe() -> impl IntoResponse {
+    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::document(&routes())));
+    ([(CONTENT_TYPE, "application/json")], TEXT.as_str())
+}
+
 #[rustfmt::skip]
 pub(crate) fn routes() -> Vec<Route> {
-    let api = [
+    vec![
         route(M::POST, "/v1/tasks", tasks::submit, Submit, WithKey, Active,
             doc("Submit a task", json::<TaskSpec>(), json::<Task>())),
         route(M::POST, "/v1/tasks/batch", tasks::submit_batch, Submit, WithKey, Active,
@@ -118,31 +127,14 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Create a token; only this reply has its secret", json::<tokens::NewToken>(), json::<ApiToken>())),
         route(M::DELETE, "/v1/tokens/{name}", tokens::revoke, Operate, Harmless, Active,
             doc("Revoke a token, and end what is open with it", Nothing, json::<Done>())),
-        route(M::POST, "/login", login::sign_in, Anyone, Harmless, EachReplica,
-            doc("Sign in to the dashboard", Form, Nothing)),
-        route(M::POST, "/logout", login::sign_out, Anyone, Harmless, EachReplica,
-            doc("Sign out of the dashboard", Form, Nothing)),
 
         route(M::GET, "/healthz", health::alive, Anyone, Harmless, EachReplica,
             doc("Say that this process is alive", Nothing, json::<Done>())),
         route(M::GET, "/readyz", health::ready, Anyone, Harmless, EachReplica,
             doc("Say whether this replica can serve requests, itself or by forwarding", Nothing, json::<Server>())),
         route(M::GET, "/metrics", health::metrics, Monitor, Harmless, EachReplica,
-            doc("Measure this replica, for Prometheus", Nothing, Media(crate::metrics::MEDIA_TYPE))),
-        route(M::GET, "/openapi.json", openapi::serve, Look, Harmless, EachReplica,
+            doc("Measure this replica, for Prometheus", Nothing, Media(metrics::MEDIA_TYPE))),
+        route(M::GET, "/openapi.json", describe, Look, Harmless, EachReplica,
             doc("Describe this API", Nothing, Media("application/json"))),
-    ];
-    api.into_iter().chain(crate::dashboard::routes()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_these_routes_need_no_token() {
-        let open: Vec<_> =
-            routes().iter().filter(|route| route.policy.rule == Anyone).map(|route| route.path).collect();
-        assert_eq!(open, ["/login", "/logout", "/healthz", "/readyz", "/assets/{version}/{name}"]);
-    }
+    ]
 }

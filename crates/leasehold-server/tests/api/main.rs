@@ -3,6 +3,7 @@
 mod arbitrary;
 mod bounds;
 mod guard;
+mod layers;
 mod leases;
 mod limits;
 mod rig;

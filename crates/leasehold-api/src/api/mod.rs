@@ -1,0 +1,141 @@
+//! What every operation works with, and the one door to it.
+//!
+//! The scheduler and the store are private to this module. An operation reaches them through the
+//! [`Scope`] that [`Api::enter`] gives it, so it cannot skip the check of its caller's role.
+
+mod scope;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use leasehold_engine::{Node, Role, Settings};
+use leasehold_model::{Refusal, Server, ServerRole, code};
+use leasehold_store::{Store, StoreError};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::scope::Scope;
+use crate::access::{Keyring, Principal, Rule, Secret};
+use crate::refusals::shutting_down;
+use crate::scheduler::{self, Scheduler};
+
+/// A store that has been opened, and what to do with it.
+pub struct Setup {
+    store: Arc<dyn Store>,
+    /// Absent if the store is only read.
+    settings: Option<Settings>,
+}
+
+impl Setup {
+    /// Opens a folder or a PostgreSQL URL, in order to schedule on it.
+    pub async fn scheduling(store: &str, settings: Settings) -> Result<Self, StoreError> {
+        let opened = leasehold_store::open(store).await?;
+        tracing::info!(store = %leasehold_store::describe(store), "opened the store");
+        Ok(Self { store: opened, settings: Some(settings) })
+    }
+
+    /// Opens a folder that another server may be using, only to answer queries.
+    pub async fn reading(store: &Path) -> Result<Self, StoreError> {
+        Ok(Self { store: leasehold_store::open_read_only(store).await?, settings: None })
+    }
+}
+
+/// The operations of one server. A clone is another handle on the same one.
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+struct Shared {
+    scheduler: Scheduler,
+    store: Arc<dyn Store>,
+    keyring: Keyring,
+    url: String,
+    stopping: CancellationToken,
+}
+
+impl Api {
+    /// Starts the commit loop, which runs until [`resign`](Self::resign) or `halt`. Other replicas reach
+    /// this one at `url`. An `admin` token turns authentication on.
+    pub fn start(setup: Setup, url: String, admin: Option<Secret>, halt: &CancellationToken) -> Self {
+        let Setup { store, settings } = setup;
+        let scheduler = match settings {
+            Some(settings) => {
+                let node = Node::new(settings, url.clone(), rand::random());
+                scheduler::spawn(node, store.clone(), url.clone(), halt.clone())
+            }
+            None => Scheduler::absent(),
+        };
+        let keyring = Keyring::new(admin, store.clone(), scheduler.role());
+        let shared = Arc::new(Shared { scheduler, store, keyring, url, stopping: halt.child_token() });
+        if shared.keyring.is_on() {
+            let shared = shared.clone();
+            tokio::spawn(
+                async move { shared.stopping.run_until_cancelled(shared.keyring.follow_store()).await },
+            );
+        }
+        Self(shared)
+    }
+
+    /// Holds a caller against an operation's rule.
+    pub(crate) fn enter(&self, principal: &Principal, rule: Rule) -> Result<Scope, Refusal> {
+        principal.check(rule)?;
+        Ok(Scope::new(self.0.clone(), principal.clone()))
+    }
+
+    /// Whose token this is. While authentication is off, everyone is an admin.
+    pub async fn identify(&self, secret: Option<&Secret>) -> Result<Principal, Refusal> {
+        self.0.keyring.identify(secret).await
+    }
+
+    /// Whether authentication is on.
+    pub fn needs_tokens(&self) -> bool {
+        self.0.keyring.is_on()
+    }
+
+    /// Runs the reader of a caller's text of this many bytes, on another thread if it is large.
+    pub async fn parse<T: Send + 'static>(
+        &self,
+        _principal: &Principal,
+        bytes: usize,
+        read: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        crate::turns::parse(bytes, read).await
+    }
+
+    /// Where other replicas reach this one.
+    pub fn url(&self) -> &str {
+        &self.0.url
+    }
+
+    /// What this server can do with a request, now and as that changes.
+    pub fn role(&self) -> watch::Receiver<Role> {
+        self.0.scheduler.role()
+    }
+
+    /// This replica, if it can serve requests, itself or by forwarding. Anyone may ask.
+    pub fn readiness(&self) -> Result<Server, Refusal> {
+        let unavailable = |message: String| Err(Refusal::new(code::UNAVAILABLE, message));
+        let (role, epoch) = match &*self.role().borrow() {
+            _ if self.0.stopping.is_cancelled() => return Err(shutting_down()),
+            Role::Active(epoch) => (ServerRole::Active, epoch.0),
+            Role::Standby(epoch, _) => (ServerRole::Standby, epoch.0),
+            Role::StoreDown(reason) => return unavailable(format!("the store is unavailable: {reason}")),
+            Role::Between | Role::Stopped => return unavailable("no server is active just now".into()),
+        };
+        Ok(Server::new(self.0.url.clone(), role, epoch))
+    }
+
+    /// It is cancelled when the server begins to shut down, which ends whatever only waits.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.0.stopping
+    }
+
+    /// Waits until the commit loop has met something that trying again cannot cure, and says what.
+    pub async fn failed(&self) -> String {
+        self.0.scheduler.failed().await
+    }
+
+    /// Has the commit loop commit and give up the store, and waits until it has.
+    pub async fn resign(&self) {
+        self.0.scheduler.shut_down().await;
+    }
+}

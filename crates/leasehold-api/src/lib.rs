@@ -1,0 +1,36 @@
+//! What a Leasehold server can be asked to do, whether by HTTP, by gRPC or by the dashboard.
+//!
+//! ```text
+//! operations   one method of `Api` for each; it takes the caller, and begins by naming its rule
+//! assignment   adds to a lease what its worker needs in order to run the task
+//! api          holds the scheduler and the store, which only a caller that has passed a rule can reach
+//! access       knows the tokens, and what each may do
+//! scheduler    the commit loop: it owns the engine's node, gives it inputs, and carries out its actions
+//! ```
+//!
+//! Each uses only those below it. This crate is a part of Leasehold and has no stable API of its own.
+
+mod access;
+mod api;
+mod assignment;
+mod operations;
+mod page;
+pub mod policy;
+mod refusals;
+mod scheduler;
+mod turns;
+
+pub use access::{Principal, Rule, Secret};
+pub use api::{Api, Setup};
+pub use leasehold_engine::{Closure, Histogram, Role, Sent, Settings, Vitals};
+pub use leasehold_record::plan::Trigger;
+pub use leasehold_store::{LogChunk, StepSummary, StepTask, StoreError, backup};
+pub use operations::jobs::JobQuery;
+pub use operations::logs::Follow;
+pub use operations::measures::{ClusterMeasures, Measures};
+pub use operations::request_name::RequestName;
+pub use operations::sessions::{SessionEnd, SessionInput, SessionOutput};
+pub use operations::steps::{Step, Steps, work_of_steps};
+pub use operations::tasks::TaskQuery;
+pub use page::Paging;
+pub use refusals::shutting_down;

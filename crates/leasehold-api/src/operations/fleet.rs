@@ -1,0 +1,53 @@
+//! Workers, servers and limits.
+
+use leasehold_engine::Role;
+use leasehold_model::{Limit, LimitSpec, Refusal, Server, ServerRole, Worker};
+
+use crate::access::{Principal, Rule};
+use crate::api::Api;
+use crate::refusals::invalid;
+use crate::scheduler::question;
+
+impl Api {
+    /// The workers, by name. A tenant sees only those that are confined to it.
+    pub async fn all_workers(&self, principal: &Principal) -> Result<Vec<Worker>, Refusal> {
+        self.enter(principal, Rule::Look)?.ask(question::workers()).await
+    }
+
+    /// The replicas, the active one first.
+    pub async fn list_servers(&self, principal: &Principal) -> Result<Vec<Server>, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let Role::Active(epoch) = *self.role().borrow() else { return Ok(Vec::new()) };
+        let urls = scope.read(async |store| store.servers().await).await?;
+        let standbys = urls.into_iter().filter(|url| url != self.url());
+        let standbys = standbys.map(|url| Server::new(url, ServerRole::Standby, epoch.0));
+        Ok([Server::new(self.url().into(), ServerRole::Active, epoch.0)]
+            .into_iter()
+            .chain(standbys)
+            .collect())
+    }
+
+    /// The limits that are set or in use, by name. A tenant sees only those that its tasks use.
+    pub async fn all_limits(&self, principal: &Principal) -> Result<Vec<Limit>, Refusal> {
+        self.enter(principal, Rule::Look)?.ask(question::limits()).await
+    }
+
+    /// Sets a limit.
+    pub async fn set_limit(
+        &self,
+        principal: &Principal,
+        name: String,
+        spec: LimitSpec,
+    ) -> Result<Limit, Refusal> {
+        let scope = self.enter(principal, Rule::Operate)?;
+        if spec == LimitSpec::default() {
+            return Err(invalid("a limit needs a `concurrency`, a `rate` or both"));
+        }
+        scope.ask(question::set_limit(name, Some(spec))).await
+    }
+
+    /// Removes a limit's setting.
+    pub async fn remove_limit(&self, principal: &Principal, name: String) -> Result<(), Refusal> {
+        self.enter(principal, Rule::Operate)?.ask(question::set_limit(name, None)).await.map(drop)
+    }
+}

@@ -1,0 +1,116 @@
+//! Submitting jobs, looking at them, and changing their course.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use leasehold_model::{Job, JobId, JobSpec, JobState, Page, Refusal, WaitReason, Why, read_json};
+use leasehold_record::JobSummary;
+use leasehold_record::plan::Plan;
+use leasehold_store::JobFilter;
+
+use super::request_name::RequestName;
+use super::wait::until_final;
+use crate::access::{Principal, Rule};
+use crate::api::{Api, Scope};
+use crate::page::Paging;
+use crate::scheduler::{Subject, question};
+
+/// Which jobs to list.
+#[derive(Clone, Debug, Default)]
+pub struct JobQuery {
+    /// Only those in this state.
+    pub state: Option<JobState>,
+    /// Only those of this tenant.
+    pub tenant: Option<String>,
+}
+
+impl Api {
+    /// Submits the job that this JSON describes, and returns it.
+    pub async fn submit_job(
+        &self,
+        principal: &Principal,
+        json: Bytes,
+        name: Option<RequestName>,
+    ) -> Result<Job, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        let plan = self.read_plan(&scope, json).await?;
+        let request = name.map(|name| name.for_tenant(&plan.tenant));
+        let (id, duplicate) = scope.ask(question::submit_job(plan, request)).await?;
+        let mut job = scope.job(id).await?.into_view();
+        job.duplicate = duplicate;
+        Ok(job)
+    }
+
+    /// Jobs, newest first.
+    pub async fn list_jobs(
+        &self,
+        principal: &Principal,
+        JobQuery { state, tenant }: JobQuery,
+        paging: Paging,
+    ) -> Result<Page<Job>, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let filter = JobFilter {
+            state,
+            tenant: scope.tenant(tenant)?,
+            before: paging.before()?,
+            limit: paging.to_read(),
+        };
+        let found = scope.scan(async move |store| store.jobs(filter).await).await?;
+        Ok(paging
+            .page(found.into_iter().map(JobSummary::into_view).collect(), |job| job.id.seq().to_string()))
+    }
+
+    /// A job, as soon as it is final or `wait` has passed.
+    pub async fn show_job(&self, principal: &Principal, id: JobId, wait: Duration) -> Result<Job, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let is_final = |job: &JobSummary| job.progress.state.is_final();
+        Ok(until_final(&scope, Subject::Job(id.seq()), wait, || scope.job(id), is_final).await?.into_view())
+    }
+
+    /// What a job waits for.
+    pub async fn explain_job(&self, principal: &Principal, id: JobId) -> Result<Why, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let state = scope.job(id).await?.progress.state;
+        if state.is_final() {
+            return Ok(Why::new(WaitReason::Final, format!("the job is final: {state}")));
+        }
+        scope.ask(question::why_job(id)).await
+    }
+
+    /// Cancels a job, unless it is final.
+    pub async fn cancel_job(&self, principal: &Principal, id: JobId) -> Result<Job, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.check_job(id).await?;
+        scope.ask(question::cancel_job(id)).await?;
+        Ok(scope.job(id).await?.into_view())
+    }
+
+    /// Runs again what has not succeeded in a job, as the JSON of an edited copy has it if there is one.
+    pub async fn retry_job(
+        &self,
+        principal: &Principal,
+        id: JobId,
+        edited: Option<Bytes>,
+    ) -> Result<Job, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.check_job(id).await?;
+        let edited = match edited {
+            Some(json) => Some(self.read_plan(&scope, json).await?),
+            None => None,
+        };
+        scope.ask(question::retry_job(id, edited)).await?;
+        Ok(scope.job(id).await?.into_view())
+    }
+
+    async fn read_plan(&self, scope: &Scope, json: Bytes) -> Result<Arc<Plan>, Refusal> {
+        let owner = scope.clone();
+        // A small file can resolve to a large plan, so no job is read in place.
+        self.parse(scope.principal(), usize::MAX, move || {
+            let mut job = read_json::<JobSpec>(&json)?;
+            job.tenant = owner.tenant(job.tenant.take())?;
+            Plan::of(&job).map(Arc::new)
+        })
+        .await
+    }
+}

@@ -1,0 +1,15 @@
+//! The operations, each a method of [`Api`](crate::Api) that begins with `enter` and its rule.
+
+mod fleet;
+pub(crate) mod jobs;
+mod leases;
+pub(crate) mod logs;
+pub(crate) mod measures;
+mod queues;
+pub(crate) mod request_name;
+mod schedules;
+pub(crate) mod sessions;
+pub(crate) mod steps;
+pub(crate) mod tasks;
+mod tokens;
+mod wait;

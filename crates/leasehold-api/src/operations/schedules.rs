@@ -1,0 +1,142 @@
+//! Schedules. Each is named within a tenant: the one that is given, or the caller's, or else `default`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use leasehold_engine::{ScheduleFilter, ScheduleKey};
+use leasehold_model::{
+    DEFAULT_NAME, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged,
+    read_json,
+};
+use leasehold_record::schedule::Definition;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::request_name::RequestName;
+use crate::access::{Principal, Rule};
+use crate::api::{Api, Scope};
+use crate::page::{Paging, bad_cursor};
+use crate::scheduler::question;
+
+fn key(scope: &Scope, tenant: Option<String>, name: &str) -> Result<ScheduleKey, Refusal> {
+    Ok(ScheduleKey::new(scope.tenant(tenant)?.as_deref().unwrap_or(DEFAULT_NAME), name))
+}
+
+/// Letters, digits, `_` and one `.`, so that it means the same whether or not a client escapes it.
+fn cursor(schedule: &Schedule) -> String {
+    let parts = [&schedule.tenant, &schedule.name];
+    parts.map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string().replace('%', "_")).join(".")
+}
+
+fn read_cursor(cursor: &str) -> Option<ScheduleKey> {
+    let read = |part: &str| Some(percent_decode_str(&part.replace('_', "%")).decode_utf8().ok()?.into());
+    let (tenant, name) = cursor.split_once('.')?;
+    Some(ScheduleKey { tenant: read(tenant)?, name: read(name)? })
+}
+
+impl Api {
+    /// Schedules, by tenant and name.
+    pub async fn list_schedules(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        paging: Paging,
+    ) -> Result<Page<Schedule>, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let after =
+            paging.cursor.as_deref().map(|text| read_cursor(text).ok_or_else(bad_cursor)).transpose()?;
+        let filter = ScheduleFilter { tenant: scope.tenant(tenant)?, after, limit: paging.to_read() };
+        Ok(paging.page(scope.ask(question::schedules(filter)).await?, cursor))
+    }
+
+    /// A schedule, with what it runs, its next times and its history.
+    pub async fn show_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+    ) -> Result<Schedule, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let mut schedule = scope.ask(question::schedule(key(&scope, tenant, name)?)).await?;
+        let bytes = schedule.task.iter().chain(&schedule.job).map(|json| json.as_str().len()).sum();
+        self.parse(principal, bytes, move || {
+            scope.principal().hide_env_in(&mut schedule.task);
+            scope.principal().hide_env_in(&mut schedule.job);
+            Ok(schedule)
+        })
+        .await
+    }
+
+    /// Adds the schedule that this JSON describes, or updates it.
+    pub async fn set_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: String,
+        json: Bytes,
+    ) -> Result<Schedule, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        let (tenant, owner) = (scope.tenant(tenant)?, scope.clone());
+        // A small job can resolve to a large plan, so no schedule is read in place.
+        let question = self.parse(principal, usize::MAX, move || {
+            let spec = read_json::<ScheduleSpec>(&json)?;
+            owner.tenant(spec.tenant().map(Into::into))?;
+            let key = ScheduleKey::new(spec.tenant_or(tenant.as_deref()), &name);
+            let definition = Definition::new(spec, &key.tenant, &name)?;
+            Ok(question::set_schedule(key, Arc::new(definition)))
+        });
+        scope.ask(question.await?).await
+    }
+
+    /// Sets and removes the schedules that this JSON names, all or none.
+    pub async fn change_schedules(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        json: Bytes,
+    ) -> Result<SchedulesChanged, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        let tenant = scope.tenant(tenant)?.unwrap_or_else(|| DEFAULT_NAME.into());
+        let changes = self.parse(principal, usize::MAX, move || {
+            let changes = Definition::changes(read_json::<ScheduleChanges>(&json)?, &tenant)?;
+            Ok(changes.into_iter().map(|(name, change)| (ScheduleKey::new(&tenant, &name), change)).collect())
+        });
+        scope.ask(question::change_schedules(changes.await?)).await
+    }
+
+    /// Removes a schedule that exists.
+    pub async fn remove_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.ask(question::remove_schedule(key(&scope, tenant, name)?)).await
+    }
+
+    /// Pauses a schedule, or resumes it.
+    pub async fn pause_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+        paused: bool,
+    ) -> Result<Schedule, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.ask(question::pause_schedule(key(&scope, tenant, name)?, paused)).await
+    }
+
+    /// Runs a schedule now.
+    pub async fn trigger_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+        request: Option<RequestName>,
+    ) -> Result<ScheduleEvent, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        let key = key(&scope, tenant, name)?;
+        let request = request.map(|request| request.for_tenant(&key.tenant));
+        scope.ask(question::trigger(key, request)).await
+    }
+}

@@ -1,0 +1,157 @@
+//! A worker's session, as two halves that are used side by side.
+
+use std::collections::VecDeque;
+
+use leasehold_engine::{Closure, SessionId};
+use leasehold_model::{Refusal, code};
+use leasehold_wire::{Assignment, FromWorker, ToWorker};
+use tokio::sync::watch;
+
+use super::leases::within_limits;
+use crate::access::{Principal, Rule};
+use crate::api::{Api, Scope};
+use crate::assignment::{Assembler, weight};
+use crate::refusals::invalid;
+use crate::scheduler::{Granted, Outbound};
+
+/// Messages are given out once they have this much, so that an answer to a heartbeat can go between them.
+const BATCH_BYTES: usize = 256 << 10;
+/// Roughly the bytes of a message that is no grant.
+const PLAIN_BYTES: usize = 48;
+/// How many tasks are read from the store at once. Each may have a megabyte of input.
+const GRANTS_PER_READ: usize = 256;
+
+/// Takes what the worker says. Whoever has it must [`close`](Self::close) it.
+pub struct SessionInput {
+    scope: Scope,
+    session: SessionId,
+    /// The messages that opened the session, until they are passed on.
+    first: Vec<FromWorker>,
+}
+
+/// Gives what the worker is to be told, in order.
+pub struct SessionOutput {
+    assembler: Assembler,
+    outbound: Outbound,
+    pending: VecDeque<ToWorker<Granted>>,
+}
+
+/// Why a session has nothing more to say.
+pub enum SessionEnd {
+    /// The scheduler has ended it.
+    Closed(Refusal),
+    /// This server cannot put a grant together. The worker will come back without that lease, and the task
+    /// is then ready again.
+    Fault(Refusal),
+}
+
+impl Api {
+    /// Opens a session with a worker's first messages, which begin with its hello.
+    pub async fn open_session(
+        &self,
+        principal: &Principal,
+        first: Vec<FromWorker>,
+    ) -> Result<(SessionInput, SessionOutput), Refusal> {
+        let scope = self.enter(principal, Rule::Work)?;
+        let first = checked(&scope, first)?;
+        if !matches!(first.first(), Some(FromWorker::Hello(_))) {
+            return Err(invalid("a session begins with a hello"));
+        }
+        let (session, outbound) = scope.scheduler().open_session().await?;
+        let output =
+            SessionOutput { assembler: Assembler::new(scope.clone()), outbound, pending: VecDeque::new() };
+        Ok((SessionInput { scope, session, first }, output))
+    }
+}
+
+fn checked(scope: &Scope, messages: Vec<FromWorker>) -> Result<Vec<FromWorker>, Refusal> {
+    let check = |message| match message {
+        FromWorker::Hello(mut hello) => {
+            hello.worker = scope.principal().worker_id(hello.worker);
+            hello.offer.tenant = scope.tenant(None)?;
+            hello.offer.validate()?;
+            Ok(FromWorker::Hello(hello))
+        }
+        FromWorker::Report(report) => Ok(FromWorker::Report(within_limits(report))),
+        other => Ok(other),
+    };
+    messages.into_iter().map(check).collect()
+}
+
+impl SessionInput {
+    /// Passes on the first messages. It is apart from the opening, which a caller who hangs up may cut short.
+    pub async fn begin(&mut self) {
+        self.scope.scheduler().deliver(self.session, std::mem::take(&mut self.first)).await;
+    }
+
+    /// Passes on later messages.
+    pub async fn deliver(&self, messages: Vec<FromWorker>) -> Result<(), Refusal> {
+        self.scope.scheduler().deliver(self.session, checked(&self.scope, messages)?).await;
+        Ok(())
+    }
+
+    /// Says who ended the session.
+    pub async fn close(self, closure: Closure) {
+        self.scope.scheduler().close_session(self.session, closure).await;
+    }
+}
+
+impl SessionOutput {
+    /// The number of the last heartbeat that is answered. It comes apart, so as not to wait behind large grants.
+    pub fn heartbeats(&self) -> watch::Receiver<u64> {
+        self.outbound.heartbeats.clone()
+    }
+
+    /// Waits for the next messages.
+    pub async fn next(&mut self) -> Result<Vec<ToWorker<Assignment>>, SessionEnd> {
+        if self.pending.is_empty() {
+            let Some(messages) = self.outbound.messages.recv().await else {
+                let ended = |_| Refusal::new(code::UNAVAILABLE, "the session has ended");
+                return Err(SessionEnd::Closed((&mut self.outbound.end).await.unwrap_or_else(ended)));
+            };
+            self.pending = messages.into();
+        }
+        self.assemble()
+            .await
+            .map_err(|refusal| SessionEnd::Fault(Refusal::new(code::UNAVAILABLE, refusal.message)))
+    }
+
+    async fn assemble(&mut self) -> Result<Vec<ToWorker<Assignment>>, Refusal> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES {
+            if matches!(self.pending.front(), Some(ToWorker::Grant(Granted { record: None, .. }))) {
+                let grants = self.pending.iter_mut().filter_map(|message| match message {
+                    ToWorker::Grant(granted) => Some(granted),
+                    _ => None,
+                });
+                self.assembler.fetch(grants.take(GRANTS_PER_READ)).await?;
+            }
+            match self.pending.pop_front().map(without_grant) {
+                Some(Ok(plain)) => {
+                    bytes += PLAIN_BYTES;
+                    batch.push(plain);
+                }
+                Some(Err(granted)) => {
+                    if let Some(assignment) = self.assembler.assemble(*granted).await? {
+                        bytes += weight(&assignment);
+                        batch.push(ToWorker::Grant(assignment));
+                    }
+                }
+                None => break,
+            }
+        }
+        Ok(batch)
+    }
+}
+
+/// A message as it goes to the worker, or else the grant that has yet to be assembled.
+fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Assignment>, Box<Granted>> {
+    Ok(match message {
+        ToWorker::Grant(granted) => return Err(Box::new(granted)),
+        ToWorker::Welcome { ttl, abilities } => ToWorker::Welcome { ttl, abilities },
+        ToWorker::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
+        ToWorker::Ack(token) => ToWorker::Ack(token),
+        ToWorker::Stop(token, reason) => ToWorker::Stop(token, reason),
+        ToWorker::Audit => ToWorker::Audit,
+    })
+}

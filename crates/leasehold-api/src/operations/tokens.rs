@@ -1,0 +1,47 @@
+//! The tokens for the API.
+//!
+//! A change runs in a task of its own, since a client that hangs up must not leave the store changed
+//! and the keyring not.
+
+use leasehold_model::{ApiToken, Refusal, TokenRole, check_name};
+
+use crate::access::{Principal, Rule};
+use crate::api::Api;
+use crate::turns::joined;
+
+impl Api {
+    /// The tokens, by name and without their secrets.
+    pub async fn list_tokens(&self, principal: &Principal) -> Result<Vec<ApiToken>, Refusal> {
+        self.enter(principal, Rule::Operate)?.keyring().list().await
+    }
+
+    /// Creates a token. Only this answer has its secret.
+    pub async fn create_token(
+        &self,
+        principal: &Principal,
+        name: String,
+        role: TokenRole,
+        tenant: Option<String>,
+    ) -> Result<ApiToken, Refusal> {
+        let scope = self.enter(principal, Rule::Operate)?;
+        check_name("name", &name)?;
+        tenant.iter().try_for_each(|tenant| check_name("tenant", tenant))?;
+        joined(tokio::spawn(async move {
+            let token = scope.keyring().create(scope.scheduler(), name, role, tenant).await?;
+            tracing::info!(name = ?token.name, %role, tenant = ?token.tenant, "created a token");
+            Ok(token)
+        }))
+        .await
+    }
+
+    /// Revokes a token, and ends what is open with it.
+    pub async fn revoke_token(&self, principal: &Principal, name: String) -> Result<(), Refusal> {
+        let scope = self.enter(principal, Rule::Operate)?;
+        joined(tokio::spawn(async move {
+            scope.keyring().revoke(scope.scheduler(), &name).await?;
+            tracing::info!(?name, "revoked a token");
+            Ok(())
+        }))
+        .await
+    }
+}

@@ -1,0 +1,248 @@
+//! How handlers talk to the loop, and how the loop talks to workers' streams.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use leasehold_engine::{Caller, Closure, Grant, Input, Reply, Request, Role, SessionId, Vitals};
+use leasehold_model::{Refusal, TaskId, code};
+use leasehold_record::TaskRecord;
+use leasehold_wire::{FromWorker, Offer, ToWorker};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::changes::{Changes, Subject, Watcher};
+use super::question::{self, Question};
+
+/// A worker that leaves this many turns' messages unread is taken to have hung up.
+const UNREAD_TURNS: usize = 16_384;
+/// The most bytes of results that may await their commit.
+const UNCOMMITTED_RESULT_BYTES: usize = 64 << 20;
+/// A worker with a backlog sends more than this at once, so smaller messages need not be counted.
+const UNCOUNTED_RESULT_BYTES: usize = 64 << 10;
+
+/// A grant, with its task if that was submitted recently enough to be at hand.
+pub(crate) struct Granted {
+    pub grant: Grant,
+    pub record: Option<TaskRecord>,
+}
+
+pub(super) enum Event {
+    Request(Caller, Request, oneshot::Sender<Result<Reply, Refusal>>),
+    Opened(SessionId, Outlet),
+    Messages(SessionId, Vec<FromWorker>),
+    Input(Input),
+    Inspect(oneshot::Sender<Vitals>),
+}
+
+/// The loop's end of a worker's stream.
+pub(super) struct Outlet {
+    gathered: Vec<ToWorker<Granted>>,
+    messages: mpsc::Sender<Vec<ToWorker<Granted>>>,
+    heartbeats: watch::Sender<u64>,
+    end: oneshot::Sender<Refusal>,
+}
+
+/// The other end. Answers to heartbeats come apart, so that they do not wait behind large grants.
+pub(crate) struct Outbound {
+    pub messages: mpsc::Receiver<Vec<ToWorker<Granted>>>,
+    pub heartbeats: watch::Receiver<u64>,
+    /// Why the server has ended the session.
+    pub end: oneshot::Receiver<Refusal>,
+}
+
+impl Outlet {
+    /// Gathers a message, and says whether the outlet has thereby come to need a flush.
+    pub(super) fn push(&mut self, message: ToWorker<Granted>) -> bool {
+        if let ToWorker::HeartbeatAck(number) = message {
+            self.heartbeats.send_replace(number);
+            return false;
+        }
+        self.gathered.push(message);
+        self.gathered.len() == 1
+    }
+
+    /// Sends what is gathered. A stream whose reader has gone is not clogged: its end is reported anyway.
+    pub(super) fn is_clogged_on_flush(&mut self) -> bool {
+        matches!(
+            self.messages.try_send(std::mem::take(&mut self.gathered)),
+            Err(mpsc::error::TrySendError::Full(_))
+        )
+    }
+
+    pub(super) fn close(mut self, refusal: Refusal) {
+        self.is_clogged_on_flush();
+        let _ = self.end.send(refusal);
+    }
+}
+
+/// The way to the engine.
+pub(crate) struct Scheduler {
+    urgent: mpsc::Sender<Event>,
+    ordinary: mpsc::Sender<Event>,
+    role: watch::Receiver<Role>,
+    failure: watch::Receiver<Option<String>>,
+    changes: Arc<Changes>,
+    last_id: AtomicU64,
+    result_room: Arc<Semaphore>,
+}
+
+/// Ends a long poll when it is dropped, so that a caller who has gone is not given a lease.
+struct Poll<'a>(&'a Scheduler, Caller);
+
+impl Drop for Poll<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.urgent.try_send(Event::Input(Input::Abandoned(self.1)));
+    }
+}
+
+impl Scheduler {
+    pub(super) fn new(
+        urgent: mpsc::Sender<Event>,
+        ordinary: mpsc::Sender<Event>,
+        role: watch::Receiver<Role>,
+        failure: watch::Receiver<Option<String>>,
+        changes: Arc<Changes>,
+    ) -> Self {
+        Self {
+            urgent,
+            ordinary,
+            role,
+            failure,
+            changes,
+            last_id: AtomicU64::new(0),
+            result_room: Arc::new(Semaphore::new(UNCOMMITTED_RESULT_BYTES)),
+        }
+    }
+
+    /// One that refuses everything, for a server that only reads its store.
+    pub(crate) fn absent() -> Self {
+        Self::new(
+            mpsc::channel(1).0,
+            mpsc::channel(1).0,
+            watch::channel(Role::Stopped).1,
+            watch::channel(None).1,
+            Arc::default(),
+        )
+    }
+
+    fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The answer, which comes once all that it rests on is stored.
+    pub(crate) async fn ask<T>(&self, question: Question<T>) -> Result<T, Refusal> {
+        self.ask_as(Caller(self.next_id()), question).await
+    }
+
+    /// Waits for leases, but no longer than until `enough`.
+    pub(crate) async fn poll(
+        &self,
+        offer: Offer,
+        wait: Duration,
+        enough: &CancellationToken,
+    ) -> Result<Vec<Grant>, Refusal> {
+        let caller = Caller(self.next_id());
+        let poll = Poll(self, caller);
+        let mut reply = std::pin::pin!(self.ask_as(caller, question::lease(offer, wait)));
+        if let Some(reply) = enough.run_until_cancelled(&mut reply).await {
+            return reply;
+        }
+        // A lease may be on its way, so the reply is hastened and not dropped.
+        drop(poll);
+        reply.await
+    }
+
+    async fn ask_as<T>(&self, caller: Caller, question: Question<T>) -> Result<T, Refusal> {
+        let Question { request, answer } = question;
+        let inner = if let Request::Confined(_, inner) = &request { inner } else { &request };
+        let _room = if let Request::Report(report) = inner {
+            self.room_for_results(report.weight()).await
+        } else {
+            None
+        };
+        let channel = match inner {
+            Request::Lease(..) | Request::Renew(_) | Request::Report(_) | Request::Death(..) => &self.urgent,
+            _ => &self.ordinary,
+        };
+        let (sender, reply) = oneshot::channel();
+        channel.send(Event::Request(caller, request, sender)).await.map_err(|_| stopped())?;
+        answer.of(reply.await.map_err(|_| stopped())??)
+    }
+
+    pub(crate) async fn open_session(&self) -> Result<(SessionId, Outbound), Refusal> {
+        let session = SessionId(self.next_id());
+        let (messages, heartbeats, end) =
+            (mpsc::channel(UNREAD_TURNS), watch::channel(0), oneshot::channel());
+        let outlet =
+            Outlet { gathered: Vec::new(), messages: messages.0, heartbeats: heartbeats.0, end: end.0 };
+        self.urgent.send(Event::Opened(session, outlet)).await.map_err(|_| stopped())?;
+        Ok((session, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 }))
+    }
+
+    /// Large results wait for room, or those that a fleet delivers after an outage could make a batch too
+    /// large to commit, again and again.
+    async fn room_for_results(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        if bytes < UNCOUNTED_RESULT_BYTES {
+            return None;
+        }
+        self.result_room.clone().acquire_many_owned(bytes.min(UNCOMMITTED_RESULT_BYTES) as u32).await.ok()
+    }
+
+    pub(crate) async fn deliver(&self, session: SessionId, messages: Vec<FromWorker>) {
+        let room = self.room_for_results(messages.iter().map(FromWorker::weight).sum()).await;
+        let _ = self.urgent.send(Event::Messages(session, messages)).await;
+        if let Some(room) = room {
+            let (sender, stored) = oneshot::channel();
+            let _ = self.urgent.send(Event::Request(Caller(self.next_id()), Request::Barrier, sender)).await;
+            tokio::spawn(async move { drop((stored.await, room)) });
+        }
+    }
+
+    pub(crate) async fn close_session(&self, session: SessionId, closure: Closure) {
+        let _ = self.urgent.send(Event::Input(Input::Closed(session, closure))).await;
+    }
+
+    /// What the node has measured, whatever its role.
+    pub(crate) async fn vitals(&self) -> Result<Vitals, Refusal> {
+        let (sender, vitals) = oneshot::channel();
+        self.urgent.send(Event::Inspect(sender)).await.map_err(|_| stopped())?;
+        vitals.await.map_err(|_| stopped())
+    }
+
+    /// Sees every change to the subject from now on.
+    pub(crate) fn watch(&self, subject: Subject) -> Watcher {
+        self.changes.watch(subject)
+    }
+
+    pub(crate) fn log_has_grown(&self, task: TaskId) {
+        self.changes.announce([Subject::Log(task.seq())]);
+    }
+
+    pub(crate) fn role(&self) -> watch::Receiver<Role> {
+        self.role.clone()
+    }
+
+    /// Waits until the loop has met something that trying again cannot cure.
+    pub(crate) async fn failed(&self) -> String {
+        let failure =
+            self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|failure| failure.clone());
+        match failure {
+            Some(failure) => failure,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Has the node commit and resign, and waits until it has.
+    pub(crate) async fn shut_down(&self) {
+        let _ = self.urgent.send(Event::Input(Input::Shutdown)).await;
+        self.urgent.closed().await;
+    }
+}
+
+fn stopped() -> Refusal {
+    Refusal::new(
+        code::UNAVAILABLE,
+        "no server is scheduling on this store: start one with `leasehold server`",
+    )
+}

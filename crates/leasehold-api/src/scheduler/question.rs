@@ -1,0 +1,106 @@
+//! The engine's requests, each with the type of its answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_engine::{Grant, Reply, Request, RequestId, ScheduleFilter, ScheduleKey};
+use leasehold_model::{
+    JobId, Limit, LimitSpec, Refusal, Schedule, ScheduleEvent, SchedulesChanged, TaskId, TaskSpec, Token,
+    Why, Worker, WorkerId, code,
+};
+use leasehold_record::Receipt;
+use leasehold_record::plan::Plan;
+use leasehold_record::schedule::Definition;
+use leasehold_wire::{Offer, Report, StopReason};
+
+/// A request that the engine answers with a `T`.
+pub(crate) struct Question<T> {
+    pub(super) request: Request,
+    pub(super) answer: Answer<T>,
+}
+
+/// Takes the answer out of the reply.
+pub(super) struct Answer<T>(fn(Reply) -> Option<T>);
+
+impl<T> Answer<T> {
+    pub(super) fn of(self, reply: Reply) -> Result<T, Refusal> {
+        (self.0)(reply).ok_or_else(|| {
+            let message = "the scheduler has a bug: it gave the wrong kind of answer";
+            tracing::error!(expected = std::any::type_name::<T>(), "{message}");
+            Refusal::new(code::UNAVAILABLE, message)
+        })
+    }
+}
+
+impl<T> Question<T> {
+    /// For a tenant, has the engine leave out what is another's, where only the engine knows whose it is.
+    pub(crate) fn confined_to(mut self, tenant: Option<&Arc<str>>) -> Self {
+        use Request::*;
+        let may_touch_others = matches!(
+            self.request,
+            Renew(_) | Report(_) | CheckLease(_) | Why(_) | WhyJob(_) | Workers | Limits
+        );
+        if let Some(tenant) = tenant
+            && may_touch_others
+        {
+            self.request = Confined(tenant.clone(), Box::new(self.request));
+        }
+        self
+    }
+}
+
+/// A row is a function's signature, the request that it makes, and how the reply gives the answer.
+macro_rules! questions {
+    ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty = $request:expr, $reply:pat => $value:expr;)*) => {$(
+        pub(crate) fn $name($($argument: $kind),*) -> Question<$answer> {
+            let answer = Answer(|reply| if let $reply = reply { Some($value) } else { None });
+            Question { request: $request, answer }
+        }
+    )*};
+}
+
+questions! {
+    submit(specs: Vec<Arc<TaskSpec>>, id: Option<RequestId>) -> Vec<(TaskId, bool)> =
+        Request::Submit(specs, id), Reply::Receipt(receipt @ Receipt::Tasks { .. }) => receipt.tasks().collect();
+    submit_one(spec: Arc<TaskSpec>, id: Option<RequestId>) -> (TaskId, bool) =
+        Request::Submit(vec![spec], id), Reply::Receipt(receipt) => receipt.tasks().next()?;
+    cancel(id: TaskId) -> () = Request::Cancel(id), Reply::Done => ();
+    retry(id: TaskId) -> () = Request::Retry(id), Reply::Done => ();
+    why(id: TaskId) -> Why = Request::Why(id), Reply::Why(why) => why;
+    reserved(ids: Vec<TaskId>) -> Vec<(TaskId, u32)> = Request::Reserved(ids), Reply::Reserved(found) => found;
+
+    submit_job(plan: Arc<Plan>, id: Option<RequestId>) -> (JobId, bool) =
+        Request::SubmitJob(plan, id), Reply::Receipt(Receipt::Job { id, duplicate }) => (id, duplicate);
+    cancel_job(id: JobId) -> () = Request::CancelJob(id), Reply::Done => ();
+    retry_job(id: JobId, edited: Option<Arc<Plan>>) -> () = Request::RetryJob(id, edited), Reply::Done => ();
+    why_job(id: JobId) -> Why = Request::WhyJob(id), Reply::Why(why) => why;
+
+    schedules(filter: ScheduleFilter) -> Vec<Schedule> = Request::Schedules(filter), Reply::Schedules(all) => all;
+    schedule(key: ScheduleKey) -> Schedule = Request::Schedule(key), Reply::Schedules(mut one) => one.pop()?;
+    set_schedule(key: ScheduleKey, definition: Arc<Definition>) -> Schedule =
+        Request::SetSchedule(key, definition), Reply::Schedules(mut one) => one.pop()?;
+    change_schedules(changes: Vec<(ScheduleKey, Option<Arc<Definition>>)>) -> SchedulesChanged =
+        Request::ChangeSchedules(changes), Reply::Changed(changed) => changed;
+    remove_schedule(key: ScheduleKey) -> () = Request::RemoveSchedule(key), Reply::Done => ();
+    pause_schedule(key: ScheduleKey, paused: bool) -> Schedule =
+        Request::PauseSchedule(key, paused), Reply::Schedules(mut one) => one.pop()?;
+    trigger(key: ScheduleKey, id: Option<RequestId>) -> ScheduleEvent =
+        Request::Trigger(key, id), Reply::Receipt(Receipt::Trigger(event)) => event;
+
+    lease(offer: Offer, wait: Duration) -> Vec<Grant> =
+        Request::Lease(Box::new(offer), wait), Reply::Grants(grants) => grants;
+    renew(tokens: Vec<Token>) -> Vec<(Token, StopReason)> = Request::Renew(tokens), Reply::Stops(stops) => stops;
+    report(report: Report) -> () = Request::Report(report), Reply::Done => ();
+    check_lease(token: Token) -> () = Request::CheckLease(token), Reply::Done => ();
+    death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
+
+    workers() -> Vec<Worker> = Request::Workers, Reply::Workers(workers) => workers;
+    paused() -> Vec<String> = Request::Paused, Reply::Paused(queues) => queues;
+    pause(queue: String, paused: bool) -> () = Request::Pause(queue, paused), Reply::Done => ();
+    limits() -> Vec<Limit> = Request::Limits, Reply::Limits(limits) => limits;
+    set_limit(name: String, spec: Option<LimitSpec>) -> Limit =
+        Request::SetLimit(name, spec), Reply::Limits(mut one) => one.pop()?;
+
+    add_token(name: String, record: String) -> () = Request::AddToken(name, record), Reply::Done => ();
+    remove_token(name: String) -> () = Request::RemoveToken(name), Reply::Done => ();
+}

@@ -1,0 +1,138 @@
+//! Queues, and the limits that hold tasks back across them.
+
+use leasehold_api::Rule;
+use leasehold_model::{Limit, Queue, Refusal, TaskState};
+use maud::{Markup, html};
+
+use super::{Page, ROWS, fields, no_match, window};
+use crate::address;
+use crate::visit::Visit;
+use crate::widgets::{action, badge, empty, filters, heading, pager, usage};
+use crate::words::number;
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
+    let mut queues = visit.api.all_queues(visit.principal, visit.named_tenant()).await?;
+    let mut limits = visit.api.all_limits(visit.principal).await?;
+    let part = visit.address.text("name").unwrap_or_default();
+    queues.retain(|queue| queue.name.contains(part));
+    limits.retain(|limit| limit.name.contains(part));
+    let (shown, next) = window(visit, &queues)?;
+    let content = html! {
+        (heading("Queues", filters(visit.address, &fields(visit, &[("name", "Name")]))))
+        section.card {
+            @if shown.is_empty() && visit.address.has_query() {
+                (no_match("queues", "/ui/queues"))
+            } @else {
+                (table(visit, shown, false))
+            }
+            (pager(visit.address, next, ["First", "Next"]))
+        }
+        (limits_card(&limits))
+    };
+    Ok(Page::new("Queues", content))
+}
+
+pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Markup {
+    use TaskState::*;
+    if queues.is_empty() {
+        let command = (!is_brief).then_some("leasehold submit --queue builds -- make");
+        return empty("queues", "No queues yet", "A queue exists as soon as a task names it.", command);
+    }
+    let columns = [
+        (Running, "Running"),
+        (Ready, "Ready"),
+        (Waiting, "Waiting"),
+        (Succeeded, "Succeeded"),
+        (Failed, "Failed"),
+        (Cancelled, "Cancelled"),
+    ];
+    let columns = &columns[..if is_brief { 3 } else { columns.len() }];
+    let has_buttons = !is_brief && visit.may(Rule::Operate);
+    let is_extra = |state: TaskState| state.is_final() || (state == Waiting && has_buttons);
+    html! {
+        div.scroll data-key="rows" { table {
+            thead { tr {
+                th { "Queue" }
+                @for (state, label) in columns { th.number.extra[is_extra(*state)] { (label) } }
+                @if has_buttons { th { span.unseen { "Actions" } } }
+            } }
+            tbody {
+                @for queue in queues {
+                    @let tasks = address::tasks_with("queue", &queue.name).with("tenant", visit.address.text("tenant"));
+                    tr data-key=(queue.name) {
+                        td.lead {
+                            div.named {
+                                a href=(tasks) { bdi { (queue.name) } } @if queue.paused { (badge("paused")) }
+                            }
+                        }
+                        @for &(state, _) in columns {
+                            td.number.extra[is_extra(state)] {
+                                @match queue.counts[state] {
+                                    0 => span.soft { "–" },
+                                    count => a href=(tasks.with("state", Some(state))) { (number(count)) },
+                                }
+                            }
+                        }
+                        @if has_buttons { td { div.actions { (button(queue)) } } }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+fn button(queue: &Queue) -> Markup {
+    let (name, route) = (&queue.name, format!("/v1/queues/{}", address::encode(&queue.name)));
+    match queue.paused {
+        true => action("Resume", route + "/resume", &format!("Tasks in {name} start again."), None),
+        false => action(
+            "Pause",
+            route + "/pause",
+            &format!("No more tasks start in {name}. Those that run go on."),
+            None,
+        ),
+    }
+}
+
+fn limits_card(limits: &[Limit]) -> Markup {
+    html! {
+        section #limits .card {
+            header {
+                h2 { "Limits" }
+                @if limits.len() > ROWS {
+                    span.aside {
+                        "The first " (ROWS) " of " (number(limits.len() as u64)) ": filter by name for others"
+                    }
+                }
+            }
+            @if limits.is_empty() {
+                (empty(
+                    "paused",
+                    "No limits",
+                    "A limit bounds how many tasks run at once, or how often they start, across all workers.",
+                    Some("leasehold limit set database --concurrency 4"),
+                ))
+            } @else {
+                div.scroll data-key="rows" { table {
+                    thead { tr { th { "Limit" } th { "Running" } th.number { "Rate" } } }
+                    tbody {
+                        @for limit in limits.iter().take(ROWS) {
+                            tr data-key=(limit.name) {
+                                td.lead { b { bdi { (limit.name) } } }
+                                td.meter {
+                                    @match limit.concurrency {
+                                        Some(most) => (usage(limit.running, most)),
+                                        None => (limit.running)
+                                    }
+                                }
+                                td.number {
+                                    @match limit.rate { Some(rate) => (rate), None => span.soft { "–" } }
+                                }
+                            }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! One schedule: when it fires, what it runs, and how that has gone.
+
+use leasehold_api::{Rule, Steps, work_of_steps};
+use leasehold_model::{Json, Refusal, Schedule, TaskSpec};
+use maud::{Markup, html};
+
+use super::{Page, ROWS, fact, schedules, spec};
+use crate::visit::Visit;
+use crate::widgets::{badge, empty, moment, notice, relative};
+use crate::words::{counted, number, shorten, work};
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
+    let name = visit.address.text("name").unwrap_or_default();
+    let mut schedule = visit.api.show_schedule(visit.principal, visit.named_tenant(), name).await?;
+    let (task, job) = (schedule.task.take(), schedule.job.take());
+    let bytes = task.iter().chain(&job).map(|json| json.as_str().len()).sum();
+    let render = move || Ok(task.and_then(task_card).or_else(|| job.and_then(job_card)));
+    let definition = visit.api.parse(visit.principal, bytes, render).await?;
+
+    let content = html! {
+        div.heading {
+            div {
+                nav.crumbs aria-label="Path" {
+                    a href="/ui/schedules" { "Schedules" } span { bdi { (schedule.tenant) } }
+                }
+                div.title { h1 { bdi { (schedule.name) } } (badge(schedule.standing())) }
+            }
+            @if visit.may(Rule::Submit) { (schedules::buttons(&schedule)) }
+        }
+        @if let Some(problem) = &schedule.problem { (notice("failed", "It cannot fire", problem)) }
+        @for warning in &schedule.warnings { (notice("warning", "Clock change", warning)) }
+        dl #facts .card.facts {
+            (fact("Fires", schedules::timing(&schedule)))
+            (fact("On overlap", schedule.overlap.as_str()))
+            (fact("After an outage", schedule.missed.as_str()))
+            (fact("Running", schedule.running))
+            @if schedule.queued > 0 { (fact("Queued", schedule.queued)) }
+            (fact("Started", number(schedule.counts.started)))
+            (fact("Skipped", number(schedule.counts.skipped)))
+            (fact("Missed", number(schedule.counts.missed)))
+        }
+        div #parts .pair {
+            (history(&schedule))
+            div.stack {
+                @if !schedule.upcoming.is_empty() {
+                    section #upcoming .card {
+                        header { h2 { "Next times" } }
+                        table { tbody {
+                            @for &time in &schedule.upcoming {
+                                tr { td { (moment(time)) } td.number.soft { (relative(time, visit.now)) } }
+                            }
+                        } }
+                    }
+                }
+                (definition.unwrap_or_default())
+            }
+        }
+    };
+    Ok(Page::new(schedule.name, content))
+}
+
+fn history(schedule: &Schedule) -> Markup {
+    html! {
+        section #history .card {
+            header { h2 { "History" } }
+            @if schedule.history.is_empty() {
+                (empty(
+                    "schedules",
+                    "It has not fired yet",
+                    "Its runs will show here, and any times that it skips or misses.",
+                    None,
+                ))
+            } @else {
+                div.scroll data-key="rows" { table {
+                    thead { tr { th { "Outcome" } th { "Time" } th { "Run" } } }
+                    tbody {
+                        @for event in &schedule.history {
+                            @let run = event.job.map(|id| id.to_string()).or(event.task.map(|id| id.to_string()));
+                            tr data-key=[&run] {
+                                td.fit { (badge(event.outcome.as_str())) }
+                                td.wraps {
+                                    (moment(event.at))
+                                    @if event.count > 1 {
+                                        span.remark { "and " (counted(event.count - 1, "later time")) }
+                                    }
+                                }
+                                td.prose {
+                                    @if let Some(run) = &run {
+                                        a.id href=[schedules::run_link(event)] { (run) }
+                                    }
+                                    @if let Some(reason) = &event.reason { span.soft { (reason) } }
+                                }
+                            }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn task_card(task: Json) -> Option<Markup> {
+    let task: TaskSpec = task.parse().ok()?;
+    Some(html! { (spec::card(&task)) (spec::value("Input", task.input.as_ref())) })
+}
+
+fn job_card(job: Json) -> Option<Markup> {
+    let Steps { count, given } = work_of_steps(&job, ROWS)?;
+    Some(html! {
+        section.card {
+            header { h2 { "Definition" } span.aside { "A job of " (counted(count as u64, "step")) } }
+            div.scroll { table {
+                thead { tr { th { "Step" } th { "Runs" } } }
+                tbody {
+                    @for step in &given {
+                        tr {
+                            td.clip { (step.name.as_deref().unwrap_or_default()) }
+                            td.lead.broad { code { (shorten(&work(step), 160)) } }
+                        }
+                    }
+                }
+            } }
+            @if count > ROWS { footer { "And " (number((count - ROWS) as u64)) " more" } }
+        }
+    })
+}

@@ -1,0 +1,164 @@
+//! One task: why it waits, its attempts, its log, and what it was given.
+
+use std::time::Duration;
+
+use leasehold_api::Rule;
+use leasehold_model::{Attempt, Refusal, Task, TaskId, TaskState};
+use maud::{Markup, html};
+
+use super::{Page, ROWS, fact, fired_by, reason, spec, tasks};
+use crate::visit::Visit;
+use crate::widgets::{action, badge, empty, lasted, moment, notice, relative};
+use crate::words::shorten;
+use crate::{address, log};
+
+pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
+    let Visit { api, principal, .. } = *visit;
+    let id: TaskId = id.parse().map_err(|_| Refusal::no_such("task", id))?;
+    let task = api.show_task(principal, id, Duration::ZERO).await?;
+    let why = if task.state.is_final() { None } else { api.explain_task(principal, id).await.ok() };
+    // Retention removes a job a little before its tasks.
+    let job = match task.job {
+        Some(job) => api.show_job(principal, job, Duration::ZERO).await.ok(),
+        None => None,
+    };
+    let asked = visit.address.get::<u32>("attempt")?;
+    let shown = task.attempts.iter().find(|attempt| Some(attempt.number) == asked).or(task.attempts.last());
+    let (name, output) =
+        (tasks::name(&task), task.output.as_ref().filter(|output| output.as_str() != "null"));
+
+    let content = html! {
+        div.heading {
+            div {
+                nav.crumbs aria-label="Path" {
+                    @match &job {
+                        Some(job) => {
+                            a href="/ui/jobs" { "Jobs" }
+                            a href=(address::job(job.id)) {
+                                bdi { (job.name.clone().unwrap_or_else(|| job.id.to_string())) }
+                            }
+                        }
+                        None => a href="/ui/tasks" { "Tasks" },
+                    }
+                    span.id { (task.id) }
+                }
+                div.title { h1 { bdi { (name) } } (badge(tasks::standing(&task))) }
+            }
+            @if visit.may(Rule::Submit) { div.actions { (buttons(&task)) } }
+        }
+        @if let Some(why) = &why { (reason(why)) }
+        @if let Some(error) = &task.error {
+            div #error { (notice(task.state.as_str(), &error.code.replace('_', " "), &error.message)) }
+        }
+        (facts(visit, &task))
+        @if let Some(shown) = shown { (attempts(visit, &task.attempts, shown.number)) }
+        section #log .card data-outcome=[shown.and_then(|attempt| attempt.outcome)] {
+            @match shown.map(|attempt| attempt.number) {
+                Some(attempt) => {
+                    header {
+                        h2 { "Log " span.unit { "attempt " (attempt) } }
+                        a href={ "/v1/tasks/" (task.id) "/logs?attempt=" (attempt) } { "Raw log →" }
+                    }
+                    (log::element(visit, task.id, attempt).await?)
+                }
+                None => {
+                    header { h2 { "Log" } }
+                    @if task.state.is_final() {
+                        (empty("tasks", "It never ran", "So it has no log.", None))
+                    } @else {
+                        (empty(
+                            "waiting",
+                            "Not started yet",
+                            "What it prints will show here as it runs.",
+                            None,
+                        ))
+                    }
+                }
+            }
+        }
+        div #values .pair {
+            (spec::card(&task.spec))
+            @if output.is_some() || task.input.is_some() || task.item.is_some() {
+                div.stack {
+                    (spec::value("Item", task.item.as_ref()))
+                    (spec::value("Input", task.input.as_ref()))
+                    (spec::value("Output", output))
+                }
+            }
+        }
+    };
+    Ok(Page::new(name, content))
+}
+
+fn buttons(task: &Task) -> Markup {
+    let question = format!("Cancel the task {}? If it is running, it is stopped.", tasks::name(task));
+    match task.state {
+        TaskState::Failed | TaskState::Cancelled => {
+            action("Retry task", format!("/v1/tasks/{}/retry", task.id), "The task runs again.", None)
+        }
+        state if state.is_final() => Markup::default(),
+        _ => action(
+            "Cancel task",
+            format!("/v1/tasks/{}/cancel", task.id),
+            "The task is cancelled.",
+            Some(&question),
+        ),
+    }
+}
+
+fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
+    let link = |name: &str, value: &str| html! { a href=(address::tasks_with(name, value)) { (value) } };
+    html! {
+        dl #facts .card.facts {
+            (fact("Submitted", moment(task.submitted_at)))
+            @if let Some(time) = task.not_before {
+                (fact("Not before", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
+            }
+            @if let Some(time) = task.finished_at { (fact("Finished", moment(time))) }
+            @if let Some(first) = task.attempts.first() {
+                (fact("Waited", lasted(task.submitted_at, Some(first.started_at), visit.now)))
+            }
+            (fact("Queue", link("queue", &task.queue)))
+            (fact("Tenant", link("tenant", &task.tenant)))
+            (fired_by(task.schedule.as_deref(), &task.tenant))
+        }
+    }
+}
+
+fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
+    html! {
+        section #attempts .card {
+            header {
+                h2 { "Attempts" }
+                @if attempts.len() > ROWS { span.aside { "The latest " (ROWS) " of " (attempts.len()) } }
+            }
+            div.scroll.short { table {
+                thead { tr {
+                    th { "Attempt" } th { "Outcome" } th { "Worker" }
+                    th.minor { "Started" } th.number { "Duration" } th.extra { "Error" }
+                } }
+                tbody {
+                    @for attempt in attempts.iter().rev().take(ROWS) {
+                        @let outcome = attempt.outcome.map(|outcome| outcome.as_str());
+                        @let lease = attempt.lease.map(|lease| lease.as_str()).filter(|lease| *lease != "held");
+                        tr data-key=(attempt.number) {
+                            td.fit.choices {
+                                a href=(visit.address.with("attempt", Some(attempt.number))) title="Show its log"
+                                    aria-current=[(attempt.number == shown).then_some("true")] {
+                                        "#" (attempt.number)
+                                    }
+                            }
+                            td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
+                            td.clip { (attempt.worker) }
+                            td.soft.minor { (moment(attempt.started_at)) }
+                            td.number { (lasted(attempt.started_at, attempt.ended_at, visit.now)) }
+                            td.prose.extra {
+                                @if let Some(error) = &attempt.error { (shorten(&error.message, 400)) }
+                            }
+                        }
+                    }
+                }
+            } }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The list of tasks.
+
+use leasehold_api::TaskQuery;
+use leasehold_model::{Counts, Refusal, Task, TaskState};
+use maud::{Markup, html};
+
+use super::{Page, ROWS, fields, no_match};
+use crate::address::{self, Address};
+use crate::visit::Visit;
+use crate::widgets::{badge, choice, empty, filters, heading, lasted, pager, relative};
+use crate::words::{shorten, work};
+
+pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
+    let address = visit.address;
+    let query = TaskQuery {
+        state: address.get("state")?,
+        queue: address.get("queue")?,
+        tenant: visit.named_tenant(),
+        job: address.get("job")?,
+        within: None,
+    };
+    let counts = match query.job {
+        Some(_) => None,
+        None => {
+            Some(visit.api.count_tasks(visit.principal, visit.named_tenant(), query.queue.as_deref()).await?)
+        }
+    };
+    let listed = visit.api.list_tasks(visit.principal, query, visit.paging(ROWS)).await?;
+    let (tasks, next) = (listed.items, listed.next);
+    let content = html! {
+        (heading("Tasks", filters(address, &fields(visit, &[("queue", "Queue"), ("job", "Job id")]))))
+        section.card {
+            header { (states(address, counts.as_ref())) }
+            @if !tasks.is_empty() {
+                (table(visit, &tasks, true))
+            } @else if address.has_query() {
+                (no_match("tasks", "/ui/tasks"))
+            } @else {
+                (empty(
+                    "tasks",
+                    "No tasks yet",
+                    "A task is a command, or an input for a worker's handler.",
+                    Some("leasehold submit -- echo hello"),
+                ))
+            }
+            (pager(address, next, ["Newest", "Older"]))
+        }
+    };
+    Ok(Page::new("Tasks", content))
+}
+
+pub(super) fn states(address: &Address, counts: Option<&Counts>) -> Markup {
+    let current = address.text("state");
+    html! {
+        nav.choices aria-label="State" {
+            (choice(address.without("state"), current.is_none(), "all", counts.map(Counts::total)))
+            @for &state in TaskState::ALL {
+                (choice(
+                    address.with("state", Some(state)),
+                    current == Some(state.as_str()),
+                    state.as_str(),
+                    counts.map(|counts| counts[state]),
+                ))
+            }
+        }
+    }
+}
+
+/// Its label, or else what it runs.
+pub(super) fn name(task: &Task) -> String {
+    task.name.clone().unwrap_or_else(|| shorten(work(&task.spec).trim(), 120).into())
+}
+
+/// The state, or the lease's while that is in doubt.
+pub(super) fn standing(task: &Task) -> &'static str {
+    let lease = task.attempts.iter().filter_map(|attempt| attempt.lease).min().map(|lease| lease.as_str());
+    lease.filter(|lease| *lease != "held" && task.state == TaskState::Running).unwrap_or(task.state.as_str())
+}
+
+pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Markup {
+    let shows_tenant = shows_origin && visit.principal.tenant().is_none();
+    html! {
+        div.scroll data-key="rows" { table {
+            thead { tr {
+                th { "State" } th { "Task" } th.minor { "Id" } @if shows_origin { th.minor { "Job" } }
+                th.extra { "Queue" } @if shows_tenant { th.minor { "Tenant" } }
+                th.extra { "Worker" } th.number.extra { "Submitted" } th.number { "Duration" }
+            } }
+            tbody {
+                @for task in tasks {
+                    @let last = task.attempts.last();
+                    tr data-key=(task.id) {
+                        td.fit { (badge(standing(task))) }
+                        td.lead {
+                            a href=(address::task(task.id)) { bdi { (name(task)) } }
+                            @if let Some(last) = last.filter(|last| last.number > 1) {
+                                " " span.unit { "attempt " (last.number) }
+                            }
+                            @if let Some(error) = task.error.as_ref().filter(|_| task.state == TaskState::Failed) {
+                                span.remark.s-failed { (shorten(&error.message, 160)) }
+                            }
+                        }
+                        td.id.minor { (task.id) }
+                        @if shows_origin {
+                            td.id.minor {
+                                @if let Some(job) = task.job { a href=(address::job(job)) { (job) } }
+                            }
+                        }
+                        td.clip.extra { (task.queue) }
+                        @if shows_tenant { td.clip.minor { (task.tenant) } }
+                        td.clip.extra { @if let Some(last) = last { (last.worker) } }
+                        td.number.soft.extra { (relative(task.submitted_at, visit.now)) }
+                        td.number {
+                            @if let Some(last) = last { (lasted(last.started_at, last.ended_at, visit.now)) }
+                        }
+                    }
+                }
+            }
+        } }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a page is rendered from.
+
+use std::sync::Arc;
+
+use leasehold_api::{Api, Paging, Principal, Rule};
+use leasehold_model::Timestamp;
+use tokio::sync::Semaphore;
+
+use crate::address::Address;
+use crate::history::{self, History};
+
+/// The most streams of pages and logs that are open at once.
+pub(crate) const STREAMS: usize = 256;
+
+/// What the dashboard keeps between requests.
+pub struct Dashboard {
+    pub(crate) api: Api,
+    pub(crate) history: Arc<History>,
+    pub(crate) streams: Arc<Semaphore>,
+}
+
+impl Dashboard {
+    /// Begins to take samples for the charts, until the server stops.
+    pub fn start(api: Api) -> Arc<Self> {
+        let history = Arc::new(History::default());
+        tokio::spawn(history::sample(api.clone(), history.clone()));
+        Arc::new(Self { api, history, streams: Arc::new(Semaphore::new(STREAMS)) })
+    }
+}
+
+/// One rendering of a page for one reader.
+pub(crate) struct Visit<'a> {
+    pub api: &'a Api,
+    pub history: &'a History,
+    pub principal: &'a Principal,
+    pub address: &'a Address,
+    pub now: Timestamp,
+    /// Whether the reader already has the page, and with it the log.
+    pub is_update: bool,
+}
+
+impl<'a> Visit<'a> {
+    pub(crate) fn new(dashboard: &'a Dashboard, principal: &'a Principal, address: &'a Address) -> Self {
+        let Dashboard { api, history, .. } = dashboard;
+        Self { api, history, principal, address, now: Timestamp::now(), is_update: false }
+    }
+
+    /// Whether to offer the reader what takes this rule.
+    pub(crate) fn may(&self, rule: Rule) -> bool {
+        self.principal.check(rule).is_ok()
+    }
+
+    /// The tenant that the page's filter names.
+    pub(crate) fn named_tenant(&self) -> Option<String> {
+        self.address.text("tenant").map(Into::into)
+    }
+
+    /// The part of a list that the page's cursor asks for.
+    pub(crate) fn paging(&self, rows: usize) -> Paging {
+        Paging { cursor: self.address.text("cursor").map(Into::into), limit: rows }
+    }
+}

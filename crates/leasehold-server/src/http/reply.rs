@@ -1,0 +1,52 @@
+//! The forms of a reply.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{Method, StatusCode, Uri};
+use leasehold_api::policy::http_status;
+use leasehold_model::{Refusal, code};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(super) type Answer<T> = Result<Json<T>, Refused>;
+
+/// The answer of a route that has nothing to say: `{}`.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Done {}
+
+/// The body of every reply whose status is not 200.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ErrorReply {
+    error: Refusal,
+}
+
+/// A refusal as an HTTP response.
+pub(crate) struct Refused(pub Refusal);
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(http_status(&self.0)).unwrap_or(StatusCode::BAD_REQUEST);
+        let hint = match status {
+            StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        (status, hint, Json(ErrorReply { error: self.0 })).into_response()
+    }
+}
+
+pub(crate) async fn no_route(uri: Uri) -> Refused {
+    Refused(Refusal::new(code::NOT_FOUND, format!("there is no route {}", uri.path())))
+}
+
+pub(crate) async fn wrong_method(method: Method, uri: Uri) -> impl IntoResponse {
+    let refusal = Refusal::new(code::INVALID, format!("{} does not take {method}", uri.path()));
+    (StatusCode::METHOD_NOT_ALLOWED, Refused(refusal))
+}
