@@ -22,6 +22,7 @@ mod outages;
 mod partitions;
 mod process_trees;
 mod python;
+mod released;
 mod replicas;
 mod schedules;
 
