@@ -12,6 +12,7 @@ mod figures;
 mod fleet;
 mod history;
 mod jobs;
+mod neighbours;
 mod peers;
 mod placement;
 mod rig;
@@ -22,7 +23,7 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Benchmarks of a real Leasehold server
 #[derive(Parser)]
@@ -41,6 +42,8 @@ enum Benchmark {
     Placement(placement::Arguments),
     /// The time and memory of a large job, against one a tenth of its size
     Jobs(jobs::Arguments),
+    /// What one tenant sees while another does its worst; exits with 1 if a target is missed
+    Neighbours(neighbours::Arguments),
     /// Some of the workers of `fleet`
     #[command(hide = true)]
     Crew(fleet::CrewArguments),
@@ -56,6 +59,7 @@ async fn main() -> Result<()> {
         Benchmark::Steady(arguments) => steady::run(arguments).await,
         Benchmark::Crew(arguments) => fleet::crew(arguments).await,
         Benchmark::Placement(arguments) => placement::run(arguments).await,
+        Benchmark::Neighbours(arguments) => tokio::task::block_in_place(|| neighbours::run(&arguments)),
         Benchmark::Jobs(arguments) => jobs::run(arguments).await,
     }
 }

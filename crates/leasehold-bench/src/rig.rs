@@ -1,6 +1,7 @@
 //! A fresh server on an empty store, with default settings.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -47,8 +48,17 @@ pub struct Cost {
     pub server_cpu: Duration,
 }
 
+/// The `leasehold` binary beside this one.
+pub fn program() -> Result<PathBuf> {
+    let program = std::env::current_exe()?.with_file_name("leasehold");
+    if !program.exists() {
+        return Err(format!("there is no {}: build the whole workspace first", program.display()).into());
+    }
+    Ok(program)
+}
+
 /// A database with the settings that the peers get.
-fn start_postgres() -> Result<Postgres> {
+pub fn start_postgres() -> Result<Postgres> {
     let postgres = Postgres::start().ok_or("PostgreSQL is not installed")?;
     for (name, value) in [("max_wal_size", "4GB"), ("jit", "off")] {
         postgres.set(name, value);
@@ -65,12 +75,8 @@ impl Rig {
     }
 
     pub fn on(store: Store, options: &[&str]) -> Result<Self> {
-        let program = std::env::current_exe()?.with_file_name("leasehold");
-        if !program.exists() {
-            return Err(format!("there is no {}: build the whole workspace first", program.display()).into());
-        }
         let postgres = (store == Store::Postgres).then(start_postgres).transpose()?;
-        let mut cluster = Cluster::on_sqlite(program);
+        let mut cluster = Cluster::on_sqlite(program()?);
         if let Some(postgres) = &postgres {
             cluster = cluster.with_store(postgres.url());
         }

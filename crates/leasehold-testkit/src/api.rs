@@ -11,6 +11,7 @@ use crate::wait::{PATIENCE, wait_or_explain};
 pub struct Api {
     url: String,
     agent: ureq::Agent,
+    authorization: Option<String>,
 }
 
 /// A server's answer.
@@ -42,7 +43,13 @@ impl Api {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         // A kept connection might be to a server that has since been killed.
         let config = config.max_idle_connections(0).timeout_global(Some(PATIENCE));
-        Self { url: url.to_owned(), agent: config.build().into() }
+        Self { url: url.to_owned(), agent: config.build().into(), authorization: None }
+    }
+
+    /// The same client, which sends this token with every request.
+    #[must_use]
+    pub fn with_token(self, token: &str) -> Self {
+        Self { authorization: Some(format!("Bearer {token}")), ..self }
     }
 
     /// Any request. A body is sent as JSON. It fails only if no answer came.
@@ -55,6 +62,8 @@ impl Api {
     ) -> Result<Reply, ureq::Error> {
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let request =
+            self.authorization.iter().fold(request, |request, value| request.header("authorization", value));
         let mut response = match body {
             Some(body) => {
                 self.agent.run(request.header("content-type", "application/json").body(body.to_string())?)

@@ -106,8 +106,14 @@ impl Pid {
 
     /// The most memory that it has had resident, in bytes.
     pub fn peak_memory(self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.number)).expect("a live process");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("a live process");
-        line.trim().trim_end_matches(" kB").parse::<u64>().expect("a number of KiB") << 10
+        self.peak_memory_if_alive().expect("a live process")
+    }
+
+    /// The same for a process that may have ended.
+    pub fn peak_memory_if_alive(self) -> Option<u64> {
+        self.stat()?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.number)).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(line.trim().trim_end_matches(" kB").parse::<u64>().ok()? << 10)
     }
 }
