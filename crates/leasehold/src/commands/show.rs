@@ -9,7 +9,7 @@ use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
 use crate::job_tasks::Results;
-use crate::terminal::{Format, Table, print, print_json, text};
+use crate::terminal::{Format, Table, note, print, print_json, text};
 
 /// How much of an input or an output is shown. `--json` gives all of it.
 const VALUE_COLUMNS: usize = 2000;
@@ -25,9 +25,10 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { id, format, connection }: Arguments) -> Exit {
+    let id = Id::parse(&id)?;
     let reader = connection.reader(false).await?;
     let client = &reader.client;
-    match Id::parse(&id)? {
+    match id {
         Id::Task(id) if format.json => print_json(&client.task(id).await?),
         Id::Job(id) if format.json => print_json(&client.job(id).await?),
         Id::Task(id) => show_task(client, client.task(id).await?).await,
@@ -83,6 +84,9 @@ async fn show_task(client: &Client, mut task: Task) -> Result<(), Failure> {
     if !task.attempts.is_empty() {
         let heading = ["ATTEMPT", "WORKER", "STATE", "STARTED", "TIME", "ERROR"];
         print(format_args!("\n{}", Table::new(heading, task.attempts.iter().map(attempt_row))))?;
+    }
+    if let Some(first) = task.attempts.first().filter(|first| first.number > 1) {
+        note(format_args!("The attempts before number {} are left out.", first.number));
     }
     Ok(())
 }

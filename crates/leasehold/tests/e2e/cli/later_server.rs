@@ -90,6 +90,13 @@ fn lists_follow_their_cursors_and_show_what_they_do_not_know() {
 }
 
 #[test]
+fn a_task_is_shown_with_a_new_field_and_without_its_old_attempts() {
+    let (user, _server) = served_by(|_| task(1, "asleep", false));
+    let shown = user.run(&["show", &TaskId::new(1, 1).to_string()]).exits(0).says("before number 2122");
+    assert_eq!((shown.row("state")[0], shown.row("2122")[1]), ("unknown", "unknown"));
+}
+
+#[test]
 fn a_run_tells_of_the_tasks_on_every_page() {
     let (user, _server) = served_by(|uri| match uri.path() {
         "/v1/servers" => json!({"items": [{"url": "u", "role": "witness", "epoch": 1}]}),
