@@ -28,9 +28,10 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { id, follow, attempt, connection, json: _ }: Arguments) -> Exit {
+    let id = Id::parse(&id)?;
     let reader = connection.reader(follow).await?;
     let client = &reader.client;
-    match Id::parse(&id)? {
+    match id {
         Id::Task(id) => {
             let log = match (attempt, follow && !reader.is_offline()) {
                 (None, false) => client.logs(id),

@@ -18,8 +18,9 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { id, format, connection }: Arguments) -> Exit {
+    let id = Id::parse(&id)?;
     let client = connection.client()?;
-    match Id::parse(&id)? {
+    match id {
         Id::Task(id) => {
             let task = client.retry(id).await?;
             format.print(&task, || format!("{id} {}", text::state(task.state)))

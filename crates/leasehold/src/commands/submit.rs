@@ -26,15 +26,14 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { batch, work, format, connection }: Arguments) -> Exit {
-    let client = connection.client()?;
     match batch {
-        Some(file) => submit_batch(&client, &file, &work.options.into_spec(), format).await?,
-        None => submit(&client, work.read()?, format).await?,
+        Some(file) => submit_batch(&connection, &file, &work.options.into_spec(), format).await?,
+        None => submit(work.read()?, &connection.client()?, format).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn submit(client: &Client, work: Work, format: Format) -> Result<(), Failure> {
+async fn submit(work: Work, client: &Client, format: Format) -> Result<(), Failure> {
     match work {
         Work::Job { job, .. } => {
             let job = client.submit_job(job).await?;
@@ -59,14 +58,15 @@ async fn submit(client: &Client, work: Work, format: Format) -> Result<(), Failu
 }
 
 async fn submit_batch(
-    client: &Client,
+    connection: &Connection,
     file: &Path,
     options: &TaskSpec,
     format: Format,
 ) -> Result<(), Failure> {
     let bytes = work::read_file(file, "")?;
     let tasks = read_batch_with(&work::shown(file), &bytes, |task| task.or_defaults(options));
-    let submitted = client.submit_batch(tasks.map_err(Failure::usage)?).await?;
+    let tasks = tasks.map_err(Failure::usage)?;
+    let submitted = connection.client()?.submit_batch(tasks).await?;
     match submitted.iter().filter(|task| task.duplicate).count() as u64 {
         0 => {}
         count => note(format_args!("{} existed already, by key.", text::plural(count, "task"))),

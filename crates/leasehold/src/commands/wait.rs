@@ -26,10 +26,11 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { ids, timeout, format, connection }: Arguments) -> Exit {
+    let ids = Id::parse_all(&ids)?;
     let client = connection.patient_client()?;
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
     let mut all_succeeded = true;
-    for id in Id::parse_all(&ids)? {
+    for id in ids {
         // The plain look comes first: it shows the client that this is a server worth waiting for.
         let mut ended = print_if_final(&client, id, false, format).await?;
         if ended.is_none() {

@@ -18,8 +18,9 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { id, format, connection }: Arguments) -> Exit {
+    let id = Id::parse(&id)?;
     let client = connection.client_or_run(false).await?;
-    let why = match Id::parse(&id)? {
+    let why = match id {
         Id::Task(id) => client.why(id).await?,
         Id::Job(id) => client.why_job(id).await?,
     };
