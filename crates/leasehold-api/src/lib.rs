@@ -6,6 +6,7 @@
 //! api          holds the scheduler and the store, which only a caller that has passed a rule can reach
 //! access       knows the tokens, and what each may do
 //! scheduler    the commit loop: it owns the engine's node, gives it inputs, and carries out its actions
+//! shares       keeps one tenant or token from using up what others need
 //! ```
 //!
 //! Each uses only those below it. This crate is a part of Leasehold and has no stable API of its own.
@@ -13,24 +14,26 @@
 mod access;
 mod api;
 mod assignment;
+mod measures;
 mod operations;
 mod page;
 pub mod policy;
 mod refusals;
 mod scheduler;
-mod turns;
+mod shares;
 
 pub use access::{Principal, Rule, Secret};
 pub use api::{Api, Setup};
 pub use leasehold_engine::{Closure, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::plan::Trigger;
 pub use leasehold_store::{LogChunk, StepSummary, StepTask, StoreError, backup};
+pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
 pub use operations::jobs::JobQuery;
 pub use operations::logs::Follow;
-pub use operations::measures::{ClusterMeasures, Measures};
 pub use operations::request_name::RequestName;
 pub use operations::sessions::{SessionEnd, SessionInput, SessionOutput};
 pub use operations::steps::{Step, Steps, work_of_steps};
 pub use operations::tasks::TaskQuery;
 pub use page::Paging;
 pub use refusals::shutting_down;
+pub use shares::{Charge, Party, Pool, Turn};

@@ -7,11 +7,11 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
-use leasehold_api::Role;
-use leasehold_model::{Refusal, code};
+use leasehold_api::{Principal, Role};
+use leasehold_model::Refusal;
 use serde_json::Value;
 
-use crate::visit::{Dashboard, STREAMS};
+use crate::visit::Dashboard;
 
 /// A quiet stream says so this often, so that the reader can tell it from a dead one.
 const BEAT: Duration = Duration::from_secs(5);
@@ -24,11 +24,10 @@ pub(super) fn event(name: &str, data: &Value) -> String {
 /// Sends the events until they end, or until this server stops or another one takes over.
 pub(super) fn respond(
     dashboard: &Dashboard,
+    principal: &Principal,
     events: impl Stream<Item = String> + Send + 'static,
 ) -> Result<Response, Refusal> {
-    let place = dashboard.streams.clone().try_acquire_owned().map_err(|_| {
-        Refusal::new(code::OVERLOADED, format!("{STREAMS} pages and logs are being watched: close some"))
-    })?;
+    let place = dashboard.streams.take(principal.party(), 1)?;
     let (stopping, mut role) = (dashboard.api.stopping().clone(), dashboard.api.role());
     let over = async move {
         let _place = place;

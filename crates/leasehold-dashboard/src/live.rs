@@ -32,19 +32,23 @@ struct Watch {
 
 pub(super) fn stream(
     dashboard: Arc<Dashboard>,
-    principal: Principal,
+    principal: &Principal,
     uri: &Uri,
 ) -> Result<Response, Refusal> {
     let missing = || Refusal::new(code::INVALID, "page: give the path of the page to watch");
     let page: Uri = Address::of(uri).get("page")?.ok_or_else(missing)?;
     let watch = Watch {
         dashboard: dashboard.clone(),
-        principal,
+        principal: principal.clone(),
         address: Address::of(&page),
         sent: String::new(),
         due: Instant::now(),
     };
-    respond(&dashboard, stream::unfold(watch, |mut watch| async { Some((watch.next_change().await, watch)) }))
+    respond(
+        &dashboard,
+        principal,
+        stream::unfold(watch, |mut watch| async { Some((watch.next_change().await, watch)) }),
+    )
 }
 
 impl Watch {

@@ -120,7 +120,7 @@ pub(super) async fn stream(
             Some(Err(_)) => None,
         }
     });
-    respond(dashboard, events)
+    respond(dashboard, principal, events)
 }
 
 #[cfg(test)]

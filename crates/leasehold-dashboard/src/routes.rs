@@ -76,7 +76,7 @@ impl Route {
             (_, None) => Err(Refusal::new(code::FORBIDDEN, "this route does not authenticate its callers")),
             (Serves::Page, Some(principal)) => Ok(crate::serve::page(&dashboard, principal, uri).await),
             (Serves::Find, Some(principal)) => Ok(crate::serve::find(&dashboard, principal, uri).await),
-            (Serves::Updates, Some(principal)) => live::stream(dashboard, principal.clone(), uri),
+            (Serves::Updates, Some(principal)) => live::stream(dashboard, principal, uri),
             (Serves::Log, Some(principal)) => log::stream(&dashboard, principal, segment(3), uri).await,
         }
     }

@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use leasehold_api::{Api, Paging, Principal, Rule};
+use leasehold_api::{Api, Paging, Pool, Principal, Rule};
 use leasehold_model::Timestamp;
-use tokio::sync::Semaphore;
 
 use crate::address::Address;
 use crate::history::{self, History};
 
-/// The most streams of pages and logs that are open at once.
-pub(crate) const STREAMS: usize = 256;
+/// The most streams of pages and logs that one party has open at once.
+const STREAMS: usize = 256;
 
 /// What the dashboard keeps between requests.
 pub struct Dashboard {
     pub(crate) api: Api,
     pub(crate) history: Arc<History>,
-    pub(crate) streams: Arc<Semaphore>,
+    pub(crate) streams: Arc<Pool>,
 }
 
 impl Dashboard {
@@ -24,7 +23,7 @@ impl Dashboard {
     pub fn start(api: Api) -> Arc<Self> {
         let history = Arc::new(History::default());
         tokio::spawn(history::sample(api.clone(), history.clone()));
-        Arc::new(Self { api, history, streams: Arc::new(Semaphore::new(STREAMS)) })
+        Arc::new(Self { api, history, streams: Pool::new(STREAMS, "pages and logs being watched") })
     }
 }
 

@@ -37,7 +37,8 @@ pub struct Config {
     pub settings: Settings,
 }
 
-/// The bounds on what clients may ask of one replica.
+/// The bounds on what clients may ask of one replica. `requests`, `waits`, `streams` and `bytes` are what
+/// one tenant or token may have, and all together have twice that.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Bounds {
@@ -51,10 +52,13 @@ pub struct Bounds {
     pub waits: usize,
     /// Logs that are being read, and live pages.
     pub streams: usize,
-    /// Bytes of clients' large requests; as many again of workers', and of large replies.
+    /// Bytes of clients' large requests; as many again of workers', of replies to reads, and of replies to
+    /// changes.
     pub bytes: usize,
     /// How long a client may take for its handshake and first request, and pause within a body.
     pub patience: Duration,
+    /// How long a client may leave a reply unread, or the next piece of a stream.
+    pub unread: Duration,
     /// How long a client's connection may go unused.
     pub idle: Duration,
 }
@@ -67,8 +71,9 @@ impl Default for Bounds {
             requests: 10_000,
             waits: 20_000,
             streams: 2000,
-            bytes: 256 << 20,
+            bytes: 128 << 20,
             patience: Duration::from_secs(10),
+            unread: Duration::from_secs(60),
             idle: Duration::from_secs(120),
         }
     }

@@ -3,7 +3,7 @@
 //! Every change goes through the active server, whose copy is therefore exact once it has been read.
 //! A standby reads the store again each second, and when it meets a token that it does not know.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
@@ -19,14 +19,16 @@ use tokio::time::Instant;
 use super::principal::Principal;
 use super::secret::{Hash, Secret};
 use crate::refusals::store_down;
-use crate::scheduler::{Scheduler, question};
-use crate::turns::parse;
+use crate::scheduler::{Lane, Scheduler, question};
+use crate::shares::{Party, joined};
 
 const VERSION: u32 = 1;
 const READ_EVERY: Duration = Duration::from_secs(1);
 /// However many wrong tokens arrive, the store is read no more often than this.
 const LEAST_BETWEEN_READS: Duration = Duration::from_millis(100);
 const WAITING_FOR_A_READ: usize = 10_000;
+/// A revocation must not wait behind the requests that it is meant to stop.
+const LANE: Lane = Lane { party: Party::Server, is_workers: false };
 
 /// The stored form of a token.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +47,7 @@ struct Key {
 
 impl Key {
     fn new(name: String, Record { role, tenant, created_at, .. }: Record) -> Self {
-        let principal = Principal::of_token(role, tenant.as_deref());
+        let principal = Principal::of_token(&name, role, tenant.as_deref());
         Self { view: ApiToken::new(name, role, tenant, created_at), principal }
     }
 }
@@ -74,6 +76,8 @@ pub(crate) struct Keyring {
     role: watch::Receiver<Role>,
     /// Held through each read and each change, so that neither undoes another.
     last_read: Mutex<Option<Read>>,
+    /// The names of the stored tokens that could not be read last time, so that each is logged once.
+    unreadable: Mutex<HashSet<String>>,
     waiting: Semaphore,
 }
 
@@ -85,6 +89,7 @@ impl Keyring {
             store,
             role,
             last_read: Mutex::new(None),
+            unreadable: Mutex::default(),
             waiting: Semaphore::new(WAITING_FOR_A_READ),
         }
     }
@@ -158,9 +163,13 @@ impl Keyring {
 
     async fn read(&self) -> Result<(), Refusal> {
         let entries = self.store.entries(EntryKind::Token).await.map_err(store_down)?;
-        let bytes = entries.iter().map(|entry| entry.body.len()).sum();
-        let stored: HashMap<_, _> =
-            parse(bytes, || entries.into_iter().filter_map(read_entry).collect()).await;
+        let (stored, unreadable) = joined(tokio::task::spawn_blocking(|| read_entries(entries))).await;
+        let mut known = self.unreadable.lock().await;
+        for (name, cause) in unreadable.iter().filter(|(name, _)| !known.contains(*name)) {
+            let consequence = "it admits nobody: revoke it by this name, and create another";
+            tracing::error!(name, cause, consequence, "a stored token cannot be read");
+        }
+        *known = unreadable.into_keys().collect();
         let mut keys = self.keys_mut();
         keys.retain(|hash, _| stored.contains_key(hash));
         for (hash, key) in stored {
@@ -194,7 +203,7 @@ impl Keyring {
             Record { version: VERSION, sha256: secret.hash(), role, tenant, created_at: Timestamp::now() };
         let body = serde_json::to_string(&record).expect("a record is plain data");
         let _changing = self.last_read.lock().await;
-        scheduler.ask(question::add_token(name.clone(), body)).await?;
+        scheduler.ask(LANE, question::add_token(name.clone(), body)).await?;
         let key = Key::new(name, record);
         let mut view = key.view.clone();
         self.keys_mut().insert(secret.hash(), key);
@@ -205,15 +214,22 @@ impl Keyring {
     /// Removes a token, and ends what is open with it. It must be run to its end.
     pub(crate) async fn revoke(&self, scheduler: &Scheduler, name: &str) -> Result<(), Refusal> {
         let _changing = self.last_read.lock().await;
-        scheduler.ask(question::remove_token(name.into())).await?;
+        scheduler.ask(LANE, question::remove_token(name.into())).await?;
         self.keys_mut().retain(|_, key| key.view.name != name);
         Ok(())
     }
 }
 
-/// A later version may confine a token in ways that this one would miss, so its records admit nobody.
-fn read_entry(entry: Entry) -> Option<(Hash, Key)> {
-    let record =
-        serde_json::from_str::<Record>(&entry.body).ok().filter(|record| record.version == VERSION)?;
-    Some((record.sha256, Key::new(entry.name, record)))
+/// The keys by their hashes, and by name why each of the other entries gives none.
+fn read_entries(entries: Vec<Entry>) -> (HashMap<Hash, Key>, HashMap<String, String>) {
+    let (mut keys, mut unreadable) = (HashMap::new(), HashMap::new());
+    for Entry { name, body, .. } in entries {
+        match serde_json::from_str::<Record>(&body) {
+            Ok(record) if record.version == VERSION => _ = keys.insert(record.sha256, Key::new(name, record)),
+            // A later version may confine a token in ways that this one would miss.
+            Ok(_) => _ = unreadable.insert(name, "a later version of Leasehold wrote it".into()),
+            Err(error) => _ = unreadable.insert(name, error.to_string()),
+        }
+    }
+    (keys, unreadable)
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use crate::shares::Party;
+
 /// Stands for a value of `env` that the caller may not see.
 const HIDDEN: &str = "(hidden)";
 
@@ -52,22 +54,28 @@ impl Rule {
 pub struct Principal {
     /// Absent for a stranger.
     role: Option<TokenRole>,
-    tenant: Option<Arc<str>>,
+    party: Party,
     /// Absent unless it has a stored token.
     revoked: Option<CancellationToken>,
 }
 
 impl Principal {
-    pub(super) const ADMIN: Self = Self { role: Some(TokenRole::Admin), tenant: None, revoked: None };
+    pub(super) const ADMIN: Self = Self { role: Some(TokenRole::Admin), party: Party::Admin, revoked: None };
 
     /// Someone whose token has not been asked for.
-    pub const STRANGER: Self = Self { role: None, tenant: None, revoked: None };
+    pub const STRANGER: Self = Self { role: None, party: Party::Strangers, revoked: None };
 
     /// The server itself, where it looks at the cluster on nobody's behalf.
-    pub const OBSERVER: Self = Self { role: Some(TokenRole::Read), tenant: None, revoked: None };
+    pub const OBSERVER: Self = Self { role: Some(TokenRole::Read), party: Party::Server, revoked: None };
 
-    pub(super) fn of_token(role: TokenRole, tenant: Option<&str>) -> Self {
-        Self { role: Some(role), tenant: tenant.map(Into::into), revoked: Some(CancellationToken::new()) }
+    pub(super) fn of_token(name: &str, role: TokenRole, tenant: Option<&str>) -> Self {
+        let party = tenant.map_or_else(|| Party::Token(name.into()), |tenant| Party::Tenant(tenant.into()));
+        Self { role: Some(role), party, revoked: Some(CancellationToken::new()) }
+    }
+
+    /// Whose share it uses.
+    pub fn party(&self) -> &Party {
+        &self.party
     }
 
     /// What it may do.
@@ -77,13 +85,18 @@ impl Principal {
 
     /// The tenant that it is confined to.
     pub fn tenant(&self) -> Option<&Arc<str>> {
-        self.tenant.as_ref()
+        if let Party::Tenant(tenant) = &self.party { Some(tenant) } else { None }
     }
 
     pub(super) fn revoke(&self) {
         if let Some(revoked) = &self.revoked {
             revoked.cancel();
         }
+    }
+
+    /// The refusal for what it has open, if its token has been revoked.
+    pub fn revocation(&self) -> Option<Refusal> {
+        self.revoked.as_ref().is_some_and(CancellationToken::is_cancelled).then(revoked_refusal)
     }
 
     /// Waits until its token is revoked.
@@ -94,7 +107,7 @@ impl Principal {
                 Some(revoked) => revoked.cancelled().await,
                 None => std::future::pending().await,
             }
-            Refusal::new(code::UNAUTHENTICATED, "the token has been revoked")
+            revoked_refusal()
         }
     }
 
@@ -109,7 +122,7 @@ impl Principal {
             let message = format!("this needs the role {}, and the token has `{role}`", roles.join(" or "));
             return Err(Refusal::new(code::FORBIDDEN, message));
         }
-        if self.tenant.is_some() && !rule.admits_tenants() {
+        if self.tenant().is_some() && !rule.admits_tenants() {
             return Err(Refusal::new(
                 code::FORBIDDEN,
                 "this concerns all tenants, so it needs a token without one",
@@ -120,12 +133,12 @@ impl Principal {
 
     /// Whether what belongs to this tenant exists for the caller.
     pub(crate) fn sees(&self, tenant: &str) -> bool {
-        self.tenant.as_deref().is_none_or(|own| own == tenant)
+        self.tenant().is_none_or(|own| **own == *tenant)
     }
 
     /// The tenant to filter by or to act as, given the one that the request names.
     pub(crate) fn narrow(&self, named: Option<String>) -> Result<Option<String>, Refusal> {
-        match (self.tenant.as_deref(), named) {
+        match (self.tenant().map(|own| &**own), named) {
             (Some(own), None) => Ok(Some(own.to_owned())),
             (Some(own), Some(named)) if own != named => Err(Refusal::new(
                 code::FORBIDDEN,
@@ -138,7 +151,7 @@ impl Principal {
     /// The id by which the engine knows a worker. Each tenant's are apart from all others, so that its
     /// workers cannot speak for any but each other, and nothing has to be stored for that.
     pub(crate) fn worker_id(&self, claimed: WorkerId) -> WorkerId {
-        let Some(tenant) = &self.tenant else { return claimed };
+        let Some(tenant) = self.tenant() else { return claimed };
         let hash = Sha256::new().chain_update(claimed.to_bytes()).chain_update(tenant.as_bytes()).finalize();
         WorkerId::from_bytes(std::array::from_fn(|byte| hash[byte]))
     }
@@ -173,4 +186,8 @@ impl Principal {
             env.values_mut().for_each(|value| *value = HIDDEN.into());
         }
     }
+}
+
+fn revoked_refusal() -> Refusal {
+    Refusal::new(code::UNAUTHENTICATED, "the token has been revoked")
 }

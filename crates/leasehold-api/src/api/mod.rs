@@ -3,6 +3,7 @@
 //! The scheduler and the store are private to this module. An operation reaches them through the
 //! [`Scope`] that [`Api::enter`] gives it, so it cannot skip the check of its caller's role.
 
+mod costly;
 mod scope;
 
 use std::path::Path;
@@ -14,8 +15,10 @@ use leasehold_store::{Store, StoreError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::costly::Costly;
 pub(crate) use self::scope::Scope;
 use crate::access::{Keyring, Principal, Rule, Secret};
+use crate::measures::{FleetMeasures, QueueMeasures, Reading};
 use crate::refusals::shutting_down;
 use crate::scheduler::{self, Scheduler};
 
@@ -48,8 +51,16 @@ struct Shared {
     scheduler: Scheduler,
     store: Arc<dyn Store>,
     keyring: Keyring,
+    costly: Costly,
+    readings: Readings,
     url: String,
     stopping: CancellationToken,
+}
+
+/// The measures that take a read of the store or a commit.
+pub(crate) struct Readings {
+    pub queues: Arc<Reading<QueueMeasures>>,
+    pub fleet: Arc<Reading<FleetMeasures>>,
 }
 
 impl Api {
@@ -65,7 +76,16 @@ impl Api {
             None => Scheduler::absent(),
         };
         let keyring = Keyring::new(admin, store.clone(), scheduler.role());
-        let shared = Arc::new(Shared { scheduler, store, keyring, url, stopping: halt.child_token() });
+        let (costly, readings) = (Costly::new(), Readings { queues: Reading::new(), fleet: Reading::new() });
+        let shared = Arc::new(Shared {
+            scheduler,
+            store,
+            keyring,
+            costly,
+            readings,
+            url,
+            stopping: halt.child_token(),
+        });
         if shared.keyring.is_on() {
             let shared = shared.clone();
             tokio::spawn(
@@ -78,7 +98,7 @@ impl Api {
     /// Holds a caller against an operation's rule.
     pub(crate) fn enter(&self, principal: &Principal, rule: Rule) -> Result<Scope, Refusal> {
         principal.check(rule)?;
-        Ok(Scope::new(self.0.clone(), principal.clone()))
+        Ok(Scope::new(self.0.clone(), principal.clone(), rule))
     }
 
     /// Whose token this is. While authentication is off, everyone is an admin.
@@ -91,14 +111,14 @@ impl Api {
         self.0.keyring.is_on()
     }
 
-    /// Runs the reader of a caller's text of this many bytes, on another thread if it is large.
+    /// Runs the reader of a caller's text of this many bytes, on another thread and in the caller's turn if it is large.
     pub async fn parse<T: Send + 'static>(
         &self,
-        _principal: &Principal,
+        principal: &Principal,
         bytes: usize,
         read: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        crate::turns::parse(bytes, read).await
+        self.0.costly.parse(principal, bytes, read).await
     }
 
     /// Where other replicas reach this one.

@@ -10,10 +10,12 @@ use leasehold_store::{Store, StoreError};
 use leasehold_wire::Offer;
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
-use crate::access::{Keyring, Principal};
+use super::{Readings, Shared};
+use crate::access::{Keyring, Principal, Rule};
+use crate::measures::Reads;
 use crate::refusals::store_down;
-use crate::scheduler::{Question, Scheduler};
+use crate::scheduler::{Lane, Question, Scheduler};
+use crate::shares::joined;
 
 /// Proof that a caller has passed an operation's rule.
 ///
@@ -24,11 +26,16 @@ use crate::scheduler::{Question, Scheduler};
 pub(crate) struct Scope {
     shared: Arc<Shared>,
     principal: Principal,
+    is_workers: bool,
 }
 
 impl Scope {
-    pub(super) fn new(shared: Arc<Shared>, principal: Principal) -> Self {
-        Self { shared, principal }
+    pub(super) fn new(shared: Arc<Shared>, principal: Principal, rule: Rule) -> Self {
+        Self { shared, principal, is_workers: rule == Rule::Work }
+    }
+
+    fn lane(&self) -> Lane {
+        Lane { party: self.principal.party().clone(), is_workers: self.is_workers }
     }
 
     pub(crate) fn principal(&self) -> &Principal {
@@ -71,13 +78,13 @@ impl Scope {
 
     /// The engine's answer, which has nothing of other tenants, once all that it rests on is stored.
     pub(crate) async fn ask<T>(&self, question: Question<T>) -> Result<T, Refusal> {
-        self.shared.scheduler.ask(question.confined_to(self.principal.tenant())).await
+        self.shared.scheduler.ask(self.lane(), question.confined_to(self.principal.tenant())).await
     }
 
     /// Waits for leases on the caller's tenant's tasks, but no longer than until the server stops.
     pub(crate) async fn poll(&self, mut offer: Offer, wait: Duration) -> Result<Vec<Grant>, Refusal> {
         offer.tenant = self.tenant(None)?;
-        self.shared.scheduler.poll(offer, wait, &self.shared.stopping).await
+        self.shared.scheduler.poll(self.lane(), offer, wait, &self.shared.stopping).await
     }
 
     /// Reads something that the store finds by its key.
@@ -85,6 +92,7 @@ impl Scope {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
+        let _turn = self.shared.costly.turn_to_look_up(&self.principal, self.is_workers).await?;
         read(self.shared.store.clone()).await.map_err(store_down)
     }
 
@@ -94,7 +102,23 @@ impl Scope {
         T: Send + 'static,
         F: Future<Output = Result<T, StoreError>> + Send + 'static,
     {
-        self.read(scan).await
+        let turn = self.shared.costly.turn_to_scan(&self.principal).await?;
+        let scan = scan(self.shared.store.clone());
+        // The store goes on reading after a caller has hung up, so the turn must last too.
+        joined(tokio::spawn(async move {
+            let _turn = turn;
+            scan.await.map_err(store_down)
+        }))
+        .await
+    }
+
+    /// The reads of all callers since the server started.
+    pub(crate) fn reads_so_far(&self) -> Reads {
+        self.shared.costly.reads_so_far()
+    }
+
+    pub(crate) fn readings(&self) -> &Readings {
+        &self.shared.readings
     }
 
     /// Adds to an attempt's log at `offset`, or at its end.

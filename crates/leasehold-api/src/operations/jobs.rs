@@ -65,7 +65,9 @@ impl Api {
     pub async fn show_job(&self, principal: &Principal, id: JobId, wait: Duration) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let is_final = |job: &JobSummary| job.progress.state.is_final();
-        Ok(until_final(&scope, Subject::Job(id.seq()), wait, || scope.job(id), is_final).await?.into_view())
+        Ok(until_final(&scope, Subject::JobEnd(id.seq()), wait, || scope.job(id), is_final)
+            .await?
+            .into_view())
     }
 
     /// What a job waits for.

@@ -1,31 +1,17 @@
-//! What a server has measured, for metrics and charts.
+//! What a server has measured, for metrics and charts. None of it waits long for the store.
+
+use std::cmp::Reverse;
 
 use leasehold_engine::{Role, Vitals};
-use leasehold_model::{Counts, Refusal, Worker};
+use leasehold_model::{Refusal, WorkerState};
 
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
+use crate::measures::{FleetMeasures, Measures, QueueMeasures};
 use crate::scheduler::question;
 
-/// All that one replica reports.
-#[derive(Debug)]
-pub struct Measures {
-    /// What it does.
-    pub role: Role,
-    /// What it has done.
-    pub vitals: Vitals,
-    /// Only the active server reports this, so that sums over replicas hold.
-    pub cluster: Option<ClusterMeasures>,
-}
-
-/// What is true of the whole cluster.
-#[derive(Debug)]
-pub struct ClusterMeasures {
-    /// The retained tasks of each queue.
-    pub queues: Vec<(String, Counts)>,
-    /// The workers.
-    pub workers: Vec<Worker>,
-}
+/// How many queues are measured one by one.
+const NAMED_QUEUES: usize = 100;
 
 impl Api {
     /// What this replica has done since it started.
@@ -36,19 +22,39 @@ impl Api {
     /// All that this replica reports.
     pub async fn measure(&self, principal: &Principal) -> Result<Measures, Refusal> {
         let scope = self.enter(principal, Rule::Monitor)?;
-        let vitals = scope.scheduler().vitals().await?;
-        let role = self.role().borrow().clone();
-        let cluster = if matches!(role, Role::Active(_)) { read_cluster(&scope).await } else { None };
-        Ok(Measures { role, vitals, cluster })
+        let (mut queues, mut fleet) = (None, None);
+        if matches!(*self.role().borrow(), Role::Active(_)) {
+            // The readings serve all callers, so they wait behind no caller's requests.
+            let own = self.enter(&Principal::OBSERVER, Rule::Monitor)?;
+            let readings = scope.readings();
+            (queues, fleet) = tokio::join!(
+                readings.queues.get(read_queues(own.clone())),
+                readings.fleet.get(read_fleet(own))
+            );
+        }
+        let (vitals, reads) = (scope.scheduler().vitals().await?, scope.reads_so_far());
+        let (role, commit_pending) = (self.role().borrow().clone(), scope.scheduler().commit_pending());
+        Ok(Measures { role, vitals, commit_pending, reads, queues, fleet })
     }
 }
 
-/// Nothing if the store fails: that is when the rest of the metrics are needed most.
-async fn read_cluster(scope: &Scope) -> Option<ClusterMeasures> {
+async fn read_queues(scope: Scope) -> Option<QueueMeasures> {
+    let mut measures = QueueMeasures::default();
     let counted = scope.scan(async |store| store.counts(None).await).await.ok()?;
+    measures.busiest.extend(counted.into_iter().map(|queue| (queue.queue, queue.counts)));
+    measures.busiest.sort_by_key(|(_, counts)| Reverse((counts.unfinished(), counts.total())));
+    for (_, counts) in measures.busiest.drain(NAMED_QUEUES.min(measures.busiest.len())..) {
+        let others = measures.others.get_or_insert_default();
+        counts.iter().for_each(|(state, count)| others[state] += count);
+    }
+    Some(measures)
+}
+
+async fn read_fleet(scope: Scope) -> Option<FleetMeasures> {
     let workers = scope.ask(question::workers()).await.ok()?;
-    Some(ClusterMeasures {
-        queues: counted.into_iter().map(|queue| (queue.queue, queue.counts)).collect(),
-        workers,
+    let count = |state| workers.iter().filter(|worker| worker.state == state).count();
+    Some(FleetMeasures {
+        workers: WorkerState::ALL.iter().map(|&state| (state, count(state))).collect(),
+        slots: workers.iter().map(|worker| u64::from(worker.slots)).sum(),
     })
 }

@@ -4,7 +4,7 @@ mod fleet;
 pub(crate) mod jobs;
 mod leases;
 pub(crate) mod logs;
-pub(crate) mod measures;
+mod measures;
 mod queues;
 pub(crate) mod request_name;
 mod schedules;

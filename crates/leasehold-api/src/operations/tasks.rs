@@ -94,7 +94,7 @@ impl Api {
     ) -> Result<Task, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let is_final = |task: &TaskDetail| task.progress.state.is_final();
-        let task = until_final(&scope, Subject::Task(id.seq()), wait, || scope.task(id), is_final).await?;
+        let task = until_final(&scope, Subject::TaskEnd(id.seq()), wait, || scope.task(id), is_final).await?;
         Ok(view(&scope, task).await)
     }
 

@@ -7,7 +7,7 @@ use leasehold_model::{ApiToken, Refusal, TokenRole, check_name};
 
 use crate::access::{Principal, Rule};
 use crate::api::Api;
-use crate::turns::joined;
+use crate::shares::joined;
 
 impl Api {
     /// The tokens, by name and without their secrets.

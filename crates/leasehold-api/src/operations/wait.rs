@@ -12,7 +12,7 @@ use crate::scheduler::Subject;
 /// A longer `wait` is cut to this, so that nothing waits for a client that has vanished.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// Reads something again at each change, until it is final or the time is up.
+/// Reads something, and again when it has become final or the time is up.
 pub(super) async fn until_final<T, F: Future<Output = Result<T, Refusal>>>(
     scope: &Scope,
     subject: Subject,
@@ -26,6 +26,8 @@ pub(super) async fn until_final<T, F: Future<Output = Result<T, Refusal>>>(
         if is_final(&value) || Instant::now() >= deadline {
             return Ok(value);
         }
+        // It may be large, and there may be thousands of waits.
+        drop(value);
         let changed = tokio::time::timeout_at(deadline, watcher.changed());
         scope.stopping().run_until_cancelled(changed).await.ok_or_else(shutting_down)?.ok();
     }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use leasehold_engine::{Call, Input, StoreCall, StoreFault, StoreReply};
+use leasehold_record::Batch;
 use leasehold_store::{Store, StoreError};
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
 use super::changes::{Changes, Subject};
 use super::handle::Event;
@@ -15,6 +17,8 @@ pub(super) struct Calls {
     pub url: Arc<str>,
     pub changes: Arc<Changes>,
     pub answers: mpsc::Sender<Event>,
+    /// Set while a commit is under way.
+    pub commit_began: watch::Sender<Option<Instant>>,
     /// Set when the store cannot be used until someone acts.
     pub failure: watch::Sender<Option<String>>,
 }
@@ -46,11 +50,14 @@ impl Calls {
             }
             StoreCall::Lookup(lookup) => store.lookup(lookup).await.map(StoreReply::Found),
             StoreCall::Commit(epoch, batch) => {
-                let tasks = batch.tasks.iter().filter(|write| write.created.is_none());
-                let tasks = tasks.map(|write| Subject::Task(write.id.seq()));
-                let changed: Vec<Subject> =
-                    tasks.chain(batch.jobs.iter().map(|write| Subject::Job(write.id.seq()))).collect();
-                store.commit(epoch, batch).await?;
+                let changed = subjects(&batch);
+                let began = Some(Instant::now());
+                self.commit_began.send_replace(began);
+                let committed = store.commit(epoch, batch).await;
+                // A commit of an earlier epoch may end after one of this epoch has begun.
+                self.commit_began
+                    .send_if_modified(|latest| latest.take_if(|at| Some(*at) == began).is_some());
+                committed?;
                 self.changes.announce(changed);
                 Ok(StoreReply::Done)
             }
@@ -67,4 +74,18 @@ impl Calls {
             }
         }
     }
+}
+
+/// What a batch changes that someone may be watching. Nobody knows the id of a new task yet.
+fn subjects(batch: &Batch) -> Vec<Subject> {
+    let mut subjects = Vec::new();
+    for write in batch.tasks.iter().filter(|write| write.created.is_none()) {
+        subjects.push(Subject::Task(write.id.seq()));
+        if write.progress.state.is_final() {
+            subjects.push(Subject::TaskEnd(write.id.seq()));
+        }
+    }
+    let ended = batch.jobs.iter().filter(|write| write.progress.state.is_final());
+    subjects.extend(ended.map(|write| Subject::JobEnd(write.id.seq())));
+    subjects
 }

@@ -4,16 +4,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use leasehold_engine::Role;
 use tokio::sync::watch;
 
-/// A change that another server made brings no wake-up, so a watcher looks again this often.
+/// A change that another server made brings no wake-up, so while this one is not active a watcher
+/// looks again this often.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// What can be watched, by sequence number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
+    /// Any change to a task.
     Task(u64),
-    Job(u64),
+    /// A task's becoming final.
+    TaskEnd(u64),
+    /// A job's becoming final.
+    JobEnd(u64),
     /// The logs of a task.
     Log(u64),
 }
@@ -28,6 +34,7 @@ pub(crate) struct Watcher {
     changes: Arc<Changes>,
     subject: Subject,
     receiver: watch::Receiver<()>,
+    role: watch::Receiver<Role>,
 }
 
 impl Changes {
@@ -35,9 +42,10 @@ impl Changes {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn watch(self: &Arc<Self>, subject: Subject) -> Watcher {
+    pub(crate) fn watch(self: &Arc<Self>, subject: Subject, mut role: watch::Receiver<Role>) -> Watcher {
+        role.mark_unchanged();
         let receiver = self.watched().entry(subject).or_default().subscribe();
-        Watcher { changes: self.clone(), subject, receiver }
+        Watcher { changes: self.clone(), subject, receiver, role }
     }
 
     /// Wakes the watchers of what has just been stored.
@@ -55,7 +63,13 @@ impl Changes {
 impl Watcher {
     /// Waits until the subject may have changed.
     pub(crate) async fn changed(&mut self) {
-        let _ = tokio::time::timeout(LOOK_AGAIN_AFTER, self.receiver.changed()).await;
+        let is_active = matches!(*self.role.borrow(), Role::Active(_));
+        tokio::select! {
+            _ = self.receiver.changed() => {}
+            // A commit that seemed to fail may have landed, and another server may have been active since.
+            Ok(()) = self.role.changed() => {}
+            () = tokio::time::sleep(LOOK_AGAIN_AFTER), if !is_active => {}
+        }
     }
 }
 

@@ -9,10 +9,13 @@ use leasehold_model::{Refusal, TaskId, code};
 use leasehold_record::TaskRecord;
 use leasehold_wire::{FromWorker, Offer, ToWorker};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::changes::{Changes, Subject, Watcher};
+use super::lanes::Lane;
 use super::question::{self, Question};
+use crate::shares::Party;
 
 /// A worker that leaves this many turns' messages unread is taken to have hung up.
 const UNREAD_TURNS: usize = 16_384;
@@ -78,38 +81,51 @@ impl Outlet {
 
 /// The way to the engine.
 pub(crate) struct Scheduler {
-    urgent: mpsc::Sender<Event>,
-    ordinary: mpsc::Sender<Event>,
-    role: watch::Receiver<Role>,
-    failure: watch::Receiver<Option<String>>,
-    changes: Arc<Changes>,
+    inlets: Inlets,
     last_id: AtomicU64,
     result_room: Arc<Semaphore>,
 }
 
+/// The outer ends of what the loop listens to, and of what it makes known.
+pub(super) struct Inlets {
+    pub urgent: mpsc::Sender<Event>,
+    pub ordinary: mpsc::Sender<(Lane, Event)>,
+    pub role: watch::Receiver<Role>,
+    pub failure: watch::Receiver<Option<String>>,
+    pub commit_began: watch::Receiver<Option<Instant>>,
+    pub changes: Arc<Changes>,
+}
+
 /// Ends a long poll when it is dropped, so that a caller who has gone is not given a lease.
-struct Poll<'a>(&'a Scheduler, Caller);
+struct Poll<'a> {
+    scheduler: &'a Scheduler,
+    caller: Caller,
+    /// The way that the poll went, so that its end cannot overtake it.
+    lane: Option<Lane>,
+}
 
 impl Drop for Poll<'_> {
     fn drop(&mut self) {
-        let _ = self.0.urgent.try_send(Event::Input(Input::Abandoned(self.1)));
+        let (inlets, event) = (&self.scheduler.inlets, Event::Input(Input::Abandoned(self.caller)));
+        match self.lane.take() {
+            Some(lane) => _ = inlets.ordinary.try_send((lane, event)),
+            None => _ = inlets.urgent.try_send(event),
+        }
     }
 }
 
+/// The lane in which a request waits, unless it is urgent. What takes or keeps a lease is, but a tenant's
+/// workers could then hold up everyone's heartbeats, so they have a lane like its clients.
+fn lane_for(lane: Lane, request: &Request) -> Option<Lane> {
+    let is_urgent =
+        matches!(request, Request::Lease(..) | Request::Renew(_) | Request::Report(_) | Request::Death(..));
+    (!is_urgent || matches!(lane.party, Party::Tenant(_))).then_some(lane)
+}
+
 impl Scheduler {
-    pub(super) fn new(
-        urgent: mpsc::Sender<Event>,
-        ordinary: mpsc::Sender<Event>,
-        role: watch::Receiver<Role>,
-        failure: watch::Receiver<Option<String>>,
-        changes: Arc<Changes>,
-    ) -> Self {
+    pub(super) fn new(inlets: Inlets) -> Self {
         Self {
-            urgent,
-            ordinary,
-            role,
-            failure,
-            changes,
+            inlets,
             last_id: AtomicU64::new(0),
             result_room: Arc::new(Semaphore::new(UNCOMMITTED_RESULT_BYTES)),
         }
@@ -117,13 +133,14 @@ impl Scheduler {
 
     /// One that refuses everything, for a server that only reads its store.
     pub(crate) fn absent() -> Self {
-        Self::new(
-            mpsc::channel(1).0,
-            mpsc::channel(1).0,
-            watch::channel(Role::Stopped).1,
-            watch::channel(None).1,
-            Arc::default(),
-        )
+        Self::new(Inlets {
+            urgent: mpsc::channel(1).0,
+            ordinary: mpsc::channel(1).0,
+            role: watch::channel(Role::Stopped).1,
+            failure: watch::channel(None).1,
+            commit_began: watch::channel(None).1,
+            changes: Arc::default(),
+        })
     }
 
     fn next_id(&self) -> u64 {
@@ -131,20 +148,22 @@ impl Scheduler {
     }
 
     /// The answer, which comes once all that it rests on is stored.
-    pub(crate) async fn ask<T>(&self, question: Question<T>) -> Result<T, Refusal> {
-        self.ask_as(Caller(self.next_id()), question).await
+    pub(crate) async fn ask<T>(&self, lane: Lane, question: Question<T>) -> Result<T, Refusal> {
+        self.ask_as(Caller(self.next_id()), lane_for(lane, &question.request), question).await
     }
 
     /// Waits for leases, but no longer than until `enough`.
     pub(crate) async fn poll(
         &self,
+        lane: Lane,
         offer: Offer,
         wait: Duration,
         enough: &CancellationToken,
     ) -> Result<Vec<Grant>, Refusal> {
-        let caller = Caller(self.next_id());
-        let poll = Poll(self, caller);
-        let mut reply = std::pin::pin!(self.ask_as(caller, question::lease(offer, wait)));
+        let (caller, question) = (Caller(self.next_id()), question::lease(offer, wait));
+        let lane = lane_for(lane, &question.request);
+        let poll = Poll { scheduler: self, caller, lane: lane.clone() };
+        let mut reply = std::pin::pin!(self.ask_as(caller, lane, question));
         if let Some(reply) = enough.run_until_cancelled(&mut reply).await {
             return reply;
         }
@@ -153,7 +172,12 @@ impl Scheduler {
         reply.await
     }
 
-    async fn ask_as<T>(&self, caller: Caller, question: Question<T>) -> Result<T, Refusal> {
+    async fn ask_as<T>(
+        &self,
+        caller: Caller,
+        lane: Option<Lane>,
+        question: Question<T>,
+    ) -> Result<T, Refusal> {
         let Question { request, answer } = question;
         let inner = if let Request::Confined(_, inner) = &request { inner } else { &request };
         let _room = if let Request::Report(report) = inner {
@@ -161,12 +185,12 @@ impl Scheduler {
         } else {
             None
         };
-        let channel = match inner {
-            Request::Lease(..) | Request::Renew(_) | Request::Report(_) | Request::Death(..) => &self.urgent,
-            _ => &self.ordinary,
-        };
         let (sender, reply) = oneshot::channel();
-        channel.send(Event::Request(caller, request, sender)).await.map_err(|_| stopped())?;
+        let event = Event::Request(caller, request, sender);
+        match lane {
+            Some(lane) => self.inlets.ordinary.send((lane, event)).await.map_err(|_| stopped())?,
+            None => self.inlets.urgent.send(event).await.map_err(|_| stopped())?,
+        }
         answer.of(reply.await.map_err(|_| stopped())??)
     }
 
@@ -176,7 +200,7 @@ impl Scheduler {
             (mpsc::channel(UNREAD_TURNS), watch::channel(0), oneshot::channel());
         let outlet =
             Outlet { gathered: Vec::new(), messages: messages.0, heartbeats: heartbeats.0, end: end.0 };
-        self.urgent.send(Event::Opened(session, outlet)).await.map_err(|_| stopped())?;
+        self.inlets.urgent.send(Event::Opened(session, outlet)).await.map_err(|_| stopped())?;
         Ok((session, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 }))
     }
 
@@ -191,42 +215,57 @@ impl Scheduler {
 
     pub(crate) async fn deliver(&self, session: SessionId, messages: Vec<FromWorker>) {
         let room = self.room_for_results(messages.iter().map(FromWorker::weight).sum()).await;
-        let _ = self.urgent.send(Event::Messages(session, messages)).await;
+        let _ = self.inlets.urgent.send(Event::Messages(session, messages)).await;
         if let Some(room) = room {
             let (sender, stored) = oneshot::channel();
-            let _ = self.urgent.send(Event::Request(Caller(self.next_id()), Request::Barrier, sender)).await;
+            let _ = self
+                .inlets
+                .urgent
+                .send(Event::Request(Caller(self.next_id()), Request::Barrier, sender))
+                .await;
             tokio::spawn(async move { drop((stored.await, room)) });
         }
     }
 
     pub(crate) async fn close_session(&self, session: SessionId, closure: Closure) {
-        let _ = self.urgent.send(Event::Input(Input::Closed(session, closure))).await;
+        let _ = self.inlets.urgent.send(Event::Input(Input::Closed(session, closure))).await;
     }
 
     /// What the node has measured, whatever its role.
     pub(crate) async fn vitals(&self) -> Result<Vitals, Refusal> {
         let (sender, vitals) = oneshot::channel();
-        self.urgent.send(Event::Inspect(sender)).await.map_err(|_| stopped())?;
+        self.inlets.urgent.send(Event::Inspect(sender)).await.map_err(|_| stopped())?;
         vitals.await.map_err(|_| stopped())
+    }
+
+    /// How long the commit that is under way has taken so far.
+    pub(crate) fn commit_pending(&self) -> Duration {
+        self.inlets.commit_began.borrow().map_or(Duration::ZERO, |began| began.elapsed())
     }
 
     /// Sees every change to the subject from now on.
     pub(crate) fn watch(&self, subject: Subject) -> Watcher {
-        self.changes.watch(subject)
+        self.inlets.changes.watch(subject, self.role())
     }
 
     pub(crate) fn log_has_grown(&self, task: TaskId) {
-        self.changes.announce([Subject::Log(task.seq())]);
+        self.inlets.changes.announce([Subject::Log(task.seq())]);
     }
 
     pub(crate) fn role(&self) -> watch::Receiver<Role> {
-        self.role.clone()
+        self.inlets.role.clone()
     }
 
     /// Waits until the loop has met something that trying again cannot cure.
     pub(crate) async fn failed(&self) -> String {
-        let failure =
-            self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|failure| failure.clone());
+        let failure = self
+            .inlets
+            .failure
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|failure| failure.clone());
         match failure {
             Some(failure) => failure,
             None => std::future::pending().await,
@@ -235,8 +274,8 @@ impl Scheduler {
 
     /// Has the node commit and resign, and waits until it has.
     pub(crate) async fn shut_down(&self) {
-        let _ = self.urgent.send(Event::Input(Input::Shutdown)).await;
-        self.urgent.closed().await;
+        let _ = self.inlets.urgent.send(Event::Input(Input::Shutdown)).await;
+        self.inlets.urgent.closed().await;
     }
 }
 

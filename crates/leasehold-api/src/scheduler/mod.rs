@@ -5,15 +5,16 @@
 mod calls;
 mod changes;
 mod handle;
+mod lanes;
+mod notices;
 pub(crate) mod question;
 mod recent;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
-use leasehold_engine::{
-    Action, Caller, Closure, Grant, Input, Node, Now, Reply, Request, Role, SessionId, StoreCall,
-};
+use leasehold_engine::{Action, Caller, Closure, Grant, Input, Node, Now, Reply, Role, SessionId, StoreCall};
 use leasehold_model::{Refusal, Timestamp};
 use leasehold_store::Store;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -23,20 +24,24 @@ use tokio_util::sync::CancellationToken;
 use self::calls::Calls;
 use self::changes::Changes;
 pub(crate) use self::changes::{Subject, Watcher};
-use self::handle::{Event, Outlet};
+use self::handle::{Event, Inlets, Outlet};
 pub(crate) use self::handle::{Granted, Outbound, Scheduler};
+pub(crate) use self::lanes::Lane;
+use self::lanes::Lanes;
+use self::notices::{Notice, Notices};
 pub(crate) use self::question::Question;
 use self::recent::Recent;
 
 /// How many events may wait on each of the two channels.
 const CHANNEL_EVENTS: usize = 4096;
-/// After this many submitted tasks the loop sees to its workers again.
-const TASKS_PER_TURN: usize = 5000;
+/// After this long on requests the loop sees to its workers again.
+const TURN: Duration = Duration::from_millis(5);
 
 struct Loop {
     node: Node,
     origin: Instant,
     calls: Calls,
+    notices: Notices,
     recent: Recent,
     callers: HashMap<Caller, oneshot::Sender<Result<Reply, Refusal>>>,
     outlets: HashMap<SessionId, Outlet>,
@@ -51,19 +56,24 @@ pub(crate) fn spawn(node: Node, store: Arc<dyn Store>, url: String, halt: Cancel
     let (ordinary, ordinary_events) = mpsc::channel(CHANNEL_EVENTS);
     let (role, role_receiver) = watch::channel(node.role());
     let (failure, failure_receiver) = watch::channel(None);
+    let (commit_began, commit_receiver) = watch::channel(None);
     let changes = Arc::new(Changes::default());
-    let calls = Calls {
-        store,
-        url: url.into(),
+    let inlets = Inlets {
+        urgent: urgent.clone(),
+        ordinary,
+        role: role_receiver,
+        failure: failure_receiver,
+        commit_began: commit_receiver,
         changes: changes.clone(),
-        answers: urgent.clone(),
-        failure: failure.clone(),
     };
+    let calls =
+        Calls { store, url: url.into(), changes, answers: urgent, commit_began, failure: failure.clone() };
     let (callers, outlets) = Default::default();
     let state = Loop {
         node,
         origin: Instant::now(),
         calls,
+        notices: Notices::start(),
         recent: Recent::default(),
         callers,
         outlets,
@@ -76,31 +86,34 @@ pub(crate) fn spawn(node: Node, store: Arc<dyn Store>, url: String, halt: Cancel
             failure.send_replace(Some(format!("the scheduler has a bug, and stopped: {error}")));
         }
     });
-    Scheduler::new(urgent, ordinary, role_receiver, failure_receiver, changes)
+    Scheduler::new(inlets)
 }
 
 impl Loop {
     /// `urgent` has what workers and the store say, so that heartbeats never wait behind submits.
-    async fn run(mut self, mut urgent: mpsc::Receiver<Event>, mut ordinary: mpsc::Receiver<Event>) {
+    async fn run(mut self, mut urgent: mpsc::Receiver<Event>, mut ordinary: mpsc::Receiver<(Lane, Event)>) {
         let timer = tokio::time::sleep_until(self.origin);
         tokio::pin!(timer);
+        let mut lanes = Lanes::new();
         while *self.role.borrow() != Role::Stopped {
-            let first = tokio::select! {
-                biased;
-                Some(event) = urgent.recv() => Some(event),
-                Some(event) = ordinary.recv() => Some(event),
-                () = &mut timer, if self.node.deadline().is_some() => None,
-            };
+            let mut first = None;
+            if lanes.is_empty() {
+                tokio::select! {
+                    biased;
+                    Some(event) = urgent.recv() => first = Some(event),
+                    Some((lane, event)) = ordinary.recv() => lanes.push(lane, event),
+                    () = &mut timer, if self.node.deadline().is_some() => {}
+                }
+            }
             let now = self.now();
-            let mut tasks = first.map_or(0, |event| self.apply(now, event));
-            for _ in 0..urgent.len() {
-                urgent.try_recv().map(|event| self.apply(now, event)).ok();
+            let waiting = (0..urgent.len()).map_while(|_| urgent.try_recv().ok());
+            for event in first.into_iter().chain(waiting) {
+                self.apply(now, event);
             }
-            while tasks < TASKS_PER_TURN
-                && let Ok(event) = ordinary.try_recv()
-            {
-                tasks += self.apply(now, event);
+            for (lane, event) in (0..ordinary.len()).map_while(|_| ordinary.try_recv().ok()) {
+                lanes.push(lane, event);
             }
+            self.serve(now, &mut lanes);
             self.act();
             // A timer that is merely early does no harm, and moving it for every turn is not free.
             let deadline = self.node.deadline().map(|deadline| self.origin + deadline);
@@ -110,7 +123,7 @@ impl Loop {
                 timer.as_mut().reset(deadline);
             }
             // The task that this turn woke last, often the commit, can run only on this thread.
-            if !(urgent.is_empty() && ordinary.is_empty()) {
+            if !(urgent.is_empty() && ordinary.is_empty() && lanes.is_empty()) {
                 tokio::task::yield_now().await;
             }
         }
@@ -120,14 +133,27 @@ impl Loop {
         Now { mono: self.origin.elapsed(), wall: Timestamp::now() }
     }
 
-    /// Gives an event to the node, and returns roughly how much work it was.
-    fn apply(&mut self, now: Now, event: Event) -> usize {
+    /// Gives requests to the node until there are no more, or the turn is over.
+    fn serve(&mut self, now: Now, lanes: &mut Lanes<Event>) {
+        let mut last = Instant::now();
+        let end = last + TURN;
+        while last < end && !lanes.is_empty() {
+            lanes.serve_next(|event| {
+                // Nobody has been told that it was taken, so one whose caller has gone can be left undone.
+                if !matches!(&event, Event::Request(_, _, reply) if reply.is_closed()) {
+                    self.apply(now, event);
+                }
+                let began = std::mem::replace(&mut last, Instant::now());
+                last - began
+            });
+        }
+    }
+
+    fn apply(&mut self, now: Now, event: Event) {
         match event {
             Event::Request(caller, request, reply) => {
-                let work = if let Request::Submit(specs, _) = &request { specs.len().max(1) } else { 1 };
                 self.callers.insert(caller, reply);
                 self.node.handle(now, Input::Request(caller, request));
-                return work;
             }
             Event::Opened(session, outlet) => _ = self.outlets.insert(session, outlet),
             // A session that was dropped with an earlier epoch must not come back to life in this one.
@@ -145,7 +171,6 @@ impl Loop {
                 self.node.handle(now, input);
             }
         }
-        1
     }
 
     fn act(&mut self) {
@@ -164,7 +189,7 @@ impl Loop {
         }
         let role = self.node.role();
         if *self.role.borrow() != role {
-            log_role(&role);
+            self.notices.tell(Notice::Role(role.clone()));
             self.role.send_replace(role);
         }
     }
@@ -188,8 +213,12 @@ impl Loop {
                     outlet.close(refusal);
                 }
             }
-            Action::Reply(caller, reply) => _ = self.callers.remove(&caller).map(|sender| sender.send(reply)),
-            Action::Log(incident) => tracing::warn!(?incident),
+            Action::Reply(caller, reply) => {
+                if let Some(sender) = self.callers.remove(&caller) {
+                    let _ = sender.send(reply);
+                }
+            }
+            Action::Log(incident) => self.notices.tell(Notice::Incident(incident)),
             Action::DropAll(refusal) => {
                 self.recent = Recent::default();
                 self.callers.drain().for_each(|(_, sender)| _ = sender.send(Err(refusal.clone())));
@@ -207,14 +236,5 @@ impl Loop {
         let mut written = std::mem::take(&mut self.written);
         written.retain(|session| self.outlets.get_mut(session).is_some_and(Outlet::is_clogged_on_flush));
         written
-    }
-}
-
-fn log_role(role: &Role) {
-    match role {
-        Role::Active(epoch) => tracing::info!(epoch = epoch.0, "this server is active"),
-        Role::Standby(epoch, active) => tracing::info!(epoch = epoch.0, %active, "this server is a standby"),
-        Role::StoreDown(reason) => tracing::warn!(%reason, "the store is unavailable; trying again"),
-        Role::Between | Role::Stopped => {}
     }
 }

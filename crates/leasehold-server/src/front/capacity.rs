@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use http::Uri;
-use leasehold_api::Rule;
 use leasehold_api::policy::{Answerer, Policy, Reply};
-use leasehold_model::{Refusal, code};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use leasehold_api::{Charge, Party, Pool, Rule};
+use leasehold_model::Refusal;
 
 use crate::config::Bounds;
 
@@ -36,35 +35,16 @@ impl Load {
     }
 }
 
-/// A number of things that may be had at once.
-pub(super) struct Pool {
-    free: Arc<Semaphore>,
-    what: &'static str,
-}
-
-impl Pool {
-    fn new(size: usize, what: &'static str) -> Self {
-        Self { free: Arc::new(Semaphore::new(size)), what }
-    }
-
-    pub(super) fn take(&self, count: usize) -> Result<OwnedSemaphorePermit, Refusal> {
-        let count = u32::try_from(count).unwrap_or(u32::MAX);
-        self.free.clone().try_acquire_many_owned(count).map_err(|_| overloaded(self.what))
-    }
-}
-
-pub(super) fn overloaded(what: &str) -> Refusal {
-    Refusal::new(code::OVERLOADED, format!("the server has too many {what}: try again shortly"))
-}
-
 pub(super) struct Capacity {
-    requests: Pool,
-    waits: Pool,
-    waits_for_work: Pool,
-    streams: Pool,
-    pub client_bytes: Pool,
-    pub worker_bytes: Pool,
-    pub reply_bytes: Pool,
+    requests: Arc<Pool>,
+    waits: Arc<Pool>,
+    waits_for_work: Arc<Pool>,
+    streams: Arc<Pool>,
+    pub client_bytes: Arc<Pool>,
+    pub worker_bytes: Arc<Pool>,
+    pub read_reply_bytes: Arc<Pool>,
+    pub change_reply_bytes: Arc<Pool>,
+    pub worker_reply_bytes: Arc<Pool>,
 }
 
 impl Capacity {
@@ -76,11 +56,14 @@ impl Capacity {
             streams: Pool::new(bounds.streams, "open streams"),
             client_bytes: Pool::new(bounds.bytes, "large requests under way"),
             worker_bytes: Pool::new(bounds.bytes, "large requests of workers under way"),
-            reply_bytes: Pool::new(bounds.bytes, "large replies under way"),
+            read_reply_bytes: Pool::new(bounds.bytes, "large replies under way"),
+            change_reply_bytes: Pool::new(bounds.bytes, "unread replies"),
+            worker_reply_bytes: Pool::new(bounds.bytes, "unread replies to workers"),
         }
     }
 
-    pub(super) fn admit(&self, load: Load) -> Result<Option<OwnedSemaphorePermit>, Refusal> {
+    /// What has changed something must say so, so a change is let in only while there is ample room for that.
+    pub(super) fn admit(&self, party: &Party, load: Load, is_read: bool) -> Result<Option<Charge>, Refusal> {
         let pool = match load {
             Load::Vital => return Ok(None),
             Load::Request => &self.requests,
@@ -88,6 +71,11 @@ impl Capacity {
             Load::WaitForWork => &self.waits_for_work,
             Load::Stream => &self.streams,
         };
-        pool.take(1).map(Some)
+        match load {
+            Load::WaitForWork => self.worker_reply_bytes.check_half_free(party)?,
+            Load::Request if !is_read => self.change_reply_bytes.check_half_free(party)?,
+            _ => {}
+        }
+        pool.take(party, 1).map(Some)
     }
 }

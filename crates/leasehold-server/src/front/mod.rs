@@ -6,6 +6,7 @@
 //! authorize       a token that meets the route's rule
 //! capacity        room for the request and its body
 //! relay           served here, or forwarded to the active server
+//! replies         room for the reply, for as long as the client goes on reading it
 //! ```
 
 mod bodies;
@@ -13,8 +14,10 @@ mod capacity;
 mod forward;
 mod guard;
 mod listen;
+mod outgoing;
 mod places;
 mod relay;
+mod replies;
 mod router;
 mod tls;
 
@@ -35,11 +38,11 @@ use leasehold_proto::status_from_refusal;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use self::bodies::Streamed;
 use self::capacity::{Capacity, Load};
 use self::forward::{Forwarder, RESTRICTED};
 use self::guard::Guard;
 use self::places::Place;
+use self::replies::{Kind, Recipient};
 pub(crate) use self::tls::Tls;
 use crate::config::{Bounds, Config};
 use crate::grpc::{self, Grpc};
@@ -133,34 +136,40 @@ impl Front {
         let (mut parts, body) = request.into_parts();
         let principal = self.authorize(policy.rule, &mut parts).await?;
         let place = parts.extensions.remove::<Arc<Place>>().expect("every request comes on a connection");
-        let held = (place.admit(policy.rule)?, self.capacity.admit(Load::of(policy, &parts.uri))?);
         let (is_grpc, is_read) = (matches!(handler, Handler::Grpc), parts.method == Method::GET);
+        let in_use = place.clone().admit(policy.rule, &principal, parts.headers.contains_key(FORWARDED))?;
+        let charge = self.capacity.admit(principal.party(), Load::of(policy, &parts.uri), is_read)?;
+        let recipient =
+            Recipient { principal: &principal, place: &place, is_grpc, patience: self.bounds.unread };
 
-        let answer = async {
-            if policy.reply == Reply::Duplex {
-                return self.relay_stream(policy, Request::from_parts(parts, body), handler).await;
-            }
-            let framing = if is_grpc { grpc::FRAMING_BYTES } else { 0 };
-            let body =
-                bodies::receive(body, policy.rule, framing, &self.capacity, self.bounds.patience).await?;
-            if !is_grpc && !policy.takes_form {
-                guard::check_media_type(&parts, &body.bytes)?;
-            }
-            self.relay(policy, parts, body.bytes.clone(), handler).await
-        };
-        let response = tokio::select! {
-            biased;
-            response = answer => response?,
-            // A short request is left to finish, since it may be the one that revokes its own token.
-            refusal = principal.revoked(), if policy.reply != Reply::Whole => return Err(refusal),
+        if policy.reply == Reply::Duplex {
+            let answer = self.relay_stream(policy, Request::from_parts(parts, body), handler);
+            return Ok(recipient.stream(unless_revoked(&principal, answer).await?, (in_use, charge)));
+        }
+        let framing = if is_grpc { grpc::FRAMING_BYTES } else { 0 };
+        let body = bodies::receive(
+            body,
+            principal.party(),
+            policy.rule,
+            framing,
+            &self.capacity,
+            self.bounds.patience,
+        );
+        let body = unless_revoked(&principal, body).await?;
+        if !is_grpc && !policy.takes_form {
+            guard::check_media_type(&parts, &body.bytes)?;
+        }
+        let answer = self.relay(policy, parts, body.bytes.clone(), handler);
+        let response = match policy.reply {
+            // A change is left to finish, since it may be the one that revokes its own token.
+            Reply::Whole if !is_read => answer.await?,
+            _ => unless_revoked(&principal, answer).await?,
         };
         match policy.reply {
-            Reply::Stream | Reply::Duplex => {
-                Ok(response.map(|body| Streamed::wrap(body, &principal, is_grpc, held)))
-            }
-            // What has changed something must say so, however busy the server is.
-            _ if is_read => bodies::charge_reply(response, &self.capacity.reply_bytes).await,
-            _ => Ok(response),
+            Reply::Stream => Ok(recipient.stream(response, (in_use, charge))),
+            _ if policy.rule == Rule::Work => recipient.whole(response, Kind::Workers, &self.capacity).await,
+            _ if is_read => recipient.whole(response, Kind::Read, &self.capacity).await,
+            _ => recipient.whole(response, Kind::Change, &self.capacity).await,
         }
     }
 
@@ -185,6 +194,17 @@ impl Front {
             Handler::Http(handler) => handler.run(request).await,
             Handler::Grpc => self.grpc.serve(request).await,
         }
+    }
+}
+
+async fn unless_revoked<T>(
+    principal: &Principal,
+    work: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
+    tokio::select! {
+        biased;
+        done = work => done,
+        refusal = principal.revoked() => Err(refusal),
     }
 }
 

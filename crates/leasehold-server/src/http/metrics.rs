@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use leasehold_api::{ClusterMeasures, Histogram, Measures, Role, Vitals};
-use leasehold_model::{Counts, WorkerState};
+use leasehold_api::{FleetMeasures, Histogram, Measures, QueueMeasures, Role, Vitals};
+use leasehold_model::{Counts, TaskState};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -14,52 +14,15 @@ use prometheus_client::registry::Registry;
 
 pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Further queues are summed under the empty name, which no queue can have.
-const NAMED_QUEUES: usize = 100;
-
-#[derive(Debug, Default)]
-struct QueueReading {
-    counts: Counts,
-    oldest_ready: f64,
-}
-
-/// What is true of the whole cluster. Only the active server reports it, so that sums over replicas hold.
 #[derive(Debug)]
-struct Cluster {
-    queues: BTreeMap<String, QueueReading>,
-    workers: Vec<leasehold_model::Worker>,
-}
+struct Reading(Measures);
 
-#[derive(Debug)]
-struct Reading {
-    role: Role,
-    vitals: Vitals,
-    cluster: Option<Cluster>,
-}
-
-pub(super) fn render(Measures { role, vitals, cluster }: Measures) -> String {
-    let cluster = cluster.map(|cluster| by_queue(cluster, &vitals));
+pub(super) fn render(measures: Measures) -> String {
     let mut registry = Registry::with_prefix("leasehold");
-    registry.register_collector(Box::new(Reading { role, vitals, cluster }));
+    registry.register_collector(Box::new(Reading(measures)));
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
     text
-}
-
-fn by_queue(ClusterMeasures { queues: mut counted, workers }: ClusterMeasures, vitals: &Vitals) -> Cluster {
-    counted.sort_by_key(|(_, counts)| std::cmp::Reverse((counts.unfinished(), counts.total())));
-    let mut queues = BTreeMap::<String, QueueReading>::new();
-    for (place, (queue, counts)) in counted.into_iter().enumerate() {
-        let reading = queues.entry(if place < NAMED_QUEUES { queue } else { String::new() }).or_default();
-        counts.iter().for_each(|(state, count)| reading.counts[state] += count);
-    }
-    for (queue, age) in &vitals.oldest_ready {
-        let name = if queues.contains_key(queue) { queue } else { "" };
-        if let Some(reading) = queues.get_mut(name) {
-            reading.oldest_ready = reading.oldest_ready.max(age.as_secs_f64());
-        }
-    }
-    Cluster { queues, workers }
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -114,14 +77,15 @@ impl Writer<'_> {
 impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
-        let Vitals { tally, meters, .. } = &self.vitals;
-        out.gauge("active", "1 if this server schedules.", matches!(self.role, Role::Active(_)).into())?;
+        let Measures { role, vitals, commit_pending, reads, queues, fleet } = &self.0;
+        let Vitals { tally, meters, .. } = vitals;
+        out.gauge("active", "1 if this server schedules.", matches!(role, Role::Active(_)).into())?;
         out.gauge(
             "store_up",
             "0 while this server cannot use the store.",
-            (!matches!(self.role, Role::StoreDown(_))).into(),
+            (!matches!(role, Role::StoreDown(_))).into(),
         )?;
-        if let Role::Active(epoch) | Role::Standby(epoch, _) = self.role {
+        if let Role::Active(epoch) | Role::Standby(epoch, _) = role {
             out.gauge("epoch", "Grows each time that a server becomes active.", epoch.0 as f64)?;
         }
 
@@ -138,6 +102,8 @@ impl Collector for Reading {
         )?;
         out.histogram("attempt_run_seconds", "From the start of an attempt to its end.", &meters.runs)?;
         out.histogram("commit_seconds", "How long a commit to the store takes.", &meters.commits)?;
+        let pending = commit_pending.as_secs_f64();
+        out.gauge("commit_pending_seconds", "How long the commit that is under way has taken.", pending)?;
         out.counter("leases_lost", "Attempts that ended as lost.", tally.lost)?;
         out.counter(
             "leases_reconnected",
@@ -151,34 +117,40 @@ impl Collector for Reading {
             ("adopted", tally.swept_adopted),
         ];
         out.counters("sweep_repairs", "Disagreements that the sweep has settled.", "action", swept)?;
-        self.cluster.as_ref().map_or(Ok(()), |cluster| cluster.write(&mut out))
+        let reads = [("lookup", reads.lookups), ("scan", reads.scans), ("grant", reads.for_grants)];
+        out.counters("store_reads", "Reads of the store that requests have caused.", "kind", reads)?;
+        if let Some(queues) = queues {
+            write_queues(&mut out, queues, vitals)?;
+        }
+        fleet.as_ref().map_or(Ok(()), |fleet| write_fleet(&mut out, fleet))
     }
 }
 
-impl Cluster {
-    fn write(&self, out: &mut Writer<'_>) -> fmt::Result {
-        let tasks = self.queues.iter().flat_map(|(queue, reading)| {
-            let labels = move |state: leasehold_model::TaskState| {
-                vec![("queue", queue.clone()), ("state", state.to_string())]
-            };
-            reading.counts.iter().map(move |(state, count)| (labels(state), count as f64))
-        });
-        out.gauges("tasks", "The retained tasks.", tasks)?;
-        let ages =
-            self.queues.iter().map(|(queue, reading)| (vec![("queue", queue.clone())], reading.oldest_ready));
-        out.gauges(
-            "oldest_ready_task_age_seconds",
-            "How long the oldest task in line has been ready.",
-            ages,
-        )?;
-        let workers = WorkerState::ALL.iter().map(|&state| {
-            (
-                vec![("state", state.to_string())],
-                self.workers.iter().filter(|worker| worker.state == state).count() as f64,
-            )
-        });
-        out.gauges("workers", "The workers that are connected or expected back.", workers)?;
-        let slots = self.workers.iter().map(|worker| f64::from(worker.slots)).sum();
-        out.gauge("slots", "The slots of those workers.", slots)
+/// The queues that are not named are summed under the empty name, which no queue can have.
+fn write_queues(out: &mut Writer<'_>, queues: &QueueMeasures, vitals: &Vitals) -> fmt::Result {
+    let named = queues.busiest.iter().map(|(queue, counts)| (queue.as_str(), counts));
+    let counted: BTreeMap<&str, &Counts> =
+        named.chain(queues.others.iter().map(|counts| ("", counts))).collect();
+    let tasks = counted.iter().flat_map(|(queue, counts)| {
+        let labels = move |state: TaskState| vec![("queue", queue.to_string()), ("state", state.to_string())];
+        counts.iter().map(move |(state, count)| (labels(state), count as f64))
+    });
+    out.gauges("tasks", "The retained tasks.", tasks)?;
+
+    let mut ages: BTreeMap<&str, f64> = counted.keys().map(|queue| (*queue, 0.0)).collect();
+    for (queue, age) in &vitals.oldest_ready {
+        let name = if counted.contains_key(queue.as_str()) { queue } else { "" };
+        if let Some(oldest) = ages.get_mut(name) {
+            *oldest = oldest.max(age.as_secs_f64());
+        }
     }
+    let ages = ages.into_iter().map(|(queue, age)| (vec![("queue", queue.to_owned())], age));
+    out.gauges("oldest_ready_task_age_seconds", "How long the oldest task in line has been ready.", ages)
+}
+
+fn write_fleet(out: &mut Writer<'_>, fleet: &FleetMeasures) -> fmt::Result {
+    let workers =
+        fleet.workers.iter().map(|(state, count)| (vec![("state", state.to_string())], *count as f64));
+    out.gauges("workers", "The workers that are connected or expected back.", workers)?;
+    out.gauge("slots", "The slots of those workers.", fleet.slots as f64)
 }

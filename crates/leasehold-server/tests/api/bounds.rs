@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::rig::{ADMIN, Answer, Caller, Rig, block_on, until_closed};
 
 /// A body that begins with this many bytes and never ends.
-fn stalled(bytes: usize) -> Body {
+pub fn stalled(bytes: usize) -> Body {
     let start = futures_util::stream::iter([Ok::<_, std::io::Error>(vec![b' '; bytes])]);
     Body::from_stream(start.chain(futures_util::stream::pending()))
 }

@@ -3,9 +3,11 @@
 mod arbitrary;
 mod bounds;
 mod guard;
+mod hanging;
 mod layers;
 mod leases;
 mod limits;
+mod neighbours;
 mod rig;
 mod roles;
 mod tenants;

@@ -51,6 +51,7 @@ impl Rig {
         config.admin_token = Some(ADMIN.into());
         (config.settings.lease_ttl, config.settings.reconnect_grace, config.bounds.patience) =
             (HOUR, HOUR, HOUR);
+        config.bounds.unread = HOUR;
         change(&mut config);
         let mut rig = Self { server: None, config, _dir: dir };
         rig.restart();
@@ -183,6 +184,11 @@ impl Caller {
     #[track_caller]
     pub fn items(&self, path: &str) -> Vec<Value> {
         self.get(path).ok()["items"].as_array().unwrap().clone()
+    }
+
+    /// The value of one series of `/metrics`.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        self.get("/metrics").text().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
     }
 
     /// Takes up to ten leases on tasks of kind `k`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leasehold_model::{Job, JobState, Page, Stats, Task, TaskState};
-use leasehold_testkit::{Api, wait_until};
+use leasehold_testkit::{Api, Cluster, Postgres, Server, wait_until};
 use serde_json::{Value, json};
 
 use crate::{assert_succeeded_first_time, cluster, output};
@@ -184,4 +184,22 @@ fn completions_offer_the_commands_but_not_the_hidden_ones() {
         String::from_utf8(cluster().command(&["completions", "bash"]).output().unwrap().stdout).unwrap();
     assert!(script.contains("--lease-ttl") && script.contains("submit"));
     assert!(!script.contains("reaper"));
+}
+
+#[test]
+fn a_stored_token_that_cannot_be_read_is_logged_and_can_be_revoked() {
+    let Some(cluster) = Cluster::on_postgres(crate::PROGRAM) else { return };
+    let mut server = cluster.server(&["--admin-token", "secret"]);
+    let send = |server: &Server, method, path, body: Option<&Value>| {
+        let headers = [("authorization", "Bearer secret")];
+        server.api().request(method, path, &headers, body).unwrap().status
+    };
+    assert_eq!(send(&server, "POST", "/v1/tokens", Some(&json!({"name": "spoilt", "role": "read"}))), 200);
+    server.terminate();
+    Postgres::shared()
+        .unwrap()
+        .sql(cluster.store(), "UPDATE leasehold.entries SET body = '{}' WHERE kind = 'token'");
+    server.restart();
+    server.wait_for_log(r#"a stored token cannot be read name="spoilt""#);
+    assert_eq!(send(&server, "DELETE", "/v1/tokens/spoilt", None), 200);
 }
