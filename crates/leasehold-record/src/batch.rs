@@ -6,7 +6,7 @@ use leasehold_model::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
-use crate::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskRecord};
+use crate::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskHead};
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,7 +40,7 @@ pub struct TaskWrite {
     /// Its job, likewise.
     pub job: Option<JobId>,
     /// Present if the task is new. If its spec has a `key`, the key now names this task.
-    pub created: Option<TaskRecord>,
+    pub created: Option<NewTask>,
     /// What the store has now. Absent if the task is new.
     pub before: Option<Standing>,
     /// What the store has afterwards.
@@ -49,8 +49,29 @@ pub struct TaskWrite {
     pub archived: Vec<AttemptRecord>,
     /// The task's output. Without one, a stored output stays.
     pub output: Option<Json>,
-    /// Replaces a stored task's spec, when a job is resumed from an edited file. Its queue and tenant stay.
-    pub revised: Option<Arc<TaskSpec>>,
+    /// When a job is resumed from an edited file: the revision of its plan that a stored task follows from
+    /// now on, in place of whatever spec it had. Its queue and tenant stay.
+    pub revised: Option<u32>,
+}
+
+/// The part of a new task that is written once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewTask {
+    /// Its id, and what made it.
+    pub head: TaskHead,
+    /// Where its spec is.
+    pub source: Source,
+    /// Its element of an `each`.
+    pub item: Option<Json>,
+}
+
+/// Where the spec of a new task is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// Here, for a task that is in no job.
+    Own(Arc<TaskSpec>),
+    /// In this revision of its job's plan, as its step's own fields over the defaults.
+    Plan(u32),
 }
 
 /// A new job, or a change to one.
@@ -58,12 +79,14 @@ pub struct TaskWrite {
 pub struct JobWrite {
     /// The job.
     pub id: JobId,
-    /// Present if the job is new. If its plan has a `key`, the key now names this job.
+    /// Present if the job is new, and then the first of `plans` has its name, `meta` and `key`. That key now
+    /// names this job.
     pub created: Option<JobRecord>,
     /// What the store has afterwards.
     pub progress: JobProgress,
-    /// Replaces a stored job's plan. Only the steps differ.
-    pub revised: Option<Arc<Plan>>,
+    /// The new revisions of its plan, in order. The last one's outline becomes the job's. Earlier revisions
+    /// stay for as long as the job does, since tasks that have succeeded go on following them.
+    pub plans: Vec<(u32, Arc<Plan>)>,
 }
 
 /// What retention may delete.

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use leasehold_model::{Counts, Job, JobId, JobState, Timestamp};
 
 use crate::Firing;
-use crate::plan::Plan;
+use crate::outline::Outline;
 
 /// The part of a job that its progress does not change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
     /// Its id. Jobs and tasks count separately.
     pub id: JobId,
-    /// What it runs.
-    pub plan: Arc<Plan>,
+    /// The outline of its plan's latest revision.
+    pub outline: Arc<Outline>,
+    /// That revision. A new job's is 1, each edit adds one, and 0 is a plan that schema 1 stored.
+    pub revision: u32,
     /// The firing of a schedule that made it.
     pub firing: Option<Arc<Firing>>,
     /// When it was made.

@@ -7,15 +7,19 @@
 mod batch;
 mod job;
 mod load;
+pub mod outline;
 pub mod plan;
 pub mod schedule;
+pub mod stored;
 mod task;
 
 pub use batch::{
-    Batch, Entry, EntryKind, EntryWrite, JobWrite, Receipt, RequestKey, RequestRecord, Retention, TaskWrite,
+    Batch, Entry, EntryKind, EntryWrite, JobWrite, NewTask, Receipt, RequestKey, RequestRecord, Retention,
+    Source, TaskWrite,
 };
 pub use job::{JobProgress, JobRecord, JobSummary};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
 pub use task::{
-    AttemptEnd, AttemptRecord, Firing, Holder, Member, Origin, Progress, Standing, TaskDetail, TaskRecord,
+    AttemptEnd, AttemptRecord, Firing, Holder, Member, Origin, Progress, Standing, TaskDetail, TaskHead,
+    TaskRecord,
 };

@@ -1,13 +1,13 @@
 //! What the engine reads from a store.
 //!
-//! Tasks come without their input and item, which the engine has no use for.
+//! The engine is given no command, input, variable or item of a task. What cannot be read is left out.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, TaskId};
+use leasehold_model::{JobId, Json, TaskId, TaskSpec};
 
-use crate::{Entry, JobProgress, JobRecord, Progress, RequestKey, RequestRecord, TaskRecord};
+use crate::{Entry, JobProgress, JobRecord, Progress, RequestKey, RequestRecord, TaskHead};
 
 /// The number that a server gets when it registers as the active one. A new store is at 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +28,11 @@ pub struct Seat {
 /// What is loaded as a whole.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unit {
-    /// A task that is in no job.
-    Task(TaskRecord, Progress),
+    /// One task, with its spec as [`TaskSpec::without_content`] gives it. If it is in a job, it comes without
+    /// that job, and the spec's name may be left out.
+    Task(TaskHead, Arc<TaskSpec>, Progress),
     /// A job with all its tasks, final ones too, in order of their sequence numbers.
-    Job(JobRecord, JobProgress, Vec<(TaskRecord, Progress)>),
+    Job(JobRecord, JobProgress, Vec<(TaskHead, Progress)>),
 }
 
 /// What a new server needs before it serves.
@@ -41,7 +42,7 @@ pub struct Recovery {
     pub last_task: u64,
     /// The highest sequence number that a job has had.
     pub last_job: u64,
-    /// Every unit with a claimed task, once.
+    /// Every claimed task, as a [`Unit::Task`]. Their jobs are left to the reload.
     pub claimed: Vec<Unit>,
     /// Every entry.
     pub entries: Vec<Entry>,
@@ -52,7 +53,7 @@ pub struct Recovery {
 /// One step of the reload of unfinished work.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReloadPage {
-    /// Unfinished tasks in order of their sequence numbers, or running jobs in order of theirs.
+    /// Unfinished tasks that are in no job, in order of their sequence numbers, or running jobs in order of theirs.
     pub units: Vec<Unit>,
     /// The sequence number to go on after, if there may be more.
     pub next: Option<u64>,
@@ -70,8 +71,10 @@ pub struct Key {
 /// Questions about what the engine does not have in memory. No list has a repeat.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lookup {
-    /// The units of these tasks.
+    /// These tasks, each as a [`Unit::Task`].
     pub tasks: Vec<TaskId>,
+    /// These tasks, each with its whole job if it is in one.
+    pub tasks_with_jobs: Vec<TaskId>,
     /// These jobs.
     pub jobs: Vec<JobId>,
     /// The tasks that have these keys.
@@ -89,7 +92,7 @@ pub struct Lookup {
 /// The answers to a [`Lookup`]. What does not exist is left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Found {
-    /// The units asked for by task or by job, each once.
+    /// The units asked for by task or by job, each once. A task may also be in a job that is among them.
     pub units: Vec<Unit>,
     /// The tasks that have keys.
     pub task_keys: Vec<(Key, TaskId)>,

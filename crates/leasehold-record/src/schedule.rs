@@ -15,6 +15,7 @@ use leasehold_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
+use crate::stored::{SpecForm, decode_job, decode_spec};
 
 const VERSION: u32 = 1;
 
@@ -28,12 +29,6 @@ pub enum Work {
     Task(Arc<TaskSpec>),
     /// A job.
     Job(Arc<Plan>),
-}
-
-impl Work {
-    fn into_task(self) -> Option<Arc<TaskSpec>> {
-        if let Self::Task(task) = self { Some(task) } else { None }
-    }
 }
 
 /// The stored form, with every default filled in, so that two ways to write one schedule are equal.
@@ -64,9 +59,8 @@ struct Stored {
 pub struct Definition {
     stored: Stored,
     timing: Result<Timing, String>,
-    /// Read when it is first needed, so that a takeover does not wait for every schedule. A job is not
-    /// kept: its plan can be thousands of times the size of its text.
-    task: OnceLock<Result<Option<Arc<TaskSpec>>, String>>,
+    /// Read when it is first needed, so that a takeover does not wait for every schedule.
+    work: OnceLock<Result<Work, String>>,
 }
 
 impl PartialEq for Definition {
@@ -85,7 +79,7 @@ impl Definition {
             }
             _ => (Stored::default(), Err("this version cannot read it; upgrade, or add it again".into())),
         };
-        Self { stored, timing, task: OnceLock::new() }
+        Self { stored, timing, work: OnceLock::new() }
     }
 
     /// The stored form.
@@ -110,18 +104,15 @@ impl Definition {
 
     /// What each run is.
     pub fn work(&self) -> Result<Work, String> {
-        if let Some(Ok(Some(task))) = self.task.get() {
-            return Ok(Work::Task(task.clone()));
-        }
         let unreadable = |error: serde_json::Error| Mistake::invalid(error.to_string());
         let read = || match (&self.stored.task, &self.stored.job) {
-            (Some(task), _) => Ok(Work::Task(task.parse().map_err(unreadable)?)),
-            (_, Some(job)) => Ok(Work::Job(Arc::new(Plan::resolve(&job.parse().map_err(unreadable)?)?))),
+            (Some(task), _) => {
+                Ok(Work::Task(Arc::new(decode_spec(task.as_str().as_bytes()).map_err(unreadable)?)))
+            }
+            (_, Some(job)) => Ok(Work::Job(Arc::new(Plan::resolve(&decode_job(job).map_err(unreadable)?)?))),
             (None, None) => Err(no_work()),
         };
-        let work = read().map_err(problem);
-        self.task.get_or_init(|| work.clone().map(Work::into_task));
-        work
+        self.work.get_or_init(|| read().map_err(problem)).clone()
     }
 
     /// What it does while its last run is still going.
@@ -138,7 +129,7 @@ impl Definition {
     pub fn list_view(&self) -> Schedule {
         let Stored { every, at, overlap, missed, .. } = self.stored;
         let (cron, timezone) = (self.stored.cron.clone(), self.stored.timezone.clone());
-        let problem = self.timing.as_ref().err().or_else(|| self.task.get()?.as_ref().err()).cloned();
+        let problem = self.timing.as_ref().err().or_else(|| self.work.get()?.as_ref().err()).cloned();
         let mut view = Schedule::default();
         (view.cron, view.every, view.at, view.timezone) = (cron, every, at, timezone);
         (view.overlap, view.missed, view.problem) = (overlap, missed, problem);
@@ -258,7 +249,7 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
             task.name.get_or_insert_with(|| name.into());
             adopt(&mut task.tenant, task.key.as_deref(), tenant).within("task")?;
             no_fixed_start(&task).and_then(|()| check::task(&task)).within("task")?;
-            stored.task = Some(as_json(&task));
+            stored.task = Some(as_json(&SpecForm::of(&task)));
             Work::Task(Arc::new(task))
         }
         (None, Some(mut job)) => {
@@ -270,7 +261,7 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         }
         _ => return Err(no_work()),
     };
-    Ok(Definition { stored, timing: Ok(timing), task: OnceLock::from(Ok(work.into_task())) })
+    Ok(Definition { stored, timing: Ok(timing), work: OnceLock::from(Ok(work)) })
 }
 
 fn as_json(spec: &impl Serialize) -> Json {
@@ -279,7 +270,11 @@ fn as_json(spec: &impl Serialize) -> Json {
 
 fn plan(job: &JobSpec) -> Result<Plan, Mistake> {
     let plan = Plan::resolve(job)?;
-    plan.steps.iter().try_for_each(|step| no_fixed_start(&step.spec).within(step.name()))?;
+    for (step, content) in plan.outline.steps.iter().zip(&plan.contents) {
+        let inherits_start = content.own.delay.is_none() && content.own.at.is_none();
+        no_fixed_start(if inherits_start { &plan.defaults } else { &content.own })
+            .within(step.name.as_str())?;
+    }
     Ok(plan)
 }
 

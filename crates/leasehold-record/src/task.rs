@@ -11,7 +11,7 @@ use leasehold_model::{
 use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
 
-/// The part of a task that is written once.
+/// The part of a task that is written once, as it is read: with its whole spec.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskRecord {
     /// Its id.
@@ -22,6 +22,27 @@ pub struct TaskRecord {
     pub origin: Origin,
     /// When it was made.
     pub submitted_at: Timestamp,
+}
+
+/// What the engine is told of a task that never changes, besides how it is scheduled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskHead {
+    /// Its id.
+    pub id: TaskId,
+    /// Its place in a job.
+    pub member: Option<Member>,
+    /// The firing of a schedule that made it or its job.
+    pub firing: Option<Arc<Firing>>,
+    /// When it was made.
+    pub submitted_at: Timestamp,
+    /// Roughly the bytes of its own spec, or in a job of its item. It is 0 below [`Self::LIGHT`], and for
+    /// what schema 1 stored.
+    pub weight: u32,
+}
+
+impl TaskHead {
+    /// A weight below this is not worth storing.
+    pub const LIGHT: usize = 4096;
 }
 
 /// What made a task.
@@ -71,6 +92,8 @@ pub struct Progress {
     pub attempts: Vec<AttemptRecord>,
     /// Why it ended without success.
     pub error: Option<Failure>,
+    /// The bytes of its output. It is 0 for what schema 1 stored.
+    pub output_weight: u32,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
 }
@@ -85,6 +108,7 @@ impl Progress {
             losses: 0,
             attempts: Vec::new(),
             error: None,
+            output_weight: 0,
             finished_at: None,
         }
     }

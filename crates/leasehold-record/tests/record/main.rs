@@ -1,7 +1,8 @@
-//! Plans and schedules, through the crate's public functions.
+//! Plans, schedules and stored forms, through the crate's public functions.
 
 mod plan;
 mod schedule;
+mod stored;
 
 #[track_caller]
 fn assert_has(message: impl ToString, parts: &[&str]) {
