@@ -122,13 +122,16 @@ pub enum Request {
     Barrier,
     /// Gets `Workers`.
     Workers,
-    /// Gets `Limits`.
+    /// Gets `Limits`, with the first 10,000.
     Limits,
+    /// Gets `Limits`, with at most this many of those after this name, and at most 10,000.
+    LimitsAfter(Option<String>, usize),
     /// Gets `Paused`.
     Paused,
 
-    /// A `Renew`, `Report`, `CheckLease`, `Why`, `WhyJob`, `Workers` or `Limits` by someone who is confined
-    /// to this tenant. It gets the same reply, less what belongs to other tenants.
+    /// A `Renew`, `Report`, `CheckLease`, `Why`, `WhyJob`, `Workers`, `Limits` or `LimitsAfter`
+    /// by someone who is confined to this tenant.
+    /// It gets the same reply, less what belongs to other tenants.
     Confined(Arc<str>, Box<Request>),
 }
 

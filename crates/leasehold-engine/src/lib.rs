@@ -14,6 +14,7 @@
 
 mod engine;
 mod incident;
+mod invariant;
 mod io;
 mod node;
 mod placement;

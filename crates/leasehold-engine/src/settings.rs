@@ -24,6 +24,10 @@ pub struct Settings {
     pub loads_schedules: bool,
     /// Submits are refused while this many tasks are unfinished.
     pub max_unfinished: u64,
+    /// They are also refused while unfinished work takes this much memory, beyond that of plain tasks.
+    pub max_unfinished_bytes: u64,
+    /// The percentage of each of those two that one tenant may use. The tenant `default` may use all.
+    pub tenant_share: u8,
 }
 
 impl Default for Settings {
@@ -36,6 +40,8 @@ impl Default for Settings {
             retain: Duration::from_secs(7 * 86_400),
             loads_schedules: true,
             max_unfinished: 10_000_000,
+            max_unfinished_bytes: 768 << 20,
+            tenant_share: 75,
         }
     }
 }

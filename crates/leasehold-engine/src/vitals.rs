@@ -13,8 +13,10 @@ pub struct Vitals {
     pub tally: Tally,
     /// Common ones.
     pub meters: Meters,
-    /// For each queue with a task in line, how long the oldest has been ready. Empty on a standby.
+    /// For the 1,000 queues whose oldest task in line has been ready for longest, how long. Empty on a standby.
     pub oldest_ready: Vec<(String, Duration)>,
+    /// The bytes that count against [`Settings::max_unfinished_bytes`](crate::Settings::max_unfinished_bytes).
+    pub unfinished_bytes: u64,
 }
 
 /// Measures of the work that a server has done since it started.
@@ -22,6 +24,8 @@ pub struct Vitals {
 pub struct Meters {
     /// The tasks that have become final, by state.
     pub finished: Counts,
+    /// How often dispatch has tried to start a task.
+    pub tries: u64,
     /// From a task's being ready to the start of an attempt.
     pub waits: Histogram,
     /// From the start of an attempt to its end.

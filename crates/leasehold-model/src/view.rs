@@ -264,6 +264,8 @@ words! {
         NoWorker = "no_worker",
         /// The workers that could run it are busy.
         NoCapacity = "no_capacity",
+        /// A fan-out waits until the bounds on unfinished work have room for its tasks.
+        NoRoom = "no_room",
     }
 }
 

@@ -59,8 +59,9 @@ struct Stored {
 pub struct Definition {
     stored: Stored,
     timing: Result<Timing, String>,
-    /// Read when it is first needed, so that a takeover does not wait for every schedule.
-    work: OnceLock<Result<Work, String>>,
+    /// Read when it is first needed, so that a takeover does not wait for every schedule. It is absent
+    /// for a job that is not worth keeping.
+    work: OnceLock<Result<Option<Work>, String>>,
 }
 
 impl PartialEq for Definition {
@@ -104,6 +105,9 @@ impl Definition {
 
     /// What each run is.
     pub fn work(&self) -> Result<Work, String> {
+        if let Some(kept) = self.work.get().and_then(|work| work.clone().transpose()) {
+            return kept;
+        }
         let unreadable = |error: serde_json::Error| Mistake::invalid(error.to_string());
         let read = || match (&self.stored.task, &self.stored.job) {
             (Some(task), _) => {
@@ -112,7 +116,14 @@ impl Definition {
             (_, Some(job)) => Ok(Work::Job(Arc::new(Plan::resolve(&decode_job(job).map_err(unreadable)?)?))),
             (None, None) => Err(no_work()),
         };
-        self.work.get_or_init(|| read().map_err(problem)).clone()
+        let work = read().map_err(problem);
+        self.work.get_or_init(|| work.clone().map(|work| self.stored.worth_keeping(work)));
+        work
+    }
+
+    /// Roughly the bytes of its stored form.
+    pub fn weight(&self) -> usize {
+        self.stored.weight()
     }
 
     /// What it does while its last run is still going.
@@ -169,6 +180,20 @@ fn no_work() -> Mistake {
 }
 
 impl Stored {
+    fn weight(&self) -> usize {
+        let texts = self.task.iter().chain(&self.job).map(Json::as_str).chain(self.cron.as_deref());
+        100 + texts.map(str::len).sum::<usize>()
+    }
+
+    /// A plan of many small steps takes dozens of times its text, and to read it for each run costs no
+    /// more than to make that run's tasks. One that is mostly large values is kept.
+    fn worth_keeping(&self, work: Work) -> Option<Work> {
+        match &work {
+            Work::Job(plan) if plan.weight() > 3 * self.weight() => None,
+            _ => Some(work),
+        }
+    }
+
     fn timing(&self) -> Result<Timing, Mistake> {
         match (&self.cron, self.every, self.at) {
             (Some(text), None, None) => {
@@ -261,7 +286,8 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         }
         _ => return Err(no_work()),
     };
-    Ok(Definition { stored, timing: Ok(timing), work: OnceLock::from(Ok(work)) })
+    let work = OnceLock::from(Ok(stored.worth_keeping(work)));
+    Ok(Definition { stored, timing: Ok(timing), work })
 }
 
 fn as_json(spec: &impl Serialize) -> Json {

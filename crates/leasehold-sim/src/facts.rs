@@ -27,6 +27,8 @@ pub enum Fact {
     Started { run: RunId, again: bool },
     /// A grant has vanished on a connection that is otherwise sound.
     Mislaid(Token),
+    /// A node has checked its indexes, and found this wrong.
+    Inconsistent(String),
 }
 
 /// A request, as a node took it.

@@ -24,6 +24,7 @@ marks! {
     CommitFencedByEpoch,
     SeatTakenFromLiveServer,
     ReloadCutShort,
+    RecoveryOutlastedTakeover,
     StreamForwarded,
     ForwarderLost,
     StaleHelloRefused,
@@ -67,6 +68,8 @@ marks! {
     InstantMissed,
     InstantWaitedForRun,
     SkippedWhileReloading,
+    RefusedForWantOfRoom,
+    StandstillBroken,
 }
 
 /// How often each [`Mark`] was reached.

@@ -25,6 +25,9 @@ pub struct Scene {
     /// The longest that a packet, or either half of a call to the store, normally takes.
     pub network_latency: Duration,
     pub store_latency: Duration,
+    /// What each task adds to a read of the store, and a hundredth of it to a commit. A simulation has few
+    /// tasks, so one may stand for a hundred thousand.
+    pub task_latency: Duration,
     /// How far monotonic clocks are off, in parts in a thousand.
     pub drift: u64,
     /// How far the servers' wall clocks may be off, in milliseconds.
@@ -48,18 +51,23 @@ impl Scene {
     pub fn draw(dice: &mut Dice) -> Self {
         let servers = dice.pick(&[1, 1, 2, 3]);
         let tunings = dice.pick(&[0, 0, 0, 1, 2]);
+        let mut bounds = Settings::default();
+        if dice.percent(20) {
+            (bounds.max_unfinished, bounds.tenant_share) = (dice.roll(4..=16), dice.pick(&[50, 75, 100]));
+        }
         Self {
             storm: Duration::from_secs(dice.roll(10..=90)),
             servers,
             embedded: servers == 1 && dice.percent(70),
             settings: match tunings {
-                0 => vec![Settings::default()],
-                _ => (0..tunings).map(|_| draw_settings(dice)).collect(),
+                0 => vec![bounds],
+                _ => (0..tunings).map(|_| draw_timings(dice, &bounds)).collect(),
             },
             workers: (0..dice.roll(2..=4)).map(|number| draw_worker(dice, number)).collect(),
             pollers: (0..dice.pick(&[0, 0, 1, 2])).map(|number| draw_poller(dice, number)).collect(),
             network_latency: dice.span(1..=30),
             store_latency: dice.span(1..=30),
+            task_latency: Duration::from_millis(dice.pick(&[0, 0, 2, 50, 500])),
             drift: dice.pick(&[0, 1, WORST_DRIFT]),
             wall_skew: if dice.percent(75) { 0 } else { dice.millis(100..=600_000).as_millis() as i64 },
             page: dice.pick(&[1, 3, 1000]),
@@ -78,14 +86,14 @@ impl Scene {
     }
 }
 
-fn draw_settings(dice: &mut Dice) -> Settings {
+fn draw_timings(dice: &mut Dice, bounds: &Settings) -> Settings {
     let mut seconds = |options: &[u64]| Duration::from_secs(dice.pick(options));
     Settings {
         lease_ttl: seconds(&[8, 10, 25]),
         disconnect_grace: seconds(&[2, 4]),
         reconnect_grace: seconds(&[15, 30]),
         stale_after: seconds(&[10, 60]),
-        ..Settings::default()
+        ..bounds.clone()
     }
 }
 
@@ -126,7 +134,11 @@ impl std::fmt::Display for Scene {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { storm, servers, embedded, drift, wall_skew, network_latency, store_latency, .. } = self;
         writeln!(f, "{servers} servers (embedded: {embedded}), with faults and new work for {storm:?}")?;
-        writeln!(f, "latency: network {network_latency:?}, store {store_latency:?}")?;
+        writeln!(
+            f,
+            "latency: network {network_latency:?}, store {store_latency:?} and {:?} a task",
+            self.task_latency
+        )?;
         writeln!(f, "clocks: drift {drift}/1000, wall skew {wall_skew} ms")?;
         self.settings.iter().try_for_each(|settings| writeln!(f, "{settings:?}"))?;
         self.workers.iter().try_for_each(|worker| writeln!(f, "{worker:?}"))?;

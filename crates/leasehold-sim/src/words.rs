@@ -85,7 +85,7 @@ pub fn commit(store: &Store, commit: &Commit) -> String {
     for (row, before) in commit.jobs.iter().filter_map(|(seq, before)| Some((store.jobs.get(seq)?, before))) {
         let cancelled = if row.progress.cancelled { ", cancelled" } else { "" };
         let _ = write!(text, "\n{:22}{} {}{cancelled}", "", row.record.id, row.progress.state);
-        for (number, step) in row.record.plan.steps.iter().enumerate().filter(|_| before.is_none()) {
+        for (number, step) in row.record.outline.steps.iter().enumerate().filter(|_| before.is_none()) {
             let (trigger, needs, each) = (step.trigger, &step.needs, &step.each);
             let _ = write!(text, "\n{:24}step {number}: {trigger:?} {needs:?}, each {each:?}", "");
         }

@@ -4,6 +4,7 @@ use leasehold_model::{Failure, Refusal, TaskId, TaskState, code};
 use leasehold_wire::StopReason;
 
 use super::Engine;
+use super::ledger::Usage;
 
 impl Engine {
     pub(super) fn cancel(&mut self, id: TaskId) -> Result<(), Refusal> {
@@ -25,6 +26,7 @@ impl Engine {
         let objection = match (task.state(), task.member()) {
             (TaskState::Failed | TaskState::Cancelled, Some(member)) => return self.retry_member(id, member),
             (TaskState::Failed | TaskState::Cancelled, None) => {
+                self.admits(&task.profile.tenant, Usage::ONE_TASK, Usage::default())?;
                 self.revive(id.seq());
                 self.settle(id.seq());
                 return Ok(());
@@ -39,7 +41,7 @@ impl Engine {
     /// Gives a final task all its retries again. Its attempts stay, and their numbers go on growing.
     pub(super) fn revive(&mut self, seq: u64) {
         let progress = self.set_state(seq, TaskState::Waiting);
-        (progress.failures, progress.losses, progress.error) = (0, 0, None);
+        (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
         if let Some(run) = self.task(seq).run() {
             self.run_revived(&run);
         }

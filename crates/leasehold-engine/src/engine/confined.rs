@@ -1,12 +1,11 @@
 //! Requests whose maker is confined to one tenant, and learns and changes nothing of any other.
 
-use std::sync::Arc;
-
-use leasehold_model::{Limit, Refusal, Token, code};
+use leasehold_model::{Refusal, Token, code};
 use leasehold_wire::StopReason;
 
 use super::Engine;
 use super::outcome::lease_lost;
+use super::overview::MOST_LIMITS;
 use crate::{Reply, Request};
 
 impl Engine {
@@ -34,9 +33,10 @@ impl Engine {
                 workers.retain(|worker| worker.tenant.as_deref() == Some(tenant));
                 Reply::Workers(workers)
             }
-            Request::Limits => Reply::Limits(
-                self.profiles.limits_of(tenant).iter().map(|name| self.limit_for(tenant, name)).collect(),
-            ),
+            Request::Limits => Reply::Limits(self.limits_after("", MOST_LIMITS, Some(tenant))),
+            Request::LimitsAfter(after, most) => {
+                Reply::Limits(self.limits_after(&after.unwrap_or_default(), most, Some(tenant)))
+            }
             _ => return Err(Refusal::new(code::FORBIDDEN, "a tenant's token cannot ask for this")),
         })
     }
@@ -46,12 +46,5 @@ impl Engine {
         let is_foreign =
             |tenant: &str| self.find_task(token.task).is_some_and(|task| *task.profile.tenant != *tenant);
         if tenant.is_some_and(is_foreign) { Err(lease_lost(token)) } else { Ok(()) }
-    }
-
-    fn limit_for(&self, tenant: &str, name: &Arc<str>) -> Limit {
-        let mut limit = self.limits.view(name);
-        let own = self.limits.holders(name).filter(|lease| *self.task(lease.seq).profile.tenant == *tenant);
-        limit.running = own.count() as u32;
-        limit
     }
 }

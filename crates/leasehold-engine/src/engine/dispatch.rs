@@ -1,218 +1,165 @@
 //! Matching the tasks in line with workers that have room.
 //!
-//! Only queues that something has stirred are looked at, and in those only shapes that are not blocked.
+//! Only queues that something has stirred are looked at, and in those only lanes that are not parked.
 //! Workers that are confined to a tenant are served in passes of their own, from that tenant's lanes.
-//! `own` names that tenant wherever it is a parameter.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
+use super::clocks::Alarm;
 use super::task::Task;
-use super::timers::Alarm;
-use crate::placement::{Block, Candidate, Exhausted, Link, Profile, Reservation, Shape, WorkerKey};
+use crate::placement::{Exhausted, KeptRoom, Lift, Link, Pass, Profile, Shape, Survey, WorkerKey};
+
+/// Each lane is tried once before it is parked, and a reload may bring a million. After this many,
+/// dispatch breaks off so that heartbeats are answered, and goes on in the next step.
+const PARKED_PER_STEP: usize = 10_000;
 
 impl Engine {
     pub(super) fn dispatch(&mut self) {
+        let mut budget = PARKED_PER_STEP;
         loop {
-            self.drop_idle_reservations();
-            let mut passes = Vec::new();
-            for queue in std::mem::take(&mut self.stirred) {
-                if let Some(line) = self.lines.get(&queue).filter(|_| !self.paused.contains(&queue)) {
-                    let places = self.fleet.preferences(&queue, None);
-                    passes.extend(places.map(|place| (place, line.served, true, queue.clone(), None)));
-                    for tenant in self.fleet.self_served(&queue, line) {
-                        let served = line.served_own(&tenant).unwrap_or_default();
-                        let places = self.fleet.preferences(&queue, Some(&tenant));
-                        passes.extend(
-                            places.map(|place| (place, served, false, queue.clone(), Some(tenant.clone()))),
-                        );
-                    }
-                }
-            }
+            self.give_up_needless_room();
+            let passes = self.lines.take_passes(&self.fleet);
             if passes.is_empty() {
                 return;
             }
-            // Every worker's first queue is served before anyone's second.
-            passes.sort_unstable();
-            for (preference, _, _is_shared, queue, own) in passes {
-                match own {
-                    None => self.serve(&queue, preference),
-                    Some(tenant) => self.serve_own(&queue, &tenant, preference),
+            for (at, pass) in passes.iter().enumerate() {
+                self.serve(pass, &mut budget);
+                if budget == 0 {
+                    return self.lines.put_off(&passes[at..]);
                 }
             }
         }
     }
 
-    /// Fills the free slots of the workers that give a queue this place in their preference.
-    fn serve(&mut self, queue: &Arc<str>, preference: usize) {
-        if let Some(line) = self.lines.get_mut(queue) {
-            line.lift(&Block::Busy);
-        }
-        while self.fleet.free(queue, None, preference).next().is_some()
-            && let Some(Candidate { seq, shape }) = self.lines.get_mut(queue).and_then(|line| line.next())
-        {
-            let Err(block) = self.try_start(seq, shape, None, preference) else { continue };
-            let is_busy = block == Block::Busy;
-            self.lines.get_mut(queue).expect("its candidate is still in it").block(shape, block);
-            if is_busy && self.is_out_of_room(&self.task(seq).profile, preference) {
-                return;
-            }
-        }
-    }
-
-    /// The same for the workers that are confined to one tenant.
-    fn serve_own(&mut self, queue: &str, tenant: &str, preference: usize) {
-        let mut passed = BTreeSet::new();
-        while self.fleet.free(queue, Some(tenant), preference).next().is_some()
-            && let Some(Candidate { seq, shape }) =
-                self.lines.get(queue).and_then(|line| line.next_of(tenant, &passed))
-        {
-            if self.try_start(seq, shape, Some(tenant), preference).is_err() {
-                passed.insert(shape);
-            }
-        }
-    }
-
-    fn try_start(
-        &mut self,
-        seq: u64,
-        shape: Shape,
-        own: Option<&str>,
-        preference: usize,
-    ) -> Result<(), Block> {
-        let task = self.task(seq);
-        let profile = task.profile.clone();
-        if let Some((limit, how)) = self.limits.exhausted(&profile.demand.limits, self.wall) {
-            self.limits.wait(limit, &profile.queue);
-            if let Exhausted::Rate(_, until) = how {
-                self.alarms.insert((until, Alarm::Rate(limit.clone())));
-            }
-            Err(Block::Limit(limit.clone()))
-        } else if let Some(worker) = self.pick_worker(task, shape, own, preference) {
-            self.end_reservation(&profile, shape, own);
-            self.grant(seq, worker);
-            Ok(())
-        } else if self.able_workers(&profile, shape, own).next().is_some() {
-            self.reserve_room(&profile, shape, own);
-            Err(Block::Busy)
-        } else {
-            Err(Block::NoWorker)
-        }
-    }
-
-    /// Whether each free worker lacks one of this task's resources for every shape that is left to try.
-    fn is_out_of_room(&self, profile: &Profile, preference: usize) -> bool {
-        let line = &self.lines[&profile.queue];
-        self.fleet.free(&profile.queue, None, preference).all(|key| {
+    /// Fills the free slots of the workers of a pass.
+    fn serve(&mut self, pass: &Pass, budget: &mut usize) {
+        let own = pass.own.as_deref();
+        let Some(line) = self.lines.get_mut(&pass.queue) else { return };
+        line.lift(own, &Lift::Pass);
+        // The room that is kept for a task shuts gates to others, and must not hide that task behind them.
+        for (key, KeptRoom { shape, profile }) in self.fleet.keeping() {
             let worker = &self.fleet[key];
-            // Until its own shape has been tried, the room that is kept for a task may be enough for it.
-            let kept = worker.reservation.as_ref().filter(|kept| match kept.profile.queue == profile.queue {
-                true => line.is_blocked(kept.shape),
-                false => worker.preference(&kept.profile.queue) < Some(preference),
-            });
-            let lacks =
-                |name: &String| line.floor(name).is_some_and(|least| !worker.can_spare(name, least, kept));
-            profile.demand.resources.keys().any(lacks)
-        })
+            if profile.queue == pass.queue
+                && worker.offer().tenant.as_deref() == own
+                && worker.not_now(profile, *shape).is_none()
+            {
+                line.bring_forward(&profile.tenant, *shape, own.is_some());
+            }
+        }
+        while *budget > 0
+            && self.fleet.free(&pass.queue, own, pass.preference).next().is_some()
+            && let Some(seq) = self.lines.get_mut(&pass.queue).and_then(|line| line.next(own))
+        {
+            self.meters.tries += 1;
+            let task = self.task(seq);
+            let (profile, shape) = (task.profile.clone(), task.spot.expect("it is in line").shape);
+            let is_limited = self.limits.exhausted(&profile.demand.limits, self.clocks.wall()).is_some();
+            if is_limited {
+                self.park(&profile, shape, pass, budget);
+            } else if let Some(worker) = self.pick_worker(task, shape, pass) {
+                if let Some(keeper) = self.keeping_for(&profile, shape, own) {
+                    self.give_up_room(keeper);
+                }
+                self.grant(seq, worker);
+            } else {
+                self.keep_room(&profile, shape, own);
+                self.park(&profile, shape, pass, budget);
+            }
+        }
+    }
+
+    /// The workers of a pass that have a free slot and are not silent, the least loaded first.
+    fn free_workers(&self, pass: &Pass) -> impl Iterator<Item = WorkerKey> {
+        let free = self.fleet.free(&pass.queue, pass.own.as_deref(), pass.preference);
+        free.filter(|&key| !self.is_silent(&self.fleet[key]))
     }
 
     /// The least loaded worker that can take a task now. A retry prefers one that it has not just left.
-    fn pick_worker(
-        &self,
-        task: &Task,
-        shape: Shape,
-        own: Option<&str>,
-        preference: usize,
-    ) -> Option<WorkerKey> {
+    fn pick_worker(&self, task: &Task, shape: Shape, pass: &Pass) -> Option<WorkerKey> {
         let profile = &task.profile;
-        let mut fitting = self.fleet.free(&profile.queue, own, preference).filter(|&key| {
+        let mut fitting = self.free_workers(pass).filter(|&key| {
             let worker = &self.fleet[key];
-            let misfit =
-                || worker.never(key, &profile.demand, shape).or_else(|| worker.not_now(profile, shape));
-            !self.is_silent(worker) && misfit().is_none()
+            worker.never(key, &profile.demand, shape).or_else(|| worker.not_now(profile, shape)).is_none()
         });
         let first = fitting.next()?;
-        let last_holder = task.progress().attempts.last().and_then(|attempt| attempt.holder);
-        let just_left = last_holder.is_some_and(|holder| self.fleet.find(holder.worker) == Some(first));
+        let last = task.progress().attempts.last().and_then(|attempt| attempt.holder);
+        let just_left = last.is_some_and(|last| self.fleet.find(last.worker) == Some(first));
         Some(if just_left { fitting.next().unwrap_or(first) } else { first })
     }
 
-    /// The workers that could run a task if they were idle.
-    fn able_workers(
-        &self,
-        profile: &Profile,
-        shape: Shape,
-        own: Option<&str>,
-    ) -> impl Iterator<Item = WorkerKey> {
-        self.fleet
-            .crew(&profile.queue, own)
-            .filter(move |&key| self.fleet[key].never(key, &profile.demand, shape).is_none())
+    /// Passes over the lane of a task that cannot start, until that may have changed.
+    fn park(&mut self, profile: &Profile, shape: Shape, pass: &Pass, budget: &mut usize) {
+        let (now, free) = (self.clocks.wall(), self.free_workers(pass).collect());
+        let survey = Survey { profile, shape, pass, fleet: &self.fleet, limits: &self.limits, now, free };
+        let line = self.lines.get_mut(&pass.queue).expect("its candidate is still in it");
+        let mut until = Lift::Pass;
+        line.park(&profile.tenant, shape, pass.own.is_some(), |tests, crowded| {
+            let obstacle = survey.obstacle(tests, crowded);
+            until = obstacle.until.clone();
+            // The next pass shuts its own gates again, so counting those could keep dispatch from ever ending.
+            if until != Lift::Pass || !obstacle.further.is_empty() {
+                *budget -= 1;
+            }
+            obstacle
+        });
+        if let Lift::Limit(name) = until {
+            self.limits.wait(&name, (pass.queue.clone(), pass.own.clone()));
+            if let Some((_, Exhausted::Rate(_, at))) = self.limits.exhausted(std::slice::from_ref(&name), now)
+            {
+                self.clocks.move_alarm(Alarm::Rate(name), None, Some(at));
+            }
+        }
     }
 
-    fn reserver_for(&self, profile: &Profile, shape: Shape, own: Option<&str>) -> Option<WorkerKey> {
-        let is_for = |kept: &Reservation| kept.shape == shape && kept.profile.queue == profile.queue;
-        self.reserving.iter().copied().find(|&key| {
-            let worker = &self.fleet[key];
-            worker.offer.tenant.as_deref() == own && worker.reservation.as_ref().is_some_and(is_for)
-        })
+    /// The worker that keeps room for tasks of this shape.
+    fn keeping_for(&self, profile: &Profile, shape: Shape, own: Option<&str>) -> Option<WorkerKey> {
+        if profile.demand.resources.is_empty() {
+            return None;
+        }
+        let is_for_it = |(key, kept): &(WorkerKey, &KeptRoom)| {
+            kept.shape == shape
+                && kept.profile.queue == profile.queue
+                && self.fleet[*key].offer().tenant.as_deref() == own
+        };
+        self.fleet.keeping().find(is_for_it).map(|(key, _)| key)
     }
 
     /// Has one worker keep what frees up for a task whose turn has come, so that smaller tasks cannot
     /// take it bit by bit for ever. They may still use whatever that task does not need.
-    fn reserve_room(&mut self, profile: &Arc<Profile>, shape: Shape, own: Option<&str>) {
-        if profile.demand.resources.is_empty() || self.reserver_for(profile, shape, own).is_some() {
+    fn keep_room(&mut self, profile: &Arc<Profile>, shape: Shape, own: Option<&str>) {
+        if profile.demand.resources.is_empty() || self.keeping_for(profile, shape, own).is_some() {
             return;
         }
-        let open = self.able_workers(profile, shape, own).filter(|&key| {
+        let open = self.fleet.crew(&profile.queue, own).filter(|&key| {
             let worker = &self.fleet[key];
-            let is_open =
-                worker.reservation.as_ref().is_none_or(|kept| worker.overrides(kept, profile, shape));
-            is_open && matches!(worker.link, Link::Session(_))
+            matches!(worker.link(), Link::Session(_))
+                && worker.kept().is_none_or(|kept| worker.overrides(kept, profile, shape))
+                && worker.never(key, &profile.demand, shape).is_none()
         });
         if let Some(key) = open.min_by_key(|&key| self.fleet[key].busy_slots()) {
-            self.unreserve(key);
-            self.fleet.edit(key, |worker| {
-                worker.reservation = Some(Reservation { shape, profile: profile.clone() })
-            });
-            self.reserving.insert(key);
+            self.give_up_room(key);
+            self.fleet.set_kept(key, Some(KeptRoom { shape, profile: profile.clone() }));
         }
     }
 
-    fn end_reservation(&mut self, profile: &Profile, shape: Shape, own: Option<&str>) {
-        if !profile.demand.resources.is_empty()
-            && let Some(key) = self.reserver_for(profile, shape, own)
-        {
-            self.unreserve(key);
-        }
-    }
-
-    fn drop_idle_reservations(&mut self) {
-        let is_needed = |key: WorkerKey| {
-            let worker = &self.fleet[key];
-            worker.reservation.as_ref().is_some_and(|Reservation { shape, profile }| {
-                let wants_room =
-                    self.lines.get(&profile.queue).is_some_and(|line| match &worker.offer.tenant {
-                        None => line.wants_room(*shape),
-                        Some(tenant) => {
-                            line.has_lane(tenant, *shape)
-                                && self.limits.exhausted(&profile.demand.limits, self.wall).is_none()
-                        }
-                    });
-                wants_room && worker.takes_work() && !self.paused.contains(&profile.queue)
-            })
+    fn give_up_needless_room(&mut self) {
+        let is_needless = |(key, KeptRoom { shape, profile }): &(WorkerKey, &KeptRoom)| {
+            !self.lines.get(&profile.queue).is_some_and(|line| line.has_lane(&profile.tenant, *shape))
+                || self.limits.exhausted(&profile.demand.limits, self.clocks.wall()).is_some()
+                || self.lines.is_paused(&profile.queue)
+                || !self.fleet[*key].takes_work()
         };
-        let idle: Vec<WorkerKey> = self.reserving.iter().copied().filter(|key| !is_needed(*key)).collect();
-        for key in idle {
-            self.unreserve(key);
+        let needless: Vec<WorkerKey> = self.fleet.keeping().filter(is_needless).map(|(key, _)| key).collect();
+        for key in needless {
+            self.give_up_room(key);
         }
     }
 
-    pub(super) fn unreserve(&mut self, key: WorkerKey) {
-        self.reserving.remove(&key);
-        if let Some(kept) = self.fleet.edit(key, |worker| worker.reservation.take()) {
-            self.stirred.insert(kept.profile.queue.clone());
-            self.stir_queues_of(key);
+    pub(super) fn give_up_room(&mut self, key: WorkerKey) {
+        if let Some(kept) = self.fleet.set_kept(key, None) {
+            self.lines.stir(&kept.profile.queue);
+            self.lines.stir_for(&self.fleet, key);
         }
     }
 
@@ -220,24 +167,15 @@ impl Engine {
     pub(super) fn enlist(&mut self, key: WorkerKey) {
         self.fleet.enlist(key);
         for queue in self.fleet.queues_of(key) {
-            if let Some(line) = self.lines.get_mut(queue) {
-                line.lift(&Block::NoWorker);
-            }
+            self.lines.lift(queue, self.fleet[key].offer().tenant.as_deref(), &Lift::Join);
         }
-        self.stir_queues_of(key);
-    }
-
-    pub(super) fn stir_queues_of(&mut self, key: WorkerKey) {
-        self.stirred.extend(self.fleet.queues_of(key).iter().cloned());
+        self.lines.stir_for(&self.fleet, key);
     }
 
     /// Looks again at the tasks that wait for a limit.
     pub(super) fn stir_limit(&mut self, name: &Arc<str>) {
-        for queue in self.limits.take_waiting(name) {
-            if let Some(line) = self.lines.get_mut(&queue) {
-                line.lift(&Block::Limit(name.clone()));
-                self.stirred.insert(queue);
-            }
+        for (queue, own) in self.limits.take_waiting(name) {
+            self.lines.lift(&queue, own.as_deref(), &Lift::Limit(name.clone()));
         }
     }
 }

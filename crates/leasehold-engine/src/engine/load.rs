@@ -1,17 +1,23 @@
 //! Bringing stored work into memory: the claimed tasks before serving, and the rest in the background.
-
-use std::time::Duration;
+//!
+//! A claimed task comes without its job, which may have 100,000 others. Until the job follows, the task's
+//! attempts are renewed, stopped and ended as usual, but no new one starts. The task then stays in memory
+//! whatever becomes of it, and when the job comes it counts for more than the job's own copy of it.
 
 use foldhash::HashSet;
 use leasehold_model::Timestamp;
-use leasehold_record::{EntryKind, Progress, Recovery, ReloadPage, TaskRecord, Unit};
+use leasehold_record::{EntryKind, Progress, Recovery, ReloadPage, TaskHead, Unit};
 use rand::RngExt;
 use rand::rngs::ChaCha12Rng;
 
+use super::clocks::Clocks;
+use super::ids::Ids;
+use super::repeats::Requests;
 use super::schedules::Run;
-use super::task::Task;
-use super::{Chore, Effect, Engine, UnitKey};
-use crate::{Settings, StoreCall, Tally};
+use super::task::Scheduling;
+use super::{Chore, Engine, UnitKey};
+use crate::placement::Limits;
+use crate::{Incident, Settings, StoreCall, Tally};
 
 /// The one reload of an epoch. It ends with the engine, so a newer one cancels it.
 pub(super) struct Reload {
@@ -26,9 +32,15 @@ pub(super) struct Reload {
 impl UnitKey {
     pub(super) fn of(unit: &Unit) -> Self {
         match unit {
-            Unit::Task(record, _) => Self::Task(record.id.seq()),
+            Unit::Task(head, ..) => Self::Task(head.id.seq()),
             Unit::Job(record, ..) => Self::Job(record.id.seq()),
         }
+    }
+
+    /// Its own key, and that of its job if it is a task in one. It leaves memory with either.
+    pub(super) fn covering(unit: &Unit) -> impl Iterator<Item = Self> {
+        let member = if let Unit::Task(head, ..) = unit { head.member } else { None };
+        member.map(|member| Self::Job(member.job.seq())).into_iter().chain([Self::of(unit)])
     }
 }
 
@@ -42,55 +54,41 @@ impl Engine {
     ) -> Self {
         let Recovery { last_task, last_job, claimed, entries, overtakers } = recovery;
         let mut engine = Self {
-            salt: rng.random(),
+            ids: Ids::new(rng.random(), last_task, last_job),
             settings,
             rng,
-            tally,
+            clocks: Clocks::new(wall),
+            rare_events: tally,
             meters: Default::default(),
-            clock: Duration::ZERO,
-            last_outage: Duration::ZERO,
-            wall,
-            timers: Default::default(),
-            alarms: Default::default(),
-            chores: Default::default(),
-            last_task,
-            last_job,
             tasks: Default::default(),
             jobs: Default::default(),
-            unfinished: 0,
-            profiles: Default::default(),
             schedules: Default::default(),
-            overtakers: overtakers.into_iter().map(|record| (record.key.clone(), record)).collect(),
-            leases: Default::default(),
+            ledger: Default::default(),
+            fan_outs: Default::default(),
             fleet: Default::default(),
-            sessions: Default::default(),
-            polls: Default::default(),
-            ripe_polls: Default::default(),
+            leases: Default::default(),
             lines: Default::default(),
-            stirred: Default::default(),
-            paused: Default::default(),
             limits: Default::default(),
-            tokens: Default::default(),
-            changed_tokens: Default::default(),
             serials: Default::default(),
-            reserving: Default::default(),
-            grants: 0,
-            lookups: Default::default(),
             reload: Some(Reload { last_job: Some(last_job), last_task, evicted: HashSet::default() }),
-            changed_tasks: Vec::new(),
-            changed_jobs: Vec::new(),
-            unsealed_bytes: 0,
-            passing: Vec::new(),
-            new_requests: Default::default(),
-            changed_pauses: Default::default(),
-            effects: Vec::new(),
+            lookups: Default::default(),
+            requests: Requests::new(overtakers),
+            tokens: Default::default(),
+            chores: Default::default(),
+            draft: Default::default(),
         };
         let mut schedules = Vec::new();
         for entry in entries {
             match entry.kind {
-                EntryKind::Pause => _ = engine.paused.insert(entry.name.into()),
-                EntryKind::Token => _ = engine.tokens.insert(entry.name),
-                EntryKind::Limit => engine.limits.load(&entry.name, &entry.body, wall),
+                EntryKind::Pause => engine.lines.load_pause(entry.name.into()),
+                EntryKind::Token => engine.tokens.load(entry.name),
+                EntryKind::Limit => {
+                    if !engine.limits.load(&entry.name, &entry.body, wall) {
+                        let (what, consequence) =
+                            (format!("limit {:?}", entry.name), Limits::UNREADABLE.into());
+                        engine.draft.log(Incident::Unreadable { what, consequence });
+                    }
+                }
                 EntryKind::Schedule | EntryKind::ScheduleState => schedules.push(entry),
             }
         }
@@ -109,10 +107,10 @@ impl Engine {
 
     fn ask_for_page(&mut self, after: u64) {
         let Some(reload) = &self.reload else { return };
-        self.effects.push(Effect::Read(match reload.last_job {
+        self.draft.read(match reload.last_job {
             Some(last) => StoreCall::ReloadJobs { after, last },
             None => StoreCall::ReloadTasks { after, last: reload.last_task },
-        }));
+        });
     }
 
     pub(crate) fn reloaded(&mut self, page: ReloadPage) {
@@ -149,25 +147,22 @@ impl Engine {
             self.run_loaded(&run);
         }
         match unit {
-            Unit::Task(record, progress) => self.load_task(&record, progress),
+            Unit::Task(head, spec, progress) => {
+                let scheduling = Scheduling::acquire(&spec, &mut self.ledger);
+                self.load_task(&head, scheduling, progress);
+            }
             Unit::Job(record, progress, tasks) => self.load_job(record, progress, tasks),
         }
         self.follow_up();
     }
 
-    pub(super) fn load_task(&mut self, record: &TaskRecord, progress: Progress) {
-        let seq = record.id.seq();
+    pub(super) fn load_task(&mut self, head: &TaskHead, scheduling: Scheduling, progress: Progress) {
+        let seq = head.id.seq();
         let open: Vec<u32> = progress.open_attempts().map(|attempt| attempt.number).collect();
-        self.insert_task(record, progress);
+        self.insert_task(head, scheduling, progress);
         for attempt in open {
             self.restore_lease(seq, attempt);
         }
         self.settle(seq);
-    }
-
-    pub(super) fn insert_task(&mut self, record: &TaskRecord, progress: Progress) -> &mut Task {
-        self.unfinished += u64::from(!progress.state.is_final());
-        let task = Task::new(record, self.profiles.of(&record.spec), progress);
-        self.tasks.entry(record.id.seq()).insert_entry(Box::new(task)).into_mut()
     }
 }

@@ -3,52 +3,63 @@
 //! An input changes the progress of some tasks, and [`Engine::settle`] then makes the indexes true
 //! to each. Changes and effects pile up until [`Engine::seal`] hands them over as one batch.
 
-mod admin;
+mod admission;
 mod cancel;
+mod check;
+mod clocks;
 mod confined;
 mod dispatch;
+mod draft;
+mod grant;
+mod ids;
 mod jobs;
-mod lease;
+mod leases;
+mod ledger;
 mod load;
 mod lookup;
 mod outcome;
+mod overview;
 mod poll;
+mod repeats;
 mod retention;
 mod schedules;
 mod seal;
 mod session;
+mod settle;
 mod submit;
 mod sweep;
 mod task;
+#[cfg(test)]
+mod tests;
 mod timers;
+mod tokens;
 mod why;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use leasehold_model::{Refusal, SeqMap, Timestamp};
-use leasehold_record::{EntryWrite, RequestKey, RequestRecord};
+use leasehold_model::{LimitSpec, Refusal, SeqMap, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
-use self::jobs::Job;
-use self::lease::Lease;
+use self::clocks::Clocks;
+use self::draft::Draft;
+pub(crate) use self::draft::Effect;
+use self::ids::Ids;
+use self::jobs::{FanOuts, Job};
+use self::leases::Leases;
+use self::ledger::Ledger;
 use self::load::Reload;
 use self::lookup::Lookups;
+use self::overview::MOST_LIMITS;
+use self::repeats::Requests;
 use self::schedules::Schedules;
 use self::task::Task;
-use self::timers::{Alarm, Timer};
-use crate::placement::{Fleet, LeaseKey, Limits, Line, Link, Profiles, Serials, WorkerKey};
-use crate::{Action, Caller, Grant, Meters, Reply, Request, SessionId, Settings, StoreCall, Tally};
-
-/// Something that may happen only once the writes made before it are stored.
-pub(crate) enum Effect {
-    Act(Action),
-    /// A read of the store, which will therefore see those writes.
-    Read(StoreCall),
-}
+use self::tokens::Tokens;
+use crate::placement::{Fleet, Limits, Lines, Link, Serials, WorkerKey};
+use crate::{Action, Caller, Grant, Meters, Reply, Request, Settings, Tally};
 
 /// A consequence that is put off until the change that caused it is whole. This also keeps a long
 /// chain of needs off the stack.
@@ -66,77 +77,48 @@ enum UnitKey {
     Job(u64),
 }
 
+/// The facts are the tasks, the jobs, the schedules and the workers. All else about scheduling follows from
+/// them, and [`Engine::check`] shows that it does.
 pub(crate) struct Engine {
     settings: Settings,
     rng: ChaCha12Rng,
-    pub(crate) tally: Tally,
+    clocks: Clocks,
+    ids: Ids,
+    pub(crate) rare_events: Tally,
     pub(crate) meters: Meters,
-    /// The time for which this server has been able to hear workers. It never runs ahead of real time.
-    clock: Duration,
-    /// When, on that clock, it began to serve or last stalled.
-    last_outage: Duration,
-    wall: Timestamp,
-    timers: BTreeSet<(Duration, Timer)>,
-    alarms: BTreeSet<(Timestamp, Alarm)>,
-    chores: VecDeque<Chore>,
 
-    /// The random part of the ids of this epoch.
-    salt: u32,
-    last_task: u64,
-    last_job: u64,
-    /// The live tasks, and all the tasks of running jobs.
+    // The work, and what it costs its tenants.
+    /// The live tasks, and all the tasks of the jobs that are loaded.
     tasks: SeqMap<u64, Box<Task>>,
     jobs: HashMap<u64, Job>,
-    unfinished: u64,
-    profiles: Profiles,
     schedules: Schedules,
-    /// Requests whose first copy may still arrive.
-    overtakers: BTreeMap<RequestKey, RequestRecord>,
+    ledger: Ledger,
+    fan_outs: FanOuts,
 
-    leases: SeqMap<LeaseKey, Lease>,
+    // Who runs what, and what may start next.
     fleet: Fleet,
-    sessions: HashMap<SessionId, WorkerKey>,
-    polls: BTreeMap<Caller, WorkerKey>,
-    /// Polls that have got a lease or have run out of time.
-    ripe_polls: BTreeSet<Caller>,
-
-    lines: HashMap<Arc<str>, Line>,
-    /// Queues in which something may have become able to start.
-    stirred: BTreeSet<Arc<str>>,
-    paused: BTreeSet<Arc<str>>,
+    leases: Leases,
+    lines: Lines,
     limits: Limits,
     serials: Serials,
-    /// The names of the API's tokens.
-    tokens: BTreeSet<String>,
-    /// Workers that keep room for a large task.
-    reserving: BTreeSet<WorkerKey>,
-    /// How many leases with limits this epoch has granted.
-    grants: u64,
 
-    lookups: Lookups,
+    // What is on its way from the store, and to it.
     reload: Option<Reload>,
-
-    changed_tasks: Vec<u64>,
-    changed_jobs: Vec<u64>,
-    /// Roughly the bytes of the specs and plans in the next batch.
-    unsealed_bytes: usize,
-    /// Units that may have no reason to stay in memory once the batch is sealed.
-    passing: Vec<UnitKey>,
-    new_requests: BTreeMap<RequestKey, RequestRecord>,
-    changed_pauses: BTreeMap<Arc<str>, EntryWrite>,
-    changed_tokens: BTreeMap<String, Option<String>>,
-    effects: Vec<Effect>,
+    lookups: Lookups,
+    requests: Requests,
+    tokens: Tokens,
+    chores: VecDeque<Chore>,
+    draft: Draft,
 }
 
 impl Engine {
     pub(crate) fn set_time(&mut self, step: Duration, wall: Timestamp) {
-        self.clock += step;
-        self.wall = wall;
+        self.clocks.advance(step, wall);
     }
 
     pub(crate) fn request(&mut self, caller: Caller, request: Request) {
         if self.needs_lookup(&request) {
-            self.park(caller, request);
+            self.lookups.wait(caller, request);
         } else {
             self.answer(caller, request);
         }
@@ -152,10 +134,13 @@ impl Engine {
             Request::CancelJob(id) => done(self.cancel_job(id)),
             Request::Retry(id) => done(self.retry(id)),
             Request::RetryJob(id, plan) => done(self.retry_job(id, plan)),
-            Request::Pause(queue, paused) => Ok(self.pause(queue.into(), paused)),
+            Request::Pause(queue, paused) => {
+                self.lines.set_paused(queue.into(), paused);
+                Ok(Reply::Done)
+            }
             Request::SetLimit(name, spec) => Ok(self.set_limit(name.into(), spec)),
-            Request::AddToken(name, record) => done(self.add_token(name, record)),
-            Request::RemoveToken(name) => done(self.remove_token(name)),
+            Request::AddToken(name, record) => done(self.tokens.add(name, record)),
+            Request::RemoveToken(name) => done(self.tokens.remove(name)),
             Request::Confined(tenant, request) => self.answer_confined(&tenant, *request),
             Request::SetSchedule(key, definition) => self.set_schedule(key, definition),
             Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
@@ -174,10 +159,19 @@ impl Engine {
             Request::Reserved(ids) => Ok(Reply::Reserved(self.reserved(&ids))),
             Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),
-            Request::Limits => Ok(Reply::Limits(self.limits.views())),
-            Request::Paused => Ok(Reply::Paused(self.paused.iter().map(ToString::to_string).collect())),
+            Request::Limits => Ok(Reply::Limits(self.limits_after("", MOST_LIMITS, None))),
+            Request::LimitsAfter(after, most) => {
+                Ok(Reply::Limits(self.limits_after(&after.unwrap_or_default(), most, None)))
+            }
+            Request::Paused => Ok(Reply::Paused(self.lines.paused())),
         };
-        self.reply(caller, reply);
+        self.draft.reply(caller, reply);
+    }
+
+    fn set_limit(&mut self, name: Arc<str>, spec: Option<LimitSpec>) -> Reply {
+        self.limits.set(&name, spec);
+        self.stir_limit(&name);
+        Reply::Limits(vec![self.limits.view(&name)])
     }
 
     /// Works off the consequences of the last input.
@@ -197,17 +191,14 @@ impl Engine {
         self.fire_timers();
         self.dispatch();
         self.answer_polls();
+        self.resume_fan_outs();
         self.start_lookup();
-    }
-
-    fn reply(&mut self, caller: Caller, reply: Result<Reply, Refusal>) {
-        self.effects.push(Effect::Act(Action::Reply(caller, reply)));
     }
 
     /// Sends a message if the worker is connected. If not, it learns the same from its next welcome.
     fn tell(&mut self, worker: WorkerKey, message: ToWorker<Grant>) {
-        if let Link::Session(session) = self.fleet[worker].link {
-            self.effects.push(Effect::Act(Action::Send(session, message)));
+        if let Link::Session(session) = self.fleet[worker].link() {
+            self.draft.act(Action::Send(session, message));
         }
     }
 }

@@ -8,6 +8,7 @@ use leasehold_wire::{Ending, Report, StopReason};
 use rand::RngExt;
 
 use super::Engine;
+use crate::Incident;
 use crate::placement::LeaseKey;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
@@ -141,18 +142,30 @@ impl Engine {
             }
             Some(_) => stopped(Outcome::Cancelled, code::CANCELLED, "the task was cancelled"),
         };
-        self.meters.runs.observe(self.wall.since(self.task(seq).attempt(key.attempt).started_at));
-        self.tally.lost += u64::from(verdict.outcome == Outcome::Lost);
+        self.meters.runs.observe(self.clocks.wall().since(self.task(seq).attempt(key.attempt).started_at));
 
         // The task is not running if it became final, and was perhaps retried, while this was stopping.
         let counts = self.task(seq).state() == TaskState::Running;
         let spent = counts && self.charge(seq, &mut verdict);
         let Verdict { outcome, error, exit_code, output, cost } = verdict;
-        self.edit_attempt(key).end =
-            Some(AttemptEnd { outcome, at: self.wall, exit_code, error: error.clone(), admitted: false });
+        self.edit_attempt(key).end = Some(AttemptEnd {
+            outcome,
+            at: self.clocks.wall(),
+            exit_code,
+            error: error.clone(),
+            admitted: false,
+        });
 
+        if let (Outcome::Lost, Some(error)) = (outcome, &error) {
+            self.rare_events.lost += 1;
+            let task = self.task(seq);
+            let (worker, error) = (task.attempt(key.attempt).worker.clone(), error.clone());
+            self.draft.log(Incident::AttemptLost { task: task.id, attempt: key.attempt, worker, error });
+        }
         if counts && outcome == Outcome::Succeeded {
-            self.edit(seq).1.output = output;
+            let (progress, unsaved) = self.edit(seq);
+            progress.output_weight = output.as_ref().map_or(0, |output| output.as_str().len() as u32);
+            unsaved.output = output;
             self.stop_attempts(seq, StopReason::Superseded);
             self.finish(seq, TaskState::Succeeded, None);
         } else if !counts || self.task(seq).has_open_attempt() {
@@ -160,7 +173,7 @@ impl Engine {
         } else if spent {
             self.finish(seq, TaskState::Failed, error);
         } else {
-            let not_before = (cost == Cost::Retry).then(|| self.wall + self.backoff(seq));
+            let not_before = (cost == Cost::Retry).then(|| self.clocks.wall() + self.backoff(seq));
             self.set_state(seq, if not_before.is_some() { TaskState::Waiting } else { TaskState::Ready })
                 .not_before = not_before;
             self.settle(seq);

@@ -6,49 +6,41 @@ use leasehold_model::{Token, code, format_duration};
 use leasehold_wire::{Offer, StopReason};
 
 use super::Engine;
-use super::lease::Hedge;
-use super::timers::Timer;
+use super::clocks::Timer;
+use super::leases::Hedge;
 use crate::placement::{LeaseKey, Link, Worker, WorkerKey};
 use crate::{Caller, Grant, Reply};
 
 impl Engine {
     /// A poll is a worker for as long as it waits, so that it is placed by the same code as any other.
     pub(super) fn open_poll(&mut self, caller: Caller, offer: Offer, wait: Duration) {
-        let key = self.fleet.insert(Worker::new(
-            None,
-            offer,
-            Link::Poll { caller, grants: Vec::new() },
-            self.clock,
-        ));
-        self.polls.insert(caller, key);
-        self.set_worker_timer(key, Some(self.clock + wait));
+        let key = self.fleet.insert(Worker::new(None, offer, Link::Poll(caller), self.clocks.now()));
+        self.set_worker_timer(key, Some(self.clocks.now() + wait));
         self.enlist(key);
     }
 
-    pub(super) fn add_to_poll(&mut self, key: WorkerKey, grant: Grant) {
-        self.fleet.edit(key, |worker| {
-            if let Link::Poll { caller, grants } = &mut worker.link {
-                grants.push(grant);
-                self.ripe_polls.insert(*caller);
-            }
-        });
-    }
-
-    /// Has a poll answered after the next dispatch.
-    pub(super) fn ripen_poll(&mut self, caller: Caller) {
-        self.ripe_polls.insert(caller);
+    /// Adds a lease, whose task has about this many bytes, to the answer of a poll.
+    pub(super) fn add_to_poll(&mut self, key: WorkerKey, grant: Grant, weight: usize) {
+        self.fleet.edit(key, |worker| worker.add_grant(grant, weight));
+        if let Link::Poll(caller) = self.fleet[key].link() {
+            self.fleet.make_due(caller);
+        }
     }
 
     pub(super) fn answer_polls(&mut self) {
-        for caller in std::mem::take(&mut self.ripe_polls) {
-            self.answer_poll(caller);
+        for caller in self.fleet.due_polls() {
+            let is_empty = self.fleet.on_poll(caller).is_some_and(|key| self.fleet[key].busy_slots() == 0);
+            // Until dispatch has caught up, it is too soon to say that there is nothing.
+            if !(is_empty && self.lines.is_behind()) {
+                self.answer_poll(caller);
+            }
         }
     }
 
     pub(crate) fn answer_poll(&mut self, caller: Caller) {
-        let poll = self.polls.remove(&caller).map(|key| self.forget_worker(key).link);
-        if let Some(Link::Poll { grants, .. }) = poll {
-            self.reply(caller, Ok(Reply::Grants(grants)));
+        if let Some(key) = self.fleet.on_poll(caller) {
+            let grants = self.forget_worker(key).into_grants();
+            self.draft.reply(caller, Ok(Reply::Grants(grants)));
         }
     }
 
@@ -62,12 +54,12 @@ impl Engine {
                 Some((Some(reason), _)) => stops.push((token, reason)),
                 Some((None, ttl)) => {
                     let Some(alone) =
-                        self.leases.get_mut(&token.into()).and_then(|lease| lease.alone.as_mut())
+                        self.leases.get_mut(token.into()).and_then(|lease| lease.alone.as_mut())
                     else {
                         continue;
                     };
-                    self.tally.reconnected += u64::from(alone.reserved);
-                    (alone.expires, alone.reserved) = (self.clock + ttl, false);
+                    self.rare_events.reconnected += u64::from(alone.reserved);
+                    (alone.expires, alone.reserved) = (self.clocks.now() + ttl, false);
                     self.arm_lease(token.into());
                 }
             }
@@ -76,7 +68,7 @@ impl Engine {
     }
 
     pub(super) fn reserve_alone(&mut self, key: LeaseKey, until: Duration) {
-        if let Some(alone) = self.leases.get_mut(&key).and_then(|lease| lease.alone.as_mut()) {
+        if let Some(alone) = self.leases.get_mut(key).and_then(|lease| lease.alone.as_mut()) {
             (alone.expires, alone.reserved) = (alone.expires.max(until), true);
             self.arm_lease(key);
         }
@@ -84,26 +76,22 @@ impl Engine {
 
     pub(super) fn reserve_all_alone(&mut self) {
         // Each lease is changed apart from the others, so their order does not matter.
-        let keys: Vec<LeaseKey> = self.leases.keys().copied().collect();
+        let keys: Vec<LeaseKey> = self.leases.iter().map(|(key, _)| key).collect();
         for key in keys {
-            self.reserve_alone(key, self.clock + self.settings.reconnect_grace);
+            self.reserve_alone(key, self.clocks.now() + self.settings.reconnect_grace);
         }
     }
 
-    /// Sets a lease's timer for the first of its own deadlines. Most leases have none.
+    /// Sets a lease's timer for the first of its own deadlines.
     pub(super) fn arm_lease(&mut self, key: LeaseKey) {
-        let lease = self.leases.get_mut(&key).expect("only an open lease is timed");
-        let hedge = if let Hedge::At(at) = lease.hedge { Some(at) } else { None };
-        let alone = lease.alone.iter().flat_map(|alone| [Some(alone.expires), alone.times_out]);
-        let at = alone.chain([hedge]).flatten().min();
-        std::mem::replace(&mut lease.timer, at)
-            .map(|before| self.timers.remove(&(before, Timer::Lease(key))));
-        self.timers.extend(at.map(|at| (at, Timer::Lease(key))));
+        let lease = self.leases.get_mut(key).expect("only an open lease is timed");
+        let at = lease.first_deadline();
+        self.clocks.move_timer(Timer::Lease(key), std::mem::replace(&mut lease.timer, at), at);
     }
 
     pub(super) fn lease_timer(&mut self, key: LeaseKey) {
-        let now = self.clock;
-        let lease = self.leases.get_mut(&key).expect("a lease's timer ends with it");
+        let now = self.clocks.now();
+        let lease = self.leases.get_mut(key).expect("a lease's timer ends with it");
         if matches!(lease.hedge, Hedge::At(at) if at <= now) {
             lease.hedge = Hedge::Due;
         }

@@ -7,10 +7,10 @@ use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
 use leasehold_record::Holder;
 use leasehold_wire::{Abilities, FromWorker, Hello, ToWorker};
 
-use super::timers::Timer;
-use super::{Effect, Engine};
+use super::Engine;
+use super::clocks::Timer;
 use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
-use crate::{Action, Closure, Reply, SessionId};
+use crate::{Action, Closure, Incident, Reply, SessionId};
 
 fn superseded() -> Refusal {
     Refusal::new(code::CONFLICT, "a later connection of this worker has taken its place")
@@ -19,7 +19,7 @@ fn superseded() -> Refusal {
 impl Engine {
     /// Acts on a worker's message. The answer to a heartbeat rests on no write, so it goes to `at_once`.
     pub(crate) fn message(&mut self, session: SessionId, message: FromWorker, at_once: &mut Vec<Action>) {
-        let Some(&key) = self.sessions.get(&session) else {
+        let Some(key) = self.fleet.on_session(session) else {
             return match message {
                 FromWorker::Hello(hello) => self.hello(session, *hello),
                 _ => self.close(session, Refusal::new(code::UNAVAILABLE, "this session has ended")),
@@ -38,12 +38,12 @@ impl Engine {
             FromWorker::Report(report) => {
                 let token = report.token;
                 // Whether it stands or not, there is nothing more for the worker to do about it.
-                if self.check_owner(self.fleet[key].offer.tenant.as_deref(), token).is_ok() {
+                if self.check_owner(self.fleet[key].offer().tenant.as_deref(), token).is_ok() {
                     let _ = self.report(report);
                 }
                 if self.fleet[key].strays.contains(&token) {
                     self.fleet.edit(key, |worker| worker.strays.remove(&token));
-                    self.stir_queues_of(key);
+                    self.lines.stir_for(&self.fleet, key);
                 }
                 self.tell(key, ToWorker::Ack(token));
             }
@@ -60,17 +60,18 @@ impl Engine {
     }
 
     fn heard_from(&mut self, key: WorkerKey) {
-        if self.fleet[key].heard == self.clock {
+        if self.fleet[key].heard == self.clocks.now() {
             return;
         }
         if self.is_silent(&self.fleet[key]) {
-            self.stir_queues_of(key);
+            self.lines.stir_for(&self.fleet, key);
         }
-        self.fleet.edit(key, |worker| worker.heard = self.clock);
+        self.fleet.edit(key, |worker| worker.heard = self.clocks.now());
     }
 
     pub(super) fn is_silent(&self, worker: &Worker) -> bool {
-        matches!(worker.link, Link::Session(_)) && self.clock > worker.heard + self.settings.silent_after()
+        matches!(worker.link(), Link::Session(_))
+            && self.clocks.now() > worker.heard + self.settings.silent_after()
     }
 
     fn hello(&mut self, session: SessionId, hello: Hello) {
@@ -84,32 +85,39 @@ impl Engine {
                 self.hang_up(key, superseded());
                 key
             }
-            None => {
-                self.fleet.insert(Worker::new(holder, Default::default(), Link::Session(session), self.clock))
-            }
+            None => self.fleet.insert(Worker::new(
+                holder,
+                Default::default(),
+                Link::Session(session),
+                self.clocks.now(),
+            )),
         };
-        self.sessions.insert(session, key);
-        self.unreserve(key);
+        self.fleet.set_link(key, Link::Session(session));
+        self.give_up_room(key);
         self.fleet.discharge(key);
-        let next_audit = self.clock + self.settings.sweep_period();
+        let next_audit = self.clocks.now() + self.settings.sweep_period();
         self.fleet.edit(key, |worker| {
-            (worker.holder, worker.name, worker.offer) = (holder, offer.name.as_str().into(), offer);
-            (worker.link, worker.heard, worker.draining) = (Link::Session(session), self.clock, draining);
+            worker.set_offer(offer);
+            (worker.holder, worker.heard, worker.draining) = (holder, self.clocks.now(), draining);
             (worker.next_audit, worker.audit) = (next_audit, None);
         });
         self.arm_worker(key);
 
         let held: BTreeSet<Token> = holdings.running.iter().chain(&holdings.ended).copied().collect();
+        let mut died_with = Vec::new();
         for lease in self.leases_of(key) {
             let task = self.task(lease.seq);
             let attempt = task.attempt(lease.attempt);
             if held.contains(&task.token(attempt)) {
-                self.tally.reconnected += 1;
+                self.rare_events.reconnected += 1;
             } else if attempt.holder.is_some_and(|holder| holder.dial.incarnation < dial.incarnation) {
-                self.lose(lease, code::WORKER_DIED, "died and was started again");
+                died_with.push(lease);
             } else {
                 self.take_back(lease);
             }
+        }
+        if !died_with.is_empty() {
+            self.lose_worker(key, died_with, code::WORKER_DIED, "died and was started again");
         }
         for token in held {
             self.reclaim(token, Some((id, key)));
@@ -126,7 +134,7 @@ impl Engine {
     }
 
     pub(crate) fn session_closed(&mut self, session: SessionId, closure: Closure) {
-        let Some(key) = self.sessions.remove(&session) else { return };
+        let Some(key) = self.fleet.on_session(session) else { return };
         match closure {
             Closure::Worker => self.await_return(key, Absence::HungUp),
             Closure::Server => self.await_return(key, Absence::LostServer),
@@ -136,12 +144,12 @@ impl Engine {
     /// Reserves the leases of a worker that has no session any more.
     fn await_return(&mut self, key: WorkerKey, absence: Absence) {
         let until = match absence {
-            Absence::HungUp => self.clock + self.settings.disconnect_grace,
-            Absence::LostServer => self.clock + self.settings.reconnect_grace,
-            Absence::Silent => self.clock,
+            Absence::HungUp => self.clocks.now() + self.settings.disconnect_grace,
+            Absence::LostServer => self.clocks.now() + self.settings.reconnect_grace,
+            Absence::Silent => self.clocks.now(),
         };
         self.fleet.discharge(key);
-        self.fleet.edit(key, |worker| worker.link = Link::Away { until, absence });
+        self.fleet.set_link(key, Link::Away { until, absence });
         if self.fleet[key].leases.is_empty() {
             self.forget_worker(key);
         } else {
@@ -152,16 +160,16 @@ impl Engine {
     /// The server has not been able to renew leases. That is not the workers' fault, and they may
     /// have a successor to find, so their streams end and their leases are reserved.
     pub(crate) fn stall(&mut self, refusal: &Refusal, at_once: &mut Vec<Action>) {
-        self.last_outage = self.clock;
+        self.clocks.note_outage();
         let workers: Vec<WorkerKey> = self.fleet.iter().map(|(key, _)| key).collect();
         for key in workers {
-            match self.fleet[key].link {
+            match self.fleet[key].link() {
                 Link::Session(session) => {
                     at_once.push(Action::Close(session, refusal.clone()));
                     self.session_closed(session, Closure::Server);
                 }
                 Link::Away { .. } => self.await_return(key, Absence::LostServer),
-                Link::Poll { caller, .. } => self.answer_poll(caller),
+                Link::Poll(caller) => self.answer_poll(caller),
             }
         }
         self.reserve_all_alone();
@@ -172,7 +180,7 @@ impl Engine {
             self.fleet[*key].holder.is_some_and(|known| known.dial.incarnation <= incarnation)
         };
         if let Some(key) = self.fleet.find(id).filter(is_current) {
-            self.leases_of(key).into_iter().for_each(|lease| self.lose(lease, code::WORKER_DIED, "died"));
+            self.lose_worker(key, self.leases_of(key), code::WORKER_DIED, "died");
             self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker is reported dead"));
         }
         Reply::Done
@@ -182,42 +190,49 @@ impl Engine {
     /// move the timer: it is set again when it fires early.
     pub(super) fn arm_worker(&mut self, key: WorkerKey) {
         let worker = &self.fleet[key];
-        let at = match worker.link {
+        let at = match worker.link() {
             Link::Session(_) => worker.heard + self.settings.lease_ttl,
-            Link::Away { until, .. } if until > self.clock => until,
-            Link::Away { .. } => {
-                worker.leases.iter().map(|lease| self.safe_from(worker, *lease)).min().unwrap_or(self.clock)
-            }
-            Link::Poll { .. } => return,
+            Link::Away { until, .. } if until > self.clocks.now() => until,
+            Link::Away { .. } => worker
+                .leases
+                .iter()
+                .map(|lease| self.safe_from(worker, *lease))
+                .min()
+                .unwrap_or(self.clocks.now()),
+            Link::Poll(_) => return,
         };
         self.set_worker_timer(key, Some(at));
     }
 
     pub(super) fn set_worker_timer(&mut self, key: WorkerKey, at: Option<Duration>) {
         let before = self.fleet.edit(key, |worker| std::mem::replace(&mut worker.timer, at));
-        before.map(|at| self.timers.remove(&(at, Timer::Worker(key))));
-        self.timers.extend(at.map(|at| (at, Timer::Worker(key))));
+        self.clocks.move_timer(Timer::Worker(key), before, at);
     }
 
-    /// When an absent worker's attempt may be replaced. An exclusive one must have been stopped by then.
+    /// When an absent worker's attempt may be replaced. An exclusive one must have been stopped by then,
+    /// since its worker counts the ttl from a heartbeat that it sent before this server last heard from it.
     pub(super) fn safe_from(&self, worker: &Worker, lease: LeaseKey) -> Duration {
         let task = self.task(lease.seq);
-        if task.profile.demand.exclusive {
+        if task.profile.demand.is_exclusive() {
             worker.heard + task.attempt(lease.attempt).ttl
         } else {
-            self.clock
+            self.clocks.now()
         }
     }
 
     pub(super) fn worker_timer(&mut self, key: WorkerKey) {
         let worker = &self.fleet[key];
-        match worker.link {
-            Link::Poll { caller, .. } => self.ripen_poll(caller),
-            Link::Session(_) if self.clock >= worker.heard + self.settings.lease_ttl => {
+        match worker.link() {
+            Link::Poll(caller) => self.fleet.make_due(caller),
+            Link::Session(_) if self.clocks.now() >= worker.heard + self.settings.lease_ttl => {
                 self.hang_up(key, Refusal::new(code::UNAVAILABLE, "no heartbeat came in time"));
+                if self.fleet[key].leases.is_empty() {
+                    let what = format!("sent no heartbeat for {}", format_duration(self.settings.lease_ttl));
+                    self.lose_worker(key, Vec::new(), code::LEASE_EXPIRED, &what);
+                }
                 self.await_return(key, Absence::Silent);
             }
-            Link::Away { until, absence } if self.clock >= until => self.give_up_on(key, absence),
+            Link::Away { until, absence } if self.clocks.now() >= until => self.give_up_on(key, absence),
             _ => self.arm_worker(key),
         }
     }
@@ -238,10 +253,10 @@ impl Engine {
             Absence::Silent => (code::LEASE_EXPIRED, "sent no heartbeat for", settings.lease_ttl),
         };
         let what = format!("{what} {}", format_duration(waited));
-        for lease in self.leases_of(key) {
-            if self.safe_from(&self.fleet[key], lease) <= self.clock {
-                self.lose(lease, code, &what);
-            }
+        let mut lost = self.leases_of(key);
+        lost.retain(|&lease| self.safe_from(&self.fleet[key], lease) <= self.clocks.now());
+        if !lost.is_empty() {
+            self.lose_worker(key, lost, code, &what);
         }
         if self.fleet[key].leases.is_empty() {
             self.forget_worker(key);
@@ -250,14 +265,22 @@ impl Engine {
         }
     }
 
+    /// Closes these attempts of a worker as lost. `what` goes after the worker's name.
+    fn lose_worker(&mut self, key: WorkerKey, leases: Vec<LeaseKey>, code: &str, what: &str) {
+        if let Worker { holder: Some(holder), name, .. } = &self.fleet[key] {
+            let (id, name, attempts) = (holder.worker, name.clone(), leases.len());
+            self.draft.log(Incident::WorkerLost { id, name, attempts, cause: what.into() });
+        }
+        leases.into_iter().for_each(|lease| self.lose(lease, code, what));
+    }
+
     fn close(&mut self, session: SessionId, refusal: Refusal) {
-        self.effects.push(Effect::Act(Action::Close(session, refusal)));
+        self.draft.act(Action::Close(session, refusal));
     }
 
     /// Ends a worker's session, if it has one. The caller gives it another link, or forgets it.
     fn hang_up(&mut self, key: WorkerKey, refusal: Refusal) {
-        if let Link::Session(session) = self.fleet[key].link {
-            self.sessions.remove(&session);
+        if let Link::Session(session) = self.fleet[key].link() {
             self.close(session, refusal);
         }
     }
@@ -269,7 +292,7 @@ impl Engine {
 
     pub(super) fn forget_worker(&mut self, key: WorkerKey) -> Worker {
         self.set_worker_timer(key, None);
-        self.unreserve(key);
+        self.give_up_room(key);
         self.fleet.remove(key)
     }
 }

@@ -8,20 +8,19 @@ use leasehold_model::{Token, code};
 use leasehold_wire::{Holdings, StopReason, ToWorker};
 
 use super::Engine;
-use super::timers::Timer;
+use super::clocks::Timer;
 use crate::placement::WorkerKey;
 
 impl Engine {
     pub(super) fn schedule_sweep(&mut self) {
         let period = self.settings.sweep_period().max(std::time::Duration::from_millis(1));
-        self.timers.insert((self.clock + period, Timer::Sweep));
+        self.clocks.move_timer(Timer::Sweep, None, Some(self.clocks.now() + period));
     }
 
     /// Asks the store for its claimed tasks, so that any that memory lacks is loaded and watched.
     pub(super) fn sweep(&mut self) {
         self.lookups.ask_for_claims();
-        self.profiles.trim();
-        self.forget_old_overtakers();
+        self.requests.forget_old(self.clocks.wall());
         self.schedule_sweep();
     }
 
@@ -30,8 +29,8 @@ impl Engine {
     /// The question follows on the stream every grant made so far, so the answer must cover those.
     pub(super) fn audit_if_due(&mut self, key: WorkerKey) {
         let worker = &self.fleet[key];
-        if worker.audit.is_none() && worker.next_audit <= self.clock {
-            let (leases, next) = (self.leases_of(key), self.clock + self.settings.sweep_period());
+        if worker.audit.is_none() && worker.next_audit <= self.clocks.now() {
+            let (leases, next) = (self.leases_of(key), self.clocks.now() + self.settings.sweep_period());
             self.fleet.edit(key, |worker| (worker.audit, worker.next_audit) = (Some(leases), next));
             self.tell(key, ToWorker::Audit);
         }
@@ -46,13 +45,13 @@ impl Engine {
                 !held.contains(&task.token(task.attempt(lease.attempt)))
             };
             if is_orphan {
-                self.tally.swept_closed += 1;
+                self.rare_events.swept_closed += 1;
                 self.lose(lease, code::ORPHANED, "was alive but did not hold the lease");
             }
         }
         let known = self.fleet[key].strays.clone();
         self.stop_what_must_not_run(key, &holdings.running);
-        self.tally.swept_stopped += self.fleet[key].strays.difference(&known).count() as u64;
+        self.rare_events.swept_stopped += self.fleet[key].strays.difference(&known).count() as u64;
     }
 
     /// Tells a worker to stop each of its running attempts that has no lease, or is stopping.
@@ -61,12 +60,14 @@ impl Engine {
         for &token in running {
             let attempt = self.open_attempt(token).filter(|_| self.fleet[key].leases.contains(&token.into()));
             let reason = attempt.map_or(Some(StopReason::Lost), |attempt| attempt.stopping);
-            strays.extend(attempt.is_none().then_some(token));
+            if attempt.is_none() {
+                strays.insert(token);
+            }
             if let Some(reason) = reason {
                 self.tell(key, ToWorker::Stop(token, reason));
             }
         }
         self.fleet.edit(key, |worker| worker.strays = strays);
-        self.stir_queues_of(key);
+        self.lines.stir_for(&self.fleet, key);
     }
 }

@@ -1,14 +1,58 @@
-//! A task in memory, and the indexes that follow from its progress.
+//! A task in memory, and the only ways to add, change and remove one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token};
-use leasehold_record::{AttemptRecord, Firing, Member, Progress, Standing, TaskRecord};
+use leasehold_record::{AttemptRecord, Firing, Member, NewTask, Progress, Source, Standing, TaskHead};
 
+use super::Engine;
+use super::clocks::Alarm;
+use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
-use super::timers::Alarm;
-use super::{Chore, Engine};
-use crate::placement::{Line, Profile, SerialKey, Shape, Spot};
+use crate::placement::{Entrant, Profile, SerialKey, Spot};
+
+/// A job's task stays in memory until the job ends, with its progress and its last attempt.
+const MEMBER_BYTES: usize = 400;
+/// A `serial` value may have a series to itself.
+const SERIAL_BYTES: usize = 200;
+
+/// All that the engine takes from a spec.
+#[derive(Clone)]
+pub(super) struct Scheduling {
+    pub profile: Arc<Profile>,
+    serial: Option<Arc<str>>,
+    delay: Option<Duration>,
+    at: Option<Timestamp>,
+}
+
+impl Scheduling {
+    /// The caller must release its profile, or hand it to a task or a job.
+    pub(super) fn acquire(spec: &TaskSpec, ledger: &mut Ledger) -> Self {
+        let serial = spec.serial.as_deref().map(Arc::from);
+        Self { profile: ledger.acquire(spec), serial, delay: spec.delay, at: spec.at }
+    }
+
+    /// Another use of it, with the same duty.
+    pub(super) fn share(&self, ledger: &mut Ledger) -> Self {
+        Self { profile: ledger.share(self.profile.clone()), serial: self.serial.clone(), ..*self }
+    }
+
+    /// When a task that is made at this time may start.
+    pub(super) fn due(&self, submitted_at: Timestamp) -> Option<Timestamp> {
+        self.at.or(self.delay.map(|delay| submitted_at + delay))
+    }
+
+    /// What a new task is charged, besides its profile.
+    pub(super) fn usage(&self, is_member: bool) -> Usage {
+        Usage::ONE_TASK + extra_bytes(is_member, self.serial.as_deref())
+    }
+}
+
+/// What a task takes beyond a plain one, whose number alone is bounded.
+fn extra_bytes(is_member: bool, serial: Option<&str>) -> Usage {
+    Usage::bytes(usize::from(is_member) * MEMBER_BYTES + serial.map_or(0, |value| SERIAL_BYTES + value.len()))
+}
 
 static UNTOUCHED: Progress = Progress::new(TaskState::Ready);
 
@@ -26,44 +70,57 @@ pub(super) struct Task {
     pub unsaved: Option<Box<Unsaved>>,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Ties {
     member: Option<Member>,
     serial: Option<Arc<str>>,
     /// Present if the task by itself is a run of a schedule.
     firing: Option<Arc<Firing>>,
+    /// As [`TaskHead::weight`].
+    weight: u32,
 }
 
 /// What the next write of a task carries besides its progress.
 #[derive(Default)]
 pub(super) struct Unsaved {
-    pub created: Option<TaskRecord>,
+    pub created: Option<NewTask>,
     pub before: Option<Standing>,
     pub archived: Vec<AttemptRecord>,
     pub output: Option<Json>,
-    pub revised: Option<Arc<TaskSpec>>,
+    pub revised: Option<u32>,
 }
 
 impl Task {
-    pub(super) fn new(record: &TaskRecord, profile: Arc<Profile>, progress: Progress) -> Self {
-        let TaskRecord { spec, submitted_at, .. } = record;
-        let due = spec.at.or(spec.delay.map(|delay| *submitted_at + delay));
+    fn new(head: &TaskHead, scheduling: Scheduling, progress: Progress) -> Self {
         let last_end = progress.attempts.last().and_then(|attempt| Some(attempt.end.as_ref()?.at));
-        let ready_at = (*submitted_at).max(due.max(last_end).unwrap_or_default());
-        let progress = (progress != UNTOUCHED).then(|| Box::new(progress));
-        let mut task =
-            Self { id: record.id, profile, progress, ties: None, ready_at, spot: None, unsaved: None };
-        task.tie(record.origin.member, &record.spec);
-        if let (None, Some(firing)) = (record.origin.member, &record.origin.firing) {
-            task.ties.get_or_insert_default().firing = Some(firing.clone());
+        let ready_at =
+            head.submitted_at.max(scheduling.due(head.submitted_at).max(last_end).unwrap_or_default());
+        let firing = head.firing.clone().filter(|_| head.member.is_none());
+        let ties = Ties { member: head.member, serial: scheduling.serial, firing, weight: head.weight };
+        Self {
+            id: head.id,
+            profile: scheduling.profile,
+            progress: (progress != UNTOUCHED).then(|| Box::new(progress)),
+            ties: (ties != Ties::default()).then(|| Box::new(ties)),
+            ready_at,
+            spot: None,
+            unsaved: None,
         }
-        task
     }
 
-    pub(super) fn tie(&mut self, member: Option<Member>, spec: &TaskSpec) {
-        let serial = spec.serial.as_deref().map(Arc::from);
-        self.ties =
-            (member.is_some() || serial.is_some()).then(|| Box::new(Ties { member, serial, firing: None }));
+    /// What it is charged, besides its profile.
+    pub(super) fn usage(&self) -> Usage {
+        let serial = self.ties.as_ref().and_then(|ties| ties.serial.as_deref());
+        Usage::of_state(self.state()) + extra_bytes(self.member().is_some(), serial)
+    }
+
+    /// At most about the bytes of its own spec, or in a job of its item.
+    pub(super) fn weight(&self) -> usize {
+        self.ties.as_ref().map_or(0, |ties| ties.weight as usize).max(TaskHead::LIGHT)
+    }
+
+    pub(super) fn entrant(&self) -> Entrant<'_> {
+        Entrant { seq: self.id.seq(), profile: &self.profile, job: self.job(), ready_at: self.ready_at }
     }
 
     pub(super) fn progress(&self) -> &Progress {
@@ -128,12 +185,53 @@ impl Engine {
         self.tasks.get(&id.seq()).map(Box::as_ref).filter(|task| task.id == id)
     }
 
-    /// The only way to change a task, so that no change goes unsaved.
+    /// Takes a task into memory. It takes over the use of its profile, and the caller settles it.
+    pub(super) fn insert_task(
+        &mut self,
+        head: &TaskHead,
+        scheduling: Scheduling,
+        progress: Progress,
+    ) -> &mut Task {
+        let task = Task::new(head, scheduling, progress);
+        self.ledger.charge(&task.profile.tenant, task.usage());
+        self.tasks.entry(head.id.seq()).insert_entry(Box::new(task)).into_mut()
+    }
+
+    pub(super) fn remove_task(&mut self, seq: u64) -> Box<Task> {
+        let task = self.tasks.remove(&seq).expect("only a task in memory is evicted");
+        assert!(task.spot.is_none() && !task.has_open_attempt(), "only a finished task is evicted");
+        self.ledger.refund(&task.profile.tenant, task.usage());
+        self.ledger.release(&task.profile);
+        task
+    }
+
+    /// Has a job's task follow another revision of the plan. The caller settles it.
+    pub(super) fn revise_task(&mut self, seq: u64, scheduling: Scheduling, revision: u32) {
+        if let Some(key) =
+            self.task(seq).serial().filter(|(_, value)| scheduling.serial.as_ref() != Some(value))
+        {
+            self.leave_series(&key, seq);
+        }
+        self.leave_line(seq);
+        let task = self.tasks.get_mut(&seq).expect("only a task in memory is changed");
+        self.ledger.refund(&task.profile.tenant, task.usage());
+        task.ties.get_or_insert_default().serial = scheduling.serial;
+        let before = std::mem::replace(&mut task.profile, scheduling.profile);
+        self.ledger.release(&before);
+        self.ledger.charge(&task.profile.tenant, task.usage());
+        let (_, unsaved) = self.edit(seq);
+        match &mut unsaved.created {
+            Some(created) => created.source = Source::Plan(revision),
+            None => unsaved.revised = Some(revision),
+        }
+    }
+
+    /// The only way to change a task's progress, so that no change goes unsaved.
     pub(super) fn edit(&mut self, seq: u64) -> (&mut Progress, &mut Unsaved) {
         let task = self.tasks.get_mut(&seq).expect("only a task in memory is changed");
         let progress = task.progress.get_or_insert_with(|| Box::new(UNTOUCHED.clone()));
         let unsaved = task.unsaved.get_or_insert_with(|| {
-            self.changed_tasks.push(seq);
+            self.draft.tasks.push(seq);
             Box::new(Unsaved { before: Some(progress.standing()), ..Unsaved::default() })
         });
         (progress, unsaved)
@@ -141,15 +239,18 @@ impl Engine {
 
     /// Moves a task to a state, which ends any delay or backoff.
     pub(super) fn set_state(&mut self, seq: u64, state: TaskState) -> &mut Progress {
-        let before = self.task(seq).progress();
-        let (was_final, not_before) = (before.state.is_final(), before.not_before);
-        self.unfinished = self.unfinished + u64::from(was_final) - u64::from(state.is_final());
-        not_before.map(|at| self.alarms.remove(&(at, Alarm::Task(seq))));
+        let task = self.tasks.get(&seq).expect("only a task in memory is changed");
+        let (before, after) = (Usage::of_state(task.state()), Usage::of_state(state));
+        if before != after {
+            self.ledger.charge(&task.profile.tenant, after);
+            self.ledger.refund(&task.profile.tenant, before);
+        }
+        self.clocks.move_alarm(Alarm::Task(seq), task.progress().not_before, None);
         // A task's age must not change while it is counted in its line.
         if self.task(seq).spot.is_none() {
-            self.task_mut(seq).ready_at = self.wall;
+            self.task_mut(seq).ready_at = self.clocks.wall();
         }
-        let finished_at = state.is_final().then_some(self.wall);
+        let finished_at = state.is_final().then_some(self.clocks.wall());
         let (progress, _) = self.edit(seq);
         (progress.state, progress.not_before, progress.finished_at) = (state, None, finished_at);
         progress
@@ -157,109 +258,12 @@ impl Engine {
 
     /// Makes an unfinished task final.
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
+        assert!(state.is_final() && !self.task(seq).state().is_final(), "a task ends once");
         self.set_state(seq, state).error = error;
         self.meters.finished[state] += 1;
         self.settle(seq);
         if let Some(member) = self.task(seq).member() {
-            self.member_finished(member);
+            self.member_finished(member, seq);
         }
-    }
-
-    /// Makes a waiting task ready if it can be, and every index true to the task.
-    pub(super) fn settle(&mut self, seq: u64) {
-        let task = self.task(seq);
-        let held_by_needs = task.state() == TaskState::Waiting && !self.needs_are_met(task);
-        if task.state() == TaskState::Waiting && !held_by_needs {
-            match task.progress().not_before.filter(|at| *at > self.wall) {
-                Some(at) => _ = self.alarms.insert((at, Alarm::Task(seq))),
-                None => _ = self.set_state(seq, TaskState::Ready),
-            }
-        }
-
-        // A task takes its place in a series only once its needs are met. Otherwise it could hold up
-        // a task that it needs.
-        let task = self.task(seq);
-        if let Some(key) = task.serial() {
-            let standing = task.progress().standing();
-            if standing.is_live() && (standing.claimed || !held_by_needs) {
-                self.serials.join(key, seq, standing.claimed);
-            } else {
-                self.leave_series(&key, seq);
-            }
-        }
-
-        let task = self.task(seq);
-        let shape = self.startable_shape(task);
-        if shape != task.spot.map(|spot| spot.shape) {
-            self.leave_line(seq, false);
-            if let Some(shape) = shape {
-                self.join_line(seq, shape);
-            }
-        }
-
-        let task = self.task(seq);
-        if let Some(run) = (task.state().is_final() && !task.has_open_attempt()).then(|| task.run()).flatten()
-        {
-            self.task_run_ended(&run, task.state());
-        }
-    }
-
-    pub(super) fn leave_series(&mut self, key: &SerialKey, seq: u64) {
-        self.chores.extend(self.serials.leave(key, seq).map(Chore::Settle));
-    }
-
-    /// The task's shape, if nothing but placement keeps an attempt of it from starting.
-    fn startable_shape(&self, task: &Task) -> Option<Shape> {
-        let not_on = match task.state() {
-            TaskState::Ready if !task.has_open_attempt() => None,
-            TaskState::Running => self.lease_to_hedge(task)?.worker,
-            _ => return None,
-        };
-        let has_turn = task.serial().is_none_or(|key| self.serials.holder(&key) == Some(task.id.seq()));
-        has_turn.then(|| Shape {
-            demand_id: task.profile.demand_id,
-            caution: task.profile.caution(task.progress()),
-            not_on,
-        })
-    }
-
-    fn join_line(&mut self, seq: u64, shape: Shape) {
-        let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
-        let queue = &task.profile.queue;
-        let line = self.lines.entry(queue.clone()).or_insert_with(|| Line::new(self.grants));
-        let ran = !task.progress().attempts.is_empty();
-        line.ages.insert(task.ready_at);
-        task.spot = Some(line.insert(seq, &task.profile, shape, task.job(), ran));
-        self.stirred.insert(task.profile.queue.clone());
-    }
-
-    /// Takes a task out of its line, if it is in one.
-    pub(super) fn leave_line(&mut self, seq: u64, starts: bool) {
-        let task = self.tasks.get_mut(&seq).expect("a task that leaves a line is in memory");
-        let Some(spot) = task.spot.take() else { return };
-        let line = self.lines.get_mut(&task.profile.queue).expect("a task with a spot has a line");
-        line.remove(seq, &task.profile, spot, task.job(), starts);
-        line.ages.remove(task.ready_at);
-        if starts {
-            self.meters.waits.observe(self.wall.since(task.ready_at));
-        }
-        if starts && !task.profile.demand.limits.is_empty() {
-            self.grants += 1;
-            line.served = self.grants;
-        }
-        if line.is_empty() {
-            self.lines.remove(&task.profile.queue);
-        }
-    }
-
-    /// A start on a tenant's own worker does not use up its turn at the shared ones.
-    pub(super) fn leave_line_for_own_worker(&mut self, seq: u64) {
-        let task = &self.tasks[&seq];
-        if let Some((line, spot)) = self.lines.get_mut(&task.profile.queue).zip(task.spot) {
-            let has_limits = !task.profile.demand.limits.is_empty();
-            self.grants += u64::from(has_limits);
-            line.note_own_start(&task.profile.tenant, spot, task.job(), has_limits.then_some(self.grants));
-        }
-        self.leave_line(seq, false);
     }
 }

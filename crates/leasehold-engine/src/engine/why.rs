@@ -1,6 +1,6 @@
 //! Why a task is not starting, from the same tests that dispatch applies.
 //!
-//! A `viewer` is a tenant that must learn nothing of the others.
+//! A `viewer` is a tenant that must learn nothing of the others. No answer costs more for a longer backlog.
 
 use std::collections::BTreeMap;
 
@@ -9,41 +9,70 @@ use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration
 
 use super::Engine;
 use super::task::Task;
-use crate::placement::{Exhausted, LeaseKey, Link, Misfit, Profile, Spot, Worker};
+use crate::placement::{Ahead, Exhausted, LeaseKey, Limits, Link, Misfit, Profile, Spot, Trait};
 
 /// How many tasks or needs a message names before it only counts them.
 const NAMED: usize = 5;
+/// How many tasks of a job are looked at to find one to explain, and how many of a series are counted.
+const LOOKED_AT: usize = 1000;
 
-pub(super) fn some_of(names: impl Iterator<Item = String>) -> String {
-    let mut names = names.fuse();
-    let first = names.by_ref().take(NAMED).collect::<Vec<_>>().join(", ");
-    match names.count() {
+/// Names the first of `count` things, and counts the others.
+pub(super) fn some_of(names: impl Iterator<Item = String>, count: usize) -> String {
+    let first = names.take(NAMED).collect::<Vec<_>>().join(", ");
+    match count.saturating_sub(NAMED) {
         0 => first,
         more => format!("{first} and {more} more"),
     }
 }
 
-fn describe(misfit: Misfit<'_>, profile: &Profile) -> String {
-    let demand = &profile.demand;
-    match misfit {
-        Misfit::Kind => match &demand.kind {
-            Some(kind) => format!("with no handler for kind {kind:?}"),
-            None => "not running commands".into(),
+/// Why one worker does not take a task.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Excuse<'a> {
+    Foreign,
+    Disconnected,
+    OtherQueues,
+    Draining,
+    Silent,
+    Misfit(Misfit<'a>),
+}
+
+fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
+    let asked = |name: &str| profile.demand.amount(name).unwrap_or_default();
+    let too_small = |name: &str| format!("with less than {} {name} in all", asked(name));
+    match excuse {
+        Excuse::Foreign => "confined to another tenant".into(),
+        Excuse::Disconnected => "disconnected".into(),
+        Excuse::OtherQueues => format!("not serving queue {:?}", profile.queue),
+        Excuse::Draining => "draining".into(),
+        Excuse::Silent => "missing heartbeats".into(),
+        Excuse::Misfit(misfit) => match misfit {
+            Misfit::Lacks(Trait::Kind(kind)) => format!("with no handler for kind {kind:?}"),
+            Misfit::Lacks(Trait::Commands) => "not running commands".into(),
+            Misfit::Lacks(Trait::Exclusive) => "not taking exclusive tasks".into(),
+            Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
+            Misfit::Lacks(Trait::Resource(name)) => too_small(name),
+            Misfit::TooSmall(name) => too_small(name),
+            Misfit::RunsFirstAttempt => "running its first attempt".into(),
+            Misfit::Slots => "with no free slot".into(),
+            Misfit::Suspects => "running another task that may have killed a worker".into(),
+            Misfit::Strays => "still stopping an attempt whose lease has passed on".into(),
+            Misfit::InUse(name) => format!("with less than {} {name} free", asked(name)),
+            Misfit::Kept => "keeping room for a task that has waited longer".into(),
         },
-        Misfit::Exclusive => "not taking exclusive tasks".into(),
-        Misfit::Label(name) => format!("without the label {name}={}", demand.labels[name]),
-        Misfit::TooSmall(name) => format!("with less than {} {name} in all", demand.resources[name]),
-        Misfit::RunsFirstAttempt => "running its first attempt".into(),
-        Misfit::Slots => "with no free slot".into(),
-        Misfit::Suspects => "running another task that may have killed a worker".into(),
-        Misfit::Strays => "still stopping an attempt whose lease has passed on".into(),
-        Misfit::InUse(name) => format!("with less than {} {name} free", demand.resources[name]),
-        Misfit::Reserved => "keeping room for a task that has waited longer".into(),
     }
 }
 
-fn list(counts: BTreeMap<String, usize>) -> String {
+fn list(excuses: BTreeMap<Excuse<'_>, usize>, profile: &Profile) -> String {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for (excuse, workers) in excuses {
+        *counts.entry(describe(excuse, profile)).or_default() += workers;
+    }
     counts.iter().map(|(what, number)| format!("{number} {what}")).collect::<Vec<_>>().join(", ")
+}
+
+/// A number of tasks, which may be only the least that there are.
+fn tasks(count: usize, is_least: bool) -> String {
+    format!("{}{}", if is_least { "at least " } else { "" }, plural(count as u64, "task"))
 }
 
 impl Engine {
@@ -60,20 +89,21 @@ impl Engine {
             return Why::new(WaitReason::Final, format!("the job is final: {}", job.progress.state));
         }
         let interest = |task: &Task| match task.state() {
+            TaskState::Ready => Some(0),
             TaskState::Waiting if self.needs_are_met(task) => Some(1),
             _ if !self.reserved(&[task.id]).is_empty() => Some(2),
             _ => task.has_open_attempt().then_some(3),
         };
-        let tasks = || job.tasks().map(|seq| self.task(seq));
-        // A large job that waits usually has a ready task near its start, which spares the whole scan.
-        let closest = tasks().find(|task| task.state() == TaskState::Ready).or_else(|| {
-            tasks()
-                .filter_map(|task| Some((interest(task)?, task)))
-                .min_by_key(|(rank, _)| *rank)
-                .map(|(_, task)| task)
-        });
-        let Some(task) = closest else {
-            return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
+        let leased = self.leases.of_job(id.seq()).map(|lease| lease.seq).take(LOOKED_AT);
+        let tasks = job.tasks_under_way().take(LOOKED_AT).chain(leased).map(|seq| self.task(seq));
+        let closest = tasks.filter_map(|task| Some((interest(task)?, task.id.seq()))).min();
+        let crowded = self.explain_fan_out(job, viewer);
+        let task = match (closest, crowded) {
+            (Some((0, seq)), _) | (Some((_, seq)), None) => self.task(seq),
+            (_, Some(why)) => return why,
+            (None, None) => {
+                return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
+            }
         };
         // A task that is final still holds up its job until its attempts have stopped.
         let mut why = self.explain_attempt(task, viewer).unwrap_or_else(|| self.explain(task, viewer));
@@ -99,6 +129,7 @@ impl Engine {
             return Why::new(WaitReason::Final, message);
         }
         (self.explain_attempt(task, viewer))
+            .or_else(|| self.explain_missing_job(task))
             .or_else(|| self.explain_waiting(task))
             .or_else(|| self.explain_serial(task))
             .unwrap_or_else(|| {
@@ -119,14 +150,12 @@ impl Engine {
             if !self.is_reserved(key) {
                 return (WaitReason::Running, format!("attempt {number} is running on worker {worker}"));
             }
-            let lease = &self.leases[&key];
-            let until = match lease.worker.map(|worker| &self.fleet[worker]) {
-                Some(worker @ &Worker { link: Link::Away { until, .. }, .. }) => {
-                    until.max(self.safe_from(worker, key))
-                }
-                _ => lease.alone.as_ref().map_or(self.clock, |alone| alone.expires),
+            let lease = &self.leases[key];
+            let until = match lease.worker.map(|worker| (&self.fleet[worker], self.fleet[worker].link())) {
+                Some((worker, Link::Away { until, .. })) => until.max(self.safe_from(worker, key)),
+                _ => lease.alone.as_ref().map_or(self.clocks.now(), |alone| alone.expires),
             };
-            let left = format_duration(until.saturating_sub(self.clock));
+            let left = format_duration(until.saturating_sub(self.clocks.now()));
             (
                 WaitReason::Reconnecting,
                 format!("attempt {number} is reserved for worker {worker} for another {left}"),
@@ -141,6 +170,14 @@ impl Engine {
         Some(Why::new(reason, messages.join("; ")))
     }
 
+    fn explain_missing_job(&self, task: &Task) -> Option<Why> {
+        let message = match self.is_reloading() {
+            true => "the server has just started and has not yet reloaded this task's job",
+            false => "its job cannot be read from the store, as the server's log says: submit it again",
+        };
+        self.lacks_job(task).then(|| Why::new(WaitReason::Recovering, message))
+    }
+
     fn explain_waiting(&self, task: &Task) -> Option<Why> {
         if task.state() != TaskState::Waiting {
             return None;
@@ -148,8 +185,8 @@ impl Engine {
         if let Some(member) = task.member().filter(|_| !self.needs_are_met(task)) {
             return Some(Why::new(WaitReason::Needs, format!("it waits for {}", self.unmet_needs(member))));
         }
-        let at = task.progress().not_before.unwrap_or(self.wall);
-        let when = format!("{at}, in {}", format_duration(at.since(self.wall)));
+        let at = task.progress().not_before.unwrap_or(self.clocks.wall());
+        let when = format!("{at}, in {}", format_duration(at.since(self.clocks.wall())));
         Some(match task.progress().failures {
             0 => Why::new(WaitReason::Delayed, format!("it is not due until {when}")),
             failures => {
@@ -161,16 +198,17 @@ impl Engine {
 
     fn explain_serial(&self, task: &Task) -> Option<Why> {
         let (key, seq) = (task.serial()?, task.id.seq());
-        match self.serials.holder(&key) {
-            Some(holder) if holder == seq => None,
-            Some(holder) => {
-                let holder = self.task(holder);
-                let ahead = plural(self.serials.waiting_before(&key, seq) as u64 + 1, "task");
+        match self.serials.first(&key) {
+            Some(first) if first == seq => None,
+            Some(first) => {
+                let first = self.task(first);
+                let between = self.serials.waiting_before(&key, seq, LOOKED_AT);
                 let message = format!(
-                    "it is behind {ahead} with serial {:?}; the first is {}, which is {}",
+                    "it is behind {} with serial {:?}; the first is {}, which is {}",
+                    tasks(between + 1, between == LOOKED_AT),
                     key.1,
-                    self.label(holder),
-                    if holder.state().is_final() { "stopping" } else { holder.state().as_str() }
+                    self.label(first),
+                    if first.state().is_final() { "stopping" } else { first.state().as_str() }
                 );
                 Some(Why::new(WaitReason::Serial, message))
             }
@@ -184,35 +222,32 @@ impl Engine {
     fn explain_placement(&self, task: &Task, spot: Spot, viewer: Option<&str>) -> Why {
         let profile = &*task.profile;
         let queue = &profile.queue;
-        if self.paused.contains(queue) {
+        if self.lines.is_paused(queue) {
             return Why::new(WaitReason::Paused, format!("queue {queue:?} is paused"));
         }
-        if let Some((name, how)) = self.limits.exhausted(&profile.demand.limits, self.wall) {
+        if let Some((name, how)) = self.limits.exhausted(&profile.demand.limits, self.clocks.wall()) {
             return Why::new(WaitReason::Limit, self.explain_limit(name, how, viewer));
         }
 
         let (mut never, mut not_now) = (BTreeMap::new(), BTreeMap::new());
         for (key, worker) in self.fleet.iter() {
-            let is_foreign = worker.offer.tenant.as_deref().is_some_and(|own| *own != *profile.tenant);
+            let is_foreign = worker.offer().tenant.as_deref().is_some_and(|own| *own != *profile.tenant);
             let (counts, what) = if is_foreign && viewer.is_some() {
                 continue;
             } else if is_foreign {
-                (&mut never, "confined to another tenant".into())
-            } else if matches!(worker.link, Link::Away { .. }) {
-                (&mut never, "disconnected".into())
+                (&mut never, Excuse::Foreign)
+            } else if matches!(worker.link(), Link::Away { .. }) {
+                (&mut never, Excuse::Disconnected)
             } else if worker.preference(queue).is_none() {
-                (&mut never, format!("not serving queue {queue:?}"))
+                (&mut never, Excuse::OtherQueues)
             } else if let Some(misfit) = worker.never(key, &profile.demand, spot.shape) {
-                (&mut never, describe(misfit, profile))
+                (&mut never, Excuse::Misfit(misfit))
             } else if worker.draining {
-                (&mut never, "draining".into())
+                (&mut never, Excuse::Draining)
             } else if self.is_silent(worker) {
-                (&mut not_now, "missing heartbeats".into())
+                (&mut not_now, Excuse::Silent)
             } else {
-                (
-                    &mut not_now,
-                    describe(worker.not_now(profile, spot.shape).unwrap_or(Misfit::Slots), profile),
-                )
+                (&mut not_now, Excuse::Misfit(worker.not_now(profile, spot.shape).unwrap_or(Misfit::Slots)))
             };
             *counts.entry(what).or_insert(0) += 1;
         }
@@ -221,42 +256,47 @@ impl Engine {
             let message = if never.is_empty() {
                 format!("no worker is connected: start one that serves queue {queue:?}")
             } else {
-                format!("no worker can run it: {}", list(never))
+                format!("no worker can run it: {}", list(never, profile))
             };
             return Why::new(WaitReason::NoWorker, message);
         }
-        let (ahead, tenants) = self.lines[queue].ahead_of(task.id.seq(), profile, spot, task.job());
+        let line = self.lines.get(queue).expect("a task with a spot has a line");
+        let Ahead { tasks: ahead, is_least, tenants } = line.ahead_of(task.entrant(), spot);
         let able = plural(not_now.values().sum::<usize>() as u64, "worker");
-        let place = if ahead == 0 {
-            "first in line".into()
-        } else {
-            format!("behind {}", plural(ahead as u64, "task"))
+        let place = match (ahead, is_least) {
+            (0, false) => "first in line".into(),
+            (0, true) => "first among the tasks that ask for the same".into(),
+            _ => format!("behind {}", tasks(ahead, is_least)),
         };
-        let mut message = format!("{able} could run it, but not now: {}; it is {place}", list(not_now));
+        let mut message =
+            format!("{able} could run it, but not now: {}; it is {place}", list(not_now, profile));
         if tenants > 0 && viewer.is_none() {
             message +=
                 &format!(" for its tenant, which takes turns with {}", plural(tenants as u64, "other"));
         }
         if !never.is_empty() {
-            message += &format!("; ruled out: {}", list(never));
+            message += &format!("; ruled out: {}", list(never, profile));
         }
         Why::new(WaitReason::NoCapacity, message)
     }
 
     fn explain_limit(&self, name: &str, how: Exhausted, viewer: Option<&str>) -> String {
         match how {
+            Exhausted::Unreadable => format!("limit {name:?}: {}", Limits::UNREADABLE),
             Exhausted::Concurrency(0) => format!("limit {name:?} is set to a concurrency of 0"),
             Exhausted::Concurrency(most) => {
-                let tasks = || self.limits.holders(name).map(|lease| self.task(lease.seq));
+                let tasks = || self.limits.leases(name).map(|lease| self.task(lease.seq));
                 let is_seen = |task: &&Task| viewer.is_none_or(|viewer| *task.profile.tenant == *viewer);
                 let unseen = tasks().any(|task| !is_seen(&task)).then(|| "other tenants".into());
-                let holders = some_of(tasks().filter(is_seen).map(|task| self.label(task)).chain(unseen));
-                format!("limit {name:?} allows {most} at a time, and is held by {holders}")
+                let count = tasks().filter(is_seen).count() + usize::from(unseen.is_some());
+                let users =
+                    some_of(tasks().filter(is_seen).map(|task| self.label(task)).chain(unseen), count);
+                format!("limit {name:?} allows {most} at a time, and is held by {users}")
             }
             Exhausted::Rate(rate, until) => {
                 format!(
                     "limit {name:?} allows {rate}, and the next start is in {}",
-                    format_duration(until.since(self.wall))
+                    format_duration(until.since(self.clocks.wall()))
                 )
             }
         }

@@ -1,21 +1,49 @@
 //! The active role: group commit, the epoch check, and the clock that times leases.
+//!
+//! # The epoch check
+//!
+//! The store refuses the commits of a server that has been replaced. But to answer a heartbeat needs no
+//! commit, so such a server could go on renewing leases that its successor is giving up on. For an
+//! `exclusive` task that would be two attempts at once. So a server answers only within
+//! [`EPOCH_CHECK_LASTS`] of the *start* of a beat or a commit that succeeded, which proves that at that
+//! start no successor had registered. And a successor assumes that each lease that it finds was renewed that
+//! long after it began to serve. With a ttl of 10 s:
+//!
+//! | time | |
+//! |---|---|
+//! | 0 s | A begins a beat, which succeeds. Then A is cut off from the store, but not from worker W. |
+//! | 0.1 s | B registers and serves. It finds W's exclusive lease, and takes it as renewed at 2.1 s. |
+//! | 1.9 s | A answers W's heartbeat, so W may run the attempt until 11.9 s at most. |
+//! | 2 s | A's check lapses. It answers nobody, and ends W's stream. |
+//! | 12.1 s | At the earliest, B starts the next attempt. |
+//!
+//! In practice B waits 3 s before it registers, and then `--reconnect-grace`. The argument needs neither.
 
 use std::time::Duration;
 
-use leasehold_model::{Refusal, code};
+use leasehold_model::{Refusal, code, format_duration};
 use leasehold_record::Epoch;
 
 use super::{Outbox, refuse};
 use crate::engine::{Effect, Engine};
 use crate::io::Purpose;
 use crate::settings::EPOCH_CHECK_LASTS;
-use crate::{Call, Input, Now, StoreCall, StoreReply};
+use crate::{Action, Call, Incident, Input, Now, StoreCall, StoreReply};
 
-const BEAT_EVERY: Duration = Duration::from_millis(500);
+pub(super) const BEAT_EVERY: Duration = Duration::from_millis(500);
 /// While it times a lease the node asks to be polled this often, so that a longer gap shows a stall.
 const TICK: Duration = Duration::from_millis(100);
 /// No gap between two readings of the clock counts against a lease for more than this.
 const LONGEST_STEP: Duration = Duration::from_millis(250);
+/// A node that is polled this much later than it asked for has not been running.
+const LATE_BY: Duration = Duration::from_millis(500);
+
+/// A time for which the process did not run.
+#[derive(Clone, Copy)]
+struct Freeze {
+    lasted: Duration,
+    ended: Duration,
+}
 
 pub(super) struct Active {
     pub(super) epoch: Epoch,
@@ -26,6 +54,7 @@ pub(super) struct Active {
     now: Duration,
     /// When the last successful check of the epoch began.
     checked: Duration,
+    last_freeze: Option<Freeze>,
     /// When to beat next. Absent while a beat is under way.
     next_beat: Option<Duration>,
     /// Present while the store is being written to: the effects that rest on that.
@@ -45,25 +74,57 @@ impl Active {
             since: now,
             now,
             checked,
+            last_freeze: None,
             next_beat: Some(now),
             held: None,
-            next_prune: None,
+            // On a full disk no commit can succeed until retention has made room.
+            next_prune: Some(now),
             prune_pause,
         }
     }
 
-    /// Whether no successor can have been serving for longer than it allows for.
+    /// Whether the last check of the epoch still lets this server answer, as this module explains.
     pub(super) fn is_checked(&self) -> bool {
         self.now < self.checked + EPOCH_CHECK_LASTS
+    }
+
+    /// Its own freeze, if that is so recent that the store has not had the time of a check since.
+    fn recent_freeze(&self) -> Option<Freeze> {
+        self.last_freeze.filter(|freeze| self.now < freeze.ended + EPOCH_CHECK_LASTS)
+    }
+
+    /// Whether it is the store's fault that the check has lapsed.
+    pub(super) fn is_let_down(&self) -> bool {
+        !self.is_checked() && self.recent_freeze().is_none()
+    }
+
+    /// What kept it from checking its epoch in time, if anything has of late.
+    pub(super) fn hindrance(&self) -> Option<String> {
+        match self.recent_freeze() {
+            Some(Freeze { lasted, .. }) => Some(format!(
+                "this server did not run for {}: it was stopped, swapped out or short of processor time",
+                format_duration(lasted)
+            )),
+            None if self.is_checked() => None,
+            None => {
+                Some(format!("the store has not answered for {}", format_duration(self.now - self.checked)))
+            }
+        }
     }
 
     /// Moves the engine's clock on by the time in which workers could have been heard.
     pub(super) fn advance(&mut self, now: Now, outbox: &mut Outbox) {
         let was_checked = self.is_checked();
-        let step = now.mono.saturating_sub(self.now).min(LONGEST_STEP);
+        let gap = now.mono.saturating_sub(self.now);
+        if gap > LATE_BY && self.deadline().is_some_and(|deadline| now.mono > deadline + LATE_BY) {
+            self.last_freeze = Some(Freeze { lasted: gap, ended: now.mono });
+        }
+        let step = gap.min(LONGEST_STEP);
         self.now = self.now.max(now.mono);
         self.engine.set_time(if self.is_checked() { step } else { Duration::ZERO }, now.wall);
         if was_checked && !self.is_checked() {
+            let cause = self.hindrance().unwrap_or_default();
+            outbox.actions.push(Action::Log(Incident::Stalled { epoch: self.epoch, cause }));
             self.engine.stall(&unchecked(), &mut outbox.actions);
         }
     }
@@ -138,7 +199,8 @@ impl Active {
 
     pub(super) fn deadline(&self) -> Option<Duration> {
         if !self.is_checked() {
-            return self.next_beat;
+            let excused_until = self.recent_freeze().map(|freeze| freeze.ended + EPOCH_CHECK_LASTS);
+            return self.next_beat.into_iter().chain(excused_until).min();
         }
         let tick = self.engine.times_a_lease().then_some(TICK);
         let wake = tick.into_iter().chain(self.engine.next_timer()).map(|wait| self.now + wait);
@@ -170,7 +232,7 @@ mod tests {
     use rand::SeedableRng;
 
     use super::*;
-    use crate::{Action, Caller, Request, Settings, Tally};
+    use crate::{Caller, Request, Settings, Tally};
 
     /// A server thaws after it has been replaced, and a worker sends it the log of an attempt that the
     /// successor granted. Told that the lease was lost, the worker would throw the log away.

@@ -18,11 +18,13 @@ use leasehold_record::Epoch;
 use rand::SeedableRng;
 use rand::rngs::ChaCha12Rng;
 
-use self::active::Active;
+use self::active::{Active, BEAT_EVERY};
 use self::standby::Standby;
 use crate::engine::Engine;
 use crate::io::Purpose;
-use crate::{Action, Call, Input, Meters, Now, Settings, StoreCall, StoreFault, StoreReply, Tally, Vitals};
+use crate::{
+    Action, Call, Incident, Input, Meters, Now, Settings, StoreCall, StoreFault, StoreReply, Tally, Vitals,
+};
 
 /// What a server can do with a request now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,11 +44,20 @@ pub enum Role {
 enum Phase {
     Standby(Standby),
     Registering,
-    /// With the time at which the registration began, which was the first check of the epoch.
-    Recovering(Epoch, Duration),
+    Recovering(Recovering),
     Active(Box<Active>),
     /// It has resigned, and awaits the answers to its calls.
     Leaving,
+}
+
+/// It has the seat, and reads what it needs to serve. That may take longer than a standby waits for a sign
+/// of life, so it beats meanwhile.
+struct Recovering {
+    epoch: Epoch,
+    /// When the last successful check of the epoch began. The registration was the first.
+    checked: Duration,
+    /// When to beat next. Absent while a beat is under way.
+    next_beat: Option<Duration>,
 }
 
 /// The actions that are ready for the caller.
@@ -132,7 +143,13 @@ impl Node {
                     self.leave(now);
                 }
             }
-            Phase::Registering | Phase::Recovering(..) | Phase::Leaving => {}
+            Phase::Recovering(_) if self.shutting_down => self.leave(now),
+            Phase::Recovering(recovering) => {
+                if recovering.next_beat.take_if(|at| *at <= now.mono).is_some() {
+                    self.outbox.call(now, Purpose::Beat, StoreCall::Beat(recovering.epoch));
+                }
+            }
+            Phase::Registering | Phase::Leaving => {}
         }
         std::mem::take(&mut self.outbox.actions)
     }
@@ -141,6 +158,7 @@ impl Node {
     pub fn deadline(&self) -> Option<Duration> {
         match &self.phase {
             Phase::Standby(standby) => standby.deadline(),
+            Phase::Recovering(recovering) => recovering.next_beat,
             Phase::Active(active) if !self.shutting_down => active.deadline(),
             _ => None,
         }
@@ -153,7 +171,7 @@ impl Node {
             (Phase::Active(active), _) if active.is_checked() && !self.shutting_down => {
                 Role::Active(active.epoch)
             }
-            (Phase::Active(active), _) if !active.is_checked() => {
+            (Phase::Active(active), _) if active.is_let_down() => {
                 Role::StoreDown("it does not answer".into())
             }
             (_, Some(fault)) => Role::StoreDown(fault.clone()),
@@ -168,18 +186,32 @@ impl Node {
     /// Counts of rare events since this node was made.
     pub fn tally(&self) -> Tally {
         match &self.phase {
-            Phase::Active(active) => active.engine.tally,
+            Phase::Active(active) => active.engine.rare_events,
             _ => self.tally,
         }
     }
 
     /// All that it has measured.
     pub fn vitals(&self) -> Vitals {
-        let (meters, oldest_ready) = match &self.phase {
-            Phase::Active(active) => (&active.engine.meters, active.engine.oldest_ready()),
-            _ => (&self.meters, Vec::new()),
+        let Phase::Active(active) = &self.phase else {
+            return Vitals { tally: self.tally, meters: self.meters.clone(), ..Vitals::default() };
         };
-        Vitals { tally: self.tally(), meters: meters.clone(), oldest_ready }
+        let engine = &active.engine;
+        Vitals {
+            tally: engine.rare_events,
+            meters: engine.meters.clone(),
+            oldest_ready: engine.oldest_ready(),
+            unfinished_bytes: engine.unfinished_bytes(),
+        }
+    }
+
+    /// Rebuilds every index of the engine from its tasks, and says what differs. This takes time in
+    /// proportion to all the work in memory, so it is for the simulator and for tests.
+    pub fn check(&self) -> Result<(), String> {
+        match &self.phase {
+            Phase::Active(active) => active.engine.check(),
+            _ => Ok(()),
+        }
     }
 
     /// Whether it is active and has reloaded all unfinished work.
@@ -209,12 +241,17 @@ impl Node {
             }
             (Phase::Registering, Ok(StoreReply::Registered(epoch))) => {
                 self.epoch = Some(epoch);
-                self.enter(Phase::Recovering(epoch, call.began));
+                self.enter(Phase::Recovering(Recovering { epoch, checked: call.began, next_beat: None }));
                 self.outbox.call(now, Purpose::Role, StoreCall::Recover);
                 self.outbox.call(now, Purpose::Beat, StoreCall::Beat(epoch));
             }
-            (Phase::Recovering(_, checked), Ok(StoreReply::Done)) => *checked = call.began,
-            (&mut Phase::Recovering(epoch, checked), Ok(StoreReply::Recovery(recovery))) => {
+            (Phase::Recovering(recovering), Ok(StoreReply::Done)) => {
+                (recovering.checked, recovering.next_beat) = (call.began, Some(call.began + BEAT_EVERY));
+            }
+            (
+                &mut Phase::Recovering(Recovering { epoch, checked, .. }),
+                Ok(StoreReply::Recovery(recovery)),
+            ) => {
                 let rng = ChaCha12Rng::from_rng(&mut self.rng);
                 let mut engine = Engine::new(self.settings.clone(), rng, self.tally, now.wall, recovery);
                 engine.meters = std::mem::take(&mut self.meters);
@@ -222,28 +259,53 @@ impl Node {
                 self.enter(Phase::Active(Box::new(Active::new(epoch, engine, checked, now.mono))));
             }
             (Phase::Active(active), Ok(reply)) => active.stored(now, call, reply, &mut self.outbox),
-            (_, Err(fault)) => self.step_down(now, fault),
+            (_, Err(fault)) => self.step_down(now, call.purpose, fault),
             (_, Ok(reply)) => unreachable!("the store gave an answer that fits no call: {reply:?}"),
         }
     }
 
     /// Drops the memory, since it may be ahead of the store, and starts over.
-    fn step_down(&mut self, now: Now, fault: StoreFault) {
-        const SETTLED_AFTER: Duration = Duration::from_secs(10);
+    fn step_down(&mut self, now: Now, purpose: Purpose, fault: StoreFault) {
+        const STEADY_AFTER: Duration = Duration::from_secs(10);
         const FIRST_PAUSE: Duration = Duration::from_millis(125);
 
         let pause = match (&self.phase, &fault) {
             (Phase::Registering, _) | (_, StoreFault::Deposed) => FIRST_PAUSE,
             (phase, _) => {
-                let settled =
-                    matches!(phase, Phase::Active(active) if now.mono >= active.since + SETTLED_AFTER);
-                self.stumbles = if settled { 0 } else { self.stumbles + 1 };
+                let was_steady =
+                    matches!(phase, Phase::Active(active) if now.mono >= active.since + STEADY_AFTER);
+                self.stumbles = if was_steady { 0 } else { self.stumbles + 1 };
                 // The longest pause is long enough for a healthier standby to take the seat.
                 FIRST_PAUSE * (1 << self.stumbles.min(5))
             }
         };
+        self.report_loss(purpose, &fault);
         self.note(fault);
         self.enter(Phase::Standby(Standby::new(now.mono + pause)));
+    }
+
+    /// Says why it loses its epoch, if it has one.
+    fn report_loss(&mut self, purpose: Purpose, fault: &StoreFault) {
+        let (epoch, hindrance) = match &self.phase {
+            Phase::Active(active) => (active.epoch, active.hindrance()),
+            Phase::Recovering(recovering) => (recovering.epoch, None),
+            _ => return,
+        };
+        let call = match purpose {
+            Purpose::Role => "its recovery",
+            Purpose::Beat => "a beat",
+            Purpose::Commit => "a commit",
+            Purpose::Prune => "a step of retention",
+            Purpose::Read => "a read",
+        };
+        let mut cause = match fault {
+            StoreFault::Deposed => "another server has taken over".to_owned(),
+            StoreFault::Failed(reason) => format!("{call} failed: {reason}"),
+        };
+        if let Some(hindrance) = hindrance {
+            cause += &format!("; {hindrance}");
+        }
+        self.outbox.actions.push(Action::Log(Incident::RoleLost { epoch, cause }));
     }
 
     fn note(&mut self, fault: StoreFault) {
@@ -261,7 +323,7 @@ impl Node {
     fn enter(&mut self, phase: Phase) {
         self.outbox.term += 1;
         if let Phase::Active(active) = std::mem::replace(&mut self.phase, phase) {
-            (self.tally, self.meters) = (active.engine.tally, active.engine.meters);
+            (self.tally, self.meters) = (active.engine.rare_events, active.engine.meters);
             let Refusal { code, message, .. } = self.refusal();
             let message = format!("{message}; a request that was under way may or may not have been stored");
             self.outbox.actions.push(Action::DropAll(Refusal::new(code, message)));

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use leasehold_model::Timestamp;
 
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub(crate) struct Ages(BTreeMap<i64, u32>);
 
 impl Ages {

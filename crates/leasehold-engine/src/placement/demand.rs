@@ -1,10 +1,10 @@
 //! The part of a spec that scheduling reads, shared between all the tasks that have it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
 use leasehold_model::{Amount, TaskSpec};
 use leasehold_record::Progress;
 
@@ -13,19 +13,91 @@ use super::WorkerKey;
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 const DEFAULT_LOST_RETRIES: u32 = 5;
 
+/// Something that a worker has or lacks for as long as it is connected.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Trait {
+    /// It runs commands.
+    Commands,
+    /// It has a handler of this kind.
+    Kind(Arc<str>),
+    /// It stops `exclusive` attempts in time.
+    Exclusive,
+    Label(Label),
+    /// It has some of this resource.
+    Resource(Arc<str>),
+}
+
+/// A label's name and value, in one allocation. Neither has a control character, so a tab parts them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Label(Arc<str>);
+
+impl Label {
+    pub(super) fn new(name: &str, value: &str) -> Self {
+        Self([name, value].join("\t").into())
+    }
+
+    pub(super) fn parts(&self) -> (&str, &str) {
+        self.0.split_once('\t').expect("it was joined with a tab")
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, value) = self.parts();
+        write!(f, "{name}={value}")
+    }
+}
+
 /// What a task asks of a worker and of the fleet.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Demand {
-    /// Absent for a command.
-    pub kind: Option<String>,
-    pub exclusive: bool,
-    pub labels: BTreeMap<String, String>,
-    pub resources: BTreeMap<String, Amount>,
-    pub limits: Vec<Arc<str>>,
+    /// In order, and with one for each resource that it takes some of.
+    pub traits: Arc<[Trait]>,
+    pub resources: Box<[(Arc<str>, Amount)]>,
+    pub limits: Box<[Arc<str>]>,
 }
 
-/// Everything that the engine needs of a task's spec, but its `serial` value.
-#[derive(Debug, PartialEq, Eq, Hash)]
+impl Demand {
+    /// `name` gives the shared copy of a limit's name.
+    pub(crate) fn of(spec: &TaskSpec, name: impl Fn(&str) -> Arc<str>) -> Self {
+        let resources: Box<[(Arc<str>, Amount)]> =
+            spec.resources.iter().map(|(name, amount)| (name.as_str().into(), *amount)).collect();
+        let mut traits = vec![spec.kind.as_deref().map_or(Trait::Commands, |kind| Trait::Kind(kind.into()))];
+        if spec.exclusive == Some(true) {
+            traits.push(Trait::Exclusive);
+        }
+        traits.extend(spec.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
+        let taken = resources.iter().filter(|(_, amount)| amount.thousandths() > 0);
+        traits.extend(taken.map(|(name, _)| Trait::Resource(name.clone())));
+        Self {
+            traits: traits.into(),
+            resources,
+            limits: spec.limits.iter().map(|limit| name(limit)).collect(),
+        }
+    }
+
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.traits.get(1) == Some(&Trait::Exclusive)
+    }
+
+    pub(crate) fn amount(&self, resource: &str) -> Option<Amount> {
+        self.resources.iter().find(|(name, _)| **name == *resource).map(|(_, amount)| *amount)
+    }
+
+    /// Roughly its bytes, with those of a gate for each trait and resource that may be all its own.
+    pub(crate) fn weight(&self) -> usize {
+        const GATE: usize = 448;
+        let of_trait = |it: &Trait| match it {
+            Trait::Commands | Trait::Exclusive => 24,
+            Trait::Kind(name) => 40 + name.len(),
+            Trait::Label(Label(name)) | Trait::Resource(name) => 40 + name.len() + GATE,
+        };
+        self.traits.iter().map(of_trait).sum::<usize>() + 24 * self.resources.len() + 16 * self.limits.len()
+    }
+}
+
+/// Everything that the engine needs of a task's spec, but its `serial` value and its time to start.
+#[derive(Debug)]
 pub(crate) struct Profile {
     pub tenant: Arc<str>,
     pub queue: Arc<str>,
@@ -41,12 +113,62 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
+    pub(crate) fn new(
+        spec: &TaskSpec,
+        (tenant, queue): (Arc<str>, Arc<str>),
+        (demand, demand_id): (Arc<Demand>, u64),
+    ) -> Self {
+        Self {
+            tenant,
+            queue,
+            priority: spec.priority.unwrap_or(0),
+            retries: spec.retries.unwrap_or(0),
+            lost_retries: spec.lost_retries.unwrap_or(DEFAULT_LOST_RETRIES),
+            backoff: spec.backoff.unwrap_or(DEFAULT_BACKOFF),
+            timeout: spec.timeout,
+            hedge_after: spec.hedge_after,
+            demand,
+            demand_id,
+        }
+    }
+
     pub(crate) fn caution(&self, progress: &Progress) -> Caution {
         match progress.losses {
             0 => Caution::None,
             losses if losses < self.lost_retries => Caution::Suspect,
             _ => Caution::LastChance,
         }
+    }
+
+    /// What tells it from other profiles. The demand, which may be large, counts by its id.
+    fn identity(&self) -> impl Eq + Hash {
+        let Self {
+            tenant,
+            queue,
+            priority,
+            retries,
+            lost_retries,
+            backoff,
+            timeout,
+            hedge_after,
+            demand: _,
+            demand_id,
+        } = self;
+        (tenant, queue, priority, retries, lost_retries, backoff, timeout, hedge_after, demand_id)
+    }
+}
+
+impl PartialEq for Profile {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Profile {}
+
+impl Hash for Profile {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
     }
 }
 
@@ -70,67 +192,4 @@ pub(crate) struct Shape {
     pub caution: Caution,
     /// For a hedge, the worker that runs the first attempt.
     pub not_on: Option<WorkerKey>,
-}
-
-/// Keeps one copy of each profile and demand.
-#[derive(Default)]
-pub(crate) struct Profiles {
-    profiles: HashSet<Arc<Profile>>,
-    demands: HashMap<Arc<Demand>, u64>,
-    last_demand_id: u64,
-}
-
-impl Profiles {
-    pub(crate) fn of(&mut self, spec: &TaskSpec) -> Arc<Profile> {
-        let (demand, demand_id) = self.share_demand(Demand {
-            kind: spec.kind.clone(),
-            exclusive: spec.exclusive.unwrap_or(false),
-            labels: spec.labels.clone(),
-            resources: spec.resources.clone(),
-            limits: spec.limits.iter().map(|name| name.as_str().into()).collect(),
-        });
-        let profile = Profile {
-            tenant: spec.tenant_or_default().into(),
-            queue: spec.queue_or_default().into(),
-            priority: spec.priority.unwrap_or(0),
-            retries: spec.retries.unwrap_or(0),
-            lost_retries: spec.lost_retries.unwrap_or(DEFAULT_LOST_RETRIES),
-            backoff: spec.backoff.unwrap_or(DEFAULT_BACKOFF),
-            timeout: spec.timeout,
-            hedge_after: spec.hedge_after,
-            demand,
-            demand_id,
-        };
-        if let Some(known) = self.profiles.get(&profile) {
-            return known.clone();
-        }
-        let profile = Arc::new(profile);
-        self.profiles.insert(profile.clone());
-        profile
-    }
-
-    fn share_demand(&mut self, demand: Demand) -> (Arc<Demand>, u64) {
-        if let Some((known, id)) = self.demands.get_key_value(&demand) {
-            return (known.clone(), *id);
-        }
-        let demand = Arc::new(demand);
-        self.last_demand_id += 1;
-        self.demands.insert(demand.clone(), self.last_demand_id);
-        (demand, self.last_demand_id)
-    }
-
-    /// The limits that a tenant's tasks in memory name.
-    pub(crate) fn limits_of(&self, tenant: &str) -> BTreeSet<Arc<str>> {
-        let own = self
-            .profiles
-            .iter()
-            .filter(|profile| *profile.tenant == *tenant && Arc::strong_count(profile) > 1);
-        own.flat_map(|profile| profile.demand.limits.iter().cloned()).collect()
-    }
-
-    /// Forgets those that no task has.
-    pub(crate) fn trim(&mut self) {
-        self.profiles.retain(|profile| Arc::strong_count(profile) > 1);
-        self.demands.retain(|demand, _| Arc::strong_count(demand) > 1);
-    }
 }

@@ -1,4 +1,4 @@
-//! All the workers, indexed by the queues in which they have a free slot.
+//! All the workers, indexed by how they are reached and by the queues in which they have a free slot.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,10 +7,18 @@ use foldhash::HashMap;
 use leasehold_model::WorkerId;
 use slab::Slab;
 
-use super::{Line, Worker, WorkerKey};
+use super::{KeptRoom, Line, Link, Worker, WorkerKey};
+use crate::invariant::{Checked, ensure};
+use crate::{Caller, SessionId};
 
 /// The share of a worker's slots that are busy, out of `u32::MAX`.
 type Load = u32;
+
+/// Absent if it has no free slot.
+fn load_of(worker: &Worker) -> Option<Load> {
+    let (busy, slots) = (worker.busy_slots() as u64, u64::from(worker.offer().slots));
+    (busy < slots).then(|| (busy * u64::from(Load::MAX) / slots) as Load)
+}
 
 /// The workers that take work from one queue, for all tenants or for the same one.
 #[derive(Default)]
@@ -29,7 +37,7 @@ struct Crews {
 
 impl Crews {
     fn of(&mut self, worker: &Worker) -> &mut Crew {
-        match worker.offer.tenant.as_deref() {
+        match worker.offer().tenant.as_deref() {
             None => &mut self.shared,
             Some(tenant) => self.confined.entry(tenant.into()).or_default(),
         }
@@ -48,6 +56,12 @@ struct Member {
 pub(crate) struct Fleet {
     members: Slab<Member>,
     by_id: HashMap<WorkerId, WorkerKey>,
+    by_session: HashMap<SessionId, WorkerKey>,
+    by_poll: HashMap<Caller, WorkerKey>,
+    /// The polls that have got a lease or have run out of time, and are to be answered after dispatch.
+    due_polls: BTreeSet<Caller>,
+    /// The workers that keep room for a task.
+    keeping: BTreeSet<WorkerKey>,
     crews: HashMap<Arc<str>, Crews>,
 }
 
@@ -64,22 +78,82 @@ impl Fleet {
         self.by_id.get(&id).copied()
     }
 
+    pub(crate) fn on_session(&self, session: SessionId) -> Option<WorkerKey> {
+        self.by_session.get(&session).copied()
+    }
+
+    pub(crate) fn on_poll(&self, caller: Caller) -> Option<WorkerKey> {
+        self.by_poll.get(&caller).copied()
+    }
+
+    /// Has a poll answered after the next dispatch.
+    pub(crate) fn make_due(&mut self, caller: Caller) {
+        self.due_polls.insert(caller);
+    }
+
+    pub(crate) fn due_polls(&self) -> Vec<Caller> {
+        self.due_polls.iter().copied().collect()
+    }
+
+    /// The workers that keep room, each with what for.
+    pub(crate) fn keeping(&self) -> impl Iterator<Item = (WorkerKey, &KeptRoom)> {
+        self.keeping.iter().filter_map(|&key| Some((key, self[key].kept()?)))
+    }
+
+    /// Has a worker keep room for a task, or for none. Returns what it kept before.
+    pub(crate) fn set_kept(&mut self, key: WorkerKey, kept: Option<KeptRoom>) -> Option<KeptRoom> {
+        if kept.is_some() {
+            self.keeping.insert(key);
+        } else {
+            self.keeping.remove(&key);
+        }
+        std::mem::replace(&mut self.members[key.index()].worker.kept, kept)
+    }
+
+    pub(crate) fn set_link(&mut self, key: WorkerKey, link: Link) {
+        self.forget_link(self[key].link());
+        self.members[key.index()].worker.link = link;
+        match link {
+            Link::Session(session) => _ = self.by_session.insert(session, key),
+            Link::Poll(caller) => _ = self.by_poll.insert(caller, key),
+            Link::Away { .. } => {}
+        }
+    }
+
+    fn forget_link(&mut self, link: Link) {
+        match link {
+            Link::Session(session) => _ = self.by_session.remove(&session),
+            Link::Poll(caller) => {
+                self.by_poll.remove(&caller);
+                self.due_polls.remove(&caller);
+            }
+            Link::Away { .. } => {}
+        }
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (WorkerKey, &Worker)> {
         self.members.iter().map(|(key, member)| (WorkerKey::at(key), &member.worker))
     }
 
     /// Adds a worker. It gets no work until it is enlisted.
     pub(crate) fn insert(&mut self, worker: Worker) -> WorkerKey {
-        let id = worker.holder.map(|holder| holder.worker);
+        let (holder, link) = (worker.holder, worker.link());
         let key = WorkerKey::at(self.members.insert(Member { worker, queues: Vec::new(), load: None }));
-        self.by_id.extend(id.map(|id| (id, key)));
+        if let Some(holder) = holder {
+            self.by_id.insert(holder.worker, key);
+        }
+        self.set_link(key, link);
         key
     }
 
     pub(crate) fn remove(&mut self, key: WorkerKey) -> Worker {
         self.discharge(key);
         let worker = self.members.remove(key.index()).worker;
-        worker.holder.map(|holder| self.by_id.remove(&holder.worker));
+        if let Some(holder) = worker.holder {
+            self.by_id.remove(&holder.worker);
+        }
+        self.forget_link(worker.link());
+        self.keeping.remove(&key);
         worker
     }
 
@@ -87,8 +161,7 @@ impl Fleet {
     pub(crate) fn edit<R>(&mut self, key: WorkerKey, change: impl FnOnce(&mut Worker) -> R) -> R {
         let member = &mut self.members[key.index()];
         let result = change(&mut member.worker);
-        let (busy, slots) = (member.worker.busy_slots() as u64, u64::from(member.worker.offer.slots));
-        let load = (busy < slots).then(|| (busy * u64::from(Load::MAX) / slots) as Load);
+        let load = load_of(&member.worker);
         self.set_load(key, load);
         result
     }
@@ -102,8 +175,12 @@ impl Fleet {
         for (preference, queue) in member.queues.iter().enumerate() {
             let crew = self.crews.get_mut(queue).expect("a member's crew exists").of(&member.worker);
             let free = crew.free.entry(preference).or_default();
-            before.map(|load| free.remove(&(load, key)));
-            free.extend(load.map(|load| (load, key)));
+            if let Some(load) = before {
+                free.remove(&(load, key));
+            }
+            if let Some(load) = load {
+                free.insert((load, key));
+            }
         }
     }
 
@@ -111,7 +188,7 @@ impl Fleet {
     pub(crate) fn enlist(&mut self, key: WorkerKey) {
         self.discharge(key);
         let member = &mut self.members[key.index()];
-        for queue in &member.worker.offer.queues {
+        for queue in &member.worker.offer().queues {
             let queue: Arc<str> = queue.as_str().into();
             if self.crews.entry(queue.clone()).or_default().of(&member.worker).members.insert(key) {
                 member.queues.push(queue);
@@ -128,7 +205,8 @@ impl Fleet {
             let crews = self.crews.get_mut(&queue).expect("a member's crew exists");
             let crew = crews.of(&member.worker);
             crew.members.remove(&key);
-            if let Some(tenant) = member.worker.offer.tenant.as_deref().filter(|_| crew.members.is_empty()) {
+            if let Some(tenant) = member.worker.offer().tenant.as_deref().filter(|_| crew.members.is_empty())
+            {
                 crews.confined.remove(tenant);
             }
             if crews.shared.members.is_empty() && crews.confined.is_empty() {
@@ -153,11 +231,11 @@ impl Fleet {
     }
 
     /// The tenants that have both tasks in a queue's line and workers of their own for it, in no order.
-    pub(crate) fn self_served(&self, queue: &str, line: &Line) -> Vec<Arc<str>> {
+    pub(super) fn self_served(&self, queue: &str, line: &Line) -> Vec<Arc<str>> {
         let Some(Crews { confined, .. }) = self.crews.get(queue) else { return Vec::new() };
         // Either side may have thousands.
         if confined.len() <= line.tenants().len() {
-            confined.keys().filter(|tenant| line.served_own(tenant).is_some()).cloned().collect()
+            confined.keys().filter(|tenant| line.served(Some(tenant)).is_some()).cloned().collect()
         } else {
             line.tenants().filter(|tenant| confined.contains_key(*tenant)).cloned().collect()
         }
@@ -178,5 +256,64 @@ impl Fleet {
     ) -> impl Iterator<Item = WorkerKey> {
         let free = self.find_crew(queue, tenant).and_then(|crew| crew.free.get(&preference));
         free.into_iter().flatten().map(|(_, key)| *key)
+    }
+
+    /// The workers of a queue that have a free slot, whatever place they give it.
+    pub(super) fn all_free(&self, queue: &str, tenant: Option<&str>) -> impl Iterator<Item = WorkerKey> {
+        let free = self.find_crew(queue, tenant).into_iter().flat_map(|crew| crew.free.values());
+        free.flatten().map(|(_, key)| *key)
+    }
+
+    /// Rebuilds every index from the workers, and compares.
+    pub(crate) fn check(&self) -> Checked {
+        let (mut members, mut free) = (BTreeSet::new(), BTreeSet::new());
+        let (mut ids, mut links) = (0, 0);
+        for (key, worker) in self.iter() {
+            let (name, tenant) = (&worker.name, worker.offer().tenant.as_deref());
+            let by_link = match worker.link() {
+                Link::Session(session) => Some(self.on_session(session)),
+                Link::Poll(caller) => Some(self.on_poll(caller)),
+                Link::Away { .. } => None,
+            };
+            let by_id = worker.holder.map(|holder| self.find(holder.worker));
+            ensure!(
+                by_link.into_iter().chain(by_id).all(|found| found == Some(key)),
+                "{name} is not indexed"
+            );
+            (ids, links) = (ids + usize::from(by_id.is_some()), links + usize::from(by_link.is_some()));
+            ensure!(
+                self.keeping.contains(&key) == worker.kept().is_some(),
+                "{name}'s kept room is not indexed"
+            );
+
+            let offered: BTreeSet<&str> = worker.offer().queues.iter().map(String::as_str).collect();
+            let enlisted = if worker.takes_work() { offered.len() } else { 0 };
+            ensure!(self.queues_of(key).len() == enlisted, "{name} is in the wrong crews");
+            for (preference, queue) in self.queues_of(key).iter().enumerate() {
+                members.insert((&**queue, tenant, key));
+                free.extend(load_of(worker).map(|load| (&**queue, tenant, preference, load, key)));
+            }
+        }
+        ensure!(ids == self.by_id.len(), "a worker that is gone is indexed by its id");
+        ensure!(links == self.by_session.len() + self.by_poll.len(), "a link that has ended is indexed");
+        ensure!(
+            self.due_polls.iter().all(|caller| self.by_poll.contains_key(caller)),
+            "a poll is gone, and due"
+        );
+
+        for (queue, crews) in &self.crews {
+            let confined = crews.confined.iter().map(|(tenant, crew)| (Some(&**tenant), crew));
+            for (tenant, crew) in confined.chain([(None, &crews.shared)]) {
+                for &key in &crew.members {
+                    ensure!(members.remove(&(queue, tenant, key)), "the crew of {queue} has one too many");
+                }
+                for (&preference, workers) in &crew.free {
+                    let is_free = |&(load, key)| free.remove(&(queue, tenant, preference, load, key));
+                    ensure!(workers.iter().all(is_free), "the crew of {queue} has a wrong free slot");
+                }
+            }
+        }
+        ensure!(members.is_empty() && free.is_empty(), "the crews lack {members:?} and {free:?}");
+        Ok(())
     }
 }

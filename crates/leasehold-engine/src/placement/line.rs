@@ -3,31 +3,27 @@
 //! Tenants take turns. Within a tenant a higher priority goes first; at equal priority plain tasks,
 //! in order of submission, alternate with the tasks of jobs, which take turns by job.
 //!
-//! A **lane** is one tenant's tasks of one shape. When a shape is blocked its lanes are parked, and
-//! cost nothing until the block is lifted. Then they are woken one at a time, each when the tenant
-//! of the one before has had a turn, so that one free slot does not wake ten thousand tenants.
+//! The workers that serve all tenants take from one sieve. Those that are confined to a tenant take from
+//! another, over the same lanes, since what stops a task on the former says nothing about the latter. `own`
+//! names that tenant wherever it is a parameter.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use leasehold_model::Amount;
+use leasehold_model::Timestamp;
 
 use super::ages::Ages;
-use super::floors::Floors;
-use super::{Demand, Profile, Shape};
+use super::gate::BranchId;
+use super::sieve::{Firsts, IN_JOB, PLAIN, Rank, Sieve};
+use super::small_set::SmallSet;
+use super::{Lift, Obstacle, Profile, Shape, Test, Worker};
+use crate::invariant::{Checked, ensure};
 
-/// Why no task of a shape can start.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Block {
-    /// No worker could run it. Lifted when a worker joins.
-    NoWorker,
-    /// The workers that could are busy. Lifted when any has room.
-    Busy,
-    /// This limit is used up.
-    Limit(Arc<str>),
-}
+/// The most tasks, and the most lanes, that are looked at to say how many are ahead of a task.
+const COUNTED_TASKS: usize = 1000;
+const COUNTED_LANES: usize = 200;
 
 /// Where in its line a task is.
 #[derive(Clone, Copy, Debug)]
@@ -36,48 +32,61 @@ pub(crate) struct Spot {
     round: u64,
 }
 
-/// The task whose turn it is.
-pub(crate) struct Candidate {
+/// What a line needs to know of a task. None of it may change while the task is in line.
+#[derive(Clone, Copy)]
+pub(crate) struct Entrant<'a> {
     pub seq: u64,
-    pub shape: Shape,
+    pub profile: &'a Profile,
+    pub job: Option<u64>,
+    pub ready_at: Timestamp,
 }
 
-/// Lower goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    priority: Reverse<i32>,
-    /// A job gets one task into each round. Plain tasks are all in round 0.
-    round: u64,
-    seq: u64,
+impl Entrant<'_> {
+    fn side(&self) -> usize {
+        if self.job.is_some() { IN_JOB } else { PLAIN }
+    }
+
+    fn rank(&self, round: u64) -> Rank {
+        Rank { priority: Reverse(self.profile.priority), round, seq: self.seq }
+    }
 }
 
-const PLAIN: usize = 0;
-const IN_JOB: usize = 1;
-
-fn side(job: Option<u64>) -> usize {
-    if job.is_some() { IN_JOB } else { PLAIN }
+/// Roughly how far back in its line a task is.
+pub(crate) struct Ahead {
+    /// How many of its tenant's tasks go first.
+    pub tasks: usize,
+    /// Whether the count was broken off, so that there may be more.
+    pub is_least: bool,
+    /// How many other tenants take turns.
+    pub tenants: usize,
 }
 
-#[derive(Default)]
+/// One tenant's tasks of one shape.
 struct Lane {
-    tasks: [BTreeSet<Rank>; 2],
+    tasks: [SmallSet<Rank>; 2],
     /// For each job with tasks here: the round of its latest, and how many there are.
-    jobs: HashMap<u64, (u64, u32)>,
-    /// Its place among its shape's parked lanes.
-    parked: Option<u64>,
+    jobs: BTreeMap<u64, (u64, u32)>,
+    /// Where it is in the shared sieve.
+    branch: BranchId,
+    /// Where it is in its tenant's own sieve, if there is one.
+    own_branch: BranchId,
 }
+
+impl Lane {
+    fn firsts(&self) -> Firsts {
+        self.tasks.each_ref().map(SmallSet::first)
+    }
+}
+
+/// The one root of a tenant's own sieve.
+const OWN_ROOT: BranchId = 0;
 
 /// One tenant's part of the line.
-#[derive(Default)]
 struct Share {
-    /// When it was last served. The lowest goes next.
-    turn: u64,
-    lanes: BTreeMap<Shape, Lane>,
-    /// The first tasks of the lanes that are not parked.
-    heads: [BTreeSet<(Rank, Shape)>; 2],
-    /// The shapes whose next parked lane is woken when this tenant is served, whatever it starts.
-    woken: BTreeSet<Shape>,
-    last_side: usize,
+    root: BranchId,
+    lanes: HashMap<Shape, Lane>,
+    /// Made when the tenant's own workers first take from the line.
+    own: Option<Box<Sieve>>,
     /// The round of the job task that started last, which is where a newly ready job joins in.
     round: u64,
     /// As [`Line::served`], for the workers that are confined to this tenant.
@@ -85,286 +94,277 @@ struct Share {
 }
 
 impl Share {
-    fn head(&self) -> Option<&(Rank, Shape)> {
-        let (next, other) = (self.heads[1 - self.last_side].first(), self.heads[self.last_side].first());
-        next.into_iter().chain(other).min_by_key(|(rank, _)| rank.priority)
-    }
-
-    /// Changes a lane, and keeps the heads true to it.
-    fn edit<R>(&mut self, shape: Shape, change: impl FnOnce(&mut Lane) -> R) -> R {
-        let firsts = |lane: &Lane| {
-            lane.tasks.each_ref().map(|tasks| tasks.first().copied().filter(|_| lane.parked.is_none()))
-        };
-        let lane = self.lanes.entry(shape).or_default();
-        let before = firsts(lane);
+    /// Changes a lane, which is there only while it has tasks, and keeps the sieves true to it.
+    fn edit<R>(&mut self, shared: &mut Sieve, shape: Shape, change: impl FnOnce(&mut Lane) -> R) -> R {
+        let lane = self.lanes.entry(shape).or_insert_with(|| Lane {
+            tasks: [SmallSet::new(), SmallSet::new()],
+            jobs: BTreeMap::new(),
+            branch: self.root,
+            own_branch: OWN_ROOT,
+        });
+        let before = lane.firsts();
         let result = change(lane);
-        for ((heads, before), after) in self.heads.iter_mut().zip(before).zip(firsts(lane)) {
-            if before != after {
-                before.map(|rank| heads.remove(&(rank, shape)));
-                heads.extend(after.map(|rank| (rank, shape)));
+        let after = lane.firsts();
+        let own = self.own.as_deref_mut().map(|own| (own, lane.own_branch));
+        for (sieve, branch) in own.into_iter().chain([(shared, lane.branch)]) {
+            if before == [None; 2] {
+                sieve.add_lane(branch);
             }
+            sieve.offer(branch, before, after);
+            if after == [None; 2] {
+                sieve.remove_lane(branch);
+            }
+        }
+        if after == [None; 2] {
+            self.lanes.remove(&shape);
         }
         result
     }
-}
 
-struct ShapeState {
-    demand: Arc<Demand>,
-    lanes: usize,
-    block: Option<Block>,
-    parked: BTreeMap<u64, Arc<str>>,
+    fn own_sieve(&mut self) -> &mut Sieve {
+        self.own.get_or_insert_with(|| {
+            let mut sieve = Box::<Sieve>::default();
+            assert_eq!(sieve.add_root(0), OWN_ROOT);
+            for lane in self.lanes.values() {
+                sieve.add_lane(OWN_ROOT);
+                sieve.offer(OWN_ROOT, [None; 2], lane.firsts());
+            }
+            sieve
+        })
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Line {
     shares: HashMap<Arc<str>, Share>,
-    /// The tenants that have a lane that is not parked, by turn.
-    turns: BTreeMap<u64, Arc<str>>,
-    shapes: HashMap<Shape, ShapeState>,
-    blocked: BTreeMap<Block, BTreeSet<Shape>>,
-    /// Of the shapes that are not blocked.
-    floors: Floors,
+    shared: Sieve,
     last_turn: u64,
     /// When a task with limits last started from this line, so that lines take turns at a limit that they share.
-    pub served: u64,
-    pub ages: Ages,
+    served: u64,
+    ages: Ages,
 }
 
 impl Line {
-    pub(crate) fn new(served: u64) -> Self {
+    pub(super) fn new(served: u64) -> Self {
         Self { served, ..Self::default() }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.shares.is_empty()
     }
 
+    /// When the task that has been ready for longest became so.
+    pub(crate) fn oldest(&self) -> Option<Timestamp> {
+        self.ages.oldest()
+    }
+
     /// Adds a task. One that has run before keeps its place at the front of its job.
-    pub(crate) fn insert(
-        &mut self,
-        seq: u64,
-        profile: &Profile,
-        shape: Shape,
-        job: Option<u64>,
-        ran: bool,
-    ) -> Spot {
-        let tenant = &profile.tenant;
-        if !self.shares.contains_key(tenant) {
+    pub(super) fn insert(&mut self, task: Entrant<'_>, shape: Shape, has_run: bool) -> Spot {
+        self.ages.insert(task.ready_at);
+        let share = self.shares.entry(task.profile.tenant.clone()).or_insert_with(|| {
             self.last_turn += 1;
-            self.shares.insert(
-                tenant.clone(),
-                Share { turn: self.last_turn, last_side: IN_JOB, served: self.served, ..Share::default() },
-            );
-        }
-        let priority = Reverse(profile.priority);
-        let (round, is_new) = self.edit(tenant, |share| {
-            let (is_new, current) = (!share.lanes.contains_key(&shape), share.round);
-            let round = share.edit(shape, |lane| {
-                let round = job.map_or(0, |job| {
-                    let peers = lane.tasks[IN_JOB].range(Rank { priority, round: 0, seq: 0 }..).next();
-                    let front =
-                        peers.filter(|rank| rank.priority == priority).map_or(current, |rank| rank.round);
-                    let (latest, count) = lane.jobs.entry(job).or_insert((front, 0));
-                    *count += 1;
-                    *latest += u64::from(!ran);
-                    if ran { front } else { *latest }
-                });
-                lane.tasks[side(job)].insert(Rank { priority, round, seq });
-                round
-            });
-            (round, is_new)
+            let root = self.shared.add_root(self.last_turn);
+            Share { root, lanes: HashMap::default(), own: None, round: 0, served: self.served }
         });
-        if is_new {
-            let state = self.shapes.entry(shape).or_insert_with(|| {
-                self.floors.add(shape, &profile.demand);
-                ShapeState { demand: profile.demand.clone(), lanes: 0, block: None, parked: BTreeMap::new() }
+        let (current, priority) = (share.round, Reverse(task.profile.priority));
+        share.edit(&mut self.shared, shape, |lane| {
+            let round = task.job.map_or(0, |job| {
+                let peer = lane.tasks[IN_JOB].first_from(Rank { priority, round: 0, seq: 0 });
+                let front = peer.filter(|rank| rank.priority == priority).map_or(current, |rank| rank.round);
+                let (latest, count) = lane.jobs.entry(job).or_insert((front, 0));
+                *count += 1;
+                *latest += u64::from(!has_run);
+                if has_run { front } else { *latest }
             });
-            state.lanes += 1;
-        }
-        Spot { shape, round }
+            lane.tasks[task.side()].insert(task.rank(round));
+            Spot { shape, round }
+        })
     }
 
-    /// Takes a task out. If that is to start it, its tenant goes to the back.
-    pub(crate) fn remove(&mut self, seq: u64, profile: &Profile, spot: Spot, job: Option<u64>, starts: bool) {
-        let Spot { shape, round } = spot;
-        let tenant = &profile.tenant;
-        self.last_turn += 1;
-        let turn = self.last_turn;
-        let (emptied, woken, share_is_empty) = self.edit(tenant, |share| {
-            let is_empty = share.edit(shape, |lane| {
-                lane.tasks[side(job)].remove(&Rank { priority: Reverse(profile.priority), round, seq });
-                if let Some(job) = job
-                    && let Some((_, count)) = lane.jobs.get_mut(&job)
-                {
-                    *count -= 1;
-                    if *count == 0 {
-                        lane.jobs.remove(&job);
-                    }
+    /// Moves the turns on, for a task that is about to start. A start on a tenant's own worker does not use
+    /// up its turn at the shared ones. `served` is given if the task has limits.
+    pub(super) fn note_start(&mut self, task: Entrant<'_>, spot: Spot, on_own: bool, served: Option<u64>) {
+        let share = self.shares.get_mut(&task.profile.tenant).expect("a tenant with tasks has a share");
+        if task.job.is_some() {
+            share.round = spot.round;
+        }
+        if on_own {
+            share.own_sieve().served(OWN_ROOT, 0, task.side());
+            share.served = served.unwrap_or(share.served);
+        } else {
+            self.last_turn += 1;
+            self.shared.served(share.root, self.last_turn, task.side());
+            self.served = served.unwrap_or(self.served);
+        }
+    }
+
+    pub(super) fn remove(&mut self, task: Entrant<'_>, spot: Spot) {
+        self.ages.remove(task.ready_at);
+        let share = self.shares.get_mut(&task.profile.tenant).expect("a tenant with tasks has a share");
+        share.edit(&mut self.shared, spot.shape, |lane| {
+            lane.tasks[task.side()].remove(task.rank(spot.round));
+            if let Some(job) = task.job {
+                let (_, count) = lane.jobs.get_mut(&job).expect("a job's tasks in a lane are counted");
+                *count -= 1;
+                if *count == 0 {
+                    lane.jobs.remove(&job);
                 }
-                lane.tasks.iter().all(BTreeSet::is_empty)
-            });
-            if starts || is_empty {
-                share.woken.remove(&shape);
             }
-            let woken = if starts { std::mem::take(&mut share.woken) } else { BTreeSet::new() };
-            if starts {
-                (share.turn, share.last_side) = (turn, side(job));
-                share.round = job.map_or(share.round, |_| round);
-            }
-            (is_empty.then(|| share.lanes.remove(&shape)).flatten(), woken, share.lanes.is_empty())
         });
-        if share_is_empty {
-            self.shares.remove(tenant);
-        }
-        if let Some(lane) = &emptied {
-            self.forget_lane(shape, lane);
-        }
-        if starts || emptied.is_some() {
-            self.wake_next_lane(shape);
-        }
-        woken.into_iter().for_each(|shape| self.wake_next_lane(shape));
-    }
-
-    fn forget_lane(&mut self, shape: Shape, lane: &Lane) {
-        let state = self.shapes.get_mut(&shape).expect("a lane's shape is known");
-        lane.parked.map(|place| state.parked.remove(&place));
-        state.lanes -= 1;
-        if state.lanes == 0 {
-            match &state.block {
-                Some(block) => _ = self.blocked.get_mut(block).map(|shapes| shapes.remove(&shape)),
-                None => self.floors.remove(shape, &state.demand),
-            }
-            self.shapes.remove(&shape);
+        if share.lanes.is_empty() {
+            self.shared.remove_root(share.root);
+            self.shares.remove(&task.profile.tenant);
         }
     }
 
-    /// The task whose turn it is, among the shapes that are not blocked.
-    pub(crate) fn next(&mut self) -> Option<Candidate> {
-        loop {
-            let (&turn, tenant) = self.turns.first_key_value()?;
-            let &(rank, shape) = self.shares[tenant].head().expect("a tenant in turn has a task");
-            let state = self.shapes.get_mut(&shape).expect("a lane's shape is known");
-            if state.block.is_none() {
-                return Some(Candidate { seq: rank.seq, shape });
-            }
-            let tenant = tenant.clone();
-            state.parked.insert(turn, tenant.clone());
-            self.edit(&tenant, |share| {
-                share.woken.remove(&shape);
-                share.edit(shape, |lane| lane.parked = Some(turn));
-            });
+    /// The sieve that some workers take from, unless they never have.
+    fn sieve(&mut self, own: Option<&str>) -> Option<&mut Sieve> {
+        match own {
+            None => Some(&mut self.shared),
+            Some(tenant) => self.shares.get_mut(tenant)?.own.as_deref_mut(),
+        }
+    }
+
+    /// The task whose turn it is, among the lanes that are not parked.
+    pub(crate) fn next(&mut self, own: Option<&str>) -> Option<u64> {
+        match own {
+            None => self.shared.next(),
+            Some(tenant) => self.shares.get_mut(tenant)?.own_sieve().next(),
+        }
+    }
+
+    /// A lane's sieve, the root and the branch that it has there, and what it offers.
+    fn lane_in(
+        &mut self,
+        tenant: &str,
+        shape: Shape,
+        on_own: bool,
+    ) -> Option<(&mut Sieve, BranchId, &mut BranchId, Firsts)> {
+        let share = self.shares.get_mut(tenant)?;
+        let lane = share.lanes.get_mut(&shape)?;
+        let firsts = lane.firsts();
+        Some(match on_own {
+            true => (share.own.as_deref_mut()?, OWN_ROOT, &mut lane.own_branch, firsts),
+            false => (&mut self.shared, share.root, &mut lane.branch, firsts),
+        })
+    }
+
+    /// Passes over the lane of the last candidate, and all those that the same obstacle holds up. `find` is
+    /// given the arguments of [`Survey::obstacle`](super::Survey::obstacle).
+    pub(crate) fn park(
+        &mut self,
+        tenant: &str,
+        shape: Shape,
+        on_own: bool,
+        find: impl FnOnce(&[Test], usize) -> Obstacle,
+    ) {
+        let (sieve, root, branch, firsts) = self.lane_in(tenant, shape, on_own).expect("it was just offered");
+        let (tests, crowded) = sieve.tests(*branch);
+        *branch = sieve.park(root, *branch, firsts, find(&tests, crowded));
+    }
+
+    /// Takes a lane from behind its gates, because it is an exception to what they stand for.
+    pub(crate) fn bring_forward(&mut self, tenant: &str, shape: Shape, on_own: bool) {
+        if let Some((sieve, root, branch, firsts)) = self.lane_in(tenant, shape, on_own) {
+            sieve.move_lane(firsts, std::mem::replace(branch, root), root);
+        }
+    }
+
+    pub(crate) fn lift(&mut self, own: Option<&str>, event: &Lift) {
+        if let Some(sieve) = self.sieve(own) {
+            sieve.lift(event);
+        }
+    }
+
+    /// Lifts the gates that wait for one of a worker's traits.
+    pub(super) fn lift_for(&mut self, worker: &Worker) {
+        if let Some(sieve) = self.sieve(worker.offer().tenant.as_deref()).filter(|sieve| sieve.any_is_shut())
+        {
+            worker.traits().iter().for_each(|it| sieve.lift(&Lift::Trait(it.clone())));
         }
     }
 
     /// The tenants that have tasks here, in no order.
-    pub(crate) fn tenants(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
+    pub(super) fn tenants(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
         self.shares.keys()
     }
 
-    /// As `served`, for the workers that are confined to a tenant. Absent if it has no task here.
-    pub(crate) fn served_own(&self, tenant: &str) -> Option<u64> {
-        self.shares.get(tenant).map(|share| share.served)
+    /// When a task with limits last started from this line. Absent if the tenant has no task here.
+    pub(super) fn served(&self, own: Option<&str>) -> Option<u64> {
+        own.map_or(Some(self.served), |tenant| self.shares.get(tenant).map(|share| share.served))
     }
 
     pub(crate) fn has_lane(&self, tenant: &str, shape: Shape) -> bool {
         self.shares.get(tenant).is_some_and(|share| share.lanes.contains_key(&shape))
     }
 
-    /// A tenant's next task for its own workers. Blocks tell of the shared workers, so they do not count.
-    pub(crate) fn next_of(&self, tenant: &str, passed: &BTreeSet<Shape>) -> Option<Candidate> {
-        let share = self.shares.get(tenant)?;
-        let lanes = share.lanes.iter().filter(|(shape, _)| !passed.contains(shape));
-        let firsts = lanes.flat_map(|(shape, lane)| {
-            [PLAIN, IN_JOB].into_iter().filter_map(move |side| {
-                let rank = lane.tasks[side].first()?;
-                Some((rank.priority, side == share.last_side, *rank, *shape))
-            })
-        });
-        firsts.min().map(|(_, _, rank, shape)| Candidate { seq: rank.seq, shape })
-    }
-
-    /// Moves on the turns within a tenant, for a task that is about to start on its own worker.
-    pub(crate) fn note_own_start(&mut self, tenant: &str, spot: Spot, job: Option<u64>, served: Option<u64>) {
-        let share = self.shares.get_mut(tenant).expect("a tenant with tasks has a share");
-        share.last_side = side(job);
-        share.round = job.map_or(share.round, |_| spot.round);
-        share.served = served.unwrap_or(share.served);
-    }
-
-    /// Passes over the shape of the last candidate until the block is lifted.
-    pub(crate) fn block(&mut self, shape: Shape, block: Block) {
-        let state = self.shapes.get_mut(&shape).expect("a candidate's shape is known");
-        state.block = Some(block.clone());
-        self.floors.remove(shape, &state.demand);
-        self.blocked.entry(block).or_default().insert(shape);
-    }
-
-    pub(crate) fn lift(&mut self, block: &Block) {
-        for shape in self.blocked.remove(block).unwrap_or_default() {
-            let state = self.shapes.get_mut(&shape).expect("a blocked shape is known");
-            state.block = None;
-            self.floors.add(shape, &state.demand);
-            self.wake_next_lane(shape);
-        }
-    }
-
-    fn wake_next_lane(&mut self, shape: Shape) {
-        let state = self.shapes.get_mut(&shape).filter(|state| state.block.is_none());
-        if let Some((_, tenant)) = state.and_then(|state| state.parked.pop_first()) {
-            self.edit(&tenant, |share| {
-                share.woken.insert(shape);
-                share.edit(shape, |lane| lane.parked = None);
-            });
-        }
-    }
-
-    /// Changes a share, and keeps the turns true to it.
-    fn edit<R>(&mut self, tenant: &Arc<str>, change: impl FnOnce(&mut Share) -> R) -> R {
-        let in_turn = |share: &Share| share.head().map(|_| share.turn);
-        let share = self.shares.get_mut(tenant).expect("a tenant with tasks has a share");
-        let before = in_turn(share);
-        let result = change(share);
-        let after = in_turn(share);
-        if before != after {
-            before.map(|turn| self.turns.remove(&turn));
-            self.turns.extend(after.map(|turn| (turn, tenant.clone())));
-        }
-        result
-    }
-
-    pub(crate) fn is_blocked(&self, shape: Shape) -> bool {
-        self.shapes.get(&shape).is_some_and(|state| state.block.is_some())
-    }
-
-    /// How much of a resource every shape that is not blocked asks for at least, if all ask for some.
-    pub(crate) fn floor(&self, resource: &str) -> Option<Amount> {
-        self.floors.of(resource)
-    }
-
-    /// Whether some task of this shape waits for nothing but room on a worker.
-    pub(crate) fn wants_room(&self, shape: Shape) -> bool {
-        self.shapes.get(&shape).is_some_and(|state| matches!(state.block, None | Some(Block::Busy)))
-    }
-
-    /// How many of its tenant's tasks go before this one, and how many other tenants take turns.
-    pub(crate) fn ahead_of(
-        &self,
-        seq: u64,
-        profile: &Profile,
-        spot: Spot,
-        job: Option<u64>,
-    ) -> (usize, usize) {
-        let rank = Rank { priority: Reverse(profile.priority), round: spot.round, seq };
-        let first_of = |priority| Rank { priority, round: 0, seq: 0 };
-        let lanes = self.shares.get(&profile.tenant).into_iter().flat_map(|share| &share.lanes);
+    /// Counts the tasks before this one, in its own lane and in those that wait only for room on a worker.
+    pub(crate) fn ahead_of(&self, task: Entrant<'_>, spot: Spot) -> Ahead {
+        let (rank, share) = (task.rank(spot.round), &self.shares[&task.profile.tenant]);
+        let is_rival = |(shape, lane): &(&Shape, &Lane)| {
+            **shape != spot.shape && self.shared.awaited(lane.branch).all(|event| *event == Lift::Pass)
+        };
+        let rivals = share.lanes.iter().take(COUNTED_LANES).filter(is_rival).map(|(_, lane)| lane);
         let (mut higher, mut before, mut alternating) = (0, 0, 0);
-        for (_, lane) in lanes.filter(|(shape, _)| **shape == spot.shape || self.wants_room(**shape)) {
-            let (own, other) = (&lane.tasks[side(job)], &lane.tasks[1 - side(job)]);
-            let level = first_of(rank.priority);
-            higher += own.range(..level).count() + other.range(..level).count();
-            before += own.range(level..rank).count();
-            alternating += other.range(level..).take_while(|other| other.priority == rank.priority).count();
+        for lane in std::iter::once(&share.lanes[&spot.shape]).chain(rivals) {
+            let (own, other) = (&lane.tasks[task.side()], &lane.tasks[1 - task.side()]);
+            let left = COUNTED_TASKS.saturating_sub(higher + before);
+            for earlier in own.iter().take_while(|earlier| *earlier < rank).take(left) {
+                *(if earlier.priority < rank.priority { &mut higher } else { &mut before }) += 1;
+            }
+            let left = COUNTED_TASKS.saturating_sub(higher + alternating);
+            for rival in other.iter().take_while(|rival| rival.priority <= rank.priority).take(left) {
+                *(if rival.priority < rank.priority { &mut higher } else { &mut alternating }) += 1;
+            }
         }
-        (higher + before + alternating.min(before), self.shares.len().saturating_sub(1))
+        Ahead {
+            tasks: higher + before + alternating.min(before),
+            is_least: higher + before >= COUNTED_TASKS || share.lanes.len() > COUNTED_LANES,
+            tenants: self.shares.len() - 1,
+        }
+    }
+
+    /// The events that a lane waits for, in the sieve of the shared workers or of its tenant's own.
+    pub(crate) fn awaited(&self, tenant: &str, shape: Shape, on_own: bool) -> Vec<&Lift> {
+        let share = &self.shares[tenant];
+        let lane = &share.lanes[&shape];
+        match (on_own, &share.own) {
+            (false, _) => self.shared.awaited(lane.branch).collect(),
+            (true, own) => own.iter().flat_map(|own| own.awaited(lane.own_branch)).collect(),
+        }
+    }
+
+    /// Compares the line with the tasks that should be in it.
+    pub(super) fn check(&self, tasks: &[(Entrant<'_>, Spot)]) -> Checked {
+        let (mut expected, mut in_jobs, mut ages) = (BTreeSet::new(), BTreeMap::new(), Ages::default());
+        for (task, spot) in tasks {
+            expected.insert((&*task.profile.tenant, spot.shape, task.side(), task.rank(spot.round)));
+            ages.insert(task.ready_at);
+            if let Some(job) = task.job {
+                *in_jobs.entry((&*task.profile.tenant, spot.shape, job)).or_insert(0) += 1;
+            }
+        }
+        let (mut listed, mut counted) = (BTreeSet::new(), BTreeMap::new());
+        for (tenant, share) in &self.shares {
+            ensure!(!share.lanes.is_empty(), "tenant {tenant} has a share and no lane");
+            for (&shape, lane) in &share.lanes {
+                ensure!(lane.firsts() != [None; 2], "tenant {tenant} has an empty lane");
+                for side in [PLAIN, IN_JOB] {
+                    listed.extend(lane.tasks[side].iter().map(|rank| (&**tenant, shape, side, rank)));
+                }
+                counted.extend(lane.jobs.iter().map(|(&job, &(_, count))| ((&**tenant, shape, job), count)));
+            }
+            if let Some(own) = &share.own {
+                own.check(share.lanes.values().map(|lane| (OWN_ROOT, lane.own_branch, lane.firsts())))?;
+            }
+        }
+        ensure!(listed == expected, "the line has {listed:?}, not {expected:?}");
+        ensure!(counted == in_jobs, "the line counts {counted:?} of its jobs, not {in_jobs:?}");
+        ensure!(ages == self.ages, "the line has the wrong ages");
+        let shares = self.shares.values();
+        self.shared.check(
+            shares
+                .flat_map(|share| share.lanes.values().map(|lane| (share.root, lane.branch, lane.firsts()))),
+        )
     }
 }

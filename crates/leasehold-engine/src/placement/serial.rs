@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::invariant::{Checked, ensure};
+
 /// A tenant and a value.
 pub(crate) type SerialKey = (Arc<str>, Arc<str>);
 
 #[derive(Default)]
 struct Series {
     /// The one task that may run. It keeps that right until it is final and has stopped.
-    holder: Option<u64>,
+    first: Option<u64>,
     waiting: BTreeSet<u64>,
 }
 
@@ -28,9 +30,9 @@ impl Serials {
     /// Adds a task, unless it is there. One that some worker may be running takes the turn at once.
     pub(crate) fn join(&mut self, key: SerialKey, seq: u64, claimed: bool) {
         let series = self.series.entry(key).or_default();
-        if series.holder.is_none() && (claimed || self.complete) {
-            series.holder = Some(seq);
-        } else if series.holder != Some(seq) {
+        if series.first.is_none() && (claimed || self.complete) {
+            series.first = Some(seq);
+        } else if series.first != Some(seq) {
             series.waiting.insert(seq);
         }
     }
@@ -39,36 +41,50 @@ impl Serials {
     pub(crate) fn leave(&mut self, key: &SerialKey, seq: u64) -> Option<u64> {
         let series = self.series.get_mut(key)?;
         series.waiting.remove(&seq);
-        let had_turn = series.holder.take_if(|holder| *holder == seq).is_some();
+        let had_turn = series.first.take_if(|first| *first == seq).is_some();
         let next = if had_turn && self.complete { series.waiting.pop_first() } else { None };
-        series.holder = series.holder.or(next);
-        if series.holder.is_none() && series.waiting.is_empty() {
+        series.first = series.first.or(next);
+        if series.first.is_none() && series.waiting.is_empty() {
             self.series.remove(key);
         }
         next
     }
 
     /// The task whose turn it is.
-    pub(crate) fn holder(&self, key: &SerialKey) -> Option<u64> {
-        self.series.get(key)?.holder
+    pub(crate) fn first(&self, key: &SerialKey) -> Option<u64> {
+        self.series.get(key)?.first
     }
 
-    /// How many tasks wait between the holder and this one.
-    pub(crate) fn waiting_before(&self, key: &SerialKey, seq: u64) -> usize {
-        self.series.get(key).map_or(0, |series| series.waiting.range(..seq).count())
+    /// How many tasks wait between the first and this one, counting no further than `most`.
+    pub(crate) fn waiting_before(&self, key: &SerialKey, seq: u64, most: usize) -> usize {
+        self.series.get(key).map_or(0, |series| series.waiting.range(..seq).take(most).count())
     }
 
     /// Notes that the reload has ended, and returns the tasks whose turn it has become, in order.
     pub(crate) fn complete(&mut self) -> Vec<u64> {
         self.complete = true;
-        let idle = self.series.values_mut().filter(|series| series.holder.is_none());
+        let idle = self.series.values_mut().filter(|series| series.first.is_none());
         let mut admitted: Vec<u64> = idle
             .filter_map(|series| {
-                series.holder = series.waiting.pop_first();
-                series.holder
+                series.first = series.waiting.pop_first();
+                series.first
             })
             .collect();
         admitted.sort_unstable();
         admitted
+    }
+
+    /// Compares the series with the tasks that should be in them.
+    pub(crate) fn check(&self, expected: &BTreeSet<(SerialKey, u64)>) -> Checked {
+        let mut found = BTreeSet::new();
+        for (key, series) in &self.series {
+            let is_held_up = !self.complete && !series.waiting.is_empty();
+            ensure!(series.first.is_some() || is_held_up, "nobody has the turn in the series {key:?}");
+            for &seq in series.first.iter().chain(&series.waiting) {
+                ensure!(found.insert((key.clone(), seq)), "task {seq} waits for itself");
+            }
+        }
+        ensure!(found == *expected, "the series have {found:?}, not {expected:?}");
+        Ok(())
     }
 }

@@ -9,8 +9,13 @@ use leasehold_model::{Amount, Token};
 use leasehold_record::Holder;
 use leasehold_wire::Offer;
 
-use super::{Caution, Demand, Profile, Shape};
+use super::demand::Label;
+use super::{Caution, Demand, Profile, Shape, Trait};
+use crate::invariant::{Checked, ensure};
 use crate::{Caller, Grant, SessionId};
+
+/// The answer to a poll gets no further lease once the tasks in it have this many bytes.
+const FULL_POLL_BYTES: usize = 16 << 20;
 
 /// Names a worker while it is in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,13 +46,14 @@ impl From<Token> for LeaseKey {
 }
 
 /// How a worker is reached. All the leases of a worker share this one fate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Link {
     /// On its stream.
     Session(SessionId),
     /// Not at all. Its leases are reserved until then.
     Away { until: Duration, absence: Absence },
     /// By the reply to one HTTP request. The leases in it will each stand alone.
-    Poll { caller: Caller, grants: Vec<Grant> },
+    Poll(Caller),
 }
 
 /// Why a worker is away.
@@ -61,33 +67,39 @@ pub(crate) enum Absence {
     LostServer,
 }
 
-/// Keeps room on a worker for a task that smaller ones would otherwise starve.
-pub(crate) struct Reservation {
+/// Room that a worker keeps for a task that smaller ones would otherwise starve.
+#[derive(Clone)]
+pub(crate) struct KeptRoom {
     pub shape: Shape,
     pub profile: Arc<Profile>,
 }
 
-/// Why a worker cannot take a task. The first five last as long as the worker does.
+/// Why a worker cannot take a task. The first three last as long as the worker does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Misfit<'a> {
-    Kind,
-    Exclusive,
-    Label(&'a str),
+    Lacks(&'a Trait),
     TooSmall(&'a str),
     RunsFirstAttempt,
     Slots,
     Suspects,
     Strays,
     InUse(&'a str),
-    Reserved,
+    Kept,
 }
 
 pub(crate) struct Worker {
     /// Its identity and latest connection. A poll has none.
     pub holder: Option<Holder>,
     pub name: Arc<str>,
-    pub offer: Offer,
-    pub link: Link,
+    offer: Offer,
+    /// Those of its offer.
+    traits: Vec<Trait>,
+    /// The fleet changes it, since it finds workers by it.
+    pub(super) link: Link,
+    /// What a poll is to be answered with.
+    grants: Vec<Grant>,
+    /// Roughly the bytes of that answer.
+    grants_weight: usize,
     pub draining: bool,
     /// When it was last heard from.
     pub heard: Duration,
@@ -100,8 +112,9 @@ pub(crate) struct Worker {
     pub next_audit: Duration,
     /// The leases that it had when it was asked, until it answers.
     pub audit: Option<Vec<LeaseKey>>,
-    pub reservation: Option<Reservation>,
-    used: BTreeMap<String, u64>,
+    /// The fleet changes it, since it lists the workers that have any.
+    pub(super) kept: Option<KeptRoom>,
+    used: BTreeMap<Arc<str>, u64>,
     used_devices: BTreeSet<(String, String)>,
     suspects: u32,
     last_chances: u32,
@@ -112,8 +125,11 @@ impl Worker {
         Self {
             holder,
             name: offer.name.as_str().into(),
+            traits: traits_of(&offer),
             offer,
             link,
+            grants: Vec::new(),
+            grants_weight: 0,
             draining: false,
             heard,
             timer: None,
@@ -121,7 +137,7 @@ impl Worker {
             strays: BTreeSet::new(),
             next_audit: Duration::ZERO,
             audit: None,
-            reservation: None,
+            kept: None,
             used: BTreeMap::new(),
             used_devices: BTreeSet::new(),
             suspects: 0,
@@ -129,15 +145,46 @@ impl Worker {
         }
     }
 
+    pub(crate) fn offer(&self) -> &Offer {
+        &self.offer
+    }
+
+    /// The worker must be in no crew meanwhile.
+    pub(crate) fn set_offer(&mut self, offer: Offer) {
+        (self.name, self.traits, self.offer) = (offer.name.as_str().into(), traits_of(&offer), offer);
+    }
+
+    pub(super) fn traits(&self) -> &[Trait] {
+        &self.traits
+    }
+
+    pub(crate) fn link(&self) -> Link {
+        self.link
+    }
+
+    pub(crate) fn kept(&self) -> Option<&KeptRoom> {
+        self.kept.as_ref()
+    }
+
+    /// Adds to the answer of a poll, which takes no more once that is heavy.
+    pub(crate) fn add_grant(&mut self, grant: Grant, weight: usize) {
+        self.grants.push(grant);
+        self.grants_weight += weight;
+        if self.grants_weight >= FULL_POLL_BYTES {
+            self.offer.slots = self.grants.len() as u32;
+        }
+    }
+
+    pub(crate) fn into_grants(self) -> Vec<Grant> {
+        self.grants
+    }
+
     pub(crate) fn takes_work(&self) -> bool {
         !self.draining && !matches!(self.link, Link::Away { .. })
     }
 
     pub(crate) fn busy_slots(&self) -> usize {
-        match &self.link {
-            Link::Poll { grants, .. } => grants.len(),
-            _ => self.leases.len() + self.strays.len(),
-        }
+        self.grants.len() + self.leases.len() + self.strays.len()
     }
 
     /// The place of a queue in its order of preference.
@@ -145,20 +192,33 @@ impl Worker {
         self.offer.queues.iter().position(|served| served == queue)
     }
 
+    pub(super) fn has(&self, wanted: &Trait) -> bool {
+        self.traits.binary_search(wanted).is_ok()
+    }
+
+    /// Whether it has that much of a resource in all.
+    pub(super) fn owns(&self, resource: &str, amount: Amount) -> bool {
+        self.charge(resource, amount) <= self.total(resource)
+    }
+
+    /// Whether it runs no task that one of this caution must be kept from.
+    pub(super) fn trusts(&self, caution: Caution) -> bool {
+        match caution {
+            Caution::None => true,
+            Caution::Suspect => self.last_chances == 0,
+            Caution::LastChance => self.suspects == 0,
+        }
+    }
+
     /// Why it could not run a task of a queue that it serves even if it were idle.
     pub(crate) fn never<'a>(&self, key: WorkerKey, demand: &'a Demand, shape: Shape) -> Option<Misfit<'a>> {
-        if !demand.kind.as_ref().map_or(self.offer.commands, |kind| self.offer.kinds.contains(kind)) {
-            return Some(Misfit::Kind);
+        if let Some(lacking) = demand.traits.iter().find(|wanted| !self.has(wanted)) {
+            return Some(Misfit::Lacks(lacking));
         }
-        if demand.exclusive && !self.offer.exclusive {
-            return Some(Misfit::Exclusive);
+        if let Some((name, _)) = demand.resources.iter().find(|(name, amount)| !self.owns(name, *amount)) {
+            return Some(Misfit::TooSmall(name));
         }
-        let label = demand.labels.iter().find(|(name, value)| self.offer.labels.get(*name) != Some(value));
-        let resource =
-            || demand.resources.iter().find(|(name, amount)| self.total(name) < self.charge(name, **amount));
-        (label.map(|(name, _)| Misfit::Label(name)))
-            .or_else(|| resource().map(|(name, _)| Misfit::TooSmall(name)))
-            .or((shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt))
+        (shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt)
     }
 
     /// Why it cannot take a task now, though it could in time.
@@ -166,36 +226,41 @@ impl Worker {
         if self.busy_slots() >= self.offer.slots as usize {
             return Some(Misfit::Slots);
         }
-        let rivals = match shape.caution {
-            Caution::None => 0,
-            Caution::Suspect => self.last_chances,
-            Caution::LastChance => self.suspects,
-        };
-        if rivals > 0 {
+        if !self.trusts(shape.caution) {
             return Some(Misfit::Suspects);
         }
-        let kept = self.reservation.as_ref().filter(|kept| !self.overrides(kept, profile, shape));
-        profile.demand.resources.iter().find_map(|(name, &amount)| {
-            if !self.strays.is_empty() {
-                // What a stray uses is no longer on record.
-                Some(Misfit::Strays)
-            } else if !self.can_spare(name, amount, None) {
-                Some(Misfit::InUse(name))
-            } else {
-                (kept.is_some() && !self.can_spare(name, amount, kept)).then_some(Misfit::Reserved)
-            }
-        })
+        profile
+            .demand
+            .resources
+            .iter()
+            .find_map(|(name, amount)| self.shortage(name, *amount, profile, shape))
     }
 
-    /// Whether that much of a resource is free, besides what is kept for another task.
-    pub(crate) fn can_spare(&self, resource: &str, amount: Amount, kept: Option<&Reservation>) -> bool {
-        let kept = kept.and_then(|kept| kept.profile.demand.resources.get(resource));
-        let kept = kept.map_or(0, |kept| self.charge(resource, *kept));
-        self.charge(resource, amount) <= self.free(resource).saturating_sub(kept)
+    /// Why a task cannot have that much of a resource now.
+    pub(super) fn shortage<'a>(
+        &self,
+        resource: &'a str,
+        amount: Amount,
+        profile: &Profile,
+        shape: Shape,
+    ) -> Option<Misfit<'a>> {
+        let kept = self.kept.as_ref().filter(|kept| !self.overrides(kept, profile, shape));
+        let kept = kept.and_then(|kept| kept.profile.demand.amount(resource)).unwrap_or_default();
+        let (wanted, free) = (self.charge(resource, amount), self.free(resource));
+        if !self.strays.is_empty() {
+            // What a stray uses is no longer on record.
+            Some(Misfit::Strays)
+        } else if wanted > free {
+            Some(Misfit::InUse(resource))
+        } else if wanted > free.saturating_sub(self.charge(resource, kept)) {
+            Some(Misfit::Kept)
+        } else {
+            None
+        }
     }
 
     /// Whether a task may use the room that is kept for another.
-    pub(crate) fn overrides(&self, kept: &Reservation, profile: &Profile, shape: Shape) -> bool {
+    pub(crate) fn overrides(&self, kept: &KeptRoom, profile: &Profile, shape: Shape) -> bool {
         if kept.profile.queue != profile.queue {
             return self.preference(&profile.queue) < self.preference(&kept.profile.queue);
         }
@@ -231,12 +296,12 @@ impl Worker {
 
     /// The units that a task with this demand would get.
     pub(crate) fn pick_devices(&self, demand: &Demand) -> BTreeMap<String, Vec<String>> {
-        let devices = demand.resources.iter().filter(|(name, _)| self.offer.devices.contains_key(*name));
+        let devices = demand.resources.iter().filter(|(name, _)| self.offer.devices.contains_key(&**name));
         let pick = |name, amount| {
             let count = self.charge(name, amount) / Amount::from(1).thousandths();
             self.free_units(name).take(count as usize).cloned().collect()
         };
-        devices.map(|(name, amount)| (name.clone(), pick(name, *amount))).collect()
+        devices.map(|(name, amount)| (name.to_string(), pick(name, *amount))).collect()
     }
 
     pub(crate) fn add_lease(
@@ -275,6 +340,34 @@ impl Worker {
             self.used_devices.remove(&unit);
         }
     }
+
+    /// Compares what it is charged with the leases that it should have.
+    pub(crate) fn check(&self, leases: &[(LeaseKey, &Demand, Caution, &Devices)]) -> Checked {
+        let mut fresh = Self::new(self.holder, self.offer.clone(), self.link, self.heard);
+        for &(lease, demand, caution, devices) in leases {
+            fresh.add_lease(lease, demand, caution, devices);
+        }
+        let charges = |worker: &Self| {
+            let used: Vec<_> = worker.used.clone().into_iter().filter(|(_, used)| *used > 0).collect();
+            (worker.leases.clone(), used, worker.used_devices.clone(), worker.suspects, worker.last_chances)
+        };
+        let (found, expected) = (charges(self), charges(&fresh));
+        ensure!(found == expected, "worker {} is charged {found:?}, not {expected:?}", self.name);
+        ensure!(self.traits == fresh.traits, "worker {} has the traits of another offer", self.name);
+        Ok(())
+    }
+}
+
+/// In order.
+fn traits_of(offer: &Offer) -> Vec<Trait> {
+    let flags = [(offer.commands, Trait::Commands), (offer.exclusive, Trait::Exclusive)];
+    let mut traits: Vec<Trait> = flags.into_iter().filter_map(|(has, it)| has.then_some(it)).collect();
+    traits.extend(offer.kinds.iter().map(|kind| Trait::Kind(kind.as_str().into())));
+    traits.extend(offer.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
+    let resources = offer.resources.keys().chain(offer.devices.keys());
+    traits.extend(resources.map(|name| Trait::Resource(name.as_str().into())));
+    traits.sort_unstable();
+    traits
 }
 
 type Devices = BTreeMap<String, Vec<String>>;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_engine::{Request, ScheduleKey};
+use leasehold_engine::{Incident, Request, ScheduleKey};
 use leasehold_model::ScheduleOutcome::Skipped;
 use leasehold_model::{ScheduleSpec, TaskSpec};
+use leasehold_record::EntryKind;
 use leasehold_record::schedule::Definition;
 use serde_json::json;
 
@@ -91,4 +92,29 @@ fn a_removed_schedule_leaves_its_run_and_nothing_else() {
     rig.run_until(30);
     rig.succeed();
     assert_eq!((rig.fired(), rig.store.entries.len()), (vec![10], 0));
+}
+
+#[test]
+fn a_schedule_whose_state_cannot_be_read_is_paused_and_says_so() {
+    let damages: [fn(&str) -> String; 3] =
+        [|_| "\u{fffd}".into(), |_| "{}".into(), |body| body.replace("paused", "pauzed")];
+    for damage in damages {
+        let mut rig = Rig::with(json!({"every": 10}));
+        rig.ask(Request::PauseSchedule(key(), true)).unwrap();
+        let state = rig.store.entries.iter_mut().find(|((kind, _), _)| *kind == EntryKind::ScheduleState);
+        let state = state.unwrap().1;
+        *state = damage(state);
+        for second in [1, 35] {
+            rig.restart_at(second);
+            rig.run_until(second + 30);
+            let view = rig.view();
+            assert!(view.paused && view.problem.unwrap().contains("could not be read"));
+        }
+        assert!(
+            matches!(&rig.incidents[..], [Incident::Unreadable { what, .. }, _] if what.contains("\"s\""))
+        );
+        rig.ask(Request::PauseSchedule(key(), false)).unwrap();
+        rig.run_until(72);
+        assert_eq!((rig.fired(), rig.view().problem), (vec![71], None));
+    }
 }

@@ -25,7 +25,7 @@ fn skip_records_what_it_skips_and_for_which_run() {
     rig.run_until(45);
     let view = rig.view();
     assert_eq!(recorded(&view, Skipped), [(20, 40, 3)]);
-    assert_eq!(last_reason(&view), format!("task {} has not ended", rig.store.tasks[&1].0.id));
+    assert_eq!(last_reason(&view), format!("task {} has not ended", rig.store.tasks[&1].0.head.id));
     rig.succeed();
     rig.run_until(50);
     assert_eq!(rig.fired(), [10, 50]);

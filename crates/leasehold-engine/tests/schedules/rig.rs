@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Action, Call, Caller, Input, Node, Now, Reply, Request, ScheduleKey, Settings, StoreCall, StoreReply,
+    Action, Call, Caller, Incident, Input, Node, Now, Reply, Request, ScheduleKey, Settings, StoreCall,
+    StoreReply,
 };
 use leasehold_model::{Failure, Refusal, Schedule, ScheduleSpec, Timestamp, Token};
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
-    Batch, Entry, EntryKind, Epoch, Found, JobProgress, JobRecord, Progress, Recovery, ReloadPage, Seat,
-    TaskRecord, Unit,
+    Batch, Entry, EntryKind, Epoch, Found, JobProgress, JobRecord, NewTask, Progress, Recovery, ReloadPage,
+    Seat, Source, Unit,
 };
 use leasehold_wire::{Ending, Offer, Report};
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ pub fn key() -> ScheduleKey {
 
 #[derive(Default)]
 pub struct Store {
-    pub tasks: BTreeMap<u64, (TaskRecord, Progress)>,
+    pub tasks: BTreeMap<u64, (NewTask, Progress)>,
     jobs: BTreeMap<u64, (JobRecord, JobProgress)>,
     pub entries: BTreeMap<(EntryKind, String), String>,
     pub batches: Vec<Batch>,
@@ -52,26 +53,36 @@ impl Store {
         }
     }
 
-    /// The units that have a task that is wanted.
-    fn units(&self, wanted: impl Fn(&(TaskRecord, Progress)) -> bool) -> Vec<Unit> {
-        let of_job =
-            |id| self.tasks.values().filter(move |(task, _)| task.origin.member.map(|it| it.job) == id);
-        let tasks = of_job(None)
-            .filter(|row| wanted(row))
-            .cloned()
-            .map(|(task, progress)| Unit::Task(task, progress));
-        let jobs = (self.jobs.values().filter(|(job, _)| of_job(Some(job.id)).any(&wanted))).map(
-            |(job, progress)| Unit::Job(job.clone(), *progress, of_job(Some(job.id)).cloned().collect()),
-        );
-        tasks.chain(jobs).collect()
+    /// The tasks that are wanted, each without its job.
+    fn alone(&self, wanted: impl Fn(&(NewTask, Progress)) -> bool) -> Vec<Unit> {
+        let unit = |(task, progress): &(NewTask, Progress)| {
+            let spec = match (&task.source, task.head.member) {
+                (Source::Own(spec), _) => spec.without_content(),
+                (_, member) => {
+                    let outline = &self.jobs[&member.unwrap().job.seq()].0.outline;
+                    outline.brief(outline.steps[member.unwrap().step as usize].brief)
+                }
+            };
+            Unit::Task(task.head.clone(), Arc::new(spec), progress.clone())
+        };
+        self.tasks.values().filter(|row| wanted(row)).map(unit).collect()
+    }
+
+    fn whole_jobs(&self, wanted: impl Fn(&(JobRecord, JobProgress)) -> bool) -> Vec<Unit> {
+        let unit = |(job, progress): &(JobRecord, JobProgress)| {
+            let tasks =
+                self.tasks.values().filter(|(task, _)| task.head.member.is_some_and(|it| it.job == job.id));
+            Unit::Job(
+                job.clone(),
+                *progress,
+                tasks.map(|(task, it)| (task.head.clone(), it.clone())).collect(),
+            )
+        };
+        self.jobs.values().filter(|row| wanted(row)).map(unit).collect()
     }
 
     fn answer(&mut self, call: StoreCall) -> StoreReply {
-        let unfinished = |in_job: bool| {
-            let units =
-                self.units(|(task, it)| !it.state.is_final() && task.origin.member.is_some() == in_job);
-            StoreReply::Page(ReloadPage { units, next: None })
-        };
+        let page = |units| StoreReply::Page(ReloadPage { units, next: None });
         match call {
             StoreCall::Observe => StoreReply::Seat(Seat::default()),
             StoreCall::Register(_) => StoreReply::Registered(Epoch(1)),
@@ -80,18 +91,20 @@ impl Store {
             StoreCall::Recover => StoreReply::Recovery(Recovery {
                 last_task: self.tasks.keys().last().copied().unwrap_or(0),
                 last_job: self.jobs.len() as u64,
-                claimed: self.units(|(_, progress)| progress.standing().claimed),
+                claimed: self.alone(|(_, progress)| progress.standing().claimed),
                 entries: (self.entries.clone().into_iter())
                     .map(|((kind, name), body)| Entry { kind, name, body })
                     .collect(),
                 overtakers: Vec::new(),
             }),
-            StoreCall::ReloadJobs { .. } => unfinished(true),
-            StoreCall::ReloadTasks { .. } => unfinished(false),
+            StoreCall::ReloadJobs { .. } => page(self.whole_jobs(|(_, it)| !it.state.is_final())),
+            StoreCall::ReloadTasks { .. } => {
+                page(self.alone(|(task, it)| !it.state.is_final() && task.head.member.is_none()))
+            }
             StoreCall::Lookup(lookup) => {
-                let in_job =
-                    |task: &TaskRecord| task.origin.member.is_some_and(|it| lookup.jobs.contains(&it.job));
-                let units = self.units(|(task, _)| lookup.tasks.contains(&task.id) || in_job(task));
+                let tasks = [lookup.tasks, lookup.tasks_with_jobs].concat();
+                let mut units = self.alone(|(task, _)| tasks.contains(&task.head.id));
+                units.extend(self.whole_jobs(|(job, _)| lookup.jobs.contains(&job.id)));
                 StoreReply::Found(Found { units, ..Found::default() })
             }
             StoreCall::Commit(_, batch) => {
@@ -105,6 +118,7 @@ impl Store {
 pub struct Rig {
     pub store: Store,
     pub settings: Settings,
+    pub incidents: Vec<Incident>,
     node: Node,
     second: i64,
     mono: Duration,
@@ -118,7 +132,16 @@ impl Rig {
     pub fn with(fields: Value) -> Self {
         let (settings, store) = (Settings::default(), Store::default());
         let node = Node::new(settings.clone(), "url".into(), [0; 32]);
-        let mut rig = Self { store, settings, node, second: 0, mono: Duration::ZERO, held: None, callers: 0 };
+        let mut rig = Self {
+            store,
+            settings,
+            incidents: Vec::new(),
+            node,
+            second: 0,
+            mono: Duration::ZERO,
+            held: None,
+            callers: 0,
+        };
         rig.second = -5;
         rig.listen_for(5);
         rig.set(fields).unwrap();
@@ -141,6 +164,7 @@ impl Rig {
             calls.into_iter().map(|(call, what)| Action::Store(call, what)).collect();
         loop {
             actions.extend(self.node.poll(now));
+            assert_eq!(self.node.check(), Ok(()));
             match (actions.pop_front(), &mut self.held) {
                 (Some(Action::Store(call, what @ StoreCall::ReloadJobs { .. })), Some(held)) => {
                     held.push((call, what))
@@ -149,6 +173,7 @@ impl Rig {
                     self.node.handle(now, Input::Stored(call, Ok(self.store.answer(what))));
                 }
                 (Some(Action::Reply(_, answer)), _) => reply = Some(answer),
+                (Some(Action::Log(incident)), _) => self.incidents.push(incident),
                 (None, _) if self.node.deadline() > Some(now.mono) => return reply,
                 _ => {}
             }
@@ -209,7 +234,7 @@ impl Rig {
 
     /// The instant of each stored run, in the order in which they were made.
     pub fn fired(&self) -> Vec<i64> {
-        let tasks = self.store.tasks.values().map(|(task, _)| &task.origin).filter(|it| it.member.is_none());
+        let tasks = self.store.tasks.values().map(|(task, _)| &task.head).filter(|it| it.member.is_none());
         let firings = tasks.map(|it| &it.firing).chain(self.store.jobs.values().map(|(job, _)| &job.firing));
         firings.flatten().map(|firing| firing.at.as_millis() / 1000 - START).collect()
     }

@@ -152,4 +152,7 @@ pub struct Limit {
     pub rate: Option<Rate>,
     /// How many attempts count against it now.
     pub running: u32,
+    /// Why nothing starts under it, if its stored setting cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }

@@ -63,8 +63,9 @@ impl Errands {
 
     fn send(&mut self, env: &mut Env, errand: u64) {
         let Some(request) = self.pending.get_mut(&errand) else { return };
+        let usual = Duration::from_secs(2) + env.scene.task_latency * 100;
         // An impatient caller's second copy may overtake its first.
-        let patience = if env.dice.percent(10) { env.dice.span(1..=100) } else { Duration::from_secs(2) };
+        let patience = if env.dice.percent(10) { env.dice.span(1..=100) } else { usual };
         self.calls.insert(env.call(self.party, self.server, request.clone(), patience), errand);
         if let Request::Submit(_, Some(id)) | Request::SubmitJob(_, Some(id)) = request
             && id.sent == Sent::First

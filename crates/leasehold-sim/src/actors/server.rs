@@ -21,6 +21,9 @@ use crate::words;
 /// The wall clock's reading when true time begins.
 const DAWN_MILLIS: i64 = 1_900_000_000_000;
 
+/// A node checks itself after this many polls. A wrong index lasts for longer, and a check costs more than a poll.
+const POLLS_PER_CHECK: u64 = 7;
+
 /// What a wall clock that is right shows at this true time.
 pub fn true_wall(now: Duration) -> Timestamp {
     Timestamp::from_millis(DAWN_MILLIS) + now
@@ -67,6 +70,7 @@ struct Process {
     forwarding: Forwarding,
     alarm: Alarm,
     committing: bool,
+    polls: u64,
     /// Of the batch that the node is gathering.
     provenance: Provenance,
 }
@@ -176,6 +180,7 @@ impl Server {
             forwarding: Forwarding::default(),
             alarm: Alarm::default(),
             committing: false,
+            polls: 0,
             provenance: Provenance::default(),
         });
     }
@@ -184,6 +189,10 @@ impl Server {
         let (party, now) = (self.party(), self.now(env));
         let Some(process) = &mut self.process else { return };
         let actions = process.node.poll(now);
+        process.polls += 1;
+        if process.polls.is_multiple_of(POLLS_PER_CHECK) {
+            env.facts.extend(process.node.check().err().map(Fact::Inconsistent));
+        }
         process.follow_role(env, party);
         let provenance = process.provenance;
         let prunes = actions.iter().any(|action| matches!(action, Action::Store(_, StoreCall::Prune(..))));

@@ -2,7 +2,7 @@
 //! its tasks did.
 
 use leasehold_model::{JobState, Json, Outcome, TaskState, When};
-use leasehold_record::plan::{FanOut, Step, Trigger};
+use leasehold_record::outline::{FanOut, Step, Trigger};
 
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};
@@ -24,11 +24,11 @@ impl<'a> Graph<'a> {
     }
 
     fn step(self, position: u32) -> &'a Step {
-        &self.1.record.plan.steps[position as usize]
+        &self.1.record.outline.steps[position as usize]
     }
 
     fn with(self, wanted: impl Fn(Trigger) -> bool) -> impl Iterator<Item = u32> {
-        (0..self.1.record.plan.steps.len() as u32)
+        (0..self.1.record.outline.steps.len() as u32)
             .filter(move |&position| wanted(self.step(position).trigger))
     }
 
@@ -52,7 +52,7 @@ impl<'a> Graph<'a> {
         }
         let step = self.step(position);
         match (self.is_called_for(position)?, &step.each) {
-            (true, Some(FanOut::Items(_))) => Some(true),
+            (true, Some(FanOut::Items { .. })) => Some(true),
             (true, &Some(FanOut::From(source))) if self.list(source).is_some_and(|it| it.is_empty()) => {
                 Some(true)
             }
@@ -117,7 +117,7 @@ fn check_start(graph: Graph, position: u32, row: &TaskRow, marks: &mut Marks) ->
 fn check_fan_out(graph: Graph, position: u32, marks: &mut Marks) -> Verdict {
     let expected = match &graph.step(position).each {
         None => None,
-        Some(FanOut::Items(items)) => Some(items.clone()),
+        Some(FanOut::Items { .. }) => Some(graph.1.plan().contents[position as usize].items.clone()),
         &Some(FanOut::From(source)) => {
             marks.hit(Mark::FannedOutFromOutput);
             graph.list(source)
@@ -199,7 +199,7 @@ impl Checker for Jobs {
         ensure!(needs.len() == told.len(), "{token:?} was told of {} needs, not {}", told.len(), needs.len());
         for (&need, told) in needs.iter().zip(told).filter(|_| !view.history.was_ever_retried(row)) {
             let tasks = graph.tasks(need).map(|row| row.id().seq());
-            let is_right = told.name == graph.step(need).name() && tasks.eq(told.tasks.clone());
+            let is_right = told.name == graph.step(need).name && tasks.eq(told.tasks.clone());
             ensure!(is_right, "{token:?} was told {told:?}");
         }
         Ok(())

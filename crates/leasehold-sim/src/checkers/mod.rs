@@ -1,5 +1,5 @@
 //! What must hold. A checker judges from the store, from the runs as they really are, and from what
-//! servers hear and say. None looks inside the engine.
+//! servers hear and say. None looks inside the engine, which checks its own indexes.
 
 /// Fails the check, with a message, unless the condition holds.
 macro_rules! ensure {
@@ -11,6 +11,7 @@ macro_rules! ensure {
 }
 
 mod acknowledged;
+mod admission;
 mod cancels;
 mod capacity;
 mod exclusive;
@@ -18,6 +19,7 @@ mod finishing;
 mod hedging;
 mod history;
 mod idleness;
+mod indexes;
 mod jobs;
 mod lease_times;
 mod leftovers;
@@ -106,6 +108,7 @@ pub struct Checkers {
 impl Default for Checkers {
     fn default() -> Self {
         let all: Vec<(_, Box<dyn Checker>)> = vec![
+            ("indexes", Box::new(indexes::Indexes)),
             ("acknowledged", Box::<acknowledged::Acknowledged>::default()),
             ("submits", Box::<submits::Submits>::default()),
             ("one_result", Box::new(one_result::OneResult)),
@@ -125,6 +128,7 @@ impl Default for Checkers {
             ("limits", Box::<limits::Limits>::default()),
             ("pauses", Box::new(pauses::Pauses)),
             ("hedging", Box::new(hedging::Hedging)),
+            ("admission", Box::new(admission::Admission)),
             ("finishing", Box::new(finishing::Finishing)),
         ];
         Self { history: History::default(), all }

@@ -3,7 +3,7 @@
 use leasehold_engine::{Reply, Request};
 use leasehold_model::{Outcome, Refusal, TaskState, Token, code};
 use leasehold_record::AttemptRecord;
-use leasehold_record::plan::Trigger;
+use leasehold_record::outline::Trigger;
 use leasehold_wire::{Ending, Report, StopReason};
 
 use super::{Checker, Verdict, View};
@@ -45,7 +45,7 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
 /// A cleanup runs again when its job is retried, even if it has succeeded.
 fn is_cleanup(view: &View, row: &TaskRow) -> bool {
     let trigger = |member: leasehold_record::Member| {
-        view.store().jobs[&member.job.seq()].record.plan.steps[member.step as usize].trigger
+        view.store().jobs[&member.job.seq()].record.outline.steps[member.step as usize].trigger
     };
     row.record.origin.member.map(trigger) == Some(Trigger::Cleanup)
 }

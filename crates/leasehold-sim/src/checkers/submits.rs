@@ -36,8 +36,10 @@ impl Submits {
 impl Checker for Submits {
     fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
         for (seq, _) in commit.jobs.iter().filter(|(_, before)| before.is_none()) {
-            if let JobRecord { plan, firing: None, .. } = &view.store().jobs[seq].record {
-                self.created(true, &plan.name, &plan.tenant, &plan.key)?;
+            let row = &view.store().jobs[seq];
+            if let JobRecord { firing: None, .. } = &row.record {
+                let plan = row.plan();
+                self.created(true, &plan.name, plan.tenant(), &plan.key)?;
             }
         }
         let new = commit.tasks.iter().filter(|(_, before)| before.is_none());
@@ -68,9 +70,9 @@ impl Checker for Submits {
                 request_id
             }
             (Request::SubmitJob(plan, request_id), &Receipt::Job { id, duplicate }) => {
-                let stored = &store.jobs[&id.seq()].record.plan;
+                let stored = store.jobs[&id.seq()].plan();
                 let has_its_key =
-                    plan.key.is_some() && (&stored.key, &stored.tenant) == (&plan.key, &plan.tenant);
+                    plan.key.is_some() && (&stored.key, stored.tenant()) == (&plan.key, plan.tenant());
                 ensure!(
                     if duplicate { has_its_key } else { stored.name == plan.name },
                     "{id} is not {:?}",

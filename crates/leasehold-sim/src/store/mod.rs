@@ -7,8 +7,10 @@ mod service;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
+use leasehold_record::plan::Plan;
 use leasehold_record::{
     AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Progress, RequestKey, RequestRecord, Seat,
     TaskRecord,
@@ -23,6 +25,7 @@ pub struct TaskRow {
     pub progress: Progress,
     pub archived: Vec<AttemptRecord>,
     pub output: Option<Json>,
+    pub weight: u32,
 }
 
 impl TaskRow {
@@ -59,6 +62,15 @@ pub struct JobRow {
     pub record: JobRecord,
     pub progress: JobProgress,
     pub members: Vec<u64>,
+    /// By revision.
+    pub plans: BTreeMap<u32, Arc<Plan>>,
+}
+
+impl JobRow {
+    /// The latest revision of its plan.
+    pub fn plan(&self) -> &Plan {
+        &self.plans[&self.record.revision]
+    }
 }
 
 /// The durable state.
@@ -116,6 +128,11 @@ impl Store {
         let body: serde_json::Value = serde_json::from_str(body).expect("an entry is JSON");
         let rate = body["rate"].as_str().and_then(|rate| rate.parse().ok());
         (body["concurrency"].as_u64().map(|most| most as u32), rate)
+    }
+
+    /// Cuts the stored setting of a limit short.
+    pub fn damage_limit(&mut self, name: &str) {
+        self.entries.entry((EntryKind::Limit, name.into())).or_default().truncate(5);
     }
 
     /// How many open attempts count against a limit.

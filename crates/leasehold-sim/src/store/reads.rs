@@ -2,34 +2,40 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
 
-use leasehold_model::JobState;
-use leasehold_record::{Entry, Found, Lookup, Progress, Recovery, ReloadPage, TaskRecord, Unit};
+use leasehold_model::{JobId, JobState, TaskId};
+use leasehold_record::{Entry, Found, Lookup, Recovery, ReloadPage, TaskHead, TaskRecord, Unit};
 
 use super::{JobRow, Store, TaskRow};
 
-/// Tasks are loaded without their items.
-fn loaded(row: &TaskRow) -> (TaskRecord, Progress) {
-    let mut record = row.record.clone();
-    record.origin.item = None;
-    (record, row.progress.clone())
+fn head(row: &TaskRow) -> TaskHead {
+    let TaskRecord { id, origin, submitted_at, .. } = &row.record;
+    let (member, firing) = (origin.member, origin.firing.clone());
+    TaskHead { id: *id, member, firing, submitted_at: *submitted_at, weight: row.weight }
 }
 
 impl Store {
     fn task_unit(row: &TaskRow) -> Unit {
-        let (record, progress) = loaded(row);
-        Unit::Task(record, progress)
+        Unit::Task(head(row), Arc::new(row.spec().without_content()), row.progress.clone())
     }
 
     fn job_unit(&self, row: &JobRow) -> Unit {
-        Unit::Job(row.record.clone(), row.progress, self.members(row).map(loaded).collect())
+        let tasks = self.members(row).map(|task| (head(task), task.progress.clone()));
+        Unit::Job(row.record.clone(), row.progress, tasks.collect())
     }
 
-    fn units<'a>(&self, tasks: impl Iterator<Item = &'a TaskRow>, mut jobs: BTreeSet<u64>) -> Vec<Unit> {
-        let (members, plain): (Vec<_>, Vec<_>) = tasks.partition(|row| row.job().is_some());
-        jobs.extend(members.iter().filter_map(|row| row.job()).map(|job| job.seq()));
-        let jobs = jobs.into_iter().map(|seq| self.job_unit(&self.jobs[&seq]));
-        plain.into_iter().map(Self::task_unit).chain(jobs).collect()
+    fn units(&self, tasks: Vec<TaskId>, tasks_with_jobs: Vec<TaskId>, jobs: Vec<JobId>) -> Vec<Unit> {
+        let mut alone: BTreeSet<TaskId> = tasks.into_iter().collect();
+        let mut jobs: BTreeSet<JobId> = jobs.into_iter().collect();
+        for row in tasks_with_jobs.into_iter().filter_map(|id| self.task(id)) {
+            match row.job() {
+                Some(job) => jobs.insert(job),
+                None => alone.insert(row.id()),
+            };
+        }
+        let jobs = jobs.into_iter().filter_map(|id| self.job(id)).map(|row| self.job_unit(row));
+        alone.into_iter().filter_map(|id| self.task(id)).map(Self::task_unit).chain(jobs).collect()
     }
 
     fn claimed(&self) -> impl Iterator<Item = &TaskRow> {
@@ -45,7 +51,7 @@ impl Store {
         Recovery {
             last_task: self.tasks.keys().next_back().copied().unwrap_or(0),
             last_job: self.jobs.keys().next_back().copied().unwrap_or(0),
-            claimed: self.units(self.claimed(), BTreeSet::new()),
+            claimed: self.claimed().map(Self::task_unit).collect(),
             entries: self.entries.iter().map(entry).collect(),
             overtakers: self.requests.values().filter(|request| request.overtook).cloned().collect(),
         }
@@ -64,11 +70,10 @@ impl Store {
     }
 
     pub(super) fn lookup(&self, lookup: Lookup) -> Found {
-        let Lookup { tasks, jobs, task_keys, job_keys, requests, outputs, claimed } = lookup;
-        let jobs = jobs.into_iter().filter(|&id| self.job(id).is_some()).map(|id| id.seq()).collect();
+        let Lookup { tasks, tasks_with_jobs, jobs, task_keys, job_keys, requests, outputs, claimed } = lookup;
         let outputs_of = |range| Some(self.tasks.range(range).map(|(_, row)| row.output.clone()).collect());
         Found {
-            units: self.units(tasks.into_iter().filter_map(|id| self.task(id)), jobs),
+            units: self.units(tasks, tasks_with_jobs, jobs),
             task_keys: (task_keys.iter().filter_map(|key| self.task_keys.get_key_value(key)))
                 .map(|(key, &id)| (key.clone(), id))
                 .collect(),

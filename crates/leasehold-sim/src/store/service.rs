@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{Call, StoreCall, StoreFault, StoreReply};
+use leasehold_record::Unit;
 
 use super::Store;
 use crate::env::{Cue, Env, Event, Party, trace};
@@ -13,6 +14,20 @@ use crate::words;
 
 /// A real store ends every call in bounded time.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Longer than a standby waits for a sign of life.
+const LONG_RECOVERY: Duration = Duration::from_secs(4);
+
+/// How many tasks the store had to read for an answer.
+fn tasks_in(reply: &StoreReply) -> usize {
+    let units = match reply {
+        StoreReply::Recovery(recovery) => &recovery.claimed,
+        StoreReply::Page(page) => &page.units,
+        StoreReply::Found(found) => &found.units,
+        _ => return 0,
+    };
+    units.iter().map(|unit| if let Unit::Job(_, _, tasks) = unit { tasks.len() } else { 1 }).sum()
+}
 
 /// A call on its way to the store.
 pub struct Query {
@@ -95,7 +110,14 @@ impl Service {
             }
             Some(Mishap::ReplyLost) | None => {
                 let call = query.call;
+                let written =
+                    if let StoreCall::Commit(_, batch) = &query.what { batch.tasks.len() } else { 0 };
                 let result = self.execute(env, *query);
+                let read = result.as_ref().map_or(0, tasks_in);
+                let latency = latency + env.scene.task_latency * (100 * read + written) as u32 / 100;
+                let is_long_recovery =
+                    matches!(result, Ok(StoreReply::Recovery(_))) && latency > LONG_RECOVERY;
+                env.marks.hit_if(is_long_recovery && env.scene.servers > 1, Mark::RecoveryOutlastedTakeover);
                 env.marks
                     .hit_if(was_commit && call.is_none() && result.is_ok(), Mark::CommitLandedUnconfirmed);
                 // Reads are sometimes slow enough for several commits to land behind them.

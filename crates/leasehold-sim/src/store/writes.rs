@@ -1,6 +1,11 @@
 //! Applying a batch, and noting what it changed.
 
-use leasehold_record::{AttemptEnd, Batch, JobWrite, Key, TaskWrite};
+use std::sync::Arc;
+
+use leasehold_model::TaskSpec;
+use leasehold_record::{
+    AttemptEnd, Batch, JobWrite, Key, Member, NewTask, Origin, Source, TaskRecord, TaskWrite,
+};
 
 use super::{JobRow, Store, TaskRow};
 use crate::facts::{Commit, Provenance};
@@ -46,14 +51,28 @@ impl Store {
             if self.jobs.range(seq..).next().is_some() {
                 return Err("is created with a number that is not new");
             }
-            let key = |key: &str| Key { tenant: record.plan.tenant.as_str().into(), key: key.into() };
-            self.job_keys.extend(record.plan.key.as_deref().map(|name| (key(name), id)));
-            self.jobs.insert(seq, JobRow { record, progress: write.progress, members: Vec::new() });
+            let (_, plan) = write.plans.first().ok_or("is created without a plan")?;
+            let key = |key: &str| Key { tenant: plan.tenant().into(), key: key.into() };
+            self.job_keys.extend(plan.key.as_deref().map(|name| (key(name), id)));
+            let (members, plans) = Default::default();
+            self.jobs.insert(seq, JobRow { record, progress: write.progress, members, plans });
         }
         let row = self.jobs.get_mut(&seq).filter(|row| row.record.id == id).ok_or("does not exist")?;
         row.progress = write.progress;
-        row.record.plan = write.revised.unwrap_or_else(|| row.record.plan.clone());
+        for (revision, plan) in write.plans {
+            (row.record.revision, row.record.outline) = (revision, plan.outline.clone());
+            if row.plans.insert(revision, plan).is_some() {
+                return Err("has a revision written twice");
+            }
+        }
         Ok(())
+    }
+
+    /// The spec that a revision of its job's plan gives a task.
+    fn spec_of(&self, member: Option<Member>, revision: u32) -> Result<Arc<TaskSpec>, &'static str> {
+        let member = member.ok_or("follows a plan, and is in no job")?;
+        let plan = self.job(member.job).and_then(|job| job.plans.get(&revision));
+        Ok(Arc::new(plan.ok_or("follows a plan that is not stored")?.spec(member.step)))
     }
 
     fn write_task(&mut self, write: TaskWrite, commit: &mut Commit) -> Result<(), &'static str> {
@@ -62,7 +81,13 @@ impl Store {
         if write.before != before.as_ref().map(|row| row.progress.standing()) {
             return Err("is not stored as the batch says that it is");
         }
-        if let Some(record) = write.created {
+        if let Some(NewTask { head, source, item }) = write.created {
+            let spec = match source {
+                Source::Own(spec) => spec,
+                Source::Plan(revision) => self.spec_of(head.member, revision)?,
+            };
+            let origin = Origin { member: head.member, item, firing: head.firing };
+            let record = TaskRecord { id, spec, origin, submitted_at: head.submitted_at };
             if self.tasks.range(seq..).next().is_some() {
                 return Err("is created with a number that is not new");
             }
@@ -72,13 +97,18 @@ impl Store {
             let key = |key: &str| Key { tenant: record.spec.tenant_or_default().into(), key: key.into() };
             self.task_keys.extend(record.spec.key.as_deref().map(|name| (key(name), id)));
             let progress = write.progress.clone();
-            self.tasks.insert(seq, TaskRow { record, progress, archived: Vec::new(), output: None });
+            self.tasks.insert(
+                seq,
+                TaskRow { record, progress, archived: Vec::new(), output: None, weight: head.weight },
+            );
         }
+        let member = self.task(id).and_then(|row| row.record.origin.member);
+        let revised = write.revised.map(|revision| self.spec_of(member, revision)).transpose()?;
         let row = self.tasks.get_mut(&seq).ok_or("does not exist")?;
         row.progress = write.progress;
         row.archived.extend(write.archived);
         row.output = write.output.or(row.output.take());
-        row.record.spec = write.revised.unwrap_or_else(|| row.record.spec.clone());
+        row.record.spec = revised.unwrap_or_else(|| row.record.spec.clone());
         if row.progress.standing().is_live() {
             self.live.insert(seq);
         } else {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use leasehold_engine::Request;
 use leasehold_model::TaskState;
+use leasehold_record::outline::OutlineBuilder;
 use leasehold_record::plan::Plan;
 
 use super::Workload;
@@ -31,8 +32,8 @@ impl Workload for Cancels {
             None => Request::Retry(task.id()),
             Some(job) if cancel => Request::CancelJob(job),
             Some(job) => {
-                let plan = &store.job(job)?.record.plan;
-                Request::RetryJob(job, dice.percent(30).then(|| edit(plan, dice.index(plan.steps.len()))))
+                let plan = store.job(job)?.plan();
+                Request::RetryJob(job, dice.percent(30).then(|| edit(plan, dice.index(plan.contents.len()))))
             }
         })
     }
@@ -41,9 +42,13 @@ impl Workload for Cancels {
 /// The plan with one step changed, as when a job is resumed from an edited file.
 fn edit(plan: &Plan, step: usize) -> Arc<Plan> {
     let mut plan = plan.clone();
-    let spec = Arc::make_mut(&mut plan.steps[step].spec);
+    let spec = &mut plan.contents[step].own;
     spec.retries = Some(spec.retries.unwrap_or(0) + 1);
     spec.priority = Some(spec.priority.unwrap_or(0) + 1);
     spec.labels.clear();
-    Arc::new(plan)
+    let mut outline = OutlineBuilder::new(&plan.defaults);
+    for (step, content) in plan.outline.steps.iter().zip(&plan.contents) {
+        outline.push(&content.own, step.needs.clone(), step.trigger, step.each);
+    }
+    Arc::new(Plan { outline: Arc::new(outline.finish()), ..plan })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_engine::{Action, Input, Node, Now, Role, Settings};
+use leasehold_engine::{Action, Incident, Input, Node, Now, Role, Settings};
 use leasehold_model::{Refusal, Timestamp, code, parse_duration};
 
 use crate::fields::Fields;
@@ -29,10 +29,11 @@ impl Server {
 }
 
 impl World {
-    /// - `start S [lease_ttl=D] [max_unfinished=N]`; `kill S`; `stop S`, as by SIGTERM; `restart S`, which kills
+    /// - `start S [lease_ttl=D] [max_unfinished=N] [tenant_share=N]`; `kill S`; `stop S`, as by SIGTERM; `restart S`, which kills
     ///   and starts. While a story has one server its store is embedded, so there is no seat to wait for.
     /// - `freeze S`, `thaw S`; `clock S +D` or `-D` moves its wall clock.
     /// - `via S`: from now on clients and workers call this one.
+    /// - `logging`: from now on what servers log is traced.
     /// - `tally` shows its counts of rare events.
     pub fn server_command(&mut self, words: &[&str]) -> Option<()> {
         match *words {
@@ -49,6 +50,7 @@ impl World {
                 let server = self.servers.entry(name.into()).or_default();
                 server.skew_millis += if change.starts_with('-') { -millis } else { millis };
             }
+            ["logging"] => self.is_logging = true,
             ["via", name] => self.via = name.into(),
             ["tally"] => {
                 let tally = format!("{:?}", self.servers[&self.via].node.as_ref()?.tally());
@@ -67,6 +69,8 @@ impl World {
         settings.reconnect_grace = fields.duration("reconnect_grace").unwrap_or(settings.reconnect_grace);
         settings.max_unfinished =
             fields.text("max_unfinished").map_or(settings.max_unfinished, |most| most.parse().unwrap());
+        settings.tenant_share =
+            fields.text("tenant_share").map_or(settings.tenant_share, |it| it.parse().unwrap());
         fields.finish();
         let mut seed = [0; 32];
         seed[..8].copy_from_slice(&self.fresh_number().to_le_bytes());
@@ -82,6 +86,23 @@ impl World {
         *server = Server { skew_millis: server.skew_millis, ..Server::default() };
         self.faults.forget_calls_of(name);
         self.drop_all(name, &Refusal::new(code::UNAVAILABLE, "connection reset"));
+    }
+
+    /// A server's log is traced only after `logging`, since it mostly repeats what the store says.
+    pub fn log(&mut self, server: &str, incident: Incident) {
+        let text = match incident {
+            _ if !self.is_logging => return,
+            Incident::AttemptLost { task, attempt, error, .. } => {
+                format!("{task}#{attempt} is lost: {}", error.message)
+            }
+            Incident::WorkerLost { name, attempts, cause, .. } => {
+                format!("{name} {cause}, with {attempts} running")
+            }
+            Incident::Stalled { epoch, cause } => format!("stalls in epoch {}: {cause}", epoch.0),
+            Incident::RoleLost { epoch, cause } => format!("loses epoch {}: {cause}", epoch.0),
+            Incident::Unreadable { what, consequence } => format!("{what}: {consequence}"),
+        };
+        self.say(format!("{server} logs: {text}"));
     }
 
     pub fn drop_all(&mut self, server: &str, refusal: &Refusal) {
@@ -107,6 +128,7 @@ impl World {
         let now = Now { mono: self.now, wall };
         server.inbox.drain(..).for_each(|input| node.handle(now, input));
         let actions = node.poll(now);
+        assert_eq!(node.check(), Ok(()));
         let role = node.role();
         if role != Role::Between && server.role.replace(role.clone()).as_ref() != Some(&role) {
             self.say(match role {

@@ -37,16 +37,18 @@ fn broken() -> Result<StoreReply, StoreFault> {
 }
 
 impl World {
-    /// - `store holds commits`, `pages` or `lookups`. Then `store resumes`; `store steps` answers those that are
+    /// - `store holds commits`, `pages`, `lookups`, `recoveries` or `beats`. Then `store resumes`; `store steps` answers those that are
     ///   held and holds the next; `store fails` them; `store lands` held commits, and reports a failure.
     /// - `store answers the oldest` read that is held.
     /// - `store cuts S`, `store mends S`: whether that server's calls fail.
+    /// - `store damages limit NAME`, so that its setting cannot be read.
     /// - `store overlooks claims` in the next recovery, as no real store should.
     pub fn store_command(&mut self, words: &[&str]) -> Option<()> {
         match *words {
-            ["store", "holds", sort @ ("commits" | "pages" | "lookups")] => {
+            ["store", "holds", sort @ ("commits" | "pages" | "lookups" | "recoveries" | "beats")] => {
                 self.faults.holding = Some(sort.into())
             }
+            ["store", "damages", "limit", name] => self.store.damage_limit(name),
             ["store", "cuts", server] => _ = self.faults.cut.insert(server.into()),
             ["store", "mends", server] => _ = self.faults.cut.remove(server),
             ["store", "overlooks", "claims"] => self.faults.overlooks_claims = true,
@@ -76,6 +78,8 @@ impl World {
             _ if self.faults.cut.contains(server) => return self.send(server, Input::Stored(call, broken())),
             (Some("commits"), StoreCall::Commit(..)) => Held::Commit(what),
             (Some("lookups"), StoreCall::Lookup(_))
+            | (Some("recoveries"), StoreCall::Recover)
+            | (Some("beats"), StoreCall::Beat(_))
             | (Some("pages"), StoreCall::ReloadJobs { .. } | StoreCall::ReloadTasks { .. }) => {
                 Held::Answer(self.execute(server, what))
             }

@@ -72,14 +72,17 @@ impl World {
     }
 
     pub fn job_named(&self, wanted: &str) -> Option<JobId> {
-        let mut jobs = self.store.jobs.values().map(|row| &row.record);
-        jobs.find(|job| job.plan.name.as_deref() == Some(wanted)).map(|job| job.id)
+        self.store
+            .jobs
+            .values()
+            .find(|job| job.plan().name.as_deref() == Some(wanted))
+            .map(|job| job.record.id)
     }
 
     /// Puts `<name>` in the place of each id.
     pub fn with_names(&self, line: &str) -> String {
         let named = |word: &str| {
-            let job = || self.store.job(word.parse().ok()?)?.record.plan.name.clone();
+            let job = || self.store.job(word.parse().ok()?)?.plan().name.clone();
             word.parse().ok().and_then(|id| self.store.task(id)).map(name).or_else(job)
         };
         let words = line.split(|c: char| !c.is_alphanumeric() && c != '-');
@@ -93,11 +96,7 @@ impl World {
         let row = &self.store.jobs[&seq];
         let cancelling =
             if row.progress.cancelled && !row.progress.state.is_final() { ", cancelled" } else { "" };
-        format!(
-            "job {} {}{cancelling}",
-            row.record.plan.name.as_deref().unwrap_or_default(),
-            row.progress.state
-        )
+        format!("job {} {}{cancelling}", row.plan().name.as_deref().unwrap_or_default(), row.progress.state)
     }
 
     pub fn describe_commit(&self, commit: &Commit) -> Vec<String> {

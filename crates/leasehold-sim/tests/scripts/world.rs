@@ -25,6 +25,7 @@ pub struct World {
     pub callers: BTreeMap<Caller, (String, Asker)>,
     /// Every start of an attempt on a worker, in order.
     pub starts: Vec<(String, Token)>,
+    pub is_logging: bool,
     last_number: u64,
     command_began: Duration,
     trace: Vec<String>,
@@ -120,7 +121,7 @@ impl World {
                         Action::Send(session, message) => self.deliver(session, Ok(message)),
                         Action::Close(session, refusal) => self.deliver(session, Err(refusal)),
                         Action::Reply(caller, reply) => self.answered(caller, reply),
-                        Action::Log(_) => {}
+                        Action::Log(incident) => self.log(name, incident),
                         Action::DropAll(refusal) => self.drop_all(name, &refusal),
                     }
                 }

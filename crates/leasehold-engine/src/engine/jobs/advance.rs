@@ -1,10 +1,10 @@
 //! Moving a job along: opening and closing its steps, then its commit or cleanup, then its end.
 
 use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskState, When, code};
-use leasehold_record::plan::Trigger;
+use leasehold_record::outline::Trigger;
 use leasehold_record::{JobProgress, Member};
 
-use super::{Phase, is_ordinary};
+use super::Phase;
 use crate::engine::{Chore, Engine};
 
 impl Engine {
@@ -19,19 +19,14 @@ impl Engine {
         let required = step
             .waits_for()
             .filter(|&need| step.trigger != Trigger::Needs(When::Always) || Some(need) == source);
-        let obstacle = required
-            .into_iter()
-            .find(|&need| !has_succeeded(need))
-            .map(|need| job.step(need).0.name().to_owned());
+        let obstacle =
+            required.into_iter().find(|&need| !has_succeeded(need)).map(|need| job.step(need).0.name.clone());
 
         if tasks.is_empty() {
             return match (source, obstacle) {
                 _ if job.progress.cancelled => self.end_step(seq, position, TaskState::Cancelled),
                 (_, Some(_)) => self.end_step(seq, position, TaskState::Skipped),
-                (Some(_), None) => {
-                    self.job_mut(seq).steps[position as usize].phase = Phase::Expanding;
-                    self.lookups.ask_for_items(seq, position);
-                }
+                (Some(_), None) => self.read_list(seq, position, None),
                 (None, None) => self.end_step(seq, position, TaskState::Succeeded),
             };
         }
@@ -46,10 +41,13 @@ impl Engine {
 
     /// Opens a step that has its tasks.
     pub(super) fn let_run(&mut self, seq: u64, position: u32) {
+        self.set_phase(seq, position, Phase::Open);
         let run = &mut self.job_mut(seq).steps[position as usize];
-        (run.phase, run.needs) = (Phase::Open, None);
+        run.needs = None;
         let (tasks, is_over) = (run.tasks.clone(), run.unfinished == 0);
-        self.chores.extend(is_over.then_some(Chore::CloseStep(seq, position)));
+        if is_over {
+            self.chores.push_back(Chore::CloseStep(seq, position));
+        }
         for task in tasks {
             self.settle(task);
         }
@@ -61,10 +59,15 @@ impl Engine {
         }
     }
 
-    pub(in crate::engine) fn member_finished(&mut self, member: Member) {
+    pub(in crate::engine) fn member_finished(&mut self, member: Member, task: u64) {
         let seq = member.job.seq();
-        let run = &mut self.job_mut(seq).steps[member.step as usize];
+        // A job that is loaded later counts its tasks then.
+        let Some(job) = self.jobs.get_mut(&seq) else { return };
+        let run = &mut job.steps[member.step as usize];
         run.unfinished -= 1;
+        run.output_weight += u64::from(self.tasks[&task].progress().output_weight);
+        let rest = run.tasks.start + u64::from(run.finished_prefix)..run.tasks.end;
+        run.finished_prefix += rest.take_while(|task| self.tasks[task].state().is_final()).count() as u32;
         if run.unfinished == 0 && run.phase == Phase::Open {
             self.chores.push_back(Chore::CloseStep(seq, member.step));
         }
@@ -80,27 +83,31 @@ impl Engine {
     }
 
     fn end_step(&mut self, seq: u64, position: u32, state: TaskState) {
+        self.set_phase(seq, position, Phase::Done(state));
         let job = self.jobs.get_mut(&seq).expect("a step's job is in memory");
-        job.steps[position as usize].phase = Phase::Done(state);
-        job.steps_left -= usize::from(is_ordinary(job.step(position).0));
+        job.steps_left -= usize::from(job.step(position).0.is_ordinary());
         for index in 0..job.steps[position as usize].dependants.len() {
             let dependant = job.steps[position as usize].dependants[index];
             let run = &mut job.steps[dependant as usize];
             run.needs_left -= 1;
-            self.chores.extend((run.needs_left == 0).then_some(Chore::OpenStep(seq, dependant)));
+            if run.needs_left == 0 {
+                self.chores.push_back(Chore::OpenStep(seq, dependant));
+            }
         }
-        self.chores.extend((job.steps_left == 0).then_some(Chore::ReviewJob(seq)));
+        if job.steps_left == 0 {
+            self.chores.push_back(Chore::ReviewJob(seq));
+        }
     }
 
     /// Starts the commit or the cleanup, or ends the job, once all before that has ended and stopped.
     pub(in crate::engine) fn review_job(&mut self, seq: u64) {
         let job = self.job(seq);
-        if job.progress.state.is_final() || job.steps_left > 0 || job.leases > 0 {
+        if job.progress.state.is_final() || job.steps_left > 0 || self.leases.any_of_job(seq) {
             return;
         }
         let (commit, cleanup, cancelled) =
             (job.hook(Trigger::Commit), job.hook(Trigger::Cleanup), job.progress.cancelled);
-        let ordinary = job.record.plan.steps.iter().zip(&job.steps).filter(|(step, _)| is_ordinary(step));
+        let ordinary = job.record.outline.steps.iter().zip(&job.steps).filter(|(step, _)| step.is_ordinary());
         let all_succeeded =
             ordinary.into_iter().all(|(_, run)| run.phase == Phase::Done(TaskState::Succeeded));
 
@@ -119,7 +126,7 @@ impl Engine {
             (false, true) => JobState::Cancelled,
             (false, false) => JobState::Failed,
         };
-        self.set_job_progress(seq, JobProgress { state, cancelled, finished_at: Some(self.wall) });
+        self.set_job_progress(seq, JobProgress { state, cancelled, finished_at: Some(self.clocks.wall()) });
         if let Some(run) = self.job(seq).run() {
             self.job_run_ended(&run, state);
         }
@@ -130,7 +137,7 @@ impl Engine {
         let run = self.job(seq).step(position).1;
         match run.phase {
             Phase::Done(state) => return Some(state),
-            Phase::Open | Phase::Expanding => return None,
+            Phase::Open | Phase::Expanding(_) => return None,
             Phase::Closed if run.tasks.is_empty() && !called_for => {
                 self.end_step(seq, position, TaskState::Skipped);
                 return None;
@@ -178,7 +185,7 @@ impl Engine {
         for position in (0..steps).filter(|position| Some(*position) != cleanup) {
             let run = self.job(seq).step(position).1;
             let tasks = run.tasks.clone();
-            if run.phase == Phase::Expanding {
+            if matches!(run.phase, Phase::Expanding(_)) {
                 self.end_step(seq, position, TaskState::Cancelled);
             }
             for task in tasks {

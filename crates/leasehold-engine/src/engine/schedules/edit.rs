@@ -3,6 +3,7 @@
 //! Each change first deals with the instants up to now as the schedule was, so that it bears on the
 //! future alone.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use leasehold_model::limits::SCHEDULES;
@@ -12,8 +13,9 @@ use leasehold_record::EntryKind;
 use leasehold_record::schedule::Definition;
 
 use super::state::State;
-use super::{Schedule, slot};
+use super::{Schedule, Slot, usage_of};
 use crate::engine::Engine;
+use crate::engine::ledger::Usage;
 use crate::{Reply, ScheduleKey};
 
 impl Engine {
@@ -31,6 +33,7 @@ impl Engine {
         changes: Vec<(ScheduleKey, Option<Arc<Definition>>)>,
     ) -> Result<SchedulesChanged, Refusal> {
         self.check_changes(&changes)?;
+        self.admit_changes(&changes)?;
         let mut changed = SchedulesChanged::default();
         for (key, definition) in changes {
             let names = match (self.schedules.all.get(&key), definition) {
@@ -62,10 +65,12 @@ impl Engine {
             // A deploy script may go on adding a schedule whose one instant has passed.
             let is_new =
                 |new: &&Arc<Definition>| known.is_none_or(|known| !known.definition.is_timed_like(new));
-            let Some(Ok(timing)) = definition.as_ref().filter(is_new).map(|new| new.timing(self.wall)) else {
+            let Some(Ok(timing)) =
+                definition.as_ref().filter(is_new).map(|new| new.timing(self.clocks.wall()))
+            else {
                 continue;
             };
-            let from = known.map_or(self.wall, |known| known.state.position.max(self.wall));
+            let from = known.map_or(self.clocks.wall(), |known| known.state.position.max(self.clocks.wall()));
             if timing.next(from).is_none() {
                 let cause = match timing {
                     Timing::At(at) => format!("{at} has passed; choose a time after {from}"),
@@ -83,9 +88,31 @@ impl Engine {
         Ok(())
     }
 
+    /// Checks that there is room for what the changes add to each tenant's schedules.
+    fn admit_changes(&self, changes: &[(ScheduleKey, Option<Arc<Definition>>)]) -> Result<(), Refusal> {
+        let mut by_tenant = BTreeMap::<_, (u64, u64)>::new();
+        for (key, definition) in changes {
+            let (before, after) = by_tenant.entry(&key.tenant).or_default();
+            let known = self.schedules.all.get(key);
+            if !known.zip(definition.as_ref()).is_some_and(|(known, new)| is_repeat(known, new)) {
+                *before += known.map_or(0, |known| known.usage.bytes);
+                *after += definition.as_ref().map_or(0, |new| usage_of(new.weight()).bytes);
+            }
+        }
+        let mut besides = Usage::default();
+        for (tenant, (before, after)) in by_tenant.into_iter().filter(|(_, (before, after))| after > before) {
+            let more = Usage::bytes((after - before) as usize);
+            self.admits(tenant, more, besides)?;
+            besides = besides + more;
+        }
+        Ok(())
+    }
+
     fn add_schedule(&mut self, key: &ScheduleKey, definition: Arc<Definition>) {
-        let schedule = Schedule { definition, state: State::new(self.wall), alarm: None };
-        self.schedules.all.insert(key.clone(), slot(|| schedule));
+        let (usage, state) = (usage_of(definition.weight()), State::new(self.clocks.wall()));
+        let schedule = Schedule { definition, state, alarm: None, is_unchecked: false };
+        self.ledger.charge(&key.tenant, usage);
+        self.schedules.all.insert(key.clone(), Slot::new(usage, || schedule));
         self.save_whole(key);
         self.wake_schedule(key);
     }
@@ -94,10 +121,13 @@ impl Engine {
         self.review_schedule(key);
         let schedule = self.schedules.all.get_mut(key).expect("only a schedule that exists is updated");
         if !schedule.definition.is_timed_like(&definition) {
-            schedule.state.origin = self.wall;
+            schedule.state.origin = self.clocks.wall();
         }
+        let before = std::mem::replace(&mut schedule.usage, usage_of(definition.weight()));
+        self.ledger.charge(&key.tenant, schedule.usage);
+        self.ledger.refund(&key.tenant, before);
         schedule.definition = definition;
-        schedule.state.position = schedule.state.position.max(self.wall);
+        schedule.state.position = schedule.state.position.max(self.clocks.wall());
         schedule.state.skip_waiting("the schedule was changed");
         self.save_whole(key);
         self.wake_schedule(key);
@@ -107,7 +137,9 @@ impl Engine {
     pub(in crate::engine) fn remove_schedule(&mut self, key: &ScheduleKey) -> Result<(), Refusal> {
         self.schedules.find(key)?;
         self.set_schedule_alarm(key, None);
-        self.schedules.all.remove(key);
+        if let Some(removed) = self.schedules.all.remove(key) {
+            self.ledger.refund(&key.tenant, removed.usage);
+        }
         self.save_whole(key);
         Ok(())
     }
@@ -120,7 +152,8 @@ impl Engine {
         if self.schedules.find(key)?.state.paused != paused {
             self.review_schedule(key);
             let state = self.schedules.edit(key);
-            (state.paused, state.position) = (paused, state.position.max(self.wall));
+            (state.paused, state.position) = (paused, state.position.max(self.clocks.wall()));
+            state.was_lost = false;
             if paused {
                 state.skip_waiting("the schedule was paused");
             }
@@ -130,6 +163,7 @@ impl Engine {
     }
 
     fn save_whole(&mut self, key: &ScheduleKey) {
+        self.draft.add_weight(self.schedules.all.get(key).map_or(0, |slot| slot.definition.weight()));
         let entries = [EntryKind::Schedule, EntryKind::ScheduleState].map(|kind| (key.clone(), kind));
         self.schedules.unsaved.extend(entries);
     }

@@ -7,11 +7,12 @@ use leasehold_model::limits::SCHEDULE_RUNS;
 use leasehold_model::schedule::Timing;
 use leasehold_model::{Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code};
 use leasehold_record::schedule::Work;
-use leasehold_record::{Firing, Origin, Receipt};
+use leasehold_record::{Firing, Receipt};
 
-use super::state::{Claim, RunId};
+use super::state::{Cause, RunId};
 use crate::engine::Engine;
-use crate::engine::jobs::initial_tasks;
+use crate::engine::ledger::Usage;
+use crate::engine::submit::Making;
 use crate::{RequestId, ScheduleKey};
 
 /// How late an instant may be noticed and not count as missed. The most is enough for a takeover.
@@ -29,11 +30,12 @@ fn is_on_time(timing: &Timing, at: Timestamp, now: Timestamp) -> bool {
 impl Engine {
     /// Does all that is due for a schedule, but starts at most one run, and sets its alarm for the rest.
     pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
+        self.report_unreadable(key);
         self.forget_vanished_runs(key);
         self.pass_time(key);
         let news = self.awaits_news(key).filter(|_| !self.schedules.get(key).state.waiting.is_empty());
         if news.is_none() {
-            self.settle_overlap(key);
+            self.apply_overlap(key);
         }
         if self.has_turn(key) {
             let (at, _) = self.schedules.edit(key).waiting.pop_front().expect("an instant has its turn");
@@ -43,13 +45,17 @@ impl Engine {
         }
         let again =
             if self.has_turn(key) { Some(Duration::ZERO) } else { news.map(|left| left + MILLISECOND) };
-        let at = again.map(|wait| self.wall + wait).into_iter().chain(self.schedules.get(key).next()).min();
+        let at = again
+            .map(|wait| self.clocks.wall() + wait)
+            .into_iter()
+            .chain(self.schedules.get(key).next())
+            .min();
         self.set_schedule_alarm(key, at);
     }
 
     /// Deals with every instant up to now.
     fn pass_time(&mut self, key: &ScheduleKey) {
-        let (schedule, now) = (self.schedules.get(key), self.wall);
+        let (schedule, now) = (self.schedules.get(key), self.clocks.wall());
         let Some(timing) = schedule.timing() else { return };
         let (from, policy) = (schedule.state.position, schedule.definition.missed());
         let Some(first) = timing.next(from).filter(|first| *first <= now) else { return };
@@ -84,14 +90,14 @@ impl Engine {
         }
         if policy == Missed::All && !(due == 1 && on_time) {
             let instants = std::iter::successors(Some(nth_last(kept - 1)), |at| timing.next(*at));
-            state.waiting.extend(instants.take(kept as usize).map(|at| (at, Claim::Missed)));
+            state.waiting.extend(instants.take(kept as usize).map(|at| (at, Cause::Missed)));
         } else {
             self.offer(key, newest);
         }
     }
 
     fn offer(&mut self, key: &ScheduleKey, at: Timestamp) {
-        if let Some((_, Claim::Unless)) = self.schedules.get(key).state.waiting.front() {
+        if let Some((_, Cause::Unless)) = self.schedules.get(key).state.waiting.front() {
             self.schedules.edit(key).skip_waiting("a later instant replaced it");
         }
         let Err(reason) = self.admit(key, at) else { return };
@@ -99,7 +105,7 @@ impl Engine {
             self.schedules.get(key).definition.overlap() == Overlap::Skip && self.awaits_news(key).is_some();
         let state = self.schedules.edit(key);
         if may_yet_run && state.waiting.is_empty() {
-            state.waiting.push_back((at, Claim::Unless));
+            state.waiting.push_back((at, Cause::Unless));
         } else {
             state.skip(at, reason);
         }
@@ -117,25 +123,25 @@ impl Engine {
                     "{SCHEDULE_RUNS} runs have not ended, which is the limit for a schedule"
                 ));
             }
-            Overlap::Queue if state.waiting.iter().any(|(_, claim)| *claim == Claim::Due) => {
+            Overlap::Queue if state.waiting.iter().any(|(_, cause)| *cause == Cause::Due) => {
                 return Err(format!("{}, and another instant is queued already", state.obstacle()));
             }
             Overlap::Allow | Overlap::Queue => {}
             _ if in_hand > 0 => return Err(state.obstacle()),
             _ => {}
         }
-        self.schedules.edit(key).waiting.push_back((at, Claim::Due));
+        self.schedules.edit(key).waiting.push_back((at, Cause::Due));
         Ok(())
     }
 
     /// Decides between the first instant that waits and the runs that are known to be going.
-    fn settle_overlap(&mut self, key: &ScheduleKey) {
+    fn apply_overlap(&mut self, key: &ScheduleKey) {
         let schedule = self.schedules.get(key);
         match schedule.state.waiting.front() {
-            Some(&(at, Claim::Due)) if schedule.definition.overlap() == Overlap::Replace => {
+            Some(&(at, Cause::Due)) if schedule.definition.overlap() == Overlap::Replace => {
                 self.make_way(key, at)
             }
-            Some(&(at, Claim::Unless)) if !schedule.state.runs.is_empty() => {
+            Some(&(at, Cause::Unless)) if !schedule.state.runs.is_empty() => {
                 let state = self.schedules.edit(key);
                 state.waiting.pop_front();
                 state.skip(at, state.obstacle());
@@ -167,18 +173,22 @@ impl Engine {
     fn work_to_start(&self, key: &ScheduleKey) -> Result<Work, Refusal> {
         let work = self.schedules.get(key).definition.work();
         let work = work.map_err(|problem| Refusal::new(code::CONFLICT, problem))?;
-        self.check_room(match &work {
+        let tasks = match &work {
             Work::Task(_) => 1,
-            Work::Job(plan) => initial_tasks(plan),
-        })?;
+            Work::Job(plan) => plan.outline.initial_tasks(),
+        };
+        self.admits(&key.tenant, Usage::ONE_TASK.times(tasks), Usage::default())?;
         Ok(work)
     }
 
     fn start_run(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), Refusal> {
         let firing = Some(Arc::new(Firing { schedule: key.name.to_string(), at }));
         let id = match self.work_to_start(key)? {
-            Work::Task(spec) => RunId::Task(self.create_task(spec, Origin { firing, ..Origin::default() })),
-            Work::Job(plan) => RunId::Job(self.create_job(plan, firing)),
+            Work::Task(spec) => {
+                let scheduling = self.admit_tasks([&*spec].into_iter())?.remove(0);
+                RunId::Task(self.create_task(Making::Alone(spec), scheduling, firing))
+            }
+            Work::Job(plan) => RunId::Job(self.create_job(plan, firing)?),
         };
         let state = self.schedules.edit(key);
         state.counts.started += 1;
@@ -198,9 +208,9 @@ impl Engine {
             engine.follow_up();
             engine.work_to_start(key)?;
             // Handlers use the instant to tell runs apart, so a trigger keeps clear of the real ones.
-            let just_before = Timestamp::from_millis(engine.wall.as_millis() - 1);
-            let is_instant = timing.is_some_and(|timing| timing.count(just_before, engine.wall) > 0);
-            let at = if is_instant { just_before } else { engine.wall };
+            let just_before = Timestamp::from_millis(engine.clocks.wall().as_millis() - 1);
+            let is_instant = timing.is_some_and(|timing| timing.count(just_before, engine.clocks.wall()) > 0);
+            let at = if is_instant { just_before } else { engine.clocks.wall() };
             engine.admit(key, at).map_err(|reason| {
                 let message =
                     format!("{reason}: wait, cancel the run, or change the schedule's overlap policy");

@@ -26,10 +26,11 @@ impl Run {
 
     pub(in crate::engine) fn of(unit: &Unit) -> Option<Self> {
         Some(match unit {
-            Unit::Task(task, _) => {
-                Self::new(RunId::Task(task.id), task.spec.tenant_or_default(), task.origin.firing.as_ref()?)
+            Unit::Task(head, spec, _) => {
+                let firing = head.firing.as_ref().filter(|_| head.member.is_none())?;
+                Self::new(RunId::Task(head.id), spec.tenant_or_default(), firing)
             }
-            Unit::Job(job, ..) => Self::new(RunId::Job(job.id), &job.plan.tenant, job.firing.as_ref()?),
+            Unit::Job(job, ..) => Self::new(RunId::Job(job.id), job.outline.tenant(), job.firing.as_ref()?),
         })
     }
 }
@@ -84,10 +85,12 @@ impl Engine {
     /// How much longer a worker may take to say that a run has ended during an outage. Until then that run
     /// is neither a reason to skip an instant nor one to be replaced.
     pub(super) fn awaits_news(&self, key: &ScheduleKey) -> Option<Duration> {
-        let left = (self.last_outage + NEWS_WITHIN).checked_sub(self.clock).filter(|left| !left.is_zero())?;
+        let left = NEWS_WITHIN.checked_sub(self.clocks.since_outage()).filter(|left| !left.is_zero())?;
         let is_on_a_worker = |(id, _): &(RunId, Timestamp)| match *id {
             RunId::Task(id) => self.find_task(id).is_some_and(|task| task.has_open_attempt()),
-            RunId::Job(id) => self.find_job(id).is_some_and(|job| job.leases > 0),
+            // Its last task may have ended while the job itself is still to be reloaded.
+            RunId::Job(id) if self.find_job(id).is_none() => self.is_reloading(),
+            RunId::Job(id) => self.leases.any_of_job(id.seq()),
         };
         self.schedules.get(key).state.runs.iter().any(is_on_a_worker).then_some(left)
     }

@@ -43,7 +43,7 @@ impl fmt::Display for RunId {
 /// Why an instant is owed a run.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Claim {
+pub(super) enum Cause {
     /// It has come, or has been triggered, and the overlap policy has let it in.
     Due,
     /// It has come under `overlap: skip`, while the last run may or may not have ended during an outage.
@@ -52,9 +52,9 @@ pub(super) enum Claim {
     Missed,
 }
 
-/// This is its stored form too. A new field needs a default.
+/// This is its stored form too. A new field needs a default. The first ones have none, since one that
+/// is missing can only have been damaged.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 pub(super) struct State {
     version: u32,
     /// Every instant up to this has been dealt with. It never goes back, whatever the clock does.
@@ -62,10 +62,13 @@ pub(super) struct State {
     /// What an interval is counted from.
     pub origin: Timestamp,
     pub paused: bool,
+    /// Whether it stands in for a state that could not be read. It is then paused until its user resumes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_lost: bool,
     /// The runs that are going, each with its instant.
     pub runs: Vec<(RunId, Timestamp)>,
     /// The instants that wait for their turn, oldest first.
-    pub waiting: VecDeque<(Timestamp, Claim)>,
+    pub waiting: VecDeque<(Timestamp, Cause)>,
     pub last: Option<ScheduleEvent>,
     pub counts: ScheduleCounts,
     /// Oldest first.
@@ -77,8 +80,13 @@ impl State {
         Self { version: VERSION, position: now, origin: now, ..Self::default() }
     }
 
+    /// Starting from now can fire nothing twice. But the schedule may have been paused, or have a run going.
+    pub(super) fn lost(now: Timestamp) -> Self {
+        Self { paused: true, was_lost: true, ..Self::new(now) }
+    }
+
     pub(super) fn decode(body: &str) -> Option<Self> {
-        serde_json::from_str(body).ok()
+        serde_json::from_str(body).ok().filter(|state: &Self| state.version == VERSION)
     }
 
     pub(super) fn encode(&self) -> String {

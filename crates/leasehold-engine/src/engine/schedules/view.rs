@@ -15,6 +15,7 @@ impl Schedule {
     fn describe(&self, key: &ScheduleKey, mut view: View) -> View {
         let state = &self.state;
         (view.name, view.tenant) = (key.name.to_string(), key.tenant.to_string());
+        view.problem = self.problem();
         (view.paused, view.next) = (state.paused, self.next());
         (view.running, view.queued) = (state.runs.len() as u32, state.waiting.len() as u32);
         (view.last, view.counts) = (state.last.clone(), state.counts);
@@ -25,7 +26,7 @@ impl Schedule {
 impl Engine {
     pub(in crate::engine) fn show_schedule(&self, key: &ScheduleKey) -> Result<Reply, Refusal> {
         let schedule = self.schedules.find(key)?;
-        let mut view = schedule.describe(key, schedule.definition.view(self.wall));
+        let mut view = schedule.describe(key, schedule.definition.view(self.clocks.wall()));
         view.history = schedule.state.history.iter().rev().cloned().collect();
         if let Some(timing) = schedule.timing().filter(|_| !schedule.state.paused) {
             view.upcoming = timing.after(schedule.state.position).take(UPCOMING).collect();

@@ -3,7 +3,6 @@
 //! Slots, resources and limits are charged when a lease opens and refunded when it closes, and
 //! nowhere else, so none of them can leak.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{TaskId, TaskState, Token, WorkerId};
@@ -11,71 +10,47 @@ use leasehold_record::AttemptRecord;
 use leasehold_wire::{Offer, StopReason, Terms, ToWorker};
 use rand::RngExt;
 
+use super::clocks::Timer;
+use super::leases::{Alone, Hedge, Lease};
 use super::task::Task;
-use super::timers::Timer;
 use super::{Chore, Engine};
 use crate::Grant;
-use crate::placement::{Absence, Caution, LeaseKey, Link, Profile, Worker, WorkerKey};
+use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
 use crate::settings::EPOCH_CHECK_LASTS;
-
-/// What the engine knows of an open attempt, beyond its record.
-pub(super) struct Lease {
-    /// The worker whose heartbeats keep it alive. A lease from a poll has none, and has `alone`.
-    pub worker: Option<WorkerKey>,
-    pub alone: Option<Alone>,
-    pub hedge: Hedge,
-    /// When its timer fires.
-    pub timer: Option<Duration>,
-    /// What it was charged as. A resumed job may have changed the task's since.
-    profile: Arc<Profile>,
-    caution: Caution,
-}
-
-/// The life of a lease that is renewed by its token alone.
-pub(super) struct Alone {
-    pub expires: Duration,
-    /// Whether its holder has not been heard from since it lost its server.
-    pub reserved: bool,
-    pub times_out: Option<Duration>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hedge {
-    Never,
-    At(Duration),
-    Due,
-}
 
 impl Engine {
     /// Starts an attempt of a task that is in line.
     pub(super) fn grant(&mut self, seq: u64, key: WorkerKey) {
-        match self.fleet[key].offer.tenant {
-            None => self.leave_line(seq, true),
-            Some(_) => self.leave_line_for_own_worker(seq),
-        }
+        let (task, worker) = (&self.tasks[&seq], &self.fleet[key]);
+        let spot = task.spot.expect("only a task in line starts");
+        self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
+        self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
+        self.leave_line(seq);
+
         let (task, worker) = (self.task(seq), &self.fleet[key]);
-        let (id, profile, needs) = (task.id, task.profile.clone(), task.member());
+        let (id, profile, member, own_weight) = (task.id, task.profile.clone(), task.member(), task.weight());
         let attempt = AttemptRecord {
             number: task.progress().attempts.last().map_or(1, |last| last.number.saturating_add(1)),
             worker: worker.name.clone(),
             holder: worker.holder,
             ttl: self.settings.lease_ttl,
             devices: worker.pick_devices(&profile.demand),
-            started_at: self.wall,
+            started_at: self.clocks.wall(),
             stopping: None,
             end: None,
             secret: self.rng.random(),
         };
         let token = Token { task: id, attempt: attempt.number, secret: attempt.secret };
+        let given = member.map(|member| self.given_to(member)).unwrap_or_default();
         let grant = Grant {
             terms: Terms {
                 token,
                 ttl: attempt.ttl,
                 timeout: profile.timeout,
-                exclusive: profile.demand.exclusive,
+                exclusive: profile.demand.is_exclusive(),
             },
-            needs: needs.and_then(|member| self.needs_of(member)),
-            is_cleanup: needs.is_some_and(|member| self.is_cleanup(member)),
+            needs: given.needs,
+            is_cleanup: given.is_cleanup,
             devices: attempt.devices.clone(),
         };
         let has_session = attempt.holder.is_some();
@@ -86,14 +61,14 @@ impl Engine {
         progress.attempts.reserve_exact(1);
         progress.attempts.push(attempt);
         for limit in &profile.demand.limits {
-            self.limits.count_start(limit, self.wall);
+            self.limits.count_start(limit, self.clocks.wall());
         }
         self.open_lease(token.into(), has_session.then_some(key));
 
         if has_session {
             self.tell(key, ToWorker::Grant(grant));
         } else {
-            self.add_to_poll(key, grant);
+            self.add_to_poll(key, grant, own_weight + given.weight);
         }
     }
 
@@ -101,9 +76,9 @@ impl Engine {
     pub(super) fn restore_lease(&mut self, seq: u64, attempt: u32) {
         let key = LeaseKey { seq, attempt };
         let record = self.task(seq).attempt(attempt);
-        let until = self.clock + self.settings.reconnect_grace;
-        // The earlier server may have renewed it for a little while after this one took over.
-        let last_renewal = self.clock + EPOCH_CHECK_LASTS;
+        let until = self.clocks.now() + self.settings.reconnect_grace;
+        // The earlier server may have renewed it for a little while after this one took over: see `node::active`.
+        let last_renewal = self.clocks.now() + EPOCH_CHECK_LASTS;
         let Some(holder) = record.holder else {
             let expires = until.max(last_renewal + record.ttl);
             self.open_lease(key, None);
@@ -153,7 +128,7 @@ impl Engine {
         let progress = self.set_state(seq, TaskState::Running);
         progress.losses -= 1;
         progress.attempts.last_mut().expect("a reclaimable attempt is the last").end = None;
-        self.tally.reclaimed += 1;
+        self.rare_events.reclaimed += 1;
         self.open_lease(token.into(), worker);
         self.settle(seq);
     }
@@ -169,38 +144,34 @@ impl Engine {
         for limit in &profile.demand.limits {
             self.limits.hold(limit, key);
         }
-        if let Some(job) = task.job().and_then(|job| self.jobs.get_mut(&job)) {
-            job.leases += 1;
-        }
         // A restored lease starts these over, since its start was read from another machine's clock.
         let alone = worker.is_none().then(|| Alone {
-            expires: self.clock + record.ttl,
+            expires: self.clocks.now() + record.ttl,
             reserved: false,
-            times_out: profile.timeout.map(|timeout| self.clock + timeout),
+            times_out: profile.timeout.map(|timeout| self.clocks.now() + timeout),
         });
-        let hedge = profile.hedge_after.map_or(Hedge::Never, |after| Hedge::At(self.clock + after));
-        self.leases.insert(key, Lease { worker, alone, hedge, timer: None, profile, caution });
+        let hedge = profile.hedge_after.map_or(Hedge::Never, |after| Hedge::At(self.clocks.now() + after));
+        self.leases.insert(key, task.job(), Lease { worker, alone, hedge, timer: None, profile, caution });
         self.arm_lease(key);
     }
 
     pub(super) fn close_lease(&mut self, key: LeaseKey) {
-        let lease = self.leases.remove(&key).expect("an open attempt has a lease");
-        lease.timer.map(|at| self.timers.remove(&(at, Timer::Lease(key))));
         let task = self.tasks.get(&key.seq).expect("a leased task is in memory");
         let job = task.job();
+        let lease = self.leases.remove(key, job);
+        self.clocks.move_timer(Timer::Lease(key), lease.timer, None);
         if let Some(worker) = lease.worker {
             let devices = &task.attempt(key.attempt).devices;
             self.fleet.edit(worker, |worker| {
                 worker.remove_lease(key, &lease.profile.demand, lease.caution, devices)
             });
-            self.stir_queues_of(worker);
+            self.lines.stir_for(&self.fleet, worker);
         }
         for limit in &lease.profile.demand.limits {
             self.limits.release(limit, key);
             self.stir_limit(limit);
         }
-        if let Some(job) = job {
-            self.job_mut(job).leases -= 1;
+        if let Some(job) = job.filter(|job| self.jobs.contains_key(job)) {
             self.chores.push_back(Chore::ReviewJob(job));
         }
     }
@@ -222,7 +193,7 @@ impl Engine {
         }
         let token = task.token(record);
         self.edit_attempt(key).stopping = Some(reason);
-        if let Some(worker) = self.leases[&key].worker {
+        if let Some(worker) = self.leases[key].worker {
             self.tell(worker, ToWorker::Stop(token, reason));
         }
     }
@@ -247,13 +218,13 @@ impl Engine {
             return None;
         };
         self.leases
-            .get(&LeaseKey { seq: task.id.seq(), attempt: number })
+            .get(LeaseKey { seq: task.id.seq(), attempt: number })
             .filter(|lease| lease.hedge == Hedge::Due)
     }
 
     pub(super) fn is_reserved(&self, key: LeaseKey) -> bool {
-        let lease = &self.leases[&key];
-        let is_away = |worker| matches!(self.fleet[worker].link, Link::Away { .. });
+        let lease = &self.leases[key];
+        let is_away = |worker| matches!(self.fleet[worker].link(), Link::Away { .. });
         lease.worker.is_some_and(is_away) || lease.alone.as_ref().is_some_and(|alone| alone.reserved)
     }
 

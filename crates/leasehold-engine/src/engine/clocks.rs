@@ -1,0 +1,132 @@
+//! The engine's two clocks, and the deadlines that are set on each.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::Timestamp;
+
+use crate::ScheduleKey;
+use crate::invariant::{Checked, ensure};
+use crate::placement::{LeaseKey, WorkerKey};
+
+/// A deadline on the lease clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Timer {
+    /// A worker may have fallen silent or overstayed its grace, or a poll has waited long enough.
+    Worker(WorkerKey),
+    /// A lease deserves a hedge; or one that stands alone has expired or timed out.
+    Lease(LeaseKey),
+    /// It is time to compare memory with the store.
+    Sweep,
+}
+
+/// A deadline on the wall clock. No lease depends on one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Alarm {
+    /// A task's delay or backoff ends.
+    Task(u64),
+    /// A limit's rate allows another start.
+    Rate(Arc<str>),
+    /// A schedule's next instant comes, or one that waits may have its turn.
+    Schedule(ScheduleKey),
+}
+
+/// Whatever has a timer or an alarm knows for when, so that it can move it.
+pub(super) struct Clocks {
+    now: Duration,
+    last_outage: Duration,
+    wall: Timestamp,
+    timers: BTreeSet<(Duration, Timer)>,
+    alarms: BTreeSet<(Timestamp, Alarm)>,
+}
+
+impl Clocks {
+    pub(super) fn new(wall: Timestamp) -> Self {
+        let (now, last_outage) = (Duration::ZERO, Duration::ZERO);
+        Self { now, last_outage, wall, timers: BTreeSet::new(), alarms: BTreeSet::new() }
+    }
+
+    /// The lease clock: the time for which this server has been able to hear workers. It never runs ahead
+    /// of real time.
+    pub(super) fn now(&self) -> Duration {
+        self.now
+    }
+
+    pub(super) fn wall(&self) -> Timestamp {
+        self.wall
+    }
+
+    pub(super) fn advance(&mut self, step: Duration, wall: Timestamp) {
+        self.now += step;
+        self.wall = wall;
+    }
+
+    pub(super) fn note_outage(&mut self) {
+        self.last_outage = self.now;
+    }
+
+    /// How long the server has served since it began to, or last stalled.
+    pub(super) fn since_outage(&self) -> Duration {
+        self.now - self.last_outage
+    }
+
+    /// Sets, moves or clears a timer.
+    pub(super) fn move_timer(&mut self, timer: Timer, from: Option<Duration>, to: Option<Duration>) {
+        if let Some(at) = from {
+            self.timers.remove(&(at, timer));
+        }
+        if let Some(at) = to {
+            self.timers.insert((at, timer));
+        }
+    }
+
+    /// Sets, moves or clears an alarm.
+    pub(super) fn move_alarm(&mut self, alarm: Alarm, from: Option<Timestamp>, to: Option<Timestamp>) {
+        if let Some(at) = from {
+            self.alarms.remove(&(at, alarm.clone()));
+        }
+        if let Some(at) = to {
+            self.alarms.insert((at, alarm));
+        }
+    }
+
+    pub(super) fn take_due_timer(&mut self) -> Option<Timer> {
+        self.timers.first().filter(|(at, _)| *at <= self.now)?;
+        self.timers.pop_first().map(|(_, timer)| timer)
+    }
+
+    pub(super) fn take_due_alarm(&mut self) -> Option<Alarm> {
+        self.alarms.first().filter(|(at, _)| *at <= self.wall)?;
+        self.alarms.pop_first().map(|(_, alarm)| alarm)
+    }
+
+    pub(super) fn until_timer(&self) -> Option<Duration> {
+        self.timers.first().map(|(at, _)| at.saturating_sub(self.now))
+    }
+
+    pub(super) fn until_alarm(&self) -> Option<Duration> {
+        self.alarms.first().map(|(at, _)| at.since(self.wall))
+    }
+
+    /// Whether any timer but the sweep's is set.
+    pub(super) fn times_a_lease(&self) -> bool {
+        self.timers.len() > 1
+    }
+
+    pub(super) fn has_timer(&self, at: Duration, timer: Timer) -> bool {
+        self.timers.contains(&(at, timer))
+    }
+
+    pub(super) fn alarms(&self) -> &BTreeSet<(Timestamp, Alarm)> {
+        &self.alarms
+    }
+
+    /// Compares the timers with those that the workers and the leases believe they have.
+    pub(super) fn check_timers(&self, expected: &BTreeSet<(Duration, Timer)>) -> Checked {
+        let (sweeps, others): (BTreeSet<_>, _) = self.timers.iter().partition(|(_, it)| *it == Timer::Sweep);
+        ensure!(sweeps.len() == 1, "{} sweeps are timed", sweeps.len());
+        ensure!(others == *expected, "the timers are {others:?}, not {expected:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! How a job comes into memory, new or from the store, and how it leaves.
+
+use std::sync::Arc;
+
+use leasehold_model::{JobId, JobState, Json, Refusal};
+use leasehold_record::outline::{FanOut, Step};
+use leasehold_record::plan::Plan;
+use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead};
+
+use super::{Job, Phase, outline_usage};
+use crate::engine::submit::Making;
+use crate::engine::task::Scheduling;
+use crate::engine::{Chore, Engine};
+
+impl Engine {
+    /// Makes a job, if there is room for it.
+    pub(in crate::engine) fn create_job(
+        &mut self,
+        plan: Arc<Plan>,
+        firing: Option<Arc<Firing>>,
+    ) -> Result<JobId, Refusal> {
+        let outline = plan.outline.clone();
+        let schedulings = self.admit_outline(&outline, |briefs| {
+            let of_step = |step: &Step| briefs[step.brief as usize].usage(true).times(step.initial_tasks());
+            outline.steps.iter().map(of_step).fold(outline_usage(&outline), |sum, usage| sum + usage)
+        })?;
+        self.draft.add_weight(plan.weight());
+        let id = self.ids.take_job();
+        let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
+        let progress = JobProgress { state: JobState::Running, cancelled: false, finished_at: None };
+        self.insert_job(Job::new(record.clone(), progress, schedulings));
+        let write = self.set_job_progress(id.seq(), progress);
+        write.plans.push((record.revision, plan.clone()));
+        write.created = Some(record);
+        for ((position, step), content) in (0..).zip(&plan.outline.steps).zip(&plan.contents) {
+            match step.each {
+                None if step.is_ordinary() => self.make_tasks(id.seq(), position, None),
+                Some(FanOut::Items { .. }) => {
+                    self.make_tasks(id.seq(), position, Some(content.items.clone()))
+                }
+                None | Some(FanOut::From(_)) => {}
+            }
+        }
+        self.work_out_steps(id.seq());
+        Ok(id)
+    }
+
+    fn insert_job(&mut self, job: Job) {
+        self.ledger.charge(job.tenant(), outline_usage(&job.record.outline));
+        self.jobs.insert(job.record.id.seq(), job);
+    }
+
+    /// Forgets a job that is final, with its tasks.
+    pub(in crate::engine) fn remove_job(&mut self, seq: u64) {
+        let job = self.jobs.remove(&seq).expect("only a job in memory is evicted");
+        job.tasks().for_each(|task| drop(self.remove_task(task)));
+        self.ledger.refund(job.tenant(), outline_usage(&job.record.outline));
+        self.release_all(&job.schedulings);
+    }
+
+    /// Creates a step's tasks: one for each item, or just one.
+    pub(super) fn make_tasks(&mut self, seq: u64, step: u32, items: Option<Vec<Json>>) {
+        let items = items.map_or_else(|| vec![None], |items| (0..).zip(items).map(Some).collect());
+        let first = self.ids.upcoming_task().seq();
+        let job = self.job_mut(seq);
+        job.task_count += items.len();
+        let run = &mut job.steps[step as usize];
+        assert!(run.tasks.is_empty(), "a step's tasks are made once");
+        (run.tasks, run.unfinished) = (first..first + items.len() as u64, items.len() as u32);
+        let (JobRecord { id, revision, firing, .. }, scheduling) =
+            (job.record.clone(), job.scheduling(step).clone());
+        for item in items {
+            let (index, item) = item.unzip();
+            let making = Making::InJob { member: Member { job: id, step, index }, revision, item };
+            let scheduling = scheduling.share(&mut self.ledger);
+            self.create_task(making, scheduling, firing.clone());
+        }
+    }
+
+    pub(in crate::engine) fn load_job(
+        &mut self,
+        record: JobRecord,
+        progress: JobProgress,
+        tasks: Vec<(TaskHead, Progress)>,
+    ) {
+        let (seq, outline) = (record.id.seq(), &record.outline);
+        let briefs = 0..outline.briefs.len() as u32;
+        let schedulings =
+            briefs.map(|brief| Scheduling::acquire(&outline.brief(brief), &mut self.ledger)).collect();
+        self.insert_job(Job::new(record, progress, schedulings));
+        for (head, progress) in tasks {
+            let (task, member) = (head.id.seq(), head.member.expect("a job's task is a member of it"));
+            let job = self.jobs.get_mut(&seq).expect("it was inserted just now");
+            job.task_count += 1;
+            let range = &mut job.steps[member.step as usize].tasks;
+            *range = if range.is_empty() { task } else { range.start }..task + 1;
+            if self.tasks.contains_key(&task) {
+                self.settle(task);
+            } else {
+                let scheduling = job.scheduling(member.step).share(&mut self.ledger);
+                self.load_task(&head, scheduling, progress);
+            }
+        }
+        if !progress.state.is_final() {
+            self.work_out_steps(seq);
+        }
+    }
+
+    /// Closes every step, then lets them open again in order, as far as their tasks' states allow.
+    pub(super) fn work_out_steps(&mut self, seq: u64) {
+        for position in 0..self.job(seq).steps.len() as u32 {
+            self.set_phase(seq, position, Phase::Closed);
+        }
+        let job = self.jobs.get_mut(&seq).expect("only a job in memory is worked out");
+        job.steps_left = 0;
+        for ((position, step), run) in (0..).zip(&job.record.outline.steps).zip(&mut job.steps) {
+            let tasks = || run.tasks.clone().map(|task| self.tasks[&task].progress());
+            let unfinished = tasks().filter(|task| !task.state.is_final()).count();
+            let finished_prefix = tasks().take_while(|task| task.state.is_final()).count();
+            run.output_weight = tasks().map(|task| u64::from(task.output_weight)).sum();
+            (run.unfinished, run.finished_prefix) = (unfinished as u32, finished_prefix as u32);
+            (run.needs_left, run.needs) = (step.waits_for().count() as u32, None);
+            if step.is_ordinary() {
+                job.steps_left += 1;
+                if run.needs_left == 0 {
+                    self.chores.push_back(Chore::OpenStep(seq, position));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What operators are shown of the whole: the workers, the limits and the oldest waits.
+
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_model::{Amount, Limit, Worker, WorkerState};
+
+use super::Engine;
+use crate::placement::Link;
+
+/// The most limits in one reply.
+pub(super) const MOST_LIMITS: usize = 10_000;
+/// The most queues whose oldest task is reported.
+const MOST_AGES: usize = 1000;
+
+impl Engine {
+    /// For the queues whose first task in line has been ready for longest, how long that is.
+    pub(crate) fn oldest_ready(&self) -> Vec<(String, Duration)> {
+        let mut oldest = BinaryHeap::new();
+        for (queue, line) in self.lines.iter() {
+            oldest.extend(line.oldest().map(|since| (since, queue)));
+            if oldest.len() > MOST_AGES {
+                oldest.pop();
+            }
+        }
+        let age = |(since, queue): (_, &Arc<str>)| (queue.to_string(), self.clocks.wall().since(since));
+        let mut ages: Vec<_> = oldest.into_iter().map(age).collect();
+        ages.sort_unstable();
+        ages
+    }
+
+    /// The bytes that count against `max_unfinished_bytes`.
+    pub(crate) fn unfinished_bytes(&self) -> u64 {
+        self.ledger.total().bytes
+    }
+
+    /// Limits in order of their names. A `viewer` is a tenant, which sees only its own use of them.
+    pub(super) fn limits_after(&self, after: &str, most: usize, viewer: Option<&str>) -> Vec<Limit> {
+        let most = most.min(MOST_LIMITS);
+        let Some(tenant) = viewer else { return self.limits.views(after).take(most).collect() };
+        let view = |name: &str| {
+            let mut limit = self.limits.view(name);
+            let own =
+                self.limits.leases(name).filter(|lease| *self.task(lease.seq).profile.tenant == *tenant);
+            limit.running = own.count() as u32;
+            limit
+        };
+        self.ledger.limits_of(tenant, after).take(most).map(|name| view(name)).collect()
+    }
+
+    pub(super) fn workers(&self) -> Vec<Worker> {
+        let views = self.fleet.iter().filter_map(|(_, worker)| {
+            let state = match worker.link() {
+                Link::Away { .. } => WorkerState::Reconnecting,
+                _ if self.is_silent(worker) => WorkerState::Silent,
+                _ if worker.draining => WorkerState::Draining,
+                _ => WorkerState::Connected,
+            };
+            let mut offer = worker.offer().clone();
+            let devices =
+                offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
+            offer.resources.extend(devices);
+            Some(offer.into_view(worker.holder?.worker, state, worker.leases.len() as u32))
+        });
+        let mut views: Vec<Worker> = views.collect();
+        views.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
+        views
+    }
+}

@@ -1,0 +1,87 @@
+//! Making the indexes true to a task that has changed: its alarm, its series, its line and its schedule.
+
+use leasehold_model::TaskState;
+
+use super::clocks::Alarm;
+use super::task::Task;
+use super::{Chore, Engine};
+use crate::placement::{SerialKey, Shape};
+
+impl Engine {
+    /// Makes a waiting task ready if it can be, and every index true to the task.
+    pub(super) fn settle(&mut self, seq: u64) {
+        let task = self.task(seq);
+        if task.state() == TaskState::Waiting && self.needs_are_met(task) {
+            match task.progress().not_before.filter(|at| *at > self.clocks.wall()) {
+                Some(at) => self.clocks.move_alarm(Alarm::Task(seq), None, Some(at)),
+                None => _ = self.set_state(seq, TaskState::Ready),
+            }
+        }
+
+        let task = self.task(seq);
+        if let Some(key) = task.serial() {
+            if self.belongs_in_series(task) {
+                self.serials.join(key, seq, task.progress().standing().claimed);
+            } else {
+                self.leave_series(&key, seq);
+            }
+        }
+
+        let task = self.task(seq);
+        let shape = self.startable_shape(task);
+        if shape != task.spot.map(|spot| spot.shape) {
+            self.leave_line(seq);
+            if let Some(shape) = shape {
+                let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
+                task.spot =
+                    Some(self.lines.join(task.entrant(), shape, !task.progress().attempts.is_empty()));
+            }
+        }
+
+        let task = self.task(seq);
+        if task.state().is_final()
+            && !task.has_open_attempt()
+            && let Some(run) = task.run()
+        {
+            self.task_run_ended(&run, task.state());
+        }
+    }
+
+    /// A task takes its place in a series only once its needs are met. Otherwise it could hold up a task
+    /// that it needs.
+    pub(super) fn belongs_in_series(&self, task: &Task) -> bool {
+        match task.state() {
+            _ if task.progress().standing().claimed => true,
+            TaskState::Waiting => self.needs_are_met(task),
+            state => !state.is_final(),
+        }
+    }
+
+    pub(super) fn leave_series(&mut self, key: &SerialKey, seq: u64) {
+        if let Some(next) = self.serials.leave(key, seq) {
+            self.chores.push_back(Chore::Settle(next));
+        }
+    }
+
+    /// The task's shape, if nothing but placement keeps an attempt of it from starting.
+    pub(super) fn startable_shape(&self, task: &Task) -> Option<Shape> {
+        let not_on = match task.state() {
+            // Only its job knows what an attempt is to be given.
+            _ if self.lacks_job(task) => return None,
+            TaskState::Ready if !task.has_open_attempt() => None,
+            TaskState::Running => self.lease_to_hedge(task)?.worker,
+            _ => return None,
+        };
+        let has_turn = task.serial().is_none_or(|key| self.serials.first(&key) == Some(task.id.seq()));
+        let (demand_id, caution) = (task.profile.demand_id, task.profile.caution(task.progress()));
+        has_turn.then_some(Shape { demand_id, caution, not_on })
+    }
+
+    /// Takes a task out of its line, if it is in one.
+    pub(super) fn leave_line(&mut self, seq: u64) {
+        let task = self.tasks.get_mut(&seq).expect("a task that leaves a line is in memory");
+        if let Some(spot) = task.spot.take() {
+            self.lines.leave(task.entrant(), spot);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Jobs whose values are large, and a race that a story cannot stage.
+
+use std::sync::Arc;
+
+use leasehold_model::{Failure, Json};
+use leasehold_wire::{Ending, Report};
+
+use super::{Rig, offer, plan, success, task};
+use crate::{Caller, Request, Settings};
+
+/// A task runs after its need has failed, and is cancelled. Both are retried before it has stopped.
+#[test]
+fn a_retried_task_waits_for_its_retried_need_though_its_last_attempt_was_still_stopping() {
+    let mut rig = Rig::new(Settings::default());
+    rig.ask(Request::SubmitJob(plan("tasks: {build: {}, report: {needs: build, when: always}}"), None))
+        .unwrap();
+    let build = rig.poll(offer(2))[0];
+    let ending = Ending::Failed { error: Failure::new("no", "no"), exit_code: None, retry: true };
+    rig.ask(Request::Report(Report { token: build, ending })).unwrap();
+    let report = rig.poll(offer(2))[0];
+    for request in [Request::Cancel(report.task), Request::Retry(report.task), Request::Retry(build.task)] {
+        rig.ask(request).unwrap();
+    }
+    rig.ask(Request::Report(Report { token: report, ending: Ending::Released { started: true } })).unwrap();
+    let started: Vec<_> = rig.poll(offer(2)).iter().map(|token| token.task).collect();
+    assert_eq!(started, [build.task]);
+}
+
+#[test]
+fn a_plan_is_let_go_with_the_batch_that_stores_it() {
+    let steps: String = (0..100).map(|n| format!("t{n}: {{}}, ")).collect();
+    let plan = plan(&format!("env: {{BIG: {}}}\ntasks: {{{steps}}}\ncleanup: {{}}", "x".repeat(1_000_000)));
+    let mut rig = Rig::new(Settings::default());
+    rig.ask(Request::SubmitJob(plan.clone(), None)).unwrap();
+    assert_eq!((rig.last_batch.tasks.len(), rig.last_batch.jobs[0].plans.len()), (100, 1));
+    rig.rest();
+    assert_eq!(Arc::strong_count(&plan), 1);
+    assert!(rig.engine.unfinished_bytes() < 100_000);
+}
+
+#[test]
+fn a_poll_gets_fewer_leases_if_the_tasks_or_their_needs_are_large() {
+    let megabyte = "x".repeat(1_000_000);
+    let mut rig = Rig::new(Settings::default());
+    rig.submit((0..30).map(|_| task().input(&megabyte).unwrap())).unwrap();
+    assert_eq!([rig.poll(offer(200)).len(), rig.poll(offer(200)).len()], [17, 13]);
+
+    let job = format!("tasks: {{make: {{each: {:?}}}, use: {{needs: make, each: {:?}}}}}", [0; 10], [0; 200]);
+    rig.ask(Request::SubmitJob(plan(&job), None)).unwrap();
+    for token in rig.poll(offer(200)) {
+        rig.ask(Request::Report(success(token, Json::from_value(&megabyte).ok()))).unwrap();
+    }
+    assert_eq!(rig.poll(offer(200)).len(), 2);
+}
+
+#[test]
+fn a_small_submit_goes_into_a_batch_that_has_no_room_for_another_large_one() {
+    let mut rig = Rig::new(Settings::default());
+    let large = Arc::new(task().input(&"x".repeat(1_000_000)).unwrap());
+    for (caller, specs) in (0..).zip([vec![large.clone(); 20], vec![large; 20], vec![task().into()]]) {
+        rig.engine.request(Caller(caller), Request::Submit(specs, None));
+    }
+    rig.rest();
+    assert_eq!(rig.last_batch.tasks.len(), 21);
+}
