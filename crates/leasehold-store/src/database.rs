@@ -59,7 +59,20 @@ macro_rules! values {
 }
 pub(crate) use values;
 
-/// The error for stored bytes that make no sense.
+/// The error for stored bytes that make no sense. Whoever knows which record they belong to sets that aside.
+pub(crate) fn unreadable(cause: impl std::fmt::Display) -> StoreError {
+    StoreError::Unreadable(cause.to_string())
+}
+
+/// For unreadable bytes that belong to no one record, such as a tally's.
+pub(crate) fn fatal(error: StoreError) -> StoreError {
+    match error {
+        StoreError::Unreadable(cause) => damaged(cause),
+        other => other,
+    }
+}
+
+/// The error for damage that the store cannot work around.
 pub(crate) fn damaged(what: impl std::fmt::Display) -> StoreError {
     StoreError::Unusable(format!("the store is damaged ({what}): restore it from a backup"))
 }
@@ -82,8 +95,8 @@ impl Row {
 
     pub fn int<T: TryFrom<i64>>(&mut self) -> Result<T> {
         match self.0.next() {
-            Some(Value::Int(number)) => number.try_into().map_err(|_| damaged("a number is out of range")),
-            _ => Err(damaged("a column is not a number")),
+            Some(Value::Int(number)) => number.try_into().map_err(|_| unreadable("a number is out of range")),
+            _ => Err(unreadable("a column is not a number")),
         }
     }
 
@@ -95,14 +108,14 @@ impl Row {
     pub fn text(&mut self) -> Result<String> {
         match self.0.next() {
             Some(Value::Text(text)) => Ok(text),
-            _ => Err(damaged("a column is not text")),
+            _ => Err(unreadable("a column is not text")),
         }
     }
 
     pub fn bytes(&mut self) -> Result<Vec<u8>> {
         match self.0.next() {
             Some(Value::Bytes(bytes)) => Ok(bytes),
-            _ => Err(damaged("a column is not bytes")),
+            _ => Err(unreadable("a column is not bytes")),
         }
     }
 }
@@ -148,17 +161,27 @@ pub(crate) enum Step {
     AddPack,
     /// Id, mask, data.
     ShrinkPack,
+    /// Id, mask. It is for a pack with one value.
+    MaskPack,
     /// Id.
     DropPack,
+    /// Page, mask.
+    AddDeleted,
+    /// Page, mask.
+    DropDeleted,
     /// Last task, last job, moves.
     AddJournal,
     /// Seq, salt, tenant, state, cancelled, finished at, head.
     AddJob,
     /// Seq, state, cancelled, finished at.
     SetJob,
-    /// Seq, plan.
-    PutPlan,
-    /// Seq. It drops the plan too.
+    /// Job, revision, page, part, mask, data. One that is there already stays.
+    AddPlanPack,
+    /// Id.
+    DropPlanPack,
+    /// Job, revision, steps, data. That of a later revision stays.
+    PutOutline,
+    /// Seq. It drops the outline too, and a plan of schema 1.
     DropJob,
     /// Kind, tenant, key, seq, salt.
     PutKey,
@@ -180,14 +203,29 @@ pub(crate) struct Rows {
     pub values: Vec<Value>,
 }
 
+/// More bytes than this are not encoded or copied on a thread that serves requests.
+pub(crate) const HEAVY_BYTES: usize = 1 << 20;
+
 /// Changes that are made durably, all together or not at all.
 #[derive(Default)]
 pub(crate) struct Write {
     pub steps: std::collections::BTreeMap<Step, Rows>,
+    /// Roughly its size.
+    pub bytes: usize,
+    /// Whether it gives back more room than it takes, and so may use what is kept for a full disk.
+    #[expect(dead_code)]
+    pub frees_room: bool,
 }
 
 impl Write {
     pub fn push<const N: usize>(&mut self, step: Step, row: [Value; N]) {
+        for value in &row {
+            self.bytes += match value {
+                Value::Int(_) => size_of::<i64>(),
+                Value::Text(text) => text.len(),
+                Value::Bytes(bytes) => bytes.len(),
+            };
+        }
         self.steps.entry(step).or_insert(Rows { width: N, values: Vec::new() }).values.extend(row);
     }
 }
@@ -196,6 +234,23 @@ impl Write {
 pub(crate) trait Reading<T>: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static {}
 
 impl<T, F: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static> Reading<T> for F {}
+
+/// Whom a call is made for. Each lane has connections of its own, so none waits behind another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lane {
+    /// A commit or a step of retention, and a fold.
+    Commits,
+    /// The engine's reads, grants, and the upkeep of logs. It has [`ENGINE_CONNECTIONS`].
+    Engine,
+    /// Clients' reads. It has at least [`CLIENT_CONNECTIONS`].
+    Clients,
+}
+
+pub(crate) const ENGINE_CONNECTIONS: usize = 3;
+pub(crate) const CLIENT_CONNECTIONS: usize = 3;
+
+/// A call that can carry many megabytes is given up after this long.
+pub(crate) const DATA_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// A database. The methods that [`Store`](crate::Store) has too mean the same as there.
 #[async_trait]
@@ -211,18 +266,24 @@ pub(crate) trait Database: Send + Sync + 'static {
     async fn servers(&self) -> Result<Vec<String>>;
 
     /// Makes the changes, if the store is still at `epoch`.
-    async fn write(&self, epoch: Epoch, write: Write) -> Result<()>;
+    async fn write(&self, lane: Lane, epoch: Epoch, write: Write) -> Result<()>;
 
-    /// Reads any table but `logs`.
-    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
+    /// Reads any table but those of logs.
+    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T>;
 
-    /// Reads `logs`.
+    /// Reads `logs` and `dropped_logs`.
     async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()>;
 
     /// Deletes at most `most` rows of the logs of these tasks, and says how many that was.
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64>;
+
+    /// Roughly the bytes that all logs take. This may take long.
+    async fn log_bytes(&self) -> Result<u64>;
+
+    /// Drops about `bytes` of the oldest logs, but at most `most` rows, and says how many bytes that was.
+    async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64>;
 }
 
 /// Runs work that blocks or computes for long, away from the threads that serve requests.

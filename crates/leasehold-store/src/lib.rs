@@ -6,19 +6,23 @@
 //! The stored formats (`layout`), the queries (`read`) and the planning of writes (`write`) are shared.
 //! `sqlite` and `postgres` each supply only what `database` asks for.
 
+mod aside;
 mod contract;
 mod database;
 mod layout;
 mod location;
+mod logs;
 mod postgres;
 mod read;
 mod sqlite;
 mod tables;
+mod weight;
 mod write;
 
 pub use contract::{
-    JobFilter, JobSteps, LogChunk, QueueCounts, Result, StepSummary, StepTask, Store, StoreError, TaskFilter,
+    JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, QueueCounts, QueueFilter, Records,
+    Result, SHOWN_ATTEMPTS, StepSummary, StepTask, Store, StoreError, TaskFilter, TaskProgress,
 };
 pub use leasehold_record::Retention;
-pub use location::{describe, open, open_read_only};
+pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};
 pub use sqlite::backup;

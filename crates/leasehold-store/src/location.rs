@@ -9,16 +9,39 @@ use crate::sqlite::Sqlite;
 use crate::tables::Tables;
 use crate::{Result, Store, StoreError};
 
+/// The bound on all logs together, unless [`Options`] says otherwise.
+pub const DEFAULT_LOG_BYTES: u64 = 10 << 30;
+
+/// How a store is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Roughly the most bytes that all logs together may take. Past that, the oldest are dropped.
+    pub log_bytes: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { log_bytes: DEFAULT_LOG_BYTES }
+    }
+}
+
 /// Opens the store at a `postgres://` URL, or the SQLite store in a folder.
 ///
 /// A folder is created if it is missing, and stays locked until the store is dropped. A database is
 /// not contacted yet, so this succeeds while it is down.
 pub async fn open(location: &str) -> Result<Arc<dyn Store>> {
+    open_with(location, Options::default()).await
+}
+
+/// Like [`open`], with other options than the default.
+pub async fn open_with(location: &str, options: Options) -> Result<Arc<dyn Store>> {
     let location = location.to_owned();
     blocking(move || match location.split_once("://") {
-        Some(("postgres" | "postgresql", _)) => Postgres::open(&location).map(Tables::store),
+        Some(("postgres" | "postgresql", _)) => {
+            Postgres::open(&location).map(|database| Tables::store(database, options))
+        }
         None if !location.is_empty() && !is_mistyped_url(&location) => {
-            Sqlite::open(Path::new(&location)).map(Tables::store)
+            Sqlite::open(Path::new(&location)).map(|database| Tables::store(database, options))
         }
         _ => Err(StoreError::Unusable(format!(
             "the store {:?} is neither a folder nor a URL like postgres://USER@HOST/DATABASE",
@@ -38,7 +61,7 @@ fn is_mistyped_url(location: &str) -> bool {
 /// creates or migrates a store, and every write is refused.
 pub async fn open_read_only(dir: &Path) -> Result<Arc<dyn Store>> {
     let dir = dir.to_owned();
-    Ok(Tables::store(blocking(move || Sqlite::open_read_only(&dir)).await?))
+    Ok(Tables::store(blocking(move || Sqlite::open_read_only(&dir)).await?, Options::default()))
 }
 
 /// A location without its password, for messages and logs. It errs on the side of leaving out too

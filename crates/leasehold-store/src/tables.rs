@@ -5,46 +5,130 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use leasehold_model::{JobId, Json, TaskId};
+use leasehold_model::{Counts, JobId, Json, TaskId};
 use leasehold_record::{
-    Batch, Entry, EntryKind, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat, TaskDetail,
-    TaskRecord,
+    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat,
+    TaskDetail,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
-use crate::database::{Database, Step, Value, Write, blocking};
-use crate::layout::LOG_MOST_OFFSET;
-use crate::write::prune::{self, Sweep};
+use crate::aside::SetAside;
+use crate::database::{
+    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Step, Value, Write, blocking, fatal,
+};
+use crate::logs::Logs;
+use crate::read::View;
+use crate::write::prune::{self, Tour};
 use crate::write::{commit, fold};
-use crate::{JobFilter, JobSteps, LogChunk, QueueCounts, Result, Retention, Store, TaskFilter, read};
+use crate::{
+    JobFilter, JobSteps, Listing, LogChunk, Options, QueueCounts, QueueFilter, Records, Result, Retention,
+    Store, StoreError, TaskFilter, TaskProgress, read,
+};
 
 /// The weight of journal at which a fold begins. Most reads go through the whole journal, while a
 /// fold costs a row for each tenant in it.
 const FOLD_WEIGHT: u64 = 2 << 20;
 /// The weight of a journal row besides its bytes, which makes 256 small ones enough for a fold.
 const ROW_WEIGHT: u64 = FOLD_WEIGHT / 256;
-/// A batch of more tasks takes too long to encode on a thread that serves requests.
-const INLINE_TASKS: usize = 4096;
-/// The most rows of logs that a step of retention deletes.
-const PRUNE_LOG_ROWS: u64 = 4096;
+
+/// What a read is for, which decides what it may have to wait behind.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Retention,
+    Engine,
+    /// These leave a connection of their lane to the engine.
+    Grant,
+    /// A client's read of one thing.
+    Item,
+    /// A client's read of many things. These leave a connection of their lane to the others.
+    List,
+}
 
 pub(crate) struct Tables<D> {
     database: Arc<D>,
+    logs: Arc<Logs<D>>,
+    aside: Arc<SetAside>,
+    grants: Arc<Semaphore>,
+    lists: Arc<Semaphore>,
+    /// The epoch that this server last registered with, or 0.
+    epoch: AtomicU64,
     /// The weight of what has been added to the journal since the last fold began.
     unfolded: AtomicU64,
     /// Held while a fold runs.
     folding: Arc<Mutex<()>>,
-    sweep: Mutex<Sweep>,
+    tour: Mutex<Tour>,
 }
 
 impl<D: Database> Tables<D> {
-    pub fn store(database: D) -> Arc<dyn Store> {
+    pub fn store(database: D, options: Options) -> Arc<dyn Store> {
+        let database = Arc::new(database);
         Arc::new(Self {
-            database: Arc::new(database),
+            logs: Logs::new(Arc::clone(&database), options.log_bytes),
+            database,
+            aside: Arc::default(),
+            grants: Arc::new(Semaphore::new(ENGINE_CONNECTIONS - 1)),
+            lists: Arc::new(Semaphore::new(CLIENT_CONNECTIONS - 1)),
+            epoch: AtomicU64::new(0),
             unfolded: AtomicU64::new(0),
             folding: Arc::default(),
-            sweep: Mutex::new(Sweep::START),
+            tour: Mutex::default(),
         })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        purpose: Purpose,
+        reading: impl FnOnce(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (lane, turns) = match purpose {
+            Purpose::Retention => (Lane::Commits, None),
+            Purpose::Engine => (Lane::Engine, None),
+            Purpose::Grant => (Lane::Engine, Some(&self.grants)),
+            Purpose::Item => (Lane::Clients, None),
+            Purpose::List => (Lane::Clients, Some(&self.lists)),
+        };
+        let mut turn = None;
+        if let Some(turns) = turns {
+            let waited = tokio::time::timeout(DATA_TIMEOUT, Arc::clone(turns).acquire_owned()).await;
+            turn = Some(
+                waited.map_err(|_| StoreError::Unavailable("the store is busy with other reads".into()))?,
+            );
+        }
+        let aside = Arc::clone(&self.aside);
+        let read = self.database.read(lane, move |snapshot| {
+            // The turn lasts as long as the work, which goes on if the caller gives up.
+            let _turn = turn;
+            match reading(View { snapshot, aside: &aside }) {
+                // That is an answer, and the connection is as good as before.
+                Err(error @ StoreError::Unreadable(_)) => Ok(Err(error)),
+                other => other.map(Ok),
+            }
+        });
+        match purpose {
+            // These set aside every record that they can name.
+            Purpose::Retention | Purpose::Engine => read.await?.map_err(fatal),
+            Purpose::Grant | Purpose::Item | Purpose::List => read.await?,
+        }
+    }
+
+    /// A read for the engine that may load jobs, and so convert plans of schema 1.
+    async fn load<T: Send + 'static>(
+        &self,
+        loading: impl FnOnce(View, &mut Write) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let epoch = Epoch(self.epoch.load(Ordering::Relaxed));
+        let read = self.read(Purpose::Engine, |view| {
+            let mut conversion = Write::default();
+            Ok((loading(view, &mut conversion)?, conversion))
+        });
+        let (loaded, conversion) = read.await?;
+        if !conversion.steps.is_empty()
+            && epoch != Epoch(0)
+            && let Err(error) = self.database.write(Lane::Engine, epoch, conversion).await
+        {
+            tracing::debug!(%error, "plans of schema 1 are left as they are");
+        }
+        Ok(loaded)
     }
 
     async fn write(&self, epoch: Epoch, write: Write) -> Result<()> {
@@ -52,7 +136,7 @@ impl<D: Database> Tables<D> {
             Some(Value::Bytes(moves)) => ROW_WEIGHT + moves.len() as u64,
             _ => ROW_WEIGHT,
         });
-        self.database.write(epoch, write).await?;
+        self.database.write(Lane::Commits, epoch, write).await?;
         let unfolded = self.unfolded.fetch_add(added, Ordering::Relaxed) + added;
         let turn = if unfolded >= 2 * FOLD_WEIGHT {
             // Commits are outrunning the folds. Waiting here is what bounds the journal.
@@ -76,8 +160,8 @@ impl<D: Database> Tables<D> {
     }
 
     async fn fold(database: &D, epoch: Epoch) -> Result<()> {
-        match database.read(fold::rows).await? {
-            Some(write) => database.write(epoch, write).await,
+        match database.read(Lane::Commits, fold::rows).await? {
+            Some(write) => database.write(Lane::Commits, epoch, write).await,
             None => Ok(()),
         }
     }
@@ -91,6 +175,8 @@ impl<D: Database> Store for Tables<D> {
 
     async fn register(&self, seen: &Seat, url: &str) -> Result<Epoch> {
         let epoch = self.database.register(seen, url).await?;
+        self.epoch.store(epoch.0, Ordering::Relaxed);
+        self.logs.forget_size();
         // Fold at the first commit, or servers that each commit little would let the journal grow.
         self.unfolded.store(FOLD_WEIGHT, Ordering::Relaxed);
         Ok(epoch)
@@ -109,50 +195,51 @@ impl<D: Database> Store for Tables<D> {
     }
 
     async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<()> {
-        let inline = batch.tasks.len() <= INLINE_TASKS;
+        let is_heavy = commit::is_heavy(&batch);
         let encode = move || Ok(commit::rows(&batch));
-        self.write(epoch, if inline { encode()? } else { blocking(encode).await? }).await
+        self.write(epoch, if is_heavy { blocking(encode).await? } else { encode()? }).await
     }
 
     async fn prune(&self, epoch: Epoch, rule: Retention) -> Result<bool> {
-        let mut sweep = self.sweep.lock().await;
-        let from = *sweep;
-        let step = self.database.read(move |snapshot| prune::plan(snapshot, epoch, &rule, from)).await?;
-        // Logs go first, since nothing leads to them once their task is gone.
-        if !step.tasks.is_empty()
-            && self.database.drop_logs(step.tasks, PRUNE_LOG_ROWS).await? == PRUNE_LOG_ROWS
+        let mut tour = self.tour.lock().await;
+        let from = tour.clone();
+        let step = self.read(Purpose::Retention, move |view| prune::plan(view, epoch, &rule, from)).await?;
+        if !step.write.steps.is_empty()
+            && let Err(error) = self.write(epoch, step.write).await
         {
-            return Ok(true);
+            tour.fail(step.next);
+            return Err(error);
         }
-        if !step.write.steps.is_empty() {
-            self.write(epoch, step.write).await?;
+        if step.leaves_logs {
+            self.logs.clear_deleted(epoch);
         }
-        *sweep = step.next.unwrap_or(Sweep::START);
-        Ok(step.next.is_some())
+        let more = step.next.is_some();
+        *tour = step.next.unwrap_or_default();
+        Ok(more)
     }
 
     async fn recover(&self) -> Result<Recovery> {
-        self.database.read(read::load::recover).await
+        self.read(Purpose::Engine, read::load::recover).await
     }
 
     async fn reload_tasks(&self, after: u64, last: u64) -> Result<ReloadPage> {
-        self.database.read(move |snapshot| read::load::reload_tasks(snapshot, after, last)).await
+        self.read(Purpose::Engine, move |view| read::load::reload_tasks(view, after, last)).await
     }
 
     async fn reload_jobs(&self, after: u64, last: u64) -> Result<ReloadPage> {
-        self.database.read(move |snapshot| read::load::reload_jobs(snapshot, after, last)).await
+        self.load(move |view, conversion| read::load::reload_jobs(view, after, last, conversion)).await
     }
 
     async fn entries(&self, kind: EntryKind) -> Result<Vec<Entry>> {
-        self.database.read(move |snapshot| read::load::entries(snapshot, kind)).await
+        self.read(Purpose::Item, move |view| read::load::entries(view, kind)).await
     }
 
     async fn lookup(&self, lookup: Lookup) -> Result<Found> {
-        self.database.read(move |snapshot| read::load::lookup(snapshot, lookup)).await
+        self.load(move |view, conversion| read::load::lookup(view, lookup, conversion)).await
     }
 
-    async fn records(&self, seqs: Vec<u64>) -> Result<Vec<TaskRecord>> {
-        self.database.read(move |snapshot| read::tasks::records(snapshot, seqs)).await
+    async fn records(&self, seqs: Vec<u64>, most_bytes: usize) -> Result<Records> {
+        self.read(Purpose::Grant, move |view| read::details::records(view, seqs, most_bytes)).await
     }
 
     async fn outputs(
@@ -160,35 +247,52 @@ impl<D: Database> Store for Tables<D> {
         ranges: Vec<Range<u64>>,
         most_bytes: usize,
     ) -> Result<Option<Vec<Vec<Option<Json>>>>> {
-        self.database.read(move |snapshot| read::outputs::outputs(snapshot, &ranges, most_bytes)).await
+        self.read(Purpose::Grant, move |view| read::outputs::outputs(view, &ranges, most_bytes)).await
     }
 
     async fn task(&self, id: TaskId) -> Result<Option<TaskDetail>> {
-        self.database.read(move |snapshot| read::tasks::task(snapshot, id)).await
+        self.read(Purpose::Item, move |view| read::details::task(view, id)).await
     }
 
-    async fn tasks(&self, filter: TaskFilter) -> Result<Vec<TaskDetail>> {
-        self.database.read(move |snapshot| read::lists::tasks(snapshot, &filter)).await
+    async fn task_progress(&self, id: TaskId) -> Result<Option<TaskProgress>> {
+        self.read(Purpose::Item, move |view| read::details::progress(view, id)).await
+    }
+
+    async fn attempts(&self, id: TaskId, before: u32, limit: usize) -> Result<Option<Vec<AttemptRecord>>> {
+        self.read(Purpose::List, move |view| read::details::attempts(view, id, before, limit)).await
+    }
+
+    async fn tasks(&self, filter: TaskFilter) -> Result<Listing<TaskDetail>> {
+        self.read(Purpose::List, move |view| read::lists::tasks(view, &filter)).await
     }
 
     async fn job(&self, id: JobId) -> Result<Option<JobSummary>> {
-        self.database.read(move |snapshot| read::jobs::job(snapshot, id)).await
+        self.read(Purpose::Item, move |view| read::jobs::job(view, id)).await
     }
 
     async fn job_steps(&self, id: JobId, most_steps: usize) -> Result<Option<JobSteps>> {
-        self.database.read(move |snapshot| read::steps::job_steps(snapshot, id, most_steps)).await
+        self.read(Purpose::List, move |view| read::steps::job_steps(view, id, most_steps)).await
     }
 
-    async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>> {
-        self.database.read(move |snapshot| read::jobs::list(snapshot, &filter)).await
+    async fn jobs(&self, filter: JobFilter) -> Result<Listing<JobSummary>> {
+        self.read(Purpose::List, move |view| read::jobs::list(view, &filter)).await
     }
 
-    async fn counts(&self, tenant: Option<String>) -> Result<Vec<QueueCounts>> {
-        self.database.read(move |snapshot| read::tallies::counts(snapshot, tenant.as_deref())).await
+    async fn counts(&self, filter: QueueFilter) -> Result<Listing<QueueCounts, String>> {
+        self.read(Purpose::List, move |view| read::counts::queues(view.snapshot, &filter)).await
+    }
+
+    async fn totals(&self, tenant: Option<String>) -> Result<Counts> {
+        let purpose = if tenant.is_some() { Purpose::List } else { Purpose::Item };
+        self.read(purpose, move |view| read::counts::totals(view.snapshot, tenant)).await
+    }
+
+    fn set_aside(&self) -> u64 {
+        self.aside.count()
     }
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
-        self.database.append_log(task, attempt, offset.map(|offset| offset.min(LOG_MOST_OFFSET)), data).await
+        self.logs.append(task, attempt, offset, data).await
     }
 
     async fn log_end(&self, task: TaskId, attempt: u32) -> Result<u64> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use leasehold_model::{JobId, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Epoch, Holder, Member, Origin, Progress, TaskRecord, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Epoch, Holder, Member, NewTask, Progress, Source, TaskHead, TaskWrite,
 };
 use leasehold_store::{Retention, Store};
 use leasehold_wire::Dial;
@@ -55,11 +55,10 @@ impl Load {
             tenant: tenant.into(),
             queue: queue.into(),
             job: None,
-            created: Some(TaskRecord {
-                id,
-                spec: Arc::new(spec),
-                origin: Origin::default(),
-                submitted_at: now,
+            created: Some(NewTask {
+                head: TaskHead { id, member: None, firing: None, submitted_at: now, weight: 0 },
+                source: Source::Own(Arc::new(spec)),
+                item: None,
             }),
             before: None,
             progress: Progress::new(TaskState::Ready),
@@ -89,7 +88,7 @@ impl Load {
         let mut members: Vec<_> = (0..BATCH).map(|_| self.submit(RARE, RARE, 64, now)).collect();
         for member in &mut members {
             member.job = Some(job);
-            member.created.as_mut().unwrap().origin.member = Some(Member { job, step: 0, index: None });
+            member.created.as_mut().unwrap().head.member = Some(Member { job, step: 0, index: None });
         }
         self.run(members).await;
         self.finish(BATCH, 1).await;

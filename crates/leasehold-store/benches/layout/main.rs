@@ -141,10 +141,14 @@ async fn reads(store: &dyn Store) -> Vec<(&'static str, Duration)> {
     ] {
         times.push((
             what,
-            median(async || assert!(!store.tasks(filter.clone()).await.unwrap().is_empty())).await,
+            median(async || assert!(!store.tasks(filter.clone()).await.unwrap().items.is_empty())).await,
         ));
     }
-    times.push(("Counts", median(async || assert_eq!(store.counts(None).await.unwrap().len(), 2)).await));
+    let queues = leasehold_store::QueueFilter { limit: 1000, ..Default::default() };
+    times.push((
+        "Counts",
+        median(async || assert_eq!(store.counts(queues.clone()).await.unwrap().items.len(), 2)).await,
+    ));
     let id = TaskId::new(BATCH, 0);
     times.push(("One task", median(async || assert!(store.task(id).await.unwrap().is_some())).await));
     times

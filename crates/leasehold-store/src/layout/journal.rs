@@ -32,7 +32,7 @@ impl<'a> Move<'a> {
     /// What it does to their counters.
     pub fn change(&self, tasks: i64) -> Counters {
         let mut change = Counters::default();
-        change.add(self.from, -tasks);
+        change.add(self.from, tasks.wrapping_neg());
         change.add(self.to, tasks);
         change
     }

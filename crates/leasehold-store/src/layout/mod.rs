@@ -4,7 +4,10 @@
 
 pub(crate) mod job;
 pub(crate) mod journal;
+pub(crate) mod old_plan;
+pub(crate) mod outline;
 pub(crate) mod pack;
+pub(crate) mod spec;
 pub(crate) mod tally;
 pub(crate) mod task;
 mod varint;
@@ -13,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::database::damaged;
+use crate::database::unreadable;
 
 /// The tasks in a page: one for each bit of a mask.
 pub(crate) const PAGE_TASKS: u64 = 64;
@@ -22,6 +25,8 @@ pub(crate) const SPAN_PAGES: u64 = 1024;
 
 /// The most bytes in a row of `logs`.
 pub(crate) const LOG_ROW_BYTES: u64 = 32 * 1024;
+/// What a row of `logs` is taken to cost besides its bytes.
+pub(crate) const LOG_ROW_COST: u64 = 128;
 /// A log ends here at the latest, so that sums of offsets cannot overflow.
 pub(crate) const LOG_MOST_OFFSET: u64 = 1 << 62;
 
@@ -34,6 +39,7 @@ pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("the model's maps have strings as keys")
 }
 
+/// Not for a spec, whose `Deserialize` is the bounded reader of users' input.
 pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(damaged)
+    serde_json::from_slice(bytes).map_err(unreadable)
 }

@@ -5,18 +5,19 @@
 use std::ops::Range;
 
 use super::{PAGE_TASKS, varint};
-use crate::Result;
 
 /// A pack takes no further value that would bring it past this. A larger value has a row to itself,
 /// and so is never read for the sake of a neighbour.
 const PACK_BYTES: usize = 7500;
+/// A pack that is longer than this holds one value, for all its tasks. The rest is for lengths and repeats.
+pub(crate) const LARGE_PACK_BYTES: usize = PACK_BYTES + 100;
 
-/// The parts of a task. A later value of a part replaces an earlier one, except where noted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The parts of a task, or of a step of a plan. A later value of a part replaces an earlier one, except where noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     /// Its salt, its time of submission and what made it. A task exists as long as it has this.
     Head = 0,
-    /// Its spec without the input, as JSON.
+    /// Its spec without the input, or where that is: see [`SpecPart`](super::spec::SpecPart).
     Spec = 1,
     /// Its progress.
     Progress = 2,
@@ -28,11 +29,27 @@ pub(crate) enum Part {
     Item = 5,
     /// Its output, as JSON.
     Output = 6,
+    /// The command, folder and `meta` of a large spec.
+    Content = 7,
+    /// The variables of a large spec.
+    Env = 8,
+    /// Beside a plan's defaults: the job's own `meta`, if that is large.
+    JobMeta = 9,
 }
 
 impl Part {
-    pub const ALL: [Self; 7] =
-        [Self::Head, Self::Spec, Self::Progress, Self::Archive, Self::Input, Self::Item, Self::Output];
+    pub const ALL: [Self; 10] = [
+        Self::Head,
+        Self::Spec,
+        Self::Progress,
+        Self::Archive,
+        Self::Input,
+        Self::Item,
+        Self::Output,
+        Self::Content,
+        Self::Env,
+        Self::JobMeta,
+    ];
 }
 
 /// The bit of a task in the masks of its page.
@@ -45,7 +62,7 @@ pub(crate) fn seqs(page: u64, mut mask: u64) -> impl Iterator<Item = u64> {
     std::iter::from_fn(move || {
         let place = (mask != 0).then(|| mask.trailing_zeros())?;
         mask &= mask - 1;
-        Some(page * PAGE_TASKS + u64::from(place))
+        Some(page.wrapping_mul(PAGE_TASKS) + u64::from(place))
     })
 }
 
@@ -59,40 +76,44 @@ pub(crate) struct Pack {
 }
 
 impl Pack {
-    /// Each task with its value. Repeats are the very same slice.
-    pub fn values(&self) -> impl Iterator<Item = Result<(u64, &[u8])>> {
-        let (mut rest, mut value) = (self.data.as_slice(), [].as_slice());
-        seqs(self.page, self.mask).map(move |seq| {
-            if let Some(len) = varint::take(&mut rest)?.checked_sub(1) {
-                value = varint::take_slice(&mut rest, len)?;
+    /// Where each task's value is in `data`, as far as that can be read.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let (mut rest, mut range) = (self.data.as_slice(), None);
+        (0..self.mask.count_ones()).map_while(move |_| {
+            if let Some(len) = varint::take(&mut rest).ok()?.checked_sub(1) {
+                let len = varint::take_slice(&mut rest, len).ok()?.len();
+                let end = self.data.len() - rest.len();
+                range = Some(end - len..end);
             }
-            Ok((seq, value))
+            range.clone()
         })
     }
 
-    /// The pack without the tasks of `mask`, if any remain.
-    pub fn without(&self, mask: u64) -> Result<Option<Self>> {
+    fn values(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        seqs(self.page, self.mask).zip(self.ranges().map(|range| &self.data[range]))
+    }
+
+    /// The pack without the tasks of `mask`. A value that could not be read still cannot.
+    pub fn without(&self, mask: u64) -> Self {
         let mut packer = Packer::default();
-        for value in self.values() {
-            let (seq, value) = value?;
-            if bit(seq) & mask == 0 {
-                packer.push_within(seq, value, usize::MAX);
-            }
+        for (seq, value) in self.values().filter(|(seq, _)| bit(*seq) & mask == 0) {
+            packer.push_within(seq, value, usize::MAX);
         }
-        Ok(packer.packs.pop())
+        let data = packer.packs.pop().map(|pack| pack.data).unwrap_or_default();
+        Self { page: self.page, mask: self.mask & !mask, data }
     }
 }
 
 /// Gathers the values of one part into packs.
 #[derive(Default)]
-pub(crate) struct Packer {
-    pub packs: Vec<Pack>,
+struct Packer {
+    packs: Vec<Pack>,
     /// Where the last value is in the last pack.
     last: Range<usize>,
 }
 
 impl Packer {
-    pub fn push(&mut self, seq: u64, value: &[u8]) {
+    fn push(&mut self, seq: u64, value: &[u8]) {
         self.push_within(seq, value, PACK_BYTES);
     }
 
@@ -118,12 +139,27 @@ impl Packer {
     }
 }
 
+/// Gathers the values of every part.
+#[derive(Default)]
+pub(crate) struct Packers([Packer; Part::ALL.len()]);
+
+impl Packers {
+    pub fn push(&mut self, part: Part, seq: u64, value: &[u8]) {
+        self.0[part as usize].push(seq, value);
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = (Part, Pack)> {
+        let of_part = |(part, packer): (Part, Packer)| packer.packs.into_iter().map(move |pack| (part, pack));
+        Part::ALL.into_iter().zip(self.0).flat_map(of_part)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn unpack(packs: &[Pack]) -> Vec<(u64, &[u8])> {
-        packs.iter().flat_map(Pack::values).map(Result::unwrap).collect()
+        packs.iter().flat_map(Pack::values).collect()
     }
 
     #[test]
@@ -141,13 +177,13 @@ mod tests {
     #[test]
     fn a_repeat_outlives_the_value_that_it_repeats() {
         let pack = Pack { page: 0, mask: 0b111, data: vec![2, b'a', 0, 2, b'b'] };
-        let rest = [pack.without(0b001).unwrap().unwrap()];
+        let rest = [pack.without(0b001)];
         assert_eq!(unpack(&rest), [(1, b"a".as_slice()), (2, b"b")]);
-        assert!(pack.without(0b111).unwrap().is_none());
     }
 
     #[test]
-    fn a_pack_that_is_cut_short_is_an_error() {
-        assert!(Pack { page: 0, mask: 1, data: vec![9, 1] }.values().any(|value| value.is_err()));
+    fn a_pack_that_is_cut_short_keeps_its_first_values_and_all_its_tasks() {
+        let rest = [Pack { page: 0, mask: 0b111, data: vec![2, b'a', 2, b'b', 9, 1] }.without(0b001)];
+        assert_eq!((unpack(&rest), rest[0].mask), (vec![(1, b"b".as_slice())], 0b110));
     }
 }

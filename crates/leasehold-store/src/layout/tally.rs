@@ -11,7 +11,7 @@ use leasehold_record::Standing;
 
 use super::varint;
 use crate::Result;
-use crate::database::damaged;
+use crate::database::{fatal, unreadable};
 
 /// The states by their stored codes.
 const STATES: [TaskState; 7] = [
@@ -30,7 +30,7 @@ pub(super) fn state_code(state: TaskState) -> usize {
 }
 
 pub(super) fn state_of(code: usize) -> Result<TaskState> {
-    STATES.get(code).copied().ok_or_else(|| damaged("a state is unknown"))
+    STATES.get(code).copied().ok_or_else(|| unreadable("a state is unknown"))
 }
 
 /// A set of counters. Bit 0 is for claimed tasks, and bit 1 + code for each state.
@@ -59,16 +59,21 @@ impl Which {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counters([i64; 1 + STATES.len()]);
 
+/// The bounds keep sums of damaged counters from overflowing.
+fn as_count(value: i64) -> u64 {
+    value.clamp(0, 1 << 40).cast_unsigned()
+}
+
 impl Counters {
     pub fn add(&mut self, which: Which, amount: i64) {
         for (counter, value) in self.0.iter_mut().enumerate() {
-            *value += if which.has(counter) { amount } else { 0 };
+            *value = value.wrapping_add(if which.has(counter) { amount } else { 0 });
         }
     }
 
     pub fn sum(&self, which: Which) -> u64 {
         let counters = self.0.iter().enumerate().filter(|(counter, _)| which.has(*counter));
-        counters.map(|(_, &value)| value.max(0).cast_unsigned()).sum()
+        counters.map(|(_, &value)| as_count(value)).sum()
     }
 
     pub fn nonzero(&self) -> Which {
@@ -78,7 +83,7 @@ impl Counters {
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
         for (state, &value) in STATES.into_iter().zip(&self.0[1..]) {
-            counts[state] = value.max(0).cast_unsigned();
+            counts[state] = as_count(value);
         }
         counts
     }
@@ -134,8 +139,8 @@ impl Pages {
     pub fn add_encoded(&mut self, mut bytes: &[u8]) -> Result<()> {
         let mut page = 0_u64;
         while !bytes.is_empty() {
-            page = page.wrapping_add(varint::take(&mut bytes)?);
-            self.add(page, Counters::decode(&mut bytes)?);
+            page = page.wrapping_add(varint::take(&mut bytes).map_err(fatal)?);
+            self.add(page, Counters::decode(&mut bytes).map_err(fatal)?);
         }
         Ok(())
     }

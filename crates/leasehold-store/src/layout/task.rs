@@ -5,15 +5,15 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{JobId, Json, TaskId, TaskSpec, Timestamp, WorkerId};
-use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, Origin, Progress, TaskRecord};
+use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, WorkerId};
+use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, Progress, TaskHead};
 use leasehold_wire::Dial;
 use prost::Message;
 
 use super::tally::{state_code, state_of};
 use super::{from_json, to_json};
 use crate::Result;
-use crate::database::damaged;
+use crate::database::unreadable;
 
 #[derive(Message)]
 struct StoredHead {
@@ -32,6 +32,8 @@ struct StoredHead {
     index: Option<u32>,
     #[prost(bytes = "vec", optional, tag = 7)]
     firing: Option<Vec<u8>>,
+    #[prost(uint32, tag = 8)]
+    weight: u32,
 }
 
 #[derive(Message)]
@@ -50,6 +52,8 @@ struct StoredProgress {
     error: Option<Vec<u8>>,
     #[prost(int64, optional, tag = 7)]
     finished_at: Option<i64>,
+    #[prost(uint32, tag = 8)]
+    output_weight: u32,
 }
 
 #[derive(Message)]
@@ -99,68 +103,31 @@ fn encode(message: &impl Message, out: &mut Vec<u8>) {
     message.encode(out).expect("a vector grows as needed");
 }
 
-pub(crate) fn encode_head(record: &TaskRecord, out: &mut Vec<u8>) {
-    let member = record.origin.member;
+pub(crate) fn encode_head(head: &TaskHead, out: &mut Vec<u8>) {
+    let TaskHead { id, member, firing, submitted_at, weight } = head;
     let head = StoredHead {
-        salt: record.id.salt(),
-        submitted_at: record.submitted_at.as_millis(),
+        salt: id.salt(),
+        submitted_at: submitted_at.as_millis(),
         job: member.map_or(0, |member| member.job.seq()),
         job_salt: member.map_or(0, |member| member.job.salt()),
         step: member.map_or(0, |member| member.step),
         index: member.and_then(|member| member.index),
-        firing: record.origin.firing.as_ref().map(to_json),
+        firing: firing.as_ref().map(to_json),
+        weight: *weight,
     };
     encode(&head, out);
 }
 
-/// A task's record without its spec and item.
-pub(crate) struct Head {
-    pub id: TaskId,
-    pub origin: Origin,
-    pub submitted_at: Timestamp,
-}
-
-impl Head {
-    pub fn decode(seq: u64, bytes: &[u8]) -> Result<Self> {
-        let StoredHead { salt, submitted_at, job, job_salt, step, index, firing } =
-            StoredHead::decode(bytes).map_err(damaged)?;
-        let origin = Origin {
-            member: (job != 0).then(|| Member { job: JobId::new(job, job_salt), step, index }),
-            item: None,
-            firing: firing.as_deref().map(from_json).transpose()?,
-        };
-        Ok(Self { id: TaskId::new(seq, salt), origin, submitted_at: Timestamp::from_millis(submitted_at) })
-    }
-
-    pub fn job(&self) -> Option<JobId> {
-        self.origin.member.map(|member| member.job)
-    }
-}
-
-/// Encodes specs without their input, which is a part of its own. Neighbours mostly differ in nothing else,
-/// and are then encoded once.
-#[derive(Default)]
-pub(crate) struct SpecEncoder<'a> {
-    last: Option<&'a Arc<TaskSpec>>,
-    /// A copy of the spec that `encoded` was made from.
-    model: Option<TaskSpec>,
-    encoded: Vec<u8>,
-}
-
-impl<'a> SpecEncoder<'a> {
-    pub fn encode(&mut self, spec: &'a Arc<TaskSpec>) -> &[u8] {
-        let is_shared = self.last.replace(spec).is_some_and(|last| Arc::ptr_eq(last, spec));
-        let is_alike = |model: &mut TaskSpec| {
-            model.input.clone_from(&spec.input);
-            *model == **spec
-        };
-        if !is_shared && !self.model.as_mut().is_some_and(is_alike) {
-            let model = self.model.insert(TaskSpec::clone(spec));
-            model.input = None;
-            self.encoded = to_json(model);
-        }
-        &self.encoded
-    }
+pub(crate) fn decode_head(seq: u64, bytes: &[u8]) -> Result<TaskHead> {
+    let StoredHead { salt, submitted_at, job, job_salt, step, index, firing, weight } =
+        StoredHead::decode(bytes).map_err(unreadable)?;
+    Ok(TaskHead {
+        id: TaskId::new(seq, salt),
+        member: (job != 0).then(|| Member { job: JobId::new(job, job_salt), step, index }),
+        firing: firing.as_deref().map(from_json).transpose()?,
+        submitted_at: Timestamp::from_millis(submitted_at),
+        weight,
+    })
 }
 
 /// Reads an input, an item or an output.
@@ -169,7 +136,8 @@ pub(crate) fn decode_json(bytes: &[u8]) -> Result<Option<Json>> {
 }
 
 pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
-    let Progress { state, not_before, failures, losses, attempts, error, finished_at } = progress;
+    let Progress { state, not_before, failures, losses, attempts, error, output_weight, finished_at } =
+        progress;
     let stored = StoredProgress {
         state: state_code(*state) as u32,
         not_before: not_before.map(Timestamp::as_millis),
@@ -178,12 +146,21 @@ pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
         attempts: attempts.iter().map(StoredAttempt::from).collect(),
         error: error.as_ref().map(to_json),
         finished_at: finished_at.map(Timestamp::as_millis),
+        output_weight: *output_weight,
     };
     encode(&stored, out);
 }
 
 pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
-    let stored = StoredProgress::decode(bytes).map_err(damaged)?;
+    let stored = StoredProgress::decode(bytes).map_err(unreadable)?;
+    let numbers = || stored.attempts.iter().map(|attempt| attempt.number);
+    // The engine counts on from these, and finds an attempt by its number.
+    let is_count = |count: u32| count < u32::MAX / 2;
+    if !numbers().is_sorted_by(|a, b| a < b)
+        || !numbers().chain([stored.failures, stored.losses]).all(is_count)
+    {
+        return Err(unreadable("its attempts are miscounted"));
+    }
     Ok(Progress {
         state: state_of(stored.state as usize)?,
         not_before: stored.not_before.map(Timestamp::from_millis),
@@ -191,6 +168,7 @@ pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
         losses: stored.losses,
         attempts: stored.attempts.into_iter().map(StoredAttempt::into_record).collect::<Result<_>>()?,
         error: stored.error.as_deref().map(from_json).transpose()?,
+        output_weight: stored.output_weight,
         finished_at: stored.finished_at.map(Timestamp::from_millis),
     })
 }
@@ -200,7 +178,7 @@ pub(crate) fn encode_archive(attempts: &[AttemptRecord], out: &mut Vec<u8>) {
 }
 
 pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {
-    let stored = StoredArchive::decode(bytes).map_err(damaged)?;
+    let stored = StoredArchive::decode(bytes).map_err(unreadable)?;
     stored.attempts.into_iter().map(StoredAttempt::into_record).collect()
 }
 
@@ -234,9 +212,10 @@ impl From<&AttemptRecord> for StoredAttempt {
 impl StoredAttempt {
     fn into_record(self) -> Result<AttemptRecord> {
         fn word<T: FromStr<Err = String>>(text: Option<String>) -> Result<Option<T>> {
-            text.map(|text| text.parse().map_err(damaged)).transpose()
+            text.map(|text| text.parse().map_err(unreadable)).transpose()
         }
-        let sixteen = |bytes: Vec<u8>| <[u8; 16]>::try_from(bytes).map_err(|_| damaged("an id is cut short"));
+        let sixteen =
+            |bytes: Vec<u8>| <[u8; 16]>::try_from(bytes).map_err(|_| unreadable("an id is cut short"));
         let dial = Dial { incarnation: self.incarnation, number: self.dial };
         let error = self.error.as_deref().map(from_json).transpose()?;
         Ok(AttemptRecord {
@@ -245,7 +224,7 @@ impl StoredAttempt {
             worker: Arc::from(self.worker),
             holder: (self.holder.map(sixteen).transpose()?)
                 .map(|id| Holder { worker: WorkerId::from_bytes(id), dial }),
-            ttl: Duration::from_millis(self.ttl_ms),
+            ttl: Duration::from_millis(self.ttl_ms).min(MAX_DURATION),
             devices: self.devices.as_deref().map(from_json).transpose()?.unwrap_or_default(),
             started_at: Timestamp::from_millis(self.started_at),
             stopping: word(self.stopping)?,

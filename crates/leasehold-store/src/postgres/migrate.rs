@@ -8,7 +8,8 @@ use crate::database::too_new;
 use crate::{Result, StoreError};
 
 /// The script at position N takes the schema from version N to the next. Each runs as PL/pgSQL.
-const MIGRATIONS: &[&str] = &[include_str!("../../schema/postgres/0001.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../../schema/postgres/0001.sql"), include_str!("../../schema/postgres/0002.sql")];
 
 /// The version that this release works with.
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;

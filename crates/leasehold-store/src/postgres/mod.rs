@@ -17,15 +17,16 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Row};
 
-use self::pool::{Lane, Target};
-use crate::database::{Database, Reading, Write, damaged};
-use crate::layout::LOG_ROW_BYTES;
+use self::pool::{Pool, Target};
+use crate::database::{
+    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, Reading, Write,
+    blocking, damaged,
+};
+use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
 use crate::{Result, StoreError, describe};
 
 /// For the small calls about the seat, by which a server finds out that the database is away.
 const SEAT_TIMEOUT: Duration = Duration::from_secs(5);
-/// For calls that can carry many megabytes.
-const DATA_TIMEOUT: Duration = Duration::from_secs(60);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a registration waits for the old server's writes before it ends them.
 const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
@@ -36,11 +37,12 @@ type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 pub(crate) struct Postgres {
     target: Arc<Target>,
     /// One for a registration, and one to end what blocks it.
-    seat: Lane,
-    /// One for commits, and one for folds.
-    writes: Lane,
-    reads: Lane,
-    logs: Lane,
+    seat: Pool,
+    /// One for commits and retention, and one for folds.
+    commits: Pool,
+    engine: Pool,
+    /// Logs are written through these too.
+    clients: Pool,
 }
 
 impl Postgres {
@@ -51,18 +53,33 @@ impl Postgres {
         let (config, tls) = settings::parse(url, |variable| std::env::var(variable).ok()).map_err(bad)?;
         let tls = tls::connector(&tls).map_err(bad)?;
         let target = Target::new(name, config, tls);
-        let lane = |connections| Lane::new(&target, connections);
-        Ok(Self { seat: lane(2), writes: lane(2), reads: lane(4), logs: lane(2), target })
+        let pool = |connections| Pool::new(&target, connections);
+        let (engine, clients) = (pool(ENGINE_CONNECTIONS), pool(CLIENT_CONNECTIONS));
+        Ok(Self { seat: pool(2), commits: pool(2), engine, clients, target })
+    }
+
+    const fn pool(&self, lane: Lane) -> &Pool {
+        match lane {
+            Lane::Commits => &self.commits,
+            Lane::Engine => &self.engine,
+            Lane::Clients => &self.clients,
+        }
+    }
+
+    /// Runs a query about logs whose answer is a number.
+    async fn tend_logs(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<u64> {
+        let rows = self.query(&self.engine, DATA_TIMEOUT, sql, parameters).await?;
+        rows.iter().map(|row| column(row, 0).map(i64::cast_unsigned)).sum()
     }
 
     async fn query(
         &self,
-        lane: &Lane,
+        pool: &Pool,
         timeout: Duration,
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Row>> {
-        lane.call(timeout, |client| async move {
+        pool.call(timeout, |client| async move {
             client.query_typed(sql, parameters).await.map_err(|error| self.target.error(&error))
         })
         .await
@@ -141,22 +158,31 @@ impl Database for Postgres {
     async fn servers(&self) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT url FROM leasehold.presence
             WHERE at BETWEEN now() - interval '5 s' AND now() + interval '5 s' ORDER BY url";
-        self.query(&self.reads, SEAT_TIMEOUT, sql, &[]).await?.iter().map(|row| column(row, 0)).collect()
+        self.query(&self.clients, SEAT_TIMEOUT, sql, &[]).await?.iter().map(|row| column(row, 0)).collect()
     }
 
-    async fn write(&self, epoch: Epoch, write: Write) -> Result<()> {
+    async fn write(&self, lane: Lane, epoch: Epoch, write: Write) -> Result<()> {
         let write = |client: Arc<Client>| async move {
-            statements::write(&client, epoch, &write).await.map_err(|error| self.target.error(&error))
+            let (target, is_heavy) = (Arc::clone(&self.target), write.bytes > HEAVY_BYTES);
+            let send = async move {
+                statements::write(&client, epoch, &write).await.map_err(|error| target.error(&error))
+            };
+            // Making the message copies every value.
+            if is_heavy {
+                blocking(|| tokio::runtime::Handle::current().block_on(send)).await
+            } else {
+                send.await
+            }
         };
-        self.writes.call(DATA_TIMEOUT, write).await
+        self.pool(lane).call(DATA_TIMEOUT, write).await
     }
 
-    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
-        self.reads.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
+        self.pool(lane).call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
     }
 
     async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
-        self.logs.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+        self.clients.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
     }
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
@@ -170,14 +196,23 @@ impl Database for Postgres {
             (&LOG_ROW_BYTES.cast_signed(), Type::INT8),
         ];
         let sql = "SELECT leasehold.append_log($1, $2, $3, $4, $5, $6, $7)";
-        self.query(&self.logs, DATA_TIMEOUT, sql, &parameters).await.map(drop)
+        self.query(&self.clients, DATA_TIMEOUT, sql, &parameters).await.map(drop)
     }
 
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {
         let seqs: Vec<i64> = seqs.into_iter().map(u64::cast_signed).collect();
         let parameters: [Parameter; _] = [(&seqs, Type::INT8_ARRAY), (&most.cast_signed(), Type::INT8)];
-        let sql = "SELECT leasehold.drop_logs($1, $2)";
-        let rows = self.query(&self.writes, DATA_TIMEOUT, sql, &parameters).await?;
-        rows.iter().map(|row| column(row, 0).map(i64::cast_unsigned)).sum()
+        self.tend_logs("SELECT leasehold.drop_logs($1, $2)", &parameters).await
+    }
+
+    async fn log_bytes(&self) -> Result<u64> {
+        let sql = "SELECT coalesce(sum(stop - start + $1), 0)::bigint FROM leasehold.logs";
+        self.tend_logs(sql, &[(&LOG_ROW_COST.cast_signed(), Type::INT8)]).await
+    }
+
+    async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64> {
+        let [bytes, most, cost] = [bytes, most, LOG_ROW_COST].map(u64::cast_signed);
+        let parameters: [Parameter; _] = [(&bytes, Type::INT8), (&most, Type::INT8), (&cost, Type::INT8)];
+        self.tend_logs("SELECT leasehold.drop_oldest_logs($1, $2, $3)", &parameters).await
     }
 }

@@ -1,4 +1,4 @@
-//! Connections, in lanes that cannot hold each other up.
+//! Connections, in pools that cannot hold each other up.
 //!
 //! A general pool takes back a connection whose call was given up. Here that closes the socket, since
 //! the call may be stuck and may hold locks.
@@ -96,13 +96,13 @@ impl Drop for Connection {
 }
 
 /// A few connections for one kind of call, opened when they are first needed.
-pub(super) struct Lane {
+pub(super) struct Pool {
     target: Arc<Target>,
     turns: Semaphore,
     idle: Mutex<Vec<Connection>>,
 }
 
-impl Lane {
+impl Pool {
     pub fn new(target: &Arc<Target>, connections: usize) -> Self {
         Self { target: Arc::clone(target), turns: Semaphore::new(connections), idle: Mutex::default() }
     }
@@ -114,8 +114,10 @@ impl Lane {
         call: impl FnOnce(Arc<Client>) -> F,
     ) -> Result<T> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut began = false;
         let attempt = async {
             let _turn = self.turns.acquire().await;
+            began = true;
             let generation = self.target.generation.load(Ordering::Relaxed);
             idle().retain(|connection| connection.generation == generation && !connection.client.is_closed());
             let spare = idle().pop();
@@ -131,7 +133,8 @@ impl Lane {
             let (name, seconds) = (&self.target.name, timeout.as_secs());
             Err(StoreError::Unavailable(format!("the database {name} has not answered for {seconds} s")))
         });
-        if matches!(result, Err(StoreError::Unavailable(_))) {
+        // A call that only waited for its turn says nothing about the other pools' connections.
+        if began && matches!(result, Err(StoreError::Unavailable(_))) {
             self.target.generation.fetch_add(1, Ordering::Relaxed);
         }
         result

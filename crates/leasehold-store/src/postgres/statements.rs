@@ -71,11 +71,16 @@ const fn function(step: Step) -> &'static str {
         Step::DropTally => "drop_tallies",
         Step::AddPack => "add_packs",
         Step::ShrinkPack => "shrink_packs",
+        Step::MaskPack => "mask_packs",
         Step::DropPack => "drop_packs",
+        Step::AddDeleted => "add_deleted",
+        Step::DropDeleted => "drop_deleted",
         Step::AddJournal => "add_journal",
         Step::AddJob => "add_jobs",
         Step::SetJob => "set_jobs",
-        Step::PutPlan => "put_plans",
+        Step::AddPlanPack => "add_plan_packs",
+        Step::DropPlanPack => "drop_plan_packs",
+        Step::PutOutline => "put_outlines",
         Step::DropJob => "drop_jobs",
         Step::PutKey => "put_keys",
         Step::DropKey => "drop_keys",
@@ -92,7 +97,16 @@ pub(super) async fn write(client: &Client, epoch: Epoch, write: &Write) -> Resul
     parameters.push(&epoch);
     let mut sql = String::from("SELECT leasehold.fence($1)");
     let only_inserts = |step: &Step| {
-        matches!(step, Step::AddPack | Step::AddJournal | Step::AddJob | Step::PutKey | Step::PutRequest)
+        matches!(
+            step,
+            Step::AddPack
+                | Step::AddJournal
+                | Step::AddJob
+                | Step::AddPlanPack
+                | Step::PutOutline
+                | Step::PutKey
+                | Step::PutRequest
+        )
     };
     if !write.steps.keys().all(only_inserts) {
         sql += ", leasehold.use_indexes()";

@@ -1,107 +1,163 @@
 //! Reads jobs.
 
-use std::collections::BTreeMap;
-
 use leasehold_model::{JobId, JobState, Timestamp};
-use leasehold_record::{JobProgress, JobRecord, JobSummary, Unit};
+use leasehold_record::{JobProgress, JobSummary};
 
+use super::View;
+use super::packs::{Packs, Wanted};
 use super::tallies::Journal;
-use super::tasks::{BRIEF, Wanted, details};
-use crate::database::{Row, Snapshot, damaged, values};
+use crate::aside::Record;
+use crate::database::{Row, Snapshot, unreadable, values};
 use crate::layout::from_json;
-use crate::layout::job::{JobHead, PRUNING, UNFINISHED};
-use crate::{JobFilter, Result};
+use crate::layout::job::{DEFAULTS_PLACE, JobHead, PRUNING, REMAINS, UNFINISHED};
+use crate::layout::pack::Part;
+use crate::weight::Budget;
+use crate::{JobFilter, Listing, Result};
 
-const COLUMNS: &str = "seq, salt, tenant, state, cancelled, finished_at, head";
+/// A head is fetched by itself if it is large, as one of schema 1 can be. `?1` is no bytes.
+const COLUMNS: &str =
+    "seq, salt, tenant, state, cancelled, finished_at, CASE WHEN length(head) <= 8192 THEN head ELSE ?1 END";
 
 /// A row of `jobs`.
 pub(crate) struct StoredJob {
     pub id: JobId,
     pub tenant: String,
     pub progress: JobProgress,
-    pub head: JobHead,
+    /// Empty if it is large.
+    head: Vec<u8>,
 }
 
 impl StoredJob {
-    fn decode(mut row: Row) -> Result<Self> {
-        let (id, tenant) = (JobId::new(row.int()?, row.int()?), row.text()?);
-        let progress = JobProgress {
-            state: row.text()?.parse().map_err(damaged)?,
-            cancelled: row.bits()? != 0,
-            finished_at: Some(row.int()?).filter(|&at| at != UNFINISHED).map(Timestamp::from_millis),
-        };
-        Ok(Self { id, tenant, progress, head: from_json(&row.bytes()?)? })
-    }
-
-    /// Those of these jobs that exist, in order.
-    pub fn read(snapshot: &dyn Snapshot, seqs: impl IntoIterator<Item = u64>) -> Result<Vec<Self>> {
-        let sql = format!("SELECT {COLUMNS} FROM jobs WHERE seq = ?1 AND state <> '{PRUNING}'");
-        let rows = snapshot.query_each(&sql, seqs.into_iter().map(|seq| values![seq]))?;
-        let mut jobs = rows.into_iter().map(Self::decode).collect::<Result<Vec<_>>>()?;
+    /// Those that can be read, in order.
+    fn decode_all(view: View, rows: Vec<Row>) -> Result<Vec<Self>> {
+        let mut jobs = Vec::new();
+        for mut row in rows {
+            let seq = row.bits()?;
+            if !view.aside.has(&Record::Job(seq)) {
+                jobs.extend(view.aside.skip(Record::Job(seq), Self::decode(seq, row))?);
+            }
+        }
         jobs.sort_unstable_by_key(|job| job.id);
         Ok(jobs)
     }
+
+    fn decode(seq: u64, mut row: Row) -> Result<Self> {
+        let (id, tenant) = (JobId::new(seq, row.int()?), row.text()?);
+        let progress = JobProgress {
+            state: row.text()?.parse().map_err(unreadable)?,
+            cancelled: row.bits()? != 0,
+            finished_at: Some(row.int()?).filter(|&at| at != UNFINISHED).map(Timestamp::from_millis),
+        };
+        Ok(Self { id, tenant, progress, head: row.bytes()? })
+    }
+
+    fn rows(snapshot: &dyn Snapshot, seqs: impl IntoIterator<Item = u64>) -> Result<Vec<Row>> {
+        let sql =
+            format!("SELECT {COLUMNS} FROM jobs WHERE seq = ?2 AND state NOT IN ('{PRUNING}', '{REMAINS}')");
+        snapshot.query_each(&sql, seqs.into_iter().map(|seq| values![Vec::new(), seq]))
+    }
+
+    /// Those of these jobs that exist and have not been set aside, in order.
+    pub fn read(view: View, seqs: impl IntoIterator<Item = u64>) -> Result<Vec<Self>> {
+        Self::decode_all(view, Self::rows(view.snapshot, seqs)?)
+    }
+
+    /// The same for retention, which deletes what it can of a job that is set aside.
+    pub fn read_even_if_aside(view: View, seqs: impl IntoIterator<Item = u64>) -> Result<Vec<Self>> {
+        let mut jobs = Vec::new();
+        for mut row in Self::rows(view.snapshot, seqs)? {
+            let seq = row.bits()?;
+            jobs.extend(view.aside.skip(Record::Job(seq), Self::decode(seq, row))?);
+        }
+        Ok(jobs)
+    }
+
+    /// Reads one job with `finish`, unless it does not exist.
+    pub fn one<T>(view: View, id: JobId, finish: impl FnOnce(Self) -> Result<T>) -> Result<Option<T>> {
+        let Some(mut row) = Self::rows(view.snapshot, [id.seq()])?.pop() else { return Ok(None) };
+        let job = view.aside.explain(Record::Job(id.seq()), Self::decode(row.bits()?, row))?;
+        if job.id != id {
+            return Ok(None);
+        }
+        view.aside.check_job(id.seq())?;
+        view.aside.explain(Record::Job(id.seq()), finish(job)).map(Some)
+    }
+
+    /// Its head, in which a large `meta` may be left out.
+    pub fn head(&self, snapshot: &dyn Snapshot) -> Result<JobHead> {
+        if !self.head.is_empty() {
+            return from_json(&self.head);
+        }
+        let row = snapshot.query("SELECT head FROM jobs WHERE seq = ?1", &values![self.id.seq()])?.pop();
+        from_json(&row.ok_or_else(|| unreadable("its head is missing"))?.bytes()?)
+    }
+
+    /// Its summary, still without counts.
+    fn summary(self, snapshot: &dyn Snapshot) -> Result<JobSummary> {
+        let JobHead { submitted_at, name, key, mut meta, meta_in, firing } = self.head(snapshot)?;
+        let Self { id, tenant, progress, .. } = self;
+        if let Some(revision) = meta_in {
+            let wanted = Wanted::seqs([DEFAULTS_PLACE]);
+            let mut packs = Packs::of_plans(snapshot, &[(id.seq(), revision, 0)], &wanted, &[Part::JobMeta])?;
+            meta = from_json(packs.require(DEFAULTS_PLACE, Part::JobMeta)?)?;
+        }
+        Ok(JobSummary {
+            id,
+            name,
+            tenant,
+            key,
+            meta,
+            firing,
+            submitted_at,
+            progress,
+            counts: Default::default(),
+        })
+    }
 }
 
-fn summarize(snapshot: &dyn Snapshot, jobs: Vec<StoredJob>) -> Result<Vec<JobSummary>> {
+fn count(snapshot: &dyn Snapshot, jobs: &mut [JobSummary]) -> Result<()> {
     let pages = Journal::read(snapshot)?.jobs(snapshot, jobs.iter().map(|job| job.id.seq()))?;
-    let summary = |StoredJob { id, tenant, progress, head }| {
-        let JobHead { submitted_at, name, key, meta, firing } = head;
-        let counts = pages[&id.seq()].totals().counts();
-        JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress, counts }
-    };
-    Ok(jobs.into_iter().map(summary).collect())
+    jobs.iter_mut().for_each(|job| job.counts = pages[&job.id.seq()].totals().counts());
+    Ok(())
 }
 
-pub(crate) fn job(snapshot: &dyn Snapshot, id: JobId) -> Result<Option<JobSummary>> {
-    let mut jobs = StoredJob::read(snapshot, [id.seq()])?;
-    jobs.retain(|job| job.id == id);
-    Ok(summarize(snapshot, jobs)?.pop())
+pub(crate) fn job(view: View, id: JobId) -> Result<Option<JobSummary>> {
+    let mut job = StoredJob::one(view, id, |job| job.summary(view.snapshot))?;
+    count(view.snapshot, job.as_mut_slice())?;
+    Ok(job)
 }
 
-pub(crate) fn list(snapshot: &dyn Snapshot, filter: &JobFilter) -> Result<Vec<JobSummary>> {
-    let JobFilter { state, tenant, before, limit } = filter;
+pub(crate) fn list(view: View, filter: &JobFilter) -> Result<Listing<JobSummary>> {
+    let JobFilter { state, tenant, before, limit, most_bytes } = filter;
     // One run of an index for each state lets two indexes serve every filter.
     let states = JobState::ALL.iter().filter(|&other| state.is_none_or(|state| state == *other));
     let (before, most) = (before.unwrap_or(u64::MAX), *limit as u64);
-    let sql = |and| {
-        format!("SELECT {COLUMNS} FROM jobs WHERE state = ?1 AND seq < ?2 {and} ORDER BY seq DESC LIMIT ?3")
-    };
+    let sql =
+        |and| format!("SELECT seq FROM jobs WHERE state = ?1 AND seq < ?2 {and} ORDER BY seq DESC LIMIT ?3");
     let rows = match tenant.as_deref() {
-        None => snapshot.query_each(&sql(""), states.map(|state| values![state.as_str(), before, most])),
-        Some(tenant) => snapshot.query_each(
+        None => view.snapshot.query_each(&sql(""), states.map(|state| values![state.as_str(), before, most])),
+        Some(tenant) => view.snapshot.query_each(
             &sql("AND tenant = ?4"),
             states.map(|state| values![state.as_str(), before, most, tenant]),
         ),
     };
-    let mut jobs = rows?.into_iter().map(StoredJob::decode).collect::<Result<Vec<_>>>()?;
-    jobs.sort_unstable_by_key(|job| std::cmp::Reverse(job.id));
-    jobs.truncate(*limit);
-    summarize(snapshot, jobs)
-}
+    let mut seqs = rows?.into_iter().map(|mut row| row.bits()).collect::<Result<Vec<_>>>()?;
+    seqs.sort_unstable_by(|a, b| b.cmp(a));
+    seqs.truncate(*limit);
 
-/// The jobs with their plans and all their tasks.
-pub(crate) fn units(snapshot: &dyn Snapshot, journal: &Journal, jobs: Vec<StoredJob>) -> Result<Vec<Unit>> {
-    let seqs = || jobs.iter().map(|job| job.id.seq());
-    let pages = journal.jobs(snapshot, seqs())?;
-    let wanted = Wanted::pages(pages.values().flat_map(|pages| pages.0.keys().copied()));
-    let mut tasks = BTreeMap::<_, Vec<_>>::new();
-    for task in details(snapshot, &wanted, BRIEF, |head, _| {
-        head.job().is_some_and(|job| pages.contains_key(&job.seq()))
-    })? {
-        let job = task.record.origin.member.map(|member| member.job);
-        tasks.entry(job).or_default().push((task.record, task.progress));
+    let mut listing =
+        Listing { items: Vec::new(), next: seqs.last().copied().filter(|_| seqs.len() == *limit) };
+    let mut budget = Budget::new(*most_bytes);
+    for job in StoredJob::read(view, seqs)?.into_iter().rev() {
+        let seq = job.id.seq();
+        let Some(job) = view.aside.skip(Record::Job(seq), job.summary(view.snapshot))? else { continue };
+        let texts = job.meta.iter().flat_map(|(name, value)| [name, value]).chain(&job.name).chain(&job.key);
+        if !budget.take(size_of::<JobSummary>() + texts.map(String::len).sum::<usize>()) {
+            listing.next = Some(seq + 1);
+            break;
+        }
+        listing.items.push(job);
     }
-    let mut plans = BTreeMap::<u64, _>::new();
-    for mut row in
-        snapshot.query_each("SELECT seq, plan FROM plans WHERE seq = ?1", seqs().map(|seq| values![seq]))?
-    {
-        plans.insert(row.int()?, from_json(&row.bytes()?)?);
-    }
-    let unit = |StoredJob { id, progress, head, .. }| {
-        let plan = plans.remove(&id.seq()).ok_or_else(|| damaged(format_args!("job {id} lacks its plan")))?;
-        let record = JobRecord { id, plan, firing: head.firing, submitted_at: head.submitted_at };
-        Ok(Unit::Job(record, progress, tasks.remove(&Some(id)).unwrap_or_default()))
-    };
-    jobs.into_iter().map(unit).collect()
+    count(view.snapshot, &mut listing.items)?;
+    Ok(listing)
 }

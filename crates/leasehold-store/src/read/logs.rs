@@ -1,5 +1,7 @@
 //! Reads an attempt's log.
 
+use std::ops::Range;
+
 use leasehold_model::TaskId;
 use leasehold_model::limits::LOG_HALF_BYTES;
 
@@ -13,9 +15,18 @@ const READ_BYTES: u64 = 1 << 20;
 const READ_ROWS: u64 = 4096;
 
 pub(crate) fn end(snapshot: &dyn Snapshot, task: TaskId, attempt: u32) -> Result<u64> {
-    let sql =
-        "SELECT stop FROM logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3 ORDER BY start DESC LIMIT 1";
-    snapshot.query(sql, &values![task.seq(), task.salt(), attempt])?.pop().map_or(Ok(0), |mut row| row.bits())
+    Ok(bounds(snapshot, task, attempt)?.end)
+}
+
+/// From where the log has not been dropped, and where it ends.
+fn bounds(snapshot: &dyn Snapshot, task: TaskId, attempt: u32) -> Result<Range<u64>> {
+    let sql = "SELECT coalesce((SELECT stop FROM dropped_logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3), 0),
+        coalesce((SELECT stop FROM logs WHERE seq = ?1 AND salt = ?2 AND attempt = ?3 ORDER BY start DESC LIMIT 1), 0)";
+    let Some(mut row) = snapshot.query(sql, &values![task.seq(), task.salt(), attempt])?.pop() else {
+        return Ok(0..0);
+    };
+    let (kept, end) = (row.bits()?, row.bits()?);
+    Ok(kept..end.max(kept))
 }
 
 pub(crate) fn read(
@@ -31,10 +42,11 @@ pub(crate) fn read(
         );
         snapshot.query(&sql, &values![task.seq(), task.salt(), attempt, from, after, rows])
     };
-    let end = end(snapshot, task, attempt)?;
+    let Range { start: first_kept, end } = bounds(snapshot, task, attempt)?;
     if end <= offset {
         return Ok(Vec::new());
     }
+    let (dropped, offset) = (offset < first_kept, offset.max(first_kept));
     // Rows are deleted whole, so the first one of the tail may begin in what has been cut.
     let tail = end.saturating_sub(LOG_HALF_BYTES);
     let offset = if offset < LOG_HALF_BYTES { offset } else { offset.max(tail) };
@@ -43,7 +55,7 @@ pub(crate) fn read(
     let (mut rows, mut bytes) = (0, 0);
     for mut row in query("stop - start", from, offset, READ_ROWS)? {
         if bytes < READ_BYTES {
-            bytes += row.bits()?;
+            bytes += row.bits()?.min(LOG_ROW_BYTES);
             rows += 1;
         }
     }
@@ -55,8 +67,14 @@ pub(crate) fn read(
         match chunks.last_mut() {
             _ if data.is_empty() => {}
             Some(last) if last.offset + last.data.len() as u64 == kept => last.data.extend_from_slice(data),
-            _ => chunks.push(LogChunk { offset: kept, data: data.to_vec() }),
+            _ => chunks.push(LogChunk { offset: kept, data: data.to_vec(), dropped: false }),
         }
+    }
+    if dropped {
+        if chunks.is_empty() {
+            chunks.push(LogChunk { offset, data: Vec::new(), dropped });
+        }
+        chunks[0].dropped = true;
     }
     Ok(chunks)
 }

@@ -5,44 +5,37 @@ use std::ops::Range;
 
 use leasehold_model::Json;
 
-use super::tasks::{Packs, Wanted};
-use crate::Result;
-use crate::database::{Snapshot, values};
-use crate::layout::pack::{Part, seqs};
+use super::View;
+use super::packs::{Packs, Wanted};
+use crate::aside::Record;
+use crate::layout::pack::Part;
+use crate::layout::task::decode_json;
+use crate::{Result, weight};
 
-/// About the most bytes that are fetched between two checks of the budget.
-const FETCH_BYTES: u64 = 2 << 20;
+/// A large pack is longer than its value by at most this.
+const PACK_OVERHEAD: usize = 100;
 
 pub(crate) fn outputs(
-    snapshot: &dyn Snapshot,
+    view: View,
     ranges: &[Range<u64>],
     most_bytes: usize,
 ) -> Result<Option<Vec<Vec<Option<Json>>>>> {
     let wanted = Wanted::seqs(ranges.iter().cloned().flatten());
-    let sql =
-        "SELECT page, mask & ?2, length(data) FROM packs WHERE page = ?1 AND part = ?3 AND (mask & ?2) <> 0";
-    let sets = wanted.0.iter().map(|(&page, mask)| values![page, mask.cast_signed(), Part::Output as u64]);
-    let mut sizes = snapshot.query_each(sql, sets)?.into_iter().peekable();
-
+    let mut packs = Packs::of_tasks(view.snapshot, &wanted, &[Part::Output])?;
+    let seqs: Vec<u64> = packs.present.iter().collect();
+    let large = seqs.iter().map(|&seq| packs.large_bytes(seq, &[Part::Output]).saturating_sub(PACK_OVERHEAD));
+    if large.sum::<usize>() > most_bytes {
+        return Ok(None);
+    }
     let (mut outputs, mut bytes) = (BTreeMap::new(), 0);
-    while sizes.peek().is_some() {
-        let (mut chosen, mut stored) = (Vec::new(), 0);
-        while stored < FETCH_BYTES
-            && let Some(mut row) = sizes.next()
-        {
-            chosen.extend(seqs(row.int()?, row.bits()?).filter(|seq| !outputs.contains_key(seq)));
-            stored += row.bits()?;
-        }
-        Packs::read(snapshot, &Wanted::seqs(chosen), &[Part::Output])?.visit(|values| {
-            bytes += values.get(Part::Output).map_or(0, <[u8]>::len);
-            if bytes <= most_bytes {
-                outputs.insert(values.seq, values.json(Part::Output)?);
-            }
-            Ok(())
-        })?;
+    for seq in seqs {
+        let output =
+            view.aside.explain(Record::Task(seq), packs.require(seq, Part::Output).and_then(decode_json))?;
+        bytes += weight::of_json(output.as_ref());
         if bytes > most_bytes {
             return Ok(None);
         }
+        outputs.insert(seq, output);
     }
     let of_range =
         |range: &Range<u64>| range.clone().map(|seq| outputs.get(&seq).cloned().flatten()).collect();

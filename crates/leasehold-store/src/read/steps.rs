@@ -4,39 +4,63 @@
 //! later one, it also fills the pages in between, and the job's tally has their counts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use leasehold_model::JobId;
-use leasehold_record::plan::Plan;
 
+use super::View;
 use super::jobs::StoredJob;
+use super::packs::Wanted;
 use super::tallies::Journal;
-use super::tasks::{Packs, Wanted};
-use crate::database::{Snapshot, damaged, values};
+use super::tasks::{Tasks, job_of, latest_attempt};
+use super::units::{Outlines, outline_bytes};
+use crate::aside::Record;
+use crate::database::{unreadable, values};
+use crate::layout::PAGE_TASKS;
 use crate::layout::pack::Part;
-use crate::layout::{PAGE_TASKS, from_json};
-use crate::{JobSteps, Result, StepSummary, StepTask};
+use crate::weight::{self, Budget};
+use crate::{JobSteps, LIST_BYTES, Result, StepSummary, StepTask};
 
 /// A job on no more pages than this is read whole. Of a larger one, this many are read at first.
 const SAMPLED_PAGES: usize = 32;
+/// The most archived attempts that are read of a task.
+const ATTEMPTS: usize = 32;
 
-pub(crate) fn job_steps(snapshot: &dyn Snapshot, id: JobId, most_steps: usize) -> Result<Option<JobSteps>> {
-    let Some(job) = StoredJob::read(snapshot, [id.seq()])?.pop().filter(|job| job.id == id) else {
-        return Ok(None);
-    };
-    let plan = snapshot.query("SELECT plan FROM plans WHERE seq = ?1", &values![id.seq()])?.pop();
-    let plan: Plan =
-        from_json(&plan.ok_or_else(|| damaged(format_args!("job {id} lacks its plan")))?.bytes()?)?;
-    let steps = (plan.steps.len() <= most_steps).then(|| summarize(snapshot, id, plan.steps.len()));
-    Ok(Some(JobSteps { steps: steps.transpose()?, plan, firing: job.head.firing }))
+pub(crate) fn job_steps(view: View, id: JobId, most_steps: usize) -> Result<Option<JobSteps>> {
+    let (snapshot, seq) = (view.snapshot, id.seq());
+    StoredJob::one(view, id, |job| {
+        let count = snapshot.query("SELECT steps FROM outlines WHERE job = ?1", &values![seq])?.pop();
+        let count = count.map(|mut row| row.int()).transpose()?;
+        let mut found =
+            JobSteps { count, outline: None, firing: job.head(snapshot)?.firing, steps: Vec::new() };
+        if count.is_some_and(|count| count > most_steps)
+            || outline_bytes(snapshot, [seq])?.values().any(|&bytes| bytes > LIST_BYTES)
+        {
+            return Ok(found);
+        }
+        let (outline, _) = Outlines::read(snapshot, [seq])?.take(seq, None)?;
+        found.count = Some(outline.steps.len());
+        if outline.steps.len() <= most_steps {
+            found.steps = summarize(view, id, outline.steps.len())?;
+            found.outline = Some(Arc::new(outline));
+        }
+        Ok(found)
+    })
 }
 
-fn summarize(snapshot: &dyn Snapshot, id: JobId, steps: usize) -> Result<Vec<StepSummary>> {
+fn summarize(view: View, id: JobId, steps: usize) -> Result<Vec<StepSummary>> {
+    let snapshot = view.snapshot;
     let tally = Journal::read(snapshot)?.jobs(snapshot, [id.seq()])?.remove(&id.seq()).unwrap_or_default();
     let pages = tally.0.into_iter().map(|(page, counters)| (page, counters.counts()));
     let pages: Vec<_> = pages.filter(|(_, counts)| counts.total() > 0).collect();
 
-    let mut reader =
-        Reader { snapshot, id, steps: vec![StepSummary::default(); steps], ends: BTreeMap::new() };
+    let mut reader = Reader {
+        view,
+        id,
+        steps: vec![StepSummary::default(); steps],
+        ends: BTreeMap::new(),
+        budget: Budget::new(LIST_BYTES),
+    };
     let Some(last) = pages.len().checked_sub(1) else { return Ok(reader.steps) };
     let mut sample: Vec<usize> = (0..SAMPLED_PAGES).map(|nth| nth * last / (SAMPLED_PAGES - 1)).collect();
     sample.dedup();
@@ -72,28 +96,38 @@ fn summarize(snapshot: &dyn Snapshot, id: JobId, steps: usize) -> Result<Vec<Ste
 }
 
 struct Reader<'a> {
-    snapshot: &'a dyn Snapshot,
+    view: View<'a>,
     id: JobId,
     steps: Vec<StepSummary>,
     /// For each page that has been read, the steps of the job's first and last task on it.
     ends: BTreeMap<u64, (usize, usize)>,
+    /// For archived attempts. Once it is spent, no more are read.
+    budget: Budget,
 }
 
 impl Reader<'_> {
     fn read(&mut self, pages: impl IntoIterator<Item = u64>) -> Result<()> {
-        let wanted = Wanted::pages(pages);
-        Packs::read(self.snapshot, &wanted, &[Part::Head, Part::Progress, Part::Archive])?.visit(|values| {
-            let Some(head) = values.head()? else { return Ok(()) };
-            let Some(member) = head.origin.member.filter(|member| member.job == self.id) else {
-                return Ok(());
-            };
-            let (seq, position) = (values.seq, member.step as usize);
-            let step = self.steps.get_mut(position).ok_or_else(|| damaged("a task's step is unknown"))?;
+        let mut tasks = Tasks::find(self.view, &Wanted::pages(pages), &[&[Part::Progress, Part::Archive]])?;
+        for (head, progress) in tasks.select(|head, _| job_of(head) == Some(self.id))? {
+            let (seq, position) = (head.id.seq(), head.member.map_or(0, |member| member.step as usize));
+            let step = self.steps.get_mut(position).ok_or_else(|| unreadable("a task's step is unknown"))?;
             self.ends.entry(seq / PAGE_TASKS).or_insert((position, position)).1 = position;
 
-            let (progress, mut attempts) = (values.progress()?, values.archived()?);
+            let mut attempts = Vec::new();
+            if self.budget.fits(1) {
+                let archived = tasks.latest_archived(seq, &progress, ATTEMPTS);
+                attempts = self.view.aside.skip(Record::Task(seq), archived)?.unwrap_or_default();
+                self.budget.spend(weight::of_attempts(&attempts));
+            }
+            step.sampled |= attempts.len() + progress.attempts.len() < latest_attempt(&progress) as usize;
             attempts.extend(progress.attempts);
             attempts.sort_by_key(|attempt| attempt.number);
+            for attempt in &mut attempts {
+                attempt.devices.clear();
+                if let Some(end) = &mut attempt.end {
+                    end.error = None;
+                }
+            }
             step.counts[progress.state] += 1;
             step.tasks = match step.tasks.is_empty() {
                 true => seq..seq + 1,
@@ -107,7 +141,7 @@ impl Reader<'_> {
             let place = step.first.partition_point(|task| task.id.seq() < seq);
             step.first.insert(place, StepTask { id: head.id, state: progress.state, attempts });
             step.first.truncate(StepSummary::FIRST_TASKS);
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::database::{Snapshot, values};
+use crate::Result;
+use crate::database::{Snapshot, fatal, values};
 use crate::layout::SPAN_PAGES;
 use crate::layout::journal::{self, Move};
-use crate::layout::tally::{Counters, Pages, Scope, Which};
-use crate::{QueueCounts, Result};
+use crate::layout::tally::{Pages, Scope, Which};
 
 /// The rows of the journal that have not been folded.
 pub(crate) struct Journal {
@@ -42,7 +42,7 @@ impl Journal {
 
     /// Calls `visit` with each move and its number of tasks.
     pub fn visit<'a>(&'a self, mut visit: impl FnMut(Move<'a>, i64)) -> Result<()> {
-        self.rows.iter().try_for_each(|row| journal::decode(row, &mut visit))
+        self.rows.iter().try_for_each(|row| journal::decode(row, &mut visit)).map_err(fatal)
     }
 
     /// The pages that hold the tasks of each of these jobs.
@@ -114,22 +114,4 @@ impl Search<'_> {
             Ok(counted.filter(|(page, tasks)| *tasks > 0 && range.contains(page)).collect())
         }))
     }
-}
-
-pub(crate) fn counts(snapshot: &dyn Snapshot, tenant: Option<&str>) -> Result<Vec<QueueCounts>> {
-    let journal = Journal::read(snapshot)?;
-    let mut pending = BTreeMap::<&str, Counters>::new();
-    journal.visit(|next, tasks| {
-        if tenant.is_none_or(|tenant| tenant == next.tenant) {
-            *pending.entry(next.queue).or_default() += next.change(tasks);
-        }
-    })?;
-    let mut queues: BTreeMap<String, Counters> =
-        pending.into_iter().map(|(queue, counters)| (queue.to_owned(), counters)).collect();
-    let scope = tenant.map_or(Scope::Queues, Scope::Tenant).to_string();
-    for mut row in snapshot.query("SELECT queue, totals FROM tallies WHERE scope = ?1", &values![&*scope])? {
-        *queues.entry(row.text()?).or_default() += Counters::decode(&mut row.bytes()?.as_slice())?;
-    }
-    let queues = queues.into_iter().map(|(queue, counters)| QueueCounts { queue, counts: counters.counts() });
-    Ok(queues.filter(|queue| queue.counts.total() > 0).collect())
 }

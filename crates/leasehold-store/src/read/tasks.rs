@@ -1,193 +1,193 @@
-//! Puts tasks together from their packs.
+//! Puts tasks together from their packs, a part at a time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{Json, TaskId, TaskSpec};
-use leasehold_record::{AttemptRecord, Progress, TaskDetail, TaskRecord};
+use leasehold_model::{JobId, Json, TaskSpec};
+use leasehold_record::{AttemptRecord, Origin, Progress, TaskHead, TaskRecord};
 
+use super::View;
+use super::packs::{Packs, Wanted};
+use super::plans::{Plans, StepKey};
+use super::specs::{Depth, Specs};
 use crate::Result;
-use crate::database::{Snapshot, damaged, values};
-use crate::layout::pack::{Pack, Part, bit};
-use crate::layout::task::{Head, decode_archive, decode_json, decode_progress};
-use crate::layout::{PAGE_TASKS, from_json};
+use crate::aside::Record;
+use crate::database::unreadable;
+use crate::layout::pack::Part;
+use crate::layout::spec::SpecPart;
+use crate::layout::task::{decode_archive, decode_head, decode_json, decode_progress};
 
-/// What the engine needs of a task.
-pub(crate) const BRIEF: &[Part] = &[Part::Head, Part::Spec, Part::Progress];
-/// What a list shows.
-pub(crate) const LISTED: &[Part] = &[Part::Head, Part::Spec, Part::Progress, Part::Archive];
-
-/// A set of tasks, as a mask for each page.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Wanted(pub BTreeMap<u64, u64>);
-
-impl Wanted {
-    pub fn seqs(seqs: impl IntoIterator<Item = u64>) -> Self {
-        let mut masks = BTreeMap::new();
-        seqs.into_iter().for_each(|seq| *masks.entry(seq / PAGE_TASKS).or_default() |= bit(seq));
-        Self(masks)
-    }
-
-    pub fn pages(pages: impl IntoIterator<Item = u64>) -> Self {
-        Self(pages.into_iter().map(|page| (page, u64::MAX)).collect())
-    }
-
-    pub fn mask(&self, page: u64) -> u64 {
-        self.0.get(&page).copied().unwrap_or(0)
-    }
+pub(crate) fn job_of(head: &TaskHead) -> Option<JobId> {
+    head.member.map(|member| member.job)
 }
 
-/// A row of `packs`.
-struct StoredPack {
-    id: i64,
-    part: usize,
-    pack: Pack,
+/// Some tasks whose packs have been found.
+pub(crate) struct Tasks<'a> {
+    view: View<'a>,
+    pub packs: Packs<'a>,
+    specs: Specs,
+    plans: Option<Plans<'a>>,
 }
 
-/// The packs that hold some parts of some tasks.
-pub(crate) struct Packs<'a> {
-    wanted: &'a Wanted,
-    /// By page, and within a page oldest first.
-    rows: Vec<StoredPack>,
-}
-
-/// The values of one task.
-#[derive(Clone, Default)]
-pub(crate) struct Values<'a> {
-    pub seq: u64,
-    latest: [Option<&'a [u8]>; Part::ALL.len()],
-    archive: Vec<&'a [u8]>,
-}
-
-impl<'a> Packs<'a> {
-    pub fn read(snapshot: &dyn Snapshot, wanted: &'a Wanted, parts: &[Part]) -> Result<Self> {
-        const SQL: &str = "SELECT id, part, page, mask, data FROM packs
-            WHERE page = ?1 AND (mask & ?2) <> 0 AND ((1 << CAST(part AS INTEGER)) & ?3) <> 0";
-        let parts: u64 = parts.iter().map(|&part| 1 << part as u64).sum();
-        let sets = wanted.0.iter().map(|(&page, mask)| values![page, mask.cast_signed(), parts]);
-        let mut rows = Vec::new();
-        for mut row in snapshot.query_each(SQL, sets)? {
-            let (id, part) = (row.int()?, row.int()?);
-            rows.push(StoredPack {
-                id,
-                part,
-                pack: Pack { page: row.int()?, mask: row.bits()?, data: row.bytes()? },
-            });
-        }
-        rows.sort_unstable_by_key(|row| (row.pack.page, row.id));
-        Ok(Self { wanted, rows })
+impl<'a> Tasks<'a> {
+    /// Finds the heads of the tasks, and these other parts.
+    pub fn find(view: View<'a>, wanted: &Wanted, parts: &[&[Part]]) -> Result<Self> {
+        let parts = [&[Part::Head][..], &parts.concat()].concat();
+        let packs = Packs::of_tasks(view.snapshot, wanted, &parts)?;
+        Ok(Self { view, packs, specs: Specs::default(), plans: None })
     }
 
-    /// Calls `visit` with each wanted task that has any of the parts, in order.
-    pub fn visit<'s>(&'s self, mut visit: impl FnMut(&Values<'s>) -> Result<()>) -> Result<()> {
-        let mut tasks = vec![Values::default(); PAGE_TASKS as usize];
-        for rows in self.rows.chunk_by(|a, b| a.pack.page == b.pack.page) {
-            let wanted = self.wanted.mask(rows[0].pack.page);
-            for row in rows {
-                for value in row.pack.values() {
-                    let (seq, value) = value?;
-                    if bit(seq) & wanted != 0 {
-                        let task = &mut tasks[(seq % PAGE_TASKS) as usize];
-                        task.seq = seq;
-                        task.latest[row.part] = Some(value);
-                        if row.part == Part::Archive as usize {
-                            task.archive.push(value);
-                        }
-                    }
-                }
-            }
-            for task in tasks.iter_mut().filter(|task| task.latest.iter().any(Option::is_some)) {
-                visit(&std::mem::take(task))?;
+    /// Finds what the engine needs of the tasks, and selects among them.
+    pub fn briefs(
+        view: View<'a>,
+        wanted: &Wanted,
+        keep: impl Fn(&TaskHead, &Progress) -> bool,
+    ) -> Result<(Self, Vec<(TaskHead, Progress)>)> {
+        let mut tasks = Self::find(view, wanted, &[&[Part::Progress, Part::Spec]])?;
+        let selected = tasks.select(keep)?;
+        tasks.find_plans(selected.iter().map(|(head, _)| head), Depth::Brief)?;
+        Ok((tasks, selected))
+    }
+
+    /// The sequence numbers of those that exist, in order.
+    pub fn seqs(&self) -> Vec<u64> {
+        self.packs.present.iter().collect()
+    }
+
+    pub fn head(&mut self, seq: u64) -> Result<TaskHead> {
+        decode_head(seq, self.packs.require(seq, Part::Head)?)
+    }
+
+    pub fn progress(&mut self, seq: u64) -> Result<Progress> {
+        decode_progress(self.packs.require(seq, Part::Progress)?)
+    }
+
+    pub fn json(&mut self, seq: u64, part: Part) -> Result<Option<Json>> {
+        decode_json(self.packs.value(seq, part)?.unwrap_or_default())
+    }
+
+    /// Those that can be read and that `keep` accepts, in order.
+    pub fn select(
+        &mut self,
+        keep: impl Fn(&TaskHead, &Progress) -> bool,
+    ) -> Result<Vec<(TaskHead, Progress)>> {
+        let mut selected = Vec::new();
+        for seq in self.seqs() {
+            let read = self.head(seq).and_then(|head| Ok((head, self.progress(seq)?)));
+            match self.view.aside.skip(Record::Task(seq), read)? {
+                Some((head, progress)) if keep(&head, &progress) => selected.push((head, progress)),
+                _ => {}
             }
         }
+        Ok(selected)
+    }
+
+    /// Where in a plan a task's spec is, if it is in one.
+    fn step(&mut self, head: &TaskHead) -> Result<Option<StepKey>> {
+        let seq = head.id.seq();
+        let Some(member) = head.member.filter(|_| self.packs.large_bytes(seq, &[Part::Spec]) == 0) else {
+            return Ok(None);
+        };
+        Ok(match SpecPart::of(self.packs.require(seq, Part::Spec)?)? {
+            SpecPart::InPlan(revision) => {
+                Some(StepKey { job: member.job.seq(), revision, step: member.step })
+            }
+            SpecPart::Whole(_) | SpecPart::Brief(_) => None,
+        })
+    }
+
+    /// Finds the plans of these tasks in one go. It comes before their specs are asked for.
+    pub fn find_plans<'h>(
+        &mut self,
+        heads: impl IntoIterator<Item = &'h TaskHead>,
+        depth: Depth,
+    ) -> Result<()> {
+        let mut steps = Vec::new();
+        for head in heads {
+            if let Some(Some(step)) = self.view.aside.skip(Record::Task(head.id.seq()), self.step(head))? {
+                steps.push(step);
+            }
+        }
+        let mut plans = Plans::find(self.view.snapshot, steps.into_iter(), depth)?;
+        plans.packs.backwards = self.packs.backwards;
+        self.plans = Some(plans);
         Ok(())
     }
-}
 
-impl<'a> Values<'a> {
-    pub fn get(&self, part: Part) -> Option<&'a [u8]> {
-        self.latest[part as usize]
+    /// The bytes of the large values in a task's spec and item, found without fetching them.
+    pub fn large_bytes(&mut self, head: &TaskHead, depth: Depth) -> usize {
+        let seq = head.id.seq();
+        let spec = match (self.step(head), &self.plans) {
+            (Ok(Some(step)), Some(plans)) => plans.large_bytes(step, depth),
+            _ => self.packs.large_bytes(seq, depth.parts()),
+        };
+        spec + self.packs.large_bytes(seq, &[Part::Item])
     }
 
-    fn require(&self, part: Part) -> Result<&'a [u8]> {
-        self.get(part).ok_or_else(|| damaged(format_args!("task {} lacks its {part:?}", self.seq)))
+    pub fn spec(&mut self, head: &TaskHead, depth: Depth) -> Result<Arc<TaskSpec>> {
+        let spec = match (self.step(head)?, &mut self.plans) {
+            (Some(step), Some(plans)) => plans.spec(step, depth)?,
+            _ => self.specs.read(&mut self.packs, head.id.seq(), depth)?,
+        };
+        if spec.run.is_none() && spec.kind.is_none() {
+            return Err(unreadable("its spec has nothing to run"));
+        }
+        Ok(spec)
     }
 
-    pub fn head(&self) -> Result<Option<Head>> {
-        self.get(Part::Head).map(|bytes| Head::decode(self.seq, bytes)).transpose()
+    /// A task's spec without its content, or nothing if the task has to be set aside.
+    pub fn brief(&mut self, head: &TaskHead) -> Result<Option<Arc<TaskSpec>>> {
+        self.view.aside.skip(Record::Task(head.id.seq()), self.spec(head, Depth::Brief))
     }
 
-    pub fn progress(&self) -> Result<Progress> {
-        decode_progress(self.require(Part::Progress)?)
+    pub fn record(&mut self, head: TaskHead, depth: Depth) -> Result<TaskRecord> {
+        let (spec, item) = (self.spec(&head, depth)?, self.json(head.id.seq(), Part::Item)?);
+        let TaskHead { id, member, firing, submitted_at, weight: _ } = head;
+        Ok(TaskRecord { id, spec, origin: Origin { member, item, firing }, submitted_at })
     }
 
-    pub fn json(&self, part: Part) -> Result<Option<Json>> {
-        decode_json(self.get(part).unwrap_or_default())
+    /// The last `most` archived attempts of a task, oldest first.
+    pub fn latest_archived(
+        &mut self,
+        seq: u64,
+        progress: &Progress,
+        most: usize,
+    ) -> Result<Vec<AttemptRecord>> {
+        let mut numbers =
+            (1..latest_attempt(progress)).rev().filter(|&number| !has_attempt(progress, number));
+        let first = numbers.nth(most - 1).unwrap_or(1);
+        self.archived(seq, progress, first..latest_attempt(progress))
     }
 
-    pub fn archived(&self) -> Result<Vec<AttemptRecord>> {
+    /// The archived attempts of a task that have these numbers, oldest first.
+    pub fn archived(
+        &mut self,
+        seq: u64,
+        progress: &Progress,
+        numbers: Range<u32>,
+    ) -> Result<Vec<AttemptRecord>> {
+        let expected = numbers.clone().filter(|&number| !has_attempt(progress, number)).count();
         let mut attempts = BTreeMap::new();
-        for bytes in &self.archive {
-            attempts.extend(decode_archive(bytes)?.into_iter().map(|attempt| (attempt.number, attempt)));
+        if expected > 0 {
+            self.packs.history(seq, |bytes| {
+                for attempt in decode_archive(bytes)? {
+                    if numbers.contains(&attempt.number) && !has_attempt(progress, attempt.number) {
+                        attempts.entry(attempt.number).or_insert(attempt);
+                    }
+                }
+                Ok(attempts.len() == expected)
+            })?;
         }
         Ok(attempts.into_values().collect())
     }
 }
 
-/// Decodes records, sharing a spec among neighbours that have the same one.
-#[derive(Default)]
-pub(crate) struct Records<'a> {
-    last: Option<(&'a [u8], Arc<TaskSpec>)>,
+/// Attempts are numbered without gaps, so this is also how many a task has had.
+pub(super) fn latest_attempt(progress: &Progress) -> u32 {
+    progress.attempts.last().map_or(0, |attempt| attempt.number)
 }
 
-impl<'a> Records<'a> {
-    pub fn decode(&mut self, head: Head, values: &Values<'a>) -> Result<TaskRecord> {
-        let bytes = values.require(Part::Spec)?;
-        let mut spec = match &self.last {
-            Some((last, spec)) if *last == bytes => Arc::clone(spec),
-            _ => Arc::clone(&self.last.insert((bytes, from_json(bytes)?)).1),
-        };
-        if let Some(input) = values.json(Part::Input)? {
-            Arc::make_mut(&mut spec).input = Some(input);
-        }
-        let Head { id, mut origin, submitted_at } = head;
-        origin.item = values.json(Part::Item)?;
-        Ok(TaskRecord { id, spec, origin, submitted_at })
-    }
-}
-
-/// The wanted tasks that `keep` accepts, in order. What is not among `parts` is left empty.
-pub(crate) fn details(
-    snapshot: &dyn Snapshot,
-    wanted: &Wanted,
-    parts: &[Part],
-    keep: impl Fn(&Head, &Progress) -> bool,
-) -> Result<Vec<TaskDetail>> {
-    let packs = Packs::read(snapshot, wanted, parts)?;
-    let (mut records, mut details) = (Records::default(), Vec::new());
-    packs.visit(|values| {
-        let Some(head) = values.head()? else { return Ok(()) };
-        let progress = values.progress()?;
-        if keep(&head, &progress) {
-            let (archived, output) = (values.archived()?, values.json(Part::Output)?);
-            details.push(TaskDetail { record: records.decode(head, values)?, progress, archived, output });
-        }
-        Ok(())
-    })?;
-    Ok(details)
-}
-
-pub(crate) fn task(snapshot: &dyn Snapshot, id: TaskId) -> Result<Option<TaskDetail>> {
-    Ok(details(snapshot, &Wanted::seqs([id.seq()]), &Part::ALL, |head, _| head.id == id)?.pop())
-}
-
-pub(crate) fn records(snapshot: &dyn Snapshot, seqs: Vec<u64>) -> Result<Vec<TaskRecord>> {
-    let wanted = Wanted::seqs(seqs);
-    let packs = Packs::read(snapshot, &wanted, &[Part::Head, Part::Spec, Part::Input, Part::Item])?;
-    let (mut decoder, mut records) = (Records::default(), Vec::new());
-    packs.visit(|values| {
-        records.extend(values.head()?.map(|head| decoder.decode(head, values)).transpose()?);
-        Ok(())
-    })?;
-    Ok(records)
+fn has_attempt(progress: &Progress, number: u32) -> bool {
+    progress.attempts.iter().any(|attempt| attempt.number == number)
 }

@@ -26,14 +26,17 @@ pub(super) struct Schema {
 /// Everything but the logs.
 pub(super) const STATE: Schema = Schema {
     name: "state.db",
-    migrations: &[include_str!("../../schema/sqlite/0001.sql")],
+    migrations: &[include_str!("../../schema/sqlite/0001.sql"), include_str!("../../schema/sqlite/0002.sql")],
     synchronous: "FULL",
 };
 
 /// The logs. A power cut may lose their last lines, but cannot damage the file.
 pub(super) const LOGS: Schema = Schema {
     name: "logs.db",
-    migrations: &[include_str!("../../schema/sqlite-logs/0001.sql")],
+    migrations: &[
+        include_str!("../../schema/sqlite-logs/0001.sql"),
+        include_str!("../../schema/sqlite-logs/0002.sql"),
+    ],
     synchronous: "NORMAL",
 };
 

@@ -3,13 +3,13 @@
 mod backup;
 mod file;
 mod lock;
+mod logs;
 mod readers;
 mod statements;
 mod writer;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use leasehold_model::TaskId;
@@ -20,14 +20,16 @@ use self::file::{File, LOGS, STATE, io_error};
 use self::lock::FolderLock;
 use self::readers::Readers;
 use self::writer::Writer;
-use crate::database::{Database, Reading, Write};
+use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Reading, Write};
 use crate::{Result, StoreError};
 
-/// A call that takes longer is given up. Only a disk that hangs should come near it.
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// The most reads of clients at once, and again of logs.
+const CLIENT_READERS: usize = 4;
 
 pub(crate) struct Sqlite {
-    state: Arc<Readers>,
+    commits: Arc<Readers>,
+    engine: Arc<Readers>,
+    clients: Arc<Readers>,
     logs: Arc<Readers>,
     /// After the readers, so that it closes last and can clear away the WAL.
     owner: Option<Owner>,
@@ -77,7 +79,7 @@ impl Sqlite {
             seat: Arc::new(Mutex::new(Occupant { epoch, url: None })),
             _lock: lock,
         };
-        Ok(Self { state: Readers::new(state), logs: Readers::new(logs), owner: Some(owner) })
+        Ok(Self::new(state, logs, Some(owner)))
     }
 
     /// This blocks.
@@ -91,7 +93,17 @@ impl Sqlite {
                 )));
             }
         }
-        Ok(Self { state: Readers::new(state), logs: Readers::new(logs), owner: None })
+        Ok(Self::new(state, logs, None))
+    }
+
+    fn new(state: File, logs: File, owner: Option<Owner>) -> Self {
+        Self {
+            commits: Readers::new(state.clone(), 2),
+            engine: Readers::new(state.clone(), ENGINE_CONNECTIONS),
+            clients: Readers::new(state, CLIENT_READERS),
+            logs: Readers::new(logs, CLIENT_READERS),
+            owner,
+        }
     }
 
     fn owner(&self) -> Result<&Owner> {
@@ -113,8 +125,8 @@ fn existing_files(dir: &Path) -> Result<[File; 2]> {
 }
 
 async fn bounded<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(CALL_TIMEOUT, call).await.unwrap_or_else(|_| {
-        let seconds = CALL_TIMEOUT.as_secs();
+    tokio::time::timeout(DATA_TIMEOUT, call).await.unwrap_or_else(|_| {
+        let seconds = DATA_TIMEOUT.as_secs();
         Err(StoreError::Unavailable(format!("the store's disk has not answered for {seconds} s")))
     })
 }
@@ -159,13 +171,18 @@ impl Database for Sqlite {
         Ok(self.owner.iter().filter_map(|owner| owner.seat().url.clone()).collect())
     }
 
-    async fn write(&self, epoch: Epoch, write: Write) -> Result<()> {
+    async fn write(&self, _: Lane, epoch: Epoch, write: Write) -> Result<()> {
         let writer = &self.owner()?.state;
         bounded(writer.transact(move |transaction| statements::write(transaction, epoch, &write))).await
     }
 
-    async fn read<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
-        bounded(self.state.read(reading)).await
+    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
+        let readers = match lane {
+            Lane::Commits => &self.commits,
+            Lane::Engine => &self.engine,
+            Lane::Clients => &self.clients,
+        };
+        bounded(readers.read(reading)).await
     }
 
     async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
@@ -173,15 +190,28 @@ impl Database for Sqlite {
     }
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
-        bounded(self.owner()?.logs.transact(move |transaction| {
-            statements::append_log(transaction, task, attempt, offset, &data).map(Ok)
-        }))
+        bounded(
+            self.owner()?
+                .logs
+                .transact(move |transaction| logs::append(transaction, task, attempt, offset, &data).map(Ok)),
+        )
         .await
     }
 
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {
         let writer = &self.owner()?.logs;
-        bounded(writer.transact(move |transaction| statements::drop_logs(transaction, &seqs, most).map(Ok)))
+        bounded(writer.transact(move |transaction| logs::drop_of_tasks(transaction, &seqs, most).map(Ok)))
             .await
+    }
+
+    async fn log_bytes(&self) -> Result<u64> {
+        let sql = "SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        self.read_logs(move |snapshot| snapshot.query_one(sql)?.bits()).await
+    }
+
+    async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64> {
+        let writer = &self.owner()?.logs;
+        bounded(writer.transact(move |transaction| logs::drop_oldest(transaction, bytes, most).map(Ok))).await
     }
 }

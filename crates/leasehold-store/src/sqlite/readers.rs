@@ -10,9 +10,6 @@ use super::file::File;
 use crate::Result;
 use crate::database::{Reading, Row, Snapshot, Value, blocking, damaged};
 
-/// The most reads of one file at once. Others wait their turn.
-const READERS: usize = 4;
-
 pub(super) struct Readers {
     file: File,
     turns: Arc<Semaphore>,
@@ -20,8 +17,9 @@ pub(super) struct Readers {
 }
 
 impl Readers {
-    pub fn new(file: File) -> Arc<Self> {
-        Arc::new(Self { file, turns: Arc::new(Semaphore::new(READERS)), idle: Mutex::default() })
+    /// Reads beyond so many at once wait their turn.
+    pub fn new(file: File, connections: usize) -> Arc<Self> {
+        Arc::new(Self { file, turns: Arc::new(Semaphore::new(connections)), idle: Mutex::default() })
     }
 
     pub async fn read<T: Send + 'static>(self: &Arc<Self>, reading: impl Reading<T>) -> Result<T> {
@@ -57,9 +55,7 @@ impl Reader<'_> {
             while let Some(row) = rows.next().map_err(failed)? {
                 let columns = (0..width).map(|column| match row.get_ref(column).map_err(failed)? {
                     ValueRef::Integer(number) => Ok(Value::Int(number)),
-                    ValueRef::Text(text) => {
-                        Ok(Value::Text(str::from_utf8(text).map_err(damaged)?.to_owned()))
-                    }
+                    ValueRef::Text(text) => Ok(Value::Text(String::from_utf8_lossy(text).into_owned())),
                     ValueRef::Blob(bytes) => Ok(Value::Bytes(bytes.to_vec())),
                     _ => Err(damaged("a column has the wrong type")),
                 });

@@ -1,12 +1,9 @@
-//! What the writer threads run.
+//! What the writer of `state.db` runs.
 
-use leasehold_model::TaskId;
-use leasehold_model::limits::LOG_HALF_BYTES;
 use leasehold_record::Epoch;
-use rusqlite::{Connection, OptionalExtension, params_from_iter};
+use rusqlite::{Connection, params_from_iter};
 
-use crate::database::{Step, Write, values};
-use crate::layout::LOG_ROW_BYTES;
+use crate::database::{Step, Write};
 use crate::{Result, StoreError};
 
 const fn statements(step: Step) -> &'static [&'static str] {
@@ -21,12 +18,23 @@ const fn statements(step: Step) -> &'static [&'static str] {
         Step::DropTally => &["DELETE FROM tallies WHERE scope = ?1 AND span = ?2 AND queue = ?3"],
         Step::AddPack => &["INSERT INTO packs (page, part, mask, data) VALUES (?1, ?2, ?3, ?4)"],
         Step::ShrinkPack => &["UPDATE packs SET mask = ?2, data = ?3 WHERE id = ?1"],
+        Step::MaskPack => &["UPDATE packs SET mask = ?2 WHERE id = ?1"],
+        Step::AddDeleted => &["REPLACE INTO deleted VALUES (?1, ?2)"],
+        Step::DropDeleted => &["DELETE FROM deleted WHERE page = ?1 AND mask = ?2"],
         Step::DropPack => &["DELETE FROM packs WHERE id = ?1"],
         Step::AddJournal => &["INSERT INTO journal (last_task, last_job, moves) VALUES (?1, ?2, ?3)"],
         Step::AddJob => &["INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"],
         Step::SetJob => &["UPDATE jobs SET state = ?2, cancelled = ?3, finished_at = ?4 WHERE seq = ?1"],
-        Step::PutPlan => &["REPLACE INTO plans VALUES (?1, ?2)"],
-        Step::DropJob => &["DELETE FROM jobs WHERE seq = ?1", "DELETE FROM plans WHERE seq = ?1"],
+        Step::AddPlanPack => &["INSERT INTO plan_packs (job, revision, page, part, mask, data)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING"],
+        Step::DropPlanPack => &["DELETE FROM plan_packs WHERE id = ?1"],
+        Step::PutOutline => &["INSERT INTO outlines VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT DO UPDATE SET revision = ?2, steps = ?3, data = ?4 WHERE ?2 > revision"],
+        Step::DropJob => &[
+            "DELETE FROM jobs WHERE seq = ?1",
+            "DELETE FROM plans WHERE seq = ?1",
+            "DELETE FROM outlines WHERE job = ?1",
+        ],
         Step::PutKey => &["REPLACE INTO keys VALUES (?1, ?2, ?3, ?4, ?5)"],
         Step::DropKey => &["DELETE FROM keys WHERE kind = ?1 AND tenant = ?2 AND key = ?3 AND seq = ?4"],
         Step::PutRequest => &["REPLACE INTO requests VALUES (?1, ?2, ?3, ?4, ?5, ?6)"],
@@ -58,49 +66,4 @@ pub(super) fn write(connection: &Connection, at: Epoch, write: &Write) -> rusqli
         }
     }
     Ok(Ok(()))
-}
-
-pub(super) fn append_log(
-    connection: &Connection,
-    task: TaskId,
-    attempt: u32,
-    offset: Option<u64>,
-    data: &[u8],
-) -> rusqlite::Result<()> {
-    const LOG: &str = "seq = ?1 AND salt = ?2 AND attempt = ?3";
-    let (seq, salt) = (task.seq(), task.salt());
-    let end = connection
-        .prepare_cached(&format!("SELECT stop FROM logs WHERE {LOG} ORDER BY start DESC LIMIT 1"))?
-        .query_row(params_from_iter(values![seq, salt, attempt]), |row| row.get(0))
-        .optional()?
-        .map_or(0, i64::cast_unsigned);
-    let offset = offset.unwrap_or(end);
-    let (mut start, new_end) = (offset.max(end), offset + data.len() as u64);
-    if start >= new_end {
-        return Ok(());
-    }
-    let mut insert = connection.prepare_cached("INSERT INTO logs VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
-    while start < new_end {
-        // Rows end at multiples of their size, so none lies across the end of the first half.
-        let stop = new_end.min((start + 1).next_multiple_of(LOG_ROW_BYTES));
-        let bytes = data[(start - offset) as usize..(stop - offset) as usize].to_vec();
-        insert.execute(params_from_iter(values![seq, salt, attempt, start, stop, bytes]))?;
-        start = stop;
-    }
-    let tail = new_end.saturating_sub(LOG_HALF_BYTES);
-    connection
-        .prepare_cached(&format!(
-            "DELETE FROM logs WHERE {LOG} AND start >= ?4 AND start < ?5 AND stop <= ?5"
-        ))?
-        .execute(params_from_iter(values![seq, salt, attempt, LOG_HALF_BYTES, tail]))?;
-    Ok(())
-}
-
-pub(super) fn drop_logs(connection: &Connection, seqs: &[u64], most: u64) -> rusqlite::Result<u64> {
-    let sql = "DELETE FROM logs WHERE rowid IN (SELECT rowid FROM logs WHERE seq = ?1 LIMIT ?2)";
-    let (mut statement, mut dropped) = (connection.prepare_cached(sql)?, 0);
-    for &seq in seqs {
-        dropped += statement.execute(params_from_iter(values![seq, most - dropped]))? as u64;
-    }
-    Ok(dropped)
 }

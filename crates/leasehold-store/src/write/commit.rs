@@ -1,22 +1,49 @@
 //! Turns a batch into rows, without reading anything.
 
 use leasehold_model::Timestamp;
-use leasehold_record::{Batch, JobWrite, TaskWrite};
+use leasehold_record::{Batch, JobWrite, NewTask, Source, TaskHead, TaskWrite};
 
-use crate::database::{Step, Write, values};
+use super::plan::{PlanPacker, put_outline};
+use crate::database::{HEAVY_BYTES, Step, Write, values};
 use crate::layout::job::{JobHead, UNFINISHED};
 use crate::layout::journal::{Move, Moves};
-use crate::layout::pack::{Packer, Part};
+use crate::layout::pack::{Packers, Part};
+use crate::layout::spec::{SpecPacker, encode_in_plan};
 use crate::layout::tally::Which;
-use crate::layout::task::{SpecEncoder, encode_archive, encode_head, encode_progress};
+use crate::layout::task::{encode_archive, encode_head, encode_progress};
 use crate::layout::{JOB_KEY, PAGE_TASKS, TASK_KEY, to_json};
+use crate::weight;
+
+/// Whether a batch takes too long to encode on a thread that serves requests. Finding that out is quick.
+pub(crate) fn is_heavy(batch: &Batch) -> bool {
+    let of_new = |new: &NewTask| match &new.source {
+        Source::Own(spec) if new.head.weight == 0 => spec.weight(),
+        _ => (new.head.weight as usize).max(weight::of_json(new.item.as_ref())),
+    };
+    let tasks = batch.tasks.iter().map(|task| {
+        task.created.as_ref().map_or(0, of_new)
+            + weight::of_progress(&task.progress)
+            + weight::of_attempts(&task.archived)
+            + weight::of_json(task.output.as_ref())
+    });
+    let plans = batch.jobs.iter().flat_map(|job| &job.plans).map(|(_, plan)| plan.weight());
+    let entries =
+        batch.entries.iter().map(|entry| entry.name.len() + entry.body.as_ref().map_or(0, String::len));
+    let mut total = 0;
+    tasks.chain(plans).chain(entries).any(|bytes| {
+        total += bytes;
+        total > HEAVY_BYTES
+    })
+}
 
 pub(crate) fn rows(batch: &Batch) -> Write {
     let mut write = Write::default();
     add_packs(&batch.tasks, &mut write);
     add_journal(batch, &mut write);
     for task in &batch.tasks {
-        if let Some(key) = task.created.as_ref().and_then(|record| record.spec.key.as_deref()) {
+        if let Some(NewTask { source: Source::Own(spec), .. }) = &task.created
+            && let Some(key) = spec.key.as_deref()
+        {
             write.push(Step::PutKey, values![TASK_KEY, &*task.tenant, key, task.id.seq(), task.id.salt()]);
         }
     }
@@ -36,40 +63,37 @@ pub(crate) fn rows(batch: &Batch) -> Write {
 }
 
 fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
-    let mut packers: [Packer; Part::ALL.len()] = Default::default();
-    let mut scratch = Vec::new();
-    let mut specs = SpecEncoder::default();
+    let (mut packers, mut specs, mut scratch) = (Packers::default(), SpecPacker::default(), Vec::new());
     for task in tasks {
-        let mut pack = |part: Part, value: &[u8]| packers[part as usize].push(task.id.seq(), value);
-        if let Some(record) = &task.created {
-            encode_head(record, &mut scratch);
-            pack(Part::Head, &scratch);
-            if let Some(item) = &record.origin.item {
-                pack(Part::Item, item.as_str().as_bytes());
+        let seq = task.id.seq();
+        let mut revision = task.revised;
+        if let Some(NewTask { head, source, item }) = &task.created {
+            encode_head(head, &mut scratch);
+            packers.push(Part::Head, seq, &scratch);
+            if let Some(item) = item {
+                packers.push(Part::Item, seq, item.as_str().as_bytes());
+            }
+            match source {
+                Source::Own(spec) => specs.pack(seq, spec, &mut packers),
+                Source::Plan(first) => revision = revision.or(Some(*first)),
             }
         }
-        if let Some(spec) = task.revised.as_ref().or(task.created.as_ref().map(|record| &record.spec)) {
-            pack(Part::Spec, specs.encode(spec));
-            match &spec.input {
-                Some(input) => pack(Part::Input, input.as_str().as_bytes()),
-                None if task.created.is_none() => pack(Part::Input, &[]),
-                None => {}
-            }
+        if let Some(revision) = revision {
+            encode_in_plan(revision, &mut scratch);
+            packers.push(Part::Spec, seq, &scratch);
         }
         encode_progress(&task.progress, &mut scratch);
-        pack(Part::Progress, &scratch);
+        packers.push(Part::Progress, seq, &scratch);
         if !task.archived.is_empty() {
             encode_archive(&task.archived, &mut scratch);
-            pack(Part::Archive, &scratch);
+            packers.push(Part::Archive, seq, &scratch);
         }
         if let Some(output) = &task.output {
-            pack(Part::Output, output.as_str().as_bytes());
+            packers.push(Part::Output, seq, output.as_str().as_bytes());
         }
     }
-    for (part, packer) in Part::ALL.into_iter().zip(packers) {
-        for pack in packer.packs {
-            write.push(Step::AddPack, values![pack.page, part as u64, pack.mask.cast_signed(), pack.data]);
-        }
+    for (part, pack) in packers.finish() {
+        write.push(Step::AddPack, values![pack.page, part as u64, pack.mask.cast_signed(), pack.data]);
     }
 }
 
@@ -97,16 +121,38 @@ fn add_job(job: &JobWrite, write: &mut Write) {
     let (seq, salt) = (job.id.seq(), job.id.salt());
     let (state, cancelled) = (job.progress.state.as_str(), job.progress.cancelled);
     let finished_at = job.progress.finished_at.map_or(UNFINISHED, Timestamp::as_millis);
-    if let Some(record) = &job.created {
-        let (tenant, head) = (record.plan.tenant.as_str(), to_json(&JobHead::from(record)));
-        write.push(Step::AddJob, values![seq, salt, tenant, state, cancelled, finished_at, head]);
-        if let Some(key) = record.plan.key.as_deref() {
-            write.push(Step::PutKey, values![JOB_KEY, tenant, key, seq, salt]);
+    let mut large_meta = None;
+    if let (Some(record), Some((revision, plan))) = (&job.created, job.plans.first()) {
+        large_meta = Some(to_json(&plan.meta)).filter(|json| json.len() >= TaskHead::LIGHT);
+        let head = JobHead {
+            submitted_at: record.submitted_at,
+            name: plan.name.clone(),
+            key: plan.key.clone(),
+            meta: if large_meta.is_some() { Default::default() } else { plan.meta.clone() },
+            meta_in: large_meta.is_some().then_some(*revision),
+            firing: record.firing.clone(),
+        };
+        write.push(
+            Step::AddJob,
+            values![seq, salt, plan.tenant(), state, cancelled, finished_at, to_json(&head)],
+        );
+        if let Some(key) = plan.key.as_deref() {
+            write.push(Step::PutKey, values![JOB_KEY, plan.tenant(), key, seq, salt]);
         }
     } else {
         write.push(Step::SetJob, values![seq, state, cancelled, finished_at]);
     }
-    if let Some(plan) = job.revised.as_ref().or(job.created.as_ref().map(|record| &record.plan)) {
-        write.push(Step::PutPlan, values![seq, to_json(plan)]);
+    for (revision, plan) in &job.plans {
+        let mut packer = PlanPacker::new(&plan.defaults);
+        if let Some(json) = large_meta.take() {
+            packer.job_meta(&json);
+        }
+        for (step, content) in (0..).zip(&plan.contents) {
+            packer.step(step, &content.own);
+        }
+        packer.finish(seq, *revision, write);
+    }
+    if let Some((revision, plan)) = job.plans.last() {
+        put_outline(seq, *revision, &plan.outline, write);
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn rows(snapshot: &dyn Snapshot) -> Result<Option<Write>> {
         tallies[row.int::<usize>()?].1.add_encoded(&row.bytes()?)?;
     }
 
-    let mut write = Write::default();
+    let mut write = Write { frees_room: true, ..Write::default() };
     write.push(Step::Fold, values![journal.folded, journal.end, journal.last_task, journal.last_job]);
     for ((scope, span, queue), pages) in tallies {
         let (totals, pages) = (pages.totals(), pages.encode());

@@ -1,5 +1,7 @@
 //! Works out the rows to write, once for both databases.
 
 pub(crate) mod commit;
+mod erase;
 pub(crate) mod fold;
+pub(crate) mod plan;
 pub(crate) mod prune;

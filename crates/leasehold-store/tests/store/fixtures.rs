@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{
-    JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, When, WorkerId,
-};
-use leasehold_record::plan::{Plan, Step, Trigger};
+use leasehold_model::{JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
+use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, Origin,
-    Progress, Receipt, RequestKey, RequestRecord, TaskRecord, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, NewTask, Origin,
+    Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
 };
-use leasehold_store::TaskFilter;
+use leasehold_store::{JobFilter, QueueFilter, TaskFilter};
 use leasehold_wire::Dial;
 
 pub const SALT: u32 = 0x2345_6789;
@@ -90,7 +88,11 @@ pub fn succeeded(millis: i64) -> Progress {
 
 pub fn create(record: TaskRecord, progress: Progress) -> TaskWrite {
     let write = change(&record, &progress, progress.clone());
-    TaskWrite { created: Some(record), before: None, ..write }
+    let TaskRecord { id, spec, origin: Origin { member, item, firing }, submitted_at } = record;
+    let weight = Some(spec.weight()).filter(|&weight| weight >= TaskHead::LIGHT).unwrap_or(0) as u32;
+    let source = if member.is_some() { Source::Plan(1) } else { Source::Own(spec) };
+    let head = TaskHead { id, member, firing, submitted_at, weight };
+    TaskWrite { created: Some(NewTask { head, source, item }), before: None, ..write }
 }
 
 pub fn change(record: &TaskRecord, before: &Progress, progress: Progress) -> TaskWrite {
@@ -112,16 +114,58 @@ pub fn tasks(writes: impl IntoIterator<Item = TaskWrite>) -> Batch {
     Batch { tasks: writes.into_iter().collect(), ..Batch::default() }
 }
 
-pub fn job(seq: u64, tenant: &str, key: Option<&str>) -> JobRecord {
-    let spec = spec(r#"{"name": "step", "run": "true"}"#);
-    let plan = Plan {
-        name: Some(format!("job {seq}")),
-        tenant: tenant.into(),
-        key: key.map(Into::into),
-        meta: BTreeMap::from([("owner".into(), "Zoë".into())]),
-        steps: vec![Step { spec, needs: Vec::new(), trigger: Trigger::Needs(When::Succeeded), each: None }],
-    };
-    JobRecord { id: job_id(seq), plan: Arc::new(plan), firing: None, submitted_at: at(1) }
+pub fn plan(job: &serde_json::Value) -> Arc<Plan> {
+    Arc::new(Plan::of(&leasehold_model::read_json(job.to_string().as_bytes()).unwrap()).unwrap())
+}
+
+#[derive(Clone)]
+pub struct NewJob {
+    pub record: JobRecord,
+    pub plan: Arc<Plan>,
+}
+
+impl NewJob {
+    pub fn new(seq: u64, plan: Arc<Plan>) -> Self {
+        let outline = Arc::clone(&plan.outline);
+        Self {
+            record: JobRecord { id: job_id(seq), outline, revision: 1, firing: None, submitted_at: at(1) },
+            plan,
+        }
+    }
+
+    /// One of its tasks.
+    pub fn task(&self, seq: u64, step: u32, index: Option<u32>) -> TaskRecord {
+        let item =
+            index.and_then(|index| self.plan.contents[step as usize].items.get(index as usize).cloned());
+        let origin = Origin { member: Some(Member { job: self.record.id, step, index }), item, firing: None };
+        TaskRecord { id: task_id(seq), spec: Arc::new(self.plan.spec(step)), origin, submitted_at: at(1) }
+    }
+
+    /// The tasks that it has from its start, numbered from `first`.
+    pub fn tasks(&self, first: u64) -> Vec<TaskRecord> {
+        let places = (0..).zip(&self.plan.outline.steps).flat_map(|(position, step)| {
+            (0..step.initial_tasks() as u32).map(move |index| (position, step.each.map(|_| index)))
+        });
+        (first..).zip(places).map(|(seq, (step, index))| self.task(seq, step, index)).collect()
+    }
+
+    /// The batch that makes it, running or finished.
+    pub fn batch(&self, first: u64, progress: &Progress) -> Batch {
+        let state = if progress.state.is_final() { JobState::Succeeded } else { JobState::Running };
+        let jobs = vec![create_job(self.clone(), job_progress(state, 5))];
+        Batch { jobs, ..tasks(self.tasks(first).into_iter().map(|task| create(task, progress.clone()))) }
+    }
+}
+
+/// A job of one task.
+pub fn job(seq: u64, tenant: &str, key: Option<&str>) -> NewJob {
+    let (name, tasks) = (format!("job {seq}"), serde_json::json!({"step": {"run": "true"}}));
+    let mut job =
+        serde_json::json!({"name": name, "tenant": tenant, "meta": {"owner": "Zoë"}, "tasks": tasks});
+    if let Some(key) = key {
+        job["key"] = key.into();
+    }
+    NewJob::new(seq, plan(&job))
 }
 
 pub fn job_progress(state: JobState, millis: i64) -> JobProgress {
@@ -132,8 +176,8 @@ pub fn job_progress(state: JobState, millis: i64) -> JobProgress {
     }
 }
 
-pub fn create_job(record: JobRecord, progress: JobProgress) -> JobWrite {
-    JobWrite { id: record.id, created: Some(record), progress, revised: None }
+pub fn create_job(NewJob { record, plan }: NewJob, progress: JobProgress) -> JobWrite {
+    JobWrite { id: record.id, plans: vec![(record.revision, plan)], created: Some(record), progress }
 }
 
 pub fn request(id: &str, millis: i64) -> RequestRecord {
@@ -147,5 +191,13 @@ pub fn request(id: &str, millis: i64) -> RequestRecord {
 }
 
 pub fn every_task() -> TaskFilter {
-    TaskFilter { limit: 1_000_000, ..TaskFilter::default() }
+    TaskFilter { limit: 1_000_000, most_bytes: usize::MAX, ..TaskFilter::default() }
+}
+
+pub fn every_job() -> JobFilter {
+    JobFilter { limit: 1_000_000, most_bytes: usize::MAX, ..JobFilter::default() }
+}
+
+pub fn every_queue() -> QueueFilter {
+    QueueFilter { limit: 1_000_000, ..QueueFilter::default() }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use leasehold_record::{Batch, TaskRecord};
+use leasehold_record::Batch;
 use leasehold_store::{Retention, StoreError, backup, open, open_read_only};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -54,10 +54,10 @@ async fn a_reader_needs_no_server_and_disturbs_none() {
     let server = place.activate().await;
     let reader = open_read_only(dir).await.unwrap();
     server.write(heavy(1, 1)).await;
-    assert_eq!(reader.tasks(every_task()).await.unwrap().len(), 1);
+    assert_eq!(reader.tasks(every_task()).await.unwrap().items.len(), 1);
     assert!(unusable(reader.commit(server.epoch, heavy(2, 1)).await).contains("reading only"));
     drop((reader, server));
-    assert_eq!(open_read_only(dir).await.unwrap().tasks(every_task()).await.unwrap().len(), 1);
+    assert_eq!(open_read_only(dir).await.unwrap().tasks(every_task()).await.unwrap().items.len(), 1);
 }
 
 /// Someone has tried a later release, and goes back.
@@ -110,12 +110,12 @@ async fn a_full_disk_refuses_commits_loses_nothing_and_works_again_once_freed() 
         assert!(stored < 100);
     };
     assert!(refusal.contains("full"), "{refusal}");
-    assert_eq!(store.tasks(every_task()).await.unwrap().len() as u64, stored);
+    assert_eq!(store.tasks(every_task()).await.unwrap().items.len() as u64, stored);
 
     setrlimit(Resource::Fsize, unlimited).unwrap();
     store.write(heavy(stored + 1, 100_000)).await;
     drop(store);
-    assert_eq!(place.activate().await.tasks(every_task()).await.unwrap().len() as u64, stored + 1);
+    assert_eq!(place.activate().await.tasks(every_task()).await.unwrap().items.len() as u64, stored + 1);
 }
 
 #[tokio::test]
@@ -127,11 +127,10 @@ async fn under_steady_load_and_retention_the_files_stop_growing() {
         let mut batch = heavy(seq, MIB);
         let task = &mut batch.tasks[0];
         task.progress = succeeded(seq.cast_signed());
-        task.created =
-            task.created.take().map(|task| TaskRecord { submitted_at: at(seq.cast_signed()), ..task });
+        task.created.as_mut().unwrap().head.submitted_at = at(seq.cast_signed());
         store.write(batch).await;
         store.append_log(task_id(seq), 1, None, vec![0; MIB / 8]).await.unwrap();
-        store.sweep(&Retention { finished_before: at(seq.cast_signed() - 4), ..Retention::default() }).await;
+        store.tour(&Retention { finished_before: at(seq.cast_signed() - 4), ..Retention::default() }).await;
     }
     let size = |name| Path::new(&place.location).join(name).metadata().unwrap().len() as usize / MIB;
     assert!(size("state.db") < 8 && size("logs.db") < 2, "{} {}", size("state.db"), size("logs.db"));
@@ -160,8 +159,8 @@ async fn a_backup_of_a_busy_store_is_a_store() {
     let restored = Active::open(&copy.location).await;
     let last = restored.recover().await.unwrap().last_task;
     assert_eq!(restored.task(task_id(1)).await, store.task(task_id(1)).await);
-    assert_eq!(restored.tasks(every_task()).await.unwrap().len() as u64, last);
-    assert_eq!(restored.counts(None).await.unwrap()[0].counts.total(), last);
+    assert_eq!(restored.tasks(every_task()).await.unwrap().items.len() as u64, last);
+    assert_eq!(restored.totals(None).await.unwrap().total(), last);
     assert_eq!(restored.read_log(task_id(1), 1, 0).await.unwrap()[0].data, b"text");
     restored.write(heavy(last + 1, 1)).await;
 }

@@ -9,7 +9,7 @@ use crate::place::Place;
 on_every_database!(a_log_ignores_repeats_and_allows_gaps, a_long_log_keeps_its_start_and_its_end);
 
 fn chunk(offset: u64, data: &[u8]) -> LogChunk {
-    LogChunk { offset, data: data.to_vec() }
+    LogChunk { offset, data: data.to_vec(), dropped: false }
 }
 
 async fn a_log_ignores_repeats_and_allows_gaps(place: &Place) {

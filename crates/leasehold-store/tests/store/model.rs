@@ -4,18 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::{Counts, JobId, JobState, TaskId, TaskState};
+use leasehold_record::plan::Plan;
 use leasehold_record::{
-    Batch, Entry, EntryKind, JobProgress, JobRecord, JobSummary, Key, Lookup, RequestKey, RequestRecord,
-    TaskDetail, Unit,
+    Batch, Entry, EntryKind, JobProgress, JobRecord, JobSummary, Key, Lookup, NewTask, Origin, RequestKey,
+    RequestRecord, Source, TaskDetail, TaskHead, TaskRecord, Unit,
 };
-use leasehold_store::{JobFilter, QueueCounts, Retention, Store, TaskFilter};
+use leasehold_store::{
+    JobFilter, LISTED_ATTEMPTS, QueueCounts, QueueFilter, Retention, Store, TaskFilter, TaskProgress,
+};
 
-use crate::fixtures::{every_task, key};
+use crate::fixtures::{every_job, every_task, key};
 
 #[derive(Default)]
 pub struct Model {
     pub tasks: BTreeMap<u64, TaskDetail>,
     pub jobs: BTreeMap<u64, (JobRecord, JobProgress)>,
+    heads: BTreeMap<u64, TaskHead>,
+    /// By job and revision.
+    pub plans: BTreeMap<(u64, u32), Arc<Plan>>,
     pub last_task: u64,
     pub last_job: u64,
     /// A key or request that has been deleted stays here as `None`, to be looked up still.
@@ -32,7 +38,9 @@ fn job_of(task: &TaskDetail) -> Option<JobId> {
 /// The task as a list has it.
 fn listed(task: &TaskDetail) -> TaskDetail {
     let mut task = task.clone();
-    Arc::make_mut(&mut task.record.spec).input = None;
+    let spec = Arc::make_mut(&mut task.record.spec);
+    (spec.input, spec.env) = Default::default();
+    task.archived.drain(..task.archived.len().saturating_sub(LISTED_ATTEMPTS));
     (task.record.origin.item, task.output) = (None, None);
     task
 }
@@ -48,38 +56,56 @@ fn sorted<T, K: Ord>(mut items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
 
 fn unit_order(unit: &Unit) -> (bool, u64) {
     match unit {
-        Unit::Task(record, _) => (false, record.id.seq()),
+        Unit::Task(head, ..) => (false, head.id.seq()),
         Unit::Job(record, ..) => (true, record.id.seq()),
     }
 }
 
 impl Model {
     pub fn apply(&mut self, batch: &Batch) {
-        for write in batch.tasks.iter().cloned() {
+        for write in batch.jobs.iter().cloned() {
             let seq = write.id.seq();
             if let Some(record) = write.created {
+                let plan = &write.plans[0].1;
+                self.job_keys
+                    .extend(plan.key.as_ref().map(|name| (key(plan.tenant(), name), Some(write.id))));
+                self.jobs.insert(seq, (record, write.progress));
+                self.last_job = self.last_job.max(seq);
+            }
+            let (record, progress) = self.jobs.get_mut(&seq).unwrap();
+            *progress = write.progress;
+            for (revision, plan) in write.plans {
+                (record.revision, record.outline) = (revision, Arc::clone(&plan.outline));
+                self.plans.insert((seq, revision), plan);
+            }
+        }
+        for write in batch.tasks.iter().cloned() {
+            let seq = write.id.seq();
+            let in_plan = |head: &TaskHead, revision| {
+                let member = head.member.unwrap();
+                Arc::new(self.plans[&(member.job.seq(), revision)].spec(member.step))
+            };
+            if let Some(NewTask { head, source, item }) = write.created {
+                let spec = match source {
+                    Source::Own(spec) => spec,
+                    Source::Plan(revision) => in_plan(&head, revision),
+                };
                 self.task_keys
-                    .extend(record.spec.key.as_ref().map(|name| (key(&write.tenant, name), Some(write.id))));
+                    .extend(spec.key.as_ref().map(|name| (key(&write.tenant, name), Some(write.id))));
+                let origin = Origin { member: head.member, item, firing: head.firing.clone() };
+                let record = TaskRecord { id: head.id, spec, origin, submitted_at: head.submitted_at };
                 let progress = write.progress.clone();
                 self.tasks.insert(seq, TaskDetail { record, progress, archived: Vec::new(), output: None });
+                self.heads.insert(seq, head);
                 self.last_task = self.last_task.max(seq);
             }
             let task = self.tasks.get_mut(&seq).unwrap();
             task.progress = write.progress;
             task.archived.extend(write.archived);
             task.output = write.output.or(task.output.take());
-            task.record.spec = write.revised.unwrap_or_else(|| Arc::clone(&task.record.spec));
-        }
-        for write in batch.jobs.iter().cloned() {
-            if let Some(record) = write.created {
-                let plan = &record.plan;
-                self.job_keys.extend(plan.key.as_ref().map(|name| (key(&plan.tenant, name), Some(write.id))));
-                self.jobs.insert(write.id.seq(), (record, write.progress));
-                self.last_job = self.last_job.max(write.id.seq());
+            if let Some(revision) = write.revised {
+                task.record.spec = in_plan(&self.heads[&seq], revision);
             }
-            let (record, progress) = self.jobs.get_mut(&write.id.seq()).unwrap();
-            *progress = write.progress;
-            record.plan = write.revised.unwrap_or_else(|| Arc::clone(&record.plan));
         }
         self.requests
             .extend(batch.requests.iter().map(|request| (request.key.clone(), Some(request.clone()))));
@@ -91,7 +117,7 @@ impl Model {
         }
     }
 
-    pub fn sweep(&mut self, rule: &Retention) {
+    pub fn tour(&mut self, rule: &Retention) {
         let stays = |task: &TaskDetail| {
             task.progress.standing().is_live() || rule.spare_tasks.contains(&task.record.id.seq())
         };
@@ -117,18 +143,21 @@ impl Model {
 
     fn job_unit(&self, job: JobId) -> Unit {
         let (record, progress) = self.jobs[&job.seq()].clone();
-        let members = self.members(job).map(listed).map(|task| (task.record, task.progress));
+        let members =
+            self.members(job).map(|task| (self.heads[&task.record.id.seq()].clone(), task.progress.clone()));
         Unit::Job(record, progress, members.collect())
     }
 
-    /// The units of the tasks that `wanted` accepts.
+    /// The tasks that `wanted` accepts, each by itself.
     fn units(&self, wanted: impl Fn(&TaskDetail) -> bool) -> Vec<Unit> {
-        let tasks = || self.tasks.values().filter(|task| wanted(task));
-        let jobs: BTreeSet<_> = tasks().filter_map(job_of).collect();
-        let loose = tasks().filter(|task| job_of(task).is_none()).map(listed);
-        (loose.map(|task| Unit::Task(task.record, task.progress)))
-            .chain(jobs.into_iter().map(|job| self.job_unit(job)))
-            .collect()
+        let unit = |TaskDetail { record, progress, .. }: &TaskDetail| {
+            Unit::Task(
+                self.heads[&record.id.seq()].clone(),
+                record.spec.without_content().into(),
+                progress.clone(),
+            )
+        };
+        self.tasks.values().filter(|task| wanted(task)).map(unit).collect()
     }
 
     /// Reads the whole store in every way, and compares.
@@ -137,6 +166,7 @@ impl Model {
         self.check_lookups(store).await;
         self.check_lists(store).await;
         self.check_jobs(store).await;
+        assert_eq!(store.set_aside(), 0);
     }
 
     async fn check_loads(&self, store: &dyn Store) {
@@ -174,9 +204,16 @@ impl Model {
 
     async fn check_lookups(&self, store: &dyn Store) {
         let chosen = |task: &TaskDetail| task.record.id.seq() % 7 == 1;
+        let with_job = |task: &TaskDetail| task.record.id.seq() % 5 == 1;
         let range = self.last_task.saturating_sub(300)..self.last_task + 2;
         let lookup = Lookup {
             tasks: self.tasks.values().filter(|task| chosen(task)).map(|task| task.record.id).collect(),
+            tasks_with_jobs: self
+                .tasks
+                .values()
+                .filter(|task| with_job(task))
+                .map(|task| task.record.id)
+                .collect(),
             jobs: Vec::new(),
             task_keys: self.task_keys.keys().cloned().collect(),
             job_keys: self.job_keys.keys().cloned().collect(),
@@ -185,7 +222,11 @@ impl Model {
             claimed: true,
         };
         let found = store.lookup(lookup).await.unwrap();
-        assert_eq!(sorted(found.units, unit_order), self.units(chosen));
+        let mut units = self.units(|task| chosen(task) || with_job(task) && job_of(task).is_none());
+        let jobs: BTreeSet<_> =
+            self.tasks.values().filter(|task| with_job(task)).filter_map(job_of).collect();
+        units.extend(jobs.into_iter().map(|job| self.job_unit(job)));
+        assert_eq!(sorted(found.units, unit_order), units);
         assert_eq!(sorted(found.task_keys, Clone::clone), present(&self.task_keys));
         assert_eq!(sorted(found.job_keys, Clone::clone), present(&self.job_keys));
         let requests: Vec<_> = self.requests.values().flatten().cloned().collect();
@@ -194,11 +235,20 @@ impl Model {
         let claimed = self.tasks.values().filter(|task| task.progress.standing().claimed);
         assert_eq!(found.claimed, claimed.map(|task| task.record.id).collect::<Vec<_>>());
 
-        let records = store.records(self.tasks.keys().copied().chain([0, u64::MAX]).collect()).await.unwrap();
+        let (mut records, mut rest) =
+            (Vec::new(), self.tasks.keys().copied().chain([0, u64::MAX]).collect::<Vec<_>>());
+        while !rest.is_empty() {
+            let read = store.records(rest, 300_000).await.unwrap();
+            records.extend(read.found);
+            rest = read.rest;
+        }
         let expected: Vec<_> = self.tasks.values().map(|task| task.record.clone()).collect();
-        assert_eq!(sorted(records, |record| record.id), expected);
+        assert_eq!(records, expected);
         for task in self.tasks.values().step_by(self.tasks.len() / 40 + 1) {
             assert_eq!(store.task(task.record.id).await.unwrap().as_ref(), Some(task));
+            let (tenant, progress) = (task.record.spec.tenant_or_default().into(), task.progress.clone());
+            let expected = TaskProgress { tenant, job: job_of(task), progress };
+            assert_eq!(store.task_progress(task.record.id).await.unwrap(), Some(expected));
         }
     }
 
@@ -219,7 +269,7 @@ impl Model {
         let mut filters = vec![every_task()];
         for (turn, state) in TaskState::ALL.iter().copied().map(Some).chain([None]).enumerate() {
             let before = (turn % 2 == 0).then_some(self.last_task * 2 / 3);
-            let base = TaskFilter { state, before, limit: 1 + 5 * turn, ..TaskFilter::default() };
+            let base = TaskFilter { state, before, limit: 1 + 5 * turn, ..every_task() };
             for (tenant, queue) in
                 tenants.iter().flat_map(|tenant| queues.iter().map(move |queue| (tenant, queue)))
             {
@@ -245,7 +295,7 @@ impl Model {
                     && filter.before.is_none_or(|before| task.record.id.seq() < before)
             });
             let expected: Vec<_> = expected.take(filter.limit).map(listed).collect();
-            assert_eq!(store.tasks(filter.clone()).await.unwrap(), expected, "{filter:?}");
+            assert_eq!(store.tasks(filter.clone()).await.unwrap().items, expected, "{filter:?}");
         }
         for tenant in tenants {
             let mut queues = BTreeMap::<&str, Counts>::new();
@@ -256,7 +306,21 @@ impl Model {
             }
             let expected =
                 queues.into_iter().map(|(queue, counts)| QueueCounts { queue: queue.into(), counts });
-            assert_eq!(store.counts(tenant).await.unwrap(), expected.collect::<Vec<_>>());
+            let (mut counted, mut after) = (Vec::new(), None);
+            loop {
+                let page =
+                    store.counts(QueueFilter { tenant: tenant.clone(), after, limit: 2 }).await.unwrap();
+                counted.extend(page.items);
+                let Some(next) = page.next else { break };
+                after = Some(next);
+            }
+            assert_eq!(counted, expected.collect::<Vec<_>>());
+            let mut totals = Counts::default();
+            counted
+                .iter()
+                .flat_map(|queue| queue.counts.iter())
+                .for_each(|(state, count)| totals[state] += count);
+            assert_eq!(store.totals(tenant).await, Ok(totals));
         }
     }
 
@@ -264,8 +328,10 @@ impl Model {
         let summary = |(record, progress): &(JobRecord, JobProgress)| {
             let mut counts = Counts::default();
             self.members(record.id).for_each(|task| counts[task.progress.state] += 1);
-            let (plan, JobRecord { id, firing, submitted_at, .. }) = ((*record.plan).clone(), record.clone());
-            let (name, tenant, key, meta) = (plan.name, plan.tenant, plan.key, plan.meta);
+            let JobRecord { id, firing, submitted_at, .. } = record.clone();
+            let plan = self.plans.range((id.seq(), 0)..).next().unwrap().1;
+            let (name, tenant, key, meta) =
+                (plan.name.clone(), plan.tenant().into(), plan.key.clone(), plan.meta.clone());
             JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress: *progress, counts }
         };
         let all: Vec<_> = self.jobs.values().rev().map(summary).collect();
@@ -281,7 +347,14 @@ impl Model {
                         && before.is_none_or(|before| job.id.seq() < before)
                 });
                 let expected: Vec<_> = expected.take(limit).cloned().collect();
-                assert_eq!(store.jobs(JobFilter { state, tenant, before, limit }).await.unwrap(), expected);
+                assert_eq!(
+                    store
+                        .jobs(JobFilter { state, tenant, before, limit, ..every_job() })
+                        .await
+                        .unwrap()
+                        .items,
+                    expected
+                );
             }
         }
     }

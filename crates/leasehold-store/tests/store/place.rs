@@ -54,12 +54,12 @@ impl Active {
         self.store.commit(self.epoch, batch).await.unwrap();
     }
 
-    /// Runs a whole sweep, and returns its number of steps.
-    pub async fn sweep(&self, rule: &Retention) -> usize {
+    /// Runs a whole tour, and returns its number of steps.
+    pub async fn tour(&self, rule: &Retention) -> usize {
         let mut steps = 1;
         while self.store.prune(self.epoch, rule.clone()).await.unwrap() {
             steps += 1;
-            assert!(steps < 1000, "the sweep does not end");
+            assert!(steps < 1000, "the tour does not end");
         }
         steps
     }
@@ -82,6 +82,15 @@ pub async fn eventually<T, F: Future<Output = Result<T, StoreError>>>(mut call: 
             Err(error) => assert!(Instant::now() < deadline, "it still fails: {error}"),
         }
         tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+/// Waits for what the store does in the background.
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds().await {
+        assert!(Instant::now() < deadline, "it is still not so that {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 

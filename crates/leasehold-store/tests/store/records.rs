@@ -33,7 +33,7 @@ async fn a_stale_epoch_can_write_nothing(place: &Place) {
     assert_eq!(old.prune(old.epoch, rule).await, Err(StoreError::Deposed));
     assert_eq!(old.beat(old.epoch).await, Err(StoreError::Deposed));
     assert_eq!(old.register(&seen, URL).await, Err(StoreError::Deposed));
-    assert_eq!(old.tasks(every_task()).await.unwrap().len(), 1);
+    assert_eq!(old.tasks(every_task()).await.unwrap().items.len(), 1);
     assert_eq!(old.read_log(task_id(1), 1, 0).await.unwrap()[0].data, b"kept");
 
     assert_eq!(old.beat(epoch).await, Ok(()));
@@ -49,7 +49,7 @@ async fn a_batch_that_fails_leaves_nothing(place: &Place) {
     // The tasks are written before the job turns out to exist.
     store.commit(store.epoch, Batch { jobs, ..tasks([create(plain(1), ready())]) }).await.unwrap_err();
     assert_eq!(store.task(task_id(1)).await, Ok(None));
-    assert_eq!(store.counts(None).await, Ok(Vec::new()));
+    assert_eq!(store.counts(every_queue()).await.unwrap().items, []);
     store.write(tasks([create(plain(1), ready())])).await;
 }
 
@@ -63,12 +63,12 @@ async fn an_id_from_before_a_restore_names_nothing(place: &Place) {
         let (task, job) = (TaskId::new(seq, 5), JobId::new(seq, 5));
         assert_eq!(store.task(task).await, Ok(None));
         assert_eq!(store.job(job).await, Ok(None));
-        assert_eq!(store.tasks(TaskFilter { job: Some(job), ..every_task() }).await, Ok(Vec::new()));
+        assert_eq!(store.tasks(TaskFilter { job: Some(job), ..every_task() }).await.unwrap().items, []);
         assert_eq!(store.read_log(task, 1, 0).await, Ok(Vec::new()));
         let lookup = Lookup { tasks: vec![task], jobs: vec![job], ..Lookup::default() };
         assert_eq!(store.lookup(lookup).await, Ok(Found::default()));
     }
-    let lookup = Lookup { tasks: vec![task_id(1)], jobs: vec![job_id(1)], ..Lookup::default() };
+    let lookup = Lookup { tasks_with_jobs: vec![task_id(1)], jobs: vec![job_id(1)], ..Lookup::default() };
     assert_eq!(store.lookup(lookup).await.unwrap().units.len(), 1);
 }
 
@@ -108,7 +108,7 @@ async fn a_key_names_its_latest_task(place: &Place) {
     let keyed = |seq| record(seq, r#"{"kind": "k", "key": "once"}"#);
     store.write(tasks([create(keyed(1), succeeded(5))])).await;
     store.write(tasks([create(keyed(2), ready())])).await;
-    store.sweep(&Retention { finished_before: at(99), ..Retention::default() }).await;
+    store.tour(&Retention { finished_before: at(99), ..Retention::default() }).await;
 
     let keys = vec![key("default", "once"), key("other", "once")];
     let found = store.lookup(Lookup { task_keys: keys.clone(), job_keys: keys, ..Lookup::default() }).await;
@@ -116,5 +116,5 @@ async fn a_key_names_its_latest_task(place: &Place) {
         found,
         Ok(Found { task_keys: vec![(key("default", "once"), task_id(2))], ..Found::default() })
     );
-    assert_eq!(store.counts(None).await.unwrap()[0].counts[TaskState::Succeeded], 0);
+    assert_eq!(store.totals(None).await.unwrap()[TaskState::Succeeded], 0);
 }

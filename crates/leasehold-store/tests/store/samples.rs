@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use leasehold_model::{Failure, JobState, Outcome, TaskState};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, Progress, Receipt, RequestRecord,
-    TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, JobWrite, Progress, Receipt,
+    RequestRecord, Source, TaskWrite,
 };
 use leasehold_testkit::Postgres;
 use leasehold_wire::StopReason;
+use serde_json::json;
 
 use crate::fixtures::*;
 use crate::model::Model;
@@ -31,7 +32,7 @@ fn folder(version: usize) -> PathBuf {
 
 /// What every sample holds: each stored field, set. What a later version adds here must be left out
 /// for the samples before it.
-fn contents() -> [Batch; 2] {
+fn contents(version: usize) -> [Batch; 2] {
     let firing = Some(Arc::new(Firing { schedule: "nightly".into(), at: at(1_800_000_000_000) }));
     let error = Some(Failure::new("exit_status", "nul \0 and ünïcode"));
     let mut full = record(
@@ -62,16 +63,17 @@ fn contents() -> [Batch; 2] {
         losses: 2,
         attempts: vec![AttemptRecord { stopping: Some(StopReason::Cancelled), ..attempt(2, None) }],
         error,
+        output_weight: 0,
         finished_at: Some(at(8)),
     };
     let mut member = in_job(1, plain(70_000));
     member.origin.item = Some(json("[1]"));
     let mut keyed_job = job(1, "default", Some("k"));
-    keyed_job.firing = firing;
+    keyed_job.record.firing = firing;
 
     let states = [TaskState::Waiting, TaskState::Ready, TaskState::Failed, TaskState::Skipped];
     let others = (2..).zip(states).map(|(seq, state)| create(plain(seq), Progress::new(state)));
-    let first = Batch {
+    let mut first = Batch {
         jobs: vec![
             create_job(keyed_job, job_progress(JobState::Running, 0)),
             create_job(job(2, "t", None), job_progress(JobState::Cancelled, 9)),
@@ -94,19 +96,60 @@ fn contents() -> [Batch; 2] {
                 .chain([create(member.clone(), running())]),
         )
     };
-    let second = tasks([
+    let mut second = tasks([
         TaskWrite { archived: vec![failed], ..change(&full, &running(), stopping) },
         TaskWrite { output: Some(json(r#""\u0000""#)), ..change(&member, &running(), succeeded(9)) },
     ]);
+    if version == 1 {
+        // Its jobs' tasks have specs of their own, and its plans count as revision 0.
+        first.tasks.last_mut().unwrap().created.as_mut().unwrap().source = Source::Own(member.spec);
+        for job in &mut first.jobs {
+            (job.created.as_mut().unwrap().revision, job.plans[0].0) = (0, 0);
+        }
+    } else {
+        add_version_2(&mut first, &mut second);
+    }
     [first, second]
 }
 
-async fn check(location: &str) {
+/// Large specs, a plan with every kind of step and a second revision, and weights.
+fn add_version_2(first: &mut Batch, second: &mut Batch) {
+    let large = "x".repeat(4096);
+    let edition = |run: &str| {
+        plan(&json!({
+            "meta": {"large": large}, "env": {"LARGE": large},
+            "defaults": {"run": run, "input": [1], "retries": 1, "workdir": "/w", "meta": {"m": "v"}},
+            "tasks": {
+                "list": {"kind": "k", "input": 2},
+                "items": {"each": ["a", "b"], "needs": "list", "when": "always"},
+                "later": {"each": {"from": "list"}},
+            },
+            "commit": {}, "cleanup": {"queue": "q"},
+        }))
+    };
+    let job = NewJob::new(3, edition("first"));
+    let made = job.batch(70_010, &ready());
+    first.jobs.extend(made.jobs);
+    first.tasks.extend(made.tasks);
+    let heavy =
+        record(70_020, &json!({"run": large, "env": {"A": "1"}, "meta": {"m": "v"}, "input": 1}).to_string());
+    first.tasks.push(create(heavy.clone(), running()));
+
+    let (progress, plans) = (job_progress(JobState::Running, 0), vec![(2, edition("second"))]);
+    second.jobs.push(JobWrite { id: job_id(3), created: None, progress, plans });
+    second
+        .tasks
+        .push(TaskWrite { revised: Some(2), ..change(&job.task(70_011, 1, Some(0)), &ready(), ready()) });
+    let done = Progress { output_weight: 1, ..succeeded(9) };
+    second.tasks.push(TaskWrite { output: Some(json("1")), ..change(&heavy, &running(), done) });
+}
+
+async fn check(location: &str, version: usize) {
     let (store, mut model) = (Active::open(location).await, Model::default());
-    contents().iter().for_each(|batch| model.apply(batch));
+    contents(version).iter().for_each(|batch| model.apply(batch));
     model.check(&*store).await;
     assert_eq!(store.read_log(task_id(1), 2, 0).await.unwrap()[0].data, LOG);
-    let more = tasks([create(plain(70_001), ready())]);
+    let more = tasks([create(plain(70_100), ready())]);
     model.apply(&more);
     store.write(more).await;
     model.check(&*store).await;
@@ -141,7 +184,7 @@ async fn every_sqlite_sample_reads_whole_and_ends_with_the_schema_of_a_new_store
         for name in SQLITE_FILES {
             fs::copy(folder(version).join(name), Path::new(&place.location).join(name)).unwrap();
         }
-        check(&place.location).await;
+        check(&place.location, version).await;
         assert_eq!(schema(&place), schema(&new));
     }
 }
@@ -157,14 +200,14 @@ async fn every_postgres_sample_reads_whole_and_ends_with_the_schema_of_a_new_sto
         let restored =
             server.program("psql").args(["-Xq", "-v", "ON_ERROR_STOP=1", "-d", &url]).stdin(sample).output();
         assert!(restored.unwrap().status.success());
-        check(&url).await;
+        check(&url, version).await;
         assert_eq!(dump(server, &url, &["--schema-only"]), dump(server, &new, &["--schema-only"]));
     }
 }
 
 /// The first batch ends up in the tallies, and the second stays in the journal.
 async fn fill(location: &str, is_folded: impl Fn() -> bool) -> Active {
-    let (store, [first, second]) = (Active::open(location).await, contents());
+    let (store, [first, second]) = (Active::open(location).await, contents(current_version()));
     store.write(first).await;
     let waiting = leasehold_store::StoreError::Unavailable("no fold yet".into());
     eventually(|| std::future::ready(is_folded().then_some(()).ok_or(waiting.clone()))).await;

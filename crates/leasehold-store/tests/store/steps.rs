@@ -1,10 +1,9 @@
 //! A job summed up step by step, and the end of a log: what the dashboard reads.
 
-use std::sync::Arc;
-
 use leasehold_model::{Counts, JobId, JobState, TaskState};
 use leasehold_record::{Batch, Member, Progress};
 use leasehold_store::StepSummary;
+use serde_json::json;
 
 use crate::fixtures::*;
 use crate::place::Place;
@@ -15,8 +14,9 @@ on_every_database!(steps_are_counted_exactly_whatever_their_sizes, a_log_says_wh
 async fn steps_are_counted_exactly_whatever_their_sizes(place: &Place) {
     let store = place.activate().await;
     let layout = [(0, 1), (4, 3000), (1, 1), (5, 2), (2, 6000), (6, 70)];
-    let mut record = job(1, "default", None);
-    Arc::make_mut(&mut record.plan).steps = vec![record.plan.steps[0].clone(); 7];
+    let steps: serde_json::Map<_, _> =
+        (0..7).map(|step| (format!("s{step}"), json!({"run": "true"}))).collect();
+    let record = NewJob::new(1, plan(&json!({"tasks": steps})));
     let (mut writes, mut seq) = (Vec::new(), 1);
     let mut expected = vec![(0..0, Counts::default()); 7];
     for (step, size) in layout {
@@ -40,8 +40,8 @@ async fn steps_are_counted_exactly_whatever_their_sizes(place: &Place) {
     store.write(Batch { jobs, ..tasks(writes) }).await;
 
     let found = store.job_steps(job_id(1), 7).await.unwrap().unwrap();
-    assert_eq!(found.plan, *record.plan);
-    let steps = found.steps.unwrap();
+    assert_eq!(found.outline, Some(record.record.outline));
+    let steps = found.steps;
     assert_eq!(steps.iter().map(|step| (step.tasks.clone(), step.counts)).collect::<Vec<_>>(), expected);
     assert_eq!(steps[3], StepSummary::default());
     assert_eq!((steps[0].started_at, steps[0].ended_at, steps[0].sampled), (Some(at(2)), Some(at(3)), false));
@@ -51,7 +51,8 @@ async fn steps_are_counted_exactly_whatever_their_sizes(place: &Place) {
         assert!(step.first.iter().map(|task| task.id.seq()).eq(step.tasks.clone().take(step.first.len())));
     }
 
-    assert_eq!(store.job_steps(job_id(1), 6).await.unwrap().unwrap().steps, None);
+    let found = store.job_steps(job_id(1), 6).await.unwrap().unwrap();
+    assert_eq!((found.count, found.outline, found.steps), (Some(7), None, Vec::new()));
     assert_eq!(store.job_steps(JobId::new(1, SALT + 1), 7).await, Ok(None));
 }
 

@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use leasehold_model::{JobState, Outcome, TaskState};
-use leasehold_record::{Batch, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, TaskWrite};
+use leasehold_record::plan::Plan;
+use leasehold_record::{
+    Batch, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, TaskRecord, TaskWrite,
+};
 use leasehold_store::Retention;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
 
 use crate::fixtures::*;
 use crate::model::Model;
 use crate::place::Place;
+
+const QUEUES: [&str; 3] = ["default", "gpu", "ü"];
 
 on_every_database!(every_read_agrees_with_the_writes_through_folds_retention_and_restarts);
 
@@ -29,9 +35,9 @@ async fn every_read_agrees_with_the_writes_through_folds_retention_and_restarts(
         workload.model.check(&*store).await;
         let rule = workload.retention();
         let before = workload.model.tasks.len();
-        workload.model.sweep(&rule);
+        workload.model.tour(&rule);
         assert!(workload.model.tasks.len() < before);
-        store.sweep(&rule).await;
+        store.tour(&rule).await;
         if round == 1 {
             drop(store);
             store = place.activate().await;
@@ -72,19 +78,42 @@ impl Workload {
         }
     }
 
-    fn new_task(&mut self, seq: u64, job: Option<u64>, tenant: &str) -> TaskWrite {
-        let queue = self.pick(&["default", "gpu", "ü"]);
-        let input = if self.one_in(2) { format!(r#", "input": {}"#, self.value()) } else { String::new() };
-        let key = if self.one_in(8) { format!(r#", "key": "k{seq}""#) } else { String::new() };
-        let mut task =
-            record(seq, &format!(r#"{{"kind": "k", "tenant": "{tenant}", "queue": "{queue}"{input}{key}}}"#));
-        task.submitted_at = at(self.now);
-        if let Some(job) = job {
-            task = in_job(job, task);
-            task.origin.item = Some(json(&self.value()));
+    /// The fields of a spec that are its content, small or large.
+    fn content(&mut self) -> Value {
+        let mut fields = json!({});
+        for field in ["input", "env", "meta"] {
+            if self.one_in(3) {
+                let text: Value = serde_json::from_str(&self.value()).unwrap();
+                fields[field] = json!({self.pick(&["A", "B"]): text});
+            }
         }
-        let progress = if self.one_in(3) { ready() } else { self.progress(1) };
-        create(task, progress)
+        fields
+    }
+
+    fn new_task(&mut self, seq: u64, tenant: &str) -> TaskRecord {
+        let mut spec = self.content();
+        (spec["run"], spec["tenant"]) = (format!("echo {}", self.value()).into(), tenant.into());
+        spec["queue"] = self.pick(&QUEUES).into();
+        if self.one_in(8) {
+            spec["key"] = format!("k{seq}").into();
+        }
+        record(seq, &spec.to_string())
+    }
+
+    /// Every revision of a job has the same graph and queues, and other content.
+    fn plan(&mut self, seq: u64, tenant: &str) -> Arc<Plan> {
+        let mut defaults = self.content();
+        (defaults["run"], defaults["queue"]) =
+            (format!("echo {}", self.now).into(), QUEUES[seq as usize % 3].into());
+        let mut tasks = json!({"first": self.content(), "many": self.content()});
+        (tasks["many"]["needs"], tasks["many"]["queue"]) = ("first".into(), "gpu".into());
+        tasks["many"]["each"] = (0..seq % 5).map(|_| self.value()).collect();
+        let mut job =
+            json!({"tenant": tenant, "meta": {"m": self.value()}, "defaults": defaults, "tasks": tasks});
+        if seq.is_multiple_of(2) {
+            job["key"] = format!("k{seq}").into();
+        }
+        plan(&job)
     }
 
     fn changed_task(&mut self) -> Option<TaskWrite> {
@@ -95,10 +124,9 @@ impl Workload {
         let mut write = change(&task.record, &task.progress, self.progress(number));
         write.archived = task.progress.attempts;
         write.output = self.one_in(2).then(|| json(&self.value()));
-        if self.one_in(10) {
-            let mut spec = (*task.record.spec).clone();
-            (spec.retries, spec.input) = (Some(number), self.one_in(2).then(|| json(&self.value())));
-            write.revised = Some(Arc::new(spec));
+        write.progress.output_weight = self.pick(&[0, 5000]);
+        if let Some(job) = write.job.filter(|_| self.one_in(3)) {
+            write.revised = Some(self.model.jobs[&job.seq()].0.revision);
         }
         Some(write)
     }
@@ -113,23 +141,29 @@ impl Workload {
         let tenant = self.pick(&["default", "a", "b"]);
         let job_seq = self.one_in(8).then_some(self.model.last_job + 1);
         let first = self.model.last_task + if self.one_in(100) { 40_000 } else { self.pick(&[1, 1, 1, 70]) };
-        for seq in first..first + self.pick(&[1, 1, 1, 1, 2, 2, 3, 12]) {
-            writes.insert(task_id(seq), self.new_task(seq, job_seq, tenant));
+        let job = job_seq.map(|seq| NewJob::new(seq, self.plan(seq, tenant)));
+        let new = match &job {
+            Some(job) => job.tasks(first),
+            None => (first..first + self.pick(&[1, 1, 1, 1, 2, 2, 3, 12]))
+                .map(|seq| self.new_task(seq, tenant))
+                .collect(),
+        };
+        for task in new {
+            let progress = if self.one_in(3) { ready() } else { self.progress(1) };
+            writes.insert(task.id, create(TaskRecord { submitted_at: at(self.now), ..task }, progress));
         }
         batch.tasks = writes.into_values().collect();
 
         let some_job = self.random.random_range(..=self.model.last_job);
         if let Some((record, _)) = self.model.jobs.get(&some_job).cloned() {
             let progress = job_progress(self.pick(JobState::ALL), self.now);
-            let mut plan = (*record.plan).clone();
-            plan.steps[0].spec = spec(&format!(r#"{{"name": "step", "run": "echo {}"}}"#, self.now));
-            let revised = self.one_in(4).then(|| Arc::new(plan));
-            batch.jobs.push(JobWrite { id: record.id, created: None, progress, revised });
+            let edits = 1..=self.pick(&[0, 0, 0, 1, 2]);
+            let plans = edits
+                .map(|nth| (record.revision + nth, self.plan(some_job, record.outline.tenant())))
+                .collect();
+            batch.jobs.push(JobWrite { id: record.id, created: None, progress, plans });
         }
-        if let Some(seq) = job_seq {
-            let record = job(seq, tenant, self.one_in(2).then(|| format!("k{seq}")).as_deref());
-            batch.jobs.push(create_job(record, job_progress(JobState::Running, 0)));
-        }
+        batch.jobs.extend(job.map(|job| create_job(job, job_progress(JobState::Running, 0))));
 
         let id = format!("r{}", self.random.random_range(0..400));
         batch.requests.push(RequestRecord { overtook: self.one_in(10), ..request(&id, self.now) });

@@ -1,0 +1,168 @@
+-- A server of schema 1 that is active goes on writing while and after this runs, so every table and
+-- function that it uses stays as it expects.
+
+-- The packs of a revision of a job's plan. Its defaults have place 0 of page 0, and its steps follow.
+CREATE TABLE leasehold.plan_packs (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job bigint NOT NULL,
+    revision bigint NOT NULL,
+    page bigint NOT NULL,
+    mask bigint NOT NULL,
+    part smallint NOT NULL,
+    data bytea NOT NULL
+) WITH (toast_tuple_target = 8160);
+CREATE UNIQUE INDEX plan_packs_by_page ON leasehold.plan_packs (job, revision, page, part, mask);
+
+-- The outline of the latest revision.
+CREATE TABLE leasehold.outlines (
+    job bigint PRIMARY KEY,
+    revision bigint NOT NULL,
+    steps bigint NOT NULL,
+    data bytea NOT NULL
+);
+
+ALTER TABLE leasehold.plan_packs ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE leasehold.outlines ALTER data SET STORAGE EXTERNAL;
+
+-- Tasks that retention has deleted, and whose logs have yet to go.
+CREATE TABLE leasehold.deleted (page bigint, mask bigint, PRIMARY KEY (page, mask)) WITH (vacuum_truncate = false);
+
+-- What an attempt's log had before `stop` was dropped to make room.
+CREATE TABLE leasehold.dropped_logs (
+    seq bigint,
+    salt bigint,
+    attempt bigint,
+    stop bigint NOT NULL,
+    PRIMARY KEY (seq, salt, attempt)
+);
+
+-- The order in which rows were written. Those of schema 1 have 0, which spares the table a rewrite.
+CREATE SEQUENCE leasehold.log_rows;
+ALTER TABLE leasehold.logs ADD written bigint NOT NULL DEFAULT 0;
+ALTER TABLE leasehold.logs ALTER written SET DEFAULT nextval('leasehold.log_rows');
+CREATE INDEX logs_by_age ON leasehold.logs (written, seq, start);
+
+CREATE FUNCTION leasehold.add_plan_packs(bigint[], bigint[], bigint[], bigint[], bigint[], bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.plan_packs (job, revision, page, part, mask, data)
+    SELECT * FROM unnest($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION leasehold.drop_plan_packs(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.plan_packs WHERE id = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.put_outlines(bigint[], bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.outlines AS old SELECT * FROM unnest($1, $2, $3, $4)
+    ON CONFLICT (job) DO UPDATE SET revision = excluded.revision, steps = excluded.steps, data = excluded.data
+    WHERE excluded.revision > old.revision;
+END $$;
+
+CREATE FUNCTION leasehold.mask_packs(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(id, mask) LOOP
+        UPDATE leasehold.packs SET mask = r.mask WHERE id = r.id;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.add_deleted(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.deleted SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION leasehold.drop_deleted(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(page, mask) LOOP
+        DELETE FROM leasehold.deleted WHERE page = r.page AND mask = r.mask;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION leasehold.drop_jobs(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    gone bigint;
+BEGIN
+    FOREACH gone IN ARRAY $1 LOOP
+        DELETE FROM leasehold.jobs WHERE seq = gone;
+        DELETE FROM leasehold.plans WHERE seq = gone;
+        DELETE FROM leasehold.outlines WHERE job = gone;
+    END LOOP;
+END $$;
+
+-- Logs
+
+CREATE OR REPLACE FUNCTION leasehold.append_log(
+    of_seq bigint, of_salt bigint, of_attempt bigint, place bigint, bytes bytea, half bigint, row_bytes bigint
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    old_end bigint;
+    new_end bigint;
+    row_start bigint;
+    row_stop bigint;
+BEGIN
+    PERFORM leasehold.use_indexes(), set_config('synchronous_commit', 'off', true),
+        set_config('lock_timeout', '5s', true);
+    -- Two appends to one log take turns. The first number is "Leas" in ASCII.
+    PERFORM pg_advisory_xact_lock(1281712499, (of_seq % 2147483647)::integer);
+    old_end := coalesce((
+        SELECT stop FROM leasehold.logs WHERE seq = of_seq AND salt = of_salt AND attempt = of_attempt
+        ORDER BY start DESC LIMIT 1
+    ), (
+        SELECT stop FROM leasehold.dropped_logs WHERE seq = of_seq AND salt = of_salt AND attempt = of_attempt
+    ), 0);
+    place := coalesce(place, old_end);
+    row_start := greatest(place, old_end);
+    new_end := place + length(bytes);
+    IF row_start >= new_end THEN
+        RETURN;
+    END IF;
+    WHILE row_start < new_end LOOP
+        -- Rows end at multiples of their size, so none lies across the end of the first half.
+        row_stop := least(new_end, (row_start / row_bytes + 1) * row_bytes);
+        INSERT INTO leasehold.logs VALUES (of_seq, of_salt, of_attempt, row_start, row_stop,
+            substring(bytes FROM (row_start - place + 1)::integer FOR (row_stop - row_start)::integer));
+        row_start := row_stop;
+    END LOOP;
+    DELETE FROM leasehold.logs WHERE seq = of_seq AND salt = of_salt AND attempt = of_attempt
+    AND start >= greatest(half, old_end - half - row_bytes) AND start < new_end - half
+    AND stop <= new_end - half;
+END $$;
+
+CREATE OR REPLACE FUNCTION leasehold.drop_logs(seqs bigint[], most bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    dropped bigint;
+BEGIN
+    PERFORM leasehold.use_indexes(), set_config('synchronous_commit', 'off', true);
+    DELETE FROM leasehold.logs
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM leasehold.logs WHERE seq = ANY (seqs) LIMIT most));
+    GET DIAGNOSTICS dropped = ROW_COUNT;
+    DELETE FROM leasehold.dropped_logs WHERE seq = ANY (seqs);
+    RETURN dropped;
+END $$;
+
+-- Drops the oldest rows until `wanted` bytes or `most` rows have gone, and returns the bytes. It passes over
+-- rows that an append is deleting, so the two never wait for each other.
+CREATE FUNCTION leasehold.drop_oldest_logs(wanted bigint, most bigint, row_cost bigint)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    freed bigint := 0;
+BEGIN
+    PERFORM leasehold.use_indexes(), set_config('synchronous_commit', 'off', true);
+    FOR r IN SELECT ctid, seq, salt, attempt, start, stop FROM leasehold.logs
+        ORDER BY written, seq, start LIMIT most FOR UPDATE SKIP LOCKED
+    LOOP
+        EXIT WHEN freed >= wanted;
+        DELETE FROM leasehold.logs WHERE ctid = r.ctid;
+        INSERT INTO leasehold.dropped_logs AS old VALUES (r.seq, r.salt, r.attempt, r.stop)
+        ON CONFLICT (seq, salt, attempt) DO UPDATE SET stop = greatest(old.stop, excluded.stop);
+        freed := freed + r.stop - r.start + row_cost;
+    END LOOP;
+    RETURN freed;
+END $$;

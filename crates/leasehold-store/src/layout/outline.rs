@@ -1,0 +1,141 @@
+//! The stored form of a job's outline: Protocol Buffers, with the few specs in it as JSON.
+
+use leasehold_model::{TaskSpec, When};
+use leasehold_record::outline::{FanOut, Outline, Step, Trigger};
+use leasehold_record::stored::SpecForm;
+use prost::Message;
+
+use super::spec;
+use crate::Result;
+use crate::database::unreadable;
+
+/// The triggers by their stored codes.
+const TRIGGERS: [Trigger; 4] =
+    [Trigger::Needs(When::Succeeded), Trigger::Needs(When::Always), Trigger::Commit, Trigger::Cleanup];
+
+#[derive(Message)]
+struct StoredOutline {
+    #[prost(bytes = "vec", tag = 1)]
+    defaults: Vec<u8>,
+    #[prost(uint32, tag = 2)]
+    defaults_weight: u32,
+    #[prost(bytes = "vec", repeated, tag = 3)]
+    briefs: Vec<Vec<u8>>,
+    #[prost(message, repeated, tag = 4)]
+    steps: Vec<StoredStep>,
+}
+
+#[derive(Message)]
+struct StoredStep {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(uint32, tag = 2)]
+    brief: u32,
+    #[prost(uint32, repeated, tag = 3)]
+    needs: Vec<u32>,
+    #[prost(uint32, tag = 4)]
+    trigger: u32,
+    #[prost(uint32, tag = 5)]
+    weight: u32,
+    #[prost(fixed64, tag = 6)]
+    digest: u64,
+    #[prost(uint32, optional, tag = 7)]
+    source: Option<u32>,
+    /// The fields after this one count only if it is present.
+    #[prost(uint32, optional, tag = 8)]
+    items: Option<u32>,
+    #[prost(uint32, tag = 9)]
+    items_weight: u32,
+    #[prost(fixed64, tag = 10)]
+    items_digest: u64,
+}
+
+pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
+    let Outline { defaults, defaults_weight, briefs, steps } = outline;
+    let step = |step: &Step| {
+        let Step { name, brief, needs, trigger, each, weight, digest } = step;
+        let trigger = TRIGGERS.iter().position(|known| known == trigger).expect("every trigger has a code");
+        let (items, items_weight, items_digest) = match *each {
+            Some(FanOut::Items { count, weight, digest }) => (Some(count), weight, digest),
+            Some(FanOut::From(_)) | None => (None, 0, 0),
+        };
+        StoredStep {
+            name: name.clone(),
+            brief: *brief,
+            needs: needs.clone(),
+            trigger: trigger as u32,
+            weight: *weight,
+            digest: *digest,
+            source: step.source(),
+            items,
+            items_weight,
+            items_digest,
+        }
+    };
+    let stored = StoredOutline {
+        defaults: SpecForm::of(defaults).encode(),
+        defaults_weight: *defaults_weight,
+        briefs: briefs.iter().map(|brief| SpecForm::of(brief).encode()).collect(),
+        steps: steps.iter().map(step).collect(),
+    };
+    stored.encode_to_vec()
+}
+
+/// Gives only an outline that has passed [`check`].
+pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
+    let stored = StoredOutline::decode(bytes).map_err(unreadable)?;
+    // No spec weighs less than an empty one, which a later release may make larger.
+    let at_least_empty = |weight: u32| weight.max(size_of::<TaskSpec>() as u32);
+    let step = |step: StoredStep| {
+        let items = |count| FanOut::Items { count, weight: step.items_weight, digest: step.items_digest };
+        Ok(Step {
+            each: step.items.map(items).or(step.source.map(FanOut::From)),
+            trigger: *TRIGGERS
+                .get(step.trigger as usize)
+                .ok_or_else(|| unreadable("a trigger is unknown"))?,
+            name: step.name,
+            brief: step.brief,
+            needs: step.needs,
+            weight: at_least_empty(step.weight),
+            digest: step.digest,
+        })
+    };
+    let outline = Outline {
+        defaults: spec::decode(&stored.defaults)?,
+        defaults_weight: at_least_empty(stored.defaults_weight),
+        briefs: stored.briefs.iter().map(|brief| spec::decode(brief)).collect::<Result<_>>()?,
+        steps: stored.steps.into_iter().map(step).collect::<Result<_>>()?,
+    };
+    check(&outline)?;
+    Ok(outline)
+}
+
+/// Checks what the engine takes for granted of an outline.
+pub(crate) fn check(outline: &Outline) -> Result<()> {
+    let ordinary = outline.steps.iter().take_while(|step| step.is_ordinary()).count();
+    let ends: Vec<_> = outline.steps[ordinary..].iter().map(|step| (step.trigger, step.each)).collect();
+    let ends_in_order = matches!(
+        ends[..],
+        [] | [(Trigger::Commit | Trigger::Cleanup, None)]
+            | [(Trigger::Commit, None), (Trigger::Cleanup, None)]
+    );
+    if ordinary == 0 || !ends_in_order {
+        return Err(unreadable("its steps are out of order"));
+    }
+    let does_something = |spec: &TaskSpec| spec.run.is_some() || spec.kind.is_some();
+    // For each step, the last one that needs it.
+    let mut needed_by = vec![None; outline.steps.len()];
+    for (position, step) in outline.steps.iter().enumerate() {
+        let is_new_and_earlier = |need: u32| {
+            (need as usize) < position && needed_by[need as usize].replace(position) != Some(position)
+        };
+        if !step.waits_for().all(is_new_and_earlier) {
+            return Err(unreadable(format_args!("step {position} needs a later step, or one twice")));
+        }
+        let brief = outline.briefs.get(step.brief as usize);
+        if !brief.is_some_and(|brief| does_something(brief) || does_something(&outline.defaults)) {
+            return Err(unreadable(format_args!("step {position} has nothing to run")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! What the writer of `logs.db` runs.
+
+use std::collections::BTreeMap;
+
+use leasehold_model::TaskId;
+use leasehold_model::limits::LOG_HALF_BYTES;
+use rusqlite::{Connection, params_from_iter};
+
+use crate::database::values;
+use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
+
+pub(super) fn append(
+    connection: &Connection,
+    task: TaskId,
+    attempt: u32,
+    offset: Option<u64>,
+    data: &[u8],
+) -> rusqlite::Result<()> {
+    const LOG: &str = "seq = ?1 AND salt = ?2 AND attempt = ?3";
+    let (seq, salt) = (task.seq(), task.salt());
+    let sql = format!(
+        "SELECT coalesce((SELECT stop FROM logs WHERE {LOG} ORDER BY start DESC LIMIT 1),
+            (SELECT stop FROM dropped_logs WHERE {LOG}), 0)"
+    );
+    let end = (connection.prepare_cached(&sql)?)
+        .query_row(params_from_iter(values![seq, salt, attempt]), |row| row.get(0))
+        .map(|end: i64| end.max(0).cast_unsigned())?;
+    let offset = offset.unwrap_or(end);
+    let (mut start, new_end) = (offset.max(end), offset + data.len() as u64);
+    if start >= new_end {
+        return Ok(());
+    }
+    let mut insert = connection.prepare_cached("INSERT INTO logs VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+    while start < new_end {
+        // Rows end at multiples of their size, so none lies across the end of the first half.
+        let stop = new_end.min((start + 1).next_multiple_of(LOG_ROW_BYTES));
+        let bytes = data[(start - offset) as usize..(stop - offset) as usize].to_vec();
+        insert.execute(params_from_iter(values![seq, salt, attempt, start, stop, bytes]))?;
+        start = stop;
+    }
+    let tail = new_end.saturating_sub(LOG_HALF_BYTES);
+    connection
+        .prepare_cached(&format!(
+            "DELETE FROM logs WHERE {LOG} AND start >= ?4 AND start < ?5 AND stop <= ?5"
+        ))?
+        .execute(params_from_iter(values![seq, salt, attempt, LOG_HALF_BYTES, tail]))?;
+    Ok(())
+}
+
+pub(super) fn drop_of_tasks(connection: &Connection, seqs: &[u64], most: u64) -> rusqlite::Result<u64> {
+    let sql = "DELETE FROM logs WHERE rowid IN (SELECT rowid FROM logs WHERE seq = ?1 LIMIT ?2)";
+    let (mut statement, mut dropped) = (connection.prepare_cached(sql)?, 0);
+    let mut forget = connection.prepare_cached("DELETE FROM dropped_logs WHERE seq = ?1")?;
+    for &seq in seqs {
+        forget.execute(params_from_iter(values![seq]))?;
+        dropped += statement.execute(params_from_iter(values![seq, most - dropped]))? as u64;
+    }
+    Ok(dropped)
+}
+
+/// Drops the oldest rows until `bytes` or `most` rows have gone, and returns the bytes.
+pub(super) fn drop_oldest(connection: &Connection, bytes: u64, most: u64) -> rusqlite::Result<u64> {
+    let (mut freed, mut last, mut stops) = (0_u64, 0_i64, BTreeMap::<[i64; 3], i64>::new());
+    let mut oldest = connection.prepare_cached(
+        "SELECT rowid, seq, salt, attempt, stop, length(data) FROM logs ORDER BY rowid LIMIT ?1",
+    )?;
+    let mut rows = oldest.query(params_from_iter(values![most]))?;
+    while freed < bytes
+        && let Some(row) = rows.next()?
+    {
+        last = row.get(0)?;
+        stops.insert([row.get(1)?, row.get(2)?, row.get(3)?], row.get(4)?);
+        freed += row.get::<_, i64>(5)?.cast_unsigned() + LOG_ROW_COST;
+    }
+    drop(rows);
+    connection.prepare_cached("DELETE FROM logs WHERE rowid <= ?1")?.execute([last])?;
+    let mut note = connection.prepare_cached("REPLACE INTO dropped_logs VALUES (?1, ?2, ?3, ?4)")?;
+    for ([seq, salt, attempt], stop) in stops {
+        note.execute([seq, salt, attempt, stop])?;
+    }
+    Ok(freed)
+}
