@@ -213,7 +213,6 @@ pub(crate) struct Write {
     /// Roughly its size.
     pub bytes: usize,
     /// Whether it gives back more room than it takes, and so may use what is kept for a full disk.
-    #[expect(dead_code)]
     pub frees_room: bool,
 }
 

@@ -95,14 +95,15 @@ pub(crate) fn reload_tasks(view: View, after: u64, last: u64) -> Result<ReloadPa
     })?;
     let (mut budget, mut last_brief) = (Budget::new(RELOAD_BYTES), Arc::<TaskSpec>::default());
     for (head, progress) in selected {
-        // Only a spec of schema 1 has its content in the part that is read here.
-        if !budget.take(tasks.large_bytes(&head, Depth::Brief) + weight::of_progress(&progress)) {
+        // A spec of schema 1 has its content in the part that is read here.
+        let large = tasks.large_bytes(&head, Depth::Brief);
+        if !budget.take(large + weight::of_progress(&progress)) {
             page.next = Some(head.id.seq() - 1);
             break;
         }
         let Some(brief) = tasks.brief(&head)? else { continue };
         if !Arc::ptr_eq(&brief, &last_brief) {
-            budget.spend(brief.weight());
+            budget.spend(brief.weight().saturating_sub(large));
             last_brief = Arc::clone(&brief);
         }
         page.units.push(Unit::Task(head, brief, progress));

@@ -21,6 +21,8 @@ pub(super) struct Schema {
     /// The script at position N takes the file from version N to the next.
     migrations: &'static [&'static str],
     synchronous: &'static str,
+    /// `INCREMENTAL` lets a file give its unused pages back to the disk. It is set when the file is made.
+    auto_vacuum: &'static str,
 }
 
 /// Everything but the logs.
@@ -28,6 +30,7 @@ pub(super) const STATE: Schema = Schema {
     name: "state.db",
     migrations: &[include_str!("../../schema/sqlite/0001.sql"), include_str!("../../schema/sqlite/0002.sql")],
     synchronous: "FULL",
+    auto_vacuum: "NONE",
 };
 
 /// The logs. A power cut may lose their last lines, but cannot damage the file.
@@ -38,6 +41,7 @@ pub(super) const LOGS: Schema = Schema {
         include_str!("../../schema/sqlite-logs/0002.sql"),
     ],
     synchronous: "NORMAL",
+    auto_vacuum: "INCREMENTAL",
 };
 
 #[derive(Clone)]
@@ -70,6 +74,11 @@ impl File {
 
     pub fn writer(&self) -> Result<Connection> {
         let connection = self.connect(OpenFlags::SQLITE_OPEN_READ_WRITE, 8 * 1024)?;
+        if self.path.metadata().is_ok_and(|file| file.len() == 0) {
+            connection
+                .pragma_update(None, "auto_vacuum", self.schema.auto_vacuum)
+                .map_err(|error| self.error(error))?;
+        }
         // Without `fullfsync`, macOS does not flush the drive's cache. Other systems ignore it.
         let pragmas = format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = {}; PRAGMA fullfsync = ON;
@@ -125,12 +134,17 @@ impl File {
         Ok(connection)
     }
 
+    pub fn full(&self) -> StoreError {
+        StoreError::Unavailable(format!(
+            "the disk that holds {} is full: free some space",
+            self.path.display()
+        ))
+    }
+
     pub fn error(&self, error: rusqlite::Error) -> StoreError {
         let path = self.path.display();
         match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => {
-                StoreError::Unavailable(format!("the disk that holds {path} is full: free some space"))
-            }
+            Some(ErrorCode::DiskFull) => self.full(),
             Some(ErrorCode::SystemIoFailure) => StoreError::Unavailable(format!(
                 "cannot use {path}: {error}. The disk may be full or failing"
             )),

@@ -4,17 +4,33 @@ use std::collections::BTreeMap;
 
 use leasehold_model::TaskId;
 use leasehold_model::limits::LOG_HALF_BYTES;
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 
+use super::disk::{Disk, Extent, Space};
+use super::file::File;
+use super::writer::empty_wal;
 use crate::database::values;
 use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
 
+/// The file may grow to this however little room there is.
+const LEAST_BYTES: u64 = 1 << 20;
+/// On a full disk logs go in steps of this size, each of which needs as much room in the WAL.
+const STEP_BYTES: u64 = 1 << 19;
+const STEP_PAGES: i64 = 256;
+const STEP_ROWS: u64 = 1024;
+/// Rebuilding the file takes as much memory as it has logs.
+const MOST_REBUILT_BYTES: u64 = 64 << 20;
+
+const NOTE_DROPPED: &str = "REPLACE INTO dropped_logs VALUES (?1, ?2, ?3, ?4)";
+
+/// Unless it is to `keep` the bytes, it only notes that the log has been dropped up to their end.
 pub(super) fn append(
     connection: &Connection,
     task: TaskId,
     attempt: u32,
     offset: Option<u64>,
     data: &[u8],
+    keep: bool,
 ) -> rusqlite::Result<()> {
     const LOG: &str = "seq = ?1 AND salt = ?2 AND attempt = ?3";
     let (seq, salt) = (task.seq(), task.salt());
@@ -28,6 +44,12 @@ pub(super) fn append(
     let offset = offset.unwrap_or(end);
     let (mut start, new_end) = (offset.max(end), offset + data.len() as u64);
     if start >= new_end {
+        return Ok(());
+    }
+    if !keep {
+        connection
+            .prepare_cached(NOTE_DROPPED)?
+            .execute(params_from_iter(values![seq, salt, attempt, new_end]))?;
         return Ok(());
     }
     let mut insert = connection.prepare_cached("INSERT INTO logs VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
@@ -74,9 +96,63 @@ pub(super) fn drop_oldest(connection: &Connection, bytes: u64, most: u64) -> rus
     }
     drop(rows);
     connection.prepare_cached("DELETE FROM logs WHERE rowid <= ?1")?.execute([last])?;
-    let mut note = connection.prepare_cached("REPLACE INTO dropped_logs VALUES (?1, ?2, ?3, ?4)")?;
+    let mut note = connection.prepare_cached(NOTE_DROPPED)?;
     for ([seq, salt, attempt], stop) in stops {
         note.execute([seq, salt, attempt, stop])?;
     }
     Ok(freed)
+}
+
+/// Says whether there is room to append `bytes`. Once the file may not grow, the oldest logs make that room.
+pub(super) fn find_room(
+    connection: &Connection,
+    file: &File,
+    space: Space,
+    bytes: usize,
+) -> rusqlite::Result<bool> {
+    // Rows do not fill their pages.
+    let needed = bytes as u64 + bytes as u64 / 8 + LOG_ROW_BYTES;
+    let mut extent = Extent::of(connection)?;
+    if extent.total + needed <= LEAST_BYTES
+        || space.free >= space.kept_from_logs() + extent.owed(file) + 2 * needed
+    {
+        return Ok(true);
+    }
+    while extent.unused < needed {
+        if drop_oldest(connection, needed - extent.unused, STEP_ROWS)? == 0 {
+            return Ok(false);
+        }
+        extent = Extent::of(connection)?;
+    }
+    Ok(true)
+}
+
+/// Makes the file about `bytes` smaller, by its unused pages and then by the oldest logs. Says whether it has
+/// got anywhere.
+pub(super) fn give_back(connection: &mut Connection, disk: &Disk, bytes: u64) -> rusqlite::Result<bool> {
+    let (mut given, mut has_dropped) = (0, false);
+    for _ in 0..bytes.div_ceil(STEP_BYTES) {
+        let before = Extent::of(connection)?;
+        let can_shrink = connection.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, i64>(0))? != 0;
+        let used = before.total - before.unused;
+        if !can_shrink && before.unused >= STEP_BYTES && used <= MOST_REBUILT_BYTES.min(disk.space().free / 2)
+        {
+            // A file of schema 1 shrinks only by being rebuilt, which takes room for all that it holds.
+            connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")?;
+        } else {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if !can_shrink || before.unused < STEP_BYTES {
+                has_dropped |= drop_oldest(&transaction, STEP_BYTES, STEP_ROWS)? > 0;
+            }
+            // It frees a page for each row that is asked for.
+            transaction.pragma(None, "incremental_vacuum", STEP_PAGES, |_| Ok(()))?;
+            transaction.commit()?;
+        }
+        given += before.total.saturating_sub(Extent::of(connection)?.total);
+        empty_wal(connection)?;
+    }
+    if has_dropped {
+        tracing::warn!("the store's disk is full, so the oldest logs have been dropped: free some space");
+    }
+    Ok(has_dropped || given > 0)
 }

@@ -1,23 +1,27 @@
 //! The embedded database: a folder with one SQLite file for the state and one for the logs.
 
 mod backup;
+mod disk;
 mod file;
 mod lock;
 mod logs;
+mod owner;
 mod readers;
 mod statements;
 mod writer;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use leasehold_model::TaskId;
 use leasehold_record::{Epoch, Seat};
 
 pub use self::backup::backup;
+use self::disk::Disk;
 use self::file::{File, LOGS, STATE, io_error};
 use self::lock::FolderLock;
+use self::owner::{Need, Occupant, Owner};
 use self::readers::Readers;
 use self::writer::Writer;
 use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Reading, Write};
@@ -35,32 +39,12 @@ pub(crate) struct Sqlite {
     owner: Option<Owner>,
 }
 
-/// What only the holder of the folder's lock has.
-struct Owner {
-    state: Writer,
-    logs: Writer,
-    /// No other process can change the seat, so a beat needs no disk.
-    seat: Arc<Mutex<Occupant>>,
-    /// Last, so that it is released once the writers have stopped.
-    _lock: FolderLock,
-}
-
-struct Occupant {
-    epoch: Epoch,
-    url: Option<String>,
-}
-
-impl Owner {
-    fn seat(&self) -> MutexGuard<'_, Occupant> {
-        self.seat.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Sqlite {
     /// Locks the folder, and creates or migrates its files. This blocks.
     pub fn open(dir: &Path) -> Result<Self> {
         let dir = &std::path::absolute(dir).map_err(|error| io_error("use the folder", dir, &error))?;
         let lock = FolderLock::take(dir)?;
+        let disk = Arc::new(Disk::new(dir));
         let (state, logs) = (File::new(dir, &STATE), File::new(dir, &LOGS));
         // Neither is touched unless both are of a known version.
         let (state_version, logs_version) = (state.version()?, logs.version()?);
@@ -73,10 +57,12 @@ impl Sqlite {
             }
         }
         let epoch = statements::epoch(&connection).map_err(|error| state.error(error))?;
+        disk.keep_reserve(disk.space());
         let owner = Owner {
             state: Writer::start(state.clone(), connection)?,
             logs: logs_writer,
-            seat: Arc::new(Mutex::new(Occupant { epoch, url: None })),
+            disk,
+            seat: Mutex::new(Occupant { epoch, url: None }),
             _lock: lock,
         };
         Ok(Self::new(state, logs, Some(owner)))
@@ -140,22 +126,7 @@ impl Database for Sqlite {
     }
 
     async fn register(&self, seen: &Seat, url: &str) -> Result<Epoch> {
-        let owner = self.owner()?;
-        let (seen, url, seat) = (seen.epoch, url.to_owned(), Arc::clone(&owner.seat));
-        bounded(owner.state.transact(move |transaction| {
-            let mut seat = seat.lock().unwrap_or_else(PoisonError::into_inner);
-            if seat.epoch != seen {
-                return Ok(Err(StoreError::Deposed));
-            }
-            // If the commit fails, this epoch is skipped. Memory is never behind the disk, whatever
-            // becomes of the commit or of the caller.
-            let epoch = Epoch(seen.0 + 1);
-            *seat = Occupant { epoch, url: Some(url) };
-            drop(seat);
-            transaction.execute("UPDATE seat SET epoch = ?1", [epoch.0.cast_signed()])?;
-            Ok(Ok(epoch))
-        }))
-        .await
+        bounded(self.owner()?.register(seen.epoch, url)).await
     }
 
     async fn beat(&self, epoch: Epoch) -> Result<()> {
@@ -172,8 +143,7 @@ impl Database for Sqlite {
     }
 
     async fn write(&self, _: Lane, epoch: Epoch, write: Write) -> Result<()> {
-        let writer = &self.owner()?.state;
-        bounded(writer.transact(move |transaction| statements::write(transaction, epoch, &write))).await
+        bounded(self.owner()?.write(epoch, write)).await
     }
 
     async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
@@ -190,18 +160,15 @@ impl Database for Sqlite {
     }
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
-        bounded(
-            self.owner()?
-                .logs
-                .transact(move |transaction| logs::append(transaction, task, attempt, offset, &data).map(Ok)),
-        )
-        .await
+        bounded(self.owner()?.append_log(task, attempt, offset, data)).await
     }
 
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {
-        let writer = &self.owner()?.logs;
-        bounded(writer.transact(move |transaction| logs::drop_of_tasks(transaction, &seqs, most).map(Ok)))
-            .await
+        let owner = self.owner()?;
+        bounded(owner.transact(&owner.logs, Need::Freeing, move |transaction, _| {
+            logs::drop_of_tasks(transaction, &seqs, most).map(Ok)
+        }))
+        .await
     }
 
     async fn log_bytes(&self) -> Result<u64> {
@@ -211,7 +178,10 @@ impl Database for Sqlite {
     }
 
     async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64> {
-        let writer = &self.owner()?.logs;
-        bounded(writer.transact(move |transaction| logs::drop_oldest(transaction, bytes, most).map(Ok))).await
+        let owner = self.owner()?;
+        bounded(owner.transact(&owner.logs, Need::Freeing, move |transaction, _| {
+            logs::drop_oldest(transaction, bytes, most).map(Ok)
+        }))
+        .await
     }
 }

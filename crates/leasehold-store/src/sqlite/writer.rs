@@ -27,6 +27,7 @@ const READER_PATIENCE: Duration = Duration::from_millis(250);
 type Job = Box<dyn FnOnce(&mut Connection, &File) + Send>;
 
 pub(super) struct Writer {
+    pub file: File,
     running: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
 }
 
@@ -34,34 +35,49 @@ impl Writer {
     pub fn start(file: File, mut connection: Connection) -> Result<Self> {
         let mut checkpoints = Checkpoints::start(&file)?;
         let (sender, mut jobs) = mpsc::channel::<Job>(QUEUE);
-        let thread = spawn("store-writer", &file.clone(), move || {
+        let own = file.clone();
+        let thread = spawn("store-writer", &file, move || {
             while let Some(job) = jobs.blocking_recv() {
-                job(&mut connection, &file);
+                job(&mut connection, &own);
                 if let Err(error) = checkpoints.tend(&connection) {
                     tracing::debug!(%error, "a checkpoint failed, and will be tried again");
                 }
             }
             checkpoints.stop();
         })?;
-        Ok(Self { running: Some((sender, thread)) })
+        Ok(Self { file, running: Some((sender, thread)) })
     }
 
     /// Runs `work` in a transaction, and commits unless either of its results is an error.
     pub async fn transact<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Transaction) -> rusqlite::Result<Result<T>> + Send + 'static,
+        work: impl FnOnce(&Transaction, &File) -> rusqlite::Result<Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.run(|connection, file| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = work(&transaction, file)?;
+            if result.is_ok() {
+                transaction.commit()?;
+            }
+            Ok(result)
+        })
+        .await
+    }
+
+    pub async fn empty_wal(&self) {
+        if let Err(error) = self.run(|connection, _| empty_wal(connection).map(Ok)).await {
+            tracing::debug!(%error, "a WAL cannot be emptied");
+        }
+    }
+
+    /// Runs `work` on the thread.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection, &File) -> rusqlite::Result<Result<T>> + Send + 'static,
     ) -> Result<T> {
         let (reply, replied) = oneshot::channel();
         let job: Job = Box::new(move |connection, file| {
-            let run = || {
-                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                let result = work(&transaction)?;
-                if result.is_ok() {
-                    transaction.commit()?;
-                }
-                Ok(result)
-            };
-            let _ = reply.send(run().unwrap_or_else(|error| Err(file.error(error))));
+            let _ = reply.send(work(connection, file).unwrap_or_else(|error| Err(file.error(error))));
         });
         let stopped = || StoreError::Unusable("the store's writer has stopped: restart the server".into());
         let (sender, _) = self.running.as_ref().ok_or_else(stopped)?;
@@ -112,10 +128,7 @@ impl Checkpoints {
         let (pages, copied) = checkpoint(connection, "NOOP")?;
         if pages >= self.wait_at {
             self.wait_at = pages + WAIT_PAGES;
-            connection.busy_timeout(READER_PATIENCE)?;
-            let result = checkpoint(connection, "RESTART");
-            connection.busy_timeout(BUSY_TIMEOUT)?;
-            result?;
+            impatient_checkpoint(connection, "RESTART")?;
         } else if pages >= FINISH_PAGES {
             checkpoint(connection, "PASSIVE")?;
         } else {
@@ -131,6 +144,18 @@ impl Checkpoints {
         drop(self.nudge);
         let _ = self.thread.join();
     }
+}
+
+/// Copies the whole WAL into the file and gives its room back, unless a long read is in the way.
+pub(super) fn empty_wal(connection: &Connection) -> rusqlite::Result<()> {
+    impatient_checkpoint(connection, "TRUNCATE")
+}
+
+fn impatient_checkpoint(connection: &Connection, mode: &str) -> rusqlite::Result<()> {
+    connection.busy_timeout(READER_PATIENCE)?;
+    let result = checkpoint(connection, mode);
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    result.map(drop)
 }
 
 /// Returns the pages in the WAL, and how many of them have been copied.

@@ -10,7 +10,7 @@ use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, NewTask, Origin,
     Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
 };
-use leasehold_store::{JobFilter, QueueFilter, TaskFilter};
+use leasehold_store::{JobFilter, QueueFilter, Retention, TaskFilter};
 use leasehold_wire::Dial;
 
 pub const SALT: u32 = 0x2345_6789;
@@ -112,6 +112,17 @@ pub fn change(record: &TaskRecord, before: &Progress, progress: Progress) -> Tas
 
 pub fn tasks(writes: impl IntoIterator<Item = TaskWrite>) -> Batch {
     Batch { tasks: writes.into_iter().collect(), ..Batch::default() }
+}
+
+/// A finished task with an input of about this many bytes.
+pub fn heavy(seq: u64, bytes: usize) -> Batch {
+    let record = record(seq, &format!(r#"{{"kind": "k", "input": "{}"}}"#, "x".repeat(bytes)));
+    tasks([create(record, succeeded(5))])
+}
+
+/// The rule that deletes what is older than this.
+pub fn before(millis: i64) -> Retention {
+    Retention { finished_before: at(millis), requests_before: at(millis), ..Retention::default() }
 }
 
 pub fn plan(job: &serde_json::Value) -> Arc<Plan> {

@@ -5,18 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use leasehold_record::Batch;
 use leasehold_store::{Retention, StoreError, backup, open, open_read_only};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::fixtures::*;
 use crate::place::{Active, Place, unavailable, unusable};
-
-/// A finished task with an input of about this many bytes.
-fn heavy(seq: u64, bytes: usize) -> Batch {
-    let record = record(seq, &format!(r#"{{"kind": "k", "input": "{}"}}"#, "x".repeat(bytes)));
-    tasks([create(record, succeeded(5))])
-}
 
 #[tokio::test]
 async fn a_second_server_is_kept_out_and_a_command_does_not_inherit_the_lock() {

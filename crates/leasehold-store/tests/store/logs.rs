@@ -1,12 +1,16 @@
 //! Attempts' logs.
 
 use leasehold_model::limits::LOG_HALF_BYTES;
-use leasehold_store::{LogChunk, Store};
+use leasehold_store::{LogChunk, Options, Store};
 
 use crate::fixtures::task_id;
-use crate::place::Place;
+use crate::place::{Active, Place, until};
 
-on_every_database!(a_log_ignores_repeats_and_allows_gaps, a_long_log_keeps_its_start_and_its_end);
+on_every_database!(
+    a_log_ignores_repeats_and_allows_gaps,
+    a_long_log_keeps_its_start_and_its_end,
+    the_oldest_logs_are_dropped_and_their_readers_are_told
+);
 
 fn chunk(offset: u64, data: &[u8]) -> LogChunk {
     LogChunk { offset, data: data.to_vec(), dropped: false }
@@ -74,4 +78,37 @@ async fn a_long_log_keeps_its_start_and_its_end(place: &Place) {
         }
         assert!(read_all(&*store).await == kept, "after {end} bytes");
     }
+}
+
+/// The task with the lowest number prints last, and so keeps its log.
+async fn the_oldest_logs_are_dropped_and_their_readers_are_told(place: &Place) {
+    const EACH: u64 = 1 << 18;
+    let store = Active::open_with(&place.location, Options { log_bytes: 8 * EACH }).await;
+    for seq in (1..=20).rev() {
+        store.append_log(task_id(seq), 1, None, vec![b'x'; EACH as usize]).await.unwrap();
+    }
+    let kept = async || {
+        let mut bytes = 0;
+        for seq in 1..=20 {
+            let chunks = store.read_log(task_id(seq), 1, 0).await.unwrap();
+            assert_eq!((chunks.len(), chunks[0].dropped), (1, chunks[0].offset > 0));
+            bytes += chunks[0].data.len() as u64;
+        }
+        bytes
+    };
+    until("the logs are within their bound", async || kept().await <= 8 * EACH).await;
+    assert!(kept().await >= 5 * EACH);
+    assert!(store.read_log(task_id(1), 1, 0).await.unwrap() == [chunk(0, &[b'x'; EACH as usize])]);
+
+    let oldest = task_id(20);
+    assert_eq!(store.read_log(oldest, 1, 7).await.unwrap(), [LogChunk { dropped: true, ..chunk(EACH, b"") }]);
+    assert_eq!(store.read_log(oldest, 1, EACH).await.unwrap(), []);
+    assert_eq!(store.log_end(oldest, 1).await, Ok(EACH));
+    // A repeat brings nothing back, and the log goes on from its end.
+    store.append_log(oldest, 1, Some(0), b"again".to_vec()).await.unwrap();
+    store.append_log(oldest, 1, None, b"more".to_vec()).await.unwrap();
+    assert_eq!(
+        store.read_log(oldest, 1, 0).await.unwrap(),
+        [LogChunk { dropped: true, ..chunk(EACH, b"more") }]
+    );
 }

@@ -21,8 +21,21 @@ macro_rules! on_every_database {
     };
 }
 
+/// The same without PgBouncer, for tests that take long and use no other kind of statement.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {
+        on_every_database!(@on sqlite: $($test),*);
+        on_every_database!(@on postgres: $($test),*);
+    };
+}
+
+mod budgets;
+mod damage;
+mod disk;
 mod fixtures;
 mod folder;
+mod lanes;
+mod limits;
 mod locations;
 mod logs;
 mod model;
@@ -33,4 +46,5 @@ mod retention;
 mod samples;
 mod steps;
 mod takeover;
+mod upgrade;
 mod workload;

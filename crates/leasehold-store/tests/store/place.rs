@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leasehold_record::{Batch, Epoch};
-use leasehold_store::{Retention, Store, StoreError};
+use leasehold_store::{Options, Retention, Store, StoreError};
 use leasehold_testkit::{PgBouncer, Postgres};
 
 pub const URL: &str = "http://127.0.0.1:1";
@@ -33,6 +33,22 @@ impl Place {
     pub async fn activate(&self) -> Active {
         Active::open(&self.location).await
     }
+
+    /// Runs a statement behind the store's back. In it `@` stands before a table's name, and `x'00'` for bytes.
+    /// It gives the first column of each row, as text.
+    pub fn sql(&self, sql: &str) -> Vec<String> {
+        if self.location.contains("://") {
+            let sql = sql.replace('@', "leasehold.").replace("x'", "'\\x");
+            return Postgres::shared().unwrap().sql(&self.location, &sql).lines().map(Into::into).collect();
+        }
+        let connection =
+            rusqlite::Connection::open(std::path::Path::new(&self.location).join("state.db")).unwrap();
+        let mut statement = connection.prepare(&sql.replace('@', "")).unwrap();
+        let text = |row: &rusqlite::Row| {
+            row.get::<_, i64>(0).map(|number| number.to_string()).or_else(|_| row.get(0))
+        };
+        statement.query_map([], text).unwrap().map(Result::unwrap).collect()
+    }
 }
 
 /// A store at which we have registered.
@@ -43,8 +59,12 @@ pub struct Active {
 
 impl Active {
     pub async fn open(location: &str) -> Self {
+        Self::open_with(location, Options::default()).await
+    }
+
+    pub async fn open_with(location: &str, options: Options) -> Self {
         // A store that was just dropped keeps its folder until its last fold has ended.
-        let store = eventually(|| leasehold_store::open(location)).await;
+        let store = eventually(|| leasehold_store::open_with(location, options)).await;
         let seat = store.observe(URL).await.unwrap();
         let epoch = store.register(&seat, URL).await.unwrap();
         Self { store, epoch }

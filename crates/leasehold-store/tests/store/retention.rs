@@ -1,8 +1,7 @@
 //! Retention. The random workload checks what a whole tour deletes; these check how it gets there.
 
 use leasehold_model::JobState;
-use leasehold_record::{Batch, Lookup, TaskRecord};
-use leasehold_store::Retention;
+use leasehold_record::{Batch, JobWrite, Lookup, TaskRecord};
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -13,11 +12,9 @@ on_every_database!(
     sequence_numbers_outlive_their_tasks_and_logs_do_not,
     what_must_stay_does_not_lengthen_a_tour,
     a_task_dated_in_the_future_does_not_halt_retention,
+    steps_are_bounded_in_bytes_and_leave_no_row_of_a_job,
+    a_large_value_stays_for_the_neighbour_that_shares_it,
 );
-
-fn before(millis: i64) -> Retention {
-    Retention { finished_before: at(millis), requests_before: at(millis), ..Retention::default() }
-}
 
 /// The server restarts in the middle, and the next one finishes the work.
 async fn a_large_job_vanishes_at_once_and_is_deleted_in_steps(place: &Place) {
@@ -89,4 +86,46 @@ async fn a_task_dated_in_the_future_does_not_halt_retention(place: &Place) {
     store.tour(&before(9)).await;
     assert_eq!(store.task(task_id(700)).await, Ok(None));
     assert!(store.task(task_id(1)).await.unwrap().is_some());
+}
+
+async fn steps_are_bounded_in_bytes_and_leave_no_row_of_a_job(place: &Place) {
+    let store = place.activate().await;
+    let step = |nth: usize| (format!("s{nth}"), json!({"kind": "k", "input": "x".repeat(1_000_000 + nth)}));
+    let job = NewJob::new(1, plan(&json!({"tasks": (0..6).map(step).collect::<serde_json::Map<_, _>>()})));
+    store.write(job.batch(1, &succeeded(5))).await;
+    let (progress, plans) = (job_progress(JobState::Succeeded, 5), vec![(2, job.plan)]);
+    store
+        .write(Batch {
+            jobs: vec![JobWrite { id: job_id(1), created: None, progress, plans }],
+            ..Batch::default()
+        })
+        .await;
+    for seq in 10..22 {
+        store.write(heavy(seq, 1_000_000)).await;
+    }
+
+    let sql = "SELECT (SELECT coalesce(sum(length(data)), 0) FROM @packs) + (SELECT coalesce(sum(length(data)), 0) FROM @plan_packs)";
+    let stored = || place.sql(sql)[0].parse::<usize>().unwrap();
+    let (mut bytes, mut more) = (stored(), true);
+    while more {
+        more = store.prune(store.epoch, before(9)).await.unwrap();
+        assert!(std::mem::replace(&mut bytes, stored()) - bytes <= 8 << 20);
+    }
+    for table in ["packs", "plan_packs", "outlines", "jobs"] {
+        assert_eq!(place.sql(&format!("SELECT count(*) FROM @{table}")), ["0"], "{table}");
+    }
+}
+
+async fn a_large_value_stays_for_the_neighbour_that_shares_it(place: &Place) {
+    let store = place.activate().await;
+    let task = |seq| record(seq, &json!({"run": "x".repeat(20_000)}).to_string());
+    store
+        .write(tasks([
+            create(task(1), succeeded(5)),
+            create(task(2), ready()),
+            create(task(3), succeeded(5)),
+        ]))
+        .await;
+    store.tour(&before(9)).await;
+    assert_eq!(store.records(vec![1, 2, 3], usize::MAX).await.unwrap().found, [task(2)]);
 }

@@ -26,7 +26,7 @@ fn current_version() -> usize {
     fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("schema/postgres")).unwrap().count()
 }
 
-fn folder(version: usize) -> PathBuf {
+pub fn folder(version: usize) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/samples/{version}"))
 }
 
