@@ -24,6 +24,8 @@ pub struct Measures {
     pub vitals: Vitals,
     /// How long the commit that is under way has taken so far.
     pub commit_pending: Duration,
+    /// The stored records that it has found unreadable.
+    pub set_aside: u64,
     /// The reads of the store that requests have caused.
     pub reads: Reads,
     /// Only the active server reports this, so that sums over replicas hold.

@@ -3,7 +3,7 @@
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 use http::Uri;
-use leasehold_api::{Api, Follow, LogChunk, Principal};
+use leasehold_api::{Api, Follow, LogChunk, Principal, gap_in_log};
 use leasehold_model::{Refusal, TaskId};
 use maud::{Markup, html};
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ impl Decoder {
     fn decode(&mut self, chunks: Vec<LogChunk>) -> String {
         for chunk in chunks {
             if chunk.offset > self.end {
-                self.held.extend(format!("\n[... {} bytes cut ...]\n", chunk.offset - self.end).into_bytes());
+                self.held.extend(gap_in_log(chunk.offset - self.end, &chunk).into_bytes());
             }
             self.end = chunk.offset + chunk.data.len() as u64;
             self.held.extend(chunk.data);
@@ -81,8 +81,11 @@ pub(super) async fn element(visit: &Visit<'_>, task: TaskId, attempt: u32) -> Re
         let start = start_of_tail(visit.api, visit.principal, task, attempt).await?;
         let mut decoder = Decoder::at(start);
         let pieces = visit.api.read_log(visit.principal, task, Some(attempt), start, Follow::No).await?;
-        if let Some((_, chunks)) = std::pin::pin!(pieces).next().await.transpose()? {
-            text = decoder.decode(chunks);
+        let mut pieces = std::pin::pin!(pieces);
+        while decoder.end - start < TAIL_BYTES
+            && let Some((_, chunks)) = pieces.next().await.transpose()?
+        {
+            text += &decoder.decode(chunks);
         }
         (from, is_cut) = (Some(decoder.offset()), start > 0);
     }
@@ -132,11 +135,19 @@ mod tests {
         let log = ["\x1b[1;32mgrün\x1b[0m 🙂\r\n10%\r20%\0".as_bytes(), b"\xff.\n"].concat();
         for split in 0..log.len() {
             let mut decoder = Decoder::at(0);
-            let mut text = decoder.decode(vec![LogChunk { offset: 0, data: log[..split].to_vec() }]);
+            let mut text =
+                decoder.decode(vec![LogChunk { offset: 0, data: log[..split].to_vec(), dropped: false }]);
             let offset = decoder.offset();
-            let resumed =
-                Decoder::at(offset).decode(vec![LogChunk { offset, data: log[offset as usize..].to_vec() }]);
-            let rest = decoder.decode(vec![LogChunk { offset: split as u64, data: log[split..].to_vec() }]);
+            let resumed = Decoder::at(offset).decode(vec![LogChunk {
+                offset,
+                data: log[offset as usize..].to_vec(),
+                dropped: false,
+            }]);
+            let rest = decoder.decode(vec![LogChunk {
+                offset: split as u64,
+                data: log[split..].to_vec(),
+                dropped: false,
+            }]);
             assert_eq!(rest, resumed);
             text += &rest;
             assert_eq!(text, "grün 🙂\n10%\n20%\u{fffd}.\n", "split at {split}");
@@ -145,7 +156,7 @@ mod tests {
 
     #[test]
     fn a_gap_is_marked() {
-        let text = Decoder::at(5).decode(vec![LogChunk { offset: 12, data: b"on".to_vec() }]);
+        let text = Decoder::at(5).decode(vec![LogChunk { offset: 12, data: b"on".to_vec(), dropped: false }]);
         assert_eq!(text, "\n[... 7 bytes cut ...]\non");
     }
 }

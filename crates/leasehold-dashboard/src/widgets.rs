@@ -125,12 +125,6 @@ pub(super) fn shares(counts: &Counts, width: f64) -> impl Iterator<Item = (TaskS
     })
 }
 
-pub(super) fn total<'a>(parts: impl Iterator<Item = &'a Counts>) -> Counts {
-    let mut total = Counts::default();
-    parts.flat_map(Counts::iter).for_each(|(state, count)| total[state] += count);
-    total
-}
-
 pub(super) fn describe(counts: &Counts) -> String {
     let present = BAR_ORDER.into_iter().filter(|&state| counts[state] > 0);
     present.map(|state| format!("{} {state}", number(counts[state]))).collect::<Vec<_>>().join(", ")

@@ -203,7 +203,8 @@ impl AttemptRecord {
         self.end.as_ref().map(|end| end.outcome)
     }
 
-    fn into_view(self) -> Attempt {
+    /// The attempt as the API returns it.
+    pub fn into_view(self) -> Attempt {
         let mut view = Attempt::new(self.number, self.worker.to_string(), self.started_at);
         match self.end {
             Some(end) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 use http::uri::Authority;
-use leasehold_api::{Secret, Settings};
+use leasehold_api::{DEFAULT_LOG_BYTES, Secret, Settings};
 use leasehold_model::format_duration;
 
 const SHORTEST_TIMING: Duration = Duration::from_millis(100);
@@ -33,6 +33,8 @@ pub struct Config {
     pub bounds: Bounds,
     /// Only answer queries, from a SQLite store that another server may be using.
     pub read_only: bool,
+    /// Roughly the most bytes that all logs together may take. Past that, the oldest are dropped.
+    pub log_bytes: u64,
     /// The timings and bounds.
     pub settings: Settings,
 }
@@ -104,6 +106,7 @@ impl Config {
             tls_ca: None,
             bounds: Bounds::default(),
             read_only: false,
+            log_bytes: DEFAULT_LOG_BYTES,
             settings: Settings::default(),
         }
     }

@@ -35,7 +35,7 @@ impl Server {
         let tls = Tls::load(&config)?;
         let setup = match config.read_only {
             true => Setup::reading(Path::new(&config.store)).await,
-            false => Setup::scheduling(&config.store, config.settings.clone()).await,
+            false => Setup::scheduling(&config.store, config.settings.clone(), config.log_bytes).await,
         };
         let setup = setup.map_err(|error| StartError::Failed(error.to_string()))?;
         let cannot_listen = |error: std::io::Error| {

@@ -116,7 +116,7 @@ fn config() -> Config {
     config.settings.loads_schedules = false;
     // How much history to keep is then for that server's settings to say.
     if server_started_at().is_some() {
-        config.settings.retain = FOR_EVER;
+        (config.settings.retain, config.log_bytes) = (FOR_EVER, u64::MAX);
     }
     config
 }

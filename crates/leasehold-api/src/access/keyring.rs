@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use super::principal::Principal;
 use super::secret::{Hash, Secret};
-use crate::refusals::store_down;
+use crate::refusals::from_store;
 use crate::scheduler::{Lane, Scheduler, question};
 use crate::shares::{Party, joined};
 
@@ -162,7 +162,7 @@ impl Keyring {
     }
 
     async fn read(&self) -> Result<(), Refusal> {
-        let entries = self.store.entries(EntryKind::Token).await.map_err(store_down)?;
+        let entries = self.store.entries(EntryKind::Token).await.map_err(from_store)?;
         let (stored, unreadable) = joined(tokio::task::spawn_blocking(|| read_entries(entries))).await;
         let mut known = self.unreadable.lock().await;
         for (name, cause) in unreadable.iter().filter(|(name, _)| !known.contains(*name)) {

@@ -26,6 +26,8 @@ pub(super) struct Costly {
     lookups: Arc<Turns>,
     /// Workers' lookups, which must not wait behind those of their party's clients.
     lookups_for_grants: Arc<Turns>,
+    /// The bytes of large grants, from when they are read until they have been sent.
+    pub large_grants: Arc<Turns>,
     reads: Mutex<Reads>,
 }
 
@@ -36,6 +38,7 @@ impl Costly {
             scans: Turns::new(2, 3),
             lookups: Turns::new(4, ANY),
             lookups_for_grants: Turns::new(4, ANY),
+            large_grants: Turns::new(128 << 20, 192 << 20),
             reads: Mutex::default(),
         }
     }

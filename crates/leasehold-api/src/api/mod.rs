@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use leasehold_engine::{Node, Role, Settings};
 use leasehold_model::{Refusal, Server, ServerRole, code};
-use leasehold_store::{Store, StoreError};
+use leasehold_store::{Options, Store, StoreError};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +19,7 @@ use self::costly::Costly;
 pub(crate) use self::scope::Scope;
 use crate::access::{Keyring, Principal, Rule, Secret};
 use crate::measures::{FleetMeasures, QueueMeasures, Reading};
+use crate::needs_cache::NeedsCache;
 use crate::refusals::shutting_down;
 use crate::scheduler::{self, Scheduler};
 
@@ -30,9 +31,9 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Opens a folder or a PostgreSQL URL, in order to schedule on it.
-    pub async fn scheduling(store: &str, settings: Settings) -> Result<Self, StoreError> {
-        let opened = leasehold_store::open(store).await?;
+    /// Opens a folder or a PostgreSQL URL, in order to schedule on it. All logs together may take `log_bytes`.
+    pub async fn scheduling(store: &str, settings: Settings, log_bytes: u64) -> Result<Self, StoreError> {
+        let opened = leasehold_store::open_with(store, Options { log_bytes }).await?;
         tracing::info!(store = %leasehold_store::describe(store), "opened the store");
         Ok(Self { store: opened, settings: Some(settings) })
     }
@@ -52,6 +53,7 @@ struct Shared {
     store: Arc<dyn Store>,
     keyring: Keyring,
     costly: Costly,
+    needs_cache: NeedsCache,
     readings: Readings,
     url: String,
     stopping: CancellationToken,
@@ -82,6 +84,7 @@ impl Api {
             store,
             keyring,
             costly,
+            needs_cache: NeedsCache::default(),
             readings,
             url,
             stopping: halt.child_token(),

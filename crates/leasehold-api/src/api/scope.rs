@@ -6,16 +6,20 @@ use std::time::Duration;
 use leasehold_engine::Grant;
 use leasehold_model::{JobId, Refusal, TaskId};
 use leasehold_record::{JobSummary, TaskDetail};
-use leasehold_store::{Store, StoreError};
+use leasehold_store::{Store, StoreError, TaskProgress};
 use leasehold_wire::Offer;
 use tokio_util::sync::CancellationToken;
 
 use super::{Readings, Shared};
 use crate::access::{Keyring, Principal, Rule};
 use crate::measures::Reads;
-use crate::refusals::store_down;
+use crate::needs_cache::NeedsCache;
+use crate::refusals::{UNREADABLE, from_store};
 use crate::scheduler::{Lane, Question, Scheduler};
-use crate::shares::joined;
+use crate::shares::{Turn, joined};
+
+/// With this bit, an attempt's number names the log that holds the preface of its own.
+const PREFACE: u32 = 1 << 30;
 
 /// Proof that a caller has passed an operation's rule.
 ///
@@ -49,31 +53,27 @@ impl Scope {
 
     /// A task. To a tenant, another's does not exist.
     pub(crate) async fn task(&self, id: TaskId) -> Result<TaskDetail, Refusal> {
-        let task = self.read(async move |store| store.task(id).await).await?;
+        let task = match self.read(async move |store| store.task(id).await).await {
+            // That it cannot be read is no business of another tenant's either.
+            Err(refusal) if refusal.code == UNREADABLE => {
+                return self.task_progress(id).await.and(Err(refusal));
+            }
+            task => task?,
+        };
         task.filter(|task| self.principal.sees(task.record.spec.tenant_or_default()))
             .ok_or_else(|| Refusal::no_such("task", id))
     }
 
-    /// The same for a job.
+    /// The little of a task that is cheap to read, however large the rest is.
+    pub(crate) async fn task_progress(&self, id: TaskId) -> Result<TaskProgress, Refusal> {
+        let task = self.read(async move |store| store.task_progress(id).await).await?;
+        task.filter(|task| self.principal.sees(&task.tenant)).ok_or_else(|| Refusal::no_such("task", id))
+    }
+
+    /// A job, likewise.
     pub(crate) async fn job(&self, id: JobId) -> Result<JobSummary, Refusal> {
         let job = self.read(async move |store| store.job(id).await).await?;
         job.filter(|job| self.principal.sees(&job.tenant)).ok_or_else(|| Refusal::no_such("job", id))
-    }
-
-    /// Refuses another tenant's task, for an operation that has no need to read it.
-    pub(crate) async fn check_task(&self, id: TaskId) -> Result<(), Refusal> {
-        if self.principal.tenant().is_some() {
-            self.task(id).await?;
-        }
-        Ok(())
-    }
-
-    /// The same for a job.
-    pub(crate) async fn check_job(&self, id: JobId) -> Result<(), Refusal> {
-        if self.principal.tenant().is_some() {
-            self.job(id).await?;
-        }
-        Ok(())
     }
 
     /// The engine's answer, which has nothing of other tenants, once all that it rests on is stored.
@@ -93,7 +93,7 @@ impl Scope {
         F: Future<Output = Result<T, StoreError>>,
     {
         let _turn = self.shared.costly.turn_to_look_up(&self.principal, self.is_workers).await?;
-        read(self.shared.store.clone()).await.map_err(store_down)
+        read(self.shared.store.clone()).await.map_err(from_store)
     }
 
     /// Reads something for which the store may have to go through much of what it has.
@@ -107,9 +107,14 @@ impl Scope {
         // The store goes on reading after a caller has hung up, so the turn must last too.
         joined(tokio::spawn(async move {
             let _turn = turn;
-            scan.await.map_err(store_down)
+            scan.await.map_err(from_store)
         }))
         .await
+    }
+
+    /// Waits until this many bytes more of large grants may be on their way to workers.
+    pub(crate) async fn room_for_grant(&self, bytes: usize) -> Turn {
+        self.shared.costly.large_grants.take(self.principal.party(), bytes).await
     }
 
     /// The reads of all callers since the server started.
@@ -129,9 +134,33 @@ impl Scope {
         offset: Option<u64>,
         data: Vec<u8>,
     ) -> Result<(), Refusal> {
-        self.shared.store.append_log(task, attempt, offset, data).await.map_err(store_down)?;
+        self.shared.store.append_log(task, attempt, offset, data).await.map_err(from_store)?;
         self.shared.scheduler.log_has_grown(task);
         Ok(())
+    }
+
+    /// Has an attempt's log begin with the server's own words. The attempt runs even if that fails.
+    ///
+    /// A worker writes its log by offset from 0, so they are kept apart, and put before it when it is read.
+    pub(crate) async fn preface_log(&self, task: TaskId, attempt: u32, text: &str) {
+        if let Err(refusal) = self.write_log(task, attempt | PREFACE, Some(0), text.into()).await {
+            tracing::warn!(%task, attempt, text, %refusal, "cannot add to an attempt's log");
+        }
+    }
+
+    /// Those words. They are written before the worker hears of the attempt, or never.
+    pub(crate) async fn log_preface(&self, task: TaskId, attempt: u32) -> Result<Vec<u8>, Refusal> {
+        let chunks = self.read(async move |store| store.read_log(task, attempt | PREFACE, 0).await).await?;
+        Ok(chunks.into_iter().flat_map(|chunk| chunk.data).collect())
+    }
+
+    /// How many stored records have been found unreadable.
+    pub(crate) fn set_aside(&self) -> u64 {
+        self.shared.store.set_aside()
+    }
+
+    pub(crate) fn needs_cache(&self) -> &NeedsCache {
+        &self.shared.needs_cache
     }
 
     pub(crate) fn scheduler(&self) -> &Scheduler {

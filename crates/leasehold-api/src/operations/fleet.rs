@@ -1,10 +1,11 @@
 //! Workers, servers and limits.
 
 use leasehold_engine::Role;
-use leasehold_model::{Limit, LimitSpec, Refusal, Server, ServerRole, Worker};
+use leasehold_model::{Limit, LimitSpec, Page, Refusal, Server, ServerRole, Worker};
 
 use crate::access::{Principal, Rule};
 use crate::api::Api;
+use crate::page::{Paging, cursor};
 use crate::refusals::invalid;
 use crate::scheduler::question;
 
@@ -12,6 +13,15 @@ impl Api {
     /// The workers, by name. A tenant sees only those that are confined to it.
     pub async fn all_workers(&self, principal: &Principal) -> Result<Vec<Worker>, Refusal> {
         self.enter(principal, Rule::Look)?.ask(question::workers()).await
+    }
+
+    /// A page of those.
+    pub async fn list_workers(&self, principal: &Principal, paging: Paging) -> Result<Page<Worker>, Refusal> {
+        let key = |worker: &Worker| [worker.name.clone(), worker.id.to_string()];
+        let (after, mut workers) = (paging.after()?, self.all_workers(principal).await?);
+        workers.retain(|worker| after.as_ref().is_none_or(|after| key(worker) > *after));
+        workers.sort_by_cached_key(key);
+        Ok(paging.page(workers, None, |worker| cursor([&worker.name, &worker.id.to_string()])))
     }
 
     /// The replicas, the active one first.
@@ -27,9 +37,22 @@ impl Api {
             .collect())
     }
 
-    /// The limits that are set or in use, by name. A tenant sees only those that its tasks use.
-    pub async fn all_limits(&self, principal: &Principal) -> Result<Vec<Limit>, Refusal> {
-        self.enter(principal, Rule::Look)?.ask(question::limits()).await
+    /// The limits that are set or in use, and have `part` in their names, by name. A tenant sees only those
+    /// that its tasks use.
+    pub async fn list_limits(
+        &self,
+        principal: &Principal,
+        part: &str,
+        paging: Paging,
+    ) -> Result<Page<Limit>, Refusal> {
+        let scope = &self.enter(principal, Rule::Look)?;
+        let read = |after, most: usize| async move {
+            let mut limits = scope.ask(question::limits(after, most + 1)).await?;
+            let has_more = limits.len() > most;
+            limits.truncate(most);
+            Ok((limits, has_more))
+        };
+        paging.search(part, |limit: &Limit| &limit.name, read).await
     }
 
     /// Sets a limit.

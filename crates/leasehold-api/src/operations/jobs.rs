@@ -35,7 +35,7 @@ impl Api {
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         let plan = self.read_plan(&scope, json).await?;
-        let request = name.map(|name| name.for_tenant(&plan.tenant));
+        let request = name.map(|name| name.for_tenant(plan.tenant()));
         let (id, duplicate) = scope.ask(question::submit_job(plan, request)).await?;
         let mut job = scope.job(id).await?.into_view();
         job.duplicate = duplicate;
@@ -50,15 +50,11 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<Job>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let filter = JobFilter {
-            state,
-            tenant: scope.tenant(tenant)?,
-            before: paging.before()?,
-            limit: paging.to_read(),
-        };
+        let (tenant, before, limit) = (scope.tenant(tenant)?, paging.before()?, paging.limit);
+        let filter = JobFilter { state, tenant, before, limit, ..JobFilter::default() };
         let found = scope.scan(async move |store| store.jobs(filter).await).await?;
-        Ok(paging
-            .page(found.into_iter().map(JobSummary::into_view).collect(), |job| job.id.seq().to_string()))
+        let jobs = found.items.into_iter().map(JobSummary::into_view);
+        Ok(paging.page(jobs, found.next.map(|next| next.to_string()), |job| job.id.seq().to_string()))
     }
 
     /// A job, as soon as it is final or `wait` has passed.
@@ -83,7 +79,7 @@ impl Api {
     /// Cancels a job, unless it is final.
     pub async fn cancel_job(&self, principal: &Principal, id: JobId) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
-        scope.check_job(id).await?;
+        scope.job(id).await?;
         scope.ask(question::cancel_job(id)).await?;
         Ok(scope.job(id).await?.into_view())
     }
@@ -96,7 +92,7 @@ impl Api {
         edited: Option<Bytes>,
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
-        scope.check_job(id).await?;
+        scope.job(id).await?;
         let edited = match edited {
             Some(json) => Some(self.read_plan(&scope, json).await?),
             None => None,

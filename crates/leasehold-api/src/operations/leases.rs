@@ -1,40 +1,64 @@
 //! What a worker does outside a session.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+use leasehold_model::limits::NEEDS_BYTES;
 use leasehold_model::{Failure, Refusal, Token, WorkerId, code};
 use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
 
 use super::wait::LONGEST_WAIT;
 use crate::access::{Principal, Rule};
-use crate::api::Api;
-use crate::assignment::Assembler;
+use crate::api::{Api, Scope};
+use crate::assignment::{Assembled, assemble, read_ahead};
 use crate::scheduler::{Granted, question};
+use crate::shares::Turn;
 
 /// The most leases in one reply.
 const MOST_LEASES: u32 = 1000;
+/// The most bytes in one reply, unless its first lease alone has more. The engine aims lower, but it does not
+/// know the weight of what the first release stored.
+const REPLY_BYTES: usize = NEEDS_BYTES + NEEDS_BYTES / 4;
+
+/// The answer to a poll.
+#[derive(Default)]
+pub struct Leased {
+    /// The new leases.
+    pub assignments: Vec<Assignment>,
+    /// The room for the large ones, which is to be kept until they have been sent.
+    pub room: Vec<Turn>,
+}
 
 impl Api {
-    /// Takes up to as many leases as the offer has slots, waiting this long for the first.
+    /// Takes up to as many leases as the offer has slots, waiting this long for the first. Those that do not
+    /// fit in one reply are handed back unstarted, which costs their tasks nothing.
     pub async fn take_leases(
         &self,
         principal: &Principal,
         mut offer: Offer,
         wait: Duration,
-    ) -> Result<Vec<Assignment>, Refusal> {
+    ) -> Result<Leased, Refusal> {
         let scope = self.enter(principal, Rule::Work)?;
         offer.slots = offer.slots.min(MOST_LEASES);
         offer.validate()?;
         let grants = scope.poll(offer, wait.min(LONGEST_WAIT)).await?;
-        let mut grants: Vec<Granted> =
+        let mut grants: VecDeque<Granted> =
             grants.into_iter().map(|grant| Granted { grant, record: None }).collect();
-        let mut assembler = Assembler::new(scope);
-        assembler.fetch(grants.iter_mut()).await?;
-        let mut assignments = Vec::new();
-        for granted in grants {
-            assignments.extend(assembler.assemble(granted).await?);
+        let mut unsent: Vec<Token> = grants.iter().map(|granted| granted.grant.terms.token).collect();
+        let leased = assemble_what_fits(&scope, &mut grants).await;
+        if leased.is_ok() {
+            unsent = grants.into_iter().map(|granted| granted.grant.terms.token).collect();
         }
-        Ok(assignments)
+        // If this fails too, the leases run out.
+        let ending = Ending::Released { started: false };
+        join_all(
+            unsent
+                .into_iter()
+                .map(|token| scope.ask(question::report(Report { token, ending: ending.clone() }))),
+        )
+        .await;
+        leased
     }
 
     /// Renews leases that have no session, and returns the attempts that must stop instead.
@@ -62,6 +86,33 @@ impl Api {
             .ask(question::death(principal.worker_id(worker), incarnation))
             .await
     }
+}
+
+/// Takes from the front of `grants`, and leaves there what does not fit.
+async fn assemble_what_fits(scope: &Scope, grants: &mut VecDeque<Granted>) -> Result<Leased, Refusal> {
+    let (mut leased, mut total) = (Leased::default(), 0);
+    loop {
+        read_ahead(scope, grants.iter_mut()).await?;
+        let Some(granted) = grants.pop_front() else { break };
+        let (most_bytes, patience) = match total {
+            // Nobody renews the leases meanwhile.
+            0 => (usize::MAX, granted.grant.terms.ttl / 4),
+            _ => (REPLY_BYTES.saturating_sub(total), Duration::ZERO),
+        };
+        match assemble(scope, granted, most_bytes, patience).await? {
+            Assembled::Ready { assignment, bytes, room } => {
+                total += bytes;
+                leased.assignments.push(*assignment);
+                leased.room.extend(room);
+            }
+            Assembled::Failed => {}
+            Assembled::Later(granted) => {
+                grants.push_front(*granted);
+                break;
+            }
+        }
+    }
+    Ok(leased)
 }
 
 /// Turns a success whose output is past the limits into the failure that says so.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use leasehold_engine::{Role, Vitals};
 use leasehold_model::{Refusal, WorkerState};
+use leasehold_store::QueueFilter;
 
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
@@ -12,6 +13,7 @@ use crate::scheduler::question;
 
 /// How many queues are measured one by one.
 const NAMED_QUEUES: usize = 100;
+const QUEUES_PER_READ: usize = 10_000;
 
 impl Api {
     /// What this replica has done since it started.
@@ -34,20 +36,26 @@ impl Api {
         }
         let (vitals, reads) = (scope.scheduler().vitals().await?, scope.reads_so_far());
         let (role, commit_pending) = (self.role().borrow().clone(), scope.scheduler().commit_pending());
-        Ok(Measures { role, vitals, commit_pending, reads, queues, fleet })
+        Ok(Measures { role, vitals, commit_pending, set_aside: scope.set_aside(), reads, queues, fleet })
     }
 }
 
 async fn read_queues(scope: Scope) -> Option<QueueMeasures> {
-    let mut measures = QueueMeasures::default();
-    let counted = scope.scan(async |store| store.counts(None).await).await.ok()?;
-    measures.busiest.extend(counted.into_iter().map(|queue| (queue.queue, queue.counts)));
-    measures.busiest.sort_by_key(|(_, counts)| Reverse((counts.unfinished(), counts.total())));
-    for (_, counts) in measures.busiest.drain(NAMED_QUEUES.min(measures.busiest.len())..) {
-        let others = measures.others.get_or_insert_default();
-        counts.iter().for_each(|(state, count)| others[state] += count);
+    let (mut measures, mut after) = (QueueMeasures::default(), None);
+    loop {
+        let filter = QueueFilter { tenant: None, after, limit: QUEUES_PER_READ };
+        let counted = scope.scan(async move |store| store.counts(filter).await).await.ok()?;
+        measures.busiest.extend(counted.items.into_iter().map(|queue| (queue.queue, queue.counts)));
+        measures.busiest.sort_by_key(|(_, counts)| Reverse((counts.unfinished(), counts.total())));
+        for (_, counts) in measures.busiest.drain(NAMED_QUEUES.min(measures.busiest.len())..) {
+            let others = measures.others.get_or_insert_default();
+            counts.iter().for_each(|(state, count)| others[state] += count);
+        }
+        after = counted.next;
+        if after.is_none() {
+            return Some(measures);
+        }
     }
-    Some(measures)
 }
 
 async fn read_fleet(scope: Scope) -> Option<FleetMeasures> {

@@ -2,7 +2,7 @@
 
 mod fleet;
 pub(crate) mod jobs;
-mod leases;
+pub(crate) mod leases;
 pub(crate) mod logs;
 mod measures;
 mod queues;

@@ -1,11 +1,14 @@
 //! Queues, and the counts of their tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use leasehold_model::{Counts, Queue, Refusal};
+use leasehold_model::{Counts, Page, Queue, Refusal};
+use leasehold_store::QueueFilter;
 
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
+use crate::page::Paging;
 use crate::scheduler::question;
 
 impl Api {
@@ -17,28 +20,26 @@ impl Api {
         queue: Option<&str>,
     ) -> Result<Counts, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        count(&scope, scope.tenant(tenant)?, queue).await
+        let tenant = scope.tenant(tenant)?;
+        match queue {
+            Some(queue) => count_one(&scope, tenant, queue).await,
+            None => scope.scan(async move |store| store.totals(tenant).await).await,
+        }
     }
 
-    /// The queues that have retained tasks or are paused, by name.
-    pub async fn all_queues(
+    /// The queues that have retained tasks or are paused, and have `part` in their names, by name.
+    pub async fn list_queues(
         &self,
         principal: &Principal,
         tenant: Option<String>,
-    ) -> Result<Vec<Queue>, Refusal> {
+        part: &str,
+        paging: Paging,
+    ) -> Result<Page<Queue>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let tenant = scope.tenant(tenant)?;
-        let mut queues = BTreeMap::<String, Queue>::new();
-        for name in scope.ask(question::paused()).await? {
-            queues.entry(name).or_default().paused = true;
-        }
-        for counted in scope.scan(async move |store| store.counts(tenant).await).await? {
-            queues.entry(counted.queue).or_default().counts = counted.counts;
-        }
-        // A paused queue's name is no business of a tenant that has no task in it.
-        queues.retain(|_, queue| principal.tenant().is_none() || queue.counts.total() > 0);
-        queues.iter_mut().for_each(|(name, queue)| queue.name.clone_from(name));
-        Ok(queues.into_values().collect())
+        let paused: BTreeSet<String> = scope.ask(question::paused()).await?.into_iter().collect();
+        let read = |after, limit| read(&scope, &paused, QueueFilter { tenant: tenant.clone(), after, limit });
+        paging.search(part, |queue: &Queue| &queue.name, read).await
     }
 
     /// Keeps a queue's tasks from starting, or lets them start again.
@@ -50,19 +51,55 @@ impl Api {
     ) -> Result<Queue, Refusal> {
         let scope = self.enter(principal, Rule::Operate)?;
         scope.ask(question::pause(name.clone(), paused)).await?;
-        let mut queue = Queue::default();
-        queue.counts = count(&scope, None, Some(&name)).await?;
-        (queue.name, queue.paused) = (name, paused);
-        Ok(queue)
+        let counts = count_one(&scope, None, &name).await?;
+        Ok(queue(name, paused, counts))
     }
 }
 
-async fn count(scope: &Scope, tenant: Option<String>, queue: Option<&str>) -> Result<Counts, Refusal> {
-    let mut total = Counts::default();
-    for counted in scope.scan(async move |store| store.counts(tenant).await).await? {
-        if queue.is_none_or(|queue| queue == counted.queue) {
-            counted.counts.iter().for_each(|(state, count)| total[state] += count);
+fn queue(name: String, paused: bool, counts: Counts) -> Queue {
+    let mut queue = Queue::default();
+    (queue.name, queue.paused, queue.counts) = (name, paused, counts);
+    queue
+}
+
+/// A stretch of the queues that have tasks, with the paused ones that lie among them, and whether more follow.
+async fn read(
+    scope: &Scope,
+    paused: &BTreeSet<String>,
+    filter: QueueFilter,
+) -> Result<(Vec<Queue>, bool), Refusal> {
+    let start = filter.after.clone().map_or(Unbounded, Excluded);
+    let counted = scope.scan(async move |store| store.counts(filter).await).await?;
+    let mut queues: BTreeMap<String, Counts> =
+        counted.items.into_iter().map(|counted| (counted.queue, counted.counts)).collect();
+    // A paused queue's name is no business of a tenant that has no task in it.
+    if scope.principal().tenant().is_none() {
+        for name in paused.range((start, counted.next.clone().map_or(Unbounded, Included))) {
+            queues.entry(name.clone()).or_default();
         }
     }
-    Ok(total)
+    let view = |(name, counts): (String, Counts)| queue(name.clone(), paused.contains(&name), counts);
+    Ok((queues.into_iter().map(view).collect(), counted.next.is_some()))
+}
+
+async fn count_one(scope: &Scope, tenant: Option<String>, queue: &str) -> Result<Counts, Refusal> {
+    let mut after = Some(shortly_before(queue));
+    while after.as_deref().is_some_and(|after| after < queue) {
+        let filter = QueueFilter { tenant: tenant.clone(), after, limit: 16 };
+        let counted = scope.scan(async move |store| store.counts(filter).await).await?;
+        if let Some(found) = counted.items.into_iter().find(|counted| counted.queue == queue) {
+            return Ok(found.counts);
+        }
+        after = counted.next;
+    }
+    Ok(Counts::default())
+}
+
+/// A text that sorts before this one, with hardly any name between the two.
+fn shortly_before(name: &str) -> String {
+    let mut before = name.to_owned();
+    if let Some(lower) = before.pop().and_then(|last| ('\u{1}'..last).next_back()) {
+        before.extend([lower, char::MAX]);
+    }
+    before
 }

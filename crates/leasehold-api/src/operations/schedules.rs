@@ -9,28 +9,15 @@ use leasehold_model::{
     read_json,
 };
 use leasehold_record::schedule::Definition;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::request_name::RequestName;
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
-use crate::page::{Paging, bad_cursor};
+use crate::page::{Paging, cursor};
 use crate::scheduler::question;
 
 fn key(scope: &Scope, tenant: Option<String>, name: &str) -> Result<ScheduleKey, Refusal> {
     Ok(ScheduleKey::new(scope.tenant(tenant)?.as_deref().unwrap_or(DEFAULT_NAME), name))
-}
-
-/// Letters, digits, `_` and one `.`, so that it means the same whether or not a client escapes it.
-fn cursor(schedule: &Schedule) -> String {
-    let parts = [&schedule.tenant, &schedule.name];
-    parts.map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string().replace('%', "_")).join(".")
-}
-
-fn read_cursor(cursor: &str) -> Option<ScheduleKey> {
-    let read = |part: &str| Some(percent_decode_str(&part.replace('_', "%")).decode_utf8().ok()?.into());
-    let (tenant, name) = cursor.split_once('.')?;
-    Some(ScheduleKey { tenant: read(tenant)?, name: read(name)? })
 }
 
 impl Api {
@@ -42,10 +29,11 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<Schedule>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let after =
-            paging.cursor.as_deref().map(|text| read_cursor(text).ok_or_else(bad_cursor)).transpose()?;
-        let filter = ScheduleFilter { tenant: scope.tenant(tenant)?, after, limit: paging.to_read() };
-        Ok(paging.page(scope.ask(question::schedules(filter)).await?, cursor))
+        let after = paging.after()?.map(|[tenant, name]| ScheduleKey::new(&tenant, &name));
+        // One more than fits shows whether there is another page.
+        let filter = ScheduleFilter { tenant: scope.tenant(tenant)?, after, limit: paging.limit + 1 };
+        let schedules = scope.ask(question::schedules(filter)).await?;
+        Ok(paging.page(schedules, None, |schedule| cursor([&schedule.tenant, &schedule.name])))
     }
 
     /// A schedule, with what it runs, its next times and its history.

@@ -1,6 +1,7 @@
 //! A worker's session, as two halves that are used side by side.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use leasehold_engine::{Closure, SessionId};
 use leasehold_model::{Refusal, code};
@@ -10,16 +11,13 @@ use tokio::sync::watch;
 use super::leases::within_limits;
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
-use crate::assignment::{Assembler, weight};
+use crate::assignment::{Assembled, SMALL_BYTES, assemble, read_ahead};
 use crate::refusals::invalid;
 use crate::scheduler::{Granted, Outbound};
+use crate::shares::Turn;
 
-/// Messages are given out once they have this much, so that an answer to a heartbeat can go between them.
-const BATCH_BYTES: usize = 256 << 10;
 /// Roughly the bytes of a message that is no grant.
 const PLAIN_BYTES: usize = 48;
-/// How many tasks are read from the store at once. Each may have a megabyte of input.
-const GRANTS_PER_READ: usize = 256;
 
 /// Takes what the worker says. Whoever has it must [`close`](Self::close) it.
 pub struct SessionInput {
@@ -31,9 +29,11 @@ pub struct SessionInput {
 
 /// Gives what the worker is to be told, in order.
 pub struct SessionOutput {
-    assembler: Assembler,
+    scope: Scope,
     outbound: Outbound,
     pending: VecDeque<ToWorker<Granted>>,
+    /// The room for the large grant that was last given out.
+    room: Option<Turn>,
 }
 
 /// Why a session has nothing more to say.
@@ -58,8 +58,7 @@ impl Api {
             return Err(invalid("a session begins with a hello"));
         }
         let (session, outbound) = scope.scheduler().open_session().await?;
-        let output =
-            SessionOutput { assembler: Assembler::new(scope.clone()), outbound, pending: VecDeque::new() };
+        let output = SessionOutput { scope: scope.clone(), room: None, outbound, pending: VecDeque::new() };
         Ok((SessionInput { scope, session, first }, output))
     }
 }
@@ -102,8 +101,9 @@ impl SessionOutput {
         self.outbound.heartbeats.clone()
     }
 
-    /// Waits for the next messages.
+    /// Waits for the next messages. Call it only once the last have been sent.
     pub async fn next(&mut self) -> Result<Vec<ToWorker<Assignment>>, SessionEnd> {
+        self.room = None;
         if self.pending.is_empty() {
             let Some(messages) = self.outbound.messages.recv().await else {
                 let ended = |_| Refusal::new(code::UNAVAILABLE, "the session has ended");
@@ -116,32 +116,42 @@ impl SessionOutput {
             .map_err(|refusal| SessionEnd::Fault(Refusal::new(code::UNAVAILABLE, refusal.message)))
     }
 
+    /// A batch ends once it is no longer small, so that an answer to a heartbeat can go between two.
     async fn assemble(&mut self) -> Result<Vec<ToWorker<Assignment>>, Refusal> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while bytes < BATCH_BYTES {
-            if matches!(self.pending.front(), Some(ToWorker::Grant(Granted { record: None, .. }))) {
-                let grants = self.pending.iter_mut().filter_map(|message| match message {
-                    ToWorker::Grant(granted) => Some(granted),
-                    _ => None,
-                });
-                self.assembler.fetch(grants.take(GRANTS_PER_READ)).await?;
+        let (mut batch, mut total) = (Vec::new(), 0);
+        while total < SMALL_BYTES && self.room.is_none() {
+            if matches!(self.pending.front(), Some(ToWorker::Grant(_))) {
+                read_ahead(&self.scope, self.pending.iter_mut().filter_map(as_grant)).await?;
             }
-            match self.pending.pop_front().map(without_grant) {
+            let granted = match self.pending.pop_front().map(without_grant) {
                 Some(Ok(plain)) => {
-                    bytes += PLAIN_BYTES;
+                    total += PLAIN_BYTES;
                     batch.push(plain);
+                    continue;
                 }
-                Some(Err(granted)) => {
-                    if let Some(assignment) = self.assembler.assemble(*granted).await? {
-                        bytes += weight(&assignment);
-                        batch.push(ToWorker::Grant(assignment));
-                    }
-                }
+                Some(Err(granted)) => *granted,
                 None => break,
+            };
+            // The worker's heartbeats renew the lease while it waits, but what is ready should not wait with it.
+            let patience = if batch.is_empty() { Duration::MAX } else { Duration::ZERO };
+            match assemble(&self.scope, granted, usize::MAX, patience).await? {
+                Assembled::Ready { assignment, bytes, room } => {
+                    (total, self.room) = (total + bytes, room);
+                    batch.push(ToWorker::Grant(*assignment));
+                }
+                Assembled::Failed => {}
+                Assembled::Later(granted) => {
+                    self.pending.push_front(ToWorker::Grant(*granted));
+                    break;
+                }
             }
         }
         Ok(batch)
     }
+}
+
+fn as_grant(message: &mut ToWorker<Granted>) -> Option<&mut Granted> {
+    if let ToWorker::Grant(granted) = message { Some(granted) } else { None }
 }
 
 /// A message as it goes to the worker, or else the grant that has yet to be assembled.

@@ -1,7 +1,8 @@
 //! A job step by step, for those who draw it.
 
-use leasehold_model::{JobId, JobSpec, Json, Refusal, TaskSpec};
-use leasehold_record::plan::{self, Plan, Trigger};
+use leasehold_model::{JobId, JobSpec, Json, Refusal, Run, TaskSpec};
+use leasehold_record::outline::Trigger;
+use leasehold_record::plan::{Plan, StepContent};
 use leasehold_store::StepSummary;
 
 use crate::access::{Principal, Rule};
@@ -9,8 +10,8 @@ use crate::api::Api;
 
 /// The steps of a job.
 pub struct Steps<T> {
-    /// How many it has.
-    pub count: usize,
+    /// How many it has. That is unknown for a large job that the first release stored.
+    pub count: Option<usize>,
     /// Those that are given. Each comes after those that it waits for.
     pub given: Vec<T>,
 }
@@ -40,28 +41,46 @@ impl Api {
         most: usize,
     ) -> Result<Steps<Step>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        scope.check_job(id).await?;
+        scope.job(id).await?;
         let found = scope.scan(async move |store| store.job_steps(id, most).await).await?;
         let found = found.ok_or_else(|| Refusal::no_such("job", id))?;
-        let given = found.plan.steps.iter().zip(found.steps.unwrap_or_default()).map(|(step, tasks)| Step {
-            name: step.name().into(),
-            trigger: step.trigger,
-            waits_for: step.waits_for().collect(),
-            fans_out: step.each.is_some(),
-            source: step.source(),
-            tasks,
-        });
-        Ok(Steps { count: found.plan.steps.len(), given: given.collect() })
+        let given =
+            found.outline.iter().flat_map(|outline| &outline.steps).zip(found.steps).map(|(step, tasks)| {
+                Step {
+                    name: step.name.clone(),
+                    trigger: step.trigger,
+                    waits_for: step.waits_for().collect(),
+                    fans_out: step.each.is_some(),
+                    source: step.source(),
+                    tasks,
+                }
+            });
+        Ok(Steps { count: found.count, given: given.collect() })
     }
 }
 
-/// The first steps of a schedule's job, each with only its `name`, `run` and `kind`.
+/// The first steps of a schedule's job, each with only its `name`, its `kind` and the start of its `run`.
 pub fn work_of_steps(job: &Json, most: usize) -> Option<Steps<TaskSpec>> {
     let plan = Plan::of(&job.parse::<JobSpec>().ok()?).ok()?;
-    let work = |step: &plan::Step| {
-        let mut work = TaskSpec::default().name(step.name());
-        (work.run, work.kind) = (step.spec.run.clone(), step.spec.kind.clone());
+    let work = |StepContent { own, .. }: &StepContent| {
+        let mut work = TaskSpec::default();
+        let source = if own.run.is_some() || own.kind.is_some() { own } else { &plan.defaults };
+        (work.name, work.run, work.kind) =
+            (own.name.clone(), source.run.as_ref().map(clipped), source.kind.clone());
         work
     };
-    Some(Steps { count: plan.steps.len(), given: plan.steps.iter().take(most).map(work).collect() })
+    Some(Steps {
+        count: Some(plan.contents.len()),
+        given: plan.contents.iter().take(most).map(work).collect(),
+    })
+}
+
+/// The start of a command. Every step may inherit the same large one.
+fn clipped(run: &Run) -> Run {
+    const MOST: usize = 256;
+    let clip = |text: &String| text.chars().take(MOST).collect();
+    match run {
+        Run::Shell(line) => Run::Shell(clip(line)),
+        Run::Args(args) => Run::Args(args.iter().take(MOST).map(clip).collect()),
+    }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{
-    DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason, Why,
+    Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason,
+    Why,
 };
-use leasehold_record::TaskDetail;
+use leasehold_record::{AttemptRecord, TaskDetail};
 use leasehold_store::TaskFilter;
 
 use super::request_name::RequestName;
@@ -65,7 +66,7 @@ impl Api {
         scope.ask(question::submit(specs, request)).await
     }
 
-    /// Tasks, newest first, without their inputs, items, outputs and `env`.
+    /// Tasks, newest first, without their inputs, items, outputs and `env`, and with few attempts.
     pub async fn list_tasks(
         &self,
         principal: &Principal,
@@ -75,12 +76,14 @@ impl Api {
         let scope = self.enter(principal, Rule::Look)?;
         let TaskQuery { state, queue, tenant, job, within } = query;
         let before = paging.before()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();
-        let filter =
-            TaskFilter { state, queue, tenant: scope.tenant(tenant)?, job, before, limit: paging.to_read() };
-        let mut found = scope.scan(async move |store| store.tasks(filter).await).await?;
-        found.retain(|task| within.as_ref().is_none_or(|within| within.contains(&task.record.id.seq())));
-        let tasks = found.into_iter().map(TaskDetail::into_list_view).collect();
-        let mut page = paging.page(tasks, |task: &Task| task.id.seq().to_string());
+        let (tenant, limit) = (scope.tenant(tenant)?, paging.limit);
+        let filter = TaskFilter { state, queue, tenant, job, before, limit, ..TaskFilter::default() };
+        let found = scope.scan(async move |store| store.tasks(filter).await).await?;
+        let lowest = within.map_or(0, |within| within.start);
+        let tasks = found.items.into_iter().filter(|task| task.record.id.seq() >= lowest);
+        let beyond = found.next.filter(|next| *next > lowest).map(|next| next.to_string());
+        let mut page =
+            paging.page(tasks.map(TaskDetail::into_list_view), beyond, |task| task.id.seq().to_string());
         mark_reserved(&scope, &mut page.items).await;
         Ok(page)
     }
@@ -98,10 +101,29 @@ impl Api {
         Ok(view(&scope, task).await)
     }
 
+    /// A task's attempts, newest first. The task itself shows only the latest.
+    pub async fn list_attempts(
+        &self,
+        principal: &Principal,
+        id: TaskId,
+        paging: Paging,
+    ) -> Result<Page<Attempt>, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        scope.task_progress(id).await?;
+        let before = paging.before()?.and_then(|before| u32::try_from(before).ok()).unwrap_or(u32::MAX);
+        let found = scope.read(async move |store| store.attempts(id, before, paging.limit).await).await?;
+        let found = found.ok_or_else(|| Refusal::no_such("task", id))?;
+        let mut attempts: Vec<Attempt> = found.into_iter().rev().map(AttemptRecord::into_view).collect();
+        mark_attempts(&scope, attempts.iter_mut().map(|attempt| (id, attempt)).collect()).await;
+        let beyond =
+            attempts.last().filter(|oldest| oldest.number > 1).map(|oldest| oldest.number.to_string());
+        Ok(paging.page(attempts, beyond, |attempt| attempt.number.to_string()))
+    }
+
     /// Why a task is not starting.
     pub async fn explain_task(&self, principal: &Principal, id: TaskId) -> Result<Why, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let state = scope.task(id).await?.progress.state;
+        let state = scope.task_progress(id).await?.progress.state;
         if state.is_final() {
             return Ok(Why::new(WaitReason::Final, format!("the task is final: {state}")));
         }
@@ -111,7 +133,7 @@ impl Api {
     /// Cancels a task, unless it is final.
     pub async fn cancel_task(&self, principal: &Principal, id: TaskId) -> Result<Task, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
-        scope.check_task(id).await?;
+        scope.task_progress(id).await?;
         scope.ask(question::cancel(id)).await?;
         Ok(view(&scope, scope.task(id).await?).await)
     }
@@ -119,7 +141,7 @@ impl Api {
     /// Runs a failed or cancelled task again.
     pub async fn retry_task(&self, principal: &Principal, id: TaskId) -> Result<Task, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
-        scope.check_task(id).await?;
+        scope.task_progress(id).await?;
         scope.ask(question::retry(id)).await?;
         Ok(view(&scope, scope.task(id).await?).await)
     }
@@ -132,21 +154,25 @@ async fn view(scope: &Scope, task: TaskDetail) -> Task {
     task
 }
 
+async fn mark_reserved(scope: &Scope, tasks: &mut [Task]) {
+    let mut attempts = Vec::new();
+    for Task { id, attempts: own, .. } in tasks {
+        attempts.extend(own.iter_mut().map(|attempt| (*id, attempt)));
+    }
+    mark_attempts(scope, attempts).await;
+}
+
 /// The store knows that a lease is open, and only the engine knows whether its worker is in touch.
 /// With no engine to ask, no worker is.
-async fn mark_reserved(scope: &Scope, tasks: &mut [Task]) {
-    let is_held = |lease: Option<LeaseState>| lease == Some(LeaseState::Held);
-    let held = tasks.iter().filter(|task| task.attempts.iter().any(|attempt| is_held(attempt.lease)));
-    let ids: Vec<TaskId> = held.map(|task| task.id).collect();
-    if ids.is_empty() {
+async fn mark_attempts(scope: &Scope, mut attempts: Vec<(TaskId, &mut Attempt)>) {
+    attempts.retain(|(_, attempt)| attempt.lease == Some(LeaseState::Held));
+    if attempts.is_empty() {
         return;
     }
-    let reserved = scope.ask(question::reserved(ids)).await.ok();
-    for task in tasks {
-        for attempt in task.attempts.iter_mut().filter(|attempt| is_held(attempt.lease)) {
-            if reserved.as_ref().is_none_or(|reserved| reserved.contains(&(task.id, attempt.number))) {
-                attempt.lease = Some(LeaseState::Reconnecting);
-            }
+    let reserved = scope.ask(question::reserved(attempts.iter().map(|(id, _)| *id).collect())).await.ok();
+    for (id, attempt) in attempts {
+        if reserved.as_ref().is_none_or(|reserved| reserved.contains(&(id, attempt.number))) {
+            attempt.lease = Some(LeaseState::Reconnecting);
         }
     }
 }

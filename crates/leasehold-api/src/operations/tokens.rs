@@ -3,16 +3,25 @@
 //! A change runs in a task of its own, since a client that hangs up must not leave the store changed
 //! and the keyring not.
 
-use leasehold_model::{ApiToken, Refusal, TokenRole, check_name};
+use leasehold_model::{ApiToken, Page, Refusal, TokenRole, check_name};
 
 use crate::access::{Principal, Rule};
 use crate::api::Api;
+use crate::page::{Paging, cursor};
 use crate::shares::joined;
 
 impl Api {
     /// The tokens, by name and without their secrets.
-    pub async fn list_tokens(&self, principal: &Principal) -> Result<Vec<ApiToken>, Refusal> {
-        self.enter(principal, Rule::Operate)?.keyring().list().await
+    pub async fn list_tokens(
+        &self,
+        principal: &Principal,
+        paging: Paging,
+    ) -> Result<Page<ApiToken>, Refusal> {
+        let scope = self.enter(principal, Rule::Operate)?;
+        let (after, tokens) = (paging.after()?, scope.keyring().list().await?);
+        let rest =
+            tokens.into_iter().skip_while(|token| after.as_ref().is_some_and(|[after]| token.name <= *after));
+        Ok(paging.page(rest, None, |token| cursor([&token.name])))
     }
 
     /// Creates a token. Only this answer has its secret.

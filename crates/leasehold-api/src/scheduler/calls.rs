@@ -67,7 +67,7 @@ impl Calls {
     fn fault(&self, error: StoreError) -> StoreFault {
         match error {
             StoreError::Deposed => StoreFault::Deposed,
-            StoreError::Unavailable(reason) => StoreFault::Failed(reason),
+            StoreError::Unavailable(reason) | StoreError::Unreadable(reason) => StoreFault::Failed(reason),
             StoreError::Unusable(reason) => {
                 self.failure.send_replace(Some(reason.clone()));
                 StoreFault::Failed(reason)

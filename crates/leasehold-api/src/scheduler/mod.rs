@@ -31,6 +31,7 @@ use self::lanes::Lanes;
 use self::notices::{Notice, Notices};
 pub(crate) use self::question::Question;
 use self::recent::Recent;
+pub(crate) use self::recent::record_weight;
 
 /// How many events may wait on each of the two channels.
 const CHANNEL_EVENTS: usize = 4096;

@@ -38,7 +38,7 @@ impl<T> Question<T> {
         use Request::*;
         let may_touch_others = matches!(
             self.request,
-            Renew(_) | Report(_) | CheckLease(_) | Why(_) | WhyJob(_) | Workers | Limits
+            Renew(_) | Report(_) | CheckLease(_) | Why(_) | WhyJob(_) | Workers | LimitsAfter(..)
         );
         if let Some(tenant) = tenant
             && may_touch_others
@@ -97,7 +97,8 @@ questions! {
     workers() -> Vec<Worker> = Request::Workers, Reply::Workers(workers) => workers;
     paused() -> Vec<String> = Request::Paused, Reply::Paused(queues) => queues;
     pause(queue: String, paused: bool) -> () = Request::Pause(queue, paused), Reply::Done => ();
-    limits() -> Vec<Limit> = Request::Limits, Reply::Limits(limits) => limits;
+    limits(after: Option<String>, most: usize) -> Vec<Limit> =
+        Request::LimitsAfter(after, most), Reply::Limits(limits) => limits;
     set_limit(name: String, spec: Option<LimitSpec>) -> Limit =
         Request::SetLimit(name, spec), Reply::Limits(mut one) => one.pop()?;
 

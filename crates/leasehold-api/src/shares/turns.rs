@@ -23,7 +23,7 @@ pub(crate) struct Turns {
 
 /// Leave to go ahead, until it is dropped.
 pub struct Turn {
-    _permits: [OwnedSemaphorePermit; 2],
+    permits: [OwnedSemaphorePermit; 2],
     _member: Member,
 }
 
@@ -56,7 +56,7 @@ impl Turns {
         let member = Member { turns: self.clone(), party: party.clone() };
         let own = own.acquire_many_owned(amount).await.expect(OPEN);
         let all = self.all.clone().acquire_many_owned(amount).await.expect(OPEN);
-        Turn { _permits: [own, all], _member: member }
+        Turn { permits: [own, all], _member: member }
     }
 
     /// Waits for a turn at one piece of the work, but not for ever. `what` completes "too many".
@@ -70,6 +70,15 @@ impl Turns {
             let message = format!("{} has too many {what} under way: try again shortly", party.as_subject());
             Refusal::new(code::OVERLOADED, message)
         })
+    }
+}
+
+impl Turn {
+    /// Gives back all but this much, once the size of the work is known.
+    pub(crate) fn shrink_to(&mut self, amount: usize) {
+        for permit in &mut self.permits {
+            drop(permit.split(permit.num_permits().saturating_sub(amount)));
+        }
     }
 }
 
@@ -118,5 +127,14 @@ mod tests {
 
         drop((backlog, going, second));
         assert!(turns.parties().is_empty());
+    }
+
+    #[test]
+    fn a_turn_that_shrinks_makes_room() {
+        let turns = Turns::new(10, 20);
+        let mut whole = turns.take(&Party::Admin, 1000).now_or_never().unwrap();
+        whole.shrink_to(4);
+        assert!(turns.take(&Party::Admin, 7).now_or_never().is_none());
+        assert!(turns.take(&Party::Admin, 6).now_or_never().is_some());
     }
 }

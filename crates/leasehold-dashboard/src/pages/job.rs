@@ -11,11 +11,13 @@ use crate::address::{self, Address};
 use crate::steps::{self, StepView};
 use crate::visit::Visit;
 use crate::widgets::{action, badge, empty, lasted, moment, notice, pager, pairs, progress, tags};
-use crate::words::counted;
+use crate::words::{counted, shorten};
 use crate::{graph, timeline};
 
 /// A job of more steps is only listed. A fan-out is one step.
 const DRAWN_STEPS: usize = 200;
+/// How much of an entry of `meta` is shown.
+const META_CHARACTERS: usize = 1024;
 
 pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
     let id: JobId = id.parse().map_err(|_| Refusal::no_such("job", id))?;
@@ -25,7 +27,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
     // While some task runs, the job is not waiting.
     let is_stalled = job.state == JobState::Running && job.counts[TaskState::Running] == 0;
     let why = if is_stalled { visit.api.explain_job(visit.principal, id).await.ok() } else { None };
-    let (name, count) = (jobs::name(&job), counted(found.count as u64, "step"));
+    let (name, count) = (jobs::name(&job), found.count.map(|count| counted(count as u64, "step")));
 
     let content = html! {
         div.heading {
@@ -38,7 +40,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
         (failure(visit, &job).await?)
         (facts(visit, &job))
         section #graph .card {
-            header { h2 { "Graph" } span.aside { (count) } }
+            header { h2 { "Graph" } @if let Some(count) = count { span.aside { (count) } } }
             (graph::draw(&steps, visit.now).unwrap_or_else(|| {
                 let text = "This job has too many steps or edges. Its tasks are listed below.";
                 empty("jobs", "Too large to draw", text, None)
@@ -109,7 +111,7 @@ fn facts(visit: &Visit<'_>, job: &Job) -> Markup {
             ))
             (fired_by(job.schedule.as_deref(), &job.tenant))
             @if let Some(key) = &job.key { (fact("Key", key)) }
-            @if !job.meta.is_empty() { (fact("Meta", tags(pairs(&job.meta)))) }
+            @if !job.meta.is_empty() { (fact("Meta", tags(pairs(&job.meta).map(|pair| shorten(&pair, META_CHARACTERS).into_owned())))) }
             div.wide { dt { "Tasks" } dd { (progress(&job.counts)) } }
         }
     }

@@ -10,12 +10,14 @@ use maud::{Markup, html};
 use super::{Page, jobs, queues, workers};
 use crate::history::BACKLOG;
 use crate::visit::Visit;
-use crate::widgets::{choice, heading, icon, notice, total};
+use crate::widgets::{choice, heading, icon, notice};
 use crate::words::{compact, counted, number};
 use crate::{address, chart};
 
 /// The rows of each list.
 const FEW: usize = 6;
+/// How many queues those rows are chosen from.
+const QUEUES: usize = 5000;
 /// Each stretch that the charts can show, the seconds in one of its buckets, and how many those are.
 const RANGES: [(&str, u64, i64); 4] = [("5m", 5, 60), ("1h", 60, 60), ("6h", 300, 72), ("24h", 1200, 72)];
 
@@ -23,10 +25,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let Visit { api, principal, history, .. } = *visit;
     let tenant = principal.tenant().map(ToString::to_string);
     let jobs = api.list_jobs(principal, JobQuery::default(), Paging::first(FEW)).await?.items;
-    let (mut queues, mut workers) =
-        (api.all_queues(principal, None).await?, api.all_workers(principal).await?);
-    let servers = api.list_servers(principal).await?;
-    let counts = total(queues.iter().map(|queue| &queue.counts));
+    let listed = api.list_queues(principal, None, "", Paging::first(QUEUES)).await?;
+    let (mut queues, mut workers) = (listed.items, api.all_workers(principal).await?);
+    let (servers, counts) =
+        (api.list_servers(principal).await?, api.count_tasks(principal, None, None).await?);
+    let all_queues =
+        if listed.next.is_some() { "All queues".into() } else { counted(queues.len() as u64, "queue") };
     queues.sort_by_key(|queue| Reverse((queue.paused, queue.counts.unfinished() > 0)));
     workers.sort_by_key(|worker| Reverse(worker.state));
 
@@ -65,7 +69,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         }
         @if !jobs.is_empty() { (card("Latest jobs", "/ui/jobs", "All jobs", jobs::table(visit, &jobs))) }
         div #fleet .pair {
-            (card("Queues", "/ui/queues", &counted(queues.len() as u64, "queue"),
+            (card("Queues", "/ui/queues", &all_queues,
                 queues::table(visit, &queues[..queues.len().min(FEW)], true)))
             (card("Workers", "/ui/workers", &counted(workers.len() as u64, "worker"),
                 workers::table(visit, &workers[..workers.len().min(FEW)], true)))

@@ -1,22 +1,21 @@
 //! Queues, and the limits that hold tasks back across them.
 
-use leasehold_api::Rule;
+use leasehold_api::{Paging, Rule};
 use leasehold_model::{Limit, Queue, Refusal, TaskState};
 use maud::{Markup, html};
 
-use super::{Page, ROWS, fields, no_match, window};
+use super::{Page, ROWS, fields, no_match};
 use crate::address;
 use crate::visit::Visit;
 use crate::widgets::{action, badge, empty, filters, heading, pager, usage};
 use crate::words::number;
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
-    let mut queues = visit.api.all_queues(visit.principal, visit.named_tenant()).await?;
-    let mut limits = visit.api.all_limits(visit.principal).await?;
+    let Visit { api, principal, .. } = *visit;
     let part = visit.address.text("name").unwrap_or_default();
-    queues.retain(|queue| queue.name.contains(part));
-    limits.retain(|limit| limit.name.contains(part));
-    let (shown, next) = window(visit, &queues)?;
+    let queues = api.list_queues(principal, visit.named_tenant(), part, visit.paging(ROWS)).await?;
+    let limits = api.list_limits(principal, part, Paging::first(ROWS)).await?;
+    let (shown, next) = (&queues.items, queues.next);
     let content = html! {
         (heading("Queues", filters(visit.address, &fields(visit, &[("name", "Name")]))))
         section.card {
@@ -27,7 +26,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             }
             (pager(visit.address, next, ["First", "Next"]))
         }
-        (limits_card(&limits))
+        (limits_card(&limits.items, limits.next.is_some()))
     };
     Ok(Page::new("Queues", content))
 }
@@ -94,16 +93,12 @@ fn button(queue: &Queue) -> Markup {
     }
 }
 
-fn limits_card(limits: &[Limit]) -> Markup {
+fn limits_card(limits: &[Limit], has_more: bool) -> Markup {
     html! {
         section #limits .card {
             header {
                 h2 { "Limits" }
-                @if limits.len() > ROWS {
-                    span.aside {
-                        "The first " (ROWS) " of " (number(limits.len() as u64)) ": filter by name for others"
-                    }
-                }
+                @if has_more { span.aside { "There are more: filter by name for others" } }
             }
             @if limits.is_empty() {
                 (empty(
@@ -116,9 +111,12 @@ fn limits_card(limits: &[Limit]) -> Markup {
                 div.scroll data-key="rows" { table {
                     thead { tr { th { "Limit" } th { "Running" } th.number { "Rate" } } }
                     tbody {
-                        @for limit in limits.iter().take(ROWS) {
+                        @for limit in limits {
                             tr data-key=(limit.name) {
-                                td.lead { b { bdi { (limit.name) } } }
+                                td.lead {
+                                    b { bdi { (limit.name) } }
+                                    @if let Some(problem) = &limit.problem { span.remark.s-failed { (problem) } }
+                                }
                                 td.meter {
                                     @match limit.concurrency {
                                         Some(most) => (usage(limit.running, most)),

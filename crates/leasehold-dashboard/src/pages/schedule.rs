@@ -106,6 +106,7 @@ fn task_card(task: Json) -> Option<Markup> {
 
 fn job_card(job: Json) -> Option<Markup> {
     let Steps { count, given } = work_of_steps(&job, ROWS)?;
+    let count = count?;
     Some(html! {
         section.card {
             header { h2 { "Definition" } span.aside { "A job of " (counted(count as u64, "step")) } }

@@ -115,7 +115,7 @@ fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
                 (fact("Not before", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
             }
             @if let Some(time) = task.finished_at { (fact("Finished", moment(time))) }
-            @if let Some(first) = task.attempts.first() {
+            @if let Some(first) = task.attempts.first().filter(|first| first.number == 1) {
                 (fact("Waited", lasted(task.submitted_at, Some(first.started_at), visit.now)))
             }
             (fact("Queue", link("queue", &task.queue)))
@@ -130,7 +130,9 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
         section #attempts .card {
             header {
                 h2 { "Attempts" }
-                @if attempts.len() > ROWS { span.aside { "The latest " (ROWS) " of " (attempts.len()) } }
+                @if let Some(last) = attempts.last().filter(|last| last.number as usize > ROWS) {
+                    span.aside { "The latest " (ROWS) " of " (last.number) }
+                }
             }
             div.scroll.short { table {
                 thead { tr {

@@ -10,6 +10,9 @@ use leasehold_proto::v1;
 
 /// Bounds the memory of one call, whose tasks may each be two bytes on the wire.
 const TASKS_PER_CALL: usize = 4 * BATCH_TASKS;
+/// Once the refusals in one reply have this many bytes, each further one keeps only its start.
+const REFUSAL_BYTES: usize = 1 << 20;
+const START_CHARACTERS: usize = 80;
 
 pub(super) async fn submit(
     api: &Api,
@@ -32,7 +35,7 @@ pub(super) async fn submit(
         api.submit_tasks(principal, specs, name).await
     }));
 
-    let mut results = Vec::new();
+    let (mut results, mut refusal_bytes) = (Vec::new(), 0);
     for receipt in receipts.await {
         let mut result = v1::Submitted::default();
         match receipt {
@@ -46,7 +49,13 @@ pub(super) async fn submit(
             }
             // The client makes the whole call again, which is harmless.
             Err(refusal) if refusal.code == code::UNAVAILABLE => return Err(refusal),
-            Err(Refusal { code, message, .. }) => result.refusal = Some(v1::Error { code, message }),
+            Err(Refusal { code, mut message, .. }) => {
+                refusal_bytes += message.len();
+                if refusal_bytes > REFUSAL_BYTES {
+                    message = message.chars().take(START_CHARACTERS).collect();
+                }
+                result.refusal = Some(v1::Error { code, message });
+            }
         }
         results.push(result);
     }

@@ -18,6 +18,8 @@ use crate::headers::IDEMPOTENCY_KEY;
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
+/// For lists that the first release gave whole, so that all but the largest still come in one page.
+const LONG_PAGE: usize = 5000;
 
 pub(super) fn invalid(message: impl Display) -> Refusal {
     Refusal::new(code::INVALID, message.to_string())
@@ -135,9 +137,17 @@ impl Params {
     }
 
     pub(super) fn paging(&self) -> Result<Paging, Refusal> {
+        self.paging_within(DEFAULT_PAGE, LARGEST_PAGE)
+    }
+
+    pub(super) fn long_paging(&self) -> Result<Paging, Refusal> {
+        self.paging_within(LONG_PAGE, LONG_PAGE)
+    }
+
+    fn paging_within(&self, default: usize, largest: usize) -> Result<Paging, Refusal> {
         let limit = match self.get::<usize>("limit")? {
-            Some(0) => return Err(invalid(format!("limit: it is from 1 to {LARGEST_PAGE}"))),
-            limit => limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE),
+            Some(0) => return Err(invalid(format!("limit: it is from 1 to {largest}"))),
+            limit => limit.unwrap_or(default).min(largest),
         };
         Ok(Paging { cursor: self.get("cursor")?, limit })
     }

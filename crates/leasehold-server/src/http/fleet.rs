@@ -7,8 +7,8 @@ use leasehold_model::{Limit, Page, Queue, Server, Stats, Worker};
 use super::extract::{Call, Named, Params};
 use super::reply::{Answer, Done};
 
-pub(super) async fn workers(Call { api, principal }: Call) -> Answer<Page<Worker>> {
-    Ok(Json(Page::new(api.all_workers(&principal).await?, None)))
+pub(super) async fn workers(Call { api, principal }: Call, params: Params) -> Answer<Page<Worker>> {
+    Ok(Json(api.list_workers(&principal, params.long_paging()?).await?))
 }
 
 pub(super) async fn servers(Call { api, principal }: Call) -> Answer<Page<Server>> {
@@ -22,7 +22,8 @@ pub(super) async fn stats(Call { api, principal }: Call, params: Params) -> Answ
 }
 
 pub(super) async fn queues(Call { api, principal }: Call, params: Params) -> Answer<Page<Queue>> {
-    Ok(Json(Page::new(api.all_queues(&principal, params.only_tenant()?).await?, None)))
+    let params = params.only(&["tenant", "limit", "cursor"])?;
+    Ok(Json(api.list_queues(&principal, params.name("tenant")?, "", params.long_paging()?).await?))
 }
 
 pub(super) async fn pause(Call { api, principal }: Call, Named(name): Named<String>) -> Answer<Queue> {
@@ -33,8 +34,8 @@ pub(super) async fn resume(Call { api, principal }: Call, Named(name): Named<Str
     Ok(Json(api.pause_queue(&principal, name, false).await?))
 }
 
-pub(super) async fn limits(Call { api, principal }: Call) -> Answer<Page<Limit>> {
-    Ok(Json(Page::new(api.all_limits(&principal).await?, None)))
+pub(super) async fn limits(Call { api, principal }: Call, params: Params) -> Answer<Page<Limit>> {
+    Ok(Json(api.list_limits(&principal, "", params.long_paging()?).await?))
 }
 
 pub(super) async fn set_limit(call: Call, Named(name): Named<String>, body: Bytes) -> Answer<Limit> {

@@ -1,10 +1,14 @@
 //! `/v1/leases`: all that a worker in any language needs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use bytes::Bytes;
+use leasehold_api::Leased;
+use leasehold_model::limits::SLOTS;
 use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
@@ -13,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Call, invalid};
-use super::reply::{Answer, Done};
+use super::reply::{Answer, Done, Refused};
 
 type Value = leasehold_model::Json;
 
@@ -85,7 +89,7 @@ impl From<Assignment> for Lease {
     }
 }
 
-pub(super) async fn take(call: Call, body: Bytes) -> Answer<Leases> {
+pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
     let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait } = call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
@@ -94,8 +98,11 @@ pub(super) async fn take(call: Call, body: Bytes) -> Answer<Leases> {
         queues.push(DEFAULT_NAME.into());
     }
     let offer = Offer { name, slots: max.unwrap_or(1), queues, kinds, labels, exclusive, ..Offer::default() };
-    let assignments = call.api.take_leases(&call.principal, offer, wait.unwrap_or_default()).await?;
-    Ok(Json(Leases { leases: assignments.into_iter().map(Lease::from).collect() }))
+    let Leased { assignments, room } =
+        call.api.take_leases(&call.principal, offer, wait.unwrap_or_default()).await?;
+    // The front keeps the room for as long as it has the reply.
+    let room = (!room.is_empty()).then(|| Extension(Arc::new(room)));
+    Ok((room, Json(Leases { leases: assignments.into_iter().map(Lease::from).collect() })))
 }
 
 /// A token that this server could not have issued has no lease either.
@@ -122,7 +129,12 @@ struct Stop {
 
 pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
     let (mut tokens, mut stop) = (Vec::new(), Vec::new());
-    for text in call.read::<Renew>(body).await?.tokens {
+    let Renew { tokens: texts } = call.read(body).await?;
+    if texts.len() > SLOTS as usize {
+        let message = format!("one renewal has at most {SLOTS} tokens: split it");
+        return Err(Refusal::new(code::TOO_LARGE, message).into());
+    }
+    for text in texts {
         match token(&text) {
             Ok(token) => tokens.push(token),
             Err(_) => stop.push(Stop { token: text, reason: StopReason::Lost }),

@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use leasehold_api::Follow;
+use leasehold_api::{Follow, gap_in_log};
 use leasehold_model::TaskId;
 
 use super::extract::{Call, Named, Params};
@@ -28,7 +28,7 @@ pub(super) async fn read(
         for chunk in chunks {
             let cut = chunk.offset.saturating_sub(if position.0 == attempt { position.1 } else { 0 });
             if cut > 0 {
-                text.extend(format!("\n[... {cut} bytes cut ...]\n").into_bytes());
+                text.extend(gap_in_log(cut, &chunk).into_bytes());
             }
             position = (attempt, chunk.offset + chunk.data.len() as u64);
             text.extend(chunk.data);

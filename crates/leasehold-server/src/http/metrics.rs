@@ -77,7 +77,7 @@ impl Writer<'_> {
 impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
-        let Measures { role, vitals, commit_pending, reads, queues, fleet } = &self.0;
+        let Measures { role, vitals, commit_pending, set_aside, reads, queues, fleet } = &self.0;
         let Vitals { tally, meters, .. } = vitals;
         out.gauge("active", "1 if this server schedules.", matches!(role, Role::Active(_)).into())?;
         out.gauge(
@@ -117,6 +117,14 @@ impl Collector for Reading {
             ("adopted", tally.swept_adopted),
         ];
         out.counters("sweep_repairs", "Disagreements that the sweep has settled.", "action", swept)?;
+        out.counter("dispatch_tries", "How often dispatch has tried to start a task.", meters.tries)?;
+        let bytes = vitals.unfinished_bytes as f64;
+        out.gauge("unfinished_bytes", "The memory that counts against --max-unfinished-bytes.", bytes)?;
+        out.gauge(
+            "records_set_aside",
+            "Stored records that this server has found unreadable.",
+            *set_aside as f64,
+        )?;
         let reads = [("lookup", reads.lookups), ("scan", reads.scans), ("grant", reads.for_grants)];
         out.counters("store_reads", "Reads of the store that requests have caused.", "kind", reads)?;
         if let Some(queues) = queues {

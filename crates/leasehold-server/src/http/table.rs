@@ -12,7 +12,7 @@ use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::{
-    ApiToken, Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent,
+    ApiToken, Attempt, Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent,
     ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
 };
 
@@ -29,6 +29,7 @@ const TENANT: Parameter = ("tenant", "Only those of this tenant.");
 const OWNER: Parameter = ("tenant", "Whose it is. By default the token's tenant, or else `default`.");
 const JOB: Parameter = ("job", "Only those of this job.");
 const LIMIT: Parameter = ("limit", "The most items in the page: 100 by default, and 1,000 at most.");
+const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by default, and at most.");
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
 const WAIT: Parameter = ("wait", "Answer once it is final, or after this duration (5m at most).");
 const ATTEMPT: Parameter = ("attempt", "The attempt's number. By default, the latest.");
@@ -50,6 +51,8 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, LIMIT, CURSOR])),
         route(M::GET, "/v1/tasks/{id}", tasks::show, Look, Harmless, Active,
             doc("Show a task, or wait for it", Nothing, json::<Task>()).query(&[WAIT])),
+        route(M::GET, "/v1/tasks/{id}/attempts", tasks::attempts, Look, Harmless, Active,
+            doc("List a task's attempts, newest first", Nothing, json::<Page<Attempt>>()).query(&[LIMIT, CURSOR])),
         route(M::GET, "/v1/tasks/{id}/logs", logs::read, Look, Harmless, Active,
             doc("Read a task's log", Nothing, Stream("text/plain")).query(&[ATTEMPT, FOLLOW])),
         route(M::GET, "/v1/tasks/{id}/why", tasks::why, Look, Harmless, Active,
@@ -103,26 +106,26 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Add to an attempt's log", json::<leases::Log>(), json::<Done>())),
 
         route(M::GET, "/v1/workers", fleet::workers, Look, Harmless, Active,
-            doc("List workers", Nothing, json::<Page<Worker>>())),
+            doc("List workers", Nothing, json::<Page<Worker>>()).query(&[LONG_LIMIT, CURSOR])),
         route(M::GET, "/v1/servers", fleet::servers, Look, Harmless, Active,
             doc("List servers", Nothing, json::<Page<Server>>())),
         route(M::GET, "/v1/stats", fleet::stats, Look, Harmless, Active,
             doc("Count the retained tasks in each state", Nothing, json::<Stats>()).query(&[TENANT])),
         route(M::GET, "/v1/queues", fleet::queues, Look, Harmless, Active,
-            doc("List queues with their counts", Nothing, json::<Page<Queue>>()).query(&[TENANT])),
+            doc("List queues with their counts", Nothing, json::<Page<Queue>>()).query(&[TENANT, LONG_LIMIT, CURSOR])),
         route(M::POST, "/v1/queues/{name}/pause", fleet::pause, Operate, Harmless, Active,
             doc("Keep a queue's tasks from starting", Nothing, json::<Queue>())),
         route(M::POST, "/v1/queues/{name}/resume", fleet::resume, Operate, Harmless, Active,
             doc("Let a queue's tasks start again", Nothing, json::<Queue>())),
         route(M::GET, "/v1/limits", fleet::limits, Look, Harmless, Active,
-            doc("List limits", Nothing, json::<Page<Limit>>())),
+            doc("List limits", Nothing, json::<Page<Limit>>()).query(&[LONG_LIMIT, CURSOR])),
         route(M::PUT, "/v1/limits/{name}", fleet::set_limit, Operate, Harmless, Active,
             doc("Set a limit", json::<LimitSpec>(), json::<Limit>())),
         route(M::DELETE, "/v1/limits/{name}", fleet::remove_limit, Operate, Harmless, Active,
             doc("Remove a limit's setting", Nothing, json::<Done>())),
 
         route(M::GET, "/v1/tokens", tokens::list, Operate, Harmless, Active,
-            doc("List tokens, without their secrets", Nothing, json::<Page<ApiToken>>())),
+            doc("List tokens, without their secrets", Nothing, json::<Page<ApiToken>>()).query(&[LONG_LIMIT, CURSOR])),
         route(M::POST, "/v1/tokens", tokens::create, Operate, Never, Active,
             doc("Create a token; only this reply has its secret", json::<tokens::NewToken>(), json::<ApiToken>())),
         route(M::DELETE, "/v1/tokens/{name}", tokens::revoke, Operate, Harmless, Active,

@@ -4,7 +4,7 @@ use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_api::TaskQuery;
-use leasehold_model::{Page, Task, TaskId, TaskSpec, Why, read_task, read_tasks};
+use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, read_tasks};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -61,6 +61,14 @@ pub(super) async fn show(
     params: Params,
 ) -> Answer<Task> {
     Ok(Json(api.show_task(&principal, id, params.only(&["wait"])?.wait()?).await?))
+}
+
+pub(super) async fn attempts(
+    Call { api, principal }: Call,
+    Named(id): Named<TaskId>,
+    params: Params,
+) -> Answer<Page<Attempt>> {
+    Ok(Json(api.list_attempts(&principal, id, params.only(&["limit", "cursor"])?.paging()?).await?))
 }
 
 pub(super) async fn why(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Why> {

@@ -6,7 +6,7 @@ use leasehold_model::{ApiToken, Page, TokenRole};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::extract::{Call, Named};
+use super::extract::{Call, Named, Params};
 use super::reply::{Answer, Done};
 
 /// A token to create.
@@ -20,8 +20,8 @@ pub(super) struct NewToken {
     tenant: Option<String>,
 }
 
-pub(super) async fn list(Call { api, principal }: Call) -> Answer<Page<ApiToken>> {
-    Ok(Json(Page::new(api.list_tokens(&principal).await?, None)))
+pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<ApiToken>> {
+    Ok(Json(api.list_tokens(&principal, params.long_paging()?).await?))
 }
 
 pub(super) async fn create(call: Call, body: Bytes) -> Answer<ApiToken> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use leasehold_client::parse_duration;
 use leasehold_server::{Config, Server};
@@ -65,6 +66,15 @@ pub struct Arguments {
     /// Refuse submits beyond this many unfinished tasks [default: 10000000]
     #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]
     max_unfinished: Option<u64>,
+    /// Refuse submits once unfinished work takes this much memory beyond plain tasks [default: 768MiB]
+    #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED_BYTES", value_name = "SIZE", value_parser = size)]
+    max_unfinished_bytes: Option<u64>,
+    /// The percentage of those two bounds that one tenant other than `default` may use [default: 75]
+    #[arg(long, env = "LEASEHOLD_TENANT_SHARE", value_name = "PERCENT", value_parser = percentage)]
+    tenant_share: Option<u8>,
+    /// Drop the oldest logs once all together take this much of the store [default: 10GiB]
+    #[arg(long, env = "LEASEHOLD_LOG_SPACE", value_name = "SIZE", value_parser = size)]
+    log_space: Option<u64>,
 }
 
 impl Arguments {
@@ -75,6 +85,7 @@ impl Arguments {
         config.admin_token = self.admin_token.or(self.admin_token_file);
         (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
         config.insecure = self.insecure;
+        config.log_bytes = self.log_space.unwrap_or(config.log_bytes);
         let settings = &mut config.settings;
         settings.lease_ttl = self.lease_ttl.unwrap_or(settings.lease_ttl);
         settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
@@ -82,6 +93,8 @@ impl Arguments {
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
         settings.retain = self.retain.unwrap_or(settings.retain);
         settings.max_unfinished = self.max_unfinished.unwrap_or(settings.max_unfinished);
+        settings.max_unfinished_bytes = self.max_unfinished_bytes.unwrap_or(settings.max_unfinished_bytes);
+        settings.tenant_share = self.tenant_share.unwrap_or(settings.tenant_share);
         config
     }
 }
@@ -89,6 +102,16 @@ impl Arguments {
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min());
     found.ok_or("write it as HOST:PORT, like 127.0.0.1:7411")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| size.0 > 0);
+    size.map(|size| size.0).ok_or("write a size above 0, like 512MiB or 2GB")
+}
+
+fn percentage(text: &str) -> Result<u8, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    number.filter(|number| (1..=100).contains(number)).ok_or("write a whole number from 1 to 100")
 }
 
 /// The usual 1,024 open files would hold a few hundred workers.

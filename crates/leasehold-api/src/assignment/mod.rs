@@ -1,0 +1,128 @@
+//! Adding to a grant what the engine does not keep: the task's content, and its needs' outputs.
+//!
+//! An assignment can have tens of megabytes, and a fan-out gives the same to hundreds of workers at once.
+//! So a large one is put together only once there is room for it, and keeps that room until it has been sent.
+
+mod cleanup;
+mod needs;
+mod records;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use leasehold_engine::Grant;
+use leasehold_model::limits::NEEDS_BYTES;
+use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
+use leasehold_record::TaskRecord;
+use leasehold_wire::{Assignment, Ending, Report};
+
+pub(crate) use self::records::read_ahead;
+use crate::api::Scope;
+use crate::needs_cache::Passed;
+use crate::scheduler::{Granted, question, record_weight};
+use crate::shares::Turn;
+
+/// An assignment up to this size takes no room.
+pub(crate) const SMALL_BYTES: usize = 256 << 10;
+
+/// What has become of a grant.
+pub(crate) enum Assembled {
+    /// It can be sent, and the room is to be kept until it has been.
+    Ready { assignment: Box<Assignment>, bytes: usize, room: Option<Turn> },
+    /// No worker could be given it, so its attempt has failed.
+    Failed,
+    /// There is no room for it now, or it is larger than was asked for.
+    Later(Box<Granted>),
+}
+
+/// Makes an assignment of at most `most_bytes`. It waits for room only as long as `patience`.
+pub(crate) async fn assemble(
+    scope: &Scope,
+    Granted { grant, record }: Granted,
+    most_bytes: usize,
+    patience: Duration,
+) -> Result<Assembled, Refusal> {
+    let token = grant.terms.token;
+    let later = |grant| Ok(Assembled::Later(Box::new(Granted { grant, record: None })));
+    let record = match record {
+        Some(record) => Ok(record),
+        None => records::read_one(scope, token.task).await?,
+    };
+    let (own_bytes, mut record) = match record {
+        Ok(record) => (record_weight(&record), Some(record)),
+        Err(failure) => return fail(scope, token, failure).await,
+    };
+    let passed = match needs::gather_if_cheap(scope, &grant).await?.transpose() {
+        Ok(passed) => passed,
+        Err(failure) => return fail(scope, token, failure).await,
+    };
+    if own_bytes + passed.as_deref().map_or(0, Passed::weight) > most_bytes {
+        return later(grant);
+    }
+
+    // Until large needs have been read, they count as the largest that there can be.
+    let bytes = own_bytes + passed.as_deref().map_or(NEEDS_BYTES, Passed::weight);
+    let mut room = None;
+    if bytes > SMALL_BYTES {
+        let mut waiting = std::pin::pin!(scope.room_for_grant(bytes));
+        room = (&mut waiting).now_or_never();
+        if room.is_none() {
+            // Those who wait must hold nothing large, or the room would bound nothing.
+            record.take_if(|_| own_bytes > SMALL_BYTES);
+            let Ok(turn) = tokio::time::timeout(patience, waiting).await else { return later(grant) };
+            room = Some(turn);
+        }
+    }
+    let record = match record {
+        Some(record) => Ok(record),
+        None => records::read_one(scope, token.task).await?,
+    };
+    let passed = match passed {
+        Some(passed) => Ok(passed),
+        None => needs::gather(scope, &grant).await?,
+    };
+    let (record, passed) = match (record, passed) {
+        (Ok(record), Ok(passed)) => (record, passed),
+        (Err(failure), _) | (_, Err(failure)) => return fail(scope, token, failure).await,
+    };
+    let bytes = own_bytes + passed.weight();
+    if bytes > most_bytes {
+        return later(grant);
+    }
+    if let Some(room) = &mut room {
+        room.shrink_to(bytes);
+    }
+    if let Some(note) = &passed.note {
+        scope.preface_log(token.task, token.attempt, note).await;
+    }
+    Ok(Assembled::Ready { assignment: Box::new(join(grant, record, &passed)), bytes, room })
+}
+
+fn join(grant: Grant, TaskRecord { spec, origin, .. }: TaskRecord, passed: &Passed) -> Assignment {
+    let tenant = spec.tenant_or_default().to_owned();
+    let TaskSpec { run, kind, input, env, workdir, .. } = Arc::unwrap_or_clone(spec);
+    Assignment {
+        terms: grant.terms,
+        run,
+        kind,
+        input,
+        item: origin.item,
+        needs: passed.outputs.clone(),
+        states: passed.states.clone(),
+        env,
+        workdir,
+        tenant,
+        job: origin.member.map(|member| member.job),
+        scheduled_at: origin.firing.map(|firing| firing.at),
+        devices: grant.devices,
+    }
+}
+
+async fn fail(scope: &Scope, token: Token, error: Failure) -> Result<Assembled, Refusal> {
+    let ending = Ending::Failed { error, exit_code: None, retry: false };
+    match scope.ask(question::report(Report { token, ending })).await {
+        Err(refusal) if refusal.code != code::LEASE_LOST => Err(refusal),
+        _ => Ok(Assembled::Failed),
+    }
+}

@@ -1,0 +1,99 @@
+//! Reading the outputs of a task's needs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use leasehold_engine::{Grant, Need};
+use leasehold_model::limits::NEEDS_BYTES;
+use leasehold_model::{Failure, Json, Refusal, code};
+
+use super::{SMALL_BYTES, cleanup};
+use crate::api::Scope;
+use crate::needs_cache::{Gathered, Passed};
+use crate::refusals::UNREADABLE;
+use crate::shares::joined;
+
+/// The output of each task of some needs, in order.
+pub(super) type Outputs = Vec<Option<Json>>;
+
+/// What the task is given, if that is known already or is small.
+pub(super) async fn gather_if_cheap(scope: &Scope, grant: &Grant) -> Result<Option<Gathered>, Refusal> {
+    let Some(needs) = &grant.needs else { return Ok(Some(Ok(Arc::default()))) };
+    if let Some(known) = scope.needs_cache().get(needs) {
+        return Ok(Some(known));
+    }
+    let least_bytes = |need: &Need| need.name.len() + "null,".len() * need.tasks.clone().count();
+    let Some(room) = SMALL_BYTES.checked_sub(needs.iter().map(least_bytes).sum()) else { return Ok(None) };
+    let Ok(outputs) = read(scope, ranges(needs), room).await? else { return Ok(None) };
+    let gathered = Ok(Arc::new(to_json(needs, outputs, None)));
+    scope.needs_cache().insert(needs, gathered.clone());
+    Ok(Some(gathered))
+}
+
+/// What the task is given, whatever its size.
+pub(super) async fn gather(scope: &Scope, grant: &Grant) -> Result<Gathered, Refusal> {
+    let Some(needs) = &grant.needs else { return Ok(Ok(Arc::default())) };
+    if let Some(known) = scope.needs_cache().get(needs) {
+        return Ok(known);
+    }
+    let budget = if grant.is_cleanup { cleanup::budget(needs) } else { NEEDS_BYTES };
+    let read = match read(scope, ranges(needs), budget).await? {
+        Ok(outputs) => Ok((outputs, None)),
+        Err(cause) if grant.is_cleanup => {
+            let (outputs, note) = cleanup::what_fits(scope, needs, &cause).await?;
+            Ok((outputs, Some(note)))
+        }
+        Err(failure) => Err(failure),
+    };
+    let own = needs.clone();
+    let write = move || read.map(|(outputs, note)| Arc::new(to_json(&own, outputs, note)));
+    let gathered = joined(tokio::task::spawn_blocking(write)).await;
+    scope.needs_cache().insert(needs, gathered.clone());
+    Ok(gathered)
+}
+
+fn ranges(needs: &[Need]) -> Vec<Range<u64>> {
+    needs.iter().map(|need| need.tasks.clone()).collect()
+}
+
+/// The outputs of these tasks, or why they cannot be passed on.
+pub(super) async fn read(
+    scope: &Scope,
+    ranges: Vec<Range<u64>>,
+    most_bytes: usize,
+) -> Result<Result<Outputs, Failure>, Refusal> {
+    match scope.read(async move |store| store.outputs(ranges, most_bytes).await).await {
+        Ok(Some(outputs)) => Ok(Ok(outputs.into_iter().flatten().collect())),
+        Ok(None) => {
+            let most = NEEDS_BYTES >> 20;
+            let message =
+                format!("the outputs of its needs have more than {most} MiB: pass paths instead of data");
+            Ok(Err(Failure::new(code::TOO_LARGE, message)))
+        }
+        Err(refusal) if refusal.code == UNREADABLE => Ok(Err(Failure::new(UNREADABLE, refusal.message))),
+        Err(refusal) => Err(refusal),
+    }
+}
+
+fn to_json(needs: &[Need], outputs: Outputs, note: Option<String>) -> Passed {
+    #[derive(serde::Serialize)]
+    #[serde(untagged)]
+    enum Output {
+        One(Option<Json>),
+        Many(Outputs),
+    }
+    let mut outputs = outputs.into_iter();
+    let mut next = |need: &Need| {
+        let mut own: Outputs = outputs.by_ref().take(need.tasks.clone().count()).collect();
+        if need.fans_out { Output::Many(own) } else { Output::One(own.pop().flatten()) }
+    };
+    let outputs: BTreeMap<_, _> = needs.iter().map(|need| (&need.name, next(need))).collect();
+    let states: BTreeMap<_, _> = needs.iter().filter_map(|need| Some((&need.name, need.state?))).collect();
+    const PLAIN: &str = "a map with names for keys is valid JSON";
+    Passed {
+        outputs: Some(Json::from_value(&outputs).expect(PLAIN)),
+        states: (!states.is_empty()).then(|| Json::from_value(&states).expect(PLAIN)),
+        note,
+    }
+}
