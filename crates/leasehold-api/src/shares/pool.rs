@@ -109,6 +109,7 @@ mod tests {
         let taken = ["a", "b", "c"].map(all_it_can);
         assert_eq!(taken.each_ref().map(Vec::len), [100, 50, 25]);
         drop(taken);
-        assert_eq!((pool.held().all, pool.held().by_party.len()), (0, 0));
+        let held = pool.held();
+        assert_eq!((held.all, held.by_party.len()), (0, 0));
     }
 }
