@@ -110,7 +110,7 @@ fn takeovers_in_quick_succession_queue_each_ready_task_once() {
 
 /// The rows of the ready tasks are unreadable, and are then put right.
 #[test]
-fn a_server_whose_reload_finds_damage_leaves_instead_of_serving_half_a_queue() {
+fn tasks_that_a_reload_has_set_aside_run_once_their_rows_are_repaired() {
     let Some(cluster) = on_shared_postgres() else { return };
     let sql = |sql| Postgres::shared().unwrap().sql(cluster.store(), sql);
     let (mut server, ledger) = (cluster.server(&[]), cluster.ledger());
@@ -118,9 +118,9 @@ fn a_server_whose_reload_finds_damage_leaves_instead_of_serving_half_a_queue() {
     server.terminate();
 
     sql(r"CREATE TABLE saved AS SELECT * FROM leasehold.packs; UPDATE leasehold.packs SET data = '\xff'");
-    server.start_again();
-    assert_eq!(server.wait().code(), Some(1));
-    assert!(server.log().contains("the store is damaged"), "{}", server.log());
+    server.restart();
+    server.wait_for_log("is set aside");
+    server.terminate();
 
     sql(
         "UPDATE leasehold.packs p SET data = s.data FROM saved s WHERE (p.id, p.page, p.part) = (s.id, s.page, s.part)",
