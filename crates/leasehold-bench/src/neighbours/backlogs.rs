@@ -23,6 +23,8 @@ pub struct StartCost {
     pub what: &'static str,
     pub small: Sample,
     pub large: Sample,
+    /// Whether all of the large backlog was accepted, and in time.
+    pub is_whole: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -74,8 +76,9 @@ fn compare<const N: usize>(
     let many =
         few + stage.loud.fill(stage.scaled(LARGE).saturating_sub(SMALL), |number| task(SMALL + number))?;
     let large = measure(stage)?.map(|cost| Sample { backlog: many, cost });
+    let is_whole = many >= stage.scaled(LARGE);
     for (index, what) in names.into_iter().enumerate() {
-        stage.starts.push(StartCost { what, small: small[index], large: large[index] });
+        stage.starts.push(StartCost { what, small: small[index], large: large[index], is_whole });
     }
     Ok(())
 }

@@ -24,6 +24,8 @@ const SLOWEST_SUBMIT: Duration = Duration::from_millis(500);
 const MOST_MEMORY: u64 = 1 << 30;
 /// How many times as much a start may cost behind the large backlog as behind the small one.
 const MOST_GROWTH: f64 = 3.0;
+/// Admits the large backlog where the default bound does not.
+const ROOM: [&str; 2] = ["--max-unfinished-bytes", "64GiB"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -101,11 +103,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "cost of", "behind", "ms", "behind", "ms", "times"
         );
     }
-    for (case, StartCost { what, small, large }) in starts {
+    for (case, StartCost { what, small, large, is_whole }) in starts {
         let name = format!("{case}: {what}");
         let growth = large.cost.div_duration_f64(small.cost);
         let [few, many] = [small.cost, large.cost].map(|cost| cost.as_secs_f64() * 1000.0);
-        let met = growth <= MOST_GROWTH;
+        let met = is_whole && growth <= MOST_GROWTH;
         println!(
             "{name:26} {:8} {few:9.2} {:9} {many:9.2} {growth:6.1}  {}",
             small.backlog,
@@ -131,7 +133,8 @@ fn verdict(met: bool) -> &'static str {
 /// Runs a case and prints its row. Returns whether it met the target.
 fn measure(case: &Case, arguments: &Arguments, starts: &mut Vec<(&'static str, StartCost)>) -> Result<bool> {
     let began = Instant::now();
-    let mut stage = Stage::set(case.setup, arguments.scale, Duration::from_secs(arguments.patience.into()))?;
+    let patience = Duration::from_secs(arguments.patience.into());
+    let mut stage = Stage::set(case.setup, &[], arguments.scale, patience)?;
     let quiet = Quiet::start(&stage)?;
     let acted = (case.act)(&mut stage);
     let seen = quiet.finish();
@@ -155,6 +158,12 @@ fn measure(case: &Case, arguments: &Arguments, starts: &mut Vec<(&'static str, S
     }
     for fault in faults {
         println!("    FAULT: {fault}");
+    }
+    if stage.starts.iter().any(|cost| !cost.is_whole) {
+        println!("    the cost of a start is from a second run, alone and with {}", ROOM.join(" "));
+        drop(stage);
+        stage = Stage::set(case.setup, &ROOM, arguments.scale, patience)?;
+        (case.act)(&mut stage)?;
     }
     starts.extend(stage.starts.drain(..).map(|cost| (case.name, cost)));
     Ok(met)

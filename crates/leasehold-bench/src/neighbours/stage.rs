@@ -56,7 +56,8 @@ fn scaled(size: usize, scale: f64) -> usize {
 }
 
 impl Stage {
-    pub fn set(setup: Setup, scale: f64, patience: Duration) -> Result<Self> {
+    /// `more` has options for the servers, besides those of the setup.
+    pub fn set(setup: Setup, more: &[&str], scale: f64, patience: Duration) -> Result<Self> {
         let scripts = Cluster::on_sqlite(rig::program()?);
         let postgres = (setup == Setup::Replicas).then(rig::start_postgres).transpose()?;
         let cluster = match (&postgres, setup) {
@@ -73,7 +74,7 @@ impl Stage {
             Setup::ShortRetention => &["--retain", "2s"],
             Setup::SmallDisk => &["--retain", "20s"],
         };
-        let options = [options, &["--admin-token", ADMIN_TOKEN]].concat();
+        let options = [options, more, &["--admin-token", ADMIN_TOKEN]].concat();
         let count = if setup == Setup::Replicas { 3 } else { 1 };
         let servers: Vec<Server> = (0..count).map(|_| cluster.server(&options)).collect();
 
