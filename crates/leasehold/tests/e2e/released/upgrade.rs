@@ -73,6 +73,17 @@ fn submit_once(api: &Api) -> TaskId {
     api.request("POST", "/v1/tasks", &[("idempotency-key", "once")], Some(&task)).unwrap().parse::<Task>().id
 }
 
+/// Whether a server has failed. Only a released standby may, once the store has a schema that it could not serve.
+#[track_caller]
+fn has_given_way(server: &mut Server) -> bool {
+    let has_failed = server.status().is_some_and(|status| !status.success());
+    if has_failed {
+        let log = server.log();
+        assert!(log.contains("upgrade Leasehold") && !log.contains("this server is active"), "{log}");
+    }
+    has_failed
+}
+
 impl Work {
     fn start(cluster: &Cluster, api: &Api) -> Self {
         let (gates, ledger) = ([(); 4].map(|()| cluster.gate()), cluster.ledger());
@@ -140,15 +151,16 @@ impl Work {
         self.gates[0].wait_for_run(1).pid.wait_until_gone();
     }
 
-    /// Shows that a server takes work, and that the work is done.
-    fn add_a_task(&mut self, api: &Api) {
+    /// Shows that a server takes work, unless it has given way to `upgraded`, and that the work is done.
+    fn add_a_task(&mut self, server: &mut Server, upgraded: &Api) {
         let key = format!("added-{}", self.signers.len());
         let id = wait_for("a submit to be taken", || {
+            let api = if has_given_way(server) { upgraded.clone() } else { server.api() };
             let reply =
                 api.request("POST", "/v1/tasks", &[("idempotency-key", &key)], Some(&self.ledger.task()));
             Some(reply.ok().filter(|reply| reply.status != 503)?.parse::<Task>().id)
         });
-        assert_succeeded_first_time(&api.finished(id));
+        assert_succeeded_first_time(&upgraded.finished(id));
         self.signers.push(id);
     }
 
@@ -224,7 +236,7 @@ fn a_sqlite_store_is_upgraded_under_running_work_and_then_its_worker() {
         }
         work.end_a_task();
         server.restart();
-        work.add_a_task(&api);
+        work.add_a_task(&mut server, &api);
         // The second start reads what the first has migrated.
         server.kill();
         server.restart();
@@ -249,14 +261,15 @@ fn upgrade_replicas(order: [usize; 3]) {
 
     installation.upgrade();
     for (step, number) in order.into_iter().enumerate() {
-        assert!(servers[number].terminate().success());
+        assert!(servers[number].terminate().success() || has_given_way(&mut servers[number]));
         if step == 1 {
             work.end_a_task();
         }
         servers[number].restart();
         // Clients reach old and new replicas alike, for as long as both run.
-        for server in &servers {
-            work.add_a_task(&server.api());
+        let upgraded = servers[number].api();
+        for server in &mut servers {
+            work.add_a_task(server, &upgraded);
         }
         work.wait_for_a_tick();
     }
