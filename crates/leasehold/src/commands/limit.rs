@@ -6,7 +6,7 @@ use leasehold_client::{Limit, LimitSpec, Page, Rate};
 
 use super::Group;
 use crate::exit::Exit;
-use crate::terminal::{Table, text};
+use crate::terminal::{Table, note, text};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -32,6 +32,11 @@ pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     match action {
         Action::List => {
             let limits = Page::new(client.limits().await?, None);
+            for limit in &limits.items {
+                if let Some(problem) = &limit.problem {
+                    note(format_args!("{}: {}", text::safe(&limit.name), text::safe(problem)));
+                }
+            }
             format.print(&limits, || table(&limits.items))
         }
         Action::Set { name, concurrency, rate } => {

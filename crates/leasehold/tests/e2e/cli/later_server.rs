@@ -97,6 +97,13 @@ fn a_task_is_shown_with_a_new_field_and_without_its_old_attempts() {
 }
 
 #[test]
+fn a_limit_is_listed_with_its_problem() {
+    let (user, _server) =
+        served_by(|_| json!({"items": [{"name": "db", "running": 0, "problem": "set it again"}]}));
+    user.run(&["limit", "list"]).exits(0).prints("db").says("db: set it again");
+}
+
+#[test]
 fn a_run_tells_of_the_tasks_on_every_page() {
     let (user, _server) = served_by(|uri| match uri.path() {
         "/v1/servers" => json!({"items": [{"url": "u", "role": "witness", "epoch": 1}]}),
