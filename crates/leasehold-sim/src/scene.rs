@@ -53,7 +53,7 @@ impl Scene {
         let tunings = dice.pick(&[0, 0, 0, 1, 2]);
         let mut bounds = Settings::default();
         if dice.percent(20) {
-            (bounds.max_unfinished, bounds.tenant_share) = (dice.roll(4..=16), dice.pick(&[50, 75, 100]));
+            (bounds.max_unfinished, bounds.tenant_share) = (dice.roll(3..=10), dice.pick(&[50, 75, 100]));
         }
         Self {
             storm: Duration::from_secs(dice.roll(10..=90)),

@@ -114,7 +114,7 @@ fn a_schedule_whose_state_cannot_be_read_is_paused_and_says_so() {
             matches!(&rig.incidents[..], [Incident::Unreadable { what, .. }, _] if what.contains("\"s\""))
         );
         rig.ask(Request::PauseSchedule(key(), false)).unwrap();
-        rig.run_until(72);
-        assert_eq!((rig.fired(), rig.view().problem), (vec![71], None));
+        rig.run_until(76);
+        assert_eq!((rig.fired(), rig.view().problem), (vec![75], None));
     }
 }

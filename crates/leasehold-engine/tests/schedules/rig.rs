@@ -102,9 +102,11 @@ impl Store {
                 page(self.alone(|(task, it)| !it.state.is_final() && task.head.member.is_none()))
             }
             StoreCall::Lookup(lookup) => {
+                let members = lookup.tasks_with_jobs.iter().filter_map(|id| self.tasks[&id.seq()].0.head.member);
+                let jobs: Vec<_> = members.map(|member| member.job).chain(lookup.jobs).collect();
                 let tasks = [lookup.tasks, lookup.tasks_with_jobs].concat();
                 let mut units = self.alone(|(task, _)| tasks.contains(&task.head.id));
-                units.extend(self.whole_jobs(|(job, _)| lookup.jobs.contains(&job.id)));
+                units.extend(self.whole_jobs(|(job, _)| jobs.contains(&job.id)));
                 StoreReply::Found(Found { units, ..Found::default() })
             }
             StoreCall::Commit(_, batch) => {
