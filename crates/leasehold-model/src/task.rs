@@ -92,7 +92,7 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub meta: BTreeMap<String, String>,
-    /// What a worker must have free. It is reserved, not enforced.
+    /// What a worker must have free. It is counted, not enforced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, Amount>,
     /// Labels that a worker must have.

@@ -36,7 +36,8 @@ impl Engine {
         let (tenant, queue) = (task.profile.tenant.clone(), task.profile.queue.clone());
         // A job's task stays even if its job is not loaded yet: the read that brings the job may be older.
         let progress = if job.is_some() || task.progress().standing().is_live() {
-            task.progress().clone()
+            self.charge_messages(seq);
+            self.task(seq).progress().clone()
         } else {
             self.note_eviction(UnitKey::Task(seq));
             self.remove_task(seq).into_progress()

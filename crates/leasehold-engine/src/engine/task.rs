@@ -54,6 +54,11 @@ fn extra_bytes(is_member: bool, serial: Option<&str>) -> Usage {
     Usage::bytes(usize::from(is_member) * MEMBER_BYTES + serial.map_or(0, |value| SERIAL_BYTES + value.len()))
 }
 
+fn message_bytes(progress: &Progress) -> u32 {
+    let ends = progress.attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.error.as_ref());
+    ends.chain(&progress.error).map(|error| error.message.len() as u32).sum()
+}
+
 static UNTOUCHED: Progress = Progress::new(TaskState::Ready);
 
 /// A backlog has millions of these, so whatever a plain ready task lacks is behind a pointer.
@@ -78,6 +83,8 @@ struct Ties {
     firing: Option<Arc<Firing>>,
     /// As [`TaskHead::weight`].
     weight: u32,
+    /// The bytes of the messages in its progress, as that was last stored.
+    message_bytes: u32,
 }
 
 /// What the next write of a task carries besides its progress.
@@ -96,7 +103,13 @@ impl Task {
         let ready_at =
             head.submitted_at.max(scheduling.due(head.submitted_at).max(last_end).unwrap_or_default());
         let firing = head.firing.clone().filter(|_| head.member.is_none());
-        let ties = Ties { member: head.member, serial: scheduling.serial, firing, weight: head.weight };
+        let ties = Ties {
+            member: head.member,
+            serial: scheduling.serial,
+            firing,
+            weight: head.weight,
+            message_bytes: message_bytes(&progress),
+        };
         Self {
             id: head.id,
             profile: scheduling.profile,
@@ -111,7 +124,8 @@ impl Task {
     /// What it is charged, besides its profile.
     pub(super) fn usage(&self) -> Usage {
         let serial = self.ties.as_ref().and_then(|ties| ties.serial.as_deref());
-        Usage::of_state(self.state()) + extra_bytes(self.member().is_some(), serial)
+        let messages = Usage::bytes(self.ties.as_ref().map_or(0, |ties| ties.message_bytes as usize));
+        Usage::of_state(self.state()) + messages + extra_bytes(self.member().is_some(), serial)
     }
 
     /// At most about the bytes of its own spec, or in a job of its item.
@@ -203,6 +217,17 @@ impl Engine {
         self.ledger.refund(&task.profile.tenant, task.usage());
         self.ledger.release(&task.profile);
         task
+    }
+
+    /// Charges a task that stays in memory for its errors, which can outweigh the rest of it many times.
+    pub(super) fn charge_messages(&mut self, seq: u64) {
+        let task = self.tasks.get_mut(&seq).expect("only a task in memory is charged");
+        let bytes = message_bytes(task.progress());
+        if bytes != task.ties.as_ref().map_or(0, |ties| ties.message_bytes) {
+            self.ledger.refund(&task.profile.tenant, task.usage());
+            task.ties.get_or_insert_default().message_bytes = bytes;
+            self.ledger.charge(&task.profile.tenant, task.usage());
+        }
     }
 
     /// Has a job's task follow another revision of the plan. The caller settles it.

@@ -102,7 +102,8 @@ impl Store {
                 page(self.alone(|(task, it)| !it.state.is_final() && task.head.member.is_none()))
             }
             StoreCall::Lookup(lookup) => {
-                let members = lookup.tasks_with_jobs.iter().filter_map(|id| self.tasks[&id.seq()].0.head.member);
+                let members =
+                    lookup.tasks_with_jobs.iter().filter_map(|id| self.tasks[&id.seq()].0.head.member);
                 let jobs: Vec<_> = members.map(|member| member.job).chain(lookup.jobs).collect();
                 let tasks = [lookup.tasks, lookup.tasks_with_jobs].concat();
                 let mut units = self.alone(|(task, _)| tasks.contains(&task.head.id));

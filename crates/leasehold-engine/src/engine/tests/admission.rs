@@ -1,7 +1,8 @@
 //! The bound in bytes, which the stories and the simulator have too little work to reach.
 
-use leasehold_model::{ScheduleSpec, TaskSpec, code};
+use leasehold_model::{Failure, ScheduleSpec, TaskSpec, code};
 use leasehold_record::schedule::Definition;
+use leasehold_wire::{Ending, Report};
 
 use super::{Rig, offer, plan, task};
 use crate::{Request, ScheduleKey, Settings};
@@ -68,5 +69,19 @@ fn schedules_count_by_their_size() {
     assert_eq!((set("a"), set("a")), (Ok(()), Ok(())));
     assert_eq!(set("b").unwrap_err().code, code::OVERLOADED);
     rig.ask(Request::RemoveSchedule(ScheduleKey::new("default", "a"))).unwrap();
+    assert_eq!(rig.engine.unfinished_bytes(), 0);
+}
+
+#[test]
+fn the_errors_of_a_running_jobs_tasks_count() {
+    let mut rig = with_a_mebibyte();
+    rig.ask(Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}}}}}", [0; 201])), None)).unwrap();
+    let ending = Ending::Failed { error: Failure::new("no", "x".repeat(4000)), exit_code: None, retry: true };
+    for token in rig.poll(offer(200)) {
+        rig.ask(Request::Report(Report { token, ending: ending.clone() })).unwrap();
+    }
+    assert_eq!(rig.submit([task()]).unwrap_err().code, code::OVERLOADED);
+    let last = rig.poll(offer(1))[0];
+    rig.ask(Request::Report(Report { token: last, ending })).unwrap();
     assert_eq!(rig.engine.unfinished_bytes(), 0);
 }
