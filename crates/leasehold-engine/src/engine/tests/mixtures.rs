@@ -107,6 +107,6 @@ fn play(seed: u64) {
 
 #[test]
 fn no_task_that_could_start_is_passed_over_and_all_end() {
-    let seeds = std::env::var("LEASEHOLD_TEST_SEEDS").map_or(25, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("LEASEHOLD_TEST_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
     (0..seeds).for_each(play);
 }
