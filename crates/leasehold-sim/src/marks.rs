@@ -69,7 +69,6 @@ marks! {
     InstantWaitedForRun,
     SkippedWhileReloading,
     RefusedForWantOfRoom,
-    StandstillBroken,
 }
 
 /// How often each [`Mark`] was reached.

@@ -16,7 +16,7 @@ fn step_of<'a>(store: &'a Store, row: &TaskRow) -> Option<&'a Step> {
 }
 
 /// Checks one bound, on the tasks of one tenant or of all.
-fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64, marks: &mut Marks) -> Verdict {
+fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Verdict {
     let counts = |row: &&TaskRow| {
         !row.progress.state.is_final() && tenant.is_none_or(|tenant| row.spec().tenant_or_default() == tenant)
     };
@@ -38,23 +38,22 @@ fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64, marks:
         |row: &TaskRow| row.progress.state != TaskState::Waiting && !commit.wrote(row.id().seq());
     let stood_still = !store.live().filter(counts).any(was_moving);
     ensure!(fans_out && stood_still, "{unfinished} tasks of {tenant:?} are unfinished, and {most} may be");
-    marks.hit(Mark::StandstillBroken);
     Ok(())
 }
 
 impl Checker for Admission {
-    fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
+    fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
         // A server counts only what it has reloaded.
         if !commit.provenance.reloaded {
             return Ok(());
         }
         let (store, settings) = (view.store(), &view.history.settings);
-        check(store, commit, None, settings.max_unfinished, marks)?;
+        check(store, commit, None, settings.max_unfinished)?;
         let share = (settings.max_unfinished * u64::from(settings.tenant_share)).div_ceil(100);
         let tenants = commit.tasks.iter().map(|(seq, _)| store.tasks[seq].spec().tenant_or_default());
         let mut tenants: Vec<&str> = tenants.filter(|tenant| *tenant != DEFAULT_NAME).collect();
         tenants.dedup();
-        tenants.into_iter().try_for_each(|tenant| check(store, commit, Some(tenant), share, marks))
+        tenants.into_iter().try_for_each(|tenant| check(store, commit, Some(tenant), share))
     }
 
     fn observe(&mut self, _: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
