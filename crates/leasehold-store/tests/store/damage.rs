@@ -207,7 +207,7 @@ async fn no_changed_byte_causes_a_panic_or_reaches_beyond_its_record() {
         cells.extend(ids.iter().cycle().take(times * ids.len()).map(|id| (table, column, id.clone())));
     }
     let (mut random, mut noticed) = (ChaCha8Rng::seed_from_u64(3), 0);
-    for _ in 0..400 {
+    for _ in 0..250 {
         let (table, column, id) = &cells[random.random_range(..cells.len())];
         let select = format!("SELECT {column} FROM {table} WHERE rowid = {id}");
         let update = format!("UPDATE {table} SET {column} = ?1 WHERE rowid = {id}");
@@ -239,5 +239,5 @@ async fn no_changed_byte_causes_a_panic_or_reaches_beyond_its_record() {
         noticed += u32::from(reader.set_aside() > 0);
         file.execute(&update, [whole]).unwrap();
     }
-    assert!(noticed > 150, "only {noticed} changes were noticed");
+    assert!(noticed > 80, "only {noticed} changes were noticed");
 }

@@ -39,13 +39,14 @@ impl Extremes {
     }
 
     fn text(&mut self) -> String {
-        let long = "\u{1}".repeat(META_VALUE_BYTES / 8);
-        quoted(self.pick(&["t", "true", "007", "line\nbreak\t\u{7f}\u{2028}", "\u{10ffff}", &long]))
+        if self.0.random_ratio(1, 150) {
+            return quoted(&"\u{1}".repeat(META_VALUE_BYTES));
+        }
+        quoted(self.pick(&["t", "true", "007", "line\nbreak\t\u{7f}\u{2028}", "\u{10ffff}"]))
     }
 
     fn value(&mut self) -> String {
         let depth = NESTING - self.pick(&[1, 3, 4, 5]);
-        let (deep, long) = ("[".repeat(depth) + &"]".repeat(depth), quoted(&"v".repeat(VALUE_BYTES - 2)));
         let odd = [
             "null",
             "-0",
@@ -54,9 +55,9 @@ impl Extremes {
             r#""\u0000\ud800""#,
             r#"{ "a":1, "a":2 }"#,
         ];
-        match self.0.random_range(0..40) {
-            0 => long,
-            1..10 => deep,
+        match self.0.random_range(0..80) {
+            0 => quoted(&"v".repeat(VALUE_BYTES - 2)),
+            1..20 => "[".repeat(depth) + &"]".repeat(depth),
             _ => self.pick(&odd).into(),
         }
     }
@@ -173,7 +174,11 @@ async fn whatever_is_accepted_reads_back(place: &Place) {
     }
     let (jobs, loose) = (model.last_job, model.last_task - 3 * model.last_job);
     assert!(jobs >= 10 && loose >= 20, "only {jobs} jobs and {loose} tasks were accepted");
-    model.check(&*store).await;
+    model.check_loads(&*store).await;
+    model.check_lookups(&*store).await;
+    assert_eq!(store.tasks(every_task()).await.unwrap().items.len(), model.tasks.len());
+    assert_eq!(store.jobs(every_job()).await.unwrap().items.len(), model.jobs.len());
+    assert_eq!(store.set_aside(), 0);
 }
 
 async fn variables_that_pass_the_readers_bound_only_together_read_back(place: &Place) {

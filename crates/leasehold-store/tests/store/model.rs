@@ -169,7 +169,7 @@ impl Model {
         assert_eq!(store.set_aside(), 0);
     }
 
-    async fn check_loads(&self, store: &dyn Store) {
+    pub async fn check_loads(&self, store: &dyn Store) {
         let recovery = store.recover().await.unwrap();
         assert_eq!((recovery.last_task, recovery.last_job), (self.last_task, self.last_job));
         assert_eq!(sorted(recovery.claimed, unit_order), self.units(|task| task.progress.standing().claimed));
@@ -202,7 +202,7 @@ impl Model {
         assert_eq!(units, running.map(|(record, _)| self.job_unit(record.id)).collect::<Vec<_>>());
     }
 
-    async fn check_lookups(&self, store: &dyn Store) {
+    pub async fn check_lookups(&self, store: &dyn Store) {
         let chosen = |task: &TaskDetail| task.record.id.seq() % 7 == 1;
         let with_job = |task: &TaskDetail| task.record.id.seq() % 5 == 1;
         let range = self.last_task.saturating_sub(300)..self.last_task + 2;

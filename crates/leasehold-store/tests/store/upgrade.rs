@@ -92,3 +92,27 @@ async fn tasks_are_read_from_a_plan_of_schema_1_that_was_never_converted(place: 
     make_late_tasks(&store, &job).await;
     assert_eq!(store.job_steps(job_id(1), 9).await.unwrap().unwrap().steps.len(), 3);
 }
+
+/// The reader of users' input takes 100,000 variables, and schema 1 stored a job's and a task's together.
+#[tokio::test]
+async fn a_spec_of_schema_1_that_is_past_the_bounds_on_input_is_read() {
+    let place = Place::sqlite().unwrap();
+    let store = place.activate().await;
+    store.write(job(1, "default", None).batch(1, &running())).await;
+    let env: Vec<_> = (0..100_002).map(|nth| format!(r#""V{nth}":"""#)).collect();
+    let spec = format!(r#"{{"run":"true","name":"step","env":{{{}}}}}"#, env.join(","));
+    let mut pack = Vec::new();
+    prost::encoding::encode_varint(spec.len() as u64 + 1, &mut pack);
+    pack.extend(spec.bytes());
+    let old =
+        format!(r#"{{"tenant":"default","steps":[{{"spec":{spec},"trigger":{{"needs":"succeeded"}}}}]}}"#);
+    let file = rusqlite::Connection::open(std::path::Path::new(&place.location).join("state.db")).unwrap();
+    file.execute_batch("DELETE FROM plan_packs; DELETE FROM outlines").unwrap();
+    file.execute("UPDATE packs SET data = ?1 WHERE part = 1", [pack]).unwrap();
+    file.execute("INSERT INTO plans VALUES (1, ?1)", [old.into_bytes()]).unwrap();
+
+    assert_eq!(store.recover().await.unwrap().claimed.len(), 1);
+    assert_eq!(store.reload_jobs(0, 1).await.unwrap().units.len(), 1);
+    assert_eq!(store.tasks(every_task()).await.unwrap().items.len(), 1);
+    assert_eq!(store.records(vec![1], 0).await.unwrap().found[0].spec.env.len(), 100_002);
+}
