@@ -36,6 +36,10 @@ CREATE TABLE leasehold.dropped_logs (
     PRIMARY KEY (seq, salt, attempt)
 );
 
+-- Appends wait behind a migration that waits for its lock, as during a `pg_dump`. So it gives up, and is
+-- tried again.
+PERFORM set_config('lock_timeout', '500ms', true);
+
 -- The order in which rows were written. Those of schema 1 have 0, which spares the table a rewrite.
 CREATE SEQUENCE leasehold.log_rows;
 ALTER TABLE leasehold.logs ADD written bigint NOT NULL DEFAULT 0;

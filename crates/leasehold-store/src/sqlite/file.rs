@@ -109,9 +109,21 @@ impl File {
         }
     }
 
-    /// Whether a file of this version can be read as it is.
-    pub fn is_current(&self, version: usize) -> bool {
-        version == self.schema.migrations.len()
+    /// A reader that finds the tables of this version, even in an older file that nobody has migrated.
+    ///
+    /// So far migrations only add tables, and empty ones in memory stand in for those.
+    pub fn current_reader(&self) -> Result<Connection> {
+        let connection = self.reader()?;
+        let stand_in = || {
+            let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            for script in self.schema.migrations.iter().skip(version as usize) {
+                let script = script.replace("CREATE TABLE", "CREATE TEMP TABLE");
+                connection.execute_batch(&format!("PRAGMA temp_store = MEMORY; {script}"))?;
+            }
+            Ok(())
+        };
+        stand_in().map_err(|error| self.error(error))?;
+        Ok(connection)
     }
 
     /// Creates the file if need be, and brings it up to date from `version`. The caller holds the lock.

@@ -71,14 +71,6 @@ impl Sqlite {
     /// This blocks.
     pub fn open_read_only(dir: &Path) -> Result<Self> {
         let [state, logs] = existing_files(dir)?;
-        for file in [&state, &logs] {
-            if !file.is_current(file.version()?) {
-                return Err(StoreError::Unusable(format!(
-                    "the store {} is from an older Leasehold: run `leasehold server` on it once to upgrade it",
-                    dir.display()
-                )));
-            }
-        }
         Ok(Self::new(state, logs, None))
     }
 

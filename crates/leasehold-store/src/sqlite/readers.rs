@@ -29,7 +29,7 @@ impl Readers {
             let _turn = turn;
             let idle = || pool.idle.lock().unwrap_or_else(PoisonError::into_inner);
             let spare = idle().pop();
-            let mut connection = spare.map_or_else(|| pool.file.reader(), Ok)?;
+            let mut connection = spare.map_or_else(|| pool.file.current_reader(), Ok)?;
             let transaction = connection.transaction().map_err(|error| pool.file.error(error))?;
             let answer = reading(&Reader { connection: &transaction, file: &pool.file })?;
             transaction.rollback().map_err(|error| pool.file.error(error))?;

@@ -1,41 +1,16 @@
 //! SQLite on a real file system that is small enough to fill.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use leasehold_store::StoreError;
+use leasehold_testkit::small_disk;
 
 use crate::fixtures::*;
 use crate::place::{Active, unavailable, until};
 use crate::samples::folder;
 
 const MIB: usize = 1 << 20;
-
-/// The folder of an empty file system of 32 MiB. Mounting one takes a namespace, so the test runs itself again
-/// in one, and here gets nothing. Where namespaces are not allowed it is passed over.
-fn small_disk() -> Option<PathBuf> {
-    const DISK: &str = "LEASEHOLD_TEST_DISK";
-    if let Some(disk) = std::env::var_os(DISK) {
-        return Some(disk.into());
-    }
-    let dir = tempfile::tempdir().unwrap();
-    let mounted = || {
-        let mut command = Command::new("unshare");
-        let script = format!(r#"mount -t tmpfs -o size=32m small "${DISK}" && exec "$@""#);
-        command.args(["-Urm", "sh", "-c", &script, "sh"]).env(DISK, dir.path());
-        command
-    };
-    if !mounted().arg("true").output().is_ok_and(|output| output.status.success()) {
-        eprintln!("passed over: `unshare -Urm` cannot mount a tmpfs here");
-        return None;
-    }
-    let name = std::thread::current().name().unwrap().to_owned();
-    let output = mounted().arg(std::env::current_exe().unwrap()).args(["--exact", &name]).output().unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(printed.contains("1 passed"), "{printed}");
-    None
-}
 
 async fn open(disk: &Path) -> Active {
     Active::open(disk.join("store").to_str().unwrap()).await
@@ -78,7 +53,7 @@ async fn print(store: &Active, seq: u64, mib: usize) {
 
 #[tokio::test]
 async fn logs_never_stop_commits() {
-    let Some(disk) = small_disk() else { return };
+    let Some(disk) = small_disk(32) else { return };
     let store = open(&disk).await;
     for seq in 1..=6 {
         print(&store, seq, 8).await;
@@ -96,7 +71,7 @@ async fn logs_never_stop_commits() {
 
 #[tokio::test]
 async fn logs_of_schema_1_give_their_room_back_too() {
-    let Some(disk) = small_disk() else { return };
+    let Some(disk) = small_disk(32) else { return };
     fs::create_dir(disk.join("store")).unwrap();
     for name in ["state.db", "logs.db"] {
         fs::copy(folder(1).join(name), disk.join("store").join(name)).unwrap();
@@ -108,7 +83,7 @@ async fn logs_of_schema_1_give_their_room_back_too() {
 
 #[tokio::test]
 async fn a_store_that_has_filled_its_disk_recovers_by_retention_across_a_restart() {
-    let Some(disk) = small_disk() else { return };
+    let Some(disk) = small_disk(32) else { return };
     let mut seq = 1;
     for (bytes, restarts) in [(MIB, false), (6000, true), (MIB, true)] {
         let mut store = open(&disk).await;
@@ -126,7 +101,7 @@ async fn a_store_that_has_filled_its_disk_recovers_by_retention_across_a_restart
 
 #[tokio::test]
 async fn retention_works_on_a_disk_that_another_program_has_filled() {
-    let Some(disk) = small_disk() else { return };
+    let Some(disk) = small_disk(32) else { return };
     for restarts in [false, true] {
         let mut store = open(&disk).await;
         let first = store.recover().await.unwrap().last_task + 1;

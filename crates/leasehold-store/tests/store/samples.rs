@@ -10,6 +10,7 @@ use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, JobWrite, Progress, Receipt,
     RequestRecord, Source, TaskWrite,
 };
+use leasehold_store::Store;
 use leasehold_testkit::Postgres;
 use leasehold_wire::StopReason;
 use serde_json::json;
@@ -144,11 +145,17 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
     second.tasks.push(TaskWrite { output: Some(json("1")), ..change(&heavy, &running(), done) });
 }
 
-async fn check(location: &str, version: usize) {
-    let (store, mut model) = (Active::open(location).await, Model::default());
+async fn check_reads(store: &dyn Store, version: usize) -> Model {
+    let mut model = Model::default();
     contents(version).iter().for_each(|batch| model.apply(batch));
-    model.check(&*store).await;
+    model.check(store).await;
     assert_eq!(store.read_log(task_id(1), 2, 0).await.unwrap()[0].data, LOG);
+    model
+}
+
+async fn check(location: &str, version: usize) {
+    let store = Active::open(location).await;
+    let mut model = check_reads(&*store, version).await;
     let more = tasks([create(plain(70_100), ready())]);
     model.apply(&more);
     store.write(more).await;
@@ -184,6 +191,10 @@ async fn every_sqlite_sample_reads_whole_and_ends_with_the_schema_of_a_new_store
         for name in SQLITE_FILES {
             fs::copy(folder(version).join(name), Path::new(&place.location).join(name)).unwrap();
         }
+        // It can be read before any server has migrated it.
+        let reader = leasehold_store::open_read_only(Path::new(&place.location)).await.unwrap();
+        check_reads(&*reader, version).await;
+        drop(reader);
         check(&place.location, version).await;
         assert_eq!(schema(&place), schema(&new));
     }
