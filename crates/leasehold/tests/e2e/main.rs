@@ -25,6 +25,7 @@ mod python;
 mod released;
 mod replicas;
 mod schedules;
+mod storage;
 
 use std::time::Duration;
 
