@@ -30,7 +30,7 @@ pub use leasehold_record::outline::Trigger;
 pub use leasehold_store::{DEFAULT_LOG_BYTES, LogChunk, StepSummary, StepTask, StoreError, backup};
 pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
 pub use operations::jobs::JobQuery;
-pub use operations::leases::Leased;
+pub use operations::leases::{Leased, Poller};
 pub use operations::logs::{Follow, gap_in_log};
 pub use operations::request_name::RequestName;
 pub use operations::sessions::{SessionEnd, SessionInput, SessionOutput};

@@ -12,7 +12,7 @@ use leasehold_model::{
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
-    Batch, Epoch, Found, Lookup, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
+    Batch, Epoch, Found, Lookup, PollId, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
 };
 use leasehold_wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
 
@@ -102,7 +102,7 @@ pub enum Request {
     Schedules(ScheduleFilter),
 
     /// Takes up to `slots` leases for a worker with no stream, waiting this long for the first. Gets `Grants`.
-    Lease(Box<Offer>, Duration),
+    Lease(Box<Offer>, Duration, Option<Identity>),
     /// Renews leases that have no stream. Gets `Stops`.
     Renew(Vec<Token>),
     /// Ends an attempt. Gets `Done` if this report stands, and `lease_lost` if not.
@@ -133,6 +133,15 @@ pub enum Request {
     /// by someone who is confined to this tenant.
     /// It gets the same reply, less what belongs to other tenants.
     Confined(Arc<str>, Box<Request>),
+}
+
+/// Who makes a poll.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The worker, and which of its polls this is.
+    pub poll: PollId,
+    /// Every lease that it has had from an earlier poll and has not reported, if it numbers its polls.
+    pub holding: Option<Vec<Token>>,
 }
 
 /// Names a schedule.

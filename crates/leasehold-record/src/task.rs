@@ -161,6 +161,8 @@ pub struct AttemptRecord {
     pub worker: Arc<str>,
     /// The worker's identity. A worker on the HTTP routes has none.
     pub holder: Option<Holder>,
+    /// The poll that it was granted to, if that gave an identity.
+    pub poll: Option<PollId>,
     /// The ttl that the lease was granted with.
     pub ttl: Duration,
     /// The units of each device that it was given.
@@ -180,6 +182,15 @@ pub struct Holder {
     pub worker: WorkerId,
     /// The connection that carried the grant.
     pub dial: Dial,
+}
+
+/// One request for leases, by a worker on the HTTP routes that gives an identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PollId {
+    /// That identity.
+    pub worker: WorkerId,
+    /// Grows with each of its polls. It is `u64::MAX` if the worker does not number them.
+    pub number: u64,
 }
 
 /// How an attempt ended.

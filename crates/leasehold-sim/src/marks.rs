@@ -39,6 +39,7 @@ marks! {
     LostBySilence,
     LostRetriesSpent,
     GrantNeverArrived,
+    UnreadPollTakenBack,
     SweepClosedAttempt,
     StaleRunStopped,
     ForgedTokenRefused,

@@ -51,7 +51,7 @@ pub fn request(request: &Request) -> String {
         }
         Request::SetSchedule(key, definition) => format!("set {} to {}", key.name, definition.encode()),
         Request::RetryJob(job, edited) => format!("RetryJob({job}, edited: {})", edited.is_some()),
-        Request::Lease(offer, wait) => format!("lease {} within {wait:?}", offer.slots),
+        Request::Lease(offer, wait, _) => format!("lease {} within {wait:?}", offer.slots),
         Request::Report(report) => format!("{:?} {}", report.token, ending(&report.ending)),
         request => format!("{request:?}"),
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_engine::Grant;
+use leasehold_engine::{Grant, Identity};
 use leasehold_model::{JobId, Refusal, TaskId};
 use leasehold_record::{JobSummary, TaskDetail};
 use leasehold_store::{Store, StoreError, TaskProgress};
@@ -82,9 +82,14 @@ impl Scope {
     }
 
     /// Waits for leases on the caller's tenant's tasks, but no longer than until the server stops.
-    pub(crate) async fn poll(&self, mut offer: Offer, wait: Duration) -> Result<Vec<Grant>, Refusal> {
+    pub(crate) async fn poll(
+        &self,
+        mut offer: Offer,
+        wait: Duration,
+        identity: Option<Identity>,
+    ) -> Result<Vec<Grant>, Refusal> {
         offer.tenant = self.tenant(None)?;
-        self.shared.scheduler.poll(self.lane(), offer, wait, &self.shared.stopping).await
+        self.shared.scheduler.poll(self.lane(), offer, wait, identity, &self.shared.stopping).await
     }
 
     /// Reads something that the store finds by its key.

@@ -4,9 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use leasehold_engine::Identity;
 use leasehold_model::limits::NEEDS_BYTES;
-use leasehold_model::{Failure, Refusal, Token, WorkerId, code};
+use leasehold_model::{Failure, Refusal, Token, WorkerId, check_name, code};
+use leasehold_record::PollId;
 use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
+use sha2::{Digest, Sha256};
 
 use super::wait::LONGEST_WAIT;
 use crate::access::{Principal, Rule};
@@ -20,6 +23,24 @@ const MOST_LEASES: u32 = 1000;
 /// The most bytes in one reply, unless its first lease alone has more. The engine aims lower, but it does not
 /// know the weight of what the first release stored.
 const REPLY_BYTES: usize = NEEDS_BYTES + NEEDS_BYTES / 4;
+
+/// What a worker says of itself in a poll.
+pub struct Poller {
+    /// A name that no other process uses.
+    pub id: String,
+    /// The number of this poll, and the leases that the worker has from earlier ones.
+    pub holding: Option<(u64, Vec<Token>)>,
+}
+
+impl Poller {
+    fn into_identity(self, principal: &Principal) -> Result<Identity, Refusal> {
+        check_name("id", &self.id)?;
+        let hash = Sha256::digest(self.id.as_bytes());
+        let worker = principal.worker_id(WorkerId::from_bytes(std::array::from_fn(|byte| hash[byte])));
+        let (number, holding) = self.holding.unzip();
+        Ok(Identity { poll: PollId { worker, number: number.unwrap_or(u64::MAX) }, holding })
+    }
+}
 
 /// The answer to a poll.
 #[derive(Default)]
@@ -38,11 +59,13 @@ impl Api {
         principal: &Principal,
         mut offer: Offer,
         wait: Duration,
+        poller: Option<Poller>,
     ) -> Result<Leased, Refusal> {
         let scope = self.enter(principal, Rule::Work)?;
         offer.slots = offer.slots.min(MOST_LEASES);
         offer.validate()?;
-        let grants = scope.poll(offer, wait.min(LONGEST_WAIT)).await?;
+        let identity = poller.map(|poller| poller.into_identity(principal)).transpose()?;
+        let grants = scope.poll(offer, wait.min(LONGEST_WAIT), identity).await?;
         let mut grants: VecDeque<Granted> =
             grants.into_iter().map(|grant| Granted { grant, record: None }).collect();
         let mut unsent: Vec<Token> = grants.iter().map(|granted| granted.grant.terms.token).collect();

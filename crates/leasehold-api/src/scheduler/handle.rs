@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use leasehold_engine::{Caller, Closure, Grant, Input, Reply, Request, Role, SessionId, Vitals};
+use leasehold_engine::{Caller, Closure, Grant, Identity, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::{Refusal, TaskId, code};
 use leasehold_record::TaskRecord;
 use leasehold_wire::{FromWorker, Offer, ToWorker};
@@ -158,9 +158,10 @@ impl Scheduler {
         lane: Lane,
         offer: Offer,
         wait: Duration,
+        identity: Option<Identity>,
         enough: &CancellationToken,
     ) -> Result<Vec<Grant>, Refusal> {
-        let (caller, question) = (Caller(self.next_id()), question::lease(offer, wait));
+        let (caller, question) = (Caller(self.next_id()), question::lease(offer, wait, identity));
         let lane = lane_for(lane, &question.request);
         let poll = Poll { scheduler: self, caller, lane: lane.clone() };
         let mut reply = std::pin::pin!(self.ask_as(caller, lane, question));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_engine::{Grant, Reply, Request, RequestId, ScheduleFilter, ScheduleKey};
+use leasehold_engine::{Grant, Identity, Reply, Request, RequestId, ScheduleFilter, ScheduleKey};
 use leasehold_model::{
     JobId, Limit, LimitSpec, Refusal, Schedule, ScheduleEvent, SchedulesChanged, TaskId, TaskSpec, Token,
     Why, Worker, WorkerId, code,
@@ -87,8 +87,8 @@ questions! {
     trigger(key: ScheduleKey, id: Option<RequestId>) -> ScheduleEvent =
         Request::Trigger(key, id), Reply::Receipt(Receipt::Trigger(event)) => event;
 
-    lease(offer: Offer, wait: Duration) -> Vec<Grant> =
-        Request::Lease(Box::new(offer), wait), Reply::Grants(grants) => grants;
+    lease(offer: Offer, wait: Duration, identity: Option<Identity>) -> Vec<Grant> =
+        Request::Lease(Box::new(offer), wait, identity), Reply::Grants(grants) => grants;
     renew(tokens: Vec<Token>) -> Vec<(Token, StopReason)> = Request::Renew(tokens), Reply::Stops(stops) => stops;
     report(report: Report) -> () = Request::Report(report), Reply::Done => ();
     check_lease(token: Token) -> () = Request::CheckLease(token), Reply::Done => ();

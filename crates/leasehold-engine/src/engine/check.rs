@@ -61,11 +61,13 @@ impl Engine {
 
     fn check_leases(&self) -> Checked {
         let (mut open, mut of_limits) = (BTreeSet::new(), BTreeSet::new());
+        let mut of_pollers = BTreeSet::new();
         let mut of_workers = BTreeMap::<_, Vec<_>>::new();
         for task in self.all_tasks() {
             for attempt in task.progress().open_attempts() {
                 let key = LeaseKey { seq: task.id.seq(), attempt: attempt.number };
                 open.insert((task.job(), key));
+                of_pollers.extend(attempt.poll.map(|poll| (poll.worker, key)));
                 let lease =
                     self.leases.get(key).ok_or_else(|| format!("{key:?} is open, and has no lease"))?;
                 ensure!(
@@ -80,6 +82,7 @@ impl Engine {
             }
         }
         self.leases.check(&open)?;
+        self.pollers.check(&of_pollers)?;
         self.limits.check(&of_limits)?;
         for (key, worker) in self.fleet.iter() {
             worker.check(&of_workers.remove(&key).unwrap_or_default())?;

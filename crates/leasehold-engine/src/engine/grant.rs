@@ -33,6 +33,7 @@ impl Engine {
             number: task.progress().attempts.last().map_or(1, |last| last.number.saturating_add(1)),
             worker: worker.name.clone(),
             holder: worker.holder,
+            poll: worker.poll,
             ttl: self.settings.lease_ttl,
             devices: worker.pick_devices(&profile.demand),
             started_at: self.clocks.wall(),
@@ -144,6 +145,9 @@ impl Engine {
         for limit in &profile.demand.limits {
             self.limits.hold(limit, key);
         }
+        if let Some(poll) = record.poll {
+            self.pollers.add_lease(poll, key);
+        }
         // A restored lease starts these over, since its start was read from another machine's clock.
         let alone = worker.is_none().then(|| Alone {
             expires: self.clocks.now() + record.ttl,
@@ -160,6 +164,9 @@ impl Engine {
         let job = task.job();
         let lease = self.leases.remove(key, job);
         self.clocks.move_timer(Timer::Lease(key), lease.timer, None);
+        if let Some(poll) = task.attempt(key.attempt).poll {
+            self.pollers.remove_lease(poll, key);
+        }
         if let Some(worker) = lease.worker {
             let devices = &task.attempt(key.attempt).devices;
             self.fleet.edit(worker, |worker| {

@@ -66,6 +66,7 @@ impl Engine {
             ledger: Default::default(),
             fan_outs: Default::default(),
             fleet: Default::default(),
+            pollers: Default::default(),
             leases: Default::default(),
             lines: Default::default(),
             limits: Default::default(),

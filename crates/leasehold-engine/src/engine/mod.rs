@@ -20,6 +20,7 @@ mod lookup;
 mod outcome;
 mod overview;
 mod poll;
+mod pollers;
 mod repeats;
 mod retention;
 mod schedules;
@@ -54,6 +55,7 @@ use self::ledger::Ledger;
 use self::load::Reload;
 use self::lookup::Lookups;
 use self::overview::MOST_LIMITS;
+use self::pollers::Pollers;
 use self::repeats::Requests;
 use self::schedules::Schedules;
 use self::task::Task;
@@ -97,6 +99,7 @@ pub(crate) struct Engine {
 
     // Who runs what, and what may start next.
     fleet: Fleet,
+    pollers: Pollers,
     leases: Leases,
     lines: Lines,
     limits: Limits,
@@ -149,7 +152,7 @@ impl Engine {
             Request::Trigger(key, id) => self.trigger(&key, id).map(Reply::Receipt),
             Request::Schedule(key) => self.show_schedule(&key),
             Request::Schedules(filter) => Ok(self.list_schedules(&filter)),
-            Request::Lease(offer, wait) => return self.open_poll(caller, *offer, wait),
+            Request::Lease(offer, wait, identity) => return self.open_poll(caller, *offer, wait, identity),
             Request::Renew(tokens) => Ok(Reply::Stops(self.renew(tokens))),
             Request::Report(report) => done(self.report(report)),
             Request::CheckLease(token) => done(self.check_lease(token)),

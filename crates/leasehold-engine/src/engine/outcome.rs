@@ -55,7 +55,10 @@ impl Engine {
         if claimed.is_some() && self.reclaimable(token).is_some() {
             self.reopen(token, None);
         }
-        if self.open_attempt(token).is_some() {
+        if let Some(attempt) = self.open_attempt(token) {
+            if let Some(poll) = attempt.poll {
+                self.pollers.heard_from(poll.worker, self.clocks.now());
+            }
             let verdict = self.judge(token.into(), ending);
             self.end_attempt(token.into(), verdict);
         }

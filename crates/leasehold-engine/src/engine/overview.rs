@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Amount, Limit, Worker, WorkerState};
+use leasehold_wire::Offer;
 
 use super::Engine;
 use crate::placement::Link;
@@ -64,6 +65,20 @@ impl Engine {
             Some(offer.into_view(worker.holder?.worker, state, worker.leases.len() as u32))
         });
         let mut views: Vec<Worker> = views.collect();
+        let view = |id, offer: Offer| {
+            let (running, mut reserved) =
+                (self.pollers.leases_of(id).count() as u32, self.pollers.leases_of(id));
+            let state = match reserved.any(|lease| self.is_reserved(lease)) {
+                true => WorkerState::Reconnecting,
+                false => WorkerState::Connected,
+            };
+            Offer { slots: offer.slots.max(running), ..offer }.into_view(id, state, running)
+        };
+        views.extend(self.present_pollers().map(|(id, worker, _)| view(id, worker.offer().clone())));
+        views.extend(self.pollers_known_by_lease().map(|(id, lease)| {
+            let name = self.task(lease.seq).attempt(lease.attempt).worker.to_string();
+            view(id, Offer { name, ..Offer::default() })
+        }));
         views.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
         views
     }

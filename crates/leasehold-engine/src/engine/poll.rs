@@ -9,12 +9,23 @@ use super::Engine;
 use super::clocks::Timer;
 use super::leases::Hedge;
 use crate::placement::{LeaseKey, Link, Worker, WorkerKey};
-use crate::{Caller, Grant, Reply};
+use crate::{Caller, Grant, Identity, Reply};
 
 impl Engine {
     /// A poll is a worker for as long as it waits, so that it is placed by the same code as any other.
-    pub(super) fn open_poll(&mut self, caller: Caller, offer: Offer, wait: Duration) {
-        let key = self.fleet.insert(Worker::new(None, offer, Link::Poll(caller), self.clocks.now()));
+    pub(super) fn open_poll(
+        &mut self,
+        caller: Caller,
+        offer: Offer,
+        wait: Duration,
+        identity: Option<Identity>,
+    ) {
+        if identity.as_ref().is_some_and(|identity| !self.identify(caller, &offer, identity)) {
+            return self.draft.reply(caller, Ok(Reply::Grants(Vec::new())));
+        }
+        let mut worker = Worker::new(None, offer, Link::Poll(caller), self.clocks.now());
+        worker.poll = identity.map(|identity| identity.poll);
+        let key = self.fleet.insert(worker);
         self.set_worker_timer(key, Some(self.clocks.now() + wait));
         self.enlist(key);
     }
@@ -39,8 +50,11 @@ impl Engine {
 
     pub(crate) fn answer_poll(&mut self, caller: Caller) {
         if let Some(key) = self.fleet.on_poll(caller) {
-            let grants = self.forget_worker(key).into_grants();
-            self.draft.reply(caller, Ok(Reply::Grants(grants)));
+            let worker = self.forget_worker(key);
+            if let Some(poll) = worker.poll {
+                self.pollers.heard_from(poll.worker, self.clocks.now());
+            }
+            self.draft.reply(caller, Ok(Reply::Grants(worker.into_grants())));
         }
     }
 

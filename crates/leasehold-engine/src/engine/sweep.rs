@@ -20,6 +20,7 @@ impl Engine {
     /// Asks the store for its claimed tasks, so that any that memory lacks is loaded and watched.
     pub(super) fn sweep(&mut self) {
         self.lookups.ask_for_claims();
+        self.forget_absent_pollers();
         self.requests.forget_old(self.clocks.wall());
         self.schedule_sweep();
     }

@@ -33,6 +33,8 @@ enum Excuse<'a> {
     OtherQueues,
     Draining,
     Silent,
+    BetweenPolls,
+    Unheard,
     Misfit(Misfit<'a>),
 }
 
@@ -44,6 +46,8 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
         Excuse::Disconnected => "disconnected".into(),
         Excuse::OtherQueues => format!("not serving queue {:?}", profile.queue),
         Excuse::Draining => "draining".into(),
+        Excuse::BetweenPolls => "busy, or between two requests for leases".into(),
+        Excuse::Unheard => "busy, and yet to tell this server what it runs".into(),
         Excuse::Silent => "missing heartbeats".into(),
         Excuse::Misfit(misfit) => match misfit {
             Misfit::Lacks(Trait::Kind(kind)) => format!("with no handler for kind {kind:?}"),
@@ -230,7 +234,13 @@ impl Engine {
         }
 
         let (mut never, mut not_now) = (BTreeMap::new(), BTreeMap::new());
-        for (key, worker) in self.fleet.iter() {
+        let between_polls = self.present_pollers().filter(|(_, _, is_polling)| !is_polling);
+        let workers = self.fleet.iter().map(|(key, worker)| (Some(key), worker));
+        for (key, worker) in workers.chain(between_polls.map(|(_, worker, _)| (None, worker))) {
+            let misfit = match key {
+                Some(key) => worker.never(key, &profile.demand, spot.shape),
+                None => worker.unsuited(&profile.demand),
+            };
             let is_foreign = worker.offer().tenant.as_deref().is_some_and(|own| *own != *profile.tenant);
             let (counts, what) = if is_foreign && viewer.is_some() {
                 continue;
@@ -240,8 +250,10 @@ impl Engine {
                 (&mut never, Excuse::Disconnected)
             } else if worker.preference(queue).is_none() {
                 (&mut never, Excuse::OtherQueues)
-            } else if let Some(misfit) = worker.never(key, &profile.demand, spot.shape) {
+            } else if let Some(misfit) = misfit {
                 (&mut never, Excuse::Misfit(misfit))
+            } else if key.is_none() {
+                (&mut not_now, Excuse::BetweenPolls)
             } else if worker.draining {
                 (&mut never, Excuse::Draining)
             } else if self.is_silent(worker) {
@@ -250,6 +262,11 @@ impl Engine {
                 (&mut not_now, Excuse::Misfit(worker.not_now(profile, spot.shape).unwrap_or(Misfit::Slots)))
             };
             *counts.entry(what).or_insert(0) += 1;
+        }
+
+        let unheard = self.pollers_known_by_lease().count();
+        if unheard > 0 && viewer.is_none() {
+            *never.entry(Excuse::Unheard).or_insert(0) += unheard;
         }
 
         if not_now.is_empty() {

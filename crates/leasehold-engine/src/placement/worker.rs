@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Amount, Token};
-use leasehold_record::Holder;
+use leasehold_record::{Holder, PollId};
 use leasehold_wire::Offer;
 
 use super::demand::Label;
@@ -90,6 +90,8 @@ pub(crate) enum Misfit<'a> {
 pub(crate) struct Worker {
     /// Its identity and latest connection. A poll has none.
     pub holder: Option<Holder>,
+    /// Which poll it is, if it is one that gives an identity.
+    pub poll: Option<PollId>,
     pub name: Arc<str>,
     offer: Offer,
     /// Those of its offer.
@@ -124,6 +126,7 @@ impl Worker {
     pub(crate) fn new(holder: Option<Holder>, offer: Offer, link: Link, heard: Duration) -> Self {
         Self {
             holder,
+            poll: None,
             name: offer.name.as_str().into(),
             traits: traits_of(&offer),
             offer,
@@ -212,13 +215,16 @@ impl Worker {
 
     /// Why it could not run a task of a queue that it serves even if it were idle.
     pub(crate) fn never<'a>(&self, key: WorkerKey, demand: &'a Demand, shape: Shape) -> Option<Misfit<'a>> {
+        self.unsuited(demand).or((shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt))
+    }
+
+    /// Why it could run no task with this demand.
+    pub(crate) fn unsuited<'a>(&self, demand: &'a Demand) -> Option<Misfit<'a>> {
         if let Some(lacking) = demand.traits.iter().find(|wanted| !self.has(wanted)) {
             return Some(Misfit::Lacks(lacking));
         }
-        if let Some((name, _)) = demand.resources.iter().find(|(name, amount)| !self.owns(name, *amount)) {
-            return Some(Misfit::TooSmall(name));
-        }
-        (shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt)
+        let too_much = demand.resources.iter().find(|(name, amount)| !self.owns(name, *amount));
+        too_much.map(|(name, _)| Misfit::TooSmall(name))
     }
 
     /// Why it cannot take a task now, though it could in time.

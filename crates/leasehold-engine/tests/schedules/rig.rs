@@ -246,7 +246,7 @@ impl Rig {
     pub fn lease(&mut self) -> Option<Token> {
         let (queues, kinds) = (vec!["default".into()], vec!["k".into()]);
         let offer = Offer { name: "w".into(), slots: 1, queues, kinds, ..Offer::default() };
-        let reply = self.ask(Request::Lease(Box::new(offer), Duration::ZERO));
+        let reply = self.ask(Request::Lease(Box::new(offer), Duration::ZERO, None));
         let Ok(Reply::Grants(grants)) = reply else { panic!("{reply:?}") };
         grants.first().map(|grant| grant.terms.token)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use bytes::Bytes;
-use leasehold_api::Leased;
+use leasehold_api::{Leased, Poller};
 use leasehold_model::limits::SLOTS;
 use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
@@ -36,6 +36,12 @@ pub(super) struct Take {
     #[serde(default, with = "optional_duration")]
     #[schemars(schema_with = "duration")]
     wait: Option<Duration>,
+    /// A name for this process that no other has had, by which it is known between its requests.
+    id: Option<String>,
+    /// Higher in each request with this `id`, a repeated one too. They are made one at a time.
+    poll: Option<u64>,
+    /// With `poll`: the tokens of all the leases that it has, until their reports are answered.
+    holding: Option<Vec<Token>>,
 }
 
 fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
@@ -90,16 +96,28 @@ impl From<Assignment> for Lease {
 }
 
 pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
-    let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait } = call.read(body).await?;
+    let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait, id, poll, holding } =
+        call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
     }
     if queues.is_empty() {
         queues.push(DEFAULT_NAME.into());
     }
+    let poller = match (id, poll, holding) {
+        (None, None, None) => None,
+        (Some(id), None, None) => Some(Poller { id, holding: None }),
+        (Some(id), Some(poll), Some(holding)) => Some(Poller { id, holding: Some((poll, holding)) }),
+        _ => {
+            return Err(invalid(
+                "`poll` and `holding` go together, and with an `id`: give all three, or only `id`",
+            )
+            .into());
+        }
+    };
     let offer = Offer { name, slots: max.unwrap_or(1), queues, kinds, labels, exclusive, ..Offer::default() };
     let Leased { assignments, room } =
-        call.api.take_leases(&call.principal, offer, wait.unwrap_or_default()).await?;
+        call.api.take_leases(&call.principal, offer, wait.unwrap_or_default(), poller).await?;
     // The front keeps the room for as long as it has the reply.
     let room = (!room.is_empty()).then(|| Extension(Arc::new(room)));
     Ok((room, Json(Leases { leases: assignments.into_iter().map(Lease::from).collect() })))

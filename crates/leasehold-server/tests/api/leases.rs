@@ -95,3 +95,41 @@ fn commands_and_exclusive_tasks_go_only_to_those_who_ask_for_them() {
     assert_eq!((&taken["leases"][0]["task"], &taken["leases"][1]), (&json!(id), &Value::Null));
     admin.post("/v1/leases", json!({"worker": "w", "kinds": []})).refused(400, "kinds");
 }
+
+#[test]
+fn a_worker_with_an_id_is_listed_while_it_is_busy_and_a_lease_that_it_never_read_costs_nothing() {
+    let mut rig = Rig::new();
+    let token = rig.token("worker", None);
+    let take = |rig: &Rig, poll: u64, holding: &[&Value]| {
+        let body = json!({"worker": "py", "kinds": ["k"], "id": "py-17", "poll": poll, "holding": holding});
+        rig.caller(&token).post("/v1/leases", body).ok()["leases"].take()
+    };
+    let once = rig.admin().submit(json!({"kind": "k", "lost_retries": 0}));
+    let next = rig.admin().submit(json!({"kind": "k"}));
+    assert_eq!(take(&rig, 1, &[])[0]["task"], once);
+
+    let workers = rig.admin().items("/v1/workers");
+    assert_eq!((workers.len(), &workers[0]["name"], &workers[0]["running"]), (1, &json!("py"), &json!(1)));
+    assert_eq!(rig.admin().get(&format!("/v1/tasks/{next}/why")).ok()["reason"], "no_capacity");
+
+    // The answer was lost, and the worker's next poll reaches another server.
+    rig.restart();
+    let lease = take(&rig, 2, &[])[0].take();
+    assert_eq!((&lease["task"], &lease["attempt"]), (&json!(once), &json!(2)));
+    take(&rig, 3, &[&lease["token"]]);
+    let outcomes = rig.admin().task(&once)["attempts"].take();
+    assert_eq!((&outcomes[0]["outcome"], &outcomes[1]["outcome"]), (&json!("released"), &Value::Null));
+}
+
+#[test]
+fn an_id_gives_no_hold_on_another_tenants_leases_and_its_fields_go_together() {
+    let rig = Rig::new();
+    let body = |poll: u64| json!({"worker": "py", "kinds": ["k"], "id": "same", "poll": poll, "holding": []});
+    let id = rig.admin().submit(json!({"kind": "k", "tenant": "red"}));
+    rig.as_a("worker", Some("red")).post("/v1/leases", body(1)).ok();
+    rig.as_a("worker", Some("blue")).post("/v1/leases", body(2)).ok();
+    assert_eq!(rig.admin().task(&id)["state"], "running");
+
+    let lacks_holding = json!({"worker": "py", "kinds": ["k"], "id": "a", "poll": 1});
+    rig.admin().post("/v1/leases", lacks_holding).refused(400, "go together");
+}

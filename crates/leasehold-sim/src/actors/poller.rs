@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_client::internal::Fence;
-use leasehold_engine::{Grant, Reply, Request};
-use leasehold_model::Token;
+use leasehold_engine::{Grant, Identity, Reply, Request};
+use leasehold_model::{Token, WorkerId};
+use leasehold_record::PollId;
 use leasehold_wire::{Ending, Offer, Report, Terms};
 
 use super::errands::Errands;
@@ -28,6 +29,8 @@ pub struct Poller {
 struct Process {
     /// Each lease until its report is settled, and whether it is still to be renewed.
     leases: BTreeMap<Token, (Terms, bool)>,
+    /// Its last poll, if it gives an identity.
+    poll: Option<PollId>,
     asking: Routine,
     renewing: Routine,
     /// The leases in the renewal that is under way.
@@ -94,6 +97,10 @@ impl Poller {
         if self.process.is_none() && matches!(cue, Cue::Start) {
             self.process = Some(Process {
                 leases: BTreeMap::new(),
+                poll: env
+                    .dice
+                    .percent(70)
+                    .then(|| PollId { worker: WorkerId::from_bytes(env.dice.bytes()), number: 0 }),
                 asking: Routine::default(),
                 renewing: Routine::default(),
                 renewed: Vec::new(),
@@ -170,7 +177,11 @@ impl Process {
         if free > 0 && self.asking.is_due(env) {
             let offer = Box::new(Offer { slots: free, ..env.scene.pollers[number].clone() });
             let wait = if env.dice.percent(20) { Duration::ZERO } else { LONGEST_WAIT };
-            self.asking.begin(env, party, Request::Lease(offer, wait), wait);
+            let identity = self.poll.as_mut().map(|poll| {
+                poll.number += 1;
+                Identity { poll: *poll, holding: Some(self.leases.keys().copied().collect()) }
+            });
+            self.asking.begin(env, party, Request::Lease(offer, wait, identity), wait);
         }
         if !self.leases.is_empty() && self.renewing.is_due(env) {
             self.renewed = self.leases.keys().copied().collect();

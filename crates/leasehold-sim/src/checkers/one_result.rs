@@ -39,6 +39,8 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
         outcome == Some(Outcome::Released),
         if run.is_some() { Mark::HandedBack } else { Mark::GrantNeverArrived },
     );
+    let was_never_read = outcome == Some(Outcome::Released) && run.is_none() && attempt.poll.is_some();
+    marks.hit_if(was_never_read, Mark::UnreadPollTakenBack);
     Ok(())
 }
 

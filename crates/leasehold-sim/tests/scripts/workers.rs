@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use leasehold_engine::{Closure, Grant, Input, Request, SessionId};
+use leasehold_engine::{Closure, Grant, Identity, Input, Request, SessionId};
 use leasehold_model::{Failure, Json, Refusal, Token, WorkerId};
+use leasehold_record::PollId;
 use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, ToWorker};
 
 use crate::clients::Asker;
@@ -85,7 +86,8 @@ fn ending(verb: &str, rest: &[&str]) -> Option<Ending> {
 impl World {
     /// - `worker W [slots=1] [queues=] [kinds=] [labels.K=] [resources.K=] [devices.K=] [name=] [exclusive=]`
     ///   connects a new one. With `kinds` it runs no commands.
-    /// - `W polls [wait=D] [the same fields]`, `W renews`: a worker on the HTTP routes.
+    /// - `W polls [wait=D] [poll=N] [the same fields]`, `W renews`: a worker on the HTTP routes. With `poll`
+    ///   it gives its identity, that number and what it holds.
     /// - `W completes T [OUTPUT]`, `fails T [permanently]`, `times-out T`, `releases T [unstarted]`, `fences T`.
     ///   With no connection it keeps the report for the next.
     /// - `W connects`, `hangs-up`, `loses-its-standby`, `freezes`, `thaws`, `drains`, `leaves`; `restarts`;
@@ -103,8 +105,20 @@ impl World {
             [name, "polls", ref fields @ ..] => {
                 let mut fields = Fields::new(fields);
                 let wait = fields.duration("wait").unwrap_or_default();
-                self.workers.entry(name.into()).or_default();
-                self.ask(Asker::Worker(name.into()), Request::Lease(Box::new(offer(name, fields)), wait));
+                let holdings = self.workers.entry(name.into()).or_default().holdings();
+                let identity = fields.text("poll").map(|number| {
+                    let worker = WorkerId::from_bytes(std::array::from_fn(|at| {
+                        *name.as_bytes().get(at).unwrap_or(&0)
+                    }));
+                    Identity {
+                        poll: PollId { worker, number: number.parse().unwrap() },
+                        holding: Some(holdings.running),
+                    }
+                });
+                self.ask(
+                    Asker::Worker(name.into()),
+                    Request::Lease(Box::new(offer(name, fields)), wait, identity),
+                );
             }
             ["work", count] => self.work(count.parse().unwrap()),
             [name, verb] if self.workers.contains_key(name) => self.act(name, verb)?,

@@ -146,6 +146,7 @@ fn lease(submit: &TaskWrite, worker: &Arc<str>, now: Timestamp) -> TaskWrite {
         number: 1,
         secret: rand::random(),
         worker: Arc::clone(worker),
+        poll: None,
         holder: Some(Holder {
             worker: WorkerId::from_bytes([7; 16]),
             dial: Dial { incarnation: 1, number: 1 },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, WorkerId};
-use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, Progress, TaskHead};
+use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, PollId, Progress, TaskHead};
 use leasehold_wire::Dial;
 use prost::Message;
 
@@ -84,7 +84,7 @@ struct StoredAttempt {
     started_at: i64,
     #[prost(string, optional, tag = 10)]
     stopping: Option<String>,
-    /// The fields after this one count only if it is present.
+    /// The next four fields count only if this one is present.
     #[prost(string, optional, tag = 11)]
     outcome: Option<String>,
     #[prost(sint64, tag = 12)]
@@ -95,6 +95,9 @@ struct StoredAttempt {
     error: Option<Vec<u8>>,
     #[prost(bool, tag = 15)]
     admitted: bool,
+    /// The identity of a worker on the HTTP routes. The number of its poll is then in `dial`.
+    #[prost(bytes = "vec", optional, tag = 16)]
+    poller: Option<Vec<u8>>,
 }
 
 /// Replaces what is in `out`.
@@ -185,7 +188,7 @@ pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {
 impl From<&AttemptRecord> for StoredAttempt {
     fn from(attempt: &AttemptRecord) -> Self {
         // Naming every field makes a new one a compile error here.
-        let AttemptRecord { number, secret, worker, holder, ttl, devices, started_at, stopping, end } =
+        let AttemptRecord { number, secret, worker, holder, poll, ttl, devices, started_at, stopping, end } =
             attempt;
         let dial = holder.map(|holder| holder.dial).unwrap_or_default();
         let end = end.as_ref();
@@ -195,7 +198,8 @@ impl From<&AttemptRecord> for StoredAttempt {
             worker: worker.as_ref().to_owned(),
             holder: holder.map(|holder| holder.worker.to_bytes().to_vec()),
             incarnation: dial.incarnation,
-            dial: dial.number,
+            dial: poll.map_or(dial.number, |poll| poll.number),
+            poller: poll.map(|poll| poll.worker.to_bytes().to_vec()),
             ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX),
             devices: (!devices.is_empty()).then(|| to_json(devices)),
             started_at: started_at.as_millis(),
@@ -224,6 +228,8 @@ impl StoredAttempt {
             worker: Arc::from(self.worker),
             holder: (self.holder.map(sixteen).transpose()?)
                 .map(|id| Holder { worker: WorkerId::from_bytes(id), dial }),
+            poll: (self.poller.map(sixteen).transpose()?)
+                .map(|id| PollId { worker: WorkerId::from_bytes(id), number: self.dial }),
             ttl: Duration::from_millis(self.ttl_ms).min(MAX_DURATION),
             devices: self.devices.as_deref().map(from_json).transpose()?.unwrap_or_default(),
             started_at: Timestamp::from_millis(self.started_at),

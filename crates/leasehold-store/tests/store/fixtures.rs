@@ -58,6 +58,7 @@ pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
         number,
         secret: [number as u8; 16],
         worker: "worker".into(),
+        poll: None,
         holder: Some(Holder { worker: WorkerId::from_bytes([9; 16]), dial }),
         ttl: Duration::from_secs(10),
         devices: BTreeMap::new(),

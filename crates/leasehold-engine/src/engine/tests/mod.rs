@@ -92,7 +92,7 @@ impl Rig {
     }
 
     fn poll(&mut self, offer: Offer) -> Vec<Token> {
-        let reply = self.ask(Request::Lease(Box::new(offer), Duration::ZERO));
+        let reply = self.ask(Request::Lease(Box::new(offer), Duration::ZERO, None));
         let Ok(Reply::Grants(grants)) = reply else { panic!("{reply:?}") };
         grants.iter().map(|grant| grant.terms.token).collect()
     }
