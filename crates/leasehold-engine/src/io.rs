@@ -349,7 +349,7 @@ pub enum StoreFault {
 
 /// Counts of rare events since the server started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct RareEvents {
     /// Attempts that ended as `lost`.
     pub lost: u64,
     /// Reserved leases whose workers came back in time.

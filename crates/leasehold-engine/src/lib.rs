@@ -23,8 +23,8 @@ mod vitals;
 
 pub use incident::Incident;
 pub use io::{
-    Action, Call, Caller, Closure, Grant, Identity, Input, Need, Now, Reply, Request, RequestId,
-    ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply, Tally,
+    Action, Call, Caller, Closure, Grant, Identity, Input, Need, Now, RareEvents, Reply, Request, RequestId,
+    ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply,
 };
 pub use node::{Node, Role};
 pub use settings::Settings;

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use leasehold_model::Counts;
 
-use crate::Tally;
+use crate::RareEvents;
 
 /// A reading of a node's instruments.
 #[derive(Clone, Debug, Default)]
 pub struct Vitals {
     /// Rare events since the server started.
-    pub tally: Tally,
+    pub rare_events: RareEvents,
     /// Common ones.
     pub meters: Meters,
     /// For the 1,000 queues whose oldest task in line has been ready for longest, how long. Empty on a standby.

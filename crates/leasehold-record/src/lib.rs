@@ -20,6 +20,6 @@ pub use batch::{
 pub use job::{JobProgress, JobRecord, JobSummary};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
 pub use task::{
-    AttemptEnd, AttemptRecord, Firing, Holder, Member, Origin, PollId, Progress, Standing, TaskDetail,
+    AttemptEnd, AttemptRecord, Firing, Grantee, Member, Origin, PollId, Progress, Standing, TaskDetail,
     TaskHead, TaskRecord,
 };

@@ -21,7 +21,7 @@ pub struct Seat {
     /// Grows while the server of that epoch is alive.
     pub beat: u64,
     /// Where that server is reached. Absent if the seat may be taken at once: nobody has had it, its
-    /// last holder resigned, or a file lock proves that there is no other server.
+    /// last server resigned, or a file lock proves that there is no other server.
     pub url: Option<String>,
 }
 

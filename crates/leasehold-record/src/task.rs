@@ -160,7 +160,7 @@ pub struct AttemptRecord {
     /// The worker's name.
     pub worker: Arc<str>,
     /// The worker's identity. A worker on the HTTP routes has none.
-    pub holder: Option<Holder>,
+    pub grantee: Option<Grantee>,
     /// The poll that it was granted to, if that gave an identity.
     pub poll: Option<PollId>,
     /// The ttl that the lease was granted with.
@@ -177,7 +177,7 @@ pub struct AttemptRecord {
 
 /// The worker that a lease was granted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Holder {
+pub struct Grantee {
     /// Its identity.
     pub worker: WorkerId,
     /// The connection that carried the grant.

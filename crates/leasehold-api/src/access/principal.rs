@@ -150,9 +150,9 @@ impl Principal {
 
     /// The id by which the engine knows a worker. Each tenant's are apart from all others, so that its
     /// workers cannot speak for any but each other, and nothing has to be stored for that.
-    pub(crate) fn worker_id(&self, claimed: WorkerId) -> WorkerId {
-        let Some(tenant) = self.tenant() else { return claimed };
-        let hash = Sha256::new().chain_update(claimed.to_bytes()).chain_update(tenant.as_bytes()).finalize();
+    pub(crate) fn worker_id(&self, given: WorkerId) -> WorkerId {
+        let Some(tenant) = self.tenant() else { return given };
+        let hash = Sha256::new().chain_update(given.to_bytes()).chain_update(tenant.as_bytes()).finalize();
         WorkerId::from_bytes(std::array::from_fn(|byte| hash[byte]))
     }
 

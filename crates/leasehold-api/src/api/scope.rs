@@ -1,4 +1,4 @@
-//! The scheduler and the store as one caller may use them. What a tenant may see is settled here.
+//! The scheduler and the store as one caller may use them. What a tenant may see is decided here.
 
 use std::sync::Arc;
 use std::time::Duration;

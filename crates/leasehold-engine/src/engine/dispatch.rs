@@ -83,7 +83,7 @@ impl Engine {
             worker.never(key, &profile.demand, shape).or_else(|| worker.not_now(profile, shape)).is_none()
         });
         let first = fitting.next()?;
-        let last = task.progress().attempts.last().and_then(|attempt| attempt.holder);
+        let last = task.progress().attempts.last().and_then(|attempt| attempt.grantee);
         let just_left = last.is_some_and(|last| self.fleet.find(last.worker) == Some(first));
         Some(if just_left { fitting.next().unwrap_or(first) } else { first })
     }

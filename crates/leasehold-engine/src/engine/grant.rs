@@ -32,7 +32,7 @@ impl Engine {
         let attempt = AttemptRecord {
             number: task.progress().attempts.last().map_or(1, |last| last.number.saturating_add(1)),
             worker: worker.name.clone(),
-            holder: worker.holder,
+            grantee: worker.grantee,
             poll: worker.poll,
             ttl: self.settings.lease_ttl,
             devices: worker.pick_devices(&profile.demand),
@@ -54,7 +54,7 @@ impl Engine {
             is_cleanup: given.is_cleanup,
             devices: attempt.devices.clone(),
         };
-        let has_session = attempt.holder.is_some();
+        let has_session = attempt.grantee.is_some();
 
         self.set_state(seq, TaskState::Running);
         let (progress, unsaved) = self.edit(seq);
@@ -80,23 +80,23 @@ impl Engine {
         let until = self.clocks.now() + self.settings.reconnect_grace;
         // The earlier server may have renewed it for a little while after this one took over: see `node::active`.
         let last_renewal = self.clocks.now() + EPOCH_CHECK_LASTS;
-        let Some(holder) = record.holder else {
+        let Some(grantee) = record.grantee else {
             let expires = until.max(last_renewal + record.ttl);
             self.open_lease(key, None);
             return self.reserve_alone(key, expires);
         };
         let name = record.worker.to_string();
-        let worker = self.fleet.find(holder.worker).unwrap_or_else(|| {
+        let worker = self.fleet.find(grantee.worker).unwrap_or_else(|| {
             let link = Link::Away { until, absence: Absence::LostServer };
             self.fleet.insert(Worker::new(
-                Some(holder),
+                Some(grantee),
                 Offer { name, ..Offer::default() },
                 link,
                 last_renewal,
             ))
         });
         self.fleet.edit(worker, |worker| {
-            worker.holder = worker.holder.filter(|known| known.dial > holder.dial).or(Some(holder));
+            worker.grantee = worker.grantee.filter(|known| known.dial > grantee.dial).or(Some(grantee));
             worker.next_audit = Duration::ZERO;
         });
         self.open_lease(key, Some(worker));
@@ -107,8 +107,9 @@ impl Engine {
     /// with a session that asks, if any.
     pub(super) fn reclaim(&mut self, token: Token, by: Option<(WorkerId, WorkerKey)>) -> bool {
         let can = self.find_task(token.task).is_some_and(|task| {
-            let holder = self.reclaimable(token).map(|attempt| attempt.holder.map(|holder| holder.worker));
-            holder == Some(by.map(|(id, _)| id))
+            let grantee =
+                self.reclaimable(token).map(|attempt| attempt.grantee.map(|grantee| grantee.worker));
+            grantee == Some(by.map(|(id, _)| id))
                 && task.profile.demand.limits.iter().all(|name| self.limits.has_room(name))
         });
         if can {

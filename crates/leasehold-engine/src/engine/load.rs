@@ -17,7 +17,7 @@ use super::schedules::Run;
 use super::task::Scheduling;
 use super::{Chore, Engine, UnitKey};
 use crate::placement::Limits;
-use crate::{Incident, Settings, StoreCall, Tally};
+use crate::{Incident, RareEvents, Settings, StoreCall};
 
 /// The one reload of an epoch. It ends with the engine, so a newer one cancels it.
 pub(super) struct Reload {
@@ -48,7 +48,7 @@ impl Engine {
     pub(crate) fn new(
         settings: Settings,
         mut rng: ChaCha12Rng,
-        tally: Tally,
+        rare_events: RareEvents,
         wall: Timestamp,
         recovery: Recovery,
     ) -> Self {
@@ -58,7 +58,7 @@ impl Engine {
             settings,
             rng,
             clocks: Clocks::new(wall),
-            rare_events: tally,
+            rare_events,
             meters: Default::default(),
             tasks: Default::default(),
             jobs: Default::default(),

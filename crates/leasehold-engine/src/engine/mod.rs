@@ -61,7 +61,7 @@ use self::schedules::Schedules;
 use self::task::Task;
 use self::tokens::Tokens;
 use crate::placement::{Fleet, Limits, Lines, Link, Serials, WorkerKey};
-use crate::{Action, Caller, Grant, Meters, Reply, Request, Settings, Tally};
+use crate::{Action, Caller, Grant, Meters, RareEvents, Reply, Request, Settings};
 
 /// A consequence that is put off until the change that caused it is whole. This also keeps a long
 /// chain of needs off the stack.
@@ -86,7 +86,7 @@ pub(crate) struct Engine {
     rng: ChaCha12Rng,
     clocks: Clocks,
     ids: Ids,
-    pub(crate) rare_events: Tally,
+    pub(crate) rare_events: RareEvents,
     pub(crate) meters: Meters,
 
     // The work, and what it costs its tenants.

@@ -45,14 +45,14 @@ pub(super) fn lease_lost(token: Token) -> Refusal {
 impl Engine {
     /// Takes a worker's word on an attempt. Succeeds if the record now agrees with it.
     pub(super) fn report(&mut self, Report { token, ending }: Report) -> Result<(), Refusal> {
-        let claimed = match ending {
+        let reported = match ending {
             Ending::Succeeded { .. } => Some(Outcome::Succeeded),
             Ending::Failed { .. } => Some(Outcome::Failed),
             Ending::TimedOut => Some(Outcome::TimedOut),
             Ending::Released { .. } | Ending::Fenced | Ending::Lost { .. } => None,
         };
         // A result that comes late is worth more than another attempt, and needs no room under a limit.
-        if claimed.is_some() && self.reclaimable(token).is_some() {
+        if reported.is_some() && self.reclaimable(token).is_some() {
             self.reopen(token, None);
         }
         if let Some(attempt) = self.open_attempt(token) {
@@ -67,7 +67,7 @@ impl Engine {
             self.edit_attempt(token.into()).end = Some(AttemptEnd { admitted: true, ..end });
         }
         let recorded = self.find_task(token.task).and_then(|task| task.attempt_of(token)?.outcome());
-        if claimed.is_none() || claimed == recorded { Ok(()) } else { Err(lease_lost(token)) }
+        if reported.is_none() || reported == recorded { Ok(()) } else { Err(lease_lost(token)) }
     }
 
     pub(super) fn check_lease(&self, token: Token) -> Result<(), Refusal> {

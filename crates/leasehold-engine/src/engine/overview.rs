@@ -62,7 +62,7 @@ impl Engine {
             let devices =
                 offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
             offer.resources.extend(devices);
-            Some(offer.into_view(worker.holder?.worker, state, worker.leases.len() as u32))
+            Some(offer.into_view(worker.grantee?.worker, state, worker.leases.len() as u32))
         });
         let mut views: Vec<Worker> = views.collect();
         let view = |id, offer: Offer| {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
-use leasehold_record::Holder;
+use leasehold_record::Grantee;
 use leasehold_wire::{Abilities, FromWorker, Hello, ToWorker};
 
 use super::Engine;
@@ -76,9 +76,9 @@ impl Engine {
 
     fn hello(&mut self, session: SessionId, hello: Hello) {
         let Hello { worker: id, dial, offer, draining, holdings } = hello;
-        let holder = Some(Holder { worker: id, dial });
+        let grantee = Some(Grantee { worker: id, dial });
         let key = match self.fleet.find(id) {
-            Some(key) if self.fleet[key].holder.is_some_and(|known| known.dial >= dial) => {
+            Some(key) if self.fleet[key].grantee.is_some_and(|known| known.dial >= dial) => {
                 return self.close(session, superseded());
             }
             Some(key) => {
@@ -86,7 +86,7 @@ impl Engine {
                 key
             }
             None => self.fleet.insert(Worker::new(
-                holder,
+                grantee,
                 Default::default(),
                 Link::Session(session),
                 self.clocks.now(),
@@ -98,7 +98,7 @@ impl Engine {
         let next_audit = self.clocks.now() + self.settings.sweep_period();
         self.fleet.edit(key, |worker| {
             worker.set_offer(offer);
-            (worker.holder, worker.heard, worker.draining) = (holder, self.clocks.now(), draining);
+            (worker.grantee, worker.heard, worker.draining) = (grantee, self.clocks.now(), draining);
             (worker.next_audit, worker.audit) = (next_audit, None);
         });
         self.arm_worker(key);
@@ -110,7 +110,7 @@ impl Engine {
             let attempt = task.attempt(lease.attempt);
             if held.contains(&task.token(attempt)) {
                 self.rare_events.reconnected += 1;
-            } else if attempt.holder.is_some_and(|holder| holder.dial.incarnation < dial.incarnation) {
+            } else if attempt.grantee.is_some_and(|grantee| grantee.dial.incarnation < dial.incarnation) {
                 died_with.push(lease);
             } else {
                 self.take_back(lease);
@@ -177,7 +177,7 @@ impl Engine {
 
     pub(super) fn death(&mut self, id: WorkerId, incarnation: u64) -> Reply {
         let is_current = |key: &WorkerKey| {
-            self.fleet[*key].holder.is_some_and(|known| known.dial.incarnation <= incarnation)
+            self.fleet[*key].grantee.is_some_and(|known| known.dial.incarnation <= incarnation)
         };
         if let Some(key) = self.fleet.find(id).filter(is_current) {
             self.lose_worker(key, self.leases_of(key), code::WORKER_DIED, "died");
@@ -267,8 +267,8 @@ impl Engine {
 
     /// Closes these attempts of a worker as lost. `what` goes after the worker's name.
     fn lose_worker(&mut self, key: WorkerKey, leases: Vec<LeaseKey>, code: &str, what: &str) {
-        if let Worker { holder: Some(holder), name, .. } = &self.fleet[key] {
-            let (id, name, attempts) = (holder.worker, name.clone(), leases.len());
+        if let Worker { grantee: Some(grantee), name, .. } = &self.fleet[key] {
+            let (id, name, attempts) = (grantee.worker, name.clone(), leases.len());
             self.draft.log(Incident::WorkerLost { id, name, attempts, cause: what.into() });
         }
         leases.into_iter().for_each(|lease| self.lose(lease, code, what));

@@ -232,14 +232,14 @@ mod tests {
     use rand::SeedableRng;
 
     use super::*;
-    use crate::{Caller, Request, Settings, Tally};
+    use crate::{Caller, RareEvents, Request, Settings};
 
     /// A server thaws after it has been replaced, and a worker sends it the log of an attempt that the
     /// successor granted. Told that the lease was lost, the worker would throw the log away.
     #[test]
     fn a_server_that_may_have_been_replaced_judges_no_token() {
         let (rng, wall) = (SeedableRng::seed_from_u64(0), Timestamp::default());
-        let engine = Engine::new(Settings::default(), rng, Tally::default(), wall, Recovery::default());
+        let engine = Engine::new(Settings::default(), rng, RareEvents::default(), wall, Recovery::default());
         let mut active = Active::new(Epoch(1), engine, Duration::ZERO, Duration::ZERO);
         let (mut outbox, thawed) = (Outbox::default(), Now { mono: Duration::from_secs(30), wall });
         let token = Token { task: TaskId::new(1, 0), attempt: 1, secret: [0; 16] };

@@ -23,7 +23,8 @@ use self::standby::Standby;
 use crate::engine::Engine;
 use crate::io::Purpose;
 use crate::{
-    Action, Call, Incident, Input, Meters, Now, Settings, StoreCall, StoreFault, StoreReply, Tally, Vitals,
+    Action, Call, Incident, Input, Meters, Now, RareEvents, Settings, StoreCall, StoreFault, StoreReply,
+    Vitals,
 };
 
 /// What a server can do with a request now.
@@ -89,7 +90,7 @@ pub struct Node {
     /// The last epoch that this node had.
     epoch: Option<Epoch>,
     /// The counts of earlier epochs.
-    tally: Tally,
+    rare_events: RareEvents,
     meters: Meters,
     /// Why the store last failed, until it has worked again.
     fault: Option<String>,
@@ -108,7 +109,7 @@ impl Node {
             outbox: Outbox::default(),
             shutting_down: false,
             epoch: None,
-            tally: Tally::default(),
+            rare_events: RareEvents::default(),
             meters: Meters::default(),
             fault: None,
             stumbles: 0,
@@ -184,21 +185,25 @@ impl Node {
     }
 
     /// Counts of rare events since this node was made.
-    pub fn tally(&self) -> Tally {
+    pub fn rare_events(&self) -> RareEvents {
         match &self.phase {
             Phase::Active(active) => active.engine.rare_events,
-            _ => self.tally,
+            _ => self.rare_events,
         }
     }
 
     /// All that it has measured.
     pub fn vitals(&self) -> Vitals {
         let Phase::Active(active) = &self.phase else {
-            return Vitals { tally: self.tally, meters: self.meters.clone(), ..Vitals::default() };
+            return Vitals {
+                rare_events: self.rare_events,
+                meters: self.meters.clone(),
+                ..Vitals::default()
+            };
         };
         let engine = &active.engine;
         Vitals {
-            tally: engine.rare_events,
+            rare_events: engine.rare_events,
             meters: engine.meters.clone(),
             oldest_ready: engine.oldest_ready(),
             unfinished_bytes: engine.unfinished_bytes(),
@@ -253,7 +258,8 @@ impl Node {
                 Ok(StoreReply::Recovery(recovery)),
             ) => {
                 let rng = ChaCha12Rng::from_rng(&mut self.rng);
-                let mut engine = Engine::new(self.settings.clone(), rng, self.tally, now.wall, recovery);
+                let mut engine =
+                    Engine::new(self.settings.clone(), rng, self.rare_events, now.wall, recovery);
                 engine.meters = std::mem::take(&mut self.meters);
                 self.fault = None;
                 self.enter(Phase::Active(Box::new(Active::new(epoch, engine, checked, now.mono))));
@@ -323,7 +329,7 @@ impl Node {
     fn enter(&mut self, phase: Phase) {
         self.outbox.term += 1;
         if let Phase::Active(active) = std::mem::replace(&mut self.phase, phase) {
-            (self.tally, self.meters) = (active.engine.rare_events, active.engine.meters);
+            (self.rare_events, self.meters) = (active.engine.rare_events, active.engine.meters);
             let Refusal { code, message, .. } = self.refusal();
             let message = format!("{message}; a request that was under way may or may not have been stored");
             self.outbox.actions.push(Action::DropAll(Refusal::new(code, message)));

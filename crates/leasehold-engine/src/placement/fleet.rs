@@ -137,10 +137,10 @@ impl Fleet {
 
     /// Adds a worker. It gets no work until it is enlisted.
     pub(crate) fn insert(&mut self, worker: Worker) -> WorkerKey {
-        let (holder, link) = (worker.holder, worker.link());
+        let (grantee, link) = (worker.grantee, worker.link());
         let key = WorkerKey::at(self.members.insert(Member { worker, queues: Vec::new(), load: None }));
-        if let Some(holder) = holder {
-            self.by_id.insert(holder.worker, key);
+        if let Some(grantee) = grantee {
+            self.by_id.insert(grantee.worker, key);
         }
         self.set_link(key, link);
         key
@@ -149,8 +149,8 @@ impl Fleet {
     pub(crate) fn remove(&mut self, key: WorkerKey) -> Worker {
         self.discharge(key);
         let worker = self.members.remove(key.index()).worker;
-        if let Some(holder) = worker.holder {
-            self.by_id.remove(&holder.worker);
+        if let Some(grantee) = worker.grantee {
+            self.by_id.remove(&grantee.worker);
         }
         self.forget_link(worker.link());
         self.keeping.remove(&key);
@@ -275,7 +275,7 @@ impl Fleet {
                 Link::Poll(caller) => Some(self.on_poll(caller)),
                 Link::Away { .. } => None,
             };
-            let by_id = worker.holder.map(|holder| self.find(holder.worker));
+            let by_id = worker.grantee.map(|grantee| self.find(grantee.worker));
             ensure!(
                 by_link.into_iter().chain(by_id).all(|found| found == Some(key)),
                 "{name} is not indexed"

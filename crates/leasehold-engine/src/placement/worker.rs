@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Amount, Token};
-use leasehold_record::{Holder, PollId};
+use leasehold_record::{Grantee, PollId};
 use leasehold_wire::Offer;
 
 use super::demand::Label;
@@ -89,7 +89,7 @@ pub(crate) enum Misfit<'a> {
 
 pub(crate) struct Worker {
     /// Its identity and latest connection. A poll has none.
-    pub holder: Option<Holder>,
+    pub grantee: Option<Grantee>,
     /// Which poll it is, if it is one that gives an identity.
     pub poll: Option<PollId>,
     pub name: Arc<str>,
@@ -123,9 +123,9 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(holder: Option<Holder>, offer: Offer, link: Link, heard: Duration) -> Self {
+    pub(crate) fn new(grantee: Option<Grantee>, offer: Offer, link: Link, heard: Duration) -> Self {
         Self {
-            holder,
+            grantee,
             poll: None,
             name: offer.name.as_str().into(),
             traits: traits_of(&offer),
@@ -349,7 +349,7 @@ impl Worker {
 
     /// Compares what it is charged with the leases that it should have.
     pub(crate) fn check(&self, leases: &[(LeaseKey, &Demand, Caution, &Devices)]) -> Checked {
-        let mut fresh = Self::new(self.holder, self.offer.clone(), self.link, self.heard);
+        let mut fresh = Self::new(self.grantee, self.offer.clone(), self.link, self.heard);
         for &(lease, demand, caution, devices) in leases {
             fresh.add_lease(lease, demand, caution, devices);
         }

@@ -78,7 +78,7 @@ impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
         let Measures { role, vitals, commit_pending, set_aside, reads, queues, fleet } = &self.0;
-        let Vitals { tally, meters, .. } = vitals;
+        let Vitals { rare_events, meters, .. } = vitals;
         out.gauge("active", "1 if this server schedules.", matches!(role, Role::Active(_)).into())?;
         out.gauge(
             "store_up",
@@ -104,17 +104,17 @@ impl Collector for Reading {
         out.histogram("commit_seconds", "How long a commit to the store takes.", &meters.commits)?;
         let pending = commit_pending.as_secs_f64();
         out.gauge("commit_pending_seconds", "How long the commit that is under way has taken.", pending)?;
-        out.counter("leases_lost", "Attempts that ended as lost.", tally.lost)?;
+        out.counter("leases_lost", "Attempts that ended as lost.", rare_events.lost)?;
         out.counter(
             "leases_reconnected",
             "Leases that their workers came back for in time.",
-            tally.reconnected,
+            rare_events.reconnected,
         )?;
-        out.counter("leases_reclaimed", "Lost attempts that their workers got back.", tally.reclaimed)?;
+        out.counter("leases_reclaimed", "Lost attempts that their workers got back.", rare_events.reclaimed)?;
         let swept = [
-            ("closed", tally.swept_closed),
-            ("stopped", tally.swept_stopped),
-            ("adopted", tally.swept_adopted),
+            ("closed", rare_events.swept_closed),
+            ("stopped", rare_events.swept_stopped),
+            ("adopted", rare_events.swept_adopted),
         ];
         out.counters("sweep_repairs", "Disagreements that the sweep has settled.", "action", swept)?;
         out.counter("dispatch_tries", "How often dispatch has tried to start a task.", meters.tries)?;

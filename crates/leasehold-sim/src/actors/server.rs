@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Action, Caller, Closure, Input, Node, Now, Role, SessionId, Settings, StoreCall, StoreReply, Tally,
+    Action, Caller, Closure, Input, Node, Now, RareEvents, Role, SessionId, Settings, StoreCall, StoreReply,
 };
 use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_record::Epoch;
@@ -108,8 +108,8 @@ impl Server {
     }
 
     /// Counts of rare events in its present process.
-    pub fn tally(&self) -> Tally {
-        self.process.as_ref().map(|process| process.node.tally()).unwrap_or_default()
+    pub fn rare_events(&self) -> RareEvents {
+        self.process.as_ref().map(|process| process.node.rare_events()).unwrap_or_default()
     }
 
     pub fn crash(&mut self, env: &mut Env, downtime: Duration) {

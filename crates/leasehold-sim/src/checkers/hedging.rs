@@ -24,7 +24,7 @@ impl Checker for Hedging {
                 return Err(format!("{token:?} was granted while attempt {} had a lease", first.number));
             };
             let workers =
-                first.holder.zip(attempt.holder).map(|(first, second)| (first.worker, second.worker));
+                first.grantee.zip(attempt.grantee).map(|(first, second)| (first.worker, second.worker));
             ensure!(
                 workers.is_none_or(|(first, second)| first != second),
                 "{token:?} hedges on the same worker"

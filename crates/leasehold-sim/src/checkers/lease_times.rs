@@ -27,7 +27,7 @@ enum Lifeline {
 
 impl Lifeline {
     fn of(token: Token, attempt: &AttemptRecord) -> Self {
-        attempt.holder.map_or(Self::Token(token), |holder| Self::Worker(holder.worker))
+        attempt.grantee.map_or(Self::Token(token), |grantee| Self::Worker(grantee.worker))
     }
 }
 
@@ -76,7 +76,7 @@ impl LeaseTimes {
             let contact = self.contacts.entry(Lifeline::of(row.token(attempt), attempt));
             let contact =
                 contact.or_insert_with(|| Contact::fresh(view.now(), view.history.settings.reconnect_grace));
-            contact.dial = contact.dial.max(attempt.holder.map(|holder| holder.dial).unwrap_or_default());
+            contact.dial = contact.dial.max(attempt.grantee.map(|grantee| grantee.dial).unwrap_or_default());
         }
     }
 
@@ -136,8 +136,8 @@ impl LeaseTimes {
         };
         for (row, attempt) in view.store().open_attempts() {
             let token = row.token(attempt);
-            let is_earlier = attempt.holder.is_some_and(|holder| {
-                holder.worker == *worker && holder.dial < *dial && !came_later(holder.dial)
+            let is_earlier = attempt.grantee.is_some_and(|grantee| {
+                grantee.worker == *worker && grantee.dial < *dial && !came_later(grantee.dial)
             });
             let is_held = holdings.running.contains(&token) || holdings.ended.contains(&token);
             ensure!(!is_earlier || is_held, "{token:?} stays open though its worker came back without it");
@@ -150,7 +150,7 @@ impl LeaseTimes {
         let fenced = run.grant.terms.exclusive && run.ending.is_some();
         let unreported = run.ending.is_none() || (attempt.outcome() == Some(Outcome::Lost) && !fenced);
         // A lease that stands alone is no longer renewed once it is stopping.
-        if !unreported || (attempt.holder.is_none() && attempt.stopping.is_some()) {
+        if !unreported || (attempt.grantee.is_none() && attempt.stopping.is_some()) {
             return Ok(());
         }
         let contact = self.contacts.get(&Lifeline::of(token, attempt));
@@ -168,7 +168,7 @@ impl Checker for LeaseTimes {
         self.opened.extend(commit.opened().map(|token| (token, decided_after)));
         for &token in &commit.granted {
             let attempt = view.store().lease(token).1;
-            if attempt.holder.is_none() {
+            if attempt.grantee.is_none() {
                 let contact = Contact {
                     latest: (view.now(), attempt.ttl),
                     ..Contact::fresh(decided_after, attempt.ttl)
@@ -212,7 +212,7 @@ impl Checker for LeaseTimes {
     fn inspect(&mut self, view: &View, marks: &mut Marks) -> Verdict {
         let (steady_since, settings) = (view.steady_since(), &view.history.settings);
         marks.hit_if(
-            view.servers.iter().any(|server| server.tally().reconnected > 0),
+            view.servers.iter().any(|server| server.rare_events().reconnected > 0),
             Mark::ReservedLeaseResumed,
         );
         for (row, attempt) in view.store().open_attempts().filter(|_| steady_since < view.now()) {
@@ -222,7 +222,7 @@ impl Checker for LeaseTimes {
             if since <= steady_since {
                 allowed = allowed.max(settings.reconnect_grace);
             }
-            if !allowed.is_zero() && (row.is_exclusive() || attempt.holder.is_none()) {
+            if !allowed.is_zero() && (row.is_exclusive() || attempt.grantee.is_none()) {
                 allowed = allowed.max(attempt.ttl + OVERLAP);
             }
             let waited = view.now() - since.max(steady_since);

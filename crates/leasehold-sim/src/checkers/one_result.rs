@@ -20,7 +20,7 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
     let is_true = match (outcome, ending) {
         (Some(Outcome::Succeeded), Some(Ending::Succeeded { output, .. })) => *output == row.output,
         (Some(Outcome::Failed), Some(Ending::Failed { .. })) | (Some(Outcome::Lost), _) => true,
-        (Some(Outcome::TimedOut), _) if attempt.holder.is_none() => {
+        (Some(Outcome::TimedOut), _) if attempt.grantee.is_none() => {
             attempt.stopping == Some(StopReason::TimedOut)
         }
         (Some(Outcome::TimedOut), Some(_)) => run.is_some_and(|run| {

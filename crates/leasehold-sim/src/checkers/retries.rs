@@ -32,7 +32,7 @@ fn is_spent(view: &View, row: &TaskRow, before: u32) -> (bool, bool) {
         || with(Outcome::Lost).count() > lost_retries as usize
         || (at_most_once && with(Outcome::Released).any(|attempt| run(attempt).is_some()));
     // On the HTTP routes a release does not say whether the attempt had started.
-    (spent, spent || (at_most_once && with(Outcome::Released).any(|attempt| attempt.holder.is_none())))
+    (spent, spent || (at_most_once && with(Outcome::Released).any(|attempt| attempt.grantee.is_none())))
 }
 
 fn check_not_too_soon(row: &TaskRow, token: Token, attempt: &AttemptRecord) -> Verdict {

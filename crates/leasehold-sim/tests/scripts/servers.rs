@@ -34,7 +34,7 @@ impl World {
     /// - `freeze S`, `thaw S`; `clock S +D` or `-D` moves its wall clock.
     /// - `via S`: from now on clients and workers call this one.
     /// - `logging`: from now on what servers log is traced.
-    /// - `tally` shows its counts of rare events.
+    /// - `events` shows its counts of rare events.
     pub fn server_command(&mut self, words: &[&str]) -> Option<()> {
         match *words {
             ["start", name, ref fields @ ..] => self.start(name, Fields::new(fields)),
@@ -52,9 +52,10 @@ impl World {
             }
             ["logging"] => self.is_logging = true,
             ["via", name] => self.via = name.into(),
-            ["tally"] => {
-                let tally = format!("{:?}", self.servers[&self.via].node.as_ref()?.tally());
-                let counts = tally.trim_start_matches("Tally { ").trim_end_matches(" }").split(", ");
+            ["events"] => {
+                let rare_events = format!("{:?}", self.servers[&self.via].node.as_ref()?.rare_events());
+                let counts =
+                    rare_events.trim_start_matches("RareEvents { ").trim_end_matches(" }").split(", ");
                 let counts: Vec<&str> = counts.filter(|count| !count.ends_with(": 0")).collect();
                 self.say(if counts.is_empty() { "nothing".into() } else { counts.join(", ") });
             }

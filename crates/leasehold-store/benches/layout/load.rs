@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use leasehold_model::{JobId, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Epoch, Holder, Member, NewTask, Progress, Source, TaskHead, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Epoch, Grantee, Member, NewTask, Progress, Source, TaskHead, TaskWrite,
 };
 use leasehold_store::{Retention, Store};
 use leasehold_wire::Dial;
@@ -147,7 +147,7 @@ fn lease(submit: &TaskWrite, worker: &Arc<str>, now: Timestamp) -> TaskWrite {
         secret: rand::random(),
         worker: Arc::clone(worker),
         poll: None,
-        holder: Some(Holder {
+        grantee: Some(Grantee {
             worker: WorkerId::from_bytes([7; 16]),
             dial: Dial { incarnation: 1, number: 1 },
         }),

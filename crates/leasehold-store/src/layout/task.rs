@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, WorkerId};
-use leasehold_record::{AttemptEnd, AttemptRecord, Holder, Member, PollId, Progress, TaskHead};
+use leasehold_record::{AttemptEnd, AttemptRecord, Grantee, Member, PollId, Progress, TaskHead};
 use leasehold_wire::Dial;
 use prost::Message;
 
@@ -71,7 +71,7 @@ struct StoredAttempt {
     #[prost(string, tag = 3)]
     worker: String,
     #[prost(bytes = "vec", optional, tag = 4)]
-    holder: Option<Vec<u8>>,
+    grantee: Option<Vec<u8>>,
     #[prost(uint64, tag = 5)]
     incarnation: u64,
     #[prost(uint64, tag = 6)]
@@ -188,15 +188,15 @@ pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {
 impl From<&AttemptRecord> for StoredAttempt {
     fn from(attempt: &AttemptRecord) -> Self {
         // Naming every field makes a new one a compile error here.
-        let AttemptRecord { number, secret, worker, holder, poll, ttl, devices, started_at, stopping, end } =
+        let AttemptRecord { number, secret, worker, grantee, poll, ttl, devices, started_at, stopping, end } =
             attempt;
-        let dial = holder.map(|holder| holder.dial).unwrap_or_default();
+        let dial = grantee.map(|grantee| grantee.dial).unwrap_or_default();
         let end = end.as_ref();
         Self {
             number: *number,
             secret: secret.to_vec(),
             worker: worker.as_ref().to_owned(),
-            holder: holder.map(|holder| holder.worker.to_bytes().to_vec()),
+            grantee: grantee.map(|grantee| grantee.worker.to_bytes().to_vec()),
             incarnation: dial.incarnation,
             dial: poll.map_or(dial.number, |poll| poll.number),
             poller: poll.map(|poll| poll.worker.to_bytes().to_vec()),
@@ -226,8 +226,8 @@ impl StoredAttempt {
             number: self.number,
             secret: sixteen(self.secret)?,
             worker: Arc::from(self.worker),
-            holder: (self.holder.map(sixteen).transpose()?)
-                .map(|id| Holder { worker: WorkerId::from_bytes(id), dial }),
+            grantee: (self.grantee.map(sixteen).transpose()?)
+                .map(|id| Grantee { worker: WorkerId::from_bytes(id), dial }),
             poll: (self.poller.map(sixteen).transpose()?)
                 .map(|id| PollId { worker: WorkerId::from_bytes(id), number: self.dial }),
             ttl: Duration::from_millis(self.ttl_ms).min(MAX_DURATION),

@@ -7,8 +7,8 @@ use std::time::Duration;
 use leasehold_model::{JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Holder, JobProgress, JobRecord, JobWrite, Key, Member, NewTask, Origin,
-    Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Grantee, JobProgress, JobRecord, JobWrite, Key, Member, NewTask,
+    Origin, Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
 };
 use leasehold_store::{JobFilter, QueueFilter, Retention, TaskFilter};
 use leasehold_wire::Dial;
@@ -59,7 +59,7 @@ pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
         secret: [number as u8; 16],
         worker: "worker".into(),
         poll: None,
-        holder: Some(Holder { worker: WorkerId::from_bytes([9; 16]), dial }),
+        grantee: Some(Grantee { worker: WorkerId::from_bytes([9; 16]), dial }),
         ttl: Duration::from_secs(10),
         devices: BTreeMap::new(),
         started_at: at(2),

@@ -46,7 +46,7 @@ fn contents(version: usize) -> [Batch; 2] {
     );
     full.origin.firing = firing.clone();
     let failed = AttemptRecord {
-        holder: None,
+        grantee: None,
         poll: None,
         devices: BTreeMap::from([("gpu".into(), vec!["0".into(), "1".into()])]),
         end: Some(AttemptEnd {

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use leasehold_model::{Outcome, TaskState};
-use leasehold_testkit::wait_until;
 use serde_json::json;
 
 use crate::{SHORT_LEASES, assert_succeeded_first_time, cluster, output};
@@ -20,7 +19,7 @@ fn the_python_worker_completes_fails_stops_and_outlasts_a_restart() {
     let cluster = cluster();
     let mut server = cluster.server(&SHORT_LEASES);
     let api = server.api();
-    let _worker = cluster.spawn("python", python(server.url(), &["worker.py"]));
+    let _worker = cluster.spawn("python", python(&server.url(), &["worker.py"]));
 
     let counted =
         api.finished(api.submit(json!({"kind": "count-words", "input": {"text": "one two three"}})));
@@ -44,7 +43,7 @@ fn an_output_that_is_no_json_fails_its_task_and_not_the_python_worker() {
     let cluster = cluster();
     let server = cluster.server(&[]);
     let script = "import datetime, worker; worker.count_words = lambda code, _: eval(code); worker.serve()";
-    let _worker = cluster.spawn("python", python(server.url(), &["-c", script]));
+    let _worker = cluster.spawn("python", python(&server.url(), &["-c", script]));
     let api = server.api();
     let run = |code: &str| api.finished(api.submit(json!({"kind": "count-words", "input": code})));
     assert!(run("datetime.datetime.now()").error.unwrap().message.contains("not JSON serializable"));
@@ -58,13 +57,12 @@ fn the_python_worker_is_listed_while_it_works_and_hands_its_task_back_on_sigterm
     let server = cluster.server(&["--lease-ttl", "1h"]);
     let script = "import worker; work = worker.count_words\n\
         worker.count_words = lambda *given: (print('working', flush=True), work(*given))\nworker.serve()";
-    let mut worker = cluster.spawn("python", python(server.url(), &["-c", script]));
+    let mut worker = cluster.spawn("python", python(&server.url(), &["-c", script]));
     let api = server.api();
     let long = api.submit(json!({"kind": "count-words", "input": {"text": "", "seconds": 3600}}));
-    wait_until("the handler to start", || worker.output().contains("working").then_some(()));
+    worker.wait_for_log("working");
     assert_eq!(api.workers().iter().map(|worker| worker.running).collect::<Vec<_>>(), [1]);
-    worker.terminate();
-    assert!(worker.wait().success());
+    assert!(worker.terminate().success());
     let task = api.task(long);
     assert_eq!((task.state, task.attempts[0].outcome), (TaskState::Ready, Some(Outcome::Released)));
 }

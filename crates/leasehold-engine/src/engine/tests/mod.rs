@@ -15,7 +15,7 @@ use leasehold_wire::{Dial, Ending, FromWorker, Hello, Offer, Report, ToWorker};
 use rand::SeedableRng;
 
 use super::{Effect, Engine};
-use crate::{Action, Caller, Reply, Request, SessionId, Settings, Tally};
+use crate::{Action, Caller, RareEvents, Reply, Request, SessionId, Settings};
 
 /// An engine with no store, whose every batch counts as committed at once.
 struct Rig {
@@ -52,7 +52,7 @@ fn success(token: Token, output: Option<Json>) -> Report {
 impl Rig {
     fn new(settings: Settings) -> Self {
         let (rng, wall) = (SeedableRng::seed_from_u64(0), Timestamp::default());
-        let mut engine = Engine::new(settings, rng, Tally::default(), wall, Recovery::default());
+        let mut engine = Engine::new(settings, rng, RareEvents::default(), wall, Recovery::default());
         engine.reloaded(ReloadPage::default());
         engine.reloaded(ReloadPage::default());
         Self { engine, granted: Vec::new(), last_batch: Batch::default(), sessions: 0 }

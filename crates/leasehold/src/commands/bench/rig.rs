@@ -1,4 +1,4 @@
-//! A submitter and a worker on a queue of their own, with a tally of what has run.
+//! A submitter and a worker on a queue of their own, with a score of what has run.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -34,7 +34,7 @@ impl Payload {
 }
 
 /// What the handler has seen.
-struct Tally {
+struct Score {
     /// For each task, how often it ran.
     runs: Vec<AtomicU32>,
     handled: AtomicUsize,
@@ -44,7 +44,7 @@ struct Tally {
     reached: watch::Sender<Instant>,
 }
 
-impl Tally {
+impl Score {
     fn count(&self, number: usize) {
         if let Some(runs) = self.runs.get(number) {
             runs.fetch_add(1, SeqCst);
@@ -58,24 +58,24 @@ impl Tally {
 pub struct Rig {
     client: Client,
     queue: String,
-    tally: Arc<Tally>,
+    score: Arc<Score>,
     submitted: Cell<usize>,
     control: Control,
     worker: JoinHandle<Result<(), WorkerError>>,
 }
 
 impl Rig {
-    /// The worker has its own connection and runtime, so it shares only the tally with the submitter.
+    /// The worker has its own connection and runtime, so it shares only the score with the submitter.
     pub async fn start(client: Client, slots: u32, tasks: usize) -> Result<Self, Failure> {
         client.stats().await?;
         let queue = format!("bench-{}-{}", Timestamp::now().as_millis(), std::process::id());
-        let tally = Arc::new(Tally {
+        let score = Arc::new(Score {
             runs: (0..tasks).map(|_| AtomicU32::new(0)).collect(),
             handled: AtomicUsize::new(0),
             target: AtomicUsize::new(0),
             reached: watch::Sender::new(Instant::now()),
         });
-        let counter = tally.clone();
+        let counter = score.clone();
         let handler = move |_, payload: Payload| {
             counter.count(payload.number);
             std::future::ready(Ok(()))
@@ -87,7 +87,7 @@ impl Rig {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.map_err(WorkerError::System)?.block_on(worker.run())
         });
-        Ok(Self { client, queue, tally, submitted: Cell::new(0), control, worker })
+        Ok(Self { client, queue, score, submitted: Cell::new(0), control, worker })
     }
 
     /// Shares tasks among concurrent submitters, and gives the instant at which the last one started.
@@ -98,8 +98,8 @@ impl Rig {
         per_call: usize,
     ) -> Result<Instant, Failure> {
         let end = self.submitted.get() + tasks;
-        let mut reached = self.tally.reached.subscribe();
-        self.tally.target.store(end, SeqCst);
+        let mut reached = self.score.reached.subscribe();
+        self.score.target.store(end, SeqCst);
         let submitter = async || {
             while let first = self.submitted.get()
                 && first < end
@@ -111,11 +111,11 @@ impl Rig {
         };
         try_join_all((0..submitters).map(|_| submitter())).await?;
         loop {
-            let before = self.tally.handled.load(SeqCst);
+            let before = self.score.handled.load(SeqCst);
             if tokio::time::timeout(STUCK, reached.changed()).await.is_ok() {
                 return Ok(*reached.borrow());
             }
-            if self.tally.handled.load(SeqCst) == before {
+            if self.score.handled.load(SeqCst) == before {
                 return Err(Failure::failed(format!("only {before} of {end} tasks started")));
             }
         }
@@ -165,7 +165,7 @@ impl Rig {
         self.completed().await?;
         self.control.drain();
         self.worker.await.map_err(Failure::failed)??;
-        match self.tally.runs.iter().filter(|runs| runs.load(SeqCst) != 1).count() {
+        match self.score.runs.iter().filter(|runs| runs.load(SeqCst) != 1).count() {
             0 => Ok(()),
             wrong => Err(Failure::failed(format!("{wrong} tasks did not run exactly once"))),
         }
