@@ -7,6 +7,11 @@ use super::Store;
 use crate::facts::{Commit, Provenance};
 
 impl Store {
+    /// Whether the seat is still as it was seen, or its server has resigned since.
+    fn may_pass(&self, seen: &Seat) -> bool {
+        seen.epoch == self.seat.epoch && (self.seat.url.is_none() || seen.beat == self.seat.beat)
+    }
+
     /// Carries out a call of the server at `url`, reloading `page` units at a time. A commit also says what
     /// it changed.
     pub fn call(
@@ -18,8 +23,8 @@ impl Store {
     ) -> Result<(StoreReply, Option<Commit>), StoreFault> {
         let reply = match call {
             StoreCall::Observe => StoreReply::Seat(self.seat.clone()),
-            StoreCall::Register(seen) if (seen.epoch, seen.beat) == (self.seat.epoch, self.seat.beat) => {
-                self.seat = Seat { epoch: Epoch(seen.epoch.0 + 1), beat: 0, url: Some(url.into()) };
+            StoreCall::Register(seen) if self.may_pass(&seen) => {
+                (self.seat.epoch, self.seat.url) = (Epoch(seen.epoch.0 + 1), Some(url.into()));
                 StoreReply::Registered(self.seat.epoch)
             }
             StoreCall::Beat(epoch) if epoch == self.seat.epoch => {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{JobId, JobState, TaskId};
+use leasehold_model::limits::NEEDS_BYTES;
+use leasehold_model::{JobId, JobState, Json, TaskId};
 use leasehold_record::{Entry, Found, Lookup, Recovery, ReloadPage, TaskHead, TaskRecord, Unit};
 
 use super::{JobRow, Store, TaskRow};
@@ -69,9 +71,15 @@ impl Store {
         page(wanted.map(|(&seq, row)| (seq, self.job_unit(row))), size)
     }
 
+    /// Nothing if together they are more than a task may be given.
+    fn outputs(&self, range: Range<u64>) -> Option<Vec<Option<Json>>> {
+        let outputs: Vec<_> = range.map(|seq| self.tasks.get(&seq)?.output.clone()).collect();
+        let bytes: usize = outputs.iter().flatten().map(|output| output.as_str().len()).sum();
+        (bytes <= NEEDS_BYTES).then_some(outputs)
+    }
+
     pub(super) fn lookup(&self, lookup: Lookup) -> Found {
         let Lookup { tasks, tasks_with_jobs, jobs, task_keys, job_keys, requests, outputs, claimed } = lookup;
-        let outputs_of = |range| Some(self.tasks.range(range).map(|(_, row)| row.output.clone()).collect());
         Found {
             units: self.units(tasks, tasks_with_jobs, jobs),
             task_keys: (task_keys.iter().filter_map(|key| self.task_keys.get_key_value(key)))
@@ -81,7 +89,7 @@ impl Store {
                 .map(|(key, &id)| (key.clone(), id))
                 .collect(),
             requests: requests.iter().filter_map(|key| self.requests.get(key)).cloned().collect(),
-            outputs: outputs.into_iter().map(outputs_of).collect(),
+            outputs: outputs.into_iter().map(|range| self.outputs(range)).collect(),
             claimed: self.claimed().filter(|_| claimed).map(TaskRow::id).collect(),
         }
     }

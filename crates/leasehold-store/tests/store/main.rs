@@ -32,6 +32,7 @@ macro_rules! on_both_databases {
 mod budgets;
 mod damage;
 mod disk;
+mod engine_calls;
 mod fixtures;
 mod folder;
 mod lanes;
@@ -44,6 +45,7 @@ mod postgres;
 mod records;
 mod retention;
 mod samples;
+mod simulated;
 mod steps;
 mod takeover;
 mod upgrade;

@@ -14,6 +14,7 @@ use leasehold_store::{
 };
 
 use crate::fixtures::{every_job, every_task, key};
+use crate::simulated::EngineCalls;
 
 #[derive(Default)]
 pub struct Model {
@@ -169,7 +170,7 @@ impl Model {
         assert_eq!(store.set_aside(), 0);
     }
 
-    pub async fn check_loads(&self, store: &dyn Store) {
+    pub async fn check_loads(&self, store: &(impl EngineCalls + ?Sized)) {
         let recovery = store.recover().await.unwrap();
         assert_eq!((recovery.last_task, recovery.last_job), (self.last_task, self.last_job));
         assert_eq!(sorted(recovery.claimed, unit_order), self.units(|task| task.progress.standing().claimed));
@@ -202,7 +203,7 @@ impl Model {
         assert_eq!(units, running.map(|(record, _)| self.job_unit(record.id)).collect::<Vec<_>>());
     }
 
-    pub async fn check_lookups(&self, store: &dyn Store) {
+    pub async fn check_engine_lookups(&self, store: &(impl EngineCalls + ?Sized)) {
         let chosen = |task: &TaskDetail| task.record.id.seq() % 7 == 1;
         let with_job = |task: &TaskDetail| task.record.id.seq() % 5 == 1;
         let range = self.last_task.saturating_sub(300)..self.last_task + 2;
@@ -234,7 +235,10 @@ impl Model {
         assert_eq!(found.outputs, [Some(range.map(|seq| self.tasks.get(&seq)?.output.clone()).collect())]);
         let claimed = self.tasks.values().filter(|task| task.progress.standing().claimed);
         assert_eq!(found.claimed, claimed.map(|task| task.record.id).collect::<Vec<_>>());
+    }
 
+    pub async fn check_lookups(&self, store: &dyn Store) {
+        self.check_engine_lookups(store).await;
         let (mut records, mut rest) =
             (Vec::new(), self.tasks.keys().copied().chain([0, u64::MAX]).collect::<Vec<_>>());
         while !rest.is_empty() {

@@ -13,9 +13,11 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::engine_calls::take_seat;
 use crate::fixtures::*;
 use crate::model::Model;
-use crate::place::Place;
+use crate::place::{Place, URL};
+use crate::simulated::{EngineCalls, Simulated};
 
 const QUEUES: [&str; 3] = ["default", "gpu", "ü"];
 
@@ -43,6 +45,23 @@ async fn every_read_agrees_with_the_writes_through_folds_retention_and_restarts(
             store = place.activate().await;
         }
         workload.model.check(&*store).await;
+    }
+}
+
+/// It has no retention: no simulation lasts as long as history is kept.
+#[tokio::test]
+async fn the_simulated_store_agrees_with_the_same_writes() {
+    let mut workload = Workload { random: ChaCha8Rng::seed_from_u64(7), model: Model::default(), now: 0 };
+    let store = Simulated::default();
+    let epoch = take_seat(&store, URL).await;
+    for commits in [0, 270, 270] {
+        for _ in 0..commits {
+            let batch = workload.batch();
+            workload.model.apply(&batch);
+            store.commit(epoch, batch).await.unwrap();
+        }
+        workload.model.check_loads(&store).await;
+        workload.model.check_engine_lookups(&store).await;
     }
 }
 
