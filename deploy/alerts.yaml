@@ -51,6 +51,26 @@ groups:
         annotations:
           summary: The store's disk or network is slow.
 
+      - alert: LeaseholdCommitHangs
+        expr: leasehold_commit_pending_seconds > 10
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} waits for its store, so nothing starts or ends. Look for a lock or a stalled disk."
+
+      - alert: LeaseholdHasSetRecordsAside
+        expr: leasehold_records_set_aside > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read some stored tasks or jobs. Its log names them."
+
+      # Four fifths of the default --max-unfinished-bytes.
+      - alert: LeaseholdIsNearlyFull
+        expr: leasehold_unfinished_bytes > 0.8 * 768 * 2^20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Unfinished work is near its bound in memory, past which submits are refused.
+
       - alert: LeaseholdSweepFoundADisagreement
         expr: sum(increase(leasehold_sweep_repairs_total[1h])) > 0
         labels: {severity: info}

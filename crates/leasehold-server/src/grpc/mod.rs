@@ -1,5 +1,6 @@
 //! The gRPC service.
 
+mod frames;
 mod health;
 mod policy;
 mod submit;
@@ -20,6 +21,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_health::pb::health_server::HealthServer;
 use tower::ServiceExt;
 
+use self::frames::Framed;
 use self::health::Health;
 pub(crate) use self::policy::policy;
 use crate::headers::FORWARDED;
@@ -51,7 +53,7 @@ impl Grpc {
                 .register_encoded_file_descriptor_set(leasehold_proto::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
-        let Ok(response) = match request.uri().path().split('/').nth(1) {
+        let Ok(mut response) = match request.uri().path().split('/').nth(1) {
             Some("grpc.health.v1.Health") => self.health.clone().oneshot(request).await,
             Some("grpc.reflection.v1.ServerReflection") => {
                 reflection().build_v1().expect(VALID).oneshot(request).await
@@ -61,7 +63,8 @@ impl Grpc {
             }
             _ => self.scheduler.clone().oneshot(request).await,
         };
-        response.map(Body::new)
+        let framed = response.extensions_mut().remove().and_then(Framed::take);
+        response.map(|body| framed.unwrap_or_else(|| Body::new(body)))
     }
 }
 
@@ -85,7 +88,8 @@ async fn answer<T>(work: impl Future<Output = Result<T, Refusal>>) -> Answer<T> 
 #[tonic::async_trait]
 impl Scheduler for Service {
     type ReadLogStream = BoxStream<'static, Result<v1::LogChunk, Status>>;
-    type WorkStream = BoxStream<'static, Result<v1::ServerMessages, Status>>;
+    /// The messages go as [`Framed`].
+    type WorkStream = futures_util::stream::Empty<Result<v1::ServerMessages, Status>>;
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitReply> {
         answer(async {
@@ -119,15 +123,13 @@ impl Scheduler for Service {
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkerMessages>>) -> Answer<Self::WorkStream> {
-        answer(async {
-            let forwarded = request.metadata().contains_key(FORWARDED);
-            let (principal, inbound) = open(request)?;
-            Ok(work::open(&self.0, &principal, inbound, forwarded)
-                .await?
-                .map_err(status_from_refusal)
-                .boxed())
-        })
-        .await
+        let forwarded = request.metadata().contains_key(FORWARDED);
+        let (principal, inbound) = open(request).map_err(status_from_refusal)?;
+        let messages =
+            work::open(&self.0, &principal, inbound, forwarded).await.map_err(status_from_refusal)?;
+        let mut response = Response::new(futures_util::stream::empty());
+        response.extensions_mut().insert(Framed::new(messages));
+        Ok(response)
     }
 
     async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Answer<v1::Done> {

@@ -2,6 +2,7 @@
 
 mod arbitrary;
 mod bounds;
+mod cleanup;
 mod guard;
 mod hanging;
 mod layers;
@@ -10,5 +11,6 @@ mod limits;
 mod neighbours;
 mod rig;
 mod roles;
+mod sizes;
 mod tenants;
 mod tokens;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leasehold_model::{Job, JobState, Page, Stats, Task, TaskState};
+use leasehold_model::{Job, JobState, Page, ServerRole, Stats, Task, TaskState};
 use leasehold_testkit::{Api, Cluster, Postgres, Server, wait_until};
 use serde_json::{Value, json};
 
@@ -202,4 +202,72 @@ fn a_stored_token_that_cannot_be_read_is_logged_and_can_be_revoked() {
     server.restart();
     server.wait_for_log(r#"a stored token cannot be read name="spoilt""#);
     assert_eq!(send(&server, "DELETE", "/v1/tokens/spoilt", None), 200);
+}
+
+/// The fields of the first line of a server's JSON log that has this message.
+fn logged(server: &mut Server, message: &str) -> Value {
+    server.wait_for_log(message);
+    let log = server.log();
+    serde_json::from_str(log.lines().find(|line| line.contains(message)).unwrap()).unwrap()
+}
+
+#[test]
+fn a_lost_attempt_and_its_dead_worker_are_logged_with_their_causes() {
+    let cluster = cluster();
+    let mut server = cluster.server(&["--log-format", "json"]);
+    let mut worker = cluster.worker(&server, "doomed", &[]);
+    let id = server.api().submit(json!({"run": "sleep 600"}));
+    server.api().wait_for_task(id, "it to start", |task| task.state == TaskState::Running);
+    worker.kill();
+
+    let attempt = logged(&mut server, "an attempt is lost");
+    assert_eq!(
+        [&attempt["task"], &attempt["attempt"], &attempt["worker"]],
+        [&json!(id), &json!(1), &json!("doomed")]
+    );
+    assert!(
+        attempt["code"].as_str().unwrap().starts_with("worker_") && attempt["cause"].is_string(),
+        "{attempt}"
+    );
+    let worker = logged(&mut server, "a worker is lost");
+    assert_eq!([&worker["level"], &worker["worker"]], ["WARN", "doomed"]);
+    assert!(worker["cause"].is_string(), "{worker}");
+}
+
+#[test]
+fn a_server_that_was_frozen_and_replaced_says_so_and_does_not_blame_the_store() {
+    let Some(cluster) = Cluster::on_postgres(crate::PROGRAM) else { return };
+    let (mut old, new) = (cluster.server(&["--log-format", "json"]), cluster.server(&[]));
+    old.pid().freeze();
+    wait_until("the standby to take over", || new.api().role() == Some(ServerRole::Active));
+    old.pid().thaw();
+
+    let lost = logged(&mut old, "this server is no longer active");
+    assert!(lost["epoch"] == 1 && lost["cause"].as_str().unwrap().contains("another server"), "{lost}");
+    old.wait_for_log("this server is a standby");
+    assert!(!old.log().contains("the store is unavailable"), "{}", old.log());
+}
+
+#[test]
+fn the_bounds_on_unfinished_work_and_on_logs_are_options() {
+    let cluster = cluster();
+    for (option, words) in [("--tenant-share=0", "from 1 to 100"), ("--log-space=lots", "like 512MiB")] {
+        let refused = cluster.command(&["server", option]).output().unwrap();
+        assert!(String::from_utf8(refused.stderr).unwrap().contains(words), "{option}");
+    }
+    let options =
+        ["--max-unfinished=4", "--tenant-share=50", "--max-unfinished-bytes=1MiB", "--log-space=1MiB"];
+    let server = cluster.server(&options);
+    let api = server.api();
+    let submit = |path, body: Value| api.request("POST", path, &[], Some(&body)).unwrap().status;
+    assert_eq!([(); 3].map(|()| submit("/v1/tasks", json!({"kind": "k", "tenant": "a"}))), [200, 200, 429]);
+
+    let _worker = cluster.worker(&server, "w", &[]);
+    let print = || api.finished(api.submit(json!({"run": "head -c 1000000 /dev/urandom"}))).id;
+    let oldest = print();
+    wait_until("the oldest log to go", || {
+        print();
+        api.log(oldest).contains("bytes dropped to make room for newer logs")
+    });
+    assert!(metrics(&api)["leasehold_unfinished_bytes"] > 0.0);
 }
