@@ -21,7 +21,7 @@ pub(crate) use self::records::read_ahead;
 use crate::api::Scope;
 use crate::needs_cache::Passed;
 use crate::scheduler::{Granted, question, record_weight};
-use crate::shares::Turn;
+use crate::shares::{Turn, joined};
 
 /// An assignment up to this size takes no room.
 pub(crate) const SMALL_BYTES: usize = 256 << 10;
@@ -57,7 +57,7 @@ pub(crate) async fn assemble(
         Ok(passed) => passed,
         Err(failure) => return fail(scope, token, failure).await,
     };
-    if own_bytes + passed.as_deref().map_or(0, Passed::weight) > most_bytes {
+    if own_bytes + passed.as_deref().map_or(SMALL_BYTES, Passed::weight) > most_bytes {
         return later(grant);
     }
 
@@ -80,7 +80,14 @@ pub(crate) async fn assemble(
     };
     let passed = match passed {
         Some(passed) => Ok(passed),
-        None => needs::gather(scope, &grant).await?,
+        // This goes on if the worker hangs up, so that what took too long for one connection is there for the next.
+        None => {
+            let (scope, grant, held) = (scope.clone(), grant.clone(), room.take());
+            let gather = async move { (needs::gather(&scope, &grant).await, held) };
+            let passed;
+            (passed, room) = joined(tokio::spawn(gather)).await;
+            passed?
+        }
     };
     let (record, passed) = match (record, passed) {
         (Ok(record), Ok(passed)) => (record, passed),

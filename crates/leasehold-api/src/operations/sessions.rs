@@ -124,6 +124,11 @@ impl SessionOutput {
                 read_ahead(&self.scope, self.pending.iter_mut().filter_map(as_grant)).await?;
             }
             let granted = match self.pending.pop_front().map(without_grant) {
+                // A worker that does not hear this at once hangs up, and its grants begin anew.
+                Some(Ok(welcome @ ToWorker::Welcome { .. })) => {
+                    batch.push(welcome);
+                    break;
+                }
                 Some(Ok(plain)) => {
                     total += PLAIN_BYTES;
                     batch.push(plain);
@@ -132,9 +137,10 @@ impl SessionOutput {
                 Some(Err(granted)) => *granted,
                 None => break,
             };
-            // The worker's heartbeats renew the lease while it waits, but what is ready should not wait with it.
-            let patience = if batch.is_empty() { Duration::MAX } else { Duration::ZERO };
-            match assemble(&self.scope, granted, usize::MAX, patience).await? {
+            // A large grant goes alone, so that nothing which is ready waits for it. The worker's heartbeats
+            // renew its lease for as long as it waits for room.
+            let most_bytes = if batch.is_empty() { usize::MAX } else { SMALL_BYTES };
+            match assemble(&self.scope, granted, most_bytes, Duration::MAX).await? {
                 Assembled::Ready { assignment, bytes, room } => {
                     (total, self.room) = (total + bytes, room);
                     batch.push(ToWorker::Grant(*assignment));

@@ -296,6 +296,11 @@ impl Session {
         Ok(self.messages.remove(0).message.unwrap())
     }
 
+    /// Whether the last message was the last of those that were sent together.
+    pub fn has_read_all(&self) -> bool {
+        self.messages.is_empty()
+    }
+
     /// Skips to the next grant.
     pub fn grant(&mut self) -> v1::Grant {
         loop {

@@ -152,6 +152,8 @@ fn a_session_gets_large_grants_one_by_one_from_one_read() {
     tasks_with_heavy_needs(&admin, 4);
     let reads = || admin.metric(r#"leasehold_store_reads_total{kind="grant"}"#).unwrap();
     let (before, mut session) = (reads(), admin.session(1, 1));
+    assert!(matches!(session.next(), Ok(v1::server_message::Message::Welcome(_))));
+    assert!(session.has_read_all(), "the welcome waited for a grant, and a worker would have hung up");
     for _ in 0..4 {
         assert!(session.grant().encoded_len() > 15_000_000);
     }
