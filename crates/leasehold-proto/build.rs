@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_transport(false)
         .btree_map(".")
         .bytes(".leasehold.v1.Submission.tasks_json")
+        .bytes(".leasehold.v1.Flow.piece")
         .boxed(".leasehold.v1.WorkerMessage.message.hello")
         .boxed(".leasehold.v1.ServerMessage.message.grant")
         .compile_fds(descriptors)?;

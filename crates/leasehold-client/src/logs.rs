@@ -85,6 +85,8 @@ pub struct LogChunk {
     pub attempt: u32,
     /// How many bytes just before these were not kept, as in the middle of a long log.
     pub cut: u64,
+    /// Whether those were dropped later, to make room for newer logs.
+    pub dropped: bool,
     /// The bytes. They need not be text, and may end in mid-character.
     pub data: Vec<u8>,
 }
@@ -150,7 +152,12 @@ impl Reader {
         request.attempt = chunk.attempt;
         request.offset = chunk.offset.saturating_add(chunk.data.len() as u64);
         self.failing_since = None;
-        LogChunk { attempt: chunk.attempt, cut: chunk.offset.saturating_sub(expected), data: chunk.data }
+        LogChunk {
+            attempt: chunk.attempt,
+            cut: chunk.offset.saturating_sub(expected),
+            dropped: chunk.dropped,
+            data: chunk.data,
+        }
     }
 }
 

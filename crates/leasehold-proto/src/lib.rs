@@ -9,8 +9,10 @@ mod status;
 mod tests;
 pub mod tls;
 mod to_worker;
+mod valve;
 
 pub use status::{refusal_from_status, status_from_refusal};
+pub use valve::{Batch, Valve};
 
 use std::collections::BTreeMap;
 

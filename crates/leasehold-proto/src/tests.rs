@@ -31,7 +31,8 @@ fn abilities_cross_in_both_directions() {
     for abilities in [Abilities::default(), words(2, 5), words(Abilities::MOST, 255)] {
         let hello = hello(abilities.clone());
         assert_eq!(sent(v1::WorkerMessage::from(hello.clone())).into_model(), Ok(Some(hello)));
-        let welcome = ToWorker::Welcome { ttl: Duration::from_secs(1), abilities };
+        let welcome =
+            ToWorker::Welcome { ttl: Duration::from_secs(1), grace: Duration::from_secs(3), abilities };
         let read = sent(v1::ServerMessage::from(welcome.clone())).into_model();
         assert_eq!(read, Ok(Some(welcome.map_grant(Box::new))));
     }
@@ -42,7 +43,8 @@ fn abilities_past_their_bounds_are_refused() {
     for abilities in [words(Abilities::MOST + 1, 5), words(1, 256), ["a\nb"].into_iter().collect()] {
         let refusal = v1::WorkerMessage::from(hello(abilities.clone())).into_model().unwrap_err();
         assert!(refusal.code == code::INVALID && refusal.message.contains("abilities"), "{refusal}");
-        let welcome = ToWorker::Welcome { ttl: Duration::from_secs(1), abilities };
+        let welcome =
+            ToWorker::Welcome { ttl: Duration::from_secs(1), grace: Duration::from_secs(3), abilities };
         assert!(v1::ServerMessage::from(welcome).into_model().is_err());
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::{Refusal, Run, Timestamp};
-use leasehold_wire::{Assignment, StopReason, Terms, ToWorker};
+use leasehold_wire::{Assignment, StopReason, Terms, ToWorker, USUAL_DISCONNECT_GRACE};
 
 use crate::v1::{self, grant::Work, server_message::Message};
 use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
@@ -15,9 +15,11 @@ fn millis(duration: Duration) -> u64 {
 impl From<ToWorker<Assignment>> for v1::ServerMessage {
     fn from(message: ToWorker<Assignment>) -> Self {
         let message = match message {
-            ToWorker::Welcome { ttl, abilities } => {
-                Message::Welcome(v1::Welcome { ttl_ms: millis(ttl), abilities: write_abilities(&abilities) })
-            }
+            ToWorker::Welcome { ttl, grace, abilities } => Message::Welcome(v1::Welcome {
+                ttl_ms: millis(ttl),
+                disconnect_grace_ms: Some(millis(grace)),
+                abilities: write_abilities(&abilities),
+            }),
             ToWorker::HeartbeatAck(number) => Message::HeartbeatAck(number),
             ToWorker::Grant(assignment) => Message::Grant(Box::new(assignment.into())),
             ToWorker::Ack(token) => Message::Ack(token.to_bytes().into()),
@@ -37,6 +39,7 @@ impl v1::ServerMessage {
         Ok(Some(match message {
             Message::Welcome(welcome) => ToWorker::Welcome {
                 ttl: Duration::from_millis(welcome.ttl_ms),
+                grace: welcome.disconnect_grace_ms.map_or(USUAL_DISCONNECT_GRACE, Duration::from_millis),
                 abilities: read_abilities(welcome.abilities)?,
             },
             Message::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),

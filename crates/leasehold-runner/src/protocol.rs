@@ -1,6 +1,7 @@
 //! What a worker says to its keeper and its reapers. All run one build, so none of this is versioned.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use leasehold_client::internal::Fence;
@@ -43,13 +44,26 @@ pub enum ToReaper {
         mark: Mark,
         /// The soft limit on open files that commands get.
         open_files: Option<u64>,
+        /// Where the worker was started, if that existed.
+        home: Option<OsString>,
     },
-    /// Comes with the command's stdout and stderr. The answer is a [`Finished`].
+    /// Comes with the command's stdout and stderr. The last answer is a [`Finished`].
     Start(Box<Invocation>),
     /// Stop the attempt. It may have ended already.
     Stop,
     /// The attempt's lease was renewed.
     Fence(#[serde(with = "FenceFields")] Fence),
+    /// Asks for a sign of life, if the attempt has not ended.
+    Ping,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromReaper {
+    /// It is about to start the command. Without this, the command has not run.
+    Launching,
+    /// The answer to a ping.
+    Alive,
+    Finished(Finished),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -113,4 +127,11 @@ pub enum Verdict {
     WorkerUnfit(String),
     Stopped,
     Fenced,
+}
+
+impl Verdict {
+    /// The worker's problem, if that is what kept the command from starting.
+    pub fn unfitness(self) -> Option<String> {
+        if let Self::WorkerUnfit(problem) = self { Some(problem) } else { None }
+    }
 }

@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Forwards connections to one address until it is dropped.
 pub struct Proxy {
@@ -23,6 +23,10 @@ struct Shared {
 struct State {
     cut: bool,
     closed: bool,
+    /// Bytes a second, in each direction.
+    rate: Option<u32>,
+    /// When the link will have carried all that it has been given, towards the target and back.
+    free_at: [Option<Instant>; 2],
     accepted: usize,
     connections: Vec<Weak<Connection>>,
 }
@@ -81,6 +85,11 @@ impl Proxy {
         self.shared.state().cut = true;
     }
 
+    /// From now on all connections share one link of this speed each way, with a buffer that never fills.
+    pub fn throttle(&self, bytes_per_second: u32) {
+        self.shared.state().rate = Some(bytes_per_second);
+    }
+
     /// Ends a cut. What was held up arrives late, as TCP's retransmissions would.
     pub fn heal(&self) {
         self.shared.state().cut = false;
@@ -108,23 +117,45 @@ impl Shared {
         state.accepted += 1;
         state.connections.push(Arc::downgrade(&connection));
         for from in 0..2 {
-            let (shared, connection) = (self.clone(), connection.clone());
-            thread::spawn(move || shared.pump(&connection, from));
+            let (shared, read, (buffer, buffered)) = (self.clone(), connection.clone(), mpsc::channel());
+            thread::spawn(move || shared.take_in(&read, from, &buffer));
+            let (shared, written) = (self.clone(), connection.clone());
+            thread::spawn(move || shared.hand_on(&written, 1 - from, buffered));
         }
     }
 
-    fn pump(&self, connection: &Connection, from: usize) {
-        let (mut source, mut sink) = (&connection.sockets[from], &connection.sockets[1 - from]);
+    /// Reads, and notes when each packet will have crossed the link.
+    fn take_in(&self, connection: &Connection, from: usize, buffer: &mpsc::Sender<(Instant, Vec<u8>)>) {
+        let mut bytes = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = (&connection.sockets[from]).read(&mut bytes) {
+            let mut state = self.state();
+            for packet in bytes[..count].chunks(if state.rate.is_some() { 1500 } else { count }) {
+                let crossing = state.rate.map(|rate| Duration::from_secs(packet.len() as u64) / rate);
+                let now = Instant::now();
+                let crossed_at =
+                    state.free_at[from].map_or(now, |at| at.max(now)) + crossing.unwrap_or_default();
+                state.free_at[from] = Some(crossed_at);
+                if buffer.send((crossed_at, packet.to_vec())).is_err() {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn hand_on(&self, connection: &Connection, to: usize, buffered: mpsc::Receiver<(Instant, Vec<u8>)>) {
+        let mut sink = &connection.sockets[to];
         let _ = sink.set_nodelay(true);
         let is_reset = || connection.reset.load(SeqCst);
-        let mut bytes = vec![0; 64 << 10];
         loop {
-            let count = source.read(&mut bytes).unwrap_or(0);
+            let packet = buffered.recv().ok();
+            if let Some((crossed_at, _)) = packet {
+                thread::sleep(crossed_at.saturating_duration_since(Instant::now()));
+            }
             drop(self.changed.wait_while(self.state(), |state| state.cut && !is_reset()));
             if is_reset() {
                 return;
             }
-            if count == 0 || sink.write_all(&bytes[..count]).is_err() {
+            if packet.is_none_or(|(_, bytes)| sink.write_all(&bytes).is_err()) {
                 let _ = sink.shutdown(Shutdown::Write);
                 return;
             }

@@ -15,6 +15,16 @@ impl Abilities {
     /// How many words one end may send. No release may raise this, since the earlier ones would refuse it.
     pub const MOST: usize = 256;
 
+    /// It takes batches in pieces, and gives receipts.
+    pub const PIECES: &str = "pieces";
+    /// A worker answers a welcome with [`Readiness`](crate::FromWorker::Readiness), and a server heeds that.
+    pub const READINESS: &str = "readiness";
+
+    /// What this release's workers and servers can do in a session.
+    pub fn of_sessions() -> Self {
+        [Self::PIECES, Self::READINESS].into_iter().collect()
+    }
+
     /// Takes the words that the other end has sent, if they are names and not too many.
     pub fn read(words: Vec<String>) -> Result<Self, Refusal> {
         check::names(&words, Self::MOST).within("abilities")?;

@@ -6,6 +6,7 @@
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod abilities;
+mod pace;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,13 @@ use leasehold_model::{
 use serde::{Deserialize, Serialize};
 
 pub use self::abilities::Abilities;
+pub use self::pace::{Pace, Parcel};
 
 /// A worker sends this many heartbeats in the shortest ttl that it knows of.
 pub const HEARTBEATS_PER_TTL: u32 = 5;
+
+/// The disconnect grace of a server that does not say what its own is.
+pub const USUAL_DISCONNECT_GRACE: Duration = Duration::from_secs(2);
 
 /// Orders a worker's connections, so that a late copy of an old one cannot undo a newer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -155,6 +160,9 @@ pub enum FromWorker {
     Heartbeat(u64),
     /// An attempt has ended.
     Report(Report),
+    /// Why it cannot start attempts just now, or nothing if it can. It is the first message after a welcome, and
+    /// is repeated at each change.
+    Readiness(Option<String>),
     /// It takes no more work.
     Drain,
     /// The answer to [`ToWorker::Audit`].
@@ -235,6 +243,8 @@ pub enum ToWorker<G> {
     Welcome {
         /// How long the server waits for a heartbeat.
         ttl: Duration,
+        /// How long it keeps the leases of a worker whose connection has closed.
+        grace: Duration,
         /// What the server can do that the first release could not.
         abilities: Abilities,
     },
@@ -254,7 +264,7 @@ impl<G> ToWorker<G> {
     /// The same message with another description of a new lease.
     pub fn map_grant<H>(self, map: impl FnOnce(G) -> H) -> ToWorker<H> {
         match self {
-            Self::Welcome { ttl, abilities } => ToWorker::Welcome { ttl, abilities },
+            Self::Welcome { ttl, grace, abilities } => ToWorker::Welcome { ttl, grace, abilities },
             Self::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
             Self::Grant(grant) => ToWorker::Grant(map(grant)),
             Self::Ack(token) => ToWorker::Ack(token),

@@ -42,7 +42,7 @@ impl CommandWorker {
         for (kind, script) in repertoire.handlers {
             builder = builder.executor(kind, Arc::new(runner.handler(script, confinement.clone())));
         }
-        match builder.folder(folder).build() {
+        match builder.folder(folder).problem(runner.problem()).build() {
             Ok(worker) => Ok(Self { worker, runner }),
             Err(error) => {
                 runner.leave().await.map_err(Failure::failed)?;

@@ -15,7 +15,8 @@ pub async fn copy(mut log: LogStream, mut out: impl AsyncWrite + Unpin) -> Resul
             note(format_args!("[attempt {}]", chunk.attempt));
         }
         if chunk.cut > 0 {
-            chunk.data.splice(..0, format!("\n[... {} bytes cut ...]\n", chunk.cut).into_bytes());
+            let fate = if chunk.dropped { "dropped to make room for newer logs" } else { "cut" };
+            chunk.data.splice(..0, format!("\n[... {} bytes {fate} ...]\n", chunk.cut).into_bytes());
         }
         if !still_open(out.write_all(&chunk.data).await)? || !still_open(out.flush().await)? {
             return Ok(false);

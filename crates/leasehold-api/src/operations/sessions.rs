@@ -18,6 +18,8 @@ use crate::shares::Turn;
 
 /// Roughly the bytes of a message that is no grant.
 const PLAIN_BYTES: usize = 48;
+/// How much is kept of a worker's account of its problem.
+const PROBLEM_CHARS: usize = 500;
 
 /// Takes what the worker says. Whoever has it must [`close`](Self::close) it.
 pub struct SessionInput {
@@ -72,6 +74,9 @@ fn checked(scope: &Scope, messages: Vec<FromWorker>) -> Result<Vec<FromWorker>, 
             Ok(FromWorker::Hello(hello))
         }
         FromWorker::Report(report) => Ok(FromWorker::Report(within_limits(report))),
+        FromWorker::Readiness(Some(problem)) => {
+            Ok(FromWorker::Readiness(Some(problem.chars().take(PROBLEM_CHARS).collect())))
+        }
         other => Ok(other),
     };
     messages.into_iter().map(check).collect()
@@ -164,7 +169,7 @@ fn as_grant(message: &mut ToWorker<Granted>) -> Option<&mut Granted> {
 fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Assignment>, Box<Granted>> {
     Ok(match message {
         ToWorker::Grant(granted) => return Err(Box::new(granted)),
-        ToWorker::Welcome { ttl, abilities } => ToWorker::Welcome { ttl, abilities },
+        ToWorker::Welcome { ttl, grace, abilities } => ToWorker::Welcome { ttl, grace, abilities },
         ToWorker::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
         ToWorker::Ack(token) => ToWorker::Ack(token),
         ToWorker::Stop(token, reason) => ToWorker::Stop(token, reason),

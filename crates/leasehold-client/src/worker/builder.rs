@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Amount, WorkerId};
-use leasehold_wire::Offer;
+use leasehold_wire::{Abilities, Offer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use super::context::Context;
 use super::error::{HandlerError, WorkerError};
@@ -31,6 +32,7 @@ pub struct WorkerBuilder {
     folder: Option<Folder>,
     drain_timeout: Option<Duration>,
     repeated_kind: Option<String>,
+    problem: Option<watch::Receiver<Option<String>>>,
 }
 
 impl WorkerBuilder {
@@ -42,6 +44,7 @@ impl WorkerBuilder {
             name: machine::host_name(),
             slots: cores,
             exclusive: true,
+            abilities: Abilities::of_sessions(),
             labels: labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             resources: [("cpu".to_owned(), u64::from(cores).into())].into_iter().chain(memory).collect(),
             ..Offer::default()
@@ -54,6 +57,7 @@ impl WorkerBuilder {
             folder: None,
             drain_timeout: None,
             repeated_kind: None,
+            problem: None,
         }
     }
 
@@ -84,7 +88,7 @@ impl WorkerBuilder {
         self
     }
 
-    /// Sets how much of a resource its tasks may reserve between them. `cpu` and `memory` are set already,
+    /// Sets how much of a resource its tasks may take between them. `cpu` and `memory` are set already,
     /// to what the machine and the process's cgroup allow.
     pub fn resource(mut self, name: impl Into<String>, amount: impl Into<Amount>) -> Self {
         let name = name.into();
@@ -177,10 +181,17 @@ impl WorkerBuilder {
         self
     }
 
+    /// While this holds a problem, the worker takes no work and gives that as the reason.
+    #[doc(hidden)]
+    pub fn problem(mut self, problem: watch::Receiver<Option<String>>) -> Self {
+        self.problem = Some(problem);
+        self
+    }
+
     /// Checks the settings and locks the folder. Nothing is dialled until [`Worker::run`].
     pub fn build(self) -> Result<Worker, WorkerError> {
         self.check().map_err(WorkerError::Invalid)?;
-        let Self { client, mut offer, executors, dir, folder, drain_timeout, .. } = self;
+        let Self { client, mut offer, executors, dir, folder, drain_timeout, problem, .. } = self;
         offer.kinds = executors.kinds.keys().cloned().collect();
         offer.commands = executors.commands.is_some();
         if offer.queues.is_empty() {
@@ -196,7 +207,7 @@ impl WorkerBuilder {
             saves: folder.is_some(),
             seed: rand::random(),
         };
-        Ok(Worker { client, config, executors, folder, control: Control::new() })
+        Ok(Worker { client, config, executors, folder, control: Control::new(), problem })
     }
 
     fn check(&self) -> Result<(), String> {

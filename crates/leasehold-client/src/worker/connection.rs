@@ -1,17 +1,18 @@
 //! One dial of a server, and the gRPC stream of its session.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
-use futures_util::Stream;
+use futures_util::{Stream, stream};
 use http_body_util::BodyExt;
 use leasehold_model::Refusal;
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
-use leasehold_proto::{MESSAGE_BYTES, refusal_from_status, v1};
-use leasehold_wire::FromWorker;
+use leasehold_proto::{MESSAGE_BYTES, Valve, refusal_from_status, v1};
+use leasehold_wire::{Abilities, FromWorker, ToWorker};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 use tower::ServiceExt;
@@ -20,7 +21,7 @@ use super::error::with_causes;
 use super::event::{Event, Events};
 use crate::Client;
 
-/// A batch is closed once it is about this large, so that a heartbeat waits behind little.
+/// A batch is closed once it is about this large.
 const BATCH_BYTES: usize = 128 << 10;
 
 /// A connection, which closes when this is dropped.
@@ -36,6 +37,7 @@ pub(super) struct Connection {
 #[derive(Default)]
 struct Shared {
     outbox: Mutex<Outbox>,
+    valve: Valve,
     heard: AtomicBool,
 }
 
@@ -43,7 +45,10 @@ struct Shared {
 #[derive(Default)]
 struct Outbox {
     messages: VecDeque<FromWorker>,
+    /// Only the newest matters, and it waits behind no other message.
+    heartbeat: Option<u64>,
     finished: bool,
+    hung_up: bool,
     reader: Option<Waker>,
 }
 
@@ -66,13 +71,7 @@ impl Connection {
         let mut outbox = self.shared.outbox();
         outbox.finished |= matches!(message, FromWorker::Goodbye);
         match message {
-            // Only the newest heartbeat matters, and it must not wait behind large outputs.
-            FromWorker::Heartbeat(_) => {
-                if let Some(FromWorker::Heartbeat(_)) = outbox.messages.front() {
-                    outbox.messages.pop_front();
-                }
-                outbox.messages.push_front(message);
-            }
+            FromWorker::Heartbeat(number) => outbox.heartbeat = Some(number),
             _ => outbox.messages.push_back(message),
         }
         outbox.reader.take().into_iter().for_each(Waker::wake);
@@ -93,8 +92,7 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let mut outbox = self.shared.outbox();
-        outbox.messages.clear();
-        outbox.finished = true;
+        outbox.hung_up = true;
         outbox.reader.take().into_iter().for_each(Waker::wake);
     }
 }
@@ -104,25 +102,45 @@ impl Shared {
         self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whatever has gathered each time that the connection can take more. No timer is involved.
     fn batches(self: Arc<Self>) -> impl Stream<Item = v1::WorkerMessages> {
-        futures_util::stream::poll_fn(move |task| {
-            let mut outbox = self.outbox();
-            if outbox.messages.is_empty() {
-                outbox.reader = Some(task.waker().clone());
-                return if outbox.finished { Poll::Ready(None) } else { Poll::Pending };
+        stream::poll_fn(move |task| {
+            if let Poll::Ready(urgent) = self.outbox().poll_urgent(task) {
+                return Poll::Ready(urgent);
             }
-            let mut bytes = 0;
-            let fits = |message: &&FromWorker| {
-                let had_room = bytes < BATCH_BYTES;
-                bytes += message.weight();
-                had_room
-            };
-            let count = outbox.messages.iter().take_while(fits).count();
-            Poll::Ready(Some(v1::WorkerMessages {
-                messages: outbox.messages.drain(..count).map(Into::into).collect(),
-            }))
+            let next = self.valve.poll_send(task, |_| self.outbox().poll_batch().map(|batch| batch.map(Ok)));
+            next.map(|batch| batch.map(|Ok::<_, Infallible>(batch)| batch))
         })
+    }
+}
+
+impl Outbox {
+    /// What does not wait for the valve. Whatever is sent after this wakes the task.
+    fn poll_urgent(&mut self, task: &Context<'_>) -> Poll<Option<v1::WorkerMessages>> {
+        self.reader = Some(task.waker().clone());
+        if self.hung_up {
+            return Poll::Ready(None);
+        }
+        let Some(number) = self.heartbeat.take() else { return Poll::Pending };
+        Poll::Ready(Some(v1::WorkerMessages {
+            messages: vec![FromWorker::Heartbeat(number).into()],
+            flow: None,
+        }))
+    }
+
+    /// Whatever has gathered each time that the connection can take more. No timer is involved.
+    fn poll_batch(&mut self) -> Poll<Option<v1::WorkerMessages>> {
+        if self.messages.is_empty() {
+            return if self.finished { Poll::Ready(None) } else { Poll::Pending };
+        }
+        let mut bytes = 0;
+        let fits = |message: &&FromWorker| {
+            let had_room = bytes < BATCH_BYTES;
+            bytes += message.weight();
+            had_room
+        };
+        let count = self.messages.iter().take_while(fits).count();
+        let messages = self.messages.drain(..count).map(Into::into).collect();
+        Poll::Ready(Some(v1::WorkerMessages { messages, flow: None }))
     }
 }
 
@@ -153,11 +171,22 @@ async fn converse(
         })
     });
     let mut grpc = SchedulerClient::new(transport).max_decoding_message_size(MESSAGE_BYTES);
-    let mut batches = grpc.work(shared.batches()).await.map_err(broken)?.into_inner();
+    let mut batches = grpc.work(shared.clone().batches()).await.map_err(broken)?.into_inner();
+    // A server has taken the hello, though its welcome may have to wait for a commit.
+    shared.heard.store(true, Relaxed);
+    events.ring();
+    let malformed = |refusal: Refusal| (None, refusal.message);
     while let Some(batch) = batches.message().await.map_err(broken)? {
+        let batch = shared.valve.receive(batch, MESSAGE_BYTES).map_err(malformed)?;
+        if batch.messages.is_empty() {
+            continue;
+        }
         let mut messages = Vec::with_capacity(batch.messages.len());
         for message in batch.messages {
-            messages.extend(message.into_model().map_err(|malformed| (None, malformed.message))?);
+            messages.extend(message.into_model().map_err(malformed)?);
+        }
+        if messages.iter().any(|message| matches!(message, ToWorker::Welcome { abilities, .. } if abilities.has(Abilities::PIECES))) {
+            shared.valve.engage();
         }
         events.send(Event::Received { dial, messages });
     }

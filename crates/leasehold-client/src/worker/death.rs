@@ -8,43 +8,56 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use leasehold_model::WorkerId;
 use leasehold_proto::v1;
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
 use super::error::with_causes;
+use super::folder::is_left_to;
 use super::log::{CHUNK_BYTES, Chunk};
 use super::results::{self, Saved};
 use super::shipping::{append, is_final};
 use crate::Client;
 use crate::transport::Transport;
 
-/// After this the lease times, or the next incarnation, do the same job.
+/// With no result at stake, the lease times or the next incarnation do the same job after this.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How long one server may take to answer one call.
+/// How long one server may take to answer one call, beyond the time for its bytes on the slowest link.
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
-const ROUND_PAUSE: Duration = Duration::from_millis(100);
+const SLOWEST_BYTES_PER_SECOND: u32 = 8 << 10;
+/// The pause between rounds, at first and once [`PATIENCE`] has passed.
+const ROUND_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
+/// Results of up to this many bytes go several at a time.
+const LIGHT_BYTES: usize = 1 << 10;
 const RESULTS_AT_ONCE: usize = 16;
 
 /// Delivers the results that a dead worker had saved, with their logs, and only then reports its death,
-/// which frees its other tasks. Call it once the worker's processes have ended. It gives up after three
-/// seconds.
+/// which frees its other tasks. Call it once the worker's processes have ended.
 ///
-/// It takes no lock on the folder: the next incarnation may be delivering the same results.
+/// It tries for three seconds, and beyond that for as long as there are results that no later incarnation has
+/// taken over. It takes no lock on the folder, so it keeps none out.
 pub async fn report_death(client: &Client, dir: &Path, worker: WorkerId, incarnation: u64) {
-    let mut cause = String::from("no server answered");
-    let trying = async {
-        loop {
-            for server in 0..client.addresses().len() {
-                match tell(client, server, dir, worker, incarnation).await {
-                    Ok(()) => return,
-                    Err(status) => cause = status.message().into(),
-                }
+    let (began, mut has_complained) = (Instant::now(), false);
+    loop {
+        let mut cause = String::new();
+        for server in 0..client.addresses().len() {
+            match tell(client, server, dir, worker, incarnation).await {
+                Ok(()) => return,
+                Err(status) => cause = status.message().into(),
             }
-            sleep(ROUND_PAUSE).await;
         }
-    };
-    if timeout(PATIENCE, trying).await.is_err() {
-        tracing::warn!("could not report the worker's death: {cause}");
+        let is_late = began.elapsed() >= PATIENCE;
+        if is_late {
+            let has_results = files_up_to(dir, incarnation).is_ok_and(|files| !files.is_empty());
+            if !has_results || !is_left_to(dir, worker, incarnation) {
+                return tracing::warn!("could not report the worker's death: {cause}");
+            }
+            if !std::mem::replace(&mut has_complained, true) {
+                tracing::warn!(
+                    "cannot yet deliver the dead worker's results: {cause}; its keeper goes on trying"
+                );
+            }
+        }
+        sleep(ROUND_PAUSES[usize::from(is_late)]).await;
     }
 }
 
@@ -57,18 +70,32 @@ async fn tell(
 ) -> Result<(), Status> {
     let dialled = client.addresses().dial(server).await;
     let transport = dialled.map_err(|error| Status::unavailable(with_causes(&error)))?;
+    let tell_death = async |incarnation| {
+        let death = v1::Death { worker: worker.to_bytes().into(), incarnation };
+        conclude(0, SchedulerClient::new(transport.clone()).report_death(death)).await
+    };
     for path in files_up_to(dir, incarnation)? {
         let saved = match results::read(&path) {
             // The next incarnation sets it aside.
             Err(error) if error.kind() == ErrorKind::InvalidData => continue,
             read => read?,
         };
-        let deliveries = stream::iter(saved).map(|saved| deliver(transport.clone(), saved));
+        let (light, heavy): (Vec<_>, Vec<_>) =
+            saved.into_iter().partition(|saved| weight(saved) <= LIGHT_BYTES);
+        let deliveries = stream::iter(light).map(|saved| deliver(transport.clone(), saved));
         deliveries.buffer_unordered(RESULTS_AT_ONCE).try_collect::<()>().await?;
+        for saved in heavy {
+            // A frozen server must not get the time that a slow link needs. No worker has the incarnation 0.
+            tell_death(0).await?;
+            deliver(transport.clone(), saved).await?;
+        }
         results::remove(&path);
     }
-    let death = v1::Death { worker: worker.to_bytes().into(), incarnation };
-    settle(SchedulerClient::new(transport).report_death(death)).await
+    tell_death(incarnation).await
+}
+
+fn weight(saved: &Saved) -> usize {
+    saved.report.weight() + saved.log.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
 }
 
 fn files_up_to(dir: &Path, incarnation: u64) -> std::io::Result<Vec<PathBuf>> {
@@ -83,15 +110,20 @@ async fn deliver(transport: Transport, Saved { report, log }: Saved) -> Result<(
     for stretch in log {
         for (bytes, offset) in stretch.bytes.chunks(CHUNK_BYTES).zip((stretch.offset..).step_by(CHUNK_BYTES))
         {
-            settle(append(transport.clone(), report.token, Chunk { offset, bytes: bytes.into() })).await?;
+            conclude(
+                bytes.len(),
+                append(transport.clone(), report.token, Chunk { offset, bytes: bytes.into() }),
+            )
+            .await?;
         }
     }
-    settle(SchedulerClient::new(transport).deliver(v1::Report::from(report))).await
+    conclude(report.weight(), SchedulerClient::new(transport).deliver(v1::Report::from(report))).await
 }
 
-/// Makes a call. A refusal for good settles the matter as well as success does.
-async fn settle<T>(call: impl Future<Output = Result<T, Status>>) -> Result<(), Status> {
-    match timeout(CALL_TIMEOUT, call).await {
+/// Makes a call. A refusal for good ends the matter as well as success does.
+async fn conclude<T>(bytes: usize, call: impl Future<Output = Result<T, Status>>) -> Result<(), Status> {
+    let crossing = Duration::from_secs(bytes as u64) / SLOWEST_BYTES_PER_SECOND;
+    match timeout(CALL_TIMEOUT + crossing, call).await {
         Ok(Err(status)) if !is_final(&status) => Err(status),
         Ok(_) => Ok(()),
         Err(_) => Err(Status::deadline_exceeded("the server did not answer")),

@@ -7,6 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use leasehold_model::wording::plural;
 use leasehold_model::{SeqMap, Token};
 use leasehold_wire::Assignment;
 use tokio::runtime::Handle;
@@ -37,14 +38,18 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Runs a worker to its end on this thread. Its attempts run on `program`.
 pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
-    let Worker { client, config, executors, folder, control } = worker;
+    let Worker { client, config, executors, folder, control, problem } = worker;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
     let events = Events::default();
     let saver = folder.map(|folder| Saver::start(folder, events.clone()));
     let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
     runtime.spawn(forward(control, events.clone()));
+    if let Some(problem) = &problem {
+        runtime.spawn(ring_at_changes(problem.clone(), events.clone()));
+    }
     let mut driver = Driver {
+        problem,
         name: config.offer.name.as_str().into(),
         holder: Holder::new(config, boot_time()),
         logs: Logs::new(events.clone()),
@@ -63,6 +68,13 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     if let lost @ 1.. = driver.holder.results_at_risk() {
         tracing::warn!("leaving with {lost} results that are neither delivered nor saved");
     }
+    if let saved @ 1.. = driver.holder.results_saved() {
+        tracing::warn!(
+            "leaving {} that no server has taken in this worker's folder: start it again there soon, or their \
+             tasks will be run again",
+            plural(saved as u64, "result")
+        );
+    }
     driver.saver.take().into_iter().for_each(Saver::finish);
     // A name lookup may be stuck on one of its threads.
     runtime.shutdown_background();
@@ -79,7 +91,14 @@ async fn forward(control: Control, events: Events) {
     events.send(Event::HandBack);
 }
 
+async fn ring_at_changes(mut problem: watch::Receiver<Option<String>>, events: Events) {
+    while problem.changed().await.is_ok() {
+        events.ring();
+    }
+}
+
 struct Driver {
+    problem: Option<watch::Receiver<Option<String>>>,
     name: Arc<str>,
     holder: Holder<Box<Assignment>>,
     client: Client,
@@ -122,9 +141,15 @@ impl Driver {
             }
             self.events.take(EVENTS_AT_ONCE, &mut events);
             let (taken, now) = (events.len(), boot_time());
+            // The server must hear of a problem before it hears of the slot that this has freed.
+            if let Some(problem) =
+                self.problem.as_mut().filter(|problem| problem.has_changed().unwrap_or(false))
+            {
+                self.holder.set_problem(now, problem.borrow_and_update().clone());
+            }
             events.drain(..).for_each(|event| self.handle(now, event));
             if let Some(connection) = self.connection.as_ref().filter(|connection| connection.take_heard()) {
-                self.holder.handle_traffic(connection.dial);
+                self.holder.handle_traffic(now, connection.dial);
             }
             self.holder.handle_time(now);
             while let Some(action) = self.holder.poll_action() {

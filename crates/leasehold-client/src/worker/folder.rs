@@ -83,6 +83,15 @@ pub(super) fn results_in(folder: &Path) -> PathBuf {
     folder.join("results")
 }
 
+/// Whether the folder is still there, and no later start of a worker has taken it over.
+pub(super) fn is_left_to(folder: &Path, worker: WorkerId, incarnation: u64) -> bool {
+    match fs::read(folder.join("identity.json")) {
+        Ok(bytes) => serde_json::from_slice::<Identity>(&bytes)
+            .is_ok_and(|identity| (identity.id, identity.incarnation) == (worker, incarnation)),
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    }
+}
+
 fn next_identity(path: &Path) -> io::Result<Identity> {
     let last = match fs::read(path) {
         Ok(bytes) => read_identity(path, &bytes)?,

@@ -176,9 +176,9 @@ impl LogWriter {
     }
 
     /// The next bytes to send.
-    pub(super) fn peek(&self) -> Option<Chunk> {
+    pub(super) fn peek(&self, most: usize) -> Option<Chunk> {
         let unsent = self.0.lock();
-        unsent.head.first(CHUNK_BYTES).or_else(|| unsent.tail.first(CHUNK_BYTES))
+        unsent.head.first(most).or_else(|| unsent.tail.first(most))
     }
 
     /// Lets go of all before this offset.
@@ -257,14 +257,14 @@ mod tests {
         log.write(b"one ");
         log.write(b"two ");
         log.confirm(4);
-        assert_eq!(log.peek(), Some(Chunk { offset: 4, bytes: b"two ".into() }));
+        assert_eq!(log.peek(CHUNK_BYTES), Some(Chunk { offset: 4, bytes: b"two ".into() }));
         assert!(!log.rest());
         log.confirm(8);
         assert!(log.rest());
         log.write(b"three");
         log.close();
         log.write(b" too late");
-        assert_eq!(log.peek(), Some(Chunk { offset: 8, bytes: b"three".into() }));
+        assert_eq!(log.peek(CHUNK_BYTES), Some(Chunk { offset: 8, bytes: b"three".into() }));
         events.take(usize::MAX, &mut told);
         assert_eq!(told.len(), 2, "once for each spell of sending");
     }

@@ -28,6 +28,7 @@ mod machine;
 mod results;
 mod saver;
 mod shipping;
+mod uplink;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{fmt, thread};
@@ -35,7 +36,7 @@ use std::{fmt, thread};
 use leasehold_model::WorkerId;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::builder::WorkerBuilder;
@@ -79,6 +80,7 @@ pub struct Worker {
     executors: Executors,
     folder: Option<Folder>,
     control: Control,
+    problem: Option<watch::Receiver<Option<String>>>,
 }
 
 impl Worker {
@@ -174,8 +176,9 @@ impl Control {
 
     /// The worker takes no more work, and ends once its tasks have ended and their results are delivered.
     ///
-    /// If no server can be reached, a worker with a [folder](WorkerBuilder::dir) leaves the results there.
-    /// One without keeps trying until it is stopped.
+    /// If no server can be reached it keeps trying, until it is stopped or its
+    /// [drain timeout](WorkerBuilder::drain_timeout) has passed. Then it leaves the results in its
+    /// [folder](WorkerBuilder::dir), if it has one.
     pub fn drain(&self) {
         self.draining.cancel();
     }

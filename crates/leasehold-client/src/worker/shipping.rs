@@ -1,5 +1,5 @@
 //! Sends logs to the server of the session, on a connection apart from it, so that no heartbeat or
-//! report waits behind them.
+//! report waits behind them. The [`Uplink`] sees to it that they do not fill the link either.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use leasehold_model::{Token, code};
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
 use leasehold_proto::{refusal_from_status, v1};
 use tokio::sync::{Mutex, Semaphore, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::Status;
 
 use super::error::with_causes;
 use super::event::{Event, Events};
 use super::log::{CHUNK_BYTES, Chunk, LogWriter};
+use super::uplink::Uplink;
 use crate::Client;
 use crate::transport::Transport;
 
@@ -38,6 +39,7 @@ pub(super) struct Shipping {
 struct Route {
     server: usize,
     transport: Mutex<Option<Transport>>,
+    uplink: Uplink,
 }
 
 impl Shipping {
@@ -47,7 +49,9 @@ impl Shipping {
 
     /// A session has begun with this server, or has ended.
     pub fn follow(&self, server: Option<usize>) {
-        self.route.send_replace(server.map(|server| Arc::new(Route { server, transport: Mutex::new(None) })));
+        self.route.send_replace(server.map(|server| {
+            Arc::new(Route { server, transport: Mutex::new(None), uplink: Uplink::default() })
+        }));
     }
 
     /// Sends a log until nothing of it is unsent, then tells of that with [`Event::LogSent`].
@@ -62,8 +66,8 @@ impl Shipping {
                 _ = routes.changed() => continue,
             };
             match sent {
-                Ok(CHUNK_BYTES) => failures = 0,
-                Ok(_) => {
+                Ok(true) => failures = 0,
+                Ok(false) => {
                     failures = 0;
                     let _ = timeout(GATHER, log.closed()).await;
                 }
@@ -82,22 +86,28 @@ impl Shipping {
         self.events.send(Event::LogSent(token));
     }
 
-    /// Sends one chunk, and gives its length.
-    async fn send_next(&self, route: &Route, token: Token, log: &LogWriter) -> Result<usize, Status> {
+    /// Sends one chunk, and says whether it was as large as it was allowed to be.
+    async fn send_next(&self, route: &Route, token: Token, log: &LogWriter) -> Result<bool, Status> {
         let _turn = self.calls.acquire().await;
-        let Some(chunk) = log.peek() else { return Ok(0) };
-        let (offset, length) = (chunk.offset, chunk.bytes.len());
-        let call = async { append(self.transport(route).await?, token, chunk).await };
-        let sent = tokio::select! {
-            sent = call => sent,
-            () = sleep(CALL_TIMEOUT) => Err(Status::deadline_exceeded("the server did not answer")),
+        let transport = in_time(self.transport(route)).await?;
+        let cut = |room: usize| {
+            let most = room.min(CHUNK_BYTES);
+            let chunk = log.peek(most)?;
+            let length = chunk.bytes.len();
+            Some(((chunk, length == most), length))
         };
+        let Some(((chunk, is_full), passage)) = route.uplink.admit(cut).await else { return Ok(false) };
+        let end = chunk.offset + chunk.bytes.len() as u64;
+        let sent = in_time(append(transport, token, chunk)).await;
         match &sent {
-            Ok(()) => log.confirm(offset + length as u64),
+            Ok(()) => {
+                passage.arrived();
+                log.confirm(end);
+            }
             Err(status) if refusal_from_status(status).is_none() => *route.transport.lock().await = None,
             Err(_) => {}
         }
-        sent.map(|()| length)
+        sent.map(|()| is_full)
     }
 
     async fn transport(&self, route: &Route) -> Result<Transport, Status> {
@@ -108,6 +118,10 @@ impl Shipping {
         let dialled = self.client.addresses().dial(route.server).await;
         Ok(transport.insert(dialled.map_err(|error| Status::unavailable(with_causes(&error)))?).clone())
     }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+    timeout(CALL_TIMEOUT, call).await.map_err(|_| Status::deadline_exceeded("the server did not answer"))?
 }
 
 pub(super) async fn append(transport: Transport, token: Token, chunk: Chunk) -> Result<(), Status> {

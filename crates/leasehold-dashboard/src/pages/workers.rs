@@ -76,7 +76,12 @@ pub(super) fn table(visit: &Visit<'_>, workers: &[Worker], is_brief: bool) -> Ma
                 @for worker in workers {
                     tr data-key=(worker.id) {
                         td.fit { (badge(worker.state.as_str())) }
-                        td.lead.narrow[!is_brief] title=(worker.id) { b { bdi { (worker.name) } } }
+                        td.lead.narrow[!is_brief] title=(worker.id) {
+                            b { bdi { (worker.name) } }
+                            @if let Some(problem) = &worker.problem {
+                                span.aside title=(problem) { bdi { "Takes no tasks: " (problem) } }
+                            }
+                        }
                         td.meter { (usage(worker.running, worker.slots)) }
                         @if !is_brief {
                             td.extra { (some(worker.queues.iter().cloned())) }

@@ -8,7 +8,7 @@ use leasehold_model::{Amount, Limit, Worker, WorkerState};
 use leasehold_wire::Offer;
 
 use super::Engine;
-use crate::placement::Link;
+use crate::placement::{Link, Readiness};
 
 /// The most limits in one reply.
 pub(super) const MOST_LIMITS: usize = 10_000;
@@ -55,6 +55,7 @@ impl Engine {
             let state = match worker.link() {
                 Link::Away { .. } => WorkerState::Reconnecting,
                 _ if self.is_silent(worker) => WorkerState::Silent,
+                _ if worker.readiness == Readiness::Unsaid => WorkerState::Reconnecting,
                 _ if worker.draining => WorkerState::Draining,
                 _ => WorkerState::Connected,
             };
@@ -62,7 +63,9 @@ impl Engine {
             let devices =
                 offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
             offer.resources.extend(devices);
-            Some(offer.into_view(worker.grantee?.worker, state, worker.leases.len() as u32))
+            let mut view = offer.into_view(worker.grantee?.worker, state, worker.leases.len() as u32);
+            view.problem = worker.problem().map(String::from);
+            Some(view)
         });
         let mut views: Vec<Worker> = views.collect();
         let view = |id, offer: Offer| {

@@ -1,4 +1,9 @@
 //! Workers with a stream: their coming, their going, and what each does to their leases.
+//!
+//! A hello alone ends no reservation. After a restart thousands come at once, and a worker whose welcome is late
+//! may hang up and dial again. Were that an ordinary hang-up, its 30 s would shrink to the 2 s of the disconnect
+//! grace, just when the server is slowest. So the reservation stands until a second message shows that the
+//! welcome has arrived. For the same reason a worker that promises such a message gets no grant before it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,7 +14,7 @@ use leasehold_wire::{Abilities, FromWorker, Hello, ToWorker};
 
 use super::Engine;
 use super::clocks::Timer;
-use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
+use crate::placement::{Absence, LeaseKey, Link, Readiness, Worker, WorkerKey};
 use crate::{Action, Closure, Incident, Reply, SessionId};
 
 fn superseded() -> Refusal {
@@ -26,6 +31,9 @@ impl Engine {
             };
         };
         self.heard_from(key);
+        if self.fleet[key].reservation.is_some() {
+            self.fleet.edit(key, |worker| worker.reservation = None);
+        }
         match message {
             FromWorker::Hello(_) => {
                 self.close(session, Refusal::new(code::INVALID, "a session has only one hello"));
@@ -46,6 +54,16 @@ impl Engine {
                     self.lines.stir_for(&self.fleet, key);
                 }
                 self.tell(key, ToWorker::Ack(token));
+            }
+            FromWorker::Readiness(problem) => {
+                self.fleet.edit(key, |worker| {
+                    worker.readiness = problem.map_or(Readiness::Ready, Readiness::Unfit)
+                });
+                if self.fleet[key].takes_work() {
+                    self.enlist(key);
+                } else {
+                    self.fleet.discharge(key);
+                }
             }
             FromWorker::Drain => {
                 self.fleet.edit(key, |worker| worker.draining = true);
@@ -92,11 +110,16 @@ impl Engine {
                 self.clocks.now(),
             )),
         };
+        if let Link::Away { until, absence } = self.fleet[key].link() {
+            self.fleet.edit(key, |worker| worker.reservation = Some((until, absence)));
+        }
         self.fleet.set_link(key, Link::Session(session));
         self.give_up_room(key);
         self.fleet.discharge(key);
         let next_audit = self.clocks.now() + self.settings.sweep_period();
         self.fleet.edit(key, |worker| {
+            let will_say = offer.abilities.has(Abilities::READINESS);
+            worker.readiness = if will_say { Readiness::Unsaid } else { Readiness::Ready };
             worker.set_offer(offer);
             (worker.grantee, worker.heard, worker.draining) = (grantee, self.clocks.now(), draining);
             (worker.next_audit, worker.audit) = (next_audit, None);
@@ -123,8 +146,9 @@ impl Engine {
             self.reclaim(token, Some((id, key)));
         }
         self.stop_what_must_not_run(key, &holdings.running);
-        self.tell(key, ToWorker::Welcome { ttl: self.settings.lease_ttl, abilities: Abilities::default() });
-        if !draining {
+        let (ttl, grace) = (self.settings.lease_ttl, self.settings.disconnect_grace);
+        self.tell(key, ToWorker::Welcome { ttl, grace, abilities: Abilities::of_sessions() });
+        if self.fleet[key].takes_work() {
             self.enlist(key);
         }
     }
@@ -148,6 +172,8 @@ impl Engine {
             Absence::LostServer => self.clocks.now() + self.settings.reconnect_grace,
             Absence::Silent => self.clocks.now(),
         };
+        let standing = self.fleet.edit(key, |worker| worker.reservation.take());
+        let (until, absence) = standing.filter(|&(longer, _)| longer > until).unwrap_or((until, absence));
         self.fleet.discharge(key);
         self.fleet.set_link(key, Link::Away { until, absence });
         if self.fleet[key].leases.is_empty() {

@@ -9,7 +9,7 @@ use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration
 
 use super::Engine;
 use super::task::Task;
-use crate::placement::{Ahead, Exhausted, LeaseKey, Limits, Link, Misfit, Profile, Spot, Trait};
+use crate::placement::{Ahead, Exhausted, LeaseKey, Limits, Link, Misfit, Profile, Readiness, Spot, Trait};
 
 /// How many tasks or needs a message names before it only counts them.
 const NAMED: usize = 5;
@@ -32,6 +32,8 @@ enum Excuse<'a> {
     Disconnected,
     OtherQueues,
     Draining,
+    /// With the name and the problem of one such worker, if the viewer may know them.
+    Unfit(Option<(&'a str, &'a str)>),
     Silent,
     BetweenPolls,
     Unheard,
@@ -48,6 +50,8 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
         Excuse::Draining => "draining".into(),
         Excuse::BetweenPolls => "busy, or between two requests for leases".into(),
         Excuse::Unheard => "busy, and yet to tell this server what it runs".into(),
+        Excuse::Unfit(None) => "unable to start commands".into(),
+        Excuse::Unfit(Some((name, problem))) => format!("unable to start commands ({name}: {problem})"),
         Excuse::Silent => "missing heartbeats".into(),
         Excuse::Misfit(misfit) => match misfit {
             Misfit::Lacks(Trait::Kind(kind)) => format!("with no handler for kind {kind:?}"),
@@ -234,6 +238,7 @@ impl Engine {
         }
 
         let (mut never, mut not_now) = (BTreeMap::new(), BTreeMap::new());
+        let mut first_unfit = None;
         let between_polls = self.present_pollers().filter(|(_, _, is_polling)| !is_polling);
         let workers = self.fleet.iter().map(|(key, worker)| (Some(key), worker));
         for (key, worker) in workers.chain(between_polls.map(|(_, worker, _)| (None, worker))) {
@@ -246,7 +251,7 @@ impl Engine {
                 continue;
             } else if is_foreign {
                 (&mut never, Excuse::Foreign)
-            } else if matches!(worker.link(), Link::Away { .. }) {
+            } else if matches!(worker.link(), Link::Away { .. }) || worker.readiness == Readiness::Unsaid {
                 (&mut never, Excuse::Disconnected)
             } else if worker.preference(queue).is_none() {
                 (&mut never, Excuse::OtherQueues)
@@ -256,6 +261,12 @@ impl Engine {
                 (&mut not_now, Excuse::BetweenPolls)
             } else if worker.draining {
                 (&mut never, Excuse::Draining)
+            } else if let Some(problem) = worker.problem() {
+                let may_know = viewer.is_none() || worker.offer().tenant.is_some();
+                (
+                    &mut never,
+                    Excuse::Unfit(may_know.then(|| *first_unfit.get_or_insert((&*worker.name, problem)))),
+                )
             } else if self.is_silent(worker) {
                 (&mut not_now, Excuse::Silent)
             } else {

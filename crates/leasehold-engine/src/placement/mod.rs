@@ -29,4 +29,4 @@ pub(crate) use line::{Ahead, Entrant, Line, Spot};
 pub(crate) use lines::{Lines, Pass};
 pub(crate) use obstacle::{Obstacle, Survey};
 pub(crate) use serial::{SerialKey, Serials};
-pub(crate) use worker::{Absence, KeptRoom, LeaseKey, Link, Misfit, Worker, WorkerKey};
+pub(crate) use worker::{Absence, KeptRoom, LeaseKey, Link, Misfit, Readiness, Worker, WorkerKey};

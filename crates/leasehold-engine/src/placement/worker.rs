@@ -67,6 +67,16 @@ pub(crate) enum Absence {
     LostServer,
 }
 
+/// Whether a worker with a session can start attempts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    /// It will say, once it has been welcomed.
+    Unsaid,
+    Ready,
+    /// It has this problem.
+    Unfit(String),
+}
+
 /// Room that a worker keeps for a task that smaller ones would otherwise starve.
 #[derive(Clone)]
 pub(crate) struct KeptRoom {
@@ -103,6 +113,9 @@ pub(crate) struct Worker {
     /// Roughly the bytes of that answer.
     grants_weight: usize,
     pub draining: bool,
+    pub readiness: Readiness,
+    /// The reservation that it had at its hello, which stands until it shows that it was welcomed.
+    pub reservation: Option<(Duration, Absence)>,
     /// When it was last heard from.
     pub heard: Duration,
     /// When its timer fires.
@@ -134,6 +147,8 @@ impl Worker {
             grants: Vec::new(),
             grants_weight: 0,
             draining: false,
+            readiness: Readiness::Ready,
+            reservation: None,
             heard,
             timer: None,
             leases: BTreeSet::new(),
@@ -183,7 +198,11 @@ impl Worker {
     }
 
     pub(crate) fn takes_work(&self) -> bool {
-        !self.draining && !matches!(self.link, Link::Away { .. })
+        !self.draining && self.readiness == Readiness::Ready && !matches!(self.link, Link::Away { .. })
+    }
+
+    pub(crate) fn problem(&self) -> Option<&str> {
+        if let Readiness::Unfit(problem) = &self.readiness { Some(problem) } else { None }
     }
 
     pub(crate) fn busy_slots(&self) -> usize {

@@ -59,6 +59,9 @@ pub struct Worker {
     /// The tenant that its token confines it to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tenant: Option<String>,
+    /// Why it cannot start tasks just now. It takes none until that is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }
 
 impl Worker {
@@ -78,6 +81,7 @@ impl Worker {
             resources: BTreeMap::new(),
             devices: BTreeMap::new(),
             abilities: Vec::new(),
+            problem: None,
             tenant: None,
         }
     }

@@ -1,5 +1,6 @@
 //! The processes beside the worker. Each has one thread and no runtime.
 
+mod ground;
 mod keep;
 mod launch;
 mod reap;

@@ -1,19 +1,20 @@
 //! A reaper: runs one attempt at a time, and ends it on time even when the worker is frozen.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use leasehold_client::internal::{Fence, boot_time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::ground;
 use super::launch::launch;
-use super::scratch::Scratch;
+use super::scratch::{Files, Scratch};
 use super::spawn::Spawner;
 use super::standalone::Standalone;
 use super::tree::Tree;
 use crate::channel::Channel;
-use crate::protocol::{Finished, Invocation, ToReaper, Verdict};
+use crate::protocol::{Finished, FromReaper, Invocation, ToReaper, Verdict};
 
 /// From SIGTERM to SIGKILL, for an attempt that is stopped.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -30,7 +31,8 @@ const TICK: Duration = Duration::from_millis(100);
 pub fn reap(dir: &Path) -> io::Result<()> {
     let channel = Channel::from_stdin()?;
     let process = Standalone::become_one(c"leasehold-reap")?;
-    let mut reaper = Reaper { scratch: Scratch::of(dir), spawner: Spawner::new()?, channel, process };
+    let mut reaper =
+        Reaper { scratch: Scratch::of(dir), spawner: Spawner::new()?, channel, process, home: None };
     match reaper.serve() {
         Err(error) if !is_hang_up(&error) => Err(error),
         _ => Ok(()),
@@ -47,6 +49,7 @@ struct Reaper {
     spawner: Spawner,
     channel: Channel,
     process: Standalone,
+    home: Option<PathBuf>,
 }
 
 /// The course of ending an attempt's processes, in readings of `boot_time`.
@@ -73,7 +76,8 @@ impl Reaper {
     fn serve(&mut self) -> io::Result<()> {
         loop {
             match self.channel.receive()? {
-                ToReaper::Begin { mark, open_files } => {
+                ToReaper::Begin { mark, open_files, home } => {
+                    self.home = home.map(Into::into);
                     if let Err(error) = mark.apply() {
                         tracing::warn!(
                             "cannot set the limit on file locks ({error}), so commands will run on if the \
@@ -88,21 +92,31 @@ impl Reaper {
                 }
                 ToReaper::Start(invocation) => {
                     let finished = self.run(*invocation)?;
-                    self.channel.send(&finished)?;
-                    if finished.abandoned {
+                    let abandoned = finished.abandoned;
+                    self.channel.send(&FromReaper::Finished(finished))?;
+                    if abandoned {
                         return Ok(());
                     }
                 }
                 // They crossed the end of their attempt.
-                ToReaper::Stop | ToReaper::Fence(_) => {}
+                ToReaper::Stop | ToReaper::Fence(_) | ToReaper::Ping => {}
             }
         }
+    }
+
+    fn prepare(&self, invocation: &Invocation) -> Result<Files, String> {
+        if invocation.workdir.as_ref().is_none_or(|workdir| Path::new(workdir).is_relative()) {
+            ground::enter(self.home.as_deref())?;
+        }
+        let files = self.scratch.prepare(&invocation.name, &invocation.input)?;
+        ground::check_room(&files.input)?;
+        Ok(files)
     }
 
     fn run(&mut self, invocation: Invocation) -> io::Result<Finished> {
         let not_started = |verdict| Ok(Finished { verdict, abandoned: false });
         let streams = [self.channel.take_descriptor()?, self.channel.take_descriptor()?];
-        let files = match self.scratch.prepare(&invocation.name, &invocation.input) {
+        let files = match self.prepare(&invocation) {
             Ok(files) => files,
             Err(message) => return not_started(Verdict::WorkerUnfit(message)),
         };
@@ -110,6 +124,7 @@ impl Reaper {
         if fence.is_some_and(|fence| boot_time() >= fence.stop_at) {
             return not_started(Verdict::Fenced);
         }
+        self.channel.send(&FromReaper::Launching)?;
         let mut tree = match launch(&self.spawner, &invocation, &files, streams) {
             Ok(leader) => Tree::of(leader),
             Err(verdict) => return not_started(verdict),
@@ -135,6 +150,7 @@ impl Reaper {
             while let Some(message) = self.channel.try_receive()? {
                 match message {
                     ToReaper::Fence(renewed) => fence = Some(renewed),
+                    ToReaper::Ping => self.channel.send(&FromReaper::Alive)?,
                     _ => told_to_stop = true,
                 }
             }

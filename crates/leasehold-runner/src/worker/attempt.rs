@@ -1,7 +1,6 @@
 //! One attempt of a command, from the worker's side.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +8,26 @@ use futures_util::future::BoxFuture;
 use leasehold_client::internal::{Ending, Execution, Executor, Fence};
 use leasehold_client::{Failure, code};
 use tokio::sync::watch;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
 use super::confinement::Confinement;
+use super::fitness::Fitness;
 use super::invocation::invocation;
 use super::reapers::{Reaper, Reapers};
-use crate::protocol::{Finished, FirstFence, ToReaper, Verdict};
+use super::starting::{NotBegun, begin, unstartable};
+use crate::protocol::{Finished, FirstFence, FromReaper, ToReaper, Verdict};
 
-/// A worker that cannot start commands keeps the slot this long, lest it use up the whole queue in a moment.
-const UNFIT_PAUSE: Duration = Duration::from_secs(1);
+const PING_EVERY: Duration = Duration::from_secs(1);
+/// A reaper that leaves this many pings unanswered is killed with its command. That costs the attempt, so one
+/// that is not wanted to stop has time to get over a machine's swapping.
+const PINGS_WHEN_STOPPING: u32 = 3;
+const PINGS: u32 = 60;
 
 pub struct Commands {
     pub reapers: Arc<Reapers>,
+    pub fitness: Fitness,
     /// What runs in place of the task's own command.
     pub script: Option<String>,
     pub confinement: Option<Arc<Confinement>>,
@@ -35,11 +41,16 @@ impl Executor for Commands {
             // Another attempt would ask for the same.
             return Box::pin(std::future::ready(Ending::Failed { error, exit_code: None, retry: false }));
         }
-        Box::pin(run(self.reapers.clone(), self.script.clone(), execution))
+        Box::pin(run(self.reapers.clone(), self.fitness.clone(), self.script.clone(), execution))
     }
 }
 
-async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution) -> Ending {
+async fn run(
+    reapers: Arc<Reapers>,
+    fitness: Fitness,
+    script: Option<String>,
+    execution: Execution,
+) -> Ending {
     let Execution { assignment, worker_name, log, stop, mut fence } = execution;
     let Some(mut invocation) = invocation(*assignment, script, &worker_name) else {
         return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
@@ -49,22 +60,31 @@ async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution
     }
     invocation.fence = fence.as_mut().map(|fence| FirstFence(*fence.borrow_and_update()));
     let started = async {
-        let (capture, streams) = Capture::open(log.clone())?;
-        io::Result::Ok((capture, start(&reapers, ToReaper::Start(Box::new(invocation)), streams).await?))
+        let (capture, streams) =
+            Capture::open(log.clone()).map_err(|error| NotBegun::Unfit(unstartable(error)))?;
+        Ok((capture, begin(&reapers, invocation, streams, stop.cancelled()).await?))
     };
     let (mut capture, mut reaper) = match started.await {
         Ok(started) => started,
-        Err(error) => return unfit(format!("the worker cannot start another process: {error}")).await,
+        Err(NotBegun::Unfit(problem)) => return unfit(&fitness, problem),
+        Err(NotBegun::Fenced) => return Ending::Released { started: false },
     };
 
     let finished = tokio::select! {
         finished = follow(&mut reaper, &stop, fence) => finished,
         never = capture.copy() => match never {},
     };
-    let Ok(Finished { verdict, abandoned }) = finished else {
-        reaper.bury().await;
-        capture.finish();
-        return lost("the worker's process that watched over the command was killed".to_owned());
+    let Finished { verdict, abandoned } = match finished {
+        Ok(finished) => finished,
+        Err(error) => {
+            reaper.bury().await;
+            capture.finish();
+            return match error.kind() {
+                io::ErrorKind::TimedOut if stop.is_cancelled() => Ending::Released { started: true },
+                io::ErrorKind::TimedOut => lost("stopped answering"),
+                _ => lost("was killed"),
+            };
+        }
     };
     let stderr = capture.finish();
     if abandoned {
@@ -74,29 +94,18 @@ async fn run(reapers: Arc<Reapers>, script: Option<String>, execution: Execution
     } else {
         reapers.put_back(reaper);
     }
-    ending(verdict, &stderr).await
+    ending(verdict, &stderr, &fitness)
 }
 
-/// Hands the command to a reaper. One that has died while idle refuses it, and is passed over.
-async fn start(reapers: &Reapers, message: ToReaper, streams: [OwnedFd; 2]) -> io::Result<Reaper> {
-    let streams = streams.each_ref().map(AsFd::as_fd);
-    while let Some(mut reaper) = reapers.take_idle() {
-        if reaper.link.send(&message, &streams).await.is_ok() {
-            return Ok(reaper);
-        }
-    }
-    let mut reaper = reapers.start().await?;
-    reaper.link.send(&message, &streams).await?;
-    Ok(reaper)
-}
-
-/// Passes on a stop and each renewal, until the reaper has finished. Fails if the reaper has died.
+/// Passes on a stop and each renewal, until the reaper has finished. Fails if it has died or is frozen.
 async fn follow(
     reaper: &mut Reaper,
     stop: &CancellationToken,
     mut fence: Option<watch::Receiver<Fence>>,
 ) -> io::Result<Finished> {
-    let mut stopping = false;
+    let (mut stopping, mut unanswered) = (false, 0);
+    let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let renewed = async {
             let fence = fence.as_mut()?;
@@ -104,7 +113,20 @@ async fn follow(
             Some(*fence.borrow_and_update())
         };
         let message = tokio::select! {
-            finished = reaper.link.receive() => return finished,
+            word = reaper.link.receive() => match word? {
+                FromReaper::Finished(finished) => return Ok(finished),
+                FromReaper::Alive | FromReaper::Launching => {
+                    unanswered = 0;
+                    continue;
+                }
+            },
+            _ = pings.tick() => {
+                if unanswered >= if stopping { PINGS_WHEN_STOPPING } else { PINGS } {
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
+                unanswered += 1;
+                ToReaper::Ping
+            }
             Some(fence) = renewed => ToReaper::Fence(fence),
             () = stop.cancelled(), if !stopping => {
                 stopping = true;
@@ -116,7 +138,7 @@ async fn follow(
     }
 }
 
-async fn ending(verdict: Verdict, stderr: &str) -> Ending {
+fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
     let failure = |code, summary: String| match stderr {
         "" => Failure::new(code, summary),
         _ => Failure::new(code, format!("{summary}: {stderr}")),
@@ -134,7 +156,7 @@ async fn ending(verdict: Verdict, stderr: &str) -> Ending {
             failed(failure(code::SIGNAL, summary), Some(128 + number))
         }
         Verdict::NotStarted(error) => failed(error, None),
-        Verdict::WorkerUnfit(message) => unfit(message).await,
+        Verdict::WorkerUnfit(problem) => unfit(fitness, problem),
         Verdict::Stopped => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
@@ -144,13 +166,15 @@ fn failed(error: Failure, exit_code: Option<i32>) -> Ending {
     Ending::Failed { error, exit_code, retry: true }
 }
 
-async fn unfit(message: String) -> Ending {
-    tokio::time::sleep(UNFIT_PAUSE).await;
-    lost(message)
+/// The task goes back as it came.
+fn unfit(fitness: &Fitness, problem: String) -> Ending {
+    fitness.fail(problem);
+    Ending::Released { started: false }
 }
 
-/// The worker is at fault, not the task.
-fn lost(message: String) -> Ending {
+/// The worker is at fault, not the task. `fate` is its reaper's.
+fn lost(fate: &str) -> Ending {
+    let message = format!("the worker's process that watched over the command {fate}");
     tracing::warn!("{message}");
     Ending::Lost { error: Failure::new(code::WORKER_FAULT, message) }
 }

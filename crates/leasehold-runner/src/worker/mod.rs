@@ -3,8 +3,10 @@
 mod attempt;
 mod capture;
 mod confinement;
+mod fitness;
 mod invocation;
 mod reapers;
+mod starting;
 mod supervisor;
 
 use std::io;
@@ -12,11 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leasehold_client::internal::Executor;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 
 use self::attempt::Commands;
 pub use self::confinement::{AllowedVariable, Confinement};
+use self::fitness::Fitness;
 use self::reapers::Reapers;
 use self::supervisor::{Request, Supervisor};
 use crate::mark::Mark;
@@ -37,6 +40,8 @@ pub struct Error {
 /// death: the keeper kills the commands and reports it.
 pub struct Runner {
     reapers: Arc<Reapers>,
+    fitness: Fitness,
+    restorer: JoinHandle<()>,
     requests: mpsc::Sender<Request>,
     supervisor: JoinHandle<Result<(), Error>>,
 }
@@ -49,21 +54,45 @@ impl Runner {
         let dir = dir.canonicalize().map_err(error)?;
         let mark = Mark::of_worker(identity.worker, &dir).map_err(error)?;
         let (requests, inbox) = mpsc::channel(REQUESTS);
-        let reapers = Arc::new(Reapers::new(mark, requests.clone()));
-        let supervisor = Supervisor { dir, identity, mark };
+        let stalled = Arc::new(Notify::new());
+        let reapers = Arc::new(Reapers::new(mark, requests.clone(), stalled.clone()));
+        let supervisor = Supervisor { dir, identity, mark, stalled };
         let keeper = supervisor.start_keeper(true).await?;
-        Ok(Self { reapers, requests, supervisor: tokio::spawn(supervisor.run(keeper, inbox)) })
+        let fitness = Fitness::default();
+        let restorer = tokio::spawn(fitness.clone().restore(reapers.clone()));
+        Ok(Self {
+            reapers,
+            fitness,
+            restorer,
+            requests,
+            supervisor: tokio::spawn(supervisor.run(keeper, inbox)),
+        })
     }
 
     /// Runs each task's own command.
     pub fn commands(&self) -> impl Executor + use<> {
-        Commands { reapers: self.reapers.clone(), script: None, confinement: None }
+        Commands {
+            reapers: self.reapers.clone(),
+            fitness: self.fitness.clone(),
+            script: None,
+            confinement: None,
+        }
     }
 
     /// Runs one shell command for every task, whatever its kind. Without a `confinement`, a task chooses the
     /// command's folder and variables.
     pub fn handler(&self, script: String, confinement: Option<Arc<Confinement>>) -> impl Executor + use<> {
-        Commands { reapers: self.reapers.clone(), script: Some(script), confinement }
+        Commands {
+            reapers: self.reapers.clone(),
+            fitness: self.fitness.clone(),
+            script: Some(script),
+            confinement,
+        }
+    }
+
+    /// Why commands cannot start, while they cannot. The runner finds out by itself when that is over.
+    pub fn problem(&self) -> watch::Receiver<Option<String>> {
+        self.fitness.problem()
     }
 
     /// Ends if the keeper has died and no other can be started. [`leave`](Self::leave) then gives the cause.
@@ -73,6 +102,7 @@ impl Runner {
 
     /// Tells the keeper that the worker is exiting in good order, and waits until it has exited.
     pub async fn leave(mut self) -> Result<(), Error> {
+        self.restorer.abort();
         let _ = self.requests.send(Request::Leave).await;
         (&mut self.supervisor).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
@@ -80,6 +110,7 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
+        self.restorer.abort();
         self.supervisor.abort();
     }
 }

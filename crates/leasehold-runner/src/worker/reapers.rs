@@ -1,11 +1,12 @@
 //! The worker's reapers. One is started when an attempt finds none idle, so there is at most one a slot.
 
+use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::supervisor::Request;
 use crate::channel::Link;
@@ -25,7 +26,12 @@ pub struct Reaper {
 impl Reaper {
     /// Ends what a dead reaper has left. Its keeper does so too, but may have died before it.
     pub async fn bury(self) {
-        let Self { mark, .. } = self;
+        self.kill().await;
+    }
+
+    /// Ends it, with all that it runs.
+    pub async fn kill(&self) {
+        let mark = self.mark;
         let _ = tokio::task::spawn_blocking(move || kill_all(|| marked(mark))).await;
     }
 }
@@ -33,18 +39,40 @@ impl Reaper {
 pub struct Reapers {
     idle: Mutex<Vec<Reaper>>,
     started: AtomicU64,
+    ready: AtomicU64,
     mark: Mark,
+    home: Option<OsString>,
     /// The soft limit that the worker was started with.
     open_files: Option<u64>,
     keeper: mpsc::Sender<Request>,
+    keeper_stalled: Arc<Notify>,
 }
 
 impl Reapers {
-    pub fn new(mark: Mark, keeper: mpsc::Sender<Request>) -> Self {
+    pub fn new(mark: Mark, keeper: mpsc::Sender<Request>, keeper_stalled: Arc<Notify>) -> Self {
         // A slot takes three descriptors. Commands get the old limit back, since `select` needs a low one.
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        Self { idle: Mutex::default(), started: AtomicU64::new(0), mark, open_files: limit.current, keeper }
+        Self {
+            idle: Mutex::default(),
+            started: AtomicU64::new(0),
+            mark,
+            open_files: limit.current,
+            keeper,
+            keeper_stalled,
+            ready: AtomicU64::new(0),
+            home: std::env::current_dir().ok().map(Into::into),
+        }
+    }
+
+    /// How many reapers the keeper has got ready so far.
+    pub fn ready(&self) -> u64 {
+        self.ready.load(Relaxed)
+    }
+
+    /// Has the keeper killed and another started. It does nothing while that is under way.
+    pub fn replace_keeper(&self) {
+        self.keeper_stalled.notify_waiters();
     }
 
     pub fn take_idle(&self) -> Option<Reaper> {
@@ -67,10 +95,12 @@ impl Reapers {
     async fn try_start(&self) -> io::Result<Reaper> {
         let (mut link, socket) = Link::pair()?;
         let mark = self.mark.of_reaper(self.started.fetch_add(1, Relaxed));
-        link.send(&ToReaper::Begin { mark, open_files: self.open_files }, &[]).await?;
+        link.send(&ToReaper::Begin { mark, open_files: self.open_files, home: self.home.clone() }, &[])
+            .await?;
         let asked = self.keeper.send(Request::StartReaper(socket)).await;
         asked.map_err(|_| io::Error::other("it has no keeper"))?;
         link.receive::<()>().await?;
+        self.ready.fetch_add(1, Relaxed);
         Ok(Reaper { link, mark })
     }
 

@@ -3,10 +3,12 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::Error;
 use super::invocation::is_withheld;
@@ -33,6 +35,8 @@ pub struct Supervisor {
     pub dir: PathBuf,
     pub identity: Identity,
     pub mark: Mark,
+    /// Rings when the keeper has stopped answering.
+    pub stalled: Arc<Notify>,
 }
 
 impl Supervisor {
@@ -65,22 +69,23 @@ impl Supervisor {
     /// Running attempts are not disturbed by a change of keeper: their reapers talk to the worker directly.
     pub async fn run(self, mut keeper: Keeper, mut requests: mpsc::Receiver<Request>) -> Result<(), Error> {
         loop {
-            let sent = tokio::select! {
+            let fate = tokio::select! {
                 biased;
-                _ = keeper.process.wait() => false,
-                request = requests.recv() => match request {
-                    Some(Request::StartReaper(socket)) => {
-                        keeper.link.send(&ToKeeper::StartReaper, &[socket.as_fd()]).await.is_ok()
-                    }
-                    Some(Request::Leave) | None => break,
+                _ = keeper.process.wait() => "has died",
+                () = self.stalled.notified() => "does not answer",
+                served = serve(&mut keeper.link, &mut requests) => match served {
+                    Ok(()) => break,
+                    Err(_) => "has died",
                 },
             };
-            if !sent {
-                // A live keeper would take the closing of its socket for the worker's death.
-                let _ = keeper.process.kill().await;
-                tracing::warn!("the keeper has died; starting another");
-                keeper = self.replace_keeper().await?;
-            }
+            // A live keeper would take the closing of its socket for the worker's death.
+            let _ = keeper.process.kill().await;
+            tracing::warn!("the keeper {fate}; starting another");
+            keeper = self.replace_keeper().await?;
+        }
+        // A keeper that has been stopped by a signal would keep the worker from exiting.
+        if let Some(pid) = keeper.process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process(pid, Signal::CONT);
         }
         if keeper.link.send(&ToKeeper::Leave, &[]).await.is_ok() {
             let _ = keeper.process.wait().await;
@@ -97,4 +102,12 @@ impl Supervisor {
         }
         self.start_keeper(false).await
     }
+}
+
+/// Passes requests on until the worker leaves.
+async fn serve(keeper: &mut Link, requests: &mut mpsc::Receiver<Request>) -> io::Result<()> {
+    while let Some(Request::StartReaper(socket)) = requests.recv().await {
+        keeper.send(&ToKeeper::StartReaper, &[socket.as_fd()]).await?;
+    }
+    Ok(())
 }

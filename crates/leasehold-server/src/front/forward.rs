@@ -104,7 +104,7 @@ impl Forwarder {
 
         let mut request = readdress(request, authority, secure);
         if is_work {
-            request = request
+            request = super::pulses::add_pulses(request)
                 .map(|body| Body::new(FromWorker { body: Some(body), stopping: self.stopping.clone() }));
         }
         let mut replaced = replaced(role, url.to_owned()).boxed();

@@ -16,6 +16,7 @@ mod guard;
 mod listen;
 mod outgoing;
 mod places;
+mod pulses;
 mod relay;
 mod replies;
 mod router;

@@ -24,7 +24,6 @@ use tower::ServiceExt;
 use self::frames::Framed;
 use self::health::Health;
 pub(crate) use self::policy::policy;
-use crate::headers::FORWARDED;
 
 /// What the encoding adds to the largest request: a few bytes for each task.
 pub(crate) const FRAMING_BYTES: usize = 1 << 20;
@@ -112,9 +111,14 @@ impl Scheduler for Service {
             let attempt = (request.attempt > 0).then_some(request.attempt);
             let pieces = self.0.read_log(&principal, task, attempt, request.offset, follow).await?;
             let chunks = pieces.map_err(status_from_refusal).map_ok(|(attempt, chunks)| {
-                let chunks = chunks
-                    .into_iter()
-                    .map(move |chunk| Ok(v1::LogChunk { attempt, offset: chunk.offset, data: chunk.data }));
+                let chunks = chunks.into_iter().map(move |chunk| {
+                    Ok(v1::LogChunk {
+                        attempt,
+                        offset: chunk.offset,
+                        data: chunk.data,
+                        dropped: chunk.dropped,
+                    })
+                });
                 futures_util::stream::iter(chunks)
             });
             Ok(chunks.try_flatten().boxed())
@@ -123,10 +127,9 @@ impl Scheduler for Service {
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkerMessages>>) -> Answer<Self::WorkStream> {
-        let forwarded = request.metadata().contains_key(FORWARDED);
+        let route = work::Route::of(request.metadata());
         let (principal, inbound) = open(request).map_err(status_from_refusal)?;
-        let messages =
-            work::open(&self.0, &principal, inbound, forwarded).await.map_err(status_from_refusal)?;
+        let messages = work::open(&self.0, &principal, inbound, route).await.map_err(status_from_refusal)?;
         let mut response = Response::new(futures_util::stream::empty());
         response.extensions_mut().insert(Framed::new(messages));
         Ok(response)

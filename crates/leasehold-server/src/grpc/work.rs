@@ -1,39 +1,86 @@
 //! A worker's session: one task reads its stream, and the response writes to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use leasehold_api::{Api, Closure, Principal, SessionEnd, SessionInput, SessionOutput};
+use leasehold_model::limits::REQUEST_BYTES;
 use leasehold_model::{Refusal, code};
-use leasehold_proto::v1;
-use leasehold_wire::{FromWorker, ToWorker};
+use leasehold_proto::{Valve, v1};
+use leasehold_wire::{Abilities, FromWorker, ToWorker};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
 use tokio_stream::wrappers::WatchStream;
 use tonic::Streaming;
+use tonic::metadata::MetadataMap;
 
-use crate::headers::HUNG_UP;
+use crate::headers::{FORWARDED, HUNG_UP, PULSE_INTERVAL, PULSES};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long what a worker has already sent is still read after the answer to it has ended.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// A standby that has missed this many pulses is taken for frozen.
+const MISSED_PULSES: u32 = 4;
+/// How often the scheduler hears that a worker is alive, while only pieces come from it.
+const PIECES_RENEW_EVERY: Duration = Duration::from_millis(250);
+
+/// How a worker's stream reaches this server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    Direct,
+    /// Through a standby of the first release.
+    Forwarded,
+    /// Through a standby that shows that it is alive.
+    Pulsed,
+}
+
+impl Route {
+    pub(super) fn of(headers: &MetadataMap) -> Self {
+        match (headers.contains_key(FORWARDED), headers.contains_key(PULSES)) {
+            (false, _) => Self::Direct,
+            (true, false) => Self::Forwarded,
+            (true, true) => Self::Pulsed,
+        }
+    }
+
+    /// Who is to blame for a stream that ends without a word.
+    fn unexplained(self) -> Closure {
+        if self == Self::Direct { Closure::Worker } else { Closure::Server }
+    }
+}
 
 pub(super) async fn open(
     api: &Api,
     principal: &Principal,
     mut inbound: Streaming<v1::WorkerMessages>,
-    forwarded: bool,
+    route: Route,
 ) -> Result<impl Stream<Item = Result<v1::ServerMessages, Refusal>> + use<>, Refusal> {
-    let first =
-        tokio::time::timeout(HELLO_TIMEOUT, inbound.message()).await.ok().and_then(Result::ok).flatten();
+    let first = timeout(HELLO_TIMEOUT, inbound.message()).await.ok().and_then(Result::ok).flatten();
     let first = read(first.ok_or_else(|| Refusal::new(code::UNAVAILABLE, "no hello came"))?)?;
+    let valve = Arc::new(Valve::default());
+    if matches!(first.first(), Some(FromWorker::Hello(hello)) if hello.offer.abilities.has(Abilities::PIECES))
+    {
+        valve.engage();
+    }
     let (input, output) = api.open_session(principal, first).await?;
     let (fault, faulted) = oneshot::channel();
-    tokio::spawn(listen(input, inbound, principal.clone(), forwarded, faulted));
+    let reader = Reader { inbound, route, valve: valve.clone(), heartbeat: 0, delivered_at: Instant::now() };
+    tokio::spawn(listen(input, reader, principal.clone(), faulted));
 
+    // The answers to heartbeats end when the scheduler ends the session.
+    let ending = valve.clone();
     let heartbeats = WatchStream::from_changes(output.heartbeats())
-        .map(|number| Ok(v1::ServerMessages { messages: vec![ToWorker::HeartbeatAck(number).into()] }));
-    let ordered = futures_util::stream::try_unfold(Writer { output, fault }, Writer::next);
-    Ok(futures_util::stream::select(heartbeats, ordered))
+        .map(|number| {
+            Ok(v1::ServerMessages { messages: vec![ToWorker::HeartbeatAck(number).into()], flow: None })
+        })
+        .chain(stream::poll_fn(move |_| {
+            ending.hasten_end();
+            std::task::Poll::Ready(None)
+        }));
+    let mut ordered = stream::try_unfold(Writer { output, fault }, Writer::next).boxed();
+    let paced = stream::poll_fn(move |task| valve.poll_send(task, |task| ordered.poll_next_unpin(task)));
+    Ok(stream::select(heartbeats, paced))
 }
 
 fn read(batch: v1::WorkerMessages) -> Result<Vec<FromWorker>, Refusal> {
@@ -44,27 +91,12 @@ fn read(batch: v1::WorkerMessages) -> Result<Vec<FromWorker>, Refusal> {
 /// writer gave up for a reason of this server's, and is dropped when it ends in any other way.
 async fn listen(
     mut input: SessionInput,
-    mut inbound: Streaming<v1::WorkerMessages>,
+    mut reader: Reader,
     principal: Principal,
-    forwarded: bool,
     faulted: oneshot::Receiver<()>,
 ) {
-    let unexplained = if forwarded { Closure::Server } else { Closure::Worker };
+    let unexplained = reader.route.unexplained();
     input.begin().await;
-    let reading = async {
-        while let Ok(Some(batch)) = inbound.message().await {
-            if let Err(refusal) = async { input.deliver(read(batch)?).await }.await {
-                tracing::warn!(%refusal, "ending the session of a worker");
-                return Closure::Worker;
-            }
-        }
-        let trailers = inbound.trailers().await.ok().flatten();
-        if trailers.is_some_and(|trailers| trailers.contains_key(HUNG_UP)) {
-            Closure::Worker
-        } else {
-            unexplained
-        }
-    };
     let written = async {
         if faulted.await.is_ok() {
             return Closure::Server;
@@ -77,9 +109,66 @@ async fn listen(
         // A worker that has stopped reading would never get to the end of its reply.
         _ = principal.revoked() => Closure::Worker,
         closure = written => closure,
-        closure = reading => closure,
+        closure = reader.pass_on(&input) => closure,
     };
     input.close(closure).await;
+}
+
+/// Takes what the worker says off the wire.
+struct Reader {
+    inbound: Streaming<v1::WorkerMessages>,
+    route: Route,
+    valve: Arc<Valve>,
+    /// The number of the latest.
+    heartbeat: u64,
+    delivered_at: Instant,
+}
+
+impl Reader {
+    async fn pass_on(&mut self, input: &SessionInput) -> Closure {
+        loop {
+            let next = self.inbound.message();
+            let next = match self.route {
+                Route::Pulsed => timeout(PULSE_INTERVAL * MISSED_PULSES, next).await,
+                _ => Ok(next.await),
+            };
+            let batch = match next {
+                Ok(Ok(Some(batch))) => batch,
+                Ok(_) => break,
+                Err(_) => return Closure::Server,
+            };
+            if let Err(refusal) = self.deliver(input, batch).await {
+                tracing::warn!(%refusal, "ending the session of a worker");
+                return Closure::Worker;
+            }
+        }
+        let trailers = self.inbound.trailers().await.ok().flatten();
+        if trailers.is_some_and(|trailers| trailers.contains_key(HUNG_UP)) {
+            Closure::Worker
+        } else {
+            self.route.unexplained()
+        }
+    }
+
+    async fn deliver(&mut self, input: &SessionInput, batch: v1::WorkerMessages) -> Result<(), Refusal> {
+        let is_piece = batch.flow.as_ref().is_some_and(|flow| !flow.piece.is_empty());
+        let mut messages = read(self.valve.receive(batch, REQUEST_BYTES)?)?;
+        for message in &messages {
+            if let FromWorker::Heartbeat(number) = message {
+                self.heartbeat = *number;
+            }
+        }
+        // A link that has just slowed down may hold heartbeats up behind a wide window. Repeating the last one
+        // keeps the leases, and moves no fence, since the worker counts from when it sent that.
+        if messages.is_empty() && is_piece && self.delivered_at.elapsed() > PIECES_RENEW_EVERY {
+            messages.push(FromWorker::Heartbeat(self.heartbeat));
+        }
+        if messages.is_empty() {
+            return Ok(());
+        }
+        self.delivered_at = Instant::now();
+        input.deliver(messages).await
+    }
 }
 
 /// Puts what the worker is to be told on the wire.
@@ -92,7 +181,7 @@ impl Writer {
     async fn next(mut self) -> Result<Option<(v1::ServerMessages, Self)>, Refusal> {
         match self.output.next().await {
             Ok(messages) => Ok(Some((
-                v1::ServerMessages { messages: messages.into_iter().map(Into::into).collect() },
+                v1::ServerMessages { messages: messages.into_iter().map(Into::into).collect(), flow: None },
                 self,
             ))),
             Err(SessionEnd::Closed(refusal)) => Err(refusal),

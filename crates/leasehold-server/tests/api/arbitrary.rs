@@ -169,7 +169,7 @@ fn no_grpc_call_breaks_the_server_or_is_half_stored() {
     ];
     let session = vec(message.prop_map(|message| v1::WorkerMessage { message: Some(message) }), 0..4);
     let call = prop_oneof![
-        session.prop_map(|messages| ("Work", v1::WorkerMessages { messages }.encode_to_vec())),
+        session.prop_map(|messages| ("Work", v1::WorkerMessages { messages, flow: None }.encode_to_vec())),
         (
             select(vec!["Submit", "ReadLog", "Work", "AppendLog", "Deliver", "ReportDeath"]),
             vec(any::<u8>(), 0..24)

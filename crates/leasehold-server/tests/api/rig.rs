@@ -215,7 +215,7 @@ impl Caller {
         outbox.send(v1::worker_message::Message::Hello(Box::new(hello))).unwrap();
         let frames = tokio_stream::wrappers::UnboundedReceiverStream::new(sent).map(|message| {
             let messages = vec![v1::WorkerMessage { message: Some(message) }];
-            Ok::<_, std::io::Error>(framed(&v1::WorkerMessages { messages }.encode_to_vec()))
+            Ok::<_, std::io::Error>(framed(&v1::WorkerMessages { messages, flow: None }.encode_to_vec()))
         });
         let grpc = self.header("content-type", "application/grpc");
         let response =

@@ -7,7 +7,7 @@ use leasehold_model::wording::resources;
 
 use crate::connection::Connection;
 use crate::exit::Exit;
-use crate::terminal::{Format, Table, note, text};
+use crate::terminal::{Format, Table, note, print, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,6 +25,11 @@ pub async fn run(Arguments { format, connection }: Arguments) -> Exit {
     }
     let heading = ["NAME", "STATE", "RUNNING", "QUEUES", "RUNS", "RESOURCES", "LABELS"];
     format.print(&workers, || Table::new(heading, workers.items.iter().map(row)))?;
+    for worker in workers.items.iter().filter(|_| !format.json) {
+        if let Some(problem) = &worker.problem {
+            print(format_args!("{} takes no tasks: {}", text::safe(&worker.name), text::safe(problem)))?;
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod access;
+mod broken_workers;
 mod cancelling;
 mod cli;
 mod client;
@@ -25,6 +26,7 @@ mod python;
 mod released;
 mod replicas;
 mod schedules;
+mod slow_links;
 mod storage;
 
 use std::time::Duration;

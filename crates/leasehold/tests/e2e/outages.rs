@@ -200,3 +200,70 @@ fn a_frozen_server_does_not_count_the_time_against_any_lease() {
     assert_succeeded_first_time(&api.finished(id));
     assert_eq!(gate.runs().len(), 1);
 }
+
+/// The outage outlasts the three seconds for which a keeper tries when no result is at stake.
+#[test]
+fn a_keeper_waits_out_an_outage_with_the_results_of_its_dead_worker() {
+    let cluster = cluster();
+    let mut server = cluster.server(&patient(&[]));
+    let (api, gate, mut worker) = (server.api(), cluster.gate(), cluster.worker(&server, "holder", &[]));
+    let (id, keeper) = (api.submit(gate.task()), worker.keeper());
+    gate.wait_for_run(1);
+
+    server.kill();
+    gate.open();
+    wait_for_saved_result(&worker);
+    worker.kill();
+    wait_until("the keeper to persist", || worker.log().contains("goes on trying"));
+    server.restart();
+
+    assert_succeeded_first_time(&api.finished(id));
+    keeper.wait_until_gone();
+}
+
+#[test]
+fn a_keeper_that_waits_for_a_server_makes_way_for_the_next_worker() {
+    let cluster = cluster();
+    let mut server = cluster.server(&patient(&[]));
+    let (api, gate, mut worker) = (server.api(), cluster.gate(), cluster.worker(&server, "holder", &[]));
+    let (id, keeper) = (api.submit(gate.task()), worker.keeper());
+    gate.wait_for_run(1);
+
+    server.kill();
+    gate.open();
+    wait_for_saved_result(&worker);
+    worker.kill();
+    worker.start_again();
+    keeper.wait_until_gone();
+    server.restart();
+
+    assert_succeeded_first_time(&api.finished(id));
+}
+
+/// Two workers drain during an outage. One is left to it, and the other is signalled again.
+#[test]
+fn a_draining_worker_waits_for_a_server_and_says_so_if_it_may_not() {
+    let cluster = cluster();
+    let mut server = cluster.server(&patient(&[]));
+    let (api, gate) = (server.api(), cluster.gate());
+    let [(mut left_alone, id), (mut hurried, _)] = [1, 2].map(|number| {
+        let worker = cluster.worker(&server, "leaving", &["--slots", "1"]);
+        let id = api.submit(gate.task());
+        gate.wait_for_run(number);
+        (worker, id)
+    });
+
+    server.kill();
+    for worker in [&left_alone, &hurried] {
+        worker.signal(Signal::TERM);
+        gate.open();
+        wait_for_saved_result(worker);
+    }
+    let_lease_lengths_pass(2);
+    assert!(hurried.terminate().success());
+    assert!(hurried.log().contains("leaving 1 result that no server has taken"));
+    server.restart();
+
+    assert!(left_alone.wait().success());
+    assert_succeeded_first_time(&api.task(id));
+}

@@ -296,3 +296,29 @@ fn a_worker_that_dies_behind_a_standby_gets_only_the_disconnect_grace() {
     gate.open();
     assert_history(&active.api().finished(id), TaskState::Succeeded, &[Outcome::Lost, Outcome::Succeeded]);
 }
+
+/// The active server hears nothing for more than a lease length, but can tell that the worker is not to blame.
+#[test]
+fn a_frozen_standby_costs_no_lease_of_a_worker_that_knows_no_other_way() {
+    let Some(cluster) = on_shared_postgres() else { return };
+    let options = patient(&["--lease-ttl", "6s"]);
+    let [active, standby] = [(); 2].map(|()| cluster.server(&options));
+    let (api, gate) = (active.api(), cluster.gate());
+    let holder = cluster.worker(&standby, "holder", &[]);
+    let id = api.submit(gate.task());
+    gate.wait_for_run(1);
+    let _idle = cluster.worker(&active, "idle", &[]);
+    let wait_for_lease =
+        |lease| api.wait_for_task(id, "the lease", |task| task.attempts[0].lease == Some(lease));
+
+    standby.pid().freeze();
+    wait_for_lease(LeaseState::Reconnecting);
+    crate::let_lease_lengths_pass(2);
+    standby.pid().thaw();
+    wait_for_lease(LeaseState::Held);
+    assert_eq!(gate.runs().len(), 1);
+
+    // A frozen worker behind a sound standby has no such excuse.
+    holder.pid().freeze();
+    assert_eq!(gate.wait_for_run(2).worker, "idle");
+}

@@ -59,7 +59,10 @@ impl<G: Grant> Holder<G> {
         if let Some((at, _)) = running.next_stop() {
             self.stop_times.remove(&(at, token));
         }
-        self.keep(now, Report { token, ending: running.explain(ending) }, running.ttl, log_unsent);
+        // Time that a broken worker spent on trying to start an attempt is not the task's.
+        let is_blameless = self.problem.is_some() && ending == Ending::Released { started: false };
+        let ending = if is_blameless { ending } else { running.explain(ending) };
+        self.keep(now, Report { token, ending }, running.ttl, log_unsent);
         self.leave_if_done(now);
     }
 
@@ -69,12 +72,12 @@ impl<G: Grant> Holder<G> {
         if self.running.contains_key(&token) || self.ended.contains_key(&token) {
             return;
         }
-        if let Link::Open(pulse) = &mut self.link {
-            pulse.keep_within(terms.ttl);
+        if let Link::Open(heartbeats) = &mut self.link {
+            heartbeats.keep_within(terms.ttl);
         }
         let fence = self.renewed_at.filter(|_| terms.exclusive).map(|at| fence(at, terms.ttl));
         let too_late = terms.exclusive && fence.is_none_or(|fence| fence.stop_at <= now);
-        if too_late || self.mode != Mode::Working {
+        if too_late || self.problem.is_some() || self.mode != Mode::Working {
             let ending = Ending::Released { started: false };
             return self.keep(now, Report { token, ending }, terms.ttl, false);
         }

@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use leasehold_wire::FromWorker;
 
-use super::reports::Disk;
+use super::reports::{Disk, Ended};
 use super::{Action, Fatal, Grant, Holder, Link};
 
 /// How long a server has to close the session after a goodbye.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
-/// How long a drained worker looks for a server before it leaves its results to its next incarnation.
-/// That outlasts a handover between servers.
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -52,6 +49,11 @@ impl<G: Grant> Holder<G> {
         self.ended.values().filter(|ended| ended.disk != Disk::Saved).count()
     }
 
+    /// How many results wait in the folder for a server.
+    pub fn results_saved(&self) -> usize {
+        self.ended.len() - self.results_at_risk()
+    }
+
     fn begin_drain(&mut self, now: Duration) {
         if self.mode == Mode::Working {
             self.mode = Mode::Draining { until: self.config.drain_timeout.map(|t| now.saturating_add(t)) };
@@ -77,7 +79,7 @@ impl<G: Grant> Holder<G> {
                 self.link = Link::Parting { give_up_at: now + GOODBYE_PATIENCE };
             }
             Link::Open(_) | Link::Parting { .. } => {}
-            _ if self.may_leave_unheard(now) => {
+            _ if self.may_leave_unheard() => {
                 if matches!(self.link, Link::Connecting { .. } | Link::Greeting { .. }) {
                     self.actions.push_back(Action::HangUp);
                 }
@@ -89,16 +91,10 @@ impl<G: Grant> Holder<G> {
         }
     }
 
-    fn may_leave_unheard(&self, now: Duration) -> bool {
-        let tried_for = match self.link {
-            Link::Closed => Some(Duration::MAX),
-            _ => self.dialer.unreachable_for(now),
-        };
-        tried_for.is_some_and(|tried_for| {
-            self.ended.values().all(|ended| match self.mode {
-                Mode::HandingBack => ended.disk != Disk::Saving,
-                _ => ended.disk == Disk::Saved && tried_for >= DELIVERY_PATIENCE,
-            })
-        })
+    /// A result that is left behind is of use only if the worker is started again in time, so a drain waits.
+    fn may_leave_unheard(&self) -> bool {
+        let may_be_left = |ended: &Ended| self.mode == Mode::HandingBack && ended.disk != Disk::Saving;
+        (matches!(self.link, Link::Closed) || self.dialer.has_tried_all())
+            && self.ended.values().all(may_be_left)
     }
 }

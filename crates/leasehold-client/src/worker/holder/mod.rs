@@ -8,6 +8,7 @@
 mod attempts;
 mod dialer;
 mod leaving;
+mod readiness;
 mod reports;
 mod session;
 #[cfg(test)]
@@ -119,6 +120,8 @@ pub struct Holder<G> {
     /// From the last welcome.
     server_abilities: Abilities,
     mode: Mode,
+    /// Why it cannot start attempts just now.
+    problem: Option<String>,
     fatal: Option<Fatal>,
     /// When the last hello or heartbeat that has been answered was sent.
     renewed_at: Option<Duration>,
@@ -141,6 +144,7 @@ impl<G: Grant> Holder<G> {
             link: Link::Down { dial_at: now },
             server_abilities: Abilities::default(),
             mode: Mode::Working,
+            problem: None,
             fatal: None,
             renewed_at: None,
             running: SeqMap::default(),

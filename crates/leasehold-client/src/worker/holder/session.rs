@@ -6,6 +6,7 @@ use std::time::Duration;
 use leasehold_model::{Refusal, code};
 use leasehold_wire::{Abilities, Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
 
+use super::dialer::LONGEST_PATIENCE;
 use super::{Action, Fatal, Grant, Holder, Mode};
 
 /// A server that has sent nothing through this many intervals, each begun by a heartbeat, is given up.
@@ -27,7 +28,7 @@ pub(super) enum Link {
         sent_at: Duration,
         said_draining: bool,
     },
-    Open(Pulse),
+    Open(Heartbeats),
     /// The goodbye is on its way.
     Parting {
         give_up_at: Duration,
@@ -43,7 +44,7 @@ impl Link {
             Self::Connecting { give_up_at }
             | Self::Greeting { give_up_at, .. }
             | Self::Parting { give_up_at } => Some(give_up_at),
-            Self::Open(ref pulse) => Some(pulse.last_sent + pulse.interval),
+            Self::Open(ref heartbeats) => Some(heartbeats.last_sent + heartbeats.interval),
             Self::Closed => None,
         }
     }
@@ -55,7 +56,7 @@ impl Link {
 
 /// The heartbeats of a session.
 #[derive(Debug)]
-pub(super) struct Pulse {
+pub(super) struct Heartbeats {
     interval: Duration,
     last_sent: Duration,
     last_number: u64,
@@ -65,7 +66,7 @@ pub(super) struct Pulse {
     unheard: u32,
 }
 
-impl Pulse {
+impl Heartbeats {
     /// Beats often enough for this ttl too.
     pub fn keep_within(&mut self, ttl: Duration) {
         self.interval = self.interval.min(ttl / HEARTBEATS_PER_TTL).max(SHORTEST_INTERVAL);
@@ -127,11 +128,13 @@ impl<G: Grant> Holder<G> {
     }
 
     /// Bytes have come from the server, if not yet a whole message.
-    pub fn handle_traffic(&mut self, dial: u64) {
-        if let Link::Open(pulse) = &mut self.link
-            && dial == self.dialer.number
-        {
-            pulse.unheard = 0;
+    pub fn handle_traffic(&mut self, now: Duration, dial: u64) {
+        match &mut self.link {
+            _ if dial != self.dialer.number => {}
+            Link::Open(heartbeats) => heartbeats.unheard = 0,
+            // Another dial would only join the end of the same line.
+            Link::Greeting { give_up_at, .. } => *give_up_at = now + LONGEST_PATIENCE,
+            _ => {}
         }
     }
 
@@ -140,12 +143,12 @@ impl<G: Grant> Holder<G> {
         if dial != self.dialer.number || !matches!(self.link, Link::Greeting { .. } | Link::Open(_)) {
             return;
         }
-        self.handle_traffic(dial);
+        self.handle_traffic(now, dial);
         match message {
-            ToWorker::Welcome { ttl, abilities } => self.open(now, ttl, abilities),
+            ToWorker::Welcome { ttl, grace, abilities } => self.open(now, ttl, grace, abilities),
             ToWorker::HeartbeatAck(number) => {
-                if let Link::Open(pulse) = &mut self.link
-                    && let Some(sent_at) = pulse.answer(number)
+                if let Link::Open(heartbeats) = &mut self.link
+                    && let Some(sent_at) = heartbeats.answer(number)
                 {
                     self.renew(now, sent_at);
                 }
@@ -185,9 +188,9 @@ impl<G: Grant> Holder<G> {
         }
     }
 
-    fn open(&mut self, now: Duration, ttl: Duration, abilities: Abilities) {
+    fn open(&mut self, now: Duration, ttl: Duration, grace: Duration, abilities: Abilities) {
         let Link::Greeting { sent_at, said_draining, .. } = self.link else { return };
-        let mut pulse = Pulse {
+        let mut heartbeats = Heartbeats {
             interval: Duration::MAX,
             last_sent: sent_at,
             last_number: 0,
@@ -195,14 +198,16 @@ impl<G: Grant> Holder<G> {
             unheard: 0,
         };
         let held = self.running.values().map(|running| running.ttl);
-        pulse.keep_within(held.chain(self.ended.values().filter_map(|ended| ended.ttl)).fold(ttl, Ord::min));
-        self.link = Link::Open(pulse);
+        heartbeats
+            .keep_within(held.chain(self.ended.values().filter_map(|ended| ended.ttl)).fold(ttl, Ord::min));
+        self.link = Link::Open(heartbeats);
         self.server_abilities = abilities;
-        self.dialer.welcomed();
+        self.dialer.welcomed(grace);
         self.renew(now, sent_at);
         if self.mode != Mode::Working && !said_draining {
             self.send(FromWorker::Drain);
         }
+        self.say_readiness();
         self.repeat_reports();
     }
 
@@ -214,7 +219,7 @@ impl<G: Grant> Holder<G> {
                     let (dial, server) = (self.dialer.number, self.dialer.server);
                     self.actions.push_back(Action::Dial { dial, server });
                 }
-                Link::Open(pulse) => match pulse.beat(now) {
+                Link::Open(heartbeats) => match heartbeats.beat(now) {
                     Some(number) => self.send(FromWorker::Heartbeat(number)),
                     None => self.drop_link(now, true),
                 },
@@ -223,7 +228,7 @@ impl<G: Grant> Holder<G> {
         }
     }
 
-    fn drop_link(&mut self, now: Duration, silent: bool) {
+    pub(super) fn drop_link(&mut self, now: Duration, silent: bool) {
         self.actions.push_back(Action::HangUp);
         self.link = match self.link {
             Link::Open(_) => {

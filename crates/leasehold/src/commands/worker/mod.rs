@@ -57,7 +57,7 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_LABEL", value_name = "NAME=VALUE", value_parser = label, value_delimiter = ',')]
     label: Vec<(String, String)>,
 
-    /// What tasks can reserve, such as memory=16GiB; may be repeated [default: the machine's cpu and memory]
+    /// What tasks can take, such as memory=16GiB; may be repeated [default: the machine's cpu and memory]
     #[arg(long, env = "LEASEHOLD_RESOURCE", value_name = "NAME=AMOUNT", value_parser = resource)]
     #[arg(value_delimiter = ',')]
     resource: Vec<(String, Amount)>,

@@ -1,6 +1,7 @@
 //! This version beside the released one. `.ci/compatibility` builds that, and runs these tests.
 
 mod programs;
+mod server;
 mod upgrade;
 
 use std::path::PathBuf;

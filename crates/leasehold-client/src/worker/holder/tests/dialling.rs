@@ -40,8 +40,10 @@ fn servers_that_refuse_or_hang_do_not_use_up_the_disconnect_grace() {
 
 #[test]
 fn a_server_that_is_merely_slow_is_waited_for_in_the_end() {
-    let mut story = Story::begin(config());
-    assert_eq!(story.wait(3500), "hang up, dial 0, hang up, dial 0, hang up, dial 0");
+    let mut story = Story::working(config());
+    story.wait(100);
+    story.close();
+    assert_eq!(story.wait(2100), "hang up, dial 0, hang up, dial 0");
     story.connect();
     assert_eq!(story.wait(4000), "");
     assert_eq!(story.welcome(), "heartbeat");
@@ -59,7 +61,7 @@ fn a_large_message_on_its_way_is_not_silence() {
     let mut story = Story::working(config());
     for _ in 0..100 {
         assert_eq!(story.wait(2000), "heartbeat");
-        story.step(|holder, _, dial| holder.handle_traffic(dial));
+        story.step(|holder, now, dial| holder.handle_traffic(now, dial));
     }
 }
 
@@ -124,11 +126,35 @@ fn a_servers_abilities_last_as_long_as_its_session() {
     let mut story = Story::begin(config());
     story.connect();
     assert_eq!(can_fly(&story), None);
-    story.hear(ToWorker::Welcome { ttl: TTL, abilities: ["fly"].into_iter().collect() });
+    story.hear(ToWorker::Welcome { ttl: TTL, grace: GRACE, abilities: ["fly"].into_iter().collect() });
     assert_eq!(can_fly(&story), Some(true));
     story.close();
     story.reconnect();
     assert_eq!(can_fly(&story), None);
     story.welcome();
     assert_eq!(can_fly(&story), Some(false));
+}
+
+#[test]
+fn a_dial_whose_hello_has_been_taken_is_not_given_up() {
+    let mut story = Story::begin(HolderConfig { servers: 2, ..config() });
+    story.connect();
+    story.step(|holder, now, dial| holder.handle_traffic(now, dial));
+    assert_eq!(story.wait(4999), "");
+    assert_eq!(story.wait(1), "hang up, dial 1");
+}
+
+#[test]
+fn a_way_that_opens_within_the_servers_grace_is_dialled_within_it() {
+    for (grace, away) in [(2000, 1000), (2000, 1850), (2000, 1970), (10_000, 9900)] {
+        for seed in 0..20 {
+            let mut story = Story::begin(HolderConfig { seed, ..config() });
+            let grace = Duration::from_millis(grace);
+            story.connect();
+            story.hear(ToWorker::Welcome { ttl: TTL, grace, abilities: Default::default() });
+            story.outage(away);
+            story.reconnect();
+            assert!(story.now < grace, "away for {away} ms, and dialled at {:?}", story.now);
+        }
+    }
 }

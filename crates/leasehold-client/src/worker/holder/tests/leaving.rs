@@ -38,15 +38,32 @@ fn every_server_learns_of_a_drain_whenever_it_began() {
 }
 
 #[test]
-fn with_no_server_a_drained_worker_leaves_its_results_in_its_folder() {
+fn with_no_server_a_drained_worker_waits_to_deliver_its_results() {
     let mut story = Story::working(config());
     story.grant(terms(1));
     story.drain();
-    story.outage(5000);
+    story.close();
+    assert_eq!(story.end(1, DONE), "save 1");
+    story.saved(1, true);
+    assert_eq!(story.outage(60_000), "");
+    assert_eq!(story.reconnect(), "hello [] [1] draining");
+    assert!(story.welcome().starts_with("report 1 done"));
+    assert_eq!(story.ack(1), "erase 1, goodbye");
+}
+
+#[test]
+fn at_the_drain_timeout_results_are_left_in_the_folder() {
+    let mut story = Story::working(HolderConfig { drain_timeout: Some(Duration::from_secs(8)), ..config() });
+    story.grant(terms(1));
+    story.drain();
+    story.outage(1000);
     assert_eq!(story.end(1, DONE), "save 1");
     assert_eq!(story.saved(1, false), "");
     assert_eq!(story.outage(1000), "save 1");
-    assert!(story.saved(1, true).ends_with("exit"));
+    story.saved(1, true);
+    assert_eq!(story.outage(5999), "");
+    assert_eq!(story.outage(1), "exit");
+    assert_eq!((story.holder.results_saved(), story.holder.results_at_risk()), (1, 0));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod attempts;
 mod dialling;
 mod leaving;
+mod readiness;
 mod reports;
 
 use leasehold_model::TaskId;
@@ -11,6 +12,7 @@ use leasehold_wire::{Ending, StopReason, ToWorker};
 use super::*;
 
 const TTL: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_secs(2);
 const DONE: Ending = Ending::Succeeded { output: None, exit_code: None };
 const STOPPED: Ending = Ending::Released { started: true };
 
@@ -117,7 +119,7 @@ impl Story {
     }
 
     fn welcome(&mut self) -> String {
-        self.hear(ToWorker::Welcome { ttl: TTL, abilities: Default::default() })
+        self.hear(ToWorker::Welcome { ttl: TTL, grace: GRACE, abilities: Default::default() })
     }
 
     fn answer_heartbeat(&mut self) -> String {
@@ -177,6 +179,7 @@ impl Story {
                 format!("report {} {ending:?}", task(token))
             }
             Action::Send(FromWorker::Inventory(holdings)) => format!("inventory {}", held(holdings)),
+            Action::Send(FromWorker::Readiness(problem)) => problem.unwrap_or_else(|| "ready".into()),
             Action::Send(FromWorker::Drain) => "drain".into(),
             Action::Send(FromWorker::Goodbye) => "goodbye".into(),
             Action::Start { grant, fence: None } => format!("start {}", task(grant.token)),

@@ -1,0 +1,49 @@
+//! A worker's link is slow, and has more to carry than it can within a lease length.
+
+use leasehold_model::Task;
+use leasehold_testkit::Proxy;
+use serde_json::{Value, json};
+
+use crate::{assert_succeeded_first_time, cluster, output, patient};
+
+/// Each load takes twice the ttl to cross.
+const LOAD_BYTES: usize = 1_000_000;
+const BYTES_PER_SECOND: u32 = 125_000;
+
+/// Runs a task beside an `exclusive` one, which is stopped unless heartbeats are answered in time throughout.
+fn run_over_a_slow_link(task: Value) -> (Task, String) {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--lease-ttl", "4s"]));
+    let (api, gate, proxy) = (server.api(), cluster.gate(), Proxy::to(server.address()));
+    proxy.throttle(BYTES_PER_SECOND);
+    let worker = cluster.spawn_worker(&proxy.url(), "distant", &["--slots", "2"]);
+    let fenced = api.submit(gate.task_with(json!({"exclusive": true})));
+    gate.wait_for_run(1);
+
+    let id = api.submit(task);
+    let task = api.finished(id);
+    gate.open();
+
+    assert_succeeded_first_time(&task);
+    assert_succeeded_first_time(&api.finished(fenced));
+    assert!(!worker.log().contains("no session"), "{}", worker.log());
+    (task, api.log(id))
+}
+
+#[test]
+fn a_large_output_delays_no_heartbeat() {
+    let run = format!(r#"printf '"%0{LOAD_BYTES}d"' 0 > "$LEASEHOLD_OUTPUT""#);
+    assert_eq!(output(&run_over_a_slow_link(json!({"run": run})).0).len(), LOAD_BYTES + 2);
+}
+
+#[test]
+fn a_large_grant_delays_no_answer_to_a_heartbeat() {
+    let task = json!({"run": r#"tr -cd Z < "$LEASEHOLD_INPUT" | wc -c"#, "input": "Z".repeat(LOAD_BYTES)});
+    assert_eq!(run_over_a_slow_link(task).1.trim(), LOAD_BYTES.to_string());
+}
+
+#[test]
+fn a_large_log_delays_no_heartbeat() {
+    let task = json!({"run": format!("yes | head -c {LOAD_BYTES}")});
+    assert!(run_over_a_slow_link(task).1 == "y\n".repeat(LOAD_BYTES / 2));
+}
