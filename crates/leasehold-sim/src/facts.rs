@@ -7,6 +7,7 @@ use leasehold_model::{Refusal, Token};
 use leasehold_record::{AttemptRecord, Epoch, JobProgress};
 use leasehold_wire::ToWorker;
 
+use crate::env::Party;
 use crate::runs::RunId;
 use crate::store::TaskRow;
 
@@ -25,8 +26,10 @@ pub enum Fact {
     Committed(Commit),
     /// A worker has started a process, perhaps for an attempt that had one before.
     Started { run: RunId, again: bool },
+    /// A worker has exited with so many results undelivered, though its drain had not been cut short.
+    LeftEarly(Party, usize),
     /// A grant has vanished on a connection that is otherwise sound.
-    Mislaid(Token),
+    Mislaid(Token, Party),
     /// A node has checked its indexes, and found this wrong.
     Inconsistent(String),
 }

@@ -10,6 +10,13 @@ use crate::env::{Cue, Event, Party, trace};
 use crate::network::RETRANSMIT;
 use crate::store::Mishap;
 
+/// Well within the shortest reconnect grace.
+const RUSH: Duration = Duration::from_secs(7);
+/// Within the shortest disconnect grace, by the time that a dial takes and the drift of two clocks.
+const PROXY_AWAY: Duration = Duration::from_millis(1600);
+/// A proxy's absence uses up nearly all of the grace, so no other fault comes within this of it.
+const CALM: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     ServerCrash,
@@ -24,6 +31,13 @@ enum Fault {
     Store(Mishap),
     ConnectionReset,
     ConnectionSilent,
+    /// A crash, after which hellos are read late and answered later.
+    ServerCrashAndRush,
+    /// A crash, while a worker is told to drain.
+    ServerCrashAndDrain,
+    SlowLink,
+    ProxyAway,
+    WorkerBroken,
 
     ConnectionHalfOpen,
     ServerCutOff,
@@ -57,6 +71,11 @@ const OUTAGES: &[Fault] = &[
     Fault::Store(Mishap::ReadFails),
     Fault::ConnectionReset,
     Fault::ConnectionSilent,
+    Fault::ServerCrashAndRush,
+    Fault::ServerCrashAndDrain,
+    Fault::SlowLink,
+    Fault::ProxyAway,
+    Fault::WorkerBroken,
 ];
 
 const LOSSES: &[Fault] = &[
@@ -84,6 +103,7 @@ pub struct Troubles {
     servers_cut_off: Duration,
     /// Those that only make a worker dial again.
     redialling: Duration,
+    calm_until: Duration,
 }
 
 impl Troubles {
@@ -140,6 +160,9 @@ impl Faults {
         let gap =
             if env.dice.percent(25) { env.dice.span(1..=1000) } else { env.dice.up_to(self.longest_gap) };
         env.schedule(env.now + gap, Event::Fault);
+        if env.now < cluster.troubles.calm_until {
+            return;
+        }
         let fault = env.dice.pick(&self.allowed);
         let shortest = if env.dice.percent(50) { 10 } else { self.longest_millis / 4 };
         let length = env.dice.span(shortest..=self.longest_millis);
@@ -164,14 +187,43 @@ fn inject(cluster: &mut Cluster, fault: Fault, length: Duration) {
         }
         Fault::ClientCutOff => Party::Client(env.dice.index(clients.len())),
         Fault::WorkerCutOff | Fault::WorkerFreeze | Fault::WorkerDeath(_) => either,
-        Fault::WorkerReplaced | Fault::WorkerSignalled | Fault::WorkerDiskFull | Fault::GrantMislaid => {
-            Party::Worker(worker)
+        Fault::ServerCrashAndRush if !servers[server].is_serving(service.store.seat.epoch) => return,
+        Fault::ProxyAway
+            if !workers[worker].is_working()
+                || env.now < troubles.disturbed_until(Party::Worker(worker)) + CALM * 4 =>
+        {
+            return;
         }
+        Fault::SlowLink
+        | Fault::ProxyAway
+        | Fault::WorkerBroken
+        | Fault::WorkerReplaced
+        | Fault::WorkerSignalled
+        | Fault::WorkerDiskFull
+        | Fault::GrantMislaid => Party::Worker(worker),
         _ => Party::Server(server),
     };
     trace!(env, "FAULT", "{fault:?} at {victim}, for {length:?}");
     match fault {
         Fault::ServerCrash => servers[server].crash(env, length),
+        Fault::ServerCrashAndRush => {
+            servers[server].crash(env, length.min(RUSH / 7));
+            env.network.rush_until = env.now + RUSH;
+            extend(&mut troubles.redialling, env.now + RUSH);
+        }
+        Fault::ServerCrashAndDrain => {
+            servers[server].crash(env, length);
+            env.cue(Party::Worker(worker), Duration::ZERO, Cue::Terminate);
+        }
+        Fault::SlowLink => env.network.slow.load(victim, until),
+        Fault::ProxyAway => {
+            let ends: Vec<_> = env.network.callers().filter(|&(_, caller)| caller == victim).collect();
+            ends.into_iter().for_each(|(end, _)| env.sever(end, true, true));
+            env.network.proxy_away_until.insert(victim, env.now + length.min(PROXY_AWAY));
+            troubles.calm_until = env.now + CALM;
+            extend(&mut troubles.redialling, env.now + PROXY_AWAY);
+        }
+        Fault::WorkerBroken => workers[worker].broken_until = until,
         Fault::ServerCrashAround(step) => servers[server].trap = Some(Trap { step, downtime: length }),
         Fault::ServerStop | Fault::WorkerSignalled => {
             env.cue(victim, Duration::ZERO, Cue::Terminate);
@@ -232,7 +284,11 @@ fn inject(cluster: &mut Cluster, fault: Fault, length: Duration) {
         }
         // A call that begins at the last moment is still slow.
         Fault::StoreSlow => extend(&mut troubles.scheduler, until + service.slow.1 * 2),
-        Fault::ServerCrash | Fault::ServerStop | Fault::ConnectionReset | Fault::ConnectionSilent => {
+        Fault::ServerCrash
+        | Fault::ServerCrashAndDrain
+        | Fault::ServerStop
+        | Fault::ConnectionReset
+        | Fault::ConnectionSilent => {
             extend(&mut troubles.redialling, env.now);
         }
         Fault::ConnectionHalfOpen => troubles.note_cut_off(victim, env.now),

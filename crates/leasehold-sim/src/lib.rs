@@ -29,6 +29,7 @@ mod network;
 mod runs;
 mod scene;
 mod simulation;
+mod slow_links;
 #[doc(hidden)]
 mod store;
 mod survey;

@@ -8,6 +8,8 @@ use leasehold_model::Refusal;
 use leasehold_wire::{FromWorker, ToWorker};
 
 use crate::env::{Cue, Env, Event, Party};
+use crate::marks::Mark;
+use crate::slow_links::{Backlog, SlowLinks};
 
 /// The longest that a packet waits to be sent again after a partition has healed.
 pub const RETRANSMIT: Duration = Duration::from_millis(1500);
@@ -15,6 +17,12 @@ pub const RETRANSMIT: Duration = Duration::from_millis(1500);
 pub enum Packet {
     /// The server's machine has accepted the connection.
     Accepted,
+    /// The active server has read the hello.
+    Taken,
+    /// So many bytes of something large.
+    Piece(usize),
+    /// A piece has arrived.
+    Receipt,
     Up(FromWorker),
     Down(ToWorker<Grant>),
     Request(Request),
@@ -47,6 +55,7 @@ struct Socket {
     packets: VecDeque<Packet>,
     /// Nothing more reaches it.
     deaf: bool,
+    backlog: Backlog,
 }
 
 #[derive(Default)]
@@ -56,6 +65,11 @@ pub struct Network {
     /// Until when nothing leaves a machine, and until when nothing reaches it.
     mute_until: BTreeMap<Party, Duration>,
     deaf_until: BTreeMap<Party, Duration>,
+    pub slow: SlowLinks,
+    /// Until when a worker's proxy refuses its connections.
+    pub proxy_away_until: BTreeMap<Party, Duration>,
+    /// Until when servers are too busy to read hellos promptly, or to answer them at all.
+    pub rush_until: Duration,
 }
 
 impl Network {
@@ -90,9 +104,17 @@ impl Env {
     /// Opens a connection, on which the caller may send at once.
     pub fn connect(&mut self, caller: Party, server: usize) -> End {
         let end = End(self.fresh_id() * 2);
-        let socket = |party, peer| Socket { party, peer, packets: VecDeque::new(), deaf: false };
+        let socket = |party, peer| Socket {
+            party,
+            peer,
+            packets: VecDeque::new(),
+            deaf: false,
+            backlog: Backlog::default(),
+        };
         self.network.sockets.insert(end, socket(caller, Party::Server(server)));
-        if self.network.listening.contains(&server) {
+        let is_refused = self.network.proxy_away_until.get(&caller) > Some(&self.now);
+        self.marks.hit_if(is_refused, Mark::ProxyRefusedDial);
+        if self.network.listening.contains(&server) && !is_refused {
             self.network.sockets.insert(end.peer(), socket(Party::Server(server), caller));
             self.post(end, Packet::Accepted);
         } else {
@@ -110,7 +132,22 @@ impl Env {
     }
 
     pub fn send(&mut self, from: End, packet: Packet) {
-        if self.network.sockets.contains_key(&from) {
+        let Some(socket) = self.network.sockets.get_mut(&from) else { return };
+        let bytes = self.network.slow.weigh(self.now, socket.party, socket.peer, &packet);
+        match socket.backlog.admit(packet, bytes) {
+            Some(packet) => self.post(from.peer(), packet),
+            None => self.send_backlog(from),
+        }
+    }
+
+    fn send_backlog(&mut self, from: End) {
+        let mut follows_pieces = false;
+        while let Some(packet) =
+            self.network.sockets.get_mut(&from).and_then(|it| it.backlog.release(self.now))
+        {
+            self.marks.hit_if(follows_pieces && matches!(packet, Packet::Up(_)), Mark::LargeReportCrossed);
+            self.marks.hit_if(follows_pieces && matches!(packet, Packet::Down(_)), Mark::LargeGrantCrossed);
+            follows_pieces = matches!(packet, Packet::Piece(_));
             self.post(from.peer(), packet);
         }
     }
@@ -157,8 +194,10 @@ impl Env {
 
     fn post(&mut self, to: End, packet: Packet) {
         if let Some(socket) = self.network.sockets.get_mut(&to).filter(|socket| !socket.deaf) {
+            let bytes = if let Packet::Piece(bytes) = packet { bytes } else { 0 };
             socket.packets.push_back(packet);
-            let at = self.now + self.dice.up_to(self.scene.network_latency);
+            let at = self.network.slow.cross(self.now, socket.peer, socket.party, bytes)
+                + self.dice.up_to(self.scene.network_latency);
             self.schedule(at, Event::Arrival(to));
         }
     }
@@ -168,15 +207,32 @@ impl Env {
         let &Socket { party, peer, .. } = self.network.sockets.get(&end)?;
         let healed = self.network.blocked_until(peer, party).filter(|&until| until > self.now);
         let healed = healed.map(|until| until + self.dice.up_to(RETRANSMIT));
-        if let Some(later) = healed.or_else(|| self.thaw_of(party)) {
+        if let Some(later) = healed.or_else(|| self.thaw_of(party)).or_else(|| self.delay_in_rush(end)) {
             self.schedule(later, Event::Arrival(end));
             return None;
         }
         let packet = self.network.sockets.get_mut(&end)?.packets.pop_front()?;
-        if let Packet::Closed(_) = packet {
-            self.network.sockets.remove(&end);
+        match packet {
+            Packet::Closed(_) => _ = self.network.sockets.remove(&end),
+            Packet::Piece(_) => self.post(end.peer(), Packet::Receipt),
+            Packet::Receipt => {
+                self.network.sockets.get_mut(&end)?.backlog.take_receipt(self.now);
+                self.send_backlog(end);
+            }
+            _ => {}
         }
-        Some((party, Cue::Packet(end, packet)))
+        let is_of_use = !matches!((&packet, party), (Packet::Receipt, Party::Server(_)));
+        is_of_use.then_some((party, Cue::Packet(end, packet)))
+    }
+
+    /// When the next packet for this end is due instead, if the rush holds it up.
+    fn delay_in_rush(&mut self, end: End) -> Option<Duration> {
+        let until = Some(self.network.rush_until).filter(|&until| until > self.now)?;
+        match self.network.sockets.get(&end)?.packets.front()? {
+            Packet::Taken => Some(until),
+            Packet::Up(FromWorker::Hello(_)) if self.dice.percent(50) => Some(until),
+            _ => None,
+        }
     }
 
     /// Handles an [`Event::CallExpires`].

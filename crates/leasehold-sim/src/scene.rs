@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_engine::Settings;
-use leasehold_wire::Offer;
+use leasehold_wire::{Abilities, Offer};
 
 use crate::clock::WORST_DRIFT;
 use crate::dice::Dice;
@@ -103,7 +103,11 @@ fn draw_poller(dice: &mut Dice, number: usize) -> Offer {
 
 fn draw_worker(dice: &mut Dice, number: usize) -> WorkerScene {
     let has_keeper = dice.percent(70);
-    let mut offer = Offer { commands: has_keeper, ..draw_offer(dice, Party::Worker(number)) };
+    let mut offer = Offer {
+        commands: has_keeper,
+        abilities: Abilities::of_sessions(),
+        ..draw_offer(dice, Party::Worker(number))
+    };
     offer.resources.insert("cpu".into(), dice.roll(2..=4).into());
     if dice.percent(50) {
         offer.devices.insert("gpu".into(), (0..dice.roll(1..=3)).map(|unit| unit.to_string()).collect());

@@ -11,6 +11,7 @@ use super::errands::Errands;
 use crate::env::{Cue, Env, Party};
 use crate::marks::Mark;
 
+/// How long it tries when no result depends on it.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Keeper {
@@ -36,12 +37,14 @@ impl Keeper {
     }
 
     /// Gives the token of a result that is settled, and so may leave the folder.
-    pub fn handle(&mut self, env: &mut Env, cue: Cue) -> Option<Token> {
-        if env.now > self.give_up_at {
+    pub fn handle(&mut self, env: &mut Env, cue: Cue, is_needed: bool) -> Option<Token> {
+        let is_late = env.now > self.give_up_at;
+        if is_late && !is_needed {
             return None;
         }
         let (Request::Report(report), answer) = self.errands.handle(env, cue)? else { return None };
         env.marks.hit_if(answer.is_ok(), Mark::ResultDeliveredByKeeper);
+        env.marks.hit_if(answer.is_ok() && is_late, Mark::ResultDeliveredLateByKeeper);
         self.report_death(env);
         Some(report.token)
     }

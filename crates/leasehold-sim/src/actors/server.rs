@@ -8,6 +8,7 @@ use leasehold_engine::{
 };
 use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_record::Epoch;
+use leasehold_wire::FromWorker;
 
 use super::forwarding::Forwarding;
 use crate::clock::Clock;
@@ -267,6 +268,9 @@ impl Process {
                 _ => return env.close(end, Some(Refusal::new(code::UNAVAILABLE, "no server is active"))),
             }
         }
+        if matches!(packet, Packet::Up(FromWorker::Hello(_))) {
+            env.send(end, Packet::Taken);
+        }
         let input = self.interpret(env, party, end, packet);
         self.node.handle(now, input.clone());
         // A node that cannot check its epoch refuses all that it can.
@@ -284,6 +288,8 @@ impl Process {
                 trace!(env, party, "<- {caller}/{id} {}", words::from_worker(&message));
                 Input::Message(session, message)
             }
+            // A piece renews as a repeated heartbeat does.
+            Packet::Piece(_) => Input::Message(session, FromWorker::Heartbeat(0)),
             Packet::Request(request) => {
                 trace!(env, party, "<- {caller}/{id} {}", words::request(&request));
                 let (caller, while_reloading) = (Caller(id), !self.node.is_reloaded());

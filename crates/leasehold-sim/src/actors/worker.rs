@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasehold_client::internal::{Action, Holder, HolderConfig};
 use leasehold_engine::{Grant, Request};
 use leasehold_model::{Token, WorkerId};
-use leasehold_wire::{Report, Terms, ToWorker};
+use leasehold_wire::{Ending, Report, Terms, ToWorker};
 
 use super::errands::Errands;
 use super::keeper::Keeper;
@@ -42,6 +42,8 @@ pub struct Worker {
     /// The results in its folder.
     pub saved: BTreeMap<Token, Report>,
     pub disk_full_until: Duration,
+    /// Until when it cannot start commands.
+    pub broken_until: Duration,
     /// The next grant never reaches the lease logic.
     pub mislays_grant: bool,
     process: Option<Process>,
@@ -61,6 +63,11 @@ struct Process {
     /// The results that it has asked to have saved, and has not since forgotten.
     saving: Vec<Token>,
     signalled: bool,
+    /// When its drain is cut short, on its own clock.
+    hands_back_at: Option<Duration>,
+    /// When it last had a session or no result, in true time.
+    unhindered_at: Duration,
+    is_unfit: bool,
 }
 
 impl Worker {
@@ -72,6 +79,7 @@ impl Worker {
             incarnation: 0,
             saved: BTreeMap::new(),
             disk_full_until: Duration::ZERO,
+            broken_until: Duration::ZERO,
             mislays_grant: false,
             process: None,
             keeper: None,
@@ -84,7 +92,9 @@ impl Worker {
 
     /// Whether it has a session and takes work.
     pub fn is_working(&self) -> bool {
-        self.process.as_ref().is_some_and(|process| !process.signalled && process.holder.session().is_some())
+        self.process.as_ref().is_some_and(|process| {
+            !process.signalled && !process.is_unfit && process.holder.session().is_some()
+        })
     }
 
     pub fn holds_results(&self) -> bool {
@@ -113,7 +123,8 @@ impl Worker {
     }
 
     pub fn handle_for_keeper(&mut self, env: &mut Env, cue: Cue) {
-        if let Some(token) = self.keeper.as_mut().and_then(|keeper| keeper.handle(env, cue)) {
+        let is_needed = self.process.is_none() && !self.saved.is_empty();
+        if let Some(token) = self.keeper.as_mut().and_then(|keeper| keeper.handle(env, cue, is_needed)) {
             self.saved.remove(&token);
         }
     }
@@ -125,12 +136,17 @@ impl Worker {
         let (party, now) = (self.party(), self.clock.read(env.now));
         let Some(process) = &mut self.process else { return };
         let holder = &mut process.holder;
+        if process.is_unfit && env.now >= self.broken_until {
+            process.is_unfit = false;
+            holder.set_problem(now, None);
+        }
         match (cue, process.connection) {
             (Cue::Packet(end, packet), Some((open, dial))) if end == open => match packet {
                 Packet::Accepted => holder.handle_connected(now, dial),
+                Packet::Taken | Packet::Piece(_) | Packet::Receipt => holder.handle_traffic(now, dial),
                 Packet::Down(ToWorker::Grant(grant)) if std::mem::take(&mut self.mislays_grant) => {
                     trace!(env, party, "mislays {:?}", grant.terms.token);
-                    env.facts.push(Fact::Mislaid(grant.terms.token));
+                    env.facts.push(Fact::Mislaid(grant.terms.token, party));
                 }
                 Packet::Down(message) => holder.handle_message(now, dial, message.map_grant(Leased)),
                 Packet::Closed(refusal) => holder.handle_closed(now, dial, refusal),
@@ -152,9 +168,14 @@ impl Worker {
                 }
                 holder.handle_saved(now, token, succeeded);
             }
-            (Cue::Terminate, _) if process.signalled => holder.hand_back(now),
+            (Cue::Terminate, _) if process.signalled => {
+                process.hands_back_at = Some(now);
+                holder.hand_back(now);
+            }
             (Cue::Terminate, _) => {
                 process.signalled = true;
+                process.hands_back_at =
+                    env.scene.workers[self.number].drain_timeout.map(|timeout| now + timeout);
                 holder.drain(now);
             }
             (cue, _) => {
@@ -164,6 +185,12 @@ impl Worker {
             }
         }
         holder.handle_time(now);
+        if holder.session().is_some() || holder.results_saved() == 0 {
+            let waited = env.now - std::mem::replace(&mut process.unhindered_at, env.now);
+            let has_outlasted =
+                process.signalled && holder.results_saved() > 0 && waited > Duration::from_secs(5);
+            env.marks.hit_if(has_outlasted, Mark::DrainOutlastedOutage);
+        }
         self.perform(env);
     }
 
@@ -196,11 +223,14 @@ impl Worker {
             logs: Errands::new(env, self.party()),
             saving: Vec::new(),
             signalled: false,
+            hands_back_at: None,
+            unhindered_at: env.now,
+            is_unfit: false,
         });
     }
 
     fn perform(&mut self, env: &mut Env) {
-        let party = self.party();
+        let (party, now) = (self.party(), self.clock.read(env.now));
         let Some(process) = &mut self.process else { return };
         while let Some(action) = process.holder.poll_action() {
             match action {
@@ -215,6 +245,13 @@ impl Worker {
                 Action::Send(message) => {
                     let (end, _) = process.connection.expect("it sends only when it has a connection");
                     env.send(end, Packet::Up(message));
+                }
+                Action::Start { grant, .. } if env.now < self.broken_until => {
+                    let token = grant.0.terms.token;
+                    trace!(env, party, "cannot start {token:?}");
+                    process.is_unfit = true;
+                    process.holder.set_problem(now, Some("it is broken".into()));
+                    process.holder.handle_ended(now, token, Ending::Released { started: false }, false);
                 }
                 Action::Start { grant, fence } => env.start_run(party, grant.0, self.clock, fence),
                 Action::Stop(token) => env.stop_run(token),
@@ -233,6 +270,10 @@ impl Worker {
                 Action::Exit(ended) => {
                     assert_eq!(ended, Ok(()), "{party} has no reason to give up");
                     trace!(env, party, "exits");
+                    let left = process.holder.results_saved() + process.holder.results_at_risk();
+                    if left > 0 && process.hands_back_at.is_none_or(|at| now < at) {
+                        env.facts.push(Fact::LeftEarly(party, left));
+                    }
                     self.process = None;
                     env.close_all(party);
                     env.orphan_runs(party, false);

@@ -1,7 +1,8 @@
 //! A job runs in the order of its needs, fans out over the right list, commits or cleans up, and ends as
 //! its tasks did.
 
-use leasehold_model::{JobState, Json, Outcome, TaskState, When};
+use leasehold_engine::Settings;
+use leasehold_model::{JobState, Json, Outcome, TaskState, When, code};
 use leasehold_record::outline::{FanOut, Step, Trigger};
 
 use super::history::{Intent, Unit};
@@ -114,7 +115,7 @@ fn check_start(graph: Graph, position: u32, row: &TaskRow, marks: &mut Marks) ->
     Ok(())
 }
 
-fn check_fan_out(graph: Graph, position: u32, marks: &mut Marks) -> Verdict {
+fn check_fan_out(graph: Graph, position: u32, is_cramped: bool, marks: &mut Marks) -> Verdict {
     let expected = match &graph.step(position).each {
         None => None,
         Some(FanOut::Items { .. }) => Some(graph.1.plan().contents[position as usize].items.clone()),
@@ -123,6 +124,9 @@ fn check_fan_out(graph: Graph, position: u32, marks: &mut Marks) -> Verdict {
             graph.list(source)
         }
     };
+    // A list that could never be admitted fails its step, as one that is no list does.
+    let is_refused = |row: &TaskRow| row.progress.error.as_ref().is_some_and(|it| it.code == code::TOO_LARGE);
+    let expected = expected.filter(|_| !(is_cramped && graph.tasks(position).any(is_refused)));
     // A step with no list has one task, with no item.
     let expected = expected.map_or(vec![None], |items| items.into_iter().map(Some).collect());
     let items: Vec<_> = graph.tasks(position).map(|row| row.record.origin.item.clone()).collect();
@@ -177,7 +181,8 @@ impl Checker for Jobs {
             let row = &store.tasks[seq];
             let Some((graph, position)) = Graph::of(store, row) else { continue };
             if before.is_none() {
-                check_fan_out(graph, position, marks)?;
+                let is_cramped = view.history.settings.max_unfinished < Settings::default().max_unfinished;
+                check_fan_out(graph, position, is_cramped, marks)?;
             }
             let was = before.as_ref().map(|before| before.progress.state);
             if row.progress.state == TaskState::Skipped && was != Some(TaskState::Skipped) && is_stable(row) {

@@ -10,6 +10,7 @@ use leasehold_wire::{Dial, FromWorker, Hello, ToWorker};
 
 use super::{Checker, SLACK, Verdict, View};
 use crate::clock::{at_least, at_most};
+use crate::env::Party;
 use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
 
@@ -41,6 +42,8 @@ struct Contact {
     lapsed_at: Option<Duration>,
     /// When something last happened to it, and the longest that its leases may last from then.
     latest: (Duration, Duration),
+    /// Its `safe_until` and `latest` from before a hello, which stand until another message follows that.
+    standing: Option<(Duration, (Duration, Duration))>,
 }
 
 impl Contact {
@@ -48,6 +51,8 @@ impl Contact {
         self.lapsed_at = self.lapsed_at.max((now >= self.safe_until).then_some(now));
         self.safe_until = (now + at_least(allowed)).saturating_sub(PRECISION);
         self.latest = (now, allowed);
+        self.safe_until =
+            self.safe_until.max(self.standing.map_or(Duration::ZERO, |(safe_until, _)| safe_until));
     }
 
     fn fresh(now: Duration, allowed: Duration) -> Self {
@@ -65,7 +70,7 @@ pub struct LeaseTimes {
     hellos: BTreeMap<SessionId, (usize, Hello)>,
     /// No attempt was opened before its time here.
     opened: BTreeMap<Token, Duration>,
-    mislaid: BTreeMap<Token, Duration>,
+    mislaid: BTreeMap<Token, (Duration, Party)>,
 }
 
 impl LeaseTimes {
@@ -85,13 +90,18 @@ impl LeaseTimes {
         self.contacts.get_mut(&worker).filter(|contact| contact.session == Some(session))
     }
 
-    fn heard(&mut self, view: &View, input: &Input) -> Option<()> {
+    fn heard(&mut self, view: &View, input: &Input, marks: &mut Marks) -> Option<()> {
         let (now, settings) = (view.now(), &view.history.settings);
         match input {
             Input::Message(session, FromWorker::Hello(hello)) => {
                 self.hellos.insert(*session, (self.hellos.len(), (**hello).clone()));
                 let contact = self.contacts.entry(Lifeline::Worker(hello.worker)).or_default();
                 if hello.dial > contact.dial {
+                    if contact.session.is_none()
+                        && contact.standing.is_none_or(|(safe_until, _)| safe_until < contact.safe_until)
+                    {
+                        contact.standing = Some((contact.safe_until, contact.latest));
+                    }
                     (contact.dial, contact.session) = (hello.dial, Some(*session));
                     contact.allow(now, settings.lease_ttl);
                 } else if contact.session.is_none() {
@@ -99,10 +109,16 @@ impl LeaseTimes {
                     contact.latest = (now, settings.lease_ttl + settings.reconnect_grace);
                 }
             }
-            Input::Message(session, _) => self.on_session(*session)?.allow(now, settings.lease_ttl),
+            Input::Message(session, _) => {
+                let contact = self.on_session(*session)?;
+                contact.standing = None;
+                contact.allow(now, settings.lease_ttl);
+            }
             Input::Closed(session, closure) => {
                 let contact = self.on_session(*session)?;
                 contact.session = None;
+                let outlasts = |(safe_until, _)| safe_until > now + settings.disconnect_grace;
+                marks.hit_if(contact.standing.is_some_and(outlasts), Mark::ReservationOutlivedHello);
                 let hung_up = *closure == Closure::Worker;
                 contact
                     .allow(now, if hung_up { settings.disconnect_grace } else { settings.reconnect_grace });
@@ -110,7 +126,7 @@ impl LeaseTimes {
             &Input::Request(_, Request::Death(worker, incarnation)) => {
                 let contact = self.contacts.get_mut(&Lifeline::Worker(worker))?;
                 if contact.dial.incarnation <= incarnation {
-                    contact.session = None;
+                    (contact.session, contact.standing) = (None, None);
                     contact.allow(now, Duration::ZERO);
                 }
             }
@@ -189,11 +205,11 @@ impl Checker for LeaseTimes {
         Ok(())
     }
 
-    fn observe(&mut self, view: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+    fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
         let is_current = |epoch: Epoch| epoch == self.epoch && epoch == view.store().seat.epoch;
         match *fact {
             Fact::Serving(epoch, _) if epoch > self.epoch => self.begin_epoch(view),
-            Fact::Heard(epoch, ref input) if is_current(epoch) => _ = self.heard(view, input),
+            Fact::Heard(epoch, ref input) if is_current(epoch) => _ = self.heard(view, input, marks),
             Fact::Sent(epoch, session, ToWorker::Welcome { .. }) if is_current(epoch) => {
                 return self.check_welcome(view, session);
             }
@@ -203,7 +219,7 @@ impl Checker for LeaseTimes {
                     contact.latest = (view.now(), view.history.settings.reconnect_grace);
                 }
             }
-            Fact::Mislaid(token) => _ = self.mislaid.insert(token, view.now()),
+            Fact::Mislaid(token, worker) => _ = self.mislaid.insert(token, (view.now(), worker)),
             _ => {}
         }
         Ok(())
@@ -218,25 +234,27 @@ impl Checker for LeaseTimes {
         for (row, attempt) in view.store().open_attempts().filter(|_| steady_since < view.now()) {
             let token = row.token(attempt);
             let contact = self.contacts.get(&Lifeline::of(token, attempt));
-            let (since, mut allowed) = contact.ok_or_else(|| format!("{token:?} is open for nobody"))?.latest;
-            if since <= steady_since {
-                allowed = allowed.max(settings.reconnect_grace);
-            }
-            if !allowed.is_zero() && (row.is_exclusive() || attempt.grantee.is_none()) {
-                allowed = allowed.max(attempt.ttl + OVERLAP);
-            }
-            let waited = view.now() - since.max(steady_since);
-            ensure!(
-                waited <= at_most(allowed) + SLACK,
-                "{token:?} is open {waited:?} after the last word of it"
-            );
+            let contact = contact.ok_or_else(|| format!("{token:?} is open for nobody"))?;
+            let ends = |(since, mut allowed): (Duration, Duration)| {
+                if since <= steady_since {
+                    allowed = allowed.max(settings.reconnect_grace);
+                }
+                if !allowed.is_zero() && (row.is_exclusive() || attempt.grantee.is_none()) {
+                    allowed = allowed.max(attempt.ttl + OVERLAP);
+                }
+                since.max(steady_since) + at_most(allowed)
+            };
+            let due =
+                ends(contact.latest).max(contact.standing.map_or(Duration::ZERO, |(_, latest)| ends(latest)));
+            ensure!(view.now() <= due + SLACK, "{token:?} is still open, and was due to end at {due:?}");
 
-            if let Some(&since) = self.mislaid.get(&token) {
+            if let Some(&(since, worker)) = self.mislaid.get(&token) {
                 // The worker may vanish just as it is asked what it holds.
                 let allowed = settings
                     .stale_after
                     .max(settings.stale_after / 2 + settings.reconnect_grace + settings.lease_ttl * 2);
-                let waited = view.now() - since.max(steady_since);
+                let busy_until = view.env.network.slow.busy_until(worker);
+                let waited = view.now().saturating_sub(since.max(steady_since).max(busy_until));
                 ensure!(
                     waited <= at_most(allowed) + SLACK,
                     "{token:?} has been open and unheld for {waited:?}"

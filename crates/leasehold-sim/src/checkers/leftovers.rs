@@ -31,7 +31,8 @@ impl Checker for Leftovers {
                 marks.hit_if(attempt.end.is_some(), Mark::StaleRunStopped);
                 continue;
             }
-            let in_touch_from = view.in_touch_from(run.party);
+            let in_touch_from =
+                view.in_touch_from(run.party).max(view.env.network.slow.busy_until(run.party));
             if attempt.end.is_some() || attempt.stopping.is_some() {
                 let since = *self.unwanted.entry(token).or_insert(*known.get(&token).unwrap_or(&now));
                 ensure!(

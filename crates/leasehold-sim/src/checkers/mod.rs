@@ -28,6 +28,7 @@ mod one_result;
 mod order;
 mod outages;
 mod pauses;
+mod readiness;
 mod reasons;
 mod retries;
 mod schedules;
@@ -116,6 +117,7 @@ impl Default for Checkers {
             ("lease_times", Box::<lease_times::LeaseTimes>::default()),
             ("leftovers", Box::<leftovers::Leftovers>::default()),
             ("reasons", Box::new(reasons::Reasons)),
+            ("readiness", Box::<readiness::Readiness>::default()),
             ("idleness", Box::<idleness::Idleness>::default()),
             ("exclusive", Box::<exclusive::Exclusive>::default()),
             ("retries", Box::new(retries::Retries)),

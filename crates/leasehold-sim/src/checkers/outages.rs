@@ -8,7 +8,7 @@ use leasehold_wire::Ending;
 
 use super::{Checker, Verdict, View};
 use crate::env::Party;
-use crate::facts::Commit;
+use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
 
 /// How long after its own trouble a worker may still be finding a server.
@@ -17,6 +17,15 @@ const RECOVERY: Duration = Duration::from_secs(20);
 pub struct Outages;
 
 impl Checker for Outages {
+    fn observe(&mut self, _: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+        match fact {
+            Fact::LeftEarly(worker, results) => {
+                Err(format!("{worker} left {results} results, though it could wait"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         for &(token, ref attempt) in &commit.closed {
             let Some(run) = view.env.runs.of(token) else { continue };
