@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use leasehold_client::{Client, TaskState, Worker, WorkerState};
+use leasehold_testkit::Process;
 
 use crate::Result;
 use crate::figures::MIB;
@@ -21,6 +22,9 @@ pub struct Arguments {
     /// How many workers, with ten leases each
     #[arg(long, value_name = "N", default_value_t = 5000)]
     workers: usize,
+    /// How many more that hold nothing, and would take any task whose lease was lost
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    idle: usize,
     #[arg(long, default_value = "sqlite")]
     store: Store,
 }
@@ -44,18 +48,15 @@ pub async fn crew(CrewArguments { url, workers }: CrewArguments) -> Result<()> {
     Ok(futures_util::future::try_join_all(workers).await.map(drop)?)
 }
 
-pub async fn run(Arguments { workers, store }: Arguments) -> Result<()> {
+pub async fn run(Arguments { workers, idle: spare, store }: Arguments) -> Result<()> {
     let (mut rig, leases) = (Rig::on(store, &[])?, workers * LEASES_EACH as usize);
-    let mut crews = Vec::new();
-    for first in (0..workers).step_by(CREW) {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["crew", &rig.server.url(), &CREW.min(workers - first).to_string()]);
-        crews.push(rig.cluster.spawn("crew", command));
-    }
+    let mut crews = start_crews(&rig, workers)?;
     all_connected(&rig, workers).await?;
     rig.submit(&IDLE.task(&String::new()), leases).await?;
     rig.wait_for(TaskState::Running, leases).await?;
-    println!("{workers} workers hold {leases} leases, on {store}");
+    crews.extend(start_crews(&rig, spare)?);
+    all_connected(&rig, workers + spare).await?;
+    println!("{workers} workers hold {leases} leases beside {spare} idle ones, on {store}");
 
     let idle = rig.measure(async {
         tokio::time::sleep(WATCH).await;
@@ -75,13 +76,22 @@ pub async fn run(Arguments { workers, store }: Arguments) -> Result<()> {
     rig.server.kill();
     let began = Instant::now();
     rig.server.restart();
-    all_connected(&rig, workers).await?;
+    all_connected(&rig, workers + spare).await?;
     println!("{:44} {:9.1}", "all back after kill -9 of the server, s", began.elapsed().as_secs_f64());
     tokio::time::sleep(WATCH).await;
     println!("{:44} {:9}", "leases lost since", rig.metric("leasehold_leases_lost_total")?);
     let starts: usize = crews.iter().map(|crew| crew.log().matches("started").count()).sum();
     println!("{:44} {:9}", "reruns in all", starts - leases);
     Ok(())
+}
+
+fn start_crews(rig: &Rig, workers: usize) -> Result<Vec<Process>> {
+    let start = |first| {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["crew", &rig.server.url(), &CREW.min(workers - first).to_string()]);
+        Ok(rig.cluster.spawn("crew", command))
+    };
+    (0..workers).step_by(CREW).map(start).collect()
 }
 
 async fn all_connected(rig: &Rig, count: usize) -> Result<()> {
