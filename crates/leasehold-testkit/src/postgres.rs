@@ -31,7 +31,8 @@ impl Postgres {
     /// Starts a server that takes only TLS, and SCRAM. Its certificate names `localhost` alone, and is
     /// signed by [`root_certificate`](Self::root_certificate).
     pub fn start_with_tls() -> Option<Self> {
-        let (bin, openssl) = (programs::postgres_dir()?, programs::find("openssl")?);
+        let bin = programs::postgres_dir()?;
+        programs::find("openssl")?;
         let settings = "ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'";
         let server = Self::create(bin, "hostssl all all 127.0.0.1/32 scram-sha-256", settings);
         for arguments in [
@@ -41,7 +42,7 @@ impl Postgres {
              -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE",
         ] {
             let new = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1";
-            run(server.home.command(&openssl).args(new.split(' ')).args(arguments.split_whitespace()));
+            server.openssl(&format!("{new} {arguments}"));
         }
         Some(server.started())
     }
@@ -110,6 +111,25 @@ impl Postgres {
     /// The file of a root certificate that did not.
     pub fn wrong_root_certificate(&self) -> PathBuf {
         self.home.path("other.crt")
+    }
+
+    /// A file in the server's folder, which its settings name as `../NAME`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path(name)
+    }
+
+    /// Runs `openssl` in the server's folder, and returns what it printed.
+    pub fn openssl(&self, arguments: &str) -> String {
+        run(self.home.command("openssl").args(arguments.split_whitespace()))
+    }
+
+    /// Restarts the server with this as its `pg_hba.conf`, and with further settings.
+    pub fn restart_with(&self, access: &str, settings: &str) {
+        self.stop();
+        self.home.write("data/pg_hba.conf", &format!("{access}\n"));
+        let old = std::fs::read_to_string(self.path("data/postgresql.auto.conf")).expect("its settings");
+        self.home.write("data/postgresql.auto.conf", &format!("{old}{settings}\n"));
+        self.resume();
     }
 
     /// A command for one of PostgreSQL's programs, such as `pg_dump`.

@@ -1,7 +1,12 @@
 //! The shared database: the schema `leasehold` of a PostgreSQL database.
 
+mod cancel;
+mod connect;
 mod migrate;
+mod names;
+mod passfile;
 mod pool;
+mod session;
 mod settings;
 mod statements;
 mod tls;
@@ -13,11 +18,14 @@ use async_trait::async_trait;
 use leasehold_model::TaskId;
 use leasehold_model::limits::LOG_HALF_BYTES;
 use leasehold_record::{Epoch, Seat};
+use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
-use tokio_postgres::{Client, Row};
+use tokio_postgres::types::{FromSqlOwned, Type};
 
+use self::connect::{Connector, Files};
+use self::names::Resolver;
 use self::pool::{Pool, Target};
+use self::session::{Parameter, Session};
 use crate::database::{
     CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, Reading, Write,
     blocking, damaged,
@@ -30,8 +38,6 @@ const SEAT_TIMEOUT: Duration = Duration::from_secs(5);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a registration waits for the old server's writes before it ends them.
 const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
-
-type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 /// It has at most 10 connections.
 pub(crate) struct Postgres {
@@ -48,11 +54,15 @@ pub(crate) struct Postgres {
 impl Postgres {
     /// Reads the URL and the files that it names, and does not connect. This blocks.
     pub fn open(url: &str) -> Result<Self> {
+        Self::open_with(url, |variable| std::env::var(variable).ok(), &names::system_resolver())
+    }
+
+    fn open_with(url: &str, variable: impl Fn(&str) -> Option<String>, resolver: &Resolver) -> Result<Self> {
         let name = describe(url);
         let bad = |cause| StoreError::Unusable(format!("cannot use the database URL {name}: {cause}"));
-        let (config, tls) = settings::parse(url, |variable| std::env::var(variable).ok()).map_err(bad)?;
-        let tls = tls::connector(&tls).map_err(bad)?;
-        let target = Target::new(name, config, tls);
+        let settings = settings::parse(url, variable).map_err(bad)?;
+        Files::read(&settings).map_err(bad)?;
+        let target = Target::new(name, Connector::new(settings, resolver));
         let pool = |connections| Pool::new(&target, connections);
         let (engine, clients) = (pool(ENGINE_CONNECTIONS), pool(CLIENT_CONNECTIONS));
         Ok(Self { seat: pool(2), commits: pool(2), engine, clients, target })
@@ -79,8 +89,8 @@ impl Postgres {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<Row>> {
-        pool.call(timeout, |client| async move {
-            client.query_typed(sql, parameters).await.map_err(|error| self.target.error(&error))
+        pool.call(timeout, |session| async move {
+            session.statement(sql, parameters).await.map_err(|error| self.target.error(&error))
         })
         .await
     }
@@ -93,11 +103,11 @@ impl Postgres {
     async fn try_observe(&self, url: &str) -> Result<Option<Seat>> {
         const MISSING: [SqlState; 3] =
             [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION, SqlState::INSUFFICIENT_PRIVILEGE];
-        let row = self.seat.call(SEAT_TIMEOUT, |client| async move {
+        let row = self.seat.call(SEAT_TIMEOUT, |session| async move {
             let parameters: [Parameter; _] = [(&migrate::VERSION, Type::INT8), (&url, Type::TEXT)];
-            match client.query_typed_opt("SELECT * FROM leasehold.observe($1, $2)", &parameters).await {
+            match session.statement("SELECT * FROM leasehold.observe($1, $2)", &parameters).await {
                 Err(error) if error.code().is_some_and(|code| MISSING.contains(code)) => Ok(None),
-                other => other.map_err(|error| self.target.error(&error)),
+                other => other.map(|mut rows| rows.pop()).map_err(|error| self.target.error(&error)),
             }
         });
         let Some(row) = row.await? else { return Ok(None) };
@@ -116,7 +126,8 @@ impl Database for Postgres {
         if let Some(seat) = self.try_observe(url).await? {
             return Ok(seat);
         }
-        let migrate = |client: Arc<Client>| async move { migrate::migrate(&client, &self.target).await };
+        let migrate =
+            |session: Arc<Session>| async move { migrate::migrate(&session.client, &self.target).await };
         self.seat.call(MIGRATION_TIMEOUT, migrate).await?;
         self.try_observe(url).await?.ok_or_else(|| {
             StoreError::Unusable(format!(
@@ -162,10 +173,10 @@ impl Database for Postgres {
     }
 
     async fn write(&self, lane: Lane, epoch: Epoch, write: Write) -> Result<()> {
-        let write = |client: Arc<Client>| async move {
+        let write = |session: Arc<Session>| async move {
             let (target, is_heavy) = (Arc::clone(&self.target), write.bytes > HEAVY_BYTES);
             let send = async move {
-                statements::write(&client, epoch, &write).await.map_err(|error| target.error(&error))
+                statements::write(&session, epoch, &write).await.map_err(|error| target.error(&error))
             };
             // Making the message copies every value.
             if is_heavy {
@@ -178,11 +189,11 @@ impl Database for Postgres {
     }
 
     async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
-        self.pool(lane).call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+        self.pool(lane).call(DATA_TIMEOUT, |session| statements::read(session, &self.target, reading)).await
     }
 
     async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
-        self.clients.call(DATA_TIMEOUT, |client| statements::read(client, &self.target, reading)).await
+        self.clients.call(DATA_TIMEOUT, |session| statements::read(session, &self.target, reading)).await
     }
 
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {

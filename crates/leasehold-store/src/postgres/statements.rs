@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use leasehold_record::Epoch;
 use tokio::runtime::Handle;
-use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::pool::Target;
+use super::session::{Parameter, Session};
 use crate::Result;
 use crate::database::{Reading, Row, Snapshot, Step, Value, Write, blocking};
 
@@ -53,14 +53,8 @@ impl<'a> Parameters<'a> {
         placeholders.join(", ")
     }
 
-    async fn query(
-        &self,
-        client: &Client,
-        sql: &str,
-    ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
-        let typed: Vec<_> =
-            self.0.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
-        client.query_typed(sql, &typed).await
+    fn typed(&self) -> Vec<Parameter<'_>> {
+        self.0.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect()
     }
 }
 
@@ -91,7 +85,11 @@ const fn function(step: Step) -> &'static str {
     }
 }
 
-pub(super) async fn write(client: &Client, epoch: Epoch, write: &Write) -> Result<(), tokio_postgres::Error> {
+pub(super) async fn write(
+    session: &Session,
+    epoch: Epoch,
+    write: &Write,
+) -> Result<(), tokio_postgres::Error> {
     let epoch = Value::from(epoch.0);
     let mut parameters = Parameters::default();
     parameters.push(&epoch);
@@ -115,25 +113,25 @@ pub(super) async fn write(client: &Client, epoch: Epoch, write: &Write) -> Resul
         let arrays = parameters.push_columns(rows.width, &rows.values);
         let _ = write!(sql, ", leasehold.{}({arrays})", function(step));
     }
-    parameters.query(client, &sql).await.map(drop)
+    session.statement(&sql, &parameters.typed()).await.map(drop)
 }
 
 pub(super) async fn read<T: Send + 'static>(
-    client: Arc<Client>,
+    session: Arc<Session>,
     target: &Arc<Target>,
     reading: impl Reading<T>,
 ) -> Result<T> {
-    client.batch_execute(BEGIN_READ).await.map_err(|error| target.error(&error))?;
+    session.client.batch_execute(BEGIN_READ).await.map_err(|error| target.error(&error))?;
     let reader =
-        Reader { client: Arc::clone(&client), target: Arc::clone(target), runtime: Handle::current() };
+        Reader { session: Arc::clone(&session), target: Arc::clone(target), runtime: Handle::current() };
     let answer = blocking(move || reading(&reader)).await?;
-    client.batch_execute("COMMIT").await.map_err(|error| target.error(&error))?;
+    session.client.batch_execute("COMMIT").await.map_err(|error| target.error(&error))?;
     Ok(answer)
 }
 
-/// If the read is given up its connection closes, which makes the query that is under way fail.
+/// If the read is given up the query that is under way is cancelled, and fails.
 struct Reader {
-    client: Arc<Client>,
+    session: Arc<Session>,
     target: Arc<Target>,
     runtime: Handle,
 }
@@ -150,7 +148,7 @@ impl Reader {
             });
             columns.collect::<Result<_, _>>().map(Row::new)
         };
-        (self.runtime.block_on(parameters.query(&self.client, sql)))
+        (self.runtime.block_on(self.session.client.query_typed(sql, &parameters.typed())))
             .and_then(|rows| rows.into_iter().map(convert).collect())
             .map_err(|error| self.target.error(&error))
     }

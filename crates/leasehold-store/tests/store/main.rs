@@ -30,11 +30,13 @@ macro_rules! on_both_databases {
 }
 
 mod budgets;
+mod connecting;
 mod damage;
 mod disk;
 mod engine_calls;
 mod fixtures;
 mod folder;
+mod given_up;
 mod lanes;
 mod limits;
 mod locations;

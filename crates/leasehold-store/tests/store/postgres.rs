@@ -3,12 +3,12 @@
 use futures_util::future::join_all;
 use leasehold_record::Seat;
 use leasehold_store::{StoreError, open};
-use leasehold_testkit::Postgres;
+use leasehold_testkit::{PgBouncer, Postgres};
 
 use crate::fixtures::*;
 use crate::place::{Active, URL, eventually, unavailable, unusable};
 
-async fn observe(url: &str) -> Result<Seat, StoreError> {
+pub async fn observe(url: &str) -> Result<Seat, StoreError> {
     open(url).await?.observe(URL).await
 }
 
@@ -135,4 +135,26 @@ async fn each_sslmode_checks_what_it_promises() {
     }
     let plain = Postgres::shared().unwrap().url();
     assert!(unavailable(observe(&format!("{plain}?sslmode=require")).await).contains("does not support TLS"));
+}
+
+/// Appends to one log take turns, and each must see the one before. A registration that has waited for
+/// another must find the seat taken.
+#[tokio::test]
+async fn any_default_isolation_gives_the_same_answers() {
+    let Some(server) = Postgres::shared() else { return };
+    let Some(bouncer) = PgBouncer::start(server) else { return };
+    for (level, is_pooled) in [("serializable", false), ("repeatable read", false), ("serializable", true)] {
+        let url = server.create_database();
+        let database = url.rsplit('/').next().unwrap();
+        server.sql(&url, &format!("ALTER DATABASE {database} SET default_transaction_isolation = '{level}'"));
+        let store = Active::open(&if is_pooled { bouncer.url(&url) } else { url }).await;
+        let appends = (0..60).map(|_| store.append_log(task_id(1), 1, None, b"x".to_vec()));
+        assert_eq!(join_all(appends).await.into_iter().find_map(Result::err), None);
+        assert_eq!(store.log_end(task_id(1), 1).await, Ok(60));
+        store.write(heavy(1, 1)).await;
+        assert_eq!(store.recover().await.unwrap().last_task, 1);
+        let seen = store.observe(URL).await.unwrap();
+        let rivals = join_all([(); 2].map(|()| store.register(&seen, URL))).await;
+        assert_eq!(rivals.into_iter().filter_map(Result::err).collect::<Vec<_>>(), [StoreError::Deposed]);
+    }
 }

@@ -1,0 +1,105 @@
+//! Reaching PostgreSQL as psql does: hosts that hang, parameters, certificates and files that change.
+
+use std::fs;
+use std::net::TcpListener;
+
+use leasehold_store::open;
+use leasehold_testkit::{Postgres, Proxy};
+
+use crate::place::{Active, URL, eventually, unavailable};
+use crate::postgres::observe;
+
+/// A frozen server's port still takes connections. There are more such hosts than fit in one call.
+#[tokio::test]
+async fn hosts_that_hang_are_passed_over() {
+    let Some(server) = Postgres::shared() else { return };
+    let primary = Proxy::to(([127, 0, 0, 1], server.port()).into());
+    let frozen = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [second, third] = frozen.each_ref().map(|listener| listener.local_addr().unwrap());
+    let url = server.create_database().replace('@', &format!("@{},{second},{third},", primary.address()));
+    let store = Active::open(&url).await;
+    primary.cut();
+    eventually(|| store.beat(store.epoch)).await;
+    // Another kind of call makes a connection of its own, and knows where to go.
+    let tried = primary.connections();
+    store.recover().await.unwrap();
+    assert_eq!(primary.connections(), tried);
+}
+
+#[tokio::test]
+async fn what_psql_takes_is_taken() {
+    let Some(server) = Postgres::start_with_tls() else { return };
+    let (url, folder) = (server.url(), server.path(""));
+    let hostless = url.replace("127.0.0.1", "");
+    let mut refused = Vec::new();
+    let mut check = async |url: String| {
+        assert_eq!(server.sql(&url, "SELECT 1"), "1");
+        if let Err(error) = observe(&url).await {
+            refused.push(error);
+        }
+    };
+    check(format!("{hostless}?hostaddr=127.0.0.1&sslmode=require")).await;
+    for parameter in
+        ["target_session_attrs=primary", "gssencmode=disable", "client_encoding=utf8", "sslsni=0"]
+    {
+        check(format!("{url}?{parameter}")).await;
+    }
+    server.restart_with(
+        "hostnossl all all 127.0.0.1/32 trust\nlocal all all trust",
+        &format!("unix_socket_directories = '{}'", folder.display()),
+    );
+    check(format!("{url}?sslmode=prefer")).await;
+    check(format!("{hostless}?host={}&sslmode=require", folder.display())).await;
+    check(format!("{}?passfile=missing", url.replace(server.password(), ""))).await;
+    assert_eq!(refused, []);
+    assert!(observe(&format!("{url}?sslmode=require")).await.is_err());
+}
+
+#[tokio::test]
+async fn an_expired_certificate_or_one_of_version_1_is_refused_with_its_remedy() {
+    let Some(server) = Postgres::start_with_tls() else { return };
+    let url =
+        |root| format!("{}?sslmode=verify-ca&sslrootcert={}", server.url(), server.path(root).display());
+    let access = "hostssl all all 127.0.0.1/32 trust";
+    server.openssl("x509 -in server.crt -x509toreq -key server.key -out server.csr");
+    server.openssl("x509 -in root.crt -key root.key -days -1 -out old-root.crt");
+    server.openssl("x509 -in server.crt -key server.key -days -1 -out old.crt");
+    server.openssl("x509 -req -in server.csr -CA root.crt -CAkey root.key -out first.crt");
+    let refusal = async |root| observe(&url(root)).await.unwrap_err().to_string();
+
+    assert!(refusal("old-root.crt").await.contains("expired"));
+    server.restart_with(access, "ssl_cert_file = '../old.crt'");
+    assert!(refusal("old.crt").await.contains("expired"));
+
+    // OpenSSL 3.2 and later make no certificate of version 1 unasked.
+    if server.openssl("x509 -in first.crt -noout -text").contains("Version: 1") {
+        server.restart_with(access, "ssl_cert_file = '../first.crt'");
+        let message = refusal("root.crt").await;
+        assert!(message.contains("version 1") && message.contains("subjectAltName"), "{message}");
+        // A client's is for the database to judge.
+        server.restart_with(&format!("{access} clientcert=verify-ca"), "ssl_ca_file = '../root.crt'");
+        let [certificate, key] =
+            ["first.crt", "server.key"].map(|name| server.path(name).display().to_string());
+        observe(&format!("{}?sslcert={certificate}&sslkey={key}", server.url())).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_new_password_and_a_new_root_are_taken_without_a_restart() {
+    let Some(server) = Postgres::start_with_tls() else { return };
+    let (passwords, root) = (server.path("passwords"), server.path("trusted.crt"));
+    fs::write(&passwords, format!("*:*:*:*:{}", server.password())).unwrap();
+    fs::copy(server.wrong_root_certificate(), &root).unwrap();
+    let url = server.url().replace(server.password(), "");
+    let url =
+        format!("{url}?sslmode=verify-ca&sslrootcert={}&passfile={}", root.display(), passwords.display());
+    let store = open(&url).await.unwrap();
+    assert!(unavailable(store.observe(URL).await).contains("UnknownIssuer"));
+    fs::copy(server.root_certificate(), &root).unwrap();
+    store.observe(URL).await.unwrap();
+
+    server.sql(&server.url(), "ALTER USER tester PASSWORD 'renewed'");
+    assert!(unavailable(store.recover().await).contains("password authentication failed"));
+    fs::write(&passwords, "*:*:*:*:renewed").unwrap();
+    store.recover().await.unwrap();
+}
