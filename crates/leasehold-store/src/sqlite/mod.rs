@@ -6,6 +6,7 @@ mod file;
 mod lock;
 mod logs;
 mod owner;
+mod presence;
 mod readers;
 mod statements;
 mod writer;
@@ -22,6 +23,7 @@ use self::disk::Disk;
 use self::file::{File, LOGS, STATE, io_error};
 use self::lock::FolderLock;
 use self::owner::{Need, Occupant, Owner};
+use self::presence::Presence;
 use self::readers::Readers;
 use self::writer::Writer;
 use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Reading, Write};
@@ -46,10 +48,14 @@ impl Sqlite {
         let lock = FolderLock::take(dir)?;
         let disk = Arc::new(Disk::new(dir));
         let (state, logs) = (File::new(dir, &STATE), File::new(dir, &LOGS));
+        presence::refuse_lone_wal(dir)?;
         // Neither is touched unless both are of a known version.
         let (state_version, logs_version) = (state.version()?, logs.version()?);
-        let logs_writer = Writer::start(logs.clone(), logs.migrate(logs_version)?)?;
+        if state_version == 0 {
+            presence::refuse_unless_new(dir)?;
+        }
         let connection = state.migrate(state_version)?;
+        let logs_writer = Writer::start(logs.clone(), logs.migrate(logs_version)?)?;
         if state_version == 0 {
             // The folder may be new too, and its name is kept by its parent.
             for folder in dir.ancestors().take(2).filter_map(|folder| std::fs::File::open(folder).ok()) {
@@ -62,6 +68,7 @@ impl Sqlite {
             state: Writer::start(state.clone(), connection)?,
             logs: logs_writer,
             disk,
+            presence: Presence::of(dir)?,
             seat: Mutex::new(Occupant { epoch, url: None }),
             _lock: lock,
         };
@@ -122,6 +129,7 @@ impl Database for Sqlite {
     }
 
     async fn beat(&self, epoch: Epoch) -> Result<()> {
+        self.owner()?.presence.check()?;
         if self.owner()?.seat().epoch == epoch { Ok(()) } else { Err(StoreError::Deposed) }
     }
 

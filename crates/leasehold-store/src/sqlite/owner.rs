@@ -9,6 +9,7 @@ use rusqlite::Transaction;
 use super::disk::{Disk, Extent};
 use super::file::File;
 use super::lock::FolderLock;
+use super::presence::Presence;
 use super::writer::Writer;
 use super::{logs, statements};
 use crate::database::Write;
@@ -21,6 +22,7 @@ pub(super) struct Owner {
     pub state: Writer,
     pub logs: Writer,
     pub disk: Arc<Disk>,
+    pub presence: Presence,
     /// No other process can change the seat, so a beat needs no disk.
     pub seat: Mutex<Occupant>,
     /// Last, so that it is released once the writers have stopped.
@@ -112,6 +114,8 @@ impl Owner {
         loop {
             let work = Arc::clone(&work);
             let result = writer.transact(move |transaction, file| work(transaction, file)).await;
+            // Afterwards, so that what is acknowledged was in the folder when it had been synced.
+            self.presence.check()?;
             // After this error, and no other, it is certain that nothing was written.
             if !result.as_ref().is_err_and(|error| *error == writer.file.full()) {
                 return result;

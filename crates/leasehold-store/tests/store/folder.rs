@@ -157,3 +157,46 @@ async fn a_backup_of_a_busy_store_is_a_store() {
     assert_eq!(restored.read_log(task_id(1), 1, 0).await.unwrap()[0].data, b"text");
     restored.write(heavy(last + 1, 1)).await;
 }
+
+#[tokio::test]
+async fn a_lost_state_file_is_not_taken_for_a_new_store() {
+    let source = Place::sqlite().unwrap();
+    let _store = source.activate().await;
+    for lose in [|path: &Path| fs::remove_file(path), |path: &Path| fs::write(path, "")] {
+        let place = Place::sqlite().unwrap();
+        let dir = Path::new(&place.location);
+        backup(Path::new(&source.location), dir).await.unwrap();
+        lose(&dir.join("state.db")).unwrap();
+        let message = unusable(open(&place.location).await);
+        assert!(message.contains("state.db") && message.contains("Restore a backup"), "{message}");
+        fs::write(dir.join("state.db-wal"), "the last commits").unwrap();
+        unusable(open(&place.location).await);
+        assert_eq!(fs::read(dir.join("state.db-wal")).unwrap(), b"the last commits");
+        fs::remove_dir_all(dir).unwrap();
+        place.activate().await;
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_acknowledged_once_the_files_are_gone_or_replaced() {
+    let losses: [fn(&Path) -> std::io::Result<()>; 3] = [
+        |dir| fs::remove_dir_all(dir),
+        |dir| fs::remove_file(dir.join("state.db-wal")),
+        |dir| {
+            let old = dir.with_extension("old");
+            fs::rename(dir, &old)?;
+            fs::create_dir(dir)?;
+            ["state.db", "state.db-wal"]
+                .iter()
+                .try_for_each(|name| fs::copy(old.join(name), dir.join(name)).map(drop))
+        },
+    ];
+    for lose in losses {
+        let place = Place::sqlite().unwrap();
+        let store = place.activate().await;
+        store.write(heavy(1, 1)).await;
+        lose(Path::new(&place.location)).unwrap();
+        assert!(unusable(store.commit(store.epoch, heavy(2, 1)).await).contains("removed or replaced"));
+        assert!(unusable(store.beat(store.epoch).await).contains("removed or replaced"));
+    }
+}
