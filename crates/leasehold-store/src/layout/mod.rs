@@ -7,6 +7,7 @@ pub(crate) mod journal;
 pub(crate) mod old_plan;
 pub(crate) mod outline;
 pub(crate) mod pack;
+pub(crate) mod seal;
 pub(crate) mod spec;
 pub(crate) mod tally;
 pub(crate) mod task;

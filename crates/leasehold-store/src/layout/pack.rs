@@ -4,12 +4,15 @@
 
 use std::ops::Range;
 
+use super::seal::{SEAL_BYTES, Seal};
 use super::{PAGE_TASKS, varint};
+use crate::Result;
 
 /// A pack takes no further value that would bring it past this. A larger value has a row to itself,
 /// and so is never read for the sake of a neighbour.
 const PACK_BYTES: usize = 7500;
-/// A pack that is longer than this holds one value, for all its tasks. The rest is for lengths and repeats.
+/// A pack that is longer than this holds one value, for all its tasks. The rest is for lengths, repeats
+/// and the seal.
 pub(crate) const LARGE_PACK_BYTES: usize = PACK_BYTES + 100;
 
 /// The parts of a task, or of a step of a plan. A later value of a part replaces an earlier one, except where noted.
@@ -75,7 +78,27 @@ pub(crate) struct Pack {
     pub data: Vec<u8>,
 }
 
+/// What a checksum has for the page of a plan's pack, whose readers number the pages in their own way.
+pub(crate) const PLAN_PAGE: u64 = u64::MAX;
+
+/// Tasks leave a large pack by a change of its mask alone, so there the checksum cannot cover that.
+fn seal(page: u64, part: u64, mask: u64, stored_bytes: usize) -> Seal {
+    Seal::default().number(page).number(part).number(if stored_bytes > LARGE_PACK_BYTES { 0 } else { mask })
+}
+
 impl Pack {
+    /// Its data as it is stored.
+    pub fn sealed(&self, page: u64, part: u64) -> Vec<u8> {
+        seal(page, part, self.mask, SEAL_BYTES + self.data.len()).close(&self.data)
+    }
+
+    /// Checks the data as it was stored, and takes the seal off.
+    pub fn unseal(&mut self, page: u64, part: u64) -> Result<()> {
+        let content = seal(page, part, self.mask, self.data.len()).open(&self.data)?.len();
+        self.data.drain(..self.data.len() - content);
+        Ok(())
+    }
+
     /// Where each task's value is in `data`, as far as that can be read.
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
         let (mut rest, mut range) = (self.data.as_slice(), None);

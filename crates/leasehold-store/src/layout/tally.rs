@@ -9,6 +9,7 @@ use std::ops::AddAssign;
 use leasehold_model::{Counts, TaskState};
 use leasehold_record::Standing;
 
+use super::seal::Seal;
 use super::varint;
 use crate::Result;
 use crate::database::{fatal, unreadable};
@@ -94,7 +95,12 @@ impl Counters {
         self.0.iter().filter(|&&value| value != 0).for_each(|value| varint::put(value.cast_unsigned(), out));
     }
 
-    pub fn decode(bytes: &mut &[u8]) -> Result<Self> {
+    /// Reads the `totals` of a tally.
+    pub fn of_totals(stored: &[u8]) -> Result<Self> {
+        Seal::default().open(stored).and_then(|mut bytes| Self::decode(&mut bytes)).map_err(fatal)
+    }
+
+    fn decode(bytes: &mut &[u8]) -> Result<Self> {
         let nonzero = Which(varint::take(bytes)?);
         let mut counters = Self::default();
         for (_, value) in counters.0.iter_mut().enumerate().filter(|(counter, _)| nonzero.has(*counter)) {
@@ -136,7 +142,8 @@ impl Pages {
         out
     }
 
-    pub fn add_encoded(&mut self, mut bytes: &[u8]) -> Result<()> {
+    pub fn add_encoded(&mut self, stored: &[u8]) -> Result<()> {
+        let mut bytes = Seal::default().open(stored).map_err(fatal)?;
         let mut page = 0_u64;
         while !bytes.is_empty() {
             page = page.wrapping_add(varint::take(&mut bytes).map_err(fatal)?);

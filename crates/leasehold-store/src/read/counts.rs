@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leasehold_model::Counts;
 
 use super::tallies::Journal;
-use crate::database::{Snapshot, fatal, values};
+use crate::database::{Snapshot, values};
 use crate::layout::tally::{Counters, Scope};
 use crate::layout::{PAGE_TASKS, SPAN_PAGES};
 use crate::{Listing, QueueCounts, QueueFilter, Result};
@@ -44,8 +44,7 @@ fn page(
         for mut row in
             snapshot.query_each(sql, spans.map(|span| values![&*scope, span, after, most as u64]))?
         {
-            *queues.entry(row.text()?).or_default() +=
-                Counters::decode(&mut row.bytes()?.as_slice()).map_err(fatal)?;
+            *queues.entry(row.text()?).or_default() += Counters::of_totals(&row.bytes()?)?;
         }
     }
     let more = queues.len() > filter.limit;
@@ -64,7 +63,7 @@ pub(crate) fn totals(snapshot: &dyn Snapshot, tenant: Option<String>) -> Result<
         journal.visit(|next, tasks| totals += next.change(tasks))?;
         let scope = Scope::All.to_string();
         for mut row in snapshot.query("SELECT totals FROM tallies WHERE scope = ?1", &values![&*scope])? {
-            totals += Counters::decode(&mut row.bytes()?.as_slice()).map_err(fatal)?;
+            totals += Counters::of_totals(&row.bytes()?)?;
         }
         return Ok(totals.counts());
     }

@@ -11,6 +11,7 @@ use crate::database::{Row, Snapshot, unreadable, values};
 use crate::layout::from_json;
 use crate::layout::job::{DEFAULTS_PLACE, JobHead, PRUNING, REMAINS, UNFINISHED};
 use crate::layout::pack::Part;
+use crate::layout::seal::Seal;
 use crate::weight::Budget;
 use crate::{JobFilter, Listing, Result};
 
@@ -85,11 +86,12 @@ impl StoredJob {
 
     /// Its head, in which a large `meta` may be left out.
     pub fn head(&self, snapshot: &dyn Snapshot) -> Result<JobHead> {
+        let seal = Seal::of_job(self.id.seq(), self.id.salt(), &self.tenant);
         if !self.head.is_empty() {
-            return from_json(&self.head);
+            return from_json(seal.open(&self.head)?);
         }
         let row = snapshot.query("SELECT head FROM jobs WHERE seq = ?1", &values![self.id.seq()])?.pop();
-        from_json(&row.ok_or_else(|| unreadable("its head is missing"))?.bytes()?)
+        from_json(seal.open(&row.ok_or_else(|| unreadable("its head is missing"))?.bytes()?)?)
     }
 
     /// Its summary, still without counts.

@@ -18,8 +18,9 @@ use super::tallies::{Journal, Search};
 use super::tasks::{Tasks, job_of};
 use super::{View, units};
 use crate::aside::Record;
-use crate::database::{Row, Write, values};
+use crate::database::{Row, Write, unreadable, values};
 use crate::layout::pack::Part;
+use crate::layout::seal::Seal;
 use crate::layout::tally::{Scope, Which};
 use crate::layout::{JOB_KEY, PAGE_TASKS, TASK_KEY, from_json};
 use crate::weight::{self, Budget};
@@ -207,7 +208,7 @@ fn decode_requests(view: View, rows: Vec<Row>) -> Result<Vec<RequestRecord>> {
     for mut row in rows {
         let key = RequestKey { id: row.text()?.into(), tenant: row.text()?.into() };
         let (digest, at, overtook) = (row.bits()?, Timestamp::from_millis(row.int()?), row.bits()? != 0);
-        match from_json(&row.bytes()?) {
+        match Seal::of_request(digest, at.as_millis()).open(&row.bytes()?).and_then(from_json) {
             Ok(receipt) => requests.push(RequestRecord { key, digest, at, overtook, receipt }),
             Err(cause) => {
                 let name = format!("request {:?} of tenant {:?}", key.id, key.tenant);
@@ -227,10 +228,12 @@ fn decode_entries(view: View, rows: Vec<Row>) -> Result<Vec<Entry>> {
             view.aside.note(record(), "its kind is unknown");
             continue;
         };
-        let body = String::from_utf8(row.bytes()?).unwrap_or_else(|error| {
-            view.aside.note(record(), "it is not text");
+        let stored = row.bytes()?;
+        let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).map_err(|_| unreadable("it is not text"));
+        let body = Seal::of_entry(&kind).open(&stored).and_then(text).unwrap_or_else(|cause| {
+            view.aside.note(record(), &cause.to_string());
             // Without the first character it might still be JSON, and pass for what was stored.
-            format!("{}{}", char::REPLACEMENT_CHARACTER, String::from_utf8_lossy(error.as_bytes()))
+            format!("{}{}", char::REPLACEMENT_CHARACTER, String::from_utf8_lossy(&stored))
         });
         entries.push(Entry { kind: known, name, body });
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::Result;
 use crate::database::{Row, Snapshot, Value, unreadable, values};
 use crate::layout::PAGE_TASKS;
-use crate::layout::pack::{LARGE_PACK_BYTES, Pack, Part, bit, seqs};
+use crate::layout::pack::{LARGE_PACK_BYTES, PLAN_PAGE, Pack, Part, bit, seqs};
 
 /// A pack of at most this size comes with the query that finds it, so a small task takes one round trip.
 const INLINE_BYTES: usize = 768;
@@ -50,8 +50,10 @@ struct Found {
     bytes: usize,
     /// Its data is empty until it has been fetched.
     pack: Pack,
-    /// Present once it has been fetched.
-    ranges: Option<Vec<Range<usize>>>,
+    /// The page that its checksum covers.
+    sealed_page: u64,
+    /// Present once it has been fetched, and an error if it fails its checksum.
+    ranges: Option<Result<Vec<Range<usize>>>>,
 }
 
 impl Found {
@@ -61,7 +63,8 @@ impl Found {
 
     fn fill(&mut self, data: Vec<u8>) {
         self.pack.data = data;
-        self.ranges = Some(self.pack.ranges().collect());
+        let checked = self.pack.unseal(self.sealed_page, self.part as u64);
+        self.ranges = Some(checked.map(|()| self.pack.ranges().collect()));
     }
 
     fn empty(&mut self) {
@@ -70,7 +73,10 @@ impl Found {
 
     fn value(&self, seq: u64) -> Result<&[u8]> {
         let place = (self.pack.mask & (bit(seq) - 1)).count_ones() as usize;
-        let range = self.ranges.as_ref().and_then(|ranges| ranges.get(place));
+        let ranges = self.ranges.as_ref().map(Result::as_ref).transpose();
+        let ranges = ranges
+            .map_err(|_| unreadable(format_args!("the pack of its {:?} fails its checksum", self.part)))?;
+        let range = ranges.and_then(|ranges| ranges.get(place));
         let range =
             range.ok_or_else(|| unreadable(format_args!("the pack of its {:?} is cut short", self.part)))?;
         Ok(&self.pack.data[range.clone()])
@@ -143,6 +149,7 @@ impl<'a> Packs<'a> {
                 current: 0,
                 bytes,
                 pack: Pack { page, mask, data: row.bytes()? },
+                sealed_page: if table == "packs" { page } else { PLAN_PAGE },
                 ranges: None,
             });
         }
@@ -161,7 +168,8 @@ impl<'a> Packs<'a> {
         }
         rows.retain(|row| row.current != 0);
         for row in rows.iter_mut().filter(|row| row.bytes <= INLINE_BYTES) {
-            row.ranges = Some(row.pack.ranges().collect());
+            let data = std::mem::take(&mut row.pack.data);
+            row.fill(data);
         }
         Ok(Self { snapshot, table, rows, present, backwards: false, large: Default::default() })
     }

@@ -7,6 +7,7 @@ use crate::Result;
 use crate::database::{Snapshot, fatal, values};
 use crate::layout::SPAN_PAGES;
 use crate::layout::journal::{self, Move};
+use crate::layout::seal::Seal;
 use crate::layout::tally::{Pages, Scope, Which};
 
 /// The rows of the journal that have not been folded.
@@ -33,9 +34,12 @@ impl Journal {
         let sql = "SELECT id, last_task, last_job, moves FROM journal WHERE id > ?1";
         for mut row in snapshot.query(sql, &values![folded])? {
             journal.end = journal.end.max(row.int()?);
-            journal.last_task = journal.last_task.max(row.int()?);
-            journal.last_job = journal.last_job.max(row.int()?);
-            journal.rows.push(row.bytes()?);
+            let (last_task, last_job) = (row.int()?, row.int()?);
+            journal.last_task = journal.last_task.max(last_task);
+            journal.last_job = journal.last_job.max(last_job);
+            journal
+                .rows
+                .push(Seal::of_journal(last_task, last_job).open(&row.bytes()?).map_err(fatal)?.to_vec());
         }
         Ok(journal)
     }

@@ -18,6 +18,7 @@ use crate::database::{Snapshot, Write, unreadable, values};
 use crate::layout::old_plan::OldPlan;
 use crate::layout::outline;
 use crate::layout::pack::Part;
+use crate::layout::seal::Seal;
 use crate::write::plan::convert;
 
 /// The most pages whose packs are in memory at once.
@@ -54,7 +55,7 @@ impl<'a> Outlines<'a> {
     pub fn take(&mut self, job: u64, conversion: Option<&mut Write>) -> Result<(Outline, u32)> {
         if let Some((revision, bytes)) = self.stored.remove(&job) {
             let revision = i32::try_from(revision).and_then(u32::try_from).map_err(unreadable)?;
-            return Ok((outline::decode(&bytes)?, revision));
+            return Ok((outline::decode(Seal::of_outline(job, revision).open(&bytes)?)?, revision));
         }
         let bytes = old_plan(self.snapshot, job)?;
         let old = OldPlan::decode(&bytes)?;

@@ -8,6 +8,7 @@ use crate::database::{HEAVY_BYTES, Step, Write, values};
 use crate::layout::job::{JobHead, UNFINISHED};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{Packers, Part};
+use crate::layout::seal::Seal;
 use crate::layout::spec::{SpecPacker, encode_in_plan};
 use crate::layout::tally::Which;
 use crate::layout::task::{encode_archive, encode_head, encode_progress};
@@ -50,13 +51,14 @@ pub(crate) fn rows(batch: &Batch) -> Write {
     batch.jobs.iter().for_each(|job| add_job(job, &mut write));
     for request in &batch.requests {
         let (key, digest, at) = (&request.key, request.digest.cast_signed(), request.at.as_millis());
-        let receipt = to_json(&request.receipt);
+        let receipt = Seal::of_request(request.digest, at).close(&to_json(&request.receipt));
         write.push(Step::PutRequest, values![&*key.id, &*key.tenant, digest, at, request.overtook, receipt]);
     }
     for entry in &batch.entries {
         write.push(Step::DropEntry, values![entry.kind.as_str(), &*entry.name]);
         if let Some(body) = &entry.body {
-            write.push(Step::AddEntry, values![entry.kind.as_str(), &*entry.name, body.as_bytes().to_vec()]);
+            let body = Seal::of_entry(entry.kind.as_str()).close(body.as_bytes());
+            write.push(Step::AddEntry, values![entry.kind.as_str(), &*entry.name, body]);
         }
     }
     write
@@ -93,7 +95,8 @@ fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
         }
     }
     for (part, pack) in packers.finish() {
-        write.push(Step::AddPack, values![pack.page, part as u64, pack.mask.cast_signed(), pack.data]);
+        let data = pack.sealed(pack.page, part as u64);
+        write.push(Step::AddPack, values![pack.page, part as u64, pack.mask.cast_signed(), data]);
     }
 }
 
@@ -113,6 +116,7 @@ fn add_journal(batch: &Batch, write: &mut Write) {
     let last_task = batch.tasks.iter().map(|task| task.id.seq()).max().unwrap_or(0);
     let last_job = batch.jobs.iter().map(|job| job.id.seq()).max().unwrap_or(0);
     if !moves.is_empty() || last_job > 0 {
+        let moves = Seal::of_journal(last_task, last_job).close(&moves);
         write.push(Step::AddJournal, values![last_task, last_job, moves]);
     }
 }
@@ -132,10 +136,8 @@ fn add_job(job: &JobWrite, write: &mut Write) {
             meta_in: large_meta.is_some().then_some(*revision),
             firing: record.firing.clone(),
         };
-        write.push(
-            Step::AddJob,
-            values![seq, salt, plan.tenant(), state, cancelled, finished_at, to_json(&head)],
-        );
+        let head = Seal::of_job(seq, salt, plan.tenant()).close(&to_json(&head));
+        write.push(Step::AddJob, values![seq, salt, plan.tenant(), state, cancelled, finished_at, head]);
         if let Some(key) = plan.key.as_deref() {
             write.push(Step::PutKey, values![JOB_KEY, plan.tenant(), key, seq, salt]);
         }

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::database::{Snapshot, Step, Write, values};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{LARGE_PACK_BYTES, Pack, bit};
+use crate::layout::seal::Seal;
 use crate::layout::tally::Which;
 use crate::layout::{PAGE_TASKS, TASK_KEY};
 use crate::read::packs::Wanted;
@@ -129,7 +130,7 @@ impl<'a> Eraser<'a> {
                 write.push(Step::DropKey, values![TASK_KEY, tenant, &**key, seq]);
             }
         }
-        write.push(Step::AddJournal, values![0_u64, 0_u64, moves.finish()]);
+        write.push(Step::AddJournal, values![0_u64, 0_u64, Seal::of_journal(0, 0).close(&moves.finish())]);
 
         let doomed = Wanted::seqs(self.doomed.iter().map(|task| task.seq));
         for (&page, mask) in &doomed.0 {
@@ -146,12 +147,16 @@ impl<'a> Eraser<'a> {
             }
         }
         for mut row in
-            self.snapshot.query_each("SELECT id, page, mask, data FROM packs WHERE id = ?1", shared)?
+            self.snapshot.query_each("SELECT id, part, page, mask, data FROM packs WHERE id = ?1", shared)?
         {
-            let (id, pack) =
-                (row.int::<i64>()?, Pack { page: row.int()?, mask: row.bits()?, data: row.bytes()? });
+            let (id, part) = (row.int::<i64>()?, row.bits()?);
+            let mut pack = Pack { page: row.int()?, mask: row.bits()?, data: row.bytes()? };
+            if pack.unseal(pack.page, part).is_err() {
+                // A new checksum must not vouch for what failed the old one.
+                pack.data.clear();
+            }
             let rest = pack.without(doomed.mask(pack.page));
-            write.push(Step::ShrinkPack, values![id, rest.mask.cast_signed(), rest.data]);
+            write.push(Step::ShrinkPack, values![id, rest.mask.cast_signed(), rest.sealed(rest.page, part)]);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::Result;
 use crate::database::{Snapshot, Step, Write, values};
 use crate::layout::SPAN_PAGES;
+use crate::layout::seal::Seal;
 use crate::layout::tally::Pages;
 use crate::read::tallies::Journal;
 
@@ -43,6 +44,7 @@ pub(crate) fn rows(snapshot: &dyn Snapshot) -> Result<Option<Write>> {
         } else {
             let mut encoded = Vec::new();
             totals.encode(&mut encoded);
+            let [encoded, pages] = [encoded, pages].map(|bytes| Seal::default().close(&bytes));
             write.push(Step::PutTally, values![&*scope, span, queue, totals.nonzero().0, encoded, pages]);
         }
     }

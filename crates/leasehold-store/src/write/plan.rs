@@ -8,7 +8,8 @@ use crate::database::{Step, Write, values};
 use crate::layout::job::{DEFAULTS_PLACE, step_place};
 use crate::layout::old_plan::OldPlan;
 use crate::layout::outline;
-use crate::layout::pack::{Packers, Part};
+use crate::layout::pack::{PLAN_PAGE, Packers, Part};
+use crate::layout::seal::Seal;
 use crate::layout::spec::SpecPacker;
 
 /// Gathers the packs of one revision.
@@ -35,15 +36,15 @@ impl PlanPacker {
 
     pub fn finish(self, job: u64, revision: u32, write: &mut Write) {
         for (part, pack) in self.packers.finish() {
-            let mask = pack.mask.cast_signed();
-            write.push(Step::AddPlanPack, values![job, revision, pack.page, part as u64, mask, pack.data]);
+            let (mask, data) = (pack.mask.cast_signed(), pack.sealed(PLAN_PAGE, part as u64));
+            write.push(Step::AddPlanPack, values![job, revision, pack.page, part as u64, mask, data]);
         }
     }
 }
 
 pub(super) fn put_outline(job: u64, revision: u32, outline: &Outline, write: &mut Write) {
-    write
-        .push(Step::PutOutline, values![job, revision, outline.steps.len() as u64, outline::encode(outline)]);
+    let data = Seal::of_outline(job, revision).close(&outline::encode(outline));
+    write.push(Step::PutOutline, values![job, revision, outline.steps.len() as u64, data]);
 }
 
 /// Stores what will be read again of a plan of schema 1: its outline, and the steps whose tasks are made after

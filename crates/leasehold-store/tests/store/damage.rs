@@ -14,6 +14,7 @@ on_both_databases!(
     a_job_with_any_damaged_part_is_set_aside_whole,
     retention_deletes_what_it_can_of_a_damaged_job_and_goes_on,
     damaged_content_fails_only_its_own_grant,
+    a_change_that_leaves_a_row_well_formed_is_noticed,
     damaged_requests_and_entries_do_not_stop_a_recovery,
 );
 
@@ -162,6 +163,37 @@ async fn damaged_requests_and_entries_do_not_stop_a_recovery(place: &Place) {
     assert_eq!(place.sql("SELECT count(*) FROM @requests"), ["0"]);
 }
 
+async fn a_change_that_leaves_a_row_well_formed_is_noticed(place: &Place) {
+    let store = place.activate().await;
+    let task = |seq: u64| record(seq, &json!({"run": format!("echo {seq}"), "input": "safe"}).to_string());
+    let entry = EntryWrite { kind: EntryKind::Limit, name: "a".into(), body: Some(r#""safe""#.into()) };
+    let requests = vec![RequestRecord { overtook: true, ..request("a", 5) }];
+    let writes = [(64, succeeded(5)), (65, ready()), (128, ready()), (129, ready()), (192, ready())];
+    let batch = tasks(writes.map(|(seq, progress)| create(task(seq), progress)));
+    store.write(Batch { entries: vec![entry], requests, ..batch }).await;
+    let flip = |table: &str, column: &str, rows: &str| {
+        let changed = if place.location.contains("://") {
+            format!("decode(replace(encode({column}, 'HEX'), '73616665', '73616765'), 'HEX')")
+        } else {
+            format!("unhex(replace(hex({column}), '73616665', '73616765'))")
+        };
+        place.sql(&format!("UPDATE @{table} SET {column} = {changed} WHERE {rows}"));
+    };
+    flip("packs", "data", "page = 1 AND part = 4");
+    flip("entries", "body", "name = 'a'");
+    place.sql("UPDATE @requests SET digest = 7");
+    // This would give task 129 the command of task 128.
+    place.sql("UPDATE @packs SET mask = 2 WHERE page = 2 AND part = 1");
+    // Retention rewrites the pack that task 65 shares, and must not vouch for it.
+    store.tour(&leasehold_store::Retention { finished_before: at(9), ..Default::default() }).await;
+    assert_eq!(store.task(task_id(64)).await, Ok(None));
+
+    assert_eq!(store.records(vec![65, 129, 192], usize::MAX).await.unwrap().found, [task(192)]);
+    let recovery = store.recover().await.unwrap();
+    assert_eq!(recovery.overtakers, []);
+    assert!(serde_json::from_str::<serde_json::Value>(&recovery.entries[0].body).is_err());
+}
+
 /// What the engine takes for granted.
 fn assert_sound(unit: &Unit) {
     let Unit::Job(job, _, tasks) = unit else { return };
@@ -190,6 +222,7 @@ async fn no_changed_byte_causes_a_panic_or_reaches_beyond_its_record() {
     let again = leasehold_record::Progress { attempts: vec![attempt(2, None)], ..running() };
     store.write(tasks([TaskWrite { archived, output: Some(json("{}")), ..create(loose, again) }])).await;
     store.write(chain(2).batch(64, &running())).await;
+    let written = store.records((1..5).collect(), usize::MAX).await.unwrap().found;
 
     let dir = std::path::Path::new(&place.location);
     let file = rusqlite::Connection::open(dir.join("state.db")).unwrap();
@@ -236,8 +269,11 @@ async fn no_changed_byte_causes_a_panic_or_reaches_beyond_its_record() {
             direct.iter().all(|read| matches!(read, Ok(()) | Err(StoreError::Unreadable(_)))),
             "{direct:?}"
         );
+        let records = reader.records((1..5).collect(), usize::MAX).await.unwrap();
+        let is_same = records.found.iter().all(|record| written.contains(record));
+        assert!(is_same, "a change to row {id} of {table} was taken for the truth");
         noticed += u32::from(reader.set_aside() > 0);
         file.execute(&update, [whole]).unwrap();
     }
-    assert!(noticed > 80, "only {noticed} changes were noticed");
+    assert!(noticed > 200, "only {noticed} changes were noticed");
 }
