@@ -14,10 +14,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::cancel::{self, Peer};
 
-/// A call that was given up gets this long to end by itself, since a cancel request costs a connection.
-const CANCEL_AFTER: Duration = Duration::from_millis(50);
-/// A cancel request that arrives between two statements does nothing, so it is repeated.
-const CANCEL_AGAIN: Duration = Duration::from_millis(500);
+/// A call that was given up gets this long to end by itself, since a cancel request costs a connection. One that
+/// arrives between two statements does nothing, so it is repeated at this interval.
+const CANCEL_AFTER: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(10);
 /// A database that heeds none for this long is frozen or gone.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -82,19 +82,17 @@ impl Connection {
         let idle = async {
             // A read or a large write has a thread, which may yet send a statement.
             while Arc::strong_count(&self.session) > 1 {
-                sleep(CANCEL_AFTER / 5).await;
+                sleep(POLL).await;
             }
             // Answers come in order.
             let _ = self.session.client.batch_execute("").await;
         };
         let cancel = async {
-            let (mut idle, mut patience, token) =
-                (pin!(idle), CANCEL_AFTER, self.session.client.cancel_token());
-            while timeout(patience, &mut idle).await.is_err() {
+            let (mut idle, token) = (pin!(idle), self.session.client.cancel_token());
+            while timeout(CANCEL_AFTER, &mut idle).await.is_err() {
                 if let Err(error) = cancel::send(&token, &self.peer, &self.tls).await {
                     tracing::debug!(%error, "a call that was given up cannot be cancelled");
                 }
-                patience = CANCEL_AGAIN;
             }
         };
         let _ = timeout(CANCEL_TIMEOUT, cancel).await;
