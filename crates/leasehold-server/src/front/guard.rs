@@ -45,6 +45,11 @@ impl Guard {
             Protection::Tokens => true,
             Protection::Nothing => !headers.contains_key(ORIGIN),
         };
+        // A load balancer's health check may name no host. A browser always does.
+        let names_none = uri.authority().is_none() && headers.get(HOST).is_none_or(|host| host.is_empty());
+        if names_none && !headers.contains_key(ORIGIN) {
+            return Ok(());
+        }
         let named = match headers.get(HOST) {
             Some(host) => Authority::try_from(host.as_bytes()).ok(),
             None => uri.authority().cloned(),
@@ -71,13 +76,15 @@ impl Guard {
     }
 }
 
-/// A form can post only a few media types, and JSON is not among them.
+/// What a form can post. JSON is not among them.
+const FORM_TYPES: [&str; 3] = ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain"];
+
+/// A body must be declared as JSON. An empty one may have any label that a form could not have given it.
 pub(super) fn check_media_type(parts: &Parts, body: &[u8]) -> Result<(), Refusal> {
-    let is_json = |value: &[u8]| {
-        let essence = value.split(|byte| *byte == b';').next().unwrap_or_default();
-        essence.trim_ascii().eq_ignore_ascii_case(b"application/json")
-    };
-    let declared = parts.headers.get(CONTENT_TYPE).map_or(body.is_empty(), |value| is_json(value.as_bytes()));
+    let label = parts.headers.get(CONTENT_TYPE).map(|value| value.as_bytes()).unwrap_or_default();
+    let essence = label.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
+    let is = |media: &str| essence.eq_ignore_ascii_case(media.as_bytes());
+    let declared = is("application/json") || (body.is_empty() && !FORM_TYPES.into_iter().any(is));
     if declared || !matches!(parts.method, Method::POST | Method::PUT) {
         return Ok(());
     }

@@ -163,3 +163,13 @@ pub(super) fn request_name(
     let key = std::str::from_utf8(key.as_bytes()).map_err(|_| invalid("the Idempotency-Key is not UTF-8"))?;
     RequestName::new(key, Sent::Unknown, [route.as_bytes(), body]).map(Some)
 }
+
+/// Refuses a body that says anything, on a route that starts work as it was stored. Whoever sends one
+/// expects it to reach that work.
+pub(super) fn check_no_body(body: &[u8], remedy: &str) -> Result<(), Refusal> {
+    let said = || body.iter().filter(|byte| !byte.is_ascii_whitespace());
+    if ["", "{}", "null"].iter().any(|nothing| said().eq(nothing.as_bytes())) {
+        return Ok(());
+    }
+    Err(invalid(format!("this route takes no body: {remedy}")))
+}

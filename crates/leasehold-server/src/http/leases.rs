@@ -26,12 +26,9 @@ type Value = leasehold_model::Json;
 pub(super) struct Take {
     worker: String,
     kinds: Vec<String>,
-    #[serde(default)]
-    queues: Vec<String>,
-    #[serde(default)]
-    labels: BTreeMap<String, String>,
-    #[serde(default)]
-    exclusive: bool,
+    queues: Option<Vec<String>>,
+    labels: Option<BTreeMap<String, String>>,
+    exclusive: Option<bool>,
     max: Option<u32>,
     #[serde(default, with = "optional_duration")]
     #[schemars(schema_with = "duration")]
@@ -45,7 +42,7 @@ pub(super) struct Take {
 }
 
 fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": ["string", "number"], "examples": ["30s"]})
+    schemars::json_schema!({"type": ["string", "number", "null"], "examples": ["30s"]})
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -96,14 +93,13 @@ impl From<Assignment> for Lease {
 }
 
 pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
-    let Take { worker: name, kinds, mut queues, labels, exclusive, max, wait, id, poll, holding } =
+    let Take { worker: name, kinds, queues, labels, exclusive, max, wait, id, poll, holding } =
         call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
     }
-    if queues.is_empty() {
-        queues.push(DEFAULT_NAME.into());
-    }
+    let queues = queues.filter(|queues| !queues.is_empty()).unwrap_or_else(|| vec![DEFAULT_NAME.into()]);
+    let (labels, exclusive) = (labels.unwrap_or_default(), exclusive.unwrap_or_default());
     let poller = match (id, poll, holding) {
         (None, None, None) => None,
         (Some(id), None, None) => Some(Poller { id, holding: None }),

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_model::{Page, Schedule, ScheduleEvent, SchedulesChanged};
 
-use super::extract::{Call, Named, Params, request_name};
+use super::extract::{Call, Named, Params, check_no_body, request_name};
 use super::reply::{Answer, Done};
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
@@ -68,7 +68,12 @@ pub(super) async fn trigger(
     Named(name): Named<String>,
     params: Params,
     headers: HeaderMap,
+    body: Bytes,
 ) -> Answer<ScheduleEvent> {
+    check_no_body(
+        &body,
+        "it runs the schedule as it is, so change the schedule or submit the work yourself",
+    )?;
     let request = request_name(&headers, "trigger", name.as_bytes())?;
     Ok(Json(api.trigger_schedule(&principal, params.only_tenant()?, &name, request).await?))
 }

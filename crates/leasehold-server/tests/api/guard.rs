@@ -3,7 +3,7 @@
 use leasehold_server::{Config, Server, StartError};
 use serde_json::json;
 
-use crate::rig::{Rig, block_on};
+use crate::rig::{Rig, block_on, until_closed};
 
 const TASK: &str = r#"{"kind": "k"}"#;
 
@@ -52,6 +52,18 @@ fn a_post_that_a_form_could_send_is_refused() {
         .header("content-type", "Application/JSON; charset=utf-8")
         .post("/v1/tasks", json!({"kind": "k"}))
         .ok();
+}
+
+#[test]
+fn a_health_check_needs_no_host() {
+    for rig in [Rig::new(), Rig::with(|config| config.admin_token = None)] {
+        for path in ["/healthz", "/readyz"] {
+            let answer = until_closed(rig.socket(&format!("GET {path} HTTP/1.0\r\n\r\n")));
+            assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+        }
+        let answer = until_closed(rig.socket("GET /readyz HTTP/1.0\r\nOrigin: http://other.example\r\n\r\n"));
+        assert!(answer.starts_with("HTTP/1.0 403"), "{answer}");
+    }
 }
 
 #[test]
