@@ -1,4 +1,4 @@
-# Untested. Two replicas on PostgreSQL, and a worker:
+# Two replicas on PostgreSQL, and a worker. It has not been run on a Docker engine.
 #
 #   export LEASEHOLD_ADMIN_TOKEN=$(openssl rand -hex 24) POSTGRES_PASSWORD=$(openssl rand -hex 24)
 #   docker compose -f deploy/compose.yaml up --build
@@ -40,8 +40,13 @@ services:
 
   worker:
     <<: *leasehold
-    command: [worker, --drain-timeout, 10m]
-    stop_grace_period: 11m
+    # The default folder has the host's name in it, which a new container changes. For more workers, copy
+    # this service with a volume of its own.
+    command: [worker, --dir, /var/lib/leasehold/worker, --drain-timeout, 24h]
+    # Compose needs a limit. A task that outlasts the drain is handed back.
+    stop_grace_period: 24h1m
+    # Services stop in the reverse order, so the servers are still there to take the last results.
+    depends_on: [server-a, server-b]
     environment:
       LEASEHOLD_SERVER: http://server-a:7411,http://server-b:7411
       # Beyond a trial, give workers a token of their own: leasehold token create workers --role worker
