@@ -1,13 +1,18 @@
 //! The handle on a cluster, and its settings.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use leasehold_proto::names::Names;
+use leasehold_proto::renewable::Renewable;
+use leasehold_proto::tls::{self, Trust};
 
 use crate::Error;
 use crate::link::Link;
-use crate::servers::Servers;
+use crate::proxy::Proxy;
+use crate::servers::{Access, Servers};
 use crate::submit::Outbox;
 
 /// Where `leasehold server` listens unless it is told otherwise.
@@ -25,6 +30,7 @@ pub struct Client {
 
 impl Client {
     /// A client on default settings. `urls` is one server's URL, or several with commas between.
+    /// A URL has a path if its server is under a prefix.
     pub fn new(urls: &str) -> Result<Self, Error> {
         Self::builder(urls).build()
     }
@@ -45,7 +51,11 @@ impl Client {
             retry_for: Duration::from_secs(60),
             fail_fast: false,
             token: None,
+            token_file: None,
             tls_ca: None,
+            tls_ca_file: None,
+            proxy: None,
+            names: Names::default(),
         }
     }
 
@@ -64,7 +74,11 @@ pub struct ClientBuilder {
     fail_fast: bool,
     /// As a header that is marked as sensitive, so that `Debug` leaves it out.
     token: Option<Result<HeaderValue, Error>>,
+    token_file: Option<PathBuf>,
     tls_ca: Option<Vec<u8>>,
+    tls_ca_file: Option<PathBuf>,
+    proxy: Option<Result<Proxy, Error>>,
+    names: Names,
 }
 
 impl ClientBuilder {
@@ -84,13 +98,13 @@ impl ClientBuilder {
 
     /// The token to send with every call, for a server that has authentication on.
     pub fn token(self, token: &str) -> Self {
-        let header = HeaderValue::try_from(format!("Bearer {}", token.trim())).map(|mut header| {
-            header.set_sensitive(true);
-            header
-        });
-        let header =
-            header.map_err(|_| Error::Invalid("a token is one line of text: check what was copied".into()));
-        Self { token: Some(header), ..self }
+        Self { token: Some(bearer(token.trim().as_bytes()).map_err(Error::Invalid)), ..self }
+    }
+
+    /// Takes the token from this file, which is read again for every connection and when a server refuses
+    /// the token. While it is unusable the last good token stands, which at first is that of [`token`](Self::token).
+    pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { token_file: Some(path.into()), ..self }
     }
 
     /// For `https` URLs, trusts the certificates in this PEM text instead of the system's authorities.
@@ -98,10 +112,43 @@ impl ClientBuilder {
         Self { tls_ca: Some(pem.into()), ..self }
     }
 
+    /// As [`tls_ca`](Self::tls_ca), from a file that is read again for every connection, so that a renewal
+    /// needs no restart. While it is unusable the last good certificates stand, which at first are `tls_ca`'s.
+    pub fn tls_ca_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { tls_ca_file: Some(path.into()), ..self }
+    }
+
+    /// Reaches every server through this HTTP proxy, by `CONNECT`. The URL is like
+    /// `http://user:password@host:3128`. Variables such as `HTTPS_PROXY` are never read.
+    pub fn proxy(self, url: &str) -> Self {
+        Self { proxy: Some(Proxy::parse(url)), ..self }
+    }
+
+    pub(crate) fn names(self, names: Names) -> Self {
+        Self { names, ..self }
+    }
+
     /// Checks the settings. It does not connect.
     pub fn build(self) -> Result<Client, Error> {
-        let servers = Servers::parse(&self.urls)?.secure(self.token.transpose()?, self.tls_ca.as_deref())?;
+        let token = Renewable::open(self.token_file.as_deref(), self.token.transpose()?, bearer_in_file)
+            .map_err(|cause| Error::Invalid(format!("cannot use the token in {cause}")))?;
+        let authorities = (self.tls_ca.as_deref().map(tls::certificates).transpose())
+            .and_then(|given| Renewable::open(self.tls_ca_file.as_deref(), given, tls::certificates))
+            .map_err(|cause| Error::Invalid(format!("cannot use the TLS certificate authority: {cause}")))?;
+        let (trust, proxy) = (Trust::new(authorities), self.proxy.transpose()?);
+        let servers = Servers::new(&self.urls, Access { token, trust, proxy, names: self.names })?;
         let link = Arc::new(Link::new(servers, self.retry_for, self.fail_fast));
         Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), link })
     }
+}
+
+fn bearer(token: &[u8]) -> Result<HeaderValue, String> {
+    let mut header = HeaderValue::from_bytes(&[b"Bearer ", token].concat())
+        .map_err(|_| "a token is one line of text: check what was copied")?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn bearer_in_file(content: &[u8]) -> Result<HeaderValue, String> {
+    if content.trim_ascii().is_empty() { Err("it is empty".into()) } else { bearer(content.trim_ascii()) }
 }

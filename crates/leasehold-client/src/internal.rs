@@ -1,5 +1,7 @@
 //! What the other crates of Leasehold need of the worker. None of it is a stable API.
 
+pub use leasehold_proto::names::Names;
+pub use leasehold_proto::renewable::can_read_again;
 pub use leasehold_wire::{Assignment, Ending, Terms};
 
 pub use crate::worker::clock::boot_time;
@@ -8,3 +10,8 @@ pub use crate::worker::executor::{Execution, Executor, Fence};
 pub use crate::worker::folder::Folder;
 pub use crate::worker::holder::{Action, Fatal, Grant, Holder, HolderConfig};
 pub use crate::worker::log::LogWriter;
+
+/// Has a client look names up with these, so that a test can make that slow.
+pub fn with_names(builder: crate::ClientBuilder, names: Names) -> crate::ClientBuilder {
+    builder.names(names)
+}

@@ -25,6 +25,7 @@ mod jobs;
 mod lifecycle;
 mod link;
 mod logs;
+mod proxy;
 mod query;
 mod request;
 mod schedules;

@@ -104,9 +104,18 @@ impl Link {
                 Err(cause) => (cause, false),
                 Ok((transport, index, serial)) => {
                     tries += 1;
+                    let sent = transport.authorization().cloned();
                     let cause = match attempt(transport, tries > 1).await {
                         Ok(value) => return self.answer(Ok(value)),
-                        Err(Fault::Final(error)) => return self.answer(Err(error)),
+                        Err(Fault::Final(error)) => {
+                            let is_refused = error.code() == Some(code::UNAUTHENTICATED);
+                            if !is_refused || self.servers.authorization().await == sent {
+                                return self.answer(Err(error));
+                            }
+                            // The token's file has another token by now.
+                            self.leave(serial).await;
+                            continue;
+                        }
                         Err(Fault::Broken(cause)) => cause,
                         Err(Fault::Unavailable(cause)) => {
                             self.answered.store(true, Relaxed);

@@ -1,52 +1,53 @@
 //! The addresses at which a cluster can be reached.
 
-use http::uri::Authority;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::uri::Scheme;
 use http::{HeaderValue, Uri};
-use leasehold_proto::tls::{self, Connector};
+use leasehold_proto::names::{self, Names};
+use leasehold_proto::renewable::Renewable;
+use leasehold_proto::tls::Trust;
+use tokio::net::TcpStream;
 
 use crate::Error;
 use crate::error::root_cause;
-use crate::transport::{Transport, Watch};
+use crate::proxy::Proxy;
+use crate::transport::{Base, Transport, Watch};
+
+/// A frozen server takes connections, and must not hold up the search for another.
+const TLS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One or more addresses, in the order given. Any of them leads to the active server.
 #[derive(Clone, Debug)]
 pub(crate) struct Servers {
     addresses: Vec<Address>,
-    authorization: Option<HeaderValue>,
+    access: Arc<Access>,
+}
+
+/// What it takes to reach any of them.
+#[derive(Debug)]
+pub(crate) struct Access {
+    pub token: Option<Renewable<HeaderValue>>,
+    pub trust: Trust,
+    pub proxy: Option<Proxy>,
+    pub names: Names,
 }
 
 #[derive(Clone, Debug)]
 struct Address {
     url: String,
-    authority: Authority,
-    tls: Option<Connector>,
+    base: Base,
 }
 
 impl Servers {
-    pub(crate) fn parse(urls: &str) -> Result<Self, Error> {
-        let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
-        let addresses = urls.map(Address::parse).collect::<Result<Vec<_>, _>>()?;
-        if addresses.is_empty() {
-            return Err(Error::Invalid("no server is named: give a URL like http://127.0.0.1:7411".into()));
+    pub(crate) fn new(urls: &str, access: Access) -> Result<Self, Error> {
+        let addresses = parse(urls)?;
+        if addresses.iter().any(Address::is_secure) {
+            access.trust.check().map_err(Error::Invalid)?;
         }
-        Ok(Self { addresses, authorization: None })
-    }
-
-    /// Sets the token, and whom the `https` addresses trust.
-    pub(crate) fn secure(
-        mut self,
-        authorization: Option<HeaderValue>,
-        ca: Option<&[u8]>,
-    ) -> Result<Self, Error> {
-        let unusable = |cause| Error::Invalid(format!("cannot use the TLS certificate authority: {cause}"));
-        let ca = ca.map(tls::certificates).transpose().map_err(unusable)?;
-        let mut secure =
-            self.addresses.iter_mut().filter(|address| address.url.starts_with("https:")).peekable();
-        if secure.peek().is_some() {
-            let connector = Connector::new(ca.unwrap_or_else(tls::system_roots)).map_err(Error::Invalid)?;
-            secure.for_each(|address| address.tls = Some(connector.clone()));
-        }
-        Ok(Self { authorization, ..self })
+        Ok(Self { addresses, access: Arc::new(access) })
     }
 
     /// At least 1.
@@ -58,6 +59,11 @@ impl Servers {
         &self.addresses[index].url
     }
 
+    /// The `Authorization` that a new connection would send.
+    pub(crate) async fn authorization(&self) -> Option<HeaderValue> {
+        Some(self.access.token.as_ref()?.current().await)
+    }
+
     /// A fresh connection, on which the caller must notice by itself if the server falls silent.
     pub(crate) async fn dial(&self, index: usize) -> Result<Transport, Error> {
         self.connect(index, Watch::Caller).await.map_err(Error::Unreachable)
@@ -65,11 +71,46 @@ impl Servers {
 
     /// A fresh connection, or the URL with the cause.
     pub(crate) async fn connect(&self, index: usize, watch: Watch) -> Result<Transport, String> {
-        let Address { url, authority, tls } = &self.addresses[index];
-        Transport::connect(authority, tls.as_ref(), self.authorization.clone(), watch)
-            .await
-            .map_err(|error| format!("{url}: {}", root_cause(&error)))
+        let address = &self.addresses[index];
+        self.open(address, watch).await.map_err(|error| address.blame(&error))
     }
+
+    async fn open(&self, address: &Address, watch: Watch) -> io::Result<Transport> {
+        let socket = self.socket(address).await?;
+        let (base, authorization) = (address.base.clone(), self.authorization().await);
+        if !address.is_secure() {
+            return Transport::over(socket, base, authorization, watch).await;
+        }
+        let trust = &self.access.trust;
+        let connector = trust.connector(None).await?;
+        let secured = tokio::time::timeout(TLS_TIMEOUT, connector.secure(address.host(), socket)).await?;
+        Transport::over(secured.inspect_err(|_| trust.doubt())?, base, authorization, watch).await
+    }
+
+    async fn socket(&self, address: &Address) -> io::Result<TcpStream> {
+        let Access { proxy, names, .. } = &*self.access;
+        let Some(proxy) = proxy else {
+            let found = names.addresses(address.host(), address.port()).await?;
+            return names::connect(&found).await;
+        };
+        let tunnel = async {
+            let mut socket = names::connect(&names.addresses(&proxy.host, proxy.port).await?).await?;
+            proxy
+                .tunnel(&mut socket, &format!("{}:{}", address.base.authority.host(), address.port()))
+                .await?;
+            Ok(socket)
+        };
+        tunnel.await.map_err(|error| proxy.blame(error))
+    }
+}
+
+fn parse(urls: &str) -> Result<Vec<Address>, Error> {
+    let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
+    let addresses = urls.map(Address::parse).collect::<Result<Vec<_>, _>>()?;
+    if addresses.is_empty() {
+        return Err(Error::Invalid("no server is named: give a URL like http://127.0.0.1:7411".into()));
+    }
+    Ok(addresses)
 }
 
 impl Address {
@@ -90,10 +131,32 @@ impl Address {
         if authority.as_str() != authority.host() && authority.port_u16().is_none() {
             return Err(bad("has a bad port"));
         }
-        if uri.path() != "/" || uri.query().is_some() {
-            return Err(bad("has a path"));
+        if uri.query().is_some() || text.contains('#') {
+            return Err(bad("has a query or a fragment"));
         }
-        Ok(Self { url: format!("{scheme}://{authority}"), authority, tls: None })
+        let prefix = uri.path().trim_end_matches('/');
+        if prefix.ends_with("/v1") {
+            return Err(bad("ends with /v1, which is a part of each route"));
+        }
+        let url = format!("{scheme}://{authority}{prefix}");
+        let scheme = if scheme == "https" { Scheme::HTTPS } else { Scheme::HTTP };
+        Ok(Self { url, base: Base { scheme, authority, prefix: prefix.into() } })
+    }
+
+    fn is_secure(&self) -> bool {
+        self.base.scheme == Scheme::HTTPS
+    }
+
+    fn host(&self) -> &str {
+        self.base.authority.host().trim_matches(['[', ']'])
+    }
+
+    fn port(&self) -> u16 {
+        self.base.authority.port_u16().unwrap_or(if self.is_secure() { 443 } else { 80 })
+    }
+
+    fn blame(&self, error: &io::Error) -> String {
+        format!("{}: {}", self.url, root_cause(error))
     }
 }
 
@@ -103,11 +166,11 @@ mod tests {
 
     #[test]
     fn urls_read_as_users_write_them() {
-        let servers = Servers::parse("http://a:1/, b:2 ,http://[::1]:3,").unwrap();
-        let urls: Vec<_> = (0..servers.len()).map(|index| servers.url(index)).collect();
-        assert_eq!(urls, ["http://a:1", "http://b:2", "http://[::1]:3"]);
+        let servers = parse("http://a:1/, b:2 ,http://[::1]:3,https://c/d/e/,").unwrap();
+        let urls: Vec<_> = servers.iter().map(|address| &address.url).collect();
+        assert_eq!(urls, ["http://a:1", "http://b:2", "http://[::1]:3", "https://c/d/e"]);
         for urls in ["", ",", "http://", "ftp://a", "a:99999", "a:x", "http://a/v1", "http://u:p@a", "a b"] {
-            assert!(matches!(Servers::parse(urls), Err(Error::Invalid(_))), "{urls}");
+            assert!(matches!(parse(urls), Err(Error::Invalid(_))), "{urls}");
         }
     }
 }

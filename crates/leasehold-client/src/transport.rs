@@ -1,6 +1,7 @@
 //! One HTTP/2 connection, which carries gRPC calls and JSON requests alike.
 
 use std::io;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,13 +12,9 @@ use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use leasehold_proto::tls::Connector;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tonic::body::Body;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-const TLS_TIMEOUT: Duration = Duration::from_secs(3);
 /// These bound what a server can send ahead of a slow reader.
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 64 << 20;
@@ -33,44 +30,35 @@ pub(crate) enum Watch {
     Caller,
 }
 
+/// What comes before the route in every request's URL.
+#[derive(Clone, Debug)]
+pub(crate) struct Base {
+    pub scheme: Scheme,
+    pub authority: Authority,
+    /// Empty, or a path with no slash at its end.
+    pub prefix: Arc<str>,
+}
+
 /// A connection. It never redials, and it closes once its clones and their calls are gone.
 #[derive(Clone, Debug)]
 pub(crate) struct Transport {
     sender: http2::SendRequest<Body>,
-    scheme: Scheme,
-    authority: Authority,
+    base: Base,
     authorization: Option<HeaderValue>,
 }
 
 impl Transport {
-    pub(crate) async fn connect(
-        authority: &Authority,
-        tls: Option<&Connector>,
+    pub(crate) async fn over(
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        base: Base,
         authorization: Option<HeaderValue>,
         watch: Watch,
     ) -> io::Result<Self> {
-        let (scheme, port) = if tls.is_some() { (Scheme::HTTPS, 443) } else { (Scheme::HTTP, 80) };
-        let host = authority.host().trim_matches(['[', ']']);
-        // A slow name server is not a dead scheduler, so the timeout covers each address alone.
-        let mut outcome = Err(io::Error::other("the name has no address"));
-        for address in tokio::net::lookup_host((host, authority.port_u16().unwrap_or(port))).await? {
-            outcome = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address))
-                .await
-                .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
-            if outcome.is_ok() {
-                break;
-            }
-        }
-        let socket = outcome?;
-        socket.set_nodelay(true)?;
-        let sender = match tls {
-            None => handshake(socket, watch).await?,
-            // A frozen server takes connections, and must not hold up the search for another.
-            Some(tls) => {
-                handshake(tokio::time::timeout(TLS_TIMEOUT, tls.secure(host, socket)).await??, watch).await?
-            }
-        };
-        Ok(Self { sender, scheme, authority: authority.clone(), authorization })
+        Ok(Self { sender: handshake(socket, watch).await?, base, authorization })
+    }
+
+    pub(crate) fn authorization(&self) -> Option<&HeaderValue> {
+        self.authorization.as_ref()
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -106,8 +94,13 @@ impl tower::Service<Request<Body>> for Transport {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         let mut parts = std::mem::take(request.uri_mut()).into_parts();
-        parts.scheme = Some(self.scheme.clone());
-        parts.authority = Some(self.authority.clone());
+        let Base { scheme, authority, prefix } = &self.base;
+        (parts.scheme, parts.authority) = (Some(scheme.clone()), Some(authority.clone()));
+        if let Some(route) = parts.path_and_query.as_mut().filter(|_| !prefix.is_empty()) {
+            // A path that the prefix makes too long for a URL becomes one that has no route.
+            let whole = format!("{prefix}{route}").try_into().or_else(|_| format!("{prefix}/-").try_into());
+            *route = whole.expect("the prefix came out of a longer URL");
+        }
         *request.uri_mut() = Uri::from_parts(parts).expect("every request of this crate has a path");
         request.headers_mut().extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
         Box::pin(self.sender.send_request(request))

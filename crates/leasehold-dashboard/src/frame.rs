@@ -5,6 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::pages::Page;
 use super::widgets::icon;
 use crate::assets;
+use crate::prefix::Prefix;
 use crate::visit::Visit;
 
 /// The name of each section, which is also its icon's, its label, its path, and its key after `g`.
@@ -25,10 +26,10 @@ const KEYS: &[(&str, &str)] = &[
     ("t", "Switch the theme"),
 ];
 
-pub(super) fn around(visit: &Visit<'_>, page: &Page) -> Markup {
+pub(super) fn around(visit: &Visit<'_>, page: &Page, prefix: &Prefix) -> Markup {
     html! {
         (DOCTYPE)
-        html lang="en" data-version=(*assets::VERSION) {
+        html lang="en" data-version=(*assets::VERSION) data-prefix=(prefix) {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";

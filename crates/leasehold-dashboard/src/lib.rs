@@ -20,6 +20,7 @@ mod live;
 mod log;
 mod login;
 mod pages;
+mod prefix;
 mod routes;
 mod serve;
 mod steps;
@@ -29,5 +30,6 @@ mod widgets;
 mod words;
 
 pub use login::{login_page, secret_in_cookie};
+pub use prefix::Prefix;
 pub use routes::{Route, routes};
 pub use visit::Dashboard;

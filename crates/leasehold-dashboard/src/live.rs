@@ -36,7 +36,8 @@ pub(super) fn stream(
     uri: &Uri,
 ) -> Result<Response, Refusal> {
     let missing = || Refusal::new(code::INVALID, "page: give the path of the page to watch");
-    let page: Uri = Address::of(uri).get("page")?.ok_or_else(missing)?;
+    let mut page: Uri = Address::of(uri).get("page")?.ok_or_else(missing)?;
+    dashboard.prefix.strip(&mut page);
     let watch = Watch {
         dashboard: dashboard.clone(),
         principal: principal.clone(),
@@ -75,9 +76,7 @@ impl Watch {
             }
             Err(refusal) => pages::refused(&refusal),
         };
-        event(
-            "page",
-            &json!({"version": *assets::VERSION, "title": page.full_title(), "html": page.content.0}),
-        )
+        let (title, html) = (page.full_title(), self.dashboard.prefix.apply(page.content.0));
+        event("page", &json!({"version": *assets::VERSION, "title": title, "html": html}))
     }
 }

@@ -8,9 +8,11 @@ use leasehold_api::{Api, Rule, Secret};
 use leasehold_model::code;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::prefix::Prefix;
+
 const COOKIE_NAME: &str = "leasehold_token";
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
-const ATTRIBUTES: &str = "Path=/; HttpOnly; SameSite=Strict";
+const ATTRIBUTES: &str = "HttpOnly; SameSite=Strict";
 
 /// The token that a browser has signed in with.
 pub fn secret_in_cookie(headers: &HeaderMap) -> Option<Secret> {
@@ -22,42 +24,46 @@ pub fn secret_in_cookie(headers: &HeaderMap) -> Option<Secret> {
 }
 
 /// The form, which leads on to `next`. It is served in place of the page that was asked for.
-pub fn login_page(next: &str) -> Response {
-    page(next, "")
+pub fn login_page(prefix: &Prefix, next: &str) -> Response {
+    page(prefix, next, "")
 }
 
-fn page(next: &str, problem: &'static str) -> Response {
+fn page(prefix: &Prefix, next: &str, problem: &'static str) -> Response {
     let next = utf8_percent_encode(next, NON_ALPHANUMERIC).to_string();
     let html = include_str!("login.html").replace("{problem}", problem).replace("{next}", &next);
     let headers =
         [(CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-store"), (WWW_AUTHENTICATE, "Bearer")];
-    (StatusCode::UNAUTHORIZED, headers, Html(html)).into_response()
+    (StatusCode::UNAUTHORIZED, headers, Html(prefix.apply(html))).into_response()
 }
 
-pub(crate) async fn sign_in(api: &Api, request: &Request<Bytes>) -> Response {
+pub(crate) async fn sign_in(api: &Api, prefix: &Prefix, request: &Request<Bytes>) -> Response {
     let next = field(request.uri().query().unwrap_or_default(), "next");
     let next = next.filter(|next| is_local(next)).unwrap_or("/".into());
     let secret = Secret::new(&field(&String::from_utf8_lossy(request.body()), "token").unwrap_or_default());
     let checked = api.identify(Some(&secret)).await.and_then(|principal| principal.check(Rule::Look));
     match checked.as_ref().map_err(|refusal| refusal.code.as_str()) {
         Ok(()) => {}
-        Err(code::UNAUTHENTICATED) => return page(&next, "That token is unknown, or has been revoked."),
-        Err(code::FORBIDDEN) => return page(&next, "A worker's token cannot look at the dashboard."),
-        Err(_) => return page(&next, "The server cannot check tokens just now. Try again."),
+        Err(code::UNAUTHENTICATED) => {
+            return page(prefix, &next, "That token is unknown, or has been revoked.");
+        }
+        Err(code::FORBIDDEN) => return page(prefix, &next, "A worker's token cannot look at the dashboard."),
+        Err(_) => return page(prefix, &next, "The server cannot check tokens just now. Try again."),
     }
     // The browser's own word on the scheme also holds behind a proxy that ends TLS.
     let is_https =
         request.headers().get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_https { "; Secure" } else { "" };
     let cookie = format!(
-        "{COOKIE_NAME}={}; {ATTRIBUTES}{secure}",
-        utf8_percent_encode(&secret.reveal(), NON_ALPHANUMERIC)
+        "{COOKIE_NAME}={}; Path={}; {ATTRIBUTES}{secure}",
+        utf8_percent_encode(&secret.reveal(), NON_ALPHANUMERIC),
+        prefix.scope()
     );
-    ([(SET_COOKIE, cookie)], Redirect::to(&next)).into_response()
+    ([(SET_COOKIE, cookie)], Redirect::to(&format!("{prefix}{next}"))).into_response()
 }
 
-pub(crate) fn sign_out() -> Response {
-    ([(SET_COOKIE, format!("{COOKIE_NAME}=; {ATTRIBUTES}; Max-Age=0"))], Redirect::to("/")).into_response()
+pub(crate) fn sign_out(prefix: &Prefix) -> Response {
+    let cookie = format!("{COOKIE_NAME}=; Path={}; {ATTRIBUTES}; Max-Age=0", prefix.scope());
+    ([(SET_COOKIE, cookie)], Redirect::to(&format!("{prefix}/"))).into_response()
 }
 
 fn field(form: &str, name: &str) -> Option<String> {

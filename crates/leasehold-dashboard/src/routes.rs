@@ -71,8 +71,8 @@ impl Route {
         let segment = |place: usize| uri.path().split('/').nth(place).unwrap_or_default();
         match (self.serves, request.extensions().get::<Principal>()) {
             (Serves::Asset, _) => assets::serve(segment(2), segment(3)),
-            (Serves::SignIn, _) => Ok(login::sign_in(&dashboard.api, &request).await),
-            (Serves::SignOut, _) => Ok(login::sign_out()),
+            (Serves::SignIn, _) => Ok(login::sign_in(&dashboard.api, &dashboard.prefix, &request).await),
+            (Serves::SignOut, _) => Ok(login::sign_out(&dashboard.prefix)),
             (_, None) => Err(Refusal::new(code::FORBIDDEN, "this route does not authenticate its callers")),
             (Serves::Page, Some(principal)) => Ok(crate::serve::page(&dashboard, principal, uri).await),
             (Serves::Find, Some(principal)) => Ok(crate::serve::find(&dashboard, principal, uri).await),

@@ -34,16 +34,18 @@ pub(crate) async fn page(dashboard: &Dashboard, principal: &Principal, uri: &Uri
         (REFERRER_POLICY, "same-origin"),
         (CACHE_CONTROL, "no-store"),
     ];
-    (status, headers, frame::around(&visit, &page).into_string()).into_response()
+    (status, headers, dashboard.prefix.apply(frame::around(&visit, &page, &dashboard.prefix).into_string()))
+        .into_response()
 }
 
 /// Goes to a task or a job by its id.
 pub(crate) async fn find(dashboard: &Dashboard, principal: &Principal, uri: &Uri) -> Response {
     let address = Address::of(uri);
     let text = address.text("id").unwrap_or_default().trim();
+    let go_to = |path: String| Redirect::to(&format!("{}{path}", dashboard.prefix)).into_response();
     match (text.parse::<TaskId>(), text.parse::<JobId>()) {
-        (Ok(task), _) => Redirect::to(&address::task(task)).into_response(),
-        (_, Ok(job)) => Redirect::to(&address::job(job)).into_response(),
+        (Ok(task), _) => go_to(address::task(task)),
+        (_, Ok(job)) => go_to(address::job(job)),
         _ => page(dashboard, principal, uri).await,
     }
 }

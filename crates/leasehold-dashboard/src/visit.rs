@@ -7,6 +7,7 @@ use leasehold_model::Timestamp;
 
 use crate::address::Address;
 use crate::history::{self, History};
+use crate::prefix::Prefix;
 
 /// The most streams of pages and logs that one party has open at once.
 const STREAMS: usize = 256;
@@ -14,16 +15,17 @@ const STREAMS: usize = 256;
 /// What the dashboard keeps between requests.
 pub struct Dashboard {
     pub(crate) api: Api,
+    pub(crate) prefix: Prefix,
     pub(crate) history: Arc<History>,
     pub(crate) streams: Arc<Pool>,
 }
 
 impl Dashboard {
     /// Begins to take samples for the charts, until the server stops.
-    pub fn start(api: Api) -> Arc<Self> {
+    pub fn start(api: Api, prefix: Prefix) -> Arc<Self> {
         let history = Arc::new(History::default());
         tokio::spawn(history::sample(api.clone(), history.clone()));
-        Arc::new(Self { api, history, streams: Pool::new(STREAMS, "pages and logs being watched") })
+        Arc::new(Self { api, prefix, history, streams: Pool::new(STREAMS, "pages and logs being watched") })
     }
 }
 

@@ -4,6 +4,8 @@
 //! Rust API of its own.
 
 mod from_worker;
+pub mod names;
+pub mod renewable;
 mod status;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,8 @@
 //! The calling side of TLS, for clients, workers and standbys alike.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
@@ -14,6 +15,14 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use crate::renewable::Renewable;
+
+/// The system's authorities are hundreds of files, so failures have them read again only this often.
+const SYSTEM_REREAD: Duration = Duration::from_secs(2);
+
+/// Certificates, as a PEM file has them.
+pub type Certificates = Vec<CertificateDer<'static>>;
+
 /// The cryptography of both sides.
 pub fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
@@ -21,7 +30,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 }
 
 /// The certificates in a PEM text. There is at least one.
-pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+pub fn certificates(pem: &[u8]) -> Result<Certificates, String> {
     match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
         Ok(found) if found.is_empty() => Err("it holds no PEM certificate".into()),
         Ok(found) => Ok(found),
@@ -29,9 +38,67 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> 
     }
 }
 
-/// The authorities that this machine trusts.
-pub fn system_roots() -> Vec<CertificateDer<'static>> {
-    rustls_native_certs::load_native_certs().certs
+/// Whom a caller trusts: the authorities in a file, which is read for every connection, or else the
+/// system's, which are read again after a handshake has failed.
+#[derive(Debug)]
+pub struct Trust {
+    named: Option<Renewable<Certificates>>,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Debug, Default)]
+struct Cache {
+    /// The system's authorities, and when they were read.
+    system: Option<(Instant, Certificates)>,
+    /// The last connector, and whom it trusts.
+    made: Option<(Certificates, Connector)>,
+}
+
+impl Trust {
+    /// Trusts these authorities, or else the system's. Those are not read yet.
+    pub fn new(named: Option<Renewable<Certificates>>) -> Self {
+        Self { named, cache: Mutex::default() }
+    }
+
+    /// Fails if nobody is trusted.
+    pub fn check(&self) -> Result<(), String> {
+        self.connector_for(self.named.as_ref().map(Renewable::last), None).map(drop)
+    }
+
+    /// A connector for those who are trusted now. A server trusts its `own` certificate too.
+    pub async fn connector(&self, own: Option<CertificateDer<'static>>) -> io::Result<Connector> {
+        let named = match &self.named {
+            Some(named) => Some(named.current().await),
+            None => None,
+        };
+        self.connector_for(named, own).map_err(io::Error::other)
+    }
+
+    /// Notes that a handshake has failed.
+    pub fn doubt(&self) {
+        self.cache().system.take_if(|(read, _)| read.elapsed() > SYSTEM_REREAD);
+    }
+
+    fn connector_for(
+        &self,
+        named: Option<Certificates>,
+        own: Option<CertificateDer<'static>>,
+    ) -> Result<Connector, String> {
+        let mut cache = self.cache();
+        let read_system = || (Instant::now(), rustls_native_certs::load_native_certs().certs);
+        let mut trusted = named.unwrap_or_else(|| cache.system.get_or_insert_with(read_system).1.clone());
+        trusted.extend(own);
+        if let Some((_, connector)) = cache.made.as_ref().filter(|(before, _)| *before == trusted) {
+            return Ok(connector.clone());
+        }
+        let connector = Connector::new(trusted.clone()).inspect_err(|_| cache.system = None)?;
+        cache.made = Some((trusted, connector.clone()));
+        Ok(connector)
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Starts TLS on connections to servers.
@@ -40,7 +107,7 @@ pub struct Connector(Arc<ClientConfig>);
 
 impl Connector {
     /// Trusts these authorities. A server's own certificate may be among them.
-    pub fn new(trusted: Vec<CertificateDer<'static>>) -> Result<Self, String> {
+    fn new(trusted: Certificates) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let chains = (WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build())

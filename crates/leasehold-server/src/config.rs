@@ -7,7 +7,9 @@ use std::time::Duration;
 use http::Uri;
 use http::uri::Authority;
 use leasehold_api::{DEFAULT_LOG_BYTES, Secret, Settings};
+use leasehold_dashboard::Prefix;
 use leasehold_model::format_duration;
+use leasehold_proto::names::Names;
 
 const SHORTEST_TIMING: Duration = Duration::from_millis(100);
 
@@ -21,11 +23,16 @@ pub struct Config {
     pub listen: SocketAddr,
     /// The URL at which other replicas reach this one. By default, the address that it listens on.
     pub advertise: Option<String>,
+    /// A path under which every route is served too, and with which the dashboard's links begin.
+    pub prefix: Prefix,
+    /// Looks up the names of other replicas.
+    pub names: Names,
     /// Turns authentication on. This token may do anything, and is not stored.
     pub admin_token: Option<String>,
     /// Allows listening beyond loopback without authentication.
     pub insecure: bool,
     /// The PEM files of the certificate chain and of its key. With them the port speaks only TLS.
+    /// They are read again whenever they change.
     pub tls: Option<(PathBuf, PathBuf)>,
     /// A PEM file of the authorities of other replicas' certificates. By default, the system's.
     pub tls_ca: Option<PathBuf>,
@@ -100,6 +107,8 @@ impl Config {
             store: store.into(),
             listen,
             advertise: None,
+            prefix: Prefix::default(),
+            names: Names::default(),
             admin_token: None,
             insecure: false,
             tls: None,

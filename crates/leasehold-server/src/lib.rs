@@ -20,4 +20,5 @@ mod server;
 
 pub use config::{Bounds, Config, StartError};
 pub use leasehold_api::{Settings, backup};
+pub use leasehold_dashboard::Prefix;
 pub use server::Server;

@@ -1,11 +1,12 @@
 //! Starting a server, and stopping it so that its successor takes over at once.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_api::{Api, Role, Secret, Setup};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -32,7 +33,7 @@ impl Server {
     /// Opens the store and the port. Requests wait until the server is [`ready`](Self::ready).
     pub async fn start(config: Config) -> Result<Self, StartError> {
         config.check()?;
-        let tls = Tls::load(&config)?;
+        let tls = Arc::new(Tls::load(&config)?);
         let setup = match config.read_only {
             true => Setup::reading(Path::new(&config.store)).await,
             false => Setup::scheduling(&config.store, config.settings.clone(), config.log_bytes).await,
@@ -44,7 +45,7 @@ impl Server {
                 config.listen
             ))
         };
-        let listener = TcpListener::bind(config.listen).await.map_err(cannot_listen)?;
+        let listener = listen(config.listen).map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let local_url = format!("{scheme}://{address}");
@@ -69,6 +70,7 @@ impl Server {
         }
 
         let halt = CancellationToken::new();
+        tokio::spawn(halt.clone().run_until_cancelled_owned(tls.clone().follow_renewals()));
         let api = Api::start(setup, url, config.admin_token.as_deref().map(Secret::new), &halt);
         let (front, connections) = (Arc::new(Front::new(api.clone(), &config, tls)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
@@ -103,4 +105,12 @@ impl Server {
         self.connections.close();
         let _ = tokio::time::timeout(CONNECTIONS_GRACE, self.connections.wait()).await;
     }
+}
+
+/// A whole fleet dials at once after a restart, so the queue is as long as the system allows.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(i32::MAX.cast_unsigned())
 }

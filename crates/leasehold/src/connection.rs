@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
+use leasehold_client::internal::can_read_again;
 use leasehold_client::{Client, DEFAULT_SERVER, Error, parse_duration};
 
 use crate::embedded;
@@ -26,14 +28,36 @@ pub struct Connection {
     #[arg(long, env = "LEASEHOLD_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
     /// Read the token from this file, which keeps it out of `ps`
-    #[arg(long, env = "LEASEHOLD_TOKEN_FILE", value_name = "FILE", value_parser = file_content, global = true)]
-    token_file: Option<String>,
+    #[arg(long, env = "LEASEHOLD_TOKEN_FILE", value_name = "FILE", value_parser = NamedFile::read, global = true)]
+    token_file: Option<NamedFile>,
     /// For https, trust the certificates in this PEM file [default: the system's]
-    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE", value_parser = file_content, global = true)]
-    tls_ca: Option<String>,
+    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE", value_parser = NamedFile::read, global = true)]
+    tls_ca: Option<NamedFile>,
+    /// Reach the servers through this HTTP proxy; HTTPS_PROXY and the like are ignored
+    #[arg(long, env = "LEASEHOLD_PROXY", hide_env_values = true, value_name = "URL", global = true)]
+    proxy: Option<String>,
     /// How long to keep trying if the server goes away [default: 1m, or 1d while waiting for work]
     #[arg(long, env = "LEASEHOLD_RETRY_FOR", value_name = "DURATION", value_parser = parse_duration, global = true)]
     retry_for: Option<Duration>,
+}
+
+/// A file that an option names, and that may be renewed.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct NamedFile {
+    /// What it held at the start.
+    content: String,
+    /// Where it can be read again, from any folder.
+    path: Option<String>,
+}
+
+impl NamedFile {
+    fn read(path: &str) -> Result<Self, String> {
+        let again = std::path::absolute(path).ok().filter(|path| can_read_again(path));
+        Ok(Self {
+            content: file_content(path)?,
+            path: again.as_deref().and_then(Path::to_str).map(Into::into),
+        })
+    }
 }
 
 /// Reads the file that an option names, at once, since it may be a pipe or be gone when the keeper needs it.
@@ -99,13 +123,17 @@ impl Connection {
         if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {
             builder = builder.retry_for(retry_for);
         }
-        if let Some(token) =
-            self.token_file.as_ref().or(self.token.as_ref()).filter(|token| !token.is_empty())
-        {
+        if let Some(NamedFile { content, path }) = &self.token_file {
+            builder = path.iter().fold(builder.token(content), |builder, path| builder.token_file(path));
+        } else if let Some(token) = self.token.as_ref().filter(|token| !token.is_empty()) {
             builder = builder.token(token);
         }
-        if let Some(pem) = &self.tls_ca {
-            builder = builder.tls_ca(pem.as_str());
+        if let Some(NamedFile { content, path }) = &self.tls_ca {
+            builder =
+                path.iter().fold(builder.tls_ca(content.as_str()), |builder, path| builder.tls_ca_file(path));
+        }
+        if let Some(url) = self.proxy.as_ref().filter(|url| !url.is_empty()) {
+            builder = builder.proxy(url);
         }
         Ok(builder.build()?)
     }

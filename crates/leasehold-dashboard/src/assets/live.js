@@ -58,7 +58,8 @@ export function refresh() {
   followLog(live);
   if (!live) return show("paused");
   if (lamp.dataset.state === "paused") show("connecting");
-  const address = () => `/ui/events?page=${encodeURIComponent(location.pathname + location.search)}`;
+  const { prefix } = document.documentElement.dataset;
+  const address = () => `${prefix}/ui/events?page=${encodeURIComponent(location.pathname + location.search)}`;
   const page = (page) => {
     if (page.version !== document.documentElement.dataset.version) return location.reload();
     show("live");

@@ -7,7 +7,7 @@ use crate::protocol::{Input, Invocation};
 
 /// Whether commands must not inherit this variable from the worker.
 pub fn is_withheld(variable: &str) -> bool {
-    const SECRETS: [&str; 4] = ["TOKEN", "ADMIN_TOKEN", "STORE", "TLS_KEY"];
+    const SECRETS: [&str; 5] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "TLS_KEY"];
     /// A worker that was started by a task has that task's.
     const OF_A_TASK: [&str; 8] =
         ["TASK_ID", "ATTEMPT", "WORKER_NAME", "JOB_ID", "ITEM", "SCHEDULED_AT", "INPUT", "OUTPUT"];

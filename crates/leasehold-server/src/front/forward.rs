@@ -22,8 +22,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use leasehold_api::policy::{Policy, Reply};
 use leasehold_api::{Principal, Role, Rule, shutting_down};
 use leasehold_model::{Refusal, code};
+use leasehold_proto::names::{self, Names};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -39,8 +39,6 @@ pub(super) const RESTRICTED: &str = "restricted";
 /// HTTP/2's windows, on a client's connection and on one between replicas.
 pub(super) const STREAM_WINDOW: u32 = 4 << 20;
 pub(super) const CONNECTION_WINDOW: u32 = 64 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-const TLS_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a worker's stream is kept open after the worker has gone, for that trailer to arrive.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -64,12 +62,13 @@ pub(super) struct Forwarder {
     /// only so many at once, so each kind of load has its own, and no renewal queues behind waits.
     shared: Mutex<BTreeMap<Load, (Role, SendRequest<Body>)>>,
     tls: Arc<Tls>,
+    names: Names,
     stopping: CancellationToken,
 }
 
 impl Forwarder {
-    pub(super) fn new(tls: Arc<Tls>, stopping: CancellationToken) -> Self {
-        Self { shared: Mutex::default(), tls, stopping }
+    pub(super) fn new(tls: Arc<Tls>, names: Names, stopping: CancellationToken) -> Self {
+        Self { shared: Mutex::default(), tls, names, stopping }
     }
 
     /// Passes a request on. It is cut off when another server becomes active, as the one that has it
@@ -88,9 +87,13 @@ impl Forwarder {
         let secure = url.starts_with("https:");
         let now = role.borrow().clone();
         let connected = match authority_of(url) {
-            Some(authority) => {
-                self.connection(&authority, secure, now, shares).await.map(|sender| (authority, sender))
-            }
+            // The first look-up of a name has no deadline, but it must not keep a request from a successor.
+            Some(authority) => tokio::select! {
+                sender = self.connection(&authority, secure, now, shares) => {
+                    sender.map(|sender| (authority.clone(), sender))
+                }
+                () = replaced(role.clone(), url.to_owned()) => Err(std::io::Error::other("it was replaced")),
+            },
             None => Err(std::io::Error::other("that is not a URL")),
         };
         let (authority, mut sender) = match connected {
@@ -132,15 +135,22 @@ impl Forwarder {
         role: Role,
         shares: Option<Load>,
     ) -> std::io::Result<SendRequest<Body>> {
-        let tls = secure.then_some(&*self.tls);
-        let Some(load) = shares else { return connect(authority, tls).await };
+        let Some(load) = shares else { return self.connect(authority, secure).await };
         let mut shared = self.shared.lock().await;
         match shared.get(&load) {
             Some((made_in, sender)) if *made_in == role && !sender.is_closed() => Ok(sender.clone()),
-            _ => connect(authority, tls)
+            _ => self
+                .connect(authority, secure)
                 .await
                 .inspect(|sender| _ = shared.insert(load, (role, sender.clone()))),
         }
+    }
+
+    async fn connect(&self, authority: &Authority, secure: bool) -> std::io::Result<SendRequest<Body>> {
+        let host = authority.host().trim_matches(['[', ']']);
+        let port = authority.port_u16().unwrap_or(if secure { 443 } else { 80 });
+        let socket = names::connect(&self.names.addresses(host, port).await?).await?;
+        if secure { handshake(self.tls.secure(host, socket).await?).await } else { handshake(socket).await }
     }
 }
 
@@ -151,23 +161,6 @@ async fn replaced(mut role: watch::Receiver<Role>, url: String) {
     };
     if role.wait_for(is_other).await.is_err() {
         std::future::pending::<()>().await;
-    }
-}
-
-async fn connect(authority: &Authority, tls: Option<&Tls>) -> std::io::Result<SendRequest<Body>> {
-    let address = (
-        authority.host().trim_matches(['[', ']']),
-        authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 }),
-    );
-    let socket = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
-    socket.set_nodelay(true)?;
-    match tls {
-        None => handshake(socket).await,
-        // A frozen server takes connections, and must not hold up the search for its successor.
-        Some(tls) => {
-            handshake(tokio::time::timeout(TLS_TIMEOUT, tls.connector()?.secure(address.0, socket)).await??)
-                .await
-        }
     }
 }
 

@@ -61,7 +61,7 @@ impl Front {
 
     async fn greet(self: Arc<Self>, router: Router, place: Arc<Place>, socket: TcpStream) {
         let _ = socket.set_nodelay(true);
-        let Some(acceptor) = self.tls.acceptor.clone() else {
+        let Some(acceptor) = self.tls.acceptor() else {
             return self.converse(Some(router), place, socket).await;
         };
         let (patience, mut first) = (self.bounds.patience, [0]);

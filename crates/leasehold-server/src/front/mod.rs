@@ -34,6 +34,7 @@ use http::request::Parts;
 use http::{HeaderMap, Method, Request};
 use leasehold_api::policy::{Policy, Reply};
 use leasehold_api::{Api, Principal, Rule, Secret};
+use leasehold_dashboard::Prefix;
 use leasehold_model::{Refusal, code};
 use leasehold_proto::status_from_refusal;
 use tokio_util::task::TaskTracker;
@@ -54,6 +55,7 @@ pub(crate) struct Front {
     api: Api,
     tls: Arc<Tls>,
     guard: Guard,
+    prefix: Prefix,
     bounds: Bounds,
     capacity: Capacity,
     forwarder: Forwarder,
@@ -70,13 +72,13 @@ enum Handler {
 }
 
 impl Front {
-    pub(crate) fn new(api: Api, config: &Config, tls: Tls) -> Self {
-        let tls = Arc::new(tls);
+    pub(crate) fn new(api: Api, config: &Config, tls: Arc<Tls>) -> Self {
         Self {
             guard: Guard::new(api.url(), config),
+            prefix: config.prefix.clone(),
             bounds: config.bounds.clone(),
             capacity: Capacity::new(&config.bounds),
-            forwarder: Forwarder::new(tls.clone(), api.stopping().clone()),
+            forwarder: Forwarder::new(tls.clone(), config.names.clone(), api.stopping().clone()),
             grpc: Grpc::new(api.clone()),
             api,
             tls,
@@ -91,7 +93,8 @@ impl Front {
         self.under_way.wait().await;
     }
 
-    async fn handle(&self, router: Option<Router>, request: Request<Body>) -> Response {
+    async fn handle(&self, router: Option<Router>, mut request: Request<Body>) -> Response {
+        self.prefix.strip(request.uri_mut());
         let _under_way = self.under_way.token();
         let is_grpc = grpc::is_grpc(request.headers());
         let answer = async {
@@ -122,7 +125,7 @@ impl Front {
         match (front.pass(policy, request, Handler::Http(handler)).await, page) {
             (Ok(response), _) => response,
             (Err(refusal), Some(page)) if refusal.code == code::UNAUTHENTICATED => {
-                leasehold_dashboard::login_page(page.as_str())
+                leasehold_dashboard::login_page(&front.prefix, page.as_str())
             }
             (Err(refusal), _) => Refused(refusal).into_response(),
         }

@@ -17,7 +17,7 @@ use super::Front;
 use crate::http::{Refused, no_route, wrong_method};
 
 pub(super) fn router(front: &Arc<Front>) -> Router {
-    let dashboard = Dashboard::start(front.api.clone());
+    let dashboard = Dashboard::start(front.api.clone(), front.prefix.clone());
     let api = crate::http::routes().into_iter().map(|route| (route.path, route.policy, route.handler));
     let pages = leasehold_dashboard::routes().into_iter();
     let pages = pages.map(|route| (route.path, route.policy, handler(route, &dashboard)));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use leasehold_client::parse_duration;
-use leasehold_server::{Config, Server};
+use leasehold_server::{Config, Prefix, Server};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// The URL at which other replicas reach this one [default: that of --listen]
     #[arg(long, env = "LEASEHOLD_ADVERTISE", value_name = "URL")]
     advertise: Option<String>,
+    /// Serve under this path too, such as /leasehold, and have the dashboard's links begin with it
+    #[arg(long, env = "LEASEHOLD_PATH_PREFIX", value_name = "PATH")]
+    path_prefix: Option<Prefix>,
     /// Turn authentication on, with this token for the first admin
     #[arg(long, env = "LEASEHOLD_ADMIN_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     admin_token: Option<String>,
@@ -82,6 +85,7 @@ impl Arguments {
         let mut config = Config::new(self.store);
         config.listen = self.listen;
         config.advertise = self.advertise;
+        config.prefix = self.path_prefix.unwrap_or_default();
         config.admin_token = self.admin_token.or(self.admin_token_file);
         (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
         config.insecure = self.insecure;
