@@ -8,9 +8,11 @@
 //! programs, in place of the newest that is installed.
 //!
 //! Chromium is left out in the same way, unless `LEASEHOLD_TEST_REQUIRE_CHROMIUM=1`. `CHROMIUM` names its
-//! program, in place of the one on the `PATH`.
+//! program, in place of the one on the `PATH`. So are nginx, HAProxy and `openapi-spec-validator`, unless
+//! `LEASEHOLD_TEST_REQUIRE_TOOLS=1`.
 
 mod api;
+mod balancer;
 mod browser;
 mod cluster;
 mod daemon;
@@ -28,6 +30,7 @@ mod proxy;
 mod wait;
 
 pub use api::{Api, Reply};
+pub use balancer::Balancer;
 pub use browser::Browser;
 pub use cluster::{Cluster, Server, Worker};
 pub use disk::small_disk;
@@ -39,6 +42,7 @@ pub use pid::Pid;
 pub use port::Port;
 pub use postgres::Postgres;
 pub use process::Process;
+pub use programs::tool;
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use wait::{wait_for, wait_until};

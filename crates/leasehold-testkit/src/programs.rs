@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 const REQUIRE_POSTGRES: &str = "LEASEHOLD_TEST_REQUIRE_POSTGRES";
 const REQUIRE_CHROMIUM: &str = "LEASEHOLD_TEST_REQUIRE_CHROMIUM";
+const REQUIRE_TOOLS: &str = "LEASEHOLD_TEST_REQUIRE_TOOLS";
 
 fn on_path(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
@@ -28,6 +29,11 @@ pub(crate) fn leave_out(cause: &str) {
 
 pub(crate) fn find(name: &str) -> Option<PathBuf> {
     on_path(name).or_else(|| missing(name, REQUIRE_POSTGRES))
+}
+
+/// A program on the `PATH`. If it is not there, the running test is said to be left out.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    on_path(name).or_else(|| missing(name, REQUIRE_TOOLS))
 }
 
 pub(crate) fn chromium() -> Option<PathBuf> {

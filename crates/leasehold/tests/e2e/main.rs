@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod access;
+mod balancers;
 mod broken_workers;
 mod cancelling;
 mod cli;
@@ -13,19 +14,25 @@ mod commands;
 mod confinement;
 mod dashboard;
 mod dead_workers;
+mod deploy;
 mod draining;
 mod durability;
 mod handlers;
+mod http_clients;
 mod jobs;
 mod keeper;
+mod names;
 mod operations;
 mod outages;
 mod partitions;
 mod process_trees;
+mod proxy;
 mod python;
 mod released;
+mod renewal;
 mod replicas;
 mod schedules;
+mod secured;
 mod slow_links;
 mod storage;
 

@@ -3,6 +3,7 @@
 mod access;
 mod browser;
 mod pages;
+mod routes;
 
 use leasehold_model::{Job, JobId, TaskId};
 use leasehold_testkit::Api;

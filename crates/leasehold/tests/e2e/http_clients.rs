@@ -1,0 +1,79 @@
+//! What generated clients and other languages' libraries send.
+
+use std::process::Command;
+
+use leasehold_testkit::tool;
+use serde_json::{Value, json};
+
+use crate::cluster;
+
+#[test]
+fn the_description_of_the_api_is_valid() {
+    let Some(validator) = tool("openapi-spec-validator") else { return };
+    let cluster = cluster();
+    let file = cluster.dir().join("openapi.json");
+    std::fs::write(&file, cluster.server(&[]).api().get::<Value>("/openapi.json").to_string()).unwrap();
+    let output = Command::new(validator).arg(file).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
+
+#[test]
+fn an_empty_body_may_have_any_label_but_a_forms() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    for (label, status) in
+        [("application/octet-stream", 200), ("text/plain", 415), ("multipart/form-data", 415)]
+    {
+        let reply = server.api().request("POST", "/v1/queues/q/pause", &[("content-type", label)], None);
+        assert_eq!(reply.unwrap().status, status, "{label}");
+    }
+}
+
+/// A generated client sends `null` for whatever its caller has left out.
+#[test]
+fn null_stands_for_any_field_that_may_be_left_out() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    let api = server.api();
+    let schemas = &api.get::<Value>("/openapi.json")["components"]["schemas"];
+    let filled = |schema: &str, mut body: Value| {
+        for name in schemas[schema]["properties"].as_object().expect(schema).keys() {
+            body.as_object_mut().unwrap().entry(name).or_insert(Value::Null);
+        }
+        body
+    };
+    let task = filled("TaskSpecInput", json!({"kind": "k"}));
+    let id = api.submit(task.clone());
+    let taken: Value = api.post("/v1/leases", &filled("TakeInput", json!({"worker": "w", "kinds": ["k"]})));
+    assert_eq!(taken["leases"][0]["task"], json!(id));
+    let failure = json!({"token": taken["leases"][0]["token"], "error": "no"});
+    api.post::<Value>("/v1/leases/fail", &filled("FailInput", failure));
+    api.post::<Value>("/v1/jobs", &filled("JobSpecInput", json!({"tasks": {"a": {"kind": "k"}}})));
+    for (path, body) in [
+        ("/v1/schedules/s", filled("ScheduleSpecInput", json!({"every": "7d", "task": task}))),
+        ("/v1/limits/l", filled("LimitSpecInput", json!({"concurrency": 1}))),
+    ] {
+        api.request("PUT", path, &[], Some(&body)).unwrap().parse::<Value>();
+    }
+}
+
+#[test]
+fn a_body_that_would_not_reach_the_work_is_refused() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    let api = server.api();
+    let schedule = json!({"every": "7d", "task": {"kind": "k"}});
+    api.request("PUT", "/v1/schedules/s", &[], Some(&schedule)).unwrap().parse::<Value>();
+    let id = api.submit(json!({"kind": "k"}));
+    api.cancel(id);
+    let ready = || api.list::<Value>("/v1/tasks?state=ready").len();
+    for (before, path) in
+        ["/v1/schedules/s/trigger".into(), format!("/v1/tasks/{id}/retry")].iter().enumerate()
+    {
+        let reply = api.request("POST", path, &[], Some(&json!({"input": 1}))).unwrap();
+        assert!(reply.status == 400 && reply.text().contains("takes no body"), "{}", reply.text());
+        assert_eq!(ready(), before);
+        api.post::<Value>(path, &json!({}));
+        assert_eq!(ready(), before + 1);
+    }
+}
