@@ -3,7 +3,6 @@
 use leasehold_model::{Refusal, code};
 
 use crate::access::Rule;
-use crate::refusals::UNREADABLE;
 
 /// How the front treats the requests of a route or of a gRPC method.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +61,7 @@ pub fn http_status(refusal: &Refusal) -> u16 {
         code::FORBIDDEN => 403,
         code::NOT_FOUND => 404,
         code::CONFLICT | code::LEASE_LOST => 409,
-        UNREADABLE => 410,
+        code::UNREADABLE => 410,
         code::TOO_LARGE => 413,
         code::UNSUPPORTED_MEDIA_TYPE => 415,
         code::OVERLOADED => 429,

@@ -3,16 +3,13 @@
 use leasehold_model::{Refusal, code};
 use leasehold_store::StoreError;
 
-/// The code for a stored record that is set aside. Asking again does not help.
-pub(crate) const UNREADABLE: &str = "unreadable";
-
 pub(crate) fn invalid(message: impl Into<String>) -> Refusal {
     Refusal::new(code::INVALID, message)
 }
 
 pub(crate) fn from_store(error: StoreError) -> Refusal {
     match error {
-        StoreError::Unreadable(message) => Refusal::new(UNREADABLE, message),
+        StoreError::Unreadable(message) => Refusal::new(code::UNREADABLE, message),
         error => Refusal::new(code::UNAVAILABLE, format!("the store is unavailable: {error}")),
     }
 }

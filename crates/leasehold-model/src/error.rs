@@ -45,6 +45,8 @@ pub mod code {
     pub const TOO_LARGE: &str = "too_large";
     /// Failure or refusal: the task asks for what its worker does not allow, or the caller may not do this.
     pub const FORBIDDEN: &str = "forbidden";
+    /// Failure or refusal: a stored record cannot be read, and is set aside. Trying again does not help.
+    pub const UNREADABLE: &str = "unreadable";
 
     /// Refusal: the request is malformed.
     pub const INVALID: &str = "invalid";

@@ -100,7 +100,7 @@ pub struct Found {
     pub job_keys: Vec<(Key, JobId)>,
     /// The requests.
     pub requests: Vec<RequestRecord>,
-    /// For each range in turn, the outputs in order; absent if together they are past
+    /// For each range in turn, the outputs in order; absent if one cannot be read, or together they are past
     /// [`NEEDS_BYTES`](leasehold_model::limits::NEEDS_BYTES).
     pub outputs: Vec<Option<Vec<Option<Json>>>>,
     /// The claimed tasks.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{Grant, Identity};
-use leasehold_model::{JobId, Refusal, TaskId};
+use leasehold_model::{JobId, Refusal, TaskId, code};
 use leasehold_record::{JobSummary, TaskDetail};
 use leasehold_store::{Store, StoreError, TaskProgress};
 use leasehold_wire::Offer;
@@ -14,7 +14,7 @@ use super::{Readings, Shared};
 use crate::access::{Keyring, Principal, Rule};
 use crate::measures::Reads;
 use crate::needs_cache::NeedsCache;
-use crate::refusals::{UNREADABLE, from_store};
+use crate::refusals::from_store;
 use crate::scheduler::{Lane, Question, Scheduler};
 use crate::shares::{Turn, joined};
 
@@ -55,7 +55,7 @@ impl Scope {
     pub(crate) async fn task(&self, id: TaskId) -> Result<TaskDetail, Refusal> {
         let task = match self.read(async move |store| store.task(id).await).await {
             // That it cannot be read is no business of another tenant's either.
-            Err(refusal) if refusal.code == UNREADABLE => {
+            Err(refusal) if refusal.code == code::UNREADABLE => {
                 return self.task_progress(id).await.and(Err(refusal));
             }
             task => task?,

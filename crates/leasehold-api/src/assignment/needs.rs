@@ -11,7 +11,6 @@ use leasehold_model::{Failure, Json, Refusal, code};
 use super::{SMALL_BYTES, cleanup};
 use crate::api::Scope;
 use crate::needs_cache::{Gathered, Passed};
-use crate::refusals::UNREADABLE;
 use crate::shares::joined;
 
 /// The output of each task of some needs, in order.
@@ -71,7 +70,9 @@ pub(super) async fn read(
                 format!("the outputs of its needs have more than {most} MiB: pass paths instead of data");
             Ok(Err(Failure::new(code::TOO_LARGE, message)))
         }
-        Err(refusal) if refusal.code == UNREADABLE => Ok(Err(Failure::new(UNREADABLE, refusal.message))),
+        Err(refusal) if refusal.code == code::UNREADABLE => {
+            Ok(Err(Failure::new(code::UNREADABLE, refusal.message)))
+        }
         Err(refusal) => Err(refusal),
     }
 }

@@ -1,12 +1,11 @@
 //! Reading the tasks of grants.
 
 use foldhash::HashMap;
-use leasehold_model::{Failure, Refusal, TaskId};
+use leasehold_model::{Failure, Refusal, TaskId, code};
 use leasehold_record::TaskRecord;
 
 use super::SMALL_BYTES;
 use crate::api::Scope;
-use crate::refusals::UNREADABLE;
 use crate::scheduler::{Granted, record_weight};
 
 /// How many grants of one worker are looked ahead to.
@@ -47,7 +46,7 @@ pub(super) async fn read_one(scope: &Scope, task: TaskId) -> Result<Result<TaskR
     let mut records = scope.read(async move |store| store.records(vec![task.seq()], 0).await).await?;
     match (records.found.pop(), records.unreadable.pop()) {
         (Some(record), _) => Ok(Ok(record)),
-        (_, Some((_, message))) => Ok(Err(Failure::new(UNREADABLE, message))),
+        (_, Some((_, message))) => Ok(Err(Failure::new(code::UNREADABLE, message))),
         _ => Err(Refusal::no_such("task", task)),
     }
 }

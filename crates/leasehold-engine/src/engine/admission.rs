@@ -78,22 +78,35 @@ impl From<Excess> for Refusal {
 }
 
 impl Engine {
-    /// Checks that the server may hold `all` and a tenant `own`, with `more` added to each.
-    fn fits(&self, tenant: &Arc<str>, (all, own): (Usage, Usage), more: Usage) -> Result<(), Excess> {
+    /// Checks that the server and a tenant may each have `more` than they use.
+    fn fits(&self, tenant: &Arc<str>, used: (Usage, Usage), more: Usage) -> Result<(), Excess> {
+        // A profile is charged before this check, so bytes count even where `more` has none.
+        let measures: &[_] =
+            if more.tasks > 0 { &[Measure::Tasks, Measure::Bytes] } else { &[Measure::Bytes] };
+        self.fits_measures(tenant, used, more, measures)
+    }
+
+    fn fits_measures(
+        &self,
+        tenant: &Arc<str>,
+        (all, own): (Usage, Usage),
+        more: Usage,
+        measures: &[Measure],
+    ) -> Result<(), Excess> {
         let bounds = Usage {
             tasks: self.settings.max_unfinished,
             bytes: self.settings.max_unfinished_bytes,
-            moving: 0,
+            ..Usage::default()
         };
         // On a server that does not use tenants, this one has all the work.
         let percent = if &**tenant == DEFAULT_NAME { 100 } else { self.settings.tenant_share.min(100) };
+        // Errors cannot be refused, so they hold back only the tenant that has them.
+        let own = Usage { bytes: own.bytes + own.errors, ..own };
         for (tenant, used, percent) in [(None, all, 100), (Some(tenant), own, percent)] {
-            for measure in [Measure::Tasks, Measure::Bytes] {
+            for &measure in measures {
                 let most = (u128::from(measure.of(bounds)) * u128::from(percent)).div_ceil(100) as u64;
                 let (used, more) = (measure.of(used), measure.of(more));
-                // A profile is charged before this check, so bytes count even where `more` has none.
-                let matters = more > 0 || matches!(measure, Measure::Bytes);
-                if matters && used + more > most {
+                if used + more > most {
                     return Err(Excess { tenant: tenant.cloned(), measure, used, more, most });
                 }
             }
@@ -114,6 +127,12 @@ impl Engine {
         more: Usage,
     ) -> Result<(), Excess> {
         self.fits(tenant, (staying, staying), more)
+    }
+
+    /// Whether all that is in memory, but for some of a tenant's, is within the bounds.
+    pub(super) fn is_within_bounds(&self, tenant: &Arc<str>, except: Usage) -> bool {
+        let rest = (self.ledger.total() - except, self.ledger.usage(tenant) - except);
+        self.fits_measures(tenant, rest, Usage::default(), &[Measure::Tasks, Measure::Bytes]).is_ok()
     }
 
     /// Whether nothing is ready or running that could make room under a bound.

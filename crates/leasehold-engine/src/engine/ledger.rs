@@ -29,10 +29,12 @@ pub(super) struct Usage {
     pub bytes: u64,
     /// Those tasks that are ready or running. Their number has no bound of its own.
     pub moving: u64,
+    /// The bytes of the messages of failed attempts, which `bytes` leaves out.
+    pub errors: u64,
 }
 
 impl Usage {
-    pub(super) const ONE_TASK: Self = Self { tasks: 1, bytes: 0, moving: 0 };
+    pub(super) const ONE_TASK: Self = Self { tasks: 1, bytes: 0, moving: 0, errors: 0 };
 
     pub(super) fn bytes(bytes: usize) -> Self {
         Self { bytes: bytes as u64, ..Self::default() }
@@ -41,12 +43,17 @@ impl Usage {
     /// What a task counts for in this state.
     pub(super) fn of_state(state: TaskState) -> Self {
         let is_moving = matches!(state, TaskState::Ready | TaskState::Running);
-        Self { tasks: u64::from(!state.is_final()), bytes: 0, moving: u64::from(is_moving) }
+        Self { tasks: u64::from(!state.is_final()), moving: u64::from(is_moving), ..Self::default() }
     }
 
     pub(super) fn times(self, count: usize) -> Self {
         let count = count as u64;
-        Self { tasks: self.tasks * count, bytes: self.bytes * count, moving: self.moving * count }
+        Self {
+            tasks: self.tasks * count,
+            bytes: self.bytes * count,
+            moving: self.moving * count,
+            errors: self.errors * count,
+        }
     }
 }
 
@@ -58,6 +65,7 @@ impl Add for Usage {
             tasks: self.tasks + other.tasks,
             bytes: self.bytes + other.bytes,
             moving: self.moving + other.moving,
+            errors: self.errors + other.errors,
         }
     }
 }
@@ -71,6 +79,7 @@ impl Sub for Usage {
             tasks: less(self.tasks, other.tasks),
             bytes: less(self.bytes, other.bytes),
             moving: less(self.moving, other.moving),
+            errors: less(self.errors, other.errors),
         }
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct Reload {
     last_task: u64,
     /// What has finished since the page that is under way was asked for.
     pub evicted: HashSet<UnitKey>,
+    /// The tasks that were loaded ahead of their jobs.
+    ahead: Vec<u64>,
 }
 
 impl UnitKey {
@@ -71,7 +73,12 @@ impl Engine {
             lines: Default::default(),
             limits: Default::default(),
             serials: Default::default(),
-            reload: Some(Reload { last_job: Some(last_job), last_task, evicted: HashSet::default() }),
+            reload: Some(Reload {
+                last_job: Some(last_job),
+                last_task,
+                evicted: HashSet::default(),
+                ahead: Vec::new(),
+            }),
             lookups: Default::default(),
             requests: Requests::new(overtakers),
             tokens: Default::default(),
@@ -126,7 +133,9 @@ impl Engine {
         match next {
             Some(after) => self.ask_for_page(after),
             None => {
-                self.reload = None;
+                let mut ahead = self.reload.take().map(|reload| reload.ahead).unwrap_or_default();
+                ahead.retain(|seq| self.tasks.get(seq).is_some_and(|task| self.lacks_job(task)));
+                self.chores.extend(ahead.into_iter().map(Chore::Settle));
                 self.chores.extend(self.serials.complete().into_iter().map(Chore::Settle));
             }
         }
@@ -149,6 +158,9 @@ impl Engine {
         }
         match unit {
             Unit::Task(head, spec, progress) => {
+                if let (Some(reload), Some(_)) = (&mut self.reload, head.member) {
+                    reload.ahead.push(head.id.seq());
+                }
                 let scheduling = Scheduling::acquire(&spec, &mut self.ledger);
                 self.load_task(&head, scheduling, progress);
             }

@@ -33,7 +33,7 @@ impl Engine {
 
     /// The bytes that count against `max_unfinished_bytes`.
     pub(crate) fn unfinished_bytes(&self) -> u64 {
-        self.ledger.total().bytes
+        self.ledger.total().bytes + self.ledger.total().errors
     }
 
     /// Limits in order of their names. A `viewer` is a tenant, which sees only its own use of them.

@@ -1,6 +1,6 @@
 //! Making the indexes true to a task that has changed: its alarm, its series, its line and its schedule.
 
-use leasehold_model::TaskState;
+use leasehold_model::{Failure, TaskState, code};
 
 use super::clocks::Alarm;
 use super::task::Task;
@@ -11,6 +11,16 @@ impl Engine {
     /// Makes a waiting task ready if it can be, and every index true to the task.
     pub(super) fn settle(&mut self, seq: u64) {
         let task = self.task(seq);
+        // The store has set its job aside. It could never start, and would hold up its series for ever.
+        if self.lacks_job(task)
+            && !self.is_reloading()
+            && !task.state().is_final()
+            && !task.has_open_attempt()
+        {
+            let error =
+                Failure::new(code::UNREADABLE, "its job cannot be read from the store: submit it again");
+            return self.finish(seq, TaskState::Failed, Some(error));
+        }
         if task.state() == TaskState::Waiting && self.needs_are_met(task) {
             match task.progress().not_before.filter(|at| *at > self.clocks.wall()) {
                 Some(at) => self.clocks.move_alarm(Alarm::Task(seq), None, Some(at)),

@@ -13,7 +13,7 @@ use super::schedules::{Run, RunId};
 use crate::placement::{Entrant, Profile, SerialKey, Spot};
 
 /// A job's task stays in memory until the job ends, with its progress and its last attempt.
-const MEMBER_BYTES: usize = 400;
+pub(super) const MEMBER_BYTES: usize = 400;
 /// A `serial` value may have a series to itself.
 const SERIAL_BYTES: usize = 200;
 
@@ -124,7 +124,10 @@ impl Task {
     /// What it is charged, besides its profile.
     pub(super) fn usage(&self) -> Usage {
         let serial = self.ties.as_ref().and_then(|ties| ties.serial.as_deref());
-        let messages = Usage::bytes(self.ties.as_ref().map_or(0, |ties| ties.message_bytes as usize));
+        let messages = Usage {
+            errors: self.ties.as_ref().map_or(0, |ties| ties.message_bytes.into()),
+            ..Usage::default()
+        };
         Usage::of_state(self.state()) + messages + extra_bytes(self.member().is_some(), serial)
     }
 

@@ -179,10 +179,7 @@ impl Engine {
     }
 
     fn explain_missing_job(&self, task: &Task) -> Option<Why> {
-        let message = match self.is_reloading() {
-            true => "the server has just started and has not yet reloaded this task's job",
-            false => "its job cannot be read from the store, as the server's log says: submit it again",
-        };
+        let message = "the server has just started and has not yet reloaded this task's job";
         self.lacks_job(task).then(|| Why::new(WaitReason::Recovering, message))
     }
 

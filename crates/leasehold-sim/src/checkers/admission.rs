@@ -37,7 +37,11 @@ fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Ver
     let was_moving =
         |row: &TaskRow| row.progress.state != TaskState::Waiting && !commit.wrote(row.id().seq());
     let stood_still = !store.live().filter(counts).any(was_moving);
-    ensure!(fans_out && stood_still, "{unfinished} tasks of {tenant:?} are unfinished, and {most} may be");
+    let was_within = (unfinished + hooks - added().count()) as u64 <= most;
+    ensure!(
+        fans_out && stood_still && was_within,
+        "{unfinished} tasks of {tenant:?} are unfinished, and {most} may be"
+    );
     Ok(())
 }
 

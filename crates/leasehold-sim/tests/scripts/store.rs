@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use leasehold_engine::{Call, Input, StoreCall, StoreFault, StoreReply};
+use leasehold_record::Unit;
 
 use crate::world::World;
 
@@ -17,6 +18,8 @@ pub struct Faults {
     /// The servers that cannot reach the store.
     cut: BTreeSet<String>,
     overlooks_claims: bool,
+    /// The sort of record that cannot be read.
+    sets_aside: Option<String>,
 }
 
 enum Held {
@@ -42,6 +45,7 @@ impl World {
     /// - `store answers the oldest` read that is held.
     /// - `store cuts S`, `store mends S`: whether that server's calls fail.
     /// - `store damages limit NAME`, so that its setting cannot be read.
+    /// - `store sets jobs aside`, or `outputs`, as if they could not be read.
     /// - `store overlooks claims` in the next recovery, as no real store should.
     pub fn store_command(&mut self, words: &[&str]) -> Option<()> {
         match *words {
@@ -49,6 +53,9 @@ impl World {
                 self.faults.holding = Some(sort.into())
             }
             ["store", "damages", "limit", name] => self.store.damage_limit(name),
+            ["store", "sets", sort @ ("jobs" | "outputs"), "aside"] => {
+                self.faults.sets_aside = Some(sort.into())
+            }
             ["store", "cuts", server] => _ = self.faults.cut.insert(server.into()),
             ["store", "mends", server] => _ = self.faults.cut.remove(server),
             ["store", "overlooks", "claims"] => self.faults.overlooks_claims = true,
@@ -106,6 +113,12 @@ impl World {
             StoreReply::Seat(seat) if self.servers.len() == 1 => seat.url = None,
             StoreReply::Recovery(recovery) if std::mem::take(&mut self.faults.overlooks_claims) => {
                 recovery.claimed.clear();
+            }
+            StoreReply::Page(page) if self.faults.sets_aside.as_deref() == Some("jobs") => {
+                page.units.retain(|unit| matches!(unit, Unit::Task(..)));
+            }
+            StoreReply::Found(found) if self.faults.sets_aside.as_deref() == Some("outputs") => {
+                found.outputs.fill(None)
             }
             _ => {}
         }

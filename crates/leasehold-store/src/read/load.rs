@@ -140,7 +140,7 @@ pub(crate) fn lookup(view: View, lookup: Lookup, conversion: &mut Write) -> Resu
     };
     for range in lookup.outputs {
         found.outputs.push(match outputs(view, std::slice::from_ref(&range), NEEDS_BYTES) {
-            Err(StoreError::Unreadable(_)) => Some(range.map(|_| None).collect()),
+            Err(StoreError::Unreadable(_)) => None,
             read => read?.and_then(|mut outputs| outputs.pop()),
         });
     }

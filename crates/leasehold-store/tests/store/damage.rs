@@ -137,7 +137,7 @@ async fn damaged_content_fails_only_its_own_grant(place: &Place) {
     assert_eq!(records.unreadable.iter().map(|(seq, _)| *seq).collect::<Vec<_>>(), [64, 128]);
     assert_unreadable(store.outputs(vec![64..65, 192..193], 99).await, "task t64 ");
     let found = store.lookup(Lookup { outputs: vec![64..65, 192..193], ..Lookup::default() }).await.unwrap();
-    assert_eq!(found.outputs, [Some(vec![None]), Some(vec![Some(json("[]"))])]);
+    assert_eq!(found.outputs, [None, Some(vec![Some(json("[]"))])]);
     assert!(store.task_progress(task_id(64)).await.unwrap().is_some());
 }
 

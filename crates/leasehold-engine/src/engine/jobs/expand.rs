@@ -4,8 +4,8 @@
 //! reads the list again when there is.
 //!
 //! Jobs that wait like this keep the room that they have, so between them they may have all of it. When
-//! nothing is left that could make room, the oldest of them goes past the bound. It has at most 100,000
-//! tasks, and while it runs no other follows.
+//! nothing is left that could make room, the oldest of them goes past the bound. No other follows until the
+//! rest are within it again, so it is passed by one job at most.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -18,6 +18,7 @@ use leasehold_model::{Failure, Json, TaskState, WaitReason, Why, code};
 use super::{Expansion, Job, Phase, outline_usage};
 use crate::engine::Engine;
 use crate::engine::ledger::Usage;
+use crate::engine::task::MEMBER_BYTES;
 
 /// A step by its number of items, its job and its position.
 type FanOut = (u32, u64, u32);
@@ -60,6 +61,12 @@ impl Job {
 }
 
 impl Engine {
+    /// Whether no other job has gone past the bounds. One that has may do so again for its next fan-out,
+    /// since the bytes of its tasks come free only when it ends.
+    fn may_overdraw(&self, job: &Job) -> bool {
+        self.is_within_bounds(job.tenant(), Usage::bytes(job.task_count * MEMBER_BYTES))
+    }
+
     pub(super) fn read_list(&mut self, seq: u64, position: u32, items: Option<u32>) {
         self.set_phase(seq, position, Phase::Expanding(Expansion { is_reading: true, items }));
         self.lookups.ask_for_items(seq, position);
@@ -90,7 +97,9 @@ impl Engine {
             matches!(job.step(position).1.phase, Phase::Expanding(Expansion { items: Some(_), .. }));
         let may_go = match self.has_room(job.tenant(), usage) {
             Ok(()) => true,
-            Err(excess) => count == 0 || (has_waited && self.is_at_a_standstill(&excess)),
+            Err(excess) => {
+                count == 0 || (has_waited && self.is_at_a_standstill(&excess) && self.may_overdraw(job))
+            }
         };
         if may_go {
             self.make_tasks(seq, position, Some(items));
@@ -125,9 +134,11 @@ impl Engine {
             let job = self.job(seq);
             match self.has_room(job.tenant(), job.usage_of_items(position, items)) {
                 Ok(()) if self.awaited_source(seq, position).is_none() => steps.first().copied(),
-                Err(excess) if !is_any_read && self.is_at_a_standstill(&excess) => {
-                    steps.iter().copied().min_by_key(|&(_, seq, _)| seq)
-                }
+                Err(excess) if !is_any_read && self.is_at_a_standstill(&excess) => steps
+                    .iter()
+                    .copied()
+                    .filter(|&(_, seq, _)| self.may_overdraw(self.job(seq)))
+                    .min_by_key(|&(_, seq, _)| seq),
                 _ => None,
             }
         };
@@ -173,11 +184,17 @@ impl Engine {
         outputs: Option<Vec<Option<Json>>>,
     ) -> Result<Vec<Json>, Failure> {
         let job = self.job(seq);
-        let (step, source) = (job.step(position).0, job.step(source).0);
+        let (step, (source, run)) = (job.step(position).0, job.step(source));
         let name = &source.name;
         let too_large = |message: String| Failure::new(code::TOO_LARGE, message);
 
         let outputs = outputs.ok_or_else(|| {
+            // Outputs that schema 1 stored have no weight.
+            if (1..=NEEDS_BYTES as u64).contains(&run.output_weight) {
+                let message =
+                    format!("an output of {name} cannot be read from the store: submit the job again");
+                return Failure::new(code::UNREADABLE, message);
+            }
             too_large(format!(
                 "the outputs of {name} have more than {} MiB: pass paths instead of data",
                 NEEDS_BYTES >> 20

@@ -73,7 +73,7 @@ fn schedules_count_by_their_size() {
 }
 
 #[test]
-fn the_errors_of_a_running_jobs_tasks_count() {
+fn the_errors_of_a_running_jobs_tasks_hold_back_its_own_tenant_alone() {
     let mut rig = with_a_mebibyte();
     rig.ask(Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}}}}}", [0; 201])), None)).unwrap();
     let ending = Ending::Failed { error: Failure::new("no", "x".repeat(4000)), exit_code: None, retry: true };
@@ -81,6 +81,8 @@ fn the_errors_of_a_running_jobs_tasks_count() {
         rig.ask(Request::Report(Report { token, ending: ending.clone() })).unwrap();
     }
     assert_eq!(rig.submit([task()]).unwrap_err().code, code::OVERLOADED);
+    let other = rig.submit([task().tenant("other").queue("other")]).unwrap();
+    rig.ask(Request::Cancel(other[0])).unwrap();
     let last = rig.poll(offer(1))[0];
     rig.ask(Request::Report(Report { token: last, ending })).unwrap();
     assert_eq!(rig.engine.unfinished_bytes(), 0);
