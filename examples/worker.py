@@ -68,7 +68,14 @@ def run(lease: dict[str, Any]) -> None:
     threading.Thread(target=keep, args=(lease, stop), daemon=True).start()
 
     def report(route: str, **fields: Any) -> None:
-        call(route, lambda: {"token": lease["token"], **fields})
+        body = {"token": lease["token"], **fields}
+        try:
+            call(route, lambda: body)
+        except KeyboardInterrupt:
+            # Finished work is delivered before the worker leaves. A second signal ends the wait.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            call(route, lambda: body)
+            raise
 
     try:
         try:
@@ -95,13 +102,14 @@ def serve() -> None:
     polls = itertools.count()
 
     def ask(**fields: Any) -> Any:
-        # It asks only while it holds nothing. So the server takes back whatever went to a reply that was lost.
-        return call("", lambda: {**offer, "poll": next(polls), "holding": [], **fields}, timeout=40)["leases"]
+        # It asks only while it holds nothing. So the server takes back whatever went to a reply that was lost,
+        # provided that the next request comes before that lease expires: hence the short timeout.
+        return call("", lambda: {**offer, "poll": next(polls), "holding": [], **fields}, timeout=7)["leases"]
 
     lease = None
     try:
         while True:
-            for lease in ask(wait="30s"):
+            for lease in ask(wait="4s"):
                 run(lease)
     except KeyboardInterrupt:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

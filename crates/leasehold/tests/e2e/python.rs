@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use leasehold_model::{Outcome, TaskState};
+use leasehold_testkit::Signal;
 use serde_json::json;
 
 use crate::{SHORT_LEASES, assert_succeeded_first_time, cluster, output};
@@ -65,4 +66,25 @@ fn the_python_worker_is_listed_while_it_works_and_hands_its_task_back_on_sigterm
     assert!(worker.terminate().success());
     let task = api.task(long);
     assert_eq!((task.state, task.attempts[0].outcome), (TaskState::Ready, Some(Outcome::Released)));
+}
+
+#[test]
+fn the_python_worker_delivers_a_result_that_sigterm_finds_on_its_way() {
+    let cluster = cluster();
+    let mut server = cluster.server(&["--lease-ttl", "1h"]);
+    let script = "import os, time, worker\n\
+        def work(path, _):\n  print('working', flush=True)\n  while not os.path.exists(path): time.sleep(0.01)\n\
+        worker.count_words = work\nworker.serve()";
+    let mut worker = cluster.spawn("python", python(&server.url(), &["-c", script]));
+    let go = cluster.dir().join("go");
+    let task = server.api().submit(json!({"kind": "count-words", "input": go}));
+    worker.wait_for_log("working");
+    server.kill();
+    std::fs::write(&go, "").unwrap();
+    worker.wait_for_log("no server");
+    worker.signal(Signal::TERM);
+    server.restart();
+    assert!(worker.wait().success());
+    let task = server.api().task(task);
+    assert_succeeded_first_time(&task);
 }
