@@ -46,8 +46,15 @@ fn damaged_tasks_are_set_aside_or_fail_and_the_others_run() {
     let bad_input = api.submit(json!({"run": "true", "input": ["second"]}));
     let sound = api.submit(json!({"run": "true"}));
     assert!(server.terminate().success());
+    // A server may exit with its last commits still in the WAL. A backup has them in the file.
+    let copy = format!("{}-copy", cluster.store());
+    assert!(
+        cluster.command(&["backup", &copy, "--store", cluster.store()]).output().unwrap().status.success()
+    );
+    std::fs::remove_dir_all(cluster.store()).unwrap();
+    std::fs::rename(copy, cluster.store()).unwrap();
     let file = Path::new(cluster.store()).join("state.db");
-    replace_bytes(&file, r#""echo first""#, r#"!echo first""#);
+    replace_bytes(&file, r#""echo first""#, r#""echo fiRst""#);
     replace_bytes(&file, r#"["second"]"#, r#"["second"}"#);
     server.start_again();
     server.wait_until_ready();
@@ -60,6 +67,23 @@ fn damaged_tasks_are_set_aside_or_fail_and_the_others_run() {
     let reply = api.request("GET", &format!("/v1/tasks/{bad_spec}"), &[], None).unwrap();
     assert!(reply.status != 503 && reply.text().contains("is damaged in the store"), "{}", reply.text());
     assert_eq!(server.log().matches("task t1 is damaged").count(), 1, "{}", server.log());
+}
+
+#[test]
+fn a_server_whose_state_is_removed_stops_and_does_not_start_afresh() {
+    let cluster = Cluster::on_sqlite(PROGRAM);
+    let mut server = cluster.server(&[]);
+    let api = server.api();
+    api.submit(json!({"run": "true"}));
+    std::fs::remove_file(Path::new(cluster.store()).join("state.db")).unwrap();
+    let reply = api.request("POST", "/v1/tasks", &[], Some(&json!({"run": "true"})));
+    assert!(!reply.is_ok_and(|reply| reply.status < 500));
+    assert_eq!(server.wait().code(), Some(1));
+    assert!(server.log().contains("was removed or replaced"), "{}", server.log());
+
+    server.start_again();
+    assert_eq!(server.wait().code(), Some(1));
+    assert!(server.log().contains("Restore a backup"), "{}", server.log());
 }
 
 fn on_disk(disk: &Path) -> Cluster {
