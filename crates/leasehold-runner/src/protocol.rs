@@ -101,6 +101,13 @@ pub struct Input {
 }
 
 impl Input {
+    /// A worker that has no room for this is broken, whatever its tasks are.
+    pub fn of_trial() -> Self {
+        let json = |text| Json::from_text(text).expect("it is JSON");
+        let input = Some(json(format!("\"{}\"", " ".repeat(64 << 10))));
+        Self { input, item: None, needs: json("{}".into()), states: None }
+    }
+
     pub fn is_empty(&self) -> bool {
         let Self { input, item, needs, states } = self;
         input.is_none() && item.is_none() && needs.as_str() == "{}" && states.is_none()
@@ -125,6 +132,8 @@ pub enum Verdict {
     NotStarted(Failure),
     /// It could not start, for a reason of the worker's.
     WorkerUnfit(String),
+    /// It could not start, since the worker has room for an ordinary input but not for this one.
+    NoRoom(String),
     Stopped,
     Fenced,
 }

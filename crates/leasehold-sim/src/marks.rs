@@ -46,7 +46,6 @@ marks! {
     ResultDeliveredByKeeper,
     ResultInherited,
     ResultOutlivedEpoch,
-    ResultDeliveredLateByKeeper,
     DrainOutlastedOutage,
     LargeReportCrossed,
     LargeGrantCrossed,

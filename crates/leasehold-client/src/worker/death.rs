@@ -85,7 +85,7 @@ async fn tell(
         let deliveries = stream::iter(light).map(|saved| deliver(transport.clone(), saved));
         deliveries.buffer_unordered(RESULTS_AT_ONCE).try_collect::<()>().await?;
         for saved in heavy {
-            // A frozen server must not get the time that a slow link needs. No worker has the incarnation 0.
+            // This has the leases reserved meanwhile, and keeps a frozen server from getting a slow link's time.
             tell_death(0).await?;
             deliver(transport.clone(), saved).await?;
         }

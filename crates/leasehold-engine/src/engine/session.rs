@@ -208,8 +208,21 @@ impl Engine {
         if let Some(key) = self.fleet.find(id).filter(is_current) {
             self.lose_worker(key, self.leases_of(key), code::WORKER_DIED, "died");
             self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker is reported dead"));
+        } else if incarnation == 0 {
+            self.await_keeper(id);
         }
         Reply::Done
+    }
+
+    /// A keeper has a large result to deliver, and renews nothing meanwhile. Its word may overtake the closing
+    /// of the dead worker's session.
+    fn await_keeper(&mut self, id: WorkerId) {
+        let Some(key) = self.fleet.find(id) else { return };
+        if let Link::Away { .. } = self.fleet[key].link() {
+            return self.await_return(key, Absence::LostServer);
+        }
+        let until = self.clocks.now() + self.settings.reconnect_grace;
+        self.fleet.edit(key, |worker| worker.reservation = Some((until, Absence::LostServer)));
     }
 
     /// Sets a worker's timer for the next time at which it may lose something. Heartbeats do not

@@ -14,7 +14,7 @@ use super::spawn::Spawner;
 use super::standalone::Standalone;
 use super::tree::Tree;
 use crate::channel::Channel;
-use crate::protocol::{Finished, FromReaper, Invocation, ToReaper, Verdict};
+use crate::protocol::{Finished, FromReaper, Input, Invocation, ToReaper, Verdict};
 
 /// From SIGTERM to SIGKILL, for an attempt that is stopped.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -104,13 +104,19 @@ impl Reaper {
         }
     }
 
-    fn prepare(&self, invocation: &Invocation) -> Result<Files, String> {
+    fn prepare(&self, invocation: &Invocation) -> Result<Files, Verdict> {
         if invocation.workdir.as_ref().is_none_or(|workdir| Path::new(workdir).is_relative()) {
-            ground::enter(self.home.as_deref())?;
+            ground::enter(self.home.as_deref()).map_err(Verdict::WorkerUnfit)?;
         }
-        let files = self.scratch.prepare(&invocation.name, &invocation.input)?;
-        ground::check_room(&files.input)?;
-        Ok(files)
+        let write = |input: &Input| {
+            let files = self.scratch.prepare(&invocation.name, input)?;
+            ground::check_room(&files.input).map(|()| files)
+        };
+        // If it cost the task nothing, one large input could keep a worker from all others for ever.
+        write(&invocation.input).map_err(|problem| match write(&Input::of_trial()) {
+            Ok(_) => Verdict::NoRoom(problem),
+            Err(_) => Verdict::WorkerUnfit(problem),
+        })
     }
 
     fn run(&mut self, invocation: Invocation) -> io::Result<Finished> {
@@ -118,7 +124,7 @@ impl Reaper {
         let streams = [self.channel.take_descriptor()?, self.channel.take_descriptor()?];
         let files = match self.prepare(&invocation) {
             Ok(files) => files,
-            Err(message) => return not_started(Verdict::WorkerUnfit(message)),
+            Err(verdict) => return not_started(verdict),
         };
         let fence = invocation.fence.map(|first| first.0);
         if fence.is_some_and(|fence| boot_time() >= fence.stop_at) {

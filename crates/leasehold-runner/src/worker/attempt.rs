@@ -19,6 +19,7 @@ use super::reapers::{Reaper, Reapers};
 use super::starting::{NotBegun, begin, unstartable};
 use crate::protocol::{Finished, FirstFence, FromReaper, ToReaper, Verdict};
 
+const REAPER: &str = "the worker's process that watched over the command";
 const PING_EVERY: Duration = Duration::from_secs(1);
 /// A reaper that leaves this many pings unanswered is killed with its command. That costs the attempt, so one
 /// that is not wanted to stop has time to get over a machine's swapping.
@@ -67,7 +68,8 @@ async fn run(
     let (mut capture, mut reaper) = match started.await {
         Ok(started) => started,
         Err(NotBegun::Unfit(problem)) => return unfit(&fitness, problem),
-        Err(NotBegun::Fenced) => return Ending::Released { started: false },
+        Err(NotBegun::Refused(Verdict::Fenced)) => return Ending::Released { started: false },
+        Err(NotBegun::Refused(verdict)) => return ending(verdict, "", &fitness),
     };
 
     let finished = tokio::select! {
@@ -81,8 +83,8 @@ async fn run(
             capture.finish();
             return match error.kind() {
                 io::ErrorKind::TimedOut if stop.is_cancelled() => Ending::Released { started: true },
-                io::ErrorKind::TimedOut => lost("stopped answering"),
-                _ => lost("was killed"),
+                io::ErrorKind::TimedOut => lost(format!("{REAPER} stopped answering")),
+                _ => lost(format!("{REAPER} was killed")),
             };
         }
     };
@@ -157,6 +159,7 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
         }
         Verdict::NotStarted(error) => failed(error, None),
         Verdict::WorkerUnfit(problem) => unfit(fitness, problem),
+        Verdict::NoRoom(problem) => lost(format!("the task's input is too large for this worker: {problem}")),
         Verdict::Stopped => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
@@ -172,9 +175,8 @@ fn unfit(fitness: &Fitness, problem: String) -> Ending {
     Ending::Released { started: false }
 }
 
-/// The worker is at fault, not the task. `fate` is its reaper's.
-fn lost(fate: &str) -> Ending {
-    let message = format!("the worker's process that watched over the command {fate}");
+/// The worker is at fault, not the task.
+fn lost(message: String) -> Ending {
     tracing::warn!("{message}");
     Ending::Lost { error: Failure::new(code::WORKER_FAULT, message) }
 }

@@ -4,20 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_client::Json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::reapers::Reapers;
-use super::starting::{NotBegun, begin, unstartable};
+use super::starting::{NotBegun, begin, new_reaper, unstartable};
 use crate::protocol::{FromReaper, Input, Invocation};
 
-/// The pause before a trial doubles from the first of these to the second while problems keep coming back, as
-/// they do when the disk has room for the trial's input but not for one task's.
+/// The pause before a trial doubles from the first of these to the second while problems keep coming back.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// The size of a trial's input.
-const TRIAL_BYTES: usize = 64 << 10;
 
 /// Why the worker cannot start commands, while it cannot.
 #[derive(Clone, Default)]
@@ -62,15 +58,18 @@ impl Fitness {
 
 /// Takes every step that a task's command takes. How it ends does not matter: a machine may have no shell.
 async fn trial(reapers: &Reapers) -> Result<(), String> {
-    let json = |text| Json::from_text(text).expect("it is JSON");
-    let input = Some(json(format!("\"{}\"", " ".repeat(TRIAL_BYTES))));
+    // An idle reaper would hide a frozen keeper. One makes way, in case processes are what is short.
+    if let Some(idle) = reapers.take_idle() {
+        idle.bury().await;
+    }
+    reapers.put_back(new_reaper(reapers, std::future::pending()).await?);
     let invocation = Invocation {
         name: "trial".into(),
         program: "/bin/sh".into(),
         args: vec!["-c".into(), ":".into()],
         env: BTreeMap::new(),
         workdir: None,
-        input: Input { input, item: None, needs: json("{}".into()), states: None },
+        input: Input::of_trial(),
         fence: None,
     };
     let pipe = || std::io::pipe().map_err(unstartable);
@@ -79,7 +78,7 @@ async fn trial(reapers: &Reapers) -> Result<(), String> {
         match begin(reapers, invocation, [stdout.into(), stderr.into()], std::future::pending()).await {
             Ok(reaper) => reaper,
             Err(NotBegun::Unfit(problem)) => return Err(problem),
-            Err(NotBegun::Fenced) => return Ok(()),
+            Err(NotBegun::Refused(verdict)) => return verdict.unfitness().map_or(Ok(()), Err),
         };
     let word = tokio::time::timeout(LONGEST_PAUSE, reaper.link.receive()).await;
     let Ok(Ok(FromReaper::Finished(finished))) = word else {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::reapers::{Reaper, Reapers};
-use crate::protocol::{FromReaper, Invocation, ToReaper};
+use crate::protocol::{FromReaper, Invocation, ToReaper, Verdict};
 
 /// How long the keeper may start no reaper, and a reaper may take to come to its command.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,8 +24,8 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 pub enum NotBegun {
     /// The worker has this problem.
     Unfit(String),
-    /// It is `exclusive`, and its fence has been reached.
-    Fenced,
+    /// Its reaper has turned it down.
+    Refused(Verdict),
 }
 
 pub fn unstartable(error: io::Error) -> String {
@@ -70,7 +70,7 @@ pub async fn begin(
         return match answer {
             Some(Ok(FromReaper::Finished(finished))) => {
                 reapers.put_back(reaper);
-                Err(finished.verdict.unfitness().map_or(NotBegun::Fenced, NotBegun::Unfit))
+                Err(NotBegun::Refused(finished.verdict))
             }
             Some(Ok(_)) => Ok(reaper),
             // One that has died while idle is passed over.
@@ -89,7 +89,7 @@ pub async fn begin(
     }
 }
 
-async fn new_reaper(reapers: &Reapers, too_late: impl Future<Output = ()>) -> Result<Reaper, String> {
+pub async fn new_reaper(reapers: &Reapers, too_late: impl Future<Output = ()>) -> Result<Reaper, String> {
     // A thousand slots may ask at once, so only a keeper that serves none of them is given up.
     let stalled = async {
         loop {

@@ -44,7 +44,6 @@ impl Keeper {
         }
         let (Request::Report(report), answer) = self.errands.handle(env, cue)? else { return None };
         env.marks.hit_if(answer.is_ok(), Mark::ResultDeliveredByKeeper);
-        env.marks.hit_if(answer.is_ok() && is_late, Mark::ResultDeliveredLateByKeeper);
         self.report_death(env);
         Some(report.token)
     }

@@ -14,7 +14,7 @@ use crate::exit::{Exit, Failure};
 use crate::logging::Logging;
 
 /// A service manager signals what is left of a dead worker at once, and that must not cut the report short.
-const DEAF_FOR: Duration = Duration::from_secs(3);
+const STAYS_FOR: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,8 +44,9 @@ pub fn keep(Arguments { dir, logging }: Arguments) -> Exit {
 
 /// A keeper may wait long for a server, and must then be as easy to stop as any process.
 async fn told_to_stop() -> Option<()> {
-    tokio::time::sleep(DEAF_FOR).await;
-    signal(SignalKind::terminate()).ok()?.recv().await
+    let mut terminate = signal(SignalKind::terminate()).ok()?;
+    tokio::time::sleep(STAYS_FOR).await;
+    terminate.recv().await
 }
 
 pub fn reap(Arguments { dir, logging }: Arguments) -> Exit {

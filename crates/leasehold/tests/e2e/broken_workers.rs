@@ -84,16 +84,21 @@ fn a_worker_without_descriptors_waits_for_some() {
     assert_runs_after_all(&server.api(), id);
 }
 
-/// The task's timeout passes while it waits for the keeper, and that is not held against it.
+/// The task's timeout passes while it waits for the keeper, and that is not held against it. A reaper
+/// that falls idle meanwhile does not hide the keeper's state.
 #[test]
 fn a_frozen_keeper_holds_no_task_and_is_replaced() {
     let cluster = cluster();
     let server = cluster.server(&patient(&[]));
-    let (api, worker) = (server.api(), cluster.worker(&server, "holder", &[]));
-    let keeper = worker.keeper();
+    let (api, worker) = (server.api(), cluster.worker(&server, "holder", &["--slots", "2"]));
+    let (keeper, gate) = (worker.keeper(), cluster.gate());
+    api.submit(gate.task());
+    gate.wait_for_run(1);
 
     keeper.freeze();
     let id = api.submit(json!({"run": "true", "timeout": "2s", "lost_retries": 0}));
+    wait_for("the worker to have a problem", || api.workers().pop()?.problem);
+    gate.open();
 
     assert_runs_after_all(&api, id);
     assert!(!keeper.is_alive() && worker.log().contains("keeper does not answer"));
@@ -117,4 +122,21 @@ fn a_frozen_reaper_holds_no_task() {
     api.cancel(id);
     assert_history(&api.stopped(id), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert!(!run.pid.is_alive());
+}
+
+#[test]
+fn an_input_that_is_too_large_for_the_disk_stops_no_other_task() {
+    let Some(disk) = small_disk(1) else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let (api, mut command) = (server.api(), cluster.command(&["worker", "--server", &server.url(), "--dir"]));
+    command.arg(disk.join("worker"));
+    let worker = cluster.spawn("worker", command);
+    fs::write(disk.join("ballast"), vec![1; 500_000]).unwrap();
+
+    let id = api.submit(json!({"run": "true", "input": "Z".repeat(900_000), "lost_retries": 0}));
+
+    assert_history(&api.finished(id), TaskState::Failed, &[Outcome::Lost]);
+    assert_succeeded_first_time(&api.finished(submit_fragile(&api)));
+    assert!(!worker.log().contains("taking no tasks"));
 }

@@ -222,7 +222,7 @@ fn a_stopped_worker_hands_its_task_back_and_a_drained_one_finishes_it() {
     wait_until("the workers to leave the list", || api.workers().is_empty());
 }
 
-/// The server is away when the task ends, and the worker is drained before it returns.
+/// The server is away when the task ends, and the worker is stopped before it returns.
 #[test]
 fn a_result_and_its_log_wait_in_the_folder_for_the_next_incarnation() {
     let cluster = cluster();
@@ -235,7 +235,8 @@ fn a_result_and_its_log_wait_in_the_folder_for_the_next_incarnation() {
     latch.wait_for_starts(1);
     server.kill();
     latch.open.send_replace(true);
-    first.control.drain();
+    wait_until("the result to be saved", || std::fs::read_dir(dir.join("results")).unwrap().count() > 0);
+    first.control.stop();
     first.end().unwrap();
 
     server.restart();
