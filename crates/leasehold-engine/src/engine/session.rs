@@ -31,7 +31,8 @@ impl Engine {
             };
         };
         self.heard_from(key);
-        if self.fleet[key].reservation.is_some() {
+        // A dead worker's last messages may come after its keeper's first.
+        if self.fleet[key].reservation.is_some_and(|(_, absence)| absence != Absence::Delivering) {
             self.fleet.edit(key, |worker| worker.reservation = None);
         }
         match message {
@@ -169,7 +170,7 @@ impl Engine {
     fn await_return(&mut self, key: WorkerKey, absence: Absence) {
         let until = match absence {
             Absence::HungUp => self.clocks.now() + self.settings.disconnect_grace,
-            Absence::LostServer => self.clocks.now() + self.settings.reconnect_grace,
+            Absence::LostServer | Absence::Delivering => self.clocks.now() + self.settings.reconnect_grace,
             Absence::Silent => self.clocks.now(),
         };
         let standing = self.fleet.edit(key, |worker| worker.reservation.take());
@@ -219,10 +220,10 @@ impl Engine {
     fn await_keeper(&mut self, id: WorkerId) {
         let Some(key) = self.fleet.find(id) else { return };
         if let Link::Away { .. } = self.fleet[key].link() {
-            return self.await_return(key, Absence::LostServer);
+            return self.await_return(key, Absence::Delivering);
         }
         let until = self.clocks.now() + self.settings.reconnect_grace;
-        self.fleet.edit(key, |worker| worker.reservation = Some((until, Absence::LostServer)));
+        self.fleet.edit(key, |worker| worker.reservation = Some((until, Absence::Delivering)));
     }
 
     /// Sets a worker's timer for the next time at which it may lose something. Heartbeats do not
@@ -287,6 +288,11 @@ impl Engine {
             Absence::LostServer => (
                 code::WORKER_DISCONNECTED,
                 "lost its server and was not back within",
+                settings.reconnect_grace,
+            ),
+            Absence::Delivering => (
+                code::WORKER_DIED,
+                "died, and its keeper had not delivered its results within",
                 settings.reconnect_grace,
             ),
             Absence::Silent => (code::LEASE_EXPIRED, "sent no heartbeat for", settings.lease_ttl),

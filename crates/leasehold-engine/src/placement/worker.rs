@@ -65,6 +65,8 @@ pub(crate) enum Absence {
     Silent,
     /// The server that it was connected to went away.
     LostServer,
+    /// It has died, and its keeper is delivering its results.
+    Delivering,
 }
 
 /// Whether a worker with a session can start attempts.
@@ -114,7 +116,8 @@ pub(crate) struct Worker {
     grants_weight: usize,
     pub draining: bool,
     pub readiness: Readiness,
-    /// The reservation that it had at its hello, which stands until it shows that it was welcomed.
+    /// The reservation that it had at its hello, which stands until it shows that it was welcomed. Or the
+    /// one that its keeper has asked for, which stands to its end.
     pub reservation: Option<(Duration, Absence)>,
     /// When it was last heard from.
     pub heard: Duration,

@@ -1,7 +1,7 @@
 //! A worker's link is slow, and has more to carry than it can within a lease length.
 
 use leasehold_model::Task;
-use leasehold_testkit::Proxy;
+use leasehold_testkit::{Proxy, wait_until};
 use serde_json::{Value, json};
 
 use crate::{assert_succeeded_first_time, cluster, output, patient};
@@ -46,4 +46,24 @@ fn a_large_grant_delays_no_answer_to_a_heartbeat() {
 fn a_large_log_delays_no_heartbeat() {
     let task = json!({"run": format!("yes | head -c {LOAD_BYTES}")});
     assert!(run_over_a_slow_link(task).1 == "y\n".repeat(LOAD_BYTES / 2));
+}
+
+/// The keeper needs longer for the result than the disconnect grace lasts.
+#[test]
+fn a_worker_that_dies_amid_a_large_result_causes_no_rerun() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--disconnect-grace", "4s"]));
+    let (api, proxy) = (server.api(), Proxy::to(server.address()));
+    proxy.throttle(BYTES_PER_SECOND);
+    let mut worker = cluster.spawn_worker(&proxy.url(), "distant", &[]);
+    let id = api.submit(json!({"run": format!(r#"printf '"%0{LOAD_BYTES}d"' 0 > "$LEASEHOLD_OUTPUT""#)}));
+    wait_until("the result to be saved", || {
+        let mut files = std::fs::read_dir(worker.dir().join("results")).into_iter().flatten().flatten();
+        files.any(|file| file.path().extension().is_some_and(|extension| extension == "results"))
+    });
+    let _idle = cluster.worker(&server, "idle", &[]);
+
+    worker.kill();
+
+    assert_succeeded_first_time(&api.finished(id));
 }
