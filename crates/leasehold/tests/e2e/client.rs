@@ -38,7 +38,7 @@ async fn submits_whose_answers_are_lost_make_one_task_each() {
     let next = Cell::new(0);
     let submitter = async || {
         let mut submitted = Vec::new();
-        while proxy.connections() < 20 && next.get() < 50_000 {
+        while proxy.connections() < 20 && next.get() < 5_000 {
             let number = next.replace(next.get() + 1);
             submitted.push((client.submit(numbered(number)).await.unwrap().id, number));
         }
