@@ -161,7 +161,7 @@ pub(crate) enum Step {
     AddPack,
     /// Id, mask, data.
     ShrinkPack,
-    /// Id, mask. It is for a pack with one value.
+    /// Id, mask. It is for a pack with one value, or one that fails its checksum.
     MaskPack,
     /// Id.
     DropPack,

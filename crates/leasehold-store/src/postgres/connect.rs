@@ -39,20 +39,24 @@ pub(super) struct Failure {
     pub code: Option<SqlState>,
     /// Whether it may not happen without TLS.
     is_about_tls: bool,
+    /// Whether the TCP connect ran out of time, as it does to a machine that is off.
+    is_timeout: bool,
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        Self { cause, code: None, is_about_tls: false }
+        Self { cause, code: None, is_about_tls: false, is_timeout: false }
     }
 }
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        let inner = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref());
+        let io = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+        let is_timeout = io.is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut);
+        let inner = io.and_then(std::io::Error::get_ref);
         let is_about_tls = inner.is_some_and(|inner| inner.is::<rustls::Error>())
             || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-        Self { cause: explain(&error), code: error.code().cloned(), is_about_tls }
+        Self { cause: explain(&error), code: error.code().cloned(), is_about_tls, is_timeout }
     }
 }
 
@@ -152,13 +156,14 @@ impl Connector {
         let files =
             blocking(move || Ok(Files::read(&settings))).await.map_err(|error| error.to_string())??;
         let (addresses, mut failures) = self.addresses().await;
-        // With nowhere else to go, a slow answer is better than none.
-        let limit = self.settings.config.get_connect_timeout().filter(|_| addresses.len() > 1);
-        let limit = limit.copied().unwrap_or(Duration::MAX);
+        let last = addresses.last().copied();
         for address in addresses {
+            // With nowhere else to go, a slow answer is better than none.
+            let limit = self.settings.config.get_connect_timeout().filter(|_| Some(address) != last);
+            let limit = limit.copied().unwrap_or(Duration::MAX);
             let mut attempt = Attempt { connector: self, address, is_answered: false };
             let answer = tokio::time::timeout(limit, self.connect_to(address, &files)).await;
-            attempt.is_answered = answer.is_ok();
+            attempt.is_answered = !matches!(answer, Err(_) | Ok(Err(Failure { is_timeout: true, .. })));
             match answer {
                 Ok(Ok(connection)) => return Ok(connection),
                 Ok(Err(failure)) => failures.push((address.0, failure)),

@@ -1,23 +1,23 @@
 //! The password file, whose lines are `host:port:database:user:password`, where `*` matches anything.
 
-use std::io::ErrorKind;
-
 use super::settings::{Host, Settings};
 
-/// A file that is missing has no passwords. This blocks.
+/// A file that is missing, or in a folder that cannot be searched, has no passwords. This blocks.
 pub(super) fn read(settings: &Settings) -> Result<String, String> {
     let Some(path) = &settings.passfile else { return Ok(String::new()) };
     match std::fs::read(path) {
         Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(String::new())
-        }
+        Err(_) if !path.exists() => Ok(String::new()),
         Err(error) => Err(format!("{}: {error}", path.display())),
     }
 }
 
-/// The password of the first line that matches.
+/// The password of a host, or else that of the first host.
 pub(super) fn find(text: &str, settings: &Settings, host: &Host) -> Option<String> {
+    first_match(text, settings, host).or_else(|| first_match(text, settings, settings.hosts.first()?))
+}
+
+fn first_match(text: &str, settings: &Settings, host: &Host) -> Option<String> {
     let user = settings.config.get_user().unwrap_or(&settings.login);
     let name = if host.is_socket() { "localhost" } else { &host.name };
     let wanted = [name, &host.port.to_string(), settings.config.get_dbname().unwrap_or(user), user];

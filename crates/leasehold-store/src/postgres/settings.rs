@@ -106,6 +106,8 @@ pub(super) struct TlsSettings {
     pub roots: Option<PathBuf>,
     /// The files of the client's certificate and key.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Whether nobody has named those files, so that they are passed over if they cannot be used.
+    pub is_default_identity: bool,
     /// The minor versions of TLS 1 that may be used.
     pub versions: std::ops::RangeInclusive<u8>,
     /// Whether the handshake names the host.
@@ -310,11 +312,16 @@ fn take_tls(
     if let Some(list) = by_default("root.crl").filter(|_| check >= Check::Issuer) {
         return Err(format!("Leasehold cannot check {}: remove it, and {NO_REVOCATION}", list.display()));
     }
+    let is_default_identity = !given.contains_key("sslcert") && !given.contains_key("sslkey");
     let mut file = |name, default| given.remove(name).map(PathBuf::from).or_else(|| by_default(default));
     let files = (file("sslcert", "postgresql.crt"), file("sslkey", "postgresql.key"));
     let is_sent = given.remove("sslcertmode").as_deref() != Some("disable") && mode != "disable";
     let identity = match files {
         (Some(certificate), Some(key)) if is_sent => Some((certificate, key)),
+        (Some(certificate), None) if is_sent && is_default_identity => {
+            tracing::warn!("{} is not sent to the database, since it has no key", certificate.display());
+            None
+        }
         (Some(certificate), None) if is_sent => {
             return Err(format!("the client certificate {} needs an sslkey", certificate.display()));
         }
@@ -329,7 +336,14 @@ fn take_tls(
         Some(_) => Err(format!("{name} is not one of TLSv1.2, TLSv1.3")),
     };
     let versions = version("ssl_min_protocol_version", 2)?..=version("ssl_max_protocol_version", 3)?;
-    Ok(TlsSettings { check, roots, identity, versions, sni: given.remove("sslsni").as_deref() != Some("0") })
+    Ok(TlsSettings {
+        check,
+        roots,
+        identity,
+        is_default_identity,
+        versions,
+        sni: given.remove("sslsni").as_deref() != Some("0"),
+    })
 }
 
 #[cfg(test)]
@@ -400,6 +414,10 @@ mod tests {
             Ok(Some((dir.join("postgresql.crt"), dir.join("postgresql.key"))))
         );
         assert_eq!(identity("postgres://db?sslcertmode=disable"), Ok(None));
+        // The files are empty, which is an error only if they were asked for.
+        let is_usable =
+            |url: &str| crate::postgres::tls::connector(&with(url, &variables).unwrap().tls).is_ok();
+        assert!(is_usable("postgres://db") && !is_usable("postgres://db?sslkey=missing"));
         assert!(identity("postgres://db?sslmode=require").is_err_and(|message| message.contains("root.crl")));
     }
 }

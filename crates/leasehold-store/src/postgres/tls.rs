@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -44,25 +46,32 @@ pub(super) fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect, Str
         .map_err(|_| "ssl_min_protocol_version and ssl_max_protocol_version must allow TLSv1.2 or TLSv1.3")?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match &settings.identity {
+    let identity = settings.identity.as_ref().map(|(certificate, key)| identity(certificate, key, &provider));
+    let mut config = match identity {
         None => builder.with_no_client_auth(),
-        Some((certificate, key)) => {
-            let bad_key = |error: &dyn std::fmt::Display| format!("sslkey {}: {error}", key.display());
-            let key = PrivateKeyDer::from_pem_file(key).map_err(|error| bad_key(&error))?;
-            let key = provider.key_provider.load_private_key(key).map_err(|error| bad_key(&error))?;
-            let identity = CertifiedKey::new(certificates("sslcert", certificate)?, key);
-            // Any other error is about a form that rustls cannot parse, such as version 1, and the database can.
-            if let Err(error @ rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) =
-                identity.keys_match()
-            {
-                return Err(bad_key(&error));
-            }
-            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+        Some(Err(cause)) if settings.is_default_identity => {
+            tracing::warn!(%cause, "the default client certificate is not sent to the database");
+            builder.with_no_client_auth()
         }
+        Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity?))),
     };
     config.enable_sni = settings.sni;
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(config))
+}
+
+fn identity(certificate: &Path, key: &Path, provider: &CryptoProvider) -> Result<CertifiedKey, String> {
+    let bad_key = |error: &dyn std::fmt::Display| format!("sslkey {}: {error}", key.display());
+    let key = PrivateKeyDer::from_pem_file(key).map_err(|error| bad_key(&error))?;
+    let key = provider.key_provider.load_private_key(key).map_err(|error| bad_key(&error))?;
+    let identity = CertifiedKey::new(certificates("sslcert", certificate)?, key);
+    match identity.keys_match() {
+        Err(error @ rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => {
+            Err(bad_key(&error))
+        }
+        // Any other error is about a form that rustls cannot parse, such as version 1, and the database can.
+        _ => Ok(identity),
+    }
 }
 
 fn certificates(parameter: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

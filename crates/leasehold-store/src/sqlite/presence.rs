@@ -7,12 +7,18 @@ use std::path::{Path, PathBuf};
 use super::file::{LOGS, STATE, io_error};
 use crate::{Result, StoreError};
 
-const WAL: &str = "state.db-wal";
+/// If the state is a symbolic link, its WAL is beside the target.
+fn wal(dir: &Path) -> PathBuf {
+    let state = dir.join(STATE.name);
+    let mut path = state.canonicalize().unwrap_or(state).into_os_string();
+    path.push("-wal");
+    path.into()
+}
 
 /// Refuses a folder whose state is missing or empty, if it has any of these files. This blocks.
-fn refuse_beside(dir: &Path, names: &[&str]) -> Result<()> {
-    let has_content = |name: &&&str| dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
-    let Some(name) = names.iter().find(has_content) else { return Ok(()) };
+fn refuse_beside(dir: &Path, others: &[PathBuf]) -> Result<()> {
+    let has_content = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
+    let Some(name) = others.iter().find(has_content).map(|path| path.display()) else { return Ok(()) };
     Err(StoreError::Unusable(format!(
         "{} is missing or empty, though {name} shows that there was a store here. Restore a backup, or move the \
          whole folder away to start with no tasks",
@@ -22,14 +28,14 @@ fn refuse_beside(dir: &Path, names: &[&str]) -> Result<()> {
 
 /// For a state without a schema. A new store gets that first, so it has no other files yet.
 pub(super) fn refuse_unless_new(dir: &Path) -> Result<()> {
-    refuse_beside(dir, &[LOGS.name, "reserve"])
+    refuse_beside(dir, &[dir.join(LOGS.name), dir.join("reserve")])
 }
 
 /// SQLite deletes the WAL of an empty file when it opens that, so this comes before.
 pub(super) fn refuse_lone_wal(dir: &Path) -> Result<()> {
     match dir.join(STATE.name).metadata() {
         Ok(file) if file.len() > 0 => Ok(()),
-        _ => refuse_beside(dir, &[WAL]),
+        _ => refuse_beside(dir, &[wal(dir)]),
     }
 }
 
@@ -41,8 +47,7 @@ pub(super) struct Presence([(PathBuf, (u64, u64)); 2]);
 impl Presence {
     /// The files must be open, which also keeps their inodes from being used again.
     pub fn of(dir: &Path) -> Result<Self> {
-        let [state, wal] = [STATE.name, WAL].map(|name| {
-            let path = dir.join(name);
+        let [state, wal] = [dir.join(STATE.name), wal(dir)].map(|path| {
             let file = path.metadata().map_err(|error| io_error("read", &path, &error))?;
             Ok((path, (file.dev(), file.ino())))
         });

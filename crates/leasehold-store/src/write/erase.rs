@@ -152,8 +152,9 @@ impl<'a> Eraser<'a> {
             let (id, part) = (row.int::<i64>()?, row.bits()?);
             let mut pack = Pack { page: row.int()?, mask: row.bits()?, data: row.bytes()? };
             if pack.unseal(pack.page, part).is_err() {
-                // A new checksum must not vouch for what failed the old one.
-                pack.data.clear();
+                // The bytes stay for a repair, and no new checksum vouches for them.
+                write.push(Step::MaskPack, values![id, (pack.mask & !doomed.mask(pack.page)).cast_signed()]);
+                continue;
             }
             let rest = pack.without(doomed.mask(pack.page));
             write.push(Step::ShrinkPack, values![id, rest.mask.cast_signed(), rest.sealed(rest.page, part)]);

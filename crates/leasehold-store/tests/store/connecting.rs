@@ -103,3 +103,19 @@ async fn a_new_password_and_a_new_root_are_taken_without_a_restart() {
     fs::write(&passwords, "*:*:*:*:renewed").unwrap();
     store.recover().await.unwrap();
 }
+
+#[tokio::test]
+async fn the_first_hosts_password_serves_the_others_and_a_file_out_of_reach_has_none() {
+    let Some(server) = Postgres::shared() else { return };
+    let (dir, first) = (tempfile::tempdir().unwrap(), Proxy::to(([127, 0, 0, 1], server.port()).into()));
+    first.cut();
+    let (file, url) = (dir.path().join("passwords"), server.create_database().replace(server.password(), ""));
+    fs::write(&file, format!("{}:*:*:{}", first.address(), server.password())).unwrap();
+    let url = url.replace('@', &format!("@{},", first.address()));
+    observe(&format!("{url}?connect_timeout=1&passfile={}", file.display())).await.unwrap();
+
+    // A loop of links stands in for a forbidden folder, which root could enter.
+    let home = dir.path().join("home");
+    std::os::unix::fs::symlink(&home, &home).unwrap();
+    open(&format!("{url}?passfile={}/.pgpass", home.display())).await.unwrap();
+}

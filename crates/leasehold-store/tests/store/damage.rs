@@ -180,6 +180,7 @@ async fn a_change_that_leaves_a_row_well_formed_is_noticed(place: &Place) {
         place.sql(&format!("UPDATE @{table} SET {column} = {changed} WHERE {rows}"));
     };
     flip("packs", "data", "page = 1 AND part = 4");
+    let damaged_bytes = place.sql("SELECT length(data) FROM @packs WHERE page = 1 AND part = 4");
     flip("entries", "body", "name = 'a'");
     place.sql("UPDATE @requests SET digest = 7");
     // This would give task 129 the command of task 128.
@@ -187,6 +188,7 @@ async fn a_change_that_leaves_a_row_well_formed_is_noticed(place: &Place) {
     // Retention rewrites the pack that task 65 shares, and must not vouch for it.
     store.tour(&leasehold_store::Retention { finished_before: at(9), ..Default::default() }).await;
     assert_eq!(store.task(task_id(64)).await, Ok(None));
+    assert_eq!(place.sql("SELECT length(data) FROM @packs WHERE page = 1 AND part = 4"), damaged_bytes);
 
     assert_eq!(store.records(vec![65, 129, 192], usize::MAX).await.unwrap().found, [task(192)]);
     let recovery = store.recover().await.unwrap();

@@ -200,3 +200,16 @@ async fn nothing_is_acknowledged_once_the_files_are_gone_or_replaced() {
         assert!(unusable(store.beat(store.epoch).await).contains("removed or replaced"));
     }
 }
+
+#[tokio::test]
+async fn the_state_may_be_a_link_to_another_folder() {
+    let (source, place) = (Place::sqlite().unwrap(), Place::sqlite().unwrap());
+    let _source = source.activate().await;
+    let dir = Path::new(&place.location);
+    backup(Path::new(&source.location), dir).await.unwrap();
+    fs::rename(dir.join("state.db"), dir.with_extension("db")).unwrap();
+    std::os::unix::fs::symlink(dir.with_extension("db"), dir.join("state.db")).unwrap();
+    let store = place.activate().await;
+    store.write(heavy(1, 1)).await;
+    assert_eq!(store.recover().await.unwrap().last_task, 1);
+}
