@@ -37,7 +37,7 @@ impl Api {
         tenant.iter().try_for_each(|tenant| check_name("tenant", tenant))?;
         joined(tokio::spawn(async move {
             let token = scope.keyring().create(scope.scheduler(), name, role, tenant).await?;
-            tracing::info!(name = ?token.name, %role, tenant = ?token.tenant, "created a token");
+            tracing::info!(name = ?token.name, %role, tenant = token.tenant.as_deref(), "created a token");
             Ok(token)
         }))
         .await

@@ -59,6 +59,9 @@ impl Excess {
     pub(super) fn describe(&self) -> String {
         let (used, more, bound) = (self.used, self.more, self.bound());
         match self.measure {
+            Measure::Tasks if more > self.most => {
+                format!("{more} tasks at once would pass {bound}, or submit fewer at a time")
+            }
             Measure::Tasks => format!(
                 "{used} tasks are unfinished or about to be made, and {more} more would pass {bound}, or wait for some to finish"
             ),

@@ -48,7 +48,14 @@ pub async fn find(client: &Client, work: &Work, resume: bool) -> Result<Start, F
     let file = spec.meta.get(FILE).ok_or_else(|| Failure::usage("--resume needs a file, not a pipe"))?;
     let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
     loop {
-        let page = client.jobs(&query).await?;
+        let page = match client.jobs(&query).await {
+            // A token that is confined to a tenant submits as that tenant, and lists only its jobs.
+            Err(error) if error.code() == Some(code::FORBIDDEN) && spec.tenant.is_none() => {
+                query = JobQuery::default().limit(PAGE);
+                client.jobs(&query).await?
+            }
+            page => page?,
+        };
         match (page.items.into_iter().find(|job| job.meta.get(FILE) == Some(file)), page.next) {
             (Some(job), _) if job.state == JobState::Succeeded => return Ok(Start::Done(job)),
             (Some(job), _) => return Ok(Start::Resume(job)),

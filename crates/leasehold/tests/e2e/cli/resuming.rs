@@ -35,6 +35,21 @@ fn resume_keeps_what_succeeded_and_uses_the_edited_file() {
 }
 
 #[test]
+fn resume_finds_the_job_of_the_tenant_to_which_the_token_is_confined() {
+    let cluster = crate::cluster();
+    let server = cluster.server(&crate::patient(&["--admin-token", "secret"]));
+    let _worker = cluster.spawn_worker(&server.url(), "w", &["--token", "secret"]);
+    let user = User { cluster, server: Some(server.url()) };
+    let create = ["token", "create", "b", "--role", "submit", "--tenant", "b", "--token", "secret"];
+    let token = user.run(&create).exits(0).stdout;
+    let run = ["run", "job.json", "--resume", "--token", token.trim()];
+    user.write("job.json", json!({"tasks": {"only": {"run": "false"}}}));
+    user.run(&run).exits(1).says("no earlier job");
+    user.write("job.json", json!({"tasks": {"only": {"run": "true"}}}));
+    user.run(&run).exits(0).says("resumed");
+}
+
+#[test]
 fn resume_refuses_a_file_with_other_tasks() {
     let user = User::alone();
     write_job(&user, json!({"run": "false"}));
