@@ -1,6 +1,6 @@
 //! Signing in to the dashboard, which puts a token into a cookie that no script can read.
 
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, Html, IntoResponse, Redirect, Response};
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, COOKIE, ORIGIN, SET_COOKIE, WWW_AUTHENTICATE};
 use http::{HeaderMap, Request, StatusCode};
@@ -62,8 +62,10 @@ pub(crate) async fn sign_in(api: &Api, prefix: &Prefix, request: &Request<Bytes>
 }
 
 pub(crate) fn sign_out(prefix: &Prefix) -> Response {
-    let cookie = format!("{COOKIE_NAME}=; Path={}; {ATTRIBUTES}; Max-Age=0", prefix.scope());
-    ([(SET_COOKIE, cookie)], Redirect::to(&format!("{prefix}/"))).into_response()
+    // A browser that signed in before the server had a prefix keeps its cookie at the root.
+    let expired = [prefix.scope(), "/"]
+        .map(|path| (SET_COOKIE, format!("{COOKIE_NAME}=; Path={path}; {ATTRIBUTES}; Max-Age=0")));
+    (AppendHeaders(expired), Redirect::to(&format!("{prefix}/"))).into_response()
 }
 
 fn field(form: &str, name: &str) -> Option<String> {

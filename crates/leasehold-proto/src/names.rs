@@ -7,6 +7,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
@@ -25,16 +26,21 @@ const MOST_NAMES: usize = 256;
 type Resolver = dyn Fn(&str, u16) -> io::Result<Vec<SocketAddr>> + Send + Sync;
 type Known = HashMap<(String, u16), watch::Sender<Name>>;
 
-/// Looks names up, and remembers the last good answer for each. Its clones share what it knows.
+/// Looks names up, and remembers the last answer for each. Its clones share what it knows.
 #[derive(Clone)]
 pub struct Names {
     resolver: Arc<Resolver>,
     known: Arc<Mutex<Known>>,
 }
 
+// The client's public builder has these traits, and holds one of these. A resolver runs on a thread of its
+// own, and what is known is behind a lock.
+impl UnwindSafe for Names {}
+impl RefUnwindSafe for Names {}
+
 #[derive(Default)]
 struct Name {
-    /// The last good answer.
+    /// The last answer, or none if that look-up failed.
     addresses: Vec<SocketAddr>,
     /// When the look-up that is under way began.
     asked: Option<Instant>,
@@ -113,9 +119,9 @@ impl Name {
     fn take(&mut self, answer: io::Result<Vec<SocketAddr>>) {
         self.asked = None;
         match answer {
-            Ok(addresses) if addresses.is_empty() => self.problem = None,
-            Ok(addresses) => self.addresses = addresses,
-            Err(error) => self.problem = Some(error.to_string()),
+            Ok(addresses) => (self.addresses, self.problem) = (addresses, None),
+            // The name may be gone, and its address given to a host that must not be sent a token.
+            Err(error) => (self.addresses, self.problem) = (Vec::new(), Some(error.to_string())),
         }
     }
 }
@@ -161,18 +167,20 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_last_good_answer_stands_until_there_is_a_better_one() {
+    async fn an_answer_stands_while_a_look_up_hangs_and_not_after_one_fails() {
         let (names, answer) = scripted();
         answer.send(Err(io::Error::other("no such name"))).unwrap();
         assert_eq!(names.addresses("a", 1).await.unwrap_err().to_string(), "no such name");
         answer.send(Ok(at(1))).unwrap();
         assert_eq!(names.addresses("a", 1).await.unwrap(), at(1));
         assert_eq!(names.addresses("a", 1).await.unwrap(), at(1), "while a look-up hangs");
-        answer.send(Err(io::Error::other("no name server"))).unwrap();
-        assert_eq!(names.addresses("a", 1).await.unwrap(), at(1), "after one has failed");
-        answer.send(Ok(at(2))).unwrap();
-        while names.addresses("a", 1).await.unwrap() != at(2) {
-            tokio::task::yield_now().await;
-        }
+        // Every look-up fails from here on.
+        drop(answer);
+        let forgotten = async {
+            while names.addresses("a", 1).await.is_ok() {
+                tokio::task::yield_now().await;
+            }
+        };
+        timeout(Duration::from_secs(60), forgotten).await.unwrap();
     }
 }

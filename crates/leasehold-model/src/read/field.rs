@@ -185,7 +185,13 @@ where
 pub(crate) fn schedules_by_name<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, ScheduleSpec>, D::Error> {
-    Entries::<ScheduleSpec, _>::deserialize(deserializer).map(|entries| entries.0)
+    let entries = Option::<Entries<ScheduleSpec, _>>::deserialize(deserializer)?;
+    Ok(entries.map(|entries| entries.0).unwrap_or_default())
+}
+
+/// Reads a list of names, for which `null` is none.
+pub(crate) fn names_or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 struct Entries<W, V>(BTreeMap<String, V>, PhantomData<W>);

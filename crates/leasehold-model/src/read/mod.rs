@@ -13,7 +13,7 @@ mod yaml;
 pub use batch::{read_batch, read_batch_with};
 #[cfg(feature = "schedules")]
 pub use crontab::{Crontab, CrontabEntry, read_crontab};
-pub(crate) use field::schedules_by_name;
+pub(crate) use field::{names_or_null, schedules_by_name};
 pub use job_file::{read_job_file, read_job_file_with};
 pub use json::{read_json, read_task, read_tasks};
 

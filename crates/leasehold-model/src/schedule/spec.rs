@@ -150,6 +150,7 @@ pub struct ScheduleChanges {
     #[serde(deserialize_with = "crate::read::schedules_by_name")]
     pub set: BTreeMap<String, ScheduleSpec>,
     /// The schedules to remove. One that does not exist is passed over.
+    #[serde(deserialize_with = "crate::read::names_or_null")]
     pub remove: Vec<String>,
 }
 

@@ -37,12 +37,13 @@ pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<JobId
     Ok(Json(api.cancel_job(&principal, id).await?))
 }
 
-/// The body is empty, `{}`, or an edited copy of the job.
+/// The body is empty, `{}`, `null`, or an edited copy of the job.
 pub(super) async fn retry(
     Call { api, principal }: Call,
     Named(id): Named<JobId>,
     body: Bytes,
 ) -> Answer<Job> {
-    let is_blank = body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte));
+    let is_blank = body.trim_ascii() == b"null"
+        || body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte));
     Ok(Json(api.retry_job(&principal, id, (!is_blank).then_some(body)).await?))
 }

@@ -8,7 +8,7 @@ use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, rea
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::extract::{Call, Named, Params, check_no_body, request_name};
+use super::extract::{Call, Named, Params, request_name};
 use super::reply::Answer;
 
 /// Describes what `read_tasks` takes.
@@ -79,11 +79,6 @@ pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskI
     Ok(Json(api.cancel_task(&principal, id).await?))
 }
 
-pub(super) async fn retry(
-    Call { api, principal }: Call,
-    Named(id): Named<TaskId>,
-    body: Bytes,
-) -> Answer<Task> {
-    check_no_body(&body, "it runs the task as it was, so submit a new one to change anything")?;
+pub(super) async fn retry(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Task> {
     Ok(Json(api.retry_task(&principal, id).await?))
 }

@@ -49,6 +49,7 @@ fn null_stands_for_any_field_that_may_be_left_out() {
     let failure = json!({"token": taken["leases"][0]["token"], "error": "no"});
     api.post::<Value>("/v1/leases/fail", &filled("FailInput", failure));
     api.post::<Value>("/v1/jobs", &filled("JobSpecInput", json!({"tasks": {"a": {"kind": "k"}}})));
+    api.post::<Value>("/v1/schedules", &json!({"set": null, "remove": null}));
     for (path, body) in [
         ("/v1/schedules/s", filled("ScheduleSpecInput", json!({"every": "7d", "task": task}))),
         ("/v1/limits/l", filled("LimitSpecInput", json!({"concurrency": 1}))),
@@ -64,16 +65,26 @@ fn a_body_that_would_not_reach_the_work_is_refused() {
     let api = server.api();
     let schedule = json!({"every": "7d", "task": {"kind": "k"}});
     api.request("PUT", "/v1/schedules/s", &[], Some(&schedule)).unwrap().parse::<Value>();
-    let id = api.submit(json!({"kind": "k"}));
-    api.cancel(id);
     let ready = || api.list::<Value>("/v1/tasks?state=ready").len();
-    for (before, path) in
-        ["/v1/schedules/s/trigger".into(), format!("/v1/tasks/{id}/retry")].iter().enumerate()
-    {
-        let reply = api.request("POST", path, &[], Some(&json!({"input": 1}))).unwrap();
-        assert!(reply.status == 400 && reply.text().contains("takes no body"), "{}", reply.text());
-        assert_eq!(ready(), before);
-        api.post::<Value>(path, &json!({}));
-        assert_eq!(ready(), before + 1);
-    }
+    let reply = api.request("POST", "/v1/schedules/s/trigger", &[], Some(&json!({"input": 1}))).unwrap();
+    assert!(reply.status == 400 && reply.text().contains("takes no body"), "{}", reply.text());
+    assert_eq!(ready(), 0);
+    api.post::<Value>("/v1/schedules/s/trigger", &json!({}));
+    assert_eq!(ready(), 1);
+}
+
+#[test]
+fn a_retry_takes_the_bodies_that_clients_send_for_none() {
+    let cluster = cluster();
+    let server = cluster.server(&[]);
+    let api = server.api();
+    let task = api.submit(json!({"kind": "k"}));
+    api.cancel(task);
+    let retried: Value = api.post(&format!("/v1/tasks/{task}/retry"), &json!({"reason": "by hand"}));
+    assert_eq!(retried["state"], "ready");
+
+    let job: Value = api.post("/v1/jobs", &json!({"tasks": {"a": {"kind": "k"}}}));
+    let path = format!("/v1/jobs/{}", job["id"].as_str().unwrap());
+    api.post::<Value>(&format!("{path}/cancel"), &Value::Null);
+    assert_eq!(api.post::<Value>(&format!("{path}/retry"), &Value::Null)["state"], "running");
 }
