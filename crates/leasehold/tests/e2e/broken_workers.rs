@@ -40,7 +40,7 @@ fn assert_runs_after_all(api: &Api, id: TaskId) {
 #[test]
 fn a_worker_with_a_full_disk_waits_for_room() {
     let Some(disk) = small_disk(1) else { return };
-    let cluster = cluster();
+    let cluster = Cluster::on_sqlite(env!("CARGO_BIN_EXE_leasehold"));
     let server = cluster.server(&patient(&[]));
     let mut command = cluster.command(&["worker", "--server", &server.url(), "--dir"]);
     command.arg(disk.join("worker"));
@@ -127,7 +127,7 @@ fn a_frozen_reaper_holds_no_task() {
 #[test]
 fn an_input_that_is_too_large_for_the_disk_stops_no_other_task() {
     let Some(disk) = small_disk(1) else { return };
-    let cluster = cluster();
+    let cluster = Cluster::on_sqlite(env!("CARGO_BIN_EXE_leasehold"));
     let server = cluster.server(&patient(&[]));
     let (api, mut command) = (server.api(), cluster.command(&["worker", "--server", &server.url(), "--dir"]));
     command.arg(disk.join("worker"));
