@@ -304,7 +304,7 @@ fn a_frozen_standby_costs_no_lease_of_a_worker_that_knows_no_other_way() {
     let options = patient(&["--lease-ttl", "6s"]);
     let [active, standby] = [(); 2].map(|()| cluster.server(&options));
     let (api, gate) = (active.api(), cluster.gate());
-    let holder = cluster.worker(&standby, "holder", &[]);
+    let holder = cluster.worker(&standby, "holder", &["--slots", "2", "--label", "is=holder"]);
     let id = api.submit(gate.task());
     gate.wait_for_run(1);
     let _idle = cluster.worker(&active, "idle", &[]);
@@ -316,6 +316,8 @@ fn a_frozen_standby_costs_no_lease_of_a_worker_that_knows_no_other_way() {
     crate::let_lease_lengths_pass(2);
     standby.pid().thaw();
     wait_for_lease(LeaseState::Held);
+    // The reservation stands until the worker has shown that it was welcomed, and only then is it given a task.
+    api.finished(api.submit(json!({"run": "true", "labels": {"is": "holder"}})));
     assert_eq!(gate.runs().len(), 1);
 
     // A frozen worker behind a sound standby has no such excuse.
