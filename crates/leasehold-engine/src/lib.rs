@@ -12,6 +12,7 @@
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
+mod backlog_map;
 mod engine;
 mod incident;
 mod invariant;
@@ -26,6 +27,6 @@ pub use io::{
     Action, Call, Caller, Closure, Grant, Identity, Input, Need, Now, RareEvents, Reply, Request, RequestId,
     ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply,
 };
-pub use node::{Node, Role};
+pub use node::{Node, Retired, Role};
 pub use settings::Settings;
 pub use vitals::{Histogram, Meters, Vitals};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use leasehold_client::{Kind, WorkerBuilder};
 use serde_json::{Value, json};
 
-use super::loud::Loud;
+use super::loud::{Loud, UNSERVED};
 use super::stage::Stage;
 use crate::Result;
 
@@ -53,6 +53,25 @@ fn cost_of_a_start(stage: &Stage, starts: &mpsc::Receiver<Instant>) -> Duration 
     took / seen.len().max(1) as u32
 }
 
+/// Opens the queue until dispatch has tried each task once, as it does when a task comes to an open queue.
+/// A poll is answered only after that.
+fn first_look(stage: &Stage, backlog: usize) -> Result<()> {
+    let began = Instant::now();
+    set_queue(stage, "resume");
+    poll(stage, UNSERVED)?;
+    set_queue(stage, "pause");
+    let took = began.elapsed().as_secs_f64();
+    stage.loud.note(format!("the first look at {backlog} tasks took {took:.2} s"));
+    Ok(())
+}
+
+fn poll(stage: &Stage, kind: &str) -> Result<()> {
+    let take = json!({"worker": "poller", "kinds": [kind], "queues": [QUEUE]});
+    let poller = stage.front().api().with_token(&stage.loud.worker_token);
+    poller.request("POST", "/v1/leases", &[], Some(&take))?.parse::<Value>();
+    Ok(())
+}
+
 fn set_queue(stage: &Stage, action: &str) {
     stage.admin.post::<Value>(&format!("/v1/queues/{QUEUE}/{action}"), &json!({}));
 }
@@ -72,9 +91,11 @@ fn compare<const N: usize>(
 ) -> Result<()> {
     set_queue(stage, "pause");
     let few = stage.loud.fill(SMALL, &task)?;
+    first_look(stage, few)?;
     let small = measure(stage)?.map(|cost| Sample { backlog: few, cost });
     let many =
         few + stage.loud.fill(stage.scaled(LARGE).saturating_sub(SMALL), |number| task(SMALL + number))?;
+    first_look(stage, many)?;
     let large = measure(stage)?.map(|cost| Sample { backlog: many, cost });
     let is_whole = many >= stage.scaled(LARGE);
     for (index, what) in names.into_iter().enumerate() {
@@ -105,12 +126,10 @@ pub fn labels(stage: &mut Stage) -> Result<()> {
 }
 
 fn cost_of_a_poll(stage: &Stage) -> Result<Duration> {
-    let take = json!({"worker": "poller", "kinds": [TIMED.name()], "queues": [QUEUE]});
-    let poller = stage.front().api().with_token(&stage.loud.worker_token);
     set_queue(stage, "resume");
     let (began, mut polls) = (Instant::now(), 0);
     while polls < SAMPLES && began.elapsed() < LONGEST {
-        poller.request("POST", "/v1/leases", &[], Some(&take))?.parse::<Value>();
+        poll(stage, TIMED.name())?;
         polls += 1;
     }
     let cost = began.elapsed() / polls as u32;

@@ -12,7 +12,7 @@ use crate::placement::{Exhausted, KeptRoom, Lift, Link, Pass, Profile, Shape, Su
 
 /// Each lane is tried once before it is parked, and a reload may bring a million. After this many,
 /// dispatch breaks off so that heartbeats are answered, and goes on in the next step.
-const PARKED_PER_STEP: usize = 10_000;
+const PARKED_PER_STEP: usize = 2000;
 
 impl Engine {
     pub(super) fn dispatch(&mut self) {

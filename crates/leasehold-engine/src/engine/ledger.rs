@@ -4,21 +4,20 @@
 //! here are estimates, which `leasehold-bench neighbours` holds against the server's real memory.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 use std::ops::{Add, Bound, Sub};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use leasehold_model::{TaskSpec, TaskState};
 
+use crate::backlog_map::{BacklogMap, Entry};
 use crate::invariant::{Checked, ensure};
 use crate::placement::{Demand, Profile};
 
 const TENANT_BYTES: usize = 1024;
 /// A tenant's share of a queue's line, and perhaps that line.
 const QUEUE_BYTES: usize = 3072;
-/// A profile, its demand and its lane.
-const PROFILE_BYTES: usize = 400;
+/// A profile, its demand and its lane, with their entries in maps that have just doubled.
+const PROFILE_BYTES: usize = 700;
 const LIMIT_NAME_BYTES: usize = 64;
 
 /// An amount of what admission bounds.
@@ -135,12 +134,12 @@ impl Account {
 /// A tenant has an account exactly while it is charged for something.
 #[derive(Default)]
 pub(super) struct Ledger {
-    accounts: HashMap<Arc<str>, Account>,
+    accounts: BacklogMap<Arc<str>, Account>,
     total: Usage,
     /// Each with the number of tasks and jobs that use it.
-    profiles: HashMap<Arc<Profile>, u32>,
+    profiles: BacklogMap<Arc<Profile>, u32>,
     /// Each with its id, and the number of profiles that have it.
-    demands: HashMap<Arc<Demand>, (u64, u32)>,
+    demands: BacklogMap<Arc<Demand>, (u64, u32)>,
     last_demand_id: u64,
 }
 
@@ -213,7 +212,11 @@ impl Ledger {
                 *known.get_mut() += 1;
                 return known.key().clone();
             }
-            Entry::Vacant(new) => new.insert_entry(1).key().clone(),
+            Entry::Vacant(new) => {
+                let profile = new.key().clone();
+                new.insert(1);
+                profile
+            }
         };
         self.demands.entry(profile.demand.clone()).or_insert((profile.demand_id, 0)).1 += 1;
         let usage = self.account(&profile.tenant).count(&profile, Names::add);

@@ -37,11 +37,11 @@ mod tokens;
 mod why;
 
 use std::collections::VecDeque;
+use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use leasehold_model::{LimitSpec, Refusal, SeqMap, Timestamp};
+use leasehold_model::{LimitSpec, Refusal, SeqHasher, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
@@ -60,6 +60,7 @@ use self::repeats::Requests;
 use self::schedules::Schedules;
 use self::task::Task;
 use self::tokens::Tokens;
+use crate::backlog_map::BacklogMap;
 use crate::placement::{Fleet, Limits, Lines, Link, Serials, WorkerKey};
 use crate::{Action, Caller, Grant, Meters, RareEvents, Reply, Request, Settings};
 
@@ -91,8 +92,8 @@ pub(crate) struct Engine {
 
     // The work, and what it costs its tenants.
     /// The live tasks, and all the tasks of the jobs that are loaded.
-    tasks: SeqMap<u64, Box<Task>>,
-    jobs: HashMap<u64, Job>,
+    tasks: BacklogMap<u64, Box<Task>, BuildHasherDefault<SeqHasher>>,
+    jobs: BacklogMap<u64, Job>,
     schedules: Schedules,
     ledger: Ledger,
     fan_outs: FanOuts,

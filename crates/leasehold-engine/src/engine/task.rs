@@ -211,7 +211,7 @@ impl Engine {
     ) -> &mut Task {
         let task = Task::new(head, scheduling, progress);
         self.ledger.charge(&task.profile.tenant, task.usage());
-        self.tasks.entry(head.id.seq()).insert_entry(Box::new(task)).into_mut()
+        self.tasks.entry(head.id.seq()).insert(Box::new(task)).into_mut()
     }
 
     pub(super) fn remove_task(&mut self, seq: u64) -> Box<Task> {

@@ -61,6 +61,11 @@ struct Recovering {
     next_beat: Option<Duration>,
 }
 
+/// The memory of an epoch that is over. To free a large one takes a good part of a second.
+pub struct Retired {
+    _memory: Box<Active>,
+}
+
 /// The actions that are ready for the caller.
 #[derive(Default)]
 struct Outbox {
@@ -96,6 +101,7 @@ pub struct Node {
     fault: Option<String>,
     /// How often in a row this node has had to step down soon after registering.
     stumbles: u32,
+    retired: Option<Retired>,
 }
 
 impl Node {
@@ -113,6 +119,7 @@ impl Node {
             meters: Meters::default(),
             fault: None,
             stumbles: 0,
+            retired: None,
         }
     }
 
@@ -153,6 +160,11 @@ impl Node {
             Phase::Registering | Phase::Leaving => {}
         }
         std::mem::take(&mut self.outbox.actions)
+    }
+
+    /// What the last epoch has left, for the caller to drop where that holds up no takeover.
+    pub fn take_retired(&mut self) -> Option<Retired> {
+        self.retired.take()
     }
 
     /// The monotonic time by which to poll again, if no input comes first.
@@ -328,8 +340,10 @@ impl Node {
 
     fn enter(&mut self, phase: Phase) {
         self.outbox.term += 1;
-        if let Phase::Active(active) = std::mem::replace(&mut self.phase, phase) {
-            (self.rare_events, self.meters) = (active.engine.rare_events, active.engine.meters);
+        if let Phase::Active(mut active) = std::mem::replace(&mut self.phase, phase) {
+            (self.rare_events, self.meters) =
+                (active.engine.rare_events, std::mem::take(&mut active.engine.meters));
+            self.retired = Some(Retired { _memory: active });
             let Refusal { code, message, .. } = self.refusal();
             let message = format!("{message}; a request that was under way may or may not have been stored");
             self.outbox.actions.push(Action::DropAll(Refusal::new(code, message)));

@@ -86,7 +86,7 @@ impl Demand {
 
     /// Roughly its bytes, with those of a gate for each trait and resource that may be all its own.
     pub(crate) fn weight(&self) -> usize {
-        const GATE: usize = 448;
+        const GATE: usize = 576;
         let of_trait = |it: &Trait| match it {
             Trait::Commands | Trait::Exclusive => 24,
             Trait::Kind(name) => 40 + name.len(),

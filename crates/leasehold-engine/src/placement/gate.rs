@@ -12,6 +12,7 @@ use slab::Slab;
 
 use super::small_set::SmallSet;
 use super::{Caution, Trait, WorkerKey};
+use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
 pub(super) type GateId = u32;
@@ -72,8 +73,8 @@ impl Gate {
 #[derive(Default)]
 pub(super) struct Gates {
     all: Slab<Gate>,
-    by_test: HashMap<(Option<GateId>, Test), GateId>,
-    shut: HashMap<Lift, SmallSet<GateId>>,
+    by_test: BacklogMap<(Option<GateId>, Test), GateId>,
+    shut: BacklogMap<Lift, SmallSet<GateId>>,
     /// The gates that are not shut and still have parked branches, by the turn of the first.
     lifted: BTreeSet<(u64, GateId)>,
 }

@@ -11,7 +11,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use leasehold_model::Timestamp;
 
 use super::ages::Ages;
@@ -19,6 +18,7 @@ use super::gate::BranchId;
 use super::sieve::{Firsts, IN_JOB, PLAIN, Rank, Sieve};
 use super::small_set::SmallSet;
 use super::{Lift, Obstacle, Profile, Shape, Test, Worker};
+use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
 /// The most tasks, and the most lanes, that are looked at to say how many are ahead of a task.
@@ -84,7 +84,7 @@ const OWN_ROOT: BranchId = 0;
 /// One tenant's part of the line.
 struct Share {
     root: BranchId,
-    lanes: HashMap<Shape, Lane>,
+    lanes: BacklogMap<Shape, Box<Lane>>,
     /// Made when the tenant's own workers first take from the line.
     own: Option<Box<Sieve>>,
     /// The round of the job task that started last, which is where a newly ready job joins in.
@@ -96,11 +96,9 @@ struct Share {
 impl Share {
     /// Changes a lane, which is there only while it has tasks, and keeps the sieves true to it.
     fn edit<R>(&mut self, shared: &mut Sieve, shape: Shape, change: impl FnOnce(&mut Lane) -> R) -> R {
-        let lane = self.lanes.entry(shape).or_insert_with(|| Lane {
-            tasks: [SmallSet::new(), SmallSet::new()],
-            jobs: BTreeMap::new(),
-            branch: self.root,
-            own_branch: OWN_ROOT,
+        let lane = self.lanes.entry(shape).or_insert_with(|| {
+            let tasks = [SmallSet::new(), SmallSet::new()];
+            Box::new(Lane { tasks, jobs: BTreeMap::new(), branch: self.root, own_branch: OWN_ROOT })
         });
         let before = lane.firsts();
         let result = change(lane);
@@ -136,7 +134,7 @@ impl Share {
 
 #[derive(Default)]
 pub(crate) struct Line {
-    shares: HashMap<Arc<str>, Share>,
+    shares: BacklogMap<Arc<str>, Share>,
     shared: Sieve,
     last_turn: u64,
     /// When a task with limits last started from this line, so that lines take turns at a limit that they share.
@@ -164,7 +162,7 @@ impl Line {
         let share = self.shares.entry(task.profile.tenant.clone()).or_insert_with(|| {
             self.last_turn += 1;
             let root = self.shared.add_root(self.last_turn);
-            Share { root, lanes: HashMap::default(), own: None, round: 0, served: self.served }
+            Share { root, lanes: BacklogMap::default(), own: None, round: 0, served: self.served }
         });
         let (current, priority) = (share.round, Reverse(task.profile.priority));
         share.edit(&mut self.shared, shape, |lane| {
@@ -301,7 +299,7 @@ impl Line {
     /// Counts the tasks before this one, in its own lane and in those that wait only for room on a worker.
     pub(crate) fn ahead_of(&self, task: Entrant<'_>, spot: Spot) -> Ahead {
         let (rank, share) = (task.rank(spot.round), &self.shares[&task.profile.tenant]);
-        let is_rival = |(shape, lane): &(&Shape, &Lane)| {
+        let is_rival = |(shape, lane): &(&Shape, &Box<Lane>)| {
             **shape != spot.shape && self.shared.awaited(lane.branch).all(|event| *event == Lift::Pass)
         };
         let rivals = share.lanes.iter().take(COUNTED_LANES).filter(is_rival).map(|(_, lane)| lane);

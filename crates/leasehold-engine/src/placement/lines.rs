@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use leasehold_record::{EntryKind, EntryWrite};
 
 use super::{Entrant, Fleet, Lift, Line, Shape, Spot, WorkerKey};
+use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
 /// One go at filling the free slots of some workers from one line. Passes are made in this order, so every
@@ -26,7 +26,7 @@ pub(crate) struct Pass {
 /// A queue has a line exactly while it has a task that may start.
 #[derive(Default)]
 pub(crate) struct Lines {
-    all: HashMap<Arc<str>, Box<Line>>,
+    all: BacklogMap<Arc<str>, Box<Line>>,
     /// Queues in which something may have become able to start.
     stirred: BTreeSet<Arc<str>>,
     paused: BTreeSet<Arc<str>>,

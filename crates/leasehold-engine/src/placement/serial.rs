@@ -5,8 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
+use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
 /// A tenant and a value.
@@ -21,7 +20,7 @@ struct Series {
 
 #[derive(Default)]
 pub(crate) struct Serials {
-    series: HashMap<SerialKey, Series>,
+    series: BacklogMap<SerialKey, Series>,
     /// Whether every unfinished task is known. Until then an earlier one may still turn up.
     complete: bool,
 }

@@ -25,6 +25,7 @@ use slab::Slab;
 use super::gate::{BranchId, GateId, Gates};
 use super::small_set::SmallSet;
 use super::{Lift, Obstacle, Test};
+use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
 /// A task's place among its tenant's. Lower goes first.
@@ -95,7 +96,7 @@ impl Branch {
 #[derive(Default)]
 pub(super) struct Sieve {
     branches: Slab<Branch>,
-    children: HashMap<(BranchId, GateId), BranchId>,
+    children: BacklogMap<(BranchId, GateId), BranchId>,
     gates: Gates,
     /// The roots that have a task to offer, by turn.
     turns: BTreeMap<u64, BranchId>,
@@ -299,7 +300,7 @@ impl Sieve {
             }
         }
         let branches = || self.branches.iter().map(|(id, branch)| (id as BranchId, branch));
-        let (mut parked_ones, mut children) = (BTreeSet::new(), HashMap::default());
+        let (mut parked_ones, mut children) = (BTreeSet::new(), BacklogMap::default());
         for (id, branch) in branches() {
             if let Place::Gate { parent, gate, parked } = branch.place {
                 offer(parent, branch.firsts());

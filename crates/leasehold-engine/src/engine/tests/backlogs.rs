@@ -128,11 +128,11 @@ fn dispatch_breaks_off_in_a_long_first_look_and_a_poll_waits_for_its_end() {
     let mut closed = LimitSpec::default();
     closed.concurrency = Some(0);
     rig.ask(Request::SetLimit("db".into(), Some(closed))).unwrap();
-    rig.submit((0..15_000).map(|n| task().limit("db").limit(format!("customer-{n}")))).unwrap();
+    rig.submit((0..BACKLOG).map(|n| task().limit("db").limit(format!("customer-{n}")))).unwrap();
     let last = rig.submit([task()]).unwrap();
     rig.engine.request(Caller(0), Request::Lease(Box::new(offer(1)), Default::default(), None));
     rig.engine.decide();
-    assert_eq!((rig.engine.meters.tries, rig.engine.next_timer()), (10_000, Some(Default::default())));
+    assert_eq!((rig.engine.meters.tries, rig.engine.next_timer()), (2000, Some(Default::default())));
     assert_eq!(rig.engine.check(), Ok(()));
     let Some(Ok(Reply::Grants(grants))) = rig.rest() else { panic!("the poll is not answered") };
     assert_eq!(grants[0].terms.token.task, last[0]);
