@@ -14,7 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use leasehold_engine::{Action, Caller, Closure, Grant, Input, Node, Now, Reply, Role, SessionId, StoreCall};
+use leasehold_engine::{
+    Action, Caller, Closure, Grant, Input, Node, Now, Reply, Request, Role, SessionId, StoreCall,
+};
 use leasehold_model::{Refusal, Timestamp};
 use leasehold_store::Store;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -37,6 +39,16 @@ pub(crate) use self::recent::record_weight;
 const CHANNEL_EVENTS: usize = 4096;
 /// After this long on requests the loop sees to its workers again.
 const TURN: Duration = Duration::from_millis(5);
+/// A request that makes this many tasks takes about a turn by itself.
+const BULKY_TASKS: usize = 2000;
+
+fn is_bulky(event: &Event) -> bool {
+    match event {
+        Event::Request(_, Request::Submit(specs, _), _) => specs.len() >= BULKY_TASKS,
+        Event::Request(_, Request::SubmitJob(plan, _), _) => plan.outline.initial_tasks() >= BULKY_TASKS,
+        _ => false,
+    }
+}
 
 struct Loop {
     node: Node,
@@ -114,7 +126,7 @@ impl Loop {
             for (lane, event) in (0..ordinary.len()).map_while(|_| ordinary.try_recv().ok()) {
                 lanes.push(lane, event);
             }
-            self.serve(now, &mut lanes);
+            self.serve(now, &mut lanes).await;
             self.act();
             // A timer that is merely early does no harm, and moving it for every turn is not free.
             let deadline = self.node.deadline().map(|deadline| self.origin + deadline);
@@ -135,10 +147,18 @@ impl Loop {
     }
 
     /// Gives requests to the node until there are no more, or the turn is over.
-    fn serve(&mut self, now: Now, lanes: &mut Lanes<Event>) {
+    async fn serve(&mut self, mut now: Now, lanes: &mut Lanes<Event>) {
         let mut last = Instant::now();
         let end = last + TURN;
-        while last < end && !lanes.is_empty() {
+        while last < end
+            && let Some(next) = lanes.peek()
+        {
+            // What has been decided so far is not to wait for it, nor for its commit.
+            if is_bulky(next) {
+                self.act();
+                tokio::task::yield_now().await;
+                (now, last) = (self.now(), Instant::now());
+            }
             lanes.serve_next(|event| {
                 // Nobody has been told that it was taken, so one whose caller has gone can be left undone.
                 if !matches!(&event, Event::Request(_, _, reply) if reply.is_closed()) {
@@ -187,6 +207,9 @@ impl Loop {
                 self.outlets.remove(&session);
                 self.node.handle(self.now(), Input::Closed(session, Closure::Worker));
             }
+        }
+        if let Some(retired) = self.node.take_retired() {
+            tokio::task::spawn_blocking(move || drop(retired));
         }
         let role = self.node.role();
         if *self.role.borrow() != role {

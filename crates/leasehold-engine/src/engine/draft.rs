@@ -43,9 +43,9 @@ impl Draft {
         self.weight >= HEAVY_BATCH_BYTES
     }
 
-    /// Whether a request that creates work, and has this many bytes, may go into the batch.
-    pub(super) fn takes(&self, bytes: impl FnOnce() -> usize) -> bool {
-        !self.is_heavy() || (self.weight < FULL_BATCH_BYTES && bytes() < SMALL_REQUEST_BYTES)
+    /// Whether a small request that creates work may go into the batch, and this is one.
+    pub(super) fn takes_as_small(&self, bytes: usize) -> bool {
+        self.weight < FULL_BATCH_BYTES && bytes < SMALL_REQUEST_BYTES
     }
 
     pub(super) fn act(&mut self, action: Action) {

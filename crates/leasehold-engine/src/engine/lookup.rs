@@ -20,6 +20,7 @@ use leasehold_model::{JobId, TaskId};
 use leasehold_record::{Found, Key, Lookup, RequestKey, RequestRecord, Unit};
 
 use super::submit::{job_key, task_key};
+use super::task::MEMBER_BYTES;
 use super::{Engine, UnitKey};
 use crate::{Caller, Request, RequestId, Sent, StoreCall};
 
@@ -29,6 +30,10 @@ const LIST_BYTES_PER_LOOKUP: u64 = 4 << 20;
 const KEYS_PER_LOOKUP: usize = 10_000;
 /// A submit with no more keys than this never waits for a later lookup.
 const FEW_KEYS: usize = 100;
+/// After a heavy batch, this many lookups are for small requests alone: the one that was asked for before its
+/// commit, and the one for those that came during it. So a keyed submit waits for one heavy batch, however
+/// many follow each other.
+const LIGHT_LOOKUPS: u8 = 2;
 
 #[derive(Default)]
 struct Waiting {
@@ -60,9 +65,15 @@ pub(super) struct Lookups {
     under_way: Waiting,
     /// Present from when a lookup is asked for until its answer has been acted on.
     overlay: Option<Overlay>,
+    /// How many of the [`LIGHT_LOOKUPS`] are still to be answered.
+    light_left: u8,
 }
 
 impl Lookups {
+    pub(super) fn note_heavy_batch(&mut self) {
+        self.light_left = LIGHT_LOOKUPS;
+    }
+
     pub(super) fn note_eviction(&mut self, unit: UnitKey) {
         if let Some(overlay) = &mut self.overlay {
             overlay.evicted.insert(unit);
@@ -186,21 +197,27 @@ impl Engine {
         }
     }
 
+    fn takes_only_small_requests(&self) -> bool {
+        self.draft.is_heavy() || self.lookups.light_left > 0
+    }
+
     /// Such a request waits as for a lookup, which comes after this batch's commit.
     fn must_wait_for_next_batch(&self, request: &Request) -> bool {
-        match request {
-            Request::Submit(specs, _) => !self.draft.takes(|| specs.iter().map(|spec| spec.weight()).sum()),
-            Request::SubmitJob(plan, _) => {
-                !self.draft.takes(|| plan.weight() + plan.outline.initial_tasks() * size_of::<Unit>())
-            }
-            Request::SetSchedule(_, definition) => !self.draft.takes(|| definition.weight()),
+        if !self.takes_only_small_requests() {
+            return false;
+        }
+        let bytes = match request {
+            Request::Submit(specs, _) => specs.iter().map(|spec| spec.weight()).sum(),
+            Request::SubmitJob(plan, _) => plan.weight() + plan.outline.initial_tasks() * MEMBER_BYTES,
+            Request::SetSchedule(_, definition) => definition.weight(),
             Request::ChangeSchedules(changes) => {
                 let definitions = changes.iter().filter_map(|(_, definition)| definition.as_ref());
-                !self.draft.takes(|| definitions.map(|definition| definition.weight()).sum())
+                definitions.map(|definition| definition.weight()).sum()
             }
-            Request::RetryJob(..) | Request::Trigger(..) => self.draft.is_heavy(),
-            _ => false,
-        }
+            Request::RetryJob(..) | Request::Trigger(..) => usize::MAX,
+            _ => return false,
+        };
+        !self.draft.takes_as_small(bytes)
     }
 
     fn lacks_target(&self, request: &Request) -> bool {
@@ -286,7 +303,7 @@ impl Engine {
             }
         }
         for ((job, step), outputs) in waiting.expansions.into_iter().zip(found.outputs) {
-            if self.draft.is_heavy() {
+            if self.takes_only_small_requests() {
                 self.lookups.ask_for_items(job, step);
                 continue;
             }
@@ -308,6 +325,7 @@ impl Engine {
         let missing: Vec<TaskId> = found.claimed.into_iter().filter(|id| !is_known(id)).collect();
         self.lookups.next.missing.extend(missing);
         self.lookups.overlay = None;
+        self.lookups.light_left = self.lookups.light_left.saturating_sub(1);
     }
 
     /// Loads a unit, which leaves again with the next batch unless it is unfinished by then.

@@ -10,6 +10,9 @@ impl Engine {
     pub(crate) fn seal(&mut self) -> (Batch, Vec<Effect>) {
         debug_assert!(self.chores.is_empty(), "a batch holds no half-made change");
         let mut draft = std::mem::take(&mut self.draft);
+        if draft.is_heavy() {
+            self.lookups.note_heavy_batch();
+        }
         draft.tasks.sort_unstable();
         draft.jobs.sort_unstable();
         let batch = Batch {

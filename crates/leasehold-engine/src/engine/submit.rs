@@ -8,7 +8,7 @@ use leasehold_record::plan::Plan;
 use leasehold_record::{Firing, Key, Member, NewTask, Progress, Receipt, Source, TaskHead};
 
 use super::Engine;
-use super::task::{Scheduling, Unsaved};
+use super::task::{MEMBER_BYTES, Scheduling, Unsaved};
 use crate::RequestId;
 
 pub(super) fn task_key(spec: &TaskSpec) -> Option<Key> {
@@ -89,7 +89,7 @@ impl Engine {
                 item,
             ),
         };
-        self.draft.add_weight(weight.max(size_of::<NewTask>()));
+        self.draft.add_weight(weight.max(MEMBER_BYTES));
         let (id, now) = (self.ids.take_task(), self.clocks.wall());
         let weight = if weight < TaskHead::LIGHT { 0 } else { weight.try_into().unwrap_or(u32::MAX) };
         let head = TaskHead { id, member, firing, submitted_at: now, weight };
