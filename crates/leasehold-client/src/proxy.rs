@@ -1,6 +1,7 @@
 //! Reaching a server through an HTTP proxy, by `CONNECT`.
 
 use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use base64::Engine;
@@ -9,6 +10,7 @@ use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::mpsc;
 
 use crate::Error;
 
@@ -74,6 +76,40 @@ impl Proxy {
     /// Says of an error that it was the proxy's.
     pub(crate) fn blame(&self, error: io::Error) -> io::Error {
         io::Error::other(format!("the proxy {}:{}: {error}", self.host, self.port))
+    }
+}
+
+/// The dials that wait for a tunnel to one server.
+///
+/// A proxy may take longer over the server's name than any dial is given. So a tunnel goes on when its dial
+/// gives up, and serves a later one. Each dial still begins its own, since the earlier ones may be stuck.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tunnels(Arc<Mutex<Vec<mpsc::Sender<io::Result<TcpStream>>>>>);
+
+impl Tunnels {
+    /// The outcome of `tunnel`, or an earlier dial's tunnel if that is ready first.
+    pub(crate) async fn open(
+        &self,
+        tunnel: impl Future<Output = io::Result<TcpStream>> + Send + 'static,
+    ) -> io::Result<TcpStream> {
+        let (own, mut first) = mpsc::channel(1);
+        self.waiting().push(own.clone());
+        let dials = self.clone();
+        tokio::spawn(async move {
+            if let Err(unwanted) = own.try_send(tunnel.await)
+                && let Ok(socket) = unwanted.into_inner()
+                && let Some(later) = dials.waiting().pop()
+            {
+                let _ = later.try_send(Ok(socket));
+            }
+        });
+        first.recv().await.unwrap_or_else(|| Err(io::Error::other("the runtime is shutting down")))
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Vec<mpsc::Sender<io::Result<TcpStream>>>> {
+        let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        waiting.retain(|dial| !dial.is_closed());
+        waiting
     }
 }
 

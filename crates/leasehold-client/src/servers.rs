@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 use crate::Error;
 use crate::error::root_cause;
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, Tunnels};
 use crate::transport::{Base, Transport, Watch};
 
 /// A frozen server takes connections, and must not hold up the search for another.
@@ -39,6 +39,7 @@ pub(crate) struct Access {
 struct Address {
     url: String,
     base: Base,
+    tunnels: Tunnels,
 }
 
 impl Servers {
@@ -95,10 +96,12 @@ impl Servers {
         };
         let tunnel = async {
             let mut socket = names::connect(&names.addresses(&proxy.host, proxy.port).await?).await?;
-            proxy
-                .tunnel(&mut socket, &format!("{}:{}", address.base.authority.host(), address.port()))
-                .await?;
-            Ok(socket)
+            let (proxy, target) =
+                (proxy.clone(), format!("{}:{}", address.base.authority.host(), address.port()));
+            address
+                .tunnels
+                .open(async move { proxy.tunnel(&mut socket, &target).await.map(|()| socket) })
+                .await
         };
         tunnel.await.map_err(|error| proxy.blame(error))
     }
@@ -140,7 +143,7 @@ impl Address {
         }
         let url = format!("{scheme}://{authority}{prefix}");
         let scheme = if scheme == "https" { Scheme::HTTPS } else { Scheme::HTTP };
-        Ok(Self { url, base: Base { scheme, authority, prefix: prefix.into() } })
+        Ok(Self { url, base: Base { scheme, authority, prefix: prefix.into() }, tunnels: Tunnels::default() })
     }
 
     fn is_secure(&self) -> bool {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use leasehold_client::Client;
 use leasehold_testkit::{Port, wait_until};
@@ -12,8 +13,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 
-use crate::secured::{ADMIN, Caller, TLS, make_certificate, start};
-use crate::{cluster, error_code, output};
+use crate::secured::{ADMIN, Caller, TLS, https, make_certificate, start};
+use crate::{assert_succeeded_first_time, cluster, error_code, output};
 
 /// A proxy that joins the user `me` to one server, which it knows by an address where nothing listens.
 struct Gateway {
@@ -25,6 +26,11 @@ struct Gateway {
 
 impl Gateway {
     fn to(server: SocketAddr) -> Self {
+        Self::looking_up_for(Duration::ZERO, server)
+    }
+
+    /// One that takes this long over the server's name, for each connection.
+    fn looking_up_for(delay: Duration, server: SocketAddr) -> Self {
         let (runtime, alias) = (Runtime::new().unwrap(), Port::reserve());
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (address, connections) = (listener.local_addr().unwrap(), Arc::<AtomicUsize>::default());
@@ -32,7 +38,10 @@ impl Gateway {
         runtime.spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 count.fetch_add(1, SeqCst);
-                tokio::spawn(join(socket, allowed, server));
+                tokio::spawn(async move {
+                    tokio::time::sleep(delay).await;
+                    join(socket, allowed, server).await
+                });
             }
         });
         Self { address, alias, connections, _runtime: runtime }
@@ -108,4 +117,19 @@ fn only_the_option_names_a_proxy_and_its_refusals_name_their_remedy() {
         assert_eq!(ended.status.code(), Some(status), "{proxy}: {said}");
         assert!(said.contains(words) && !said.contains("s3cret"), "{proxy}: {said}");
     }
+}
+
+/// The proxy's first name server is down.
+#[test]
+fn a_worker_connects_though_its_proxy_takes_longer_than_any_dial() {
+    let cluster = cluster();
+    make_certificate(&cluster);
+    let server = start(&cluster, &TLS);
+    let gateway = Gateway::looking_up_for(Duration::from_millis(5500), server.address());
+    let url = format!("https://{}", gateway.alias.address());
+    let options = ["--token", ADMIN, "--tls-ca", "trusted.pem", "--proxy", &gateway.url()];
+    let _worker = cluster.spawn_worker(&url, "distant", &options);
+
+    let caller = Caller::admin(&cluster, &https(&server));
+    assert_succeeded_first_time(&caller.finished(caller.submit(json!({"run": "true"}))));
 }
