@@ -22,6 +22,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     cut: bool,
+    /// Whether new connections are closed at once.
+    away: bool,
     closed: bool,
     /// Bytes a second, in each direction.
     rate: Option<u32>,
@@ -44,7 +46,9 @@ impl Proxy {
         let shared = proxy.shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
-                if let Ok(server) = TcpStream::connect(target) {
+                if !shared.state().away
+                    && let Ok(server) = TcpStream::connect(target)
+                {
                     shared.join([client, server]);
                 }
             }
@@ -85,14 +89,21 @@ impl Proxy {
         self.shared.state().cut = true;
     }
 
+    /// Resets every connection, and closes new ones at once, as a proxy does that is being restarted.
+    pub fn go_away(&self) {
+        self.shared.state().away = true;
+        self.reset();
+    }
+
     /// From now on all connections share one link of this speed each way, with a buffer that never fills.
     pub fn throttle(&self, bytes_per_second: u32) {
         self.shared.state().rate = Some(bytes_per_second);
     }
 
-    /// Ends a cut. What was held up arrives late, as TCP's retransmissions would.
+    /// Ends a cut or an absence. What was held up arrives late, as TCP's retransmissions would.
     pub fn heal(&self) {
-        self.shared.state().cut = false;
+        let mut state = self.shared.state();
+        (state.cut, state.away) = (false, false);
         self.shared.changed.notify_all();
     }
 }

@@ -1,7 +1,8 @@
 //! Reaching PostgreSQL as psql does: hosts that hang, parameters, certificates and files that change.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
 
 use leasehold_store::open;
 use leasehold_testkit::{Postgres, Proxy};
@@ -24,6 +25,41 @@ async fn hosts_that_hang_are_passed_over() {
     let tried = primary.connections();
     store.recover().await.unwrap();
     assert_eq!(primary.connections(), tried);
+}
+
+/// A port at which a connect gets no answer, as at a machine that is off, because its queue is full.
+fn powered_off() -> (TcpListener, Vec<TcpStream>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&listener, 0).unwrap();
+    let connect = || TcpStream::connect_timeout(&listener.local_addr().unwrap(), Duration::from_millis(200));
+    let queue = std::iter::from_fn(|| connect().ok()).take(8).collect();
+    (listener, queue)
+}
+
+/// There are more such hosts than fit in one call, so each call must begin where the last one ended.
+#[tokio::test]
+async fn hosts_that_are_off_are_passed_over() {
+    let Some(server) = Postgres::shared() else { return };
+    let off = [(); 4].map(|()| powered_off());
+    let hosts = off.each_ref().map(|(listener, _)| listener.local_addr().unwrap().to_string()).join(",");
+    let store = open(&server.create_database().replace('@', &format!("@{hosts},"))).await.unwrap();
+    eventually(|| store.observe(URL)).await;
+}
+
+#[tokio::test]
+async fn the_only_host_may_take_longer_over_a_login_than_one_of_several() {
+    let Some(server) = Postgres::shared() else { return };
+    let proxy = Proxy::to(([127, 0, 0, 1], server.port()).into());
+    let url =
+        server.create_database().replace(&server.port().to_string(), &proxy.address().port().to_string());
+    let store = Active::open(&format!("{url}?connect_timeout=1")).await;
+    proxy.cut();
+    let late = async {
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+        proxy.heal();
+    };
+    // This kind of call makes a connection of its own.
+    tokio::join!(store.recover(), late).0.unwrap();
 }
 
 #[tokio::test]

@@ -23,6 +23,11 @@ impl Figure {
         Self { what, measured: measured.to_string(), target: target.to_string(), met: measured == target }
     }
 
+    /// A count that must not exceed `most`.
+    pub fn at_most(what: &'static str, measured: usize, most: usize) -> Self {
+        Self { what, measured: measured.to_string(), target: format!("<= {most}"), met: measured <= most }
+    }
+
     pub fn is_met(&self) -> bool {
         self.met
     }

@@ -3,7 +3,9 @@
 //! `cargo bench --bench drill` runs them all. Words after `--` pick the drills whose names hold them.
 //! A module offers its drills in a `DRILLS` list, which goes into [`ALL`].
 
+mod database_waits;
 mod figure;
+mod link_faults;
 mod replica_faults;
 mod schedules;
 mod server_faults;
@@ -15,8 +17,14 @@ use leasehold_testkit::Cluster;
 
 use crate::figure::Figure;
 
-const ALL: &[&[Drill]] =
-    &[worker_faults::DRILLS, server_faults::DRILLS, replica_faults::DRILLS, schedules::DRILLS];
+const ALL: &[&[Drill]] = &[
+    worker_faults::DRILLS,
+    link_faults::DRILLS,
+    server_faults::DRILLS,
+    replica_faults::DRILLS,
+    database_waits::DRILLS,
+    schedules::DRILLS,
+];
 
 /// One fault.
 struct Drill {

@@ -1,7 +1,7 @@
 //! The server goes away, and running tasks do not notice.
 
 use leasehold_model::{LeaseState, Outcome, TaskId, TaskState};
-use leasehold_testkit::{Api, Proxy, Server, Signal, Worker, wait_until};
+use leasehold_testkit::{Api, Cluster, Pid, Proxy, Server, Signal, Worker, wait_until};
 use serde_json::json;
 
 use crate::{
@@ -201,23 +201,29 @@ fn a_frozen_server_does_not_count_the_time_against_any_lease() {
     assert_eq!(gate.runs().len(), 1);
 }
 
+/// The server is killed, a task ends, and then its worker is killed too. Returns that worker and its keeper.
+fn strand_a_result(cluster: &Cluster, server: &mut Server) -> (TaskId, Worker, Pid) {
+    let (gate, mut worker) = (cluster.gate(), cluster.worker(server, "holder", &[]));
+    let (id, keeper) = (server.api().submit(gate.task()), worker.keeper());
+    gate.wait_for_run(1);
+    server.kill();
+    gate.open();
+    wait_for_saved_result(&worker);
+    worker.kill();
+    (id, worker, keeper)
+}
+
 /// The outage outlasts the three seconds for which a keeper tries when no result is at stake.
 #[test]
 fn a_keeper_waits_out_an_outage_with_the_results_of_its_dead_worker() {
     let cluster = cluster();
     let mut server = cluster.server(&patient(&[]));
-    let (api, gate, mut worker) = (server.api(), cluster.gate(), cluster.worker(&server, "holder", &[]));
-    let (id, keeper) = (api.submit(gate.task()), worker.keeper());
-    gate.wait_for_run(1);
+    let (id, worker, keeper) = strand_a_result(&cluster, &mut server);
 
-    server.kill();
-    gate.open();
-    wait_for_saved_result(&worker);
-    worker.kill();
     wait_until("the keeper to persist", || worker.log().contains("goes on trying"));
     server.restart();
 
-    assert_succeeded_first_time(&api.finished(id));
+    assert_succeeded_first_time(&server.api().finished(id));
     keeper.wait_until_gone();
 }
 
@@ -225,19 +231,29 @@ fn a_keeper_waits_out_an_outage_with_the_results_of_its_dead_worker() {
 fn a_keeper_that_waits_for_a_server_makes_way_for_the_next_worker() {
     let cluster = cluster();
     let mut server = cluster.server(&patient(&[]));
-    let (api, gate, mut worker) = (server.api(), cluster.gate(), cluster.worker(&server, "holder", &[]));
-    let (id, keeper) = (api.submit(gate.task()), worker.keeper());
-    gate.wait_for_run(1);
+    let (id, mut worker, keeper) = strand_a_result(&cluster, &mut server);
 
-    server.kill();
-    gate.open();
-    wait_for_saved_result(&worker);
-    worker.kill();
     worker.start_again();
     keeper.wait_until_gone();
     server.restart();
 
-    assert_succeeded_first_time(&api.finished(id));
+    assert_succeeded_first_time(&server.api().finished(id));
+}
+
+#[test]
+fn a_keeper_that_waits_for_a_server_can_be_stopped_and_leaves_the_results_to_the_next_worker() {
+    let cluster = cluster();
+    let mut server = cluster.server(&patient(&[]));
+    let (id, mut worker, keeper) = strand_a_result(&cluster, &mut server);
+    wait_until("the keeper to persist", || worker.log().contains("goes on trying"));
+
+    keeper.signal(Signal::TERM);
+    keeper.wait_until_gone();
+    assert!(worker.log().contains("leaving the dead worker's results in"), "{}", worker.log());
+    server.restart();
+    worker.start_again();
+
+    assert_succeeded_first_time(&server.api().finished(id));
 }
 
 /// Two workers drain during an outage. One is left to it, and the other is signalled again.
