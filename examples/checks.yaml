@@ -16,5 +16,6 @@ tasks:
     needs: [no-tabs, short-lines]
     when: always
     run: |
+      set -e
       passed=$(grep -o '"succeeded"' "$LEASEHOLD_INPUT" | wc -l)
       echo "$((passed)) of 2 checks passed" | tee "$LEASEHOLD_OUTPUT"

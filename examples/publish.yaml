@@ -2,12 +2,12 @@
 #   leasehold run examples/publish.yaml --env OUT=/tmp/licences
 name: publish
 env: {FROM: ..}
+defaults: {shell: sh -e}
 
 tasks:
   pack:
     each: [LICENSE-APACHE, LICENSE-MIT]
     run: |
-      set -e
       mkdir -p "${OUT:?give a folder with --env OUT=DIR}.staging"
       gzip -c "$FROM/$LEASEHOLD_ITEM" > "$OUT.staging/$LEASEHOLD_ITEM.gz"
 

@@ -98,7 +98,12 @@ impl ClientBuilder {
 
     /// The token to send with every call, for a server that has authentication on.
     pub fn token(self, token: &str) -> Self {
-        Self { token: Some(bearer(token.trim().as_bytes()).map_err(Error::Invalid)), ..self }
+        Self {
+            token: Some(
+                bearer(token.trim_start_matches('\u{feff}').trim().as_bytes()).map_err(Error::Invalid),
+            ),
+            ..self
+        }
     }
 
     /// Takes the token from this file, which is read again for every connection and when a server refuses
@@ -150,5 +155,8 @@ fn bearer(token: &[u8]) -> Result<HeaderValue, String> {
 }
 
 fn bearer_in_file(content: &[u8]) -> Result<HeaderValue, String> {
-    if content.trim_ascii().is_empty() { Err("it is empty".into()) } else { bearer(content.trim_ascii()) }
+    match leasehold_model::decode_text(content)?.trim() {
+        "" => Err("it is empty".into()),
+        token => bearer(token.as_bytes()),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use leasehold_model::{Job, JobId, JobSpec, Page, Why};
+use leasehold_model::{Job, JobId, JobSpec, JobStep, Page, Why};
 
 use crate::request::Request;
 use crate::submit::request_id;
@@ -18,6 +18,13 @@ impl Client {
     /// A job as it stands now. [`TaskQuery::job`](crate::TaskQuery::job) lists its tasks.
     pub async fn job(&self, id: JobId) -> Result<Job, Error> {
         Request::get(&["jobs", &id.to_string()]).send(&self.link).await
+    }
+
+    /// A job's entries, each after those that it waits for. Unlike a list of its tasks, they include a fan-out
+    /// that has none. A job of more than 1,000 entries is refused as `too_large`.
+    pub async fn job_steps(&self, id: JobId) -> Result<Vec<JobStep>, Error> {
+        let steps: Page<JobStep> = Request::get(&["jobs", &id.to_string(), "steps"]).send(&self.link).await?;
+        Ok(steps.items)
     }
 
     /// A page of jobs, newest first.

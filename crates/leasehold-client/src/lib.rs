@@ -41,10 +41,10 @@ pub use error::Error;
 pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::{
     Amount, ApiToken, Attempt, BadDuration, BadId, Counts, Each, Failure, Job, JobId, JobSpec, JobState,
-    Json, LeaseState, Limit, LimitSpec, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run, Schedule,
-    ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server,
-    ServerRole, Stats, StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp, TokenRole, WaitReason, When,
-    Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
+    JobStep, Json, LeaseState, Limit, LimitSpec, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run,
+    Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
+    SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp,
+    TokenRole, WaitReason, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use query::{JobQuery, TaskQuery};

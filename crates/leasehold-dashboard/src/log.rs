@@ -80,7 +80,7 @@ pub(super) async fn element(visit: &Visit<'_>, task: TaskId, attempt: u32) -> Re
     if !visit.is_update {
         let start = start_of_tail(visit.api, visit.principal, task, attempt).await?;
         let mut decoder = Decoder::at(start);
-        let pieces = visit.api.read_log(visit.principal, task, Some(attempt), start, Follow::No).await?;
+        let (_, pieces) = visit.api.read_log(visit.principal, task, Some(attempt), start, Follow::No).await?;
         let mut pieces = std::pin::pin!(pieces);
         while decoder.end - start < TAIL_BYTES
             && let Some((_, chunks)) = pieces.next().await.transpose()?
@@ -110,7 +110,7 @@ pub(super) async fn stream(
     let (from, tail) =
         (address.get::<u64>("from")?.unwrap_or(0), start_of_tail(api, principal, id, attempt).await?);
     // A reader who has been away for long skips to the end, and is told what it missed.
-    let pieces = api.read_log(principal, id, Some(attempt), from.max(tail), Follow::Attempt).await?;
+    let (_, pieces) = api.read_log(principal, id, Some(attempt), from.max(tail), Follow::Attempt).await?;
     let events = stream::unfold(Some((Box::pin(pieces), Decoder::at(from))), |state| async {
         let (mut pieces, mut decoder) = state?;
         let text = |text: String, next: u64| event("text", &json!({"text": text, "next": next}));

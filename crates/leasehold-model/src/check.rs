@@ -51,7 +51,9 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     task.run.as_ref().map_or(Ok(()), command).within("run")?;
     task.input.as_ref().map_or(Ok(()), value).within("input")?;
     task.workdir.as_deref().map_or(Ok(()), filled).within("workdir")?;
+    task.shell.as_deref().map_or(Ok(()), filled).within("shell")?;
     for (field, text) in [
+        ("shell", &task.shell),
         ("kind", &task.kind),
         ("name", &task.name),
         ("queue", &task.queue),
@@ -74,6 +76,7 @@ fn durations(task: &TaskSpec) -> Checked {
     for (field, duration) in [
         ("delay", task.delay),
         ("timeout", task.timeout),
+        ("stop_grace", task.stop_grace),
         ("backoff", task.backoff),
         ("hedge_after", task.hedge_after),
     ] {

@@ -85,6 +85,26 @@ impl Failure {
             message: clip(message.into(), MESSAGE_BYTES),
         }
     }
+
+    /// What went wrong, in one line. A command's message ends with the end of its stderr, and a traceback
+    /// with its error, so of those it is the last line that tells.
+    #[doc(hidden)]
+    pub fn headline(&self) -> String {
+        /// What Rust and Node.js print after the error itself.
+        const AFTERWORDS: [&str; 2] = ["note: run with `RUST_BACKTRACE", "Node.js v"];
+        let is_telling = |line: &&str| !line.is_empty() && !AFTERWORDS.iter().any(|it| line.starts_with(it));
+        let last_line =
+            |text: &str| text.split(['\n', '\r']).map(str::trim).rfind(is_telling).map(String::from);
+        let is_of_a_command = [code::EXIT_STATUS, code::SIGNAL].contains(&self.code.as_str());
+        let telling = match self.message.split_once(": ") {
+            _ if self.message.starts_with("Traceback") => last_line(&self.message),
+            Some((status, stderr)) if is_of_a_command => {
+                last_line(stderr).map(|line| format!("{status}: {line}"))
+            }
+            _ => None,
+        };
+        telling.unwrap_or_else(|| self.message.trim_start().lines().next().unwrap_or_default().into())
+    }
 }
 
 fn clip(text: String, most: usize) -> String {

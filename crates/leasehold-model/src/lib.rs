@@ -33,10 +33,10 @@ pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, StepSpec, When};
 pub use json::Json;
 #[cfg(feature = "schedules")]
-pub use read::{Crontab, CrontabEntry, read_crontab};
+pub use read::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub use read::{
-    FileError, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json, read_task,
-    read_tasks,
+    FileError, decode_text, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json,
+    read_task, read_tasks,
 };
 pub use schedule::{
     Missed, Overlap, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
@@ -46,9 +46,9 @@ pub use schedule::{
 pub use schema::job_schema;
 pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
-pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec};
+pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec, interpreter};
 pub use time::{BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration};
 pub use view::{
-    Attempt, Job, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why, Worker,
-    WorkerState,
+    Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,
+    Worker, WorkerState,
 };

@@ -20,7 +20,7 @@ pub const JOB_TASKS: usize = 100_000;
 pub const NAME_BYTES: usize = 255;
 /// Entries in `meta`, `labels`, `resources` or `limits`.
 pub const MAP_ENTRIES: usize = 32;
-/// Bytes kept of the start of an attempt's log, and again of its end.
+/// Bytes kept of the start of an attempt's log, and again of its end, unless a server is told otherwise.
 pub const LOG_HALF_BYTES: u64 = 8 * MIB as u64;
 /// Bytes kept of an error's message.
 pub const MESSAGE_BYTES: usize = 4096;

@@ -17,7 +17,12 @@ pub fn job_schema() -> Value {
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(tidy));
     let mut schema = settings.into_generator().into_root_schema_for::<crate::JobSpec>();
     schema.insert("title".into(), "Leasehold job".into());
-    schema.to_value()
+    schema.insert("patternProperties".into(), json!({"^x-": {}}));
+    let mut schema = schema.to_value();
+    schema["properties"]["description"] =
+        json!({"description": "For readers of the file. It is not stored."});
+    schema["properties"]["$schema"] = json!({"description": "Where an editor finds this schema."});
+    schema
 }
 
 /// Drops what the derive knows only from Rust: its integer types, and where a doc comment wraps.
@@ -93,7 +98,7 @@ schemas! {
         "additionalProperties": {"type": "integer"},
     },
     Json: |_| {},
-    Amount: |_| {"type": ["number", "string"], "minimum": 0, "examples": [2, 0.5, "4GiB"]},
+    Amount: |_| {"type": ["number", "string"], "minimum": 0, "examples": [2, 0.5, "500m", "4GiB"]},
     Rate: |_| {"type": "string", "examples": ["5/1s", "100/1h"]},
     Timestamp: |_| {"type": "string", "format": "date-time"},
     TaskId: |_| {"type": "string"},

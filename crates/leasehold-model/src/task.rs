@@ -1,5 +1,6 @@
 //! What a user says about a task.
 
+mod amount;
 mod build;
 
 use std::collections::BTreeMap;
@@ -9,8 +10,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use self::amount::Amount;
 use crate::id::serde_as_text;
-use crate::mistake::quote;
 #[cfg(feature = "schema")]
 use crate::schema::{Names, Span, Text};
 use crate::time::optional_duration;
@@ -26,6 +27,10 @@ pub struct TaskSpec {
     /// The command to run. A task has either this or a `kind`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
+    /// The program that runs a script in `run`, with its options: `bash -euo pipefail`. By default, `sh`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
+    pub shell: Option<String>,
     /// The name of a handler. Only workers that have it get the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
@@ -67,6 +72,10 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub timeout: Option<Duration>,
+    /// How long an attempt has to end once it is told to stop. By default, 5 s.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub stop_grace: Option<Duration>,
     /// Reruns after a failure. By default, 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
@@ -123,12 +132,27 @@ impl TaskSpec {
         self.tenant.as_deref().unwrap_or(DEFAULT_NAME)
     }
 
+    /// The program and the options that run its script, if it has one that is not for plain `sh`.
+    #[doc(hidden)]
+    pub fn interpreter(&self) -> Option<&str> {
+        let Some(Run::Shell(script)) = &self.run else { return None };
+        interpreter(script, self.shell.as_deref())
+    }
+
     /// Roughly the bytes that this takes in memory, or as JSON if that is more.
     #[doc(hidden)]
     pub fn weight(&self) -> usize {
         const PER_STRING: usize = 32;
-        let texts =
-            [&self.kind, &self.workdir, &self.name, &self.queue, &self.tenant, &self.key, &self.serial];
+        let texts = [
+            &self.shell,
+            &self.kind,
+            &self.workdir,
+            &self.name,
+            &self.queue,
+            &self.tenant,
+            &self.key,
+            &self.serial,
+        ];
         let maps = [&self.env, &self.meta, &self.labels];
         let command = match &self.run {
             Some(Run::Shell(line)) => std::slice::from_ref(line),
@@ -146,6 +170,12 @@ impl TaskSpec {
     }
 }
 
+/// What runs a script, unless that is plain `sh`. Its own `#!` line goes before a `shell`, which may be a default.
+pub fn interpreter<'a>(script: &'a str, shell: Option<&'a str>) -> Option<&'a str> {
+    let own = script.trim_start().strip_prefix("#!").and_then(|rest| rest.lines().next()).map(str::trim);
+    own.filter(|own| !own.is_empty()).or(shell).filter(|words| !["/bin/sh", "sh"].contains(&words.trim()))
+}
+
 fn escaped_len(text: &str) -> usize {
     let width = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
@@ -159,72 +189,10 @@ fn escaped_len(text: &str) -> usize {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum Run {
-    /// A script for `sh -c`.
+    /// A script for `sh`, or for the program that its `#!` line or its task's `shell` names.
     Shell(String),
     /// A program and its arguments, run as they are.
     Args(Vec<String>),
-}
-
-/// A quantity of a resource, to a thousandth: `2`, `0.5` or `4GiB`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Amount(u64);
-
-impl Amount {
-    /// That many thousandths.
-    pub const fn from_thousandths(thousandths: u64) -> Self {
-        Self(thousandths)
-    }
-
-    /// The quantity in thousandths.
-    pub const fn thousandths(self) -> u64 {
-        self.0
-    }
-}
-
-impl From<u64> for Amount {
-    fn from(units: u64) -> Self {
-        Self(units.saturating_mul(1000))
-    }
-}
-
-impl FromStr for Amount {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        /// A thousand times this fits in 63 bits.
-        const MOST: f64 = 9e15;
-        let units =
-            text.parse::<f64>().ok().or_else(|| Some(text.parse::<bytesize::ByteSize>().ok()?.0 as f64));
-        match units {
-            Some(units) if (0.0..=MOST).contains(&units) => {
-                Ok(Self(units.trunc() as u64 * 1000 + (units.fract() * 1000.0).round() as u64))
-            }
-            _ => Err(format!("{} is not an amount: write it like 2, 0.5 or 4GiB", quote(text))),
-        }
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let exact = [("TiB", 40), ("GiB", 30), ("MiB", 20)]
-            .into_iter()
-            .find(|(_, bits)| self.0 > 0 && self.0.is_multiple_of(1000 << bits));
-        match exact {
-            Some((unit, bits)) => write!(f, "{}{unit}", (self.0 / 1000) >> bits),
-            None if self.0.is_multiple_of(1000) => write!(f, "{}", self.0 / 1000),
-            None => write!(f, "{}", self.0 as f64 / 1000.0),
-        }
-    }
-}
-
-impl Serialize for Amount {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.is_multiple_of(1000) {
-            serializer.serialize_u64(self.0 / 1000)
-        } else {
-            serializer.serialize_f64(self.0 as f64 / 1000.0)
-        }
-    }
 }
 
 /// At most so many starts in any stretch of time of a given length: `5/1s`, `100/1h`.

@@ -45,6 +45,9 @@ pub struct Task {
     /// Its element of an `each`. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<Json>,
+    /// In a list: the start of its item as text, unless the item is very large.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item_preview: Option<String>,
     /// Its output, which is `null` until it has succeeded. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Json>,
@@ -74,6 +77,17 @@ impl Task {
         self.state.is_final() || (self.state == TaskState::Unknown && self.finished_at.is_some())
     }
 
+    /// The start of its item: a string as it is, and anything else as JSON.
+    #[doc(hidden)]
+    pub fn item_in_brief(&self) -> Option<String> {
+        const MOST_CHARS: usize = 100;
+        let Some(item) = &self.item else { return self.item_preview.clone() };
+        let string = item.parse::<String>().ok();
+        let mut characters = string.as_deref().unwrap_or(item.as_str()).chars();
+        let start: String = characters.by_ref().take(MOST_CHARS).collect();
+        Some(if characters.next().is_some() { start + "..." } else { start })
+    }
+
     /// A task that has no history, with the fields of its spec in their places.
     #[doc(hidden)]
     pub fn new(id: TaskId, state: TaskState, mut spec: TaskSpec, submitted_at: Timestamp) -> Self {
@@ -88,6 +102,7 @@ impl Task {
             scheduled_at: None,
             input: spec.input.take(),
             item: None,
+            item_preview: None,
             output: None,
             error: None,
             attempts: Vec::new(),
@@ -204,6 +219,32 @@ impl Job {
             finished_at: None,
             duplicate: false,
         }
+    }
+}
+
+/// One entry of a job: a task, a fan-out, the commit or the cleanup.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct JobStep {
+    /// Its name.
+    pub name: String,
+    /// The busiest state among its tasks, or the worst once all are final. A fan-out without tasks has
+    /// `succeeded` if its list was empty, and is otherwise `waiting`, `skipped` or `cancelled`.
+    #[serde(deserialize_with = "any_word")]
+    pub state: TaskState,
+    /// Whether it has a task for each item of a list.
+    pub fans_out: bool,
+    /// Where its tasks wait.
+    pub queue: String,
+    /// Its tasks in each state.
+    pub counts: Counts,
+}
+
+impl JobStep {
+    #[doc(hidden)]
+    pub fn new(name: String, state: TaskState, fans_out: bool, queue: String, counts: Counts) -> Self {
+        Self { name, state, fans_out, queue, counts }
     }
 }
 

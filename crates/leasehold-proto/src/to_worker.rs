@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use leasehold_model::{Refusal, Run, Timestamp};
-use leasehold_wire::{Assignment, StopReason, Terms, ToWorker, USUAL_DISCONNECT_GRACE};
+use leasehold_model::limits::LOG_HALF_BYTES;
+use leasehold_model::{MAX_DURATION, Refusal, Run, Timestamp};
+use leasehold_wire::{Assignment, StopReason, Terms, ToWorker, USUAL_DISCONNECT_GRACE, USUAL_STOP_GRACE};
 
 use crate::v1::{self, grant::Work, server_message::Message};
 use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
@@ -46,8 +47,8 @@ impl v1::ServerMessage {
             Message::Grant(grant) => ToWorker::Grant(Box::new((*grant).try_into()?)),
             Message::Ack(bytes) => ToWorker::Ack(token(&bytes)?),
             Message::Stop(stop) => {
-                // A stop for a reason of a later release is still a stop.
-                ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Cancelled))
+                // A stop for a reason of a later release is still a stop, and the lease may have passed on.
+                ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Lost))
             }
             Message::Audit(_) => ToWorker::Audit,
         }))
@@ -79,6 +80,9 @@ impl From<Assignment> for v1::Grant {
             job: assignment.job.map(|job| job.to_string()),
             scheduled_at_ms: assignment.scheduled_at.map(Timestamp::as_millis),
             devices: wrap_lists(assignment.devices),
+            interpreter: assignment.shell,
+            stop_grace_ms: Some(assignment.stop_grace).filter(|it| *it != USUAL_STOP_GRACE).map(millis),
+            log_half_bytes: Some(assignment.log_half).filter(|it| *it != LOG_HALF_BYTES),
         }
     }
 }
@@ -112,6 +116,9 @@ impl TryFrom<v1::Grant> for Assignment {
             job: grant.job.map(|job| job.parse()).transpose().map_err(malformed)?,
             scheduled_at: grant.scheduled_at_ms.map(Timestamp::from_millis),
             devices: unwrap_lists(grant.devices),
+            shell: grant.interpreter,
+            stop_grace: grant.stop_grace_ms.map_or(USUAL_STOP_GRACE, Duration::from_millis).min(MAX_DURATION),
+            log_half: grant.log_half_bytes.unwrap_or(LOG_HALF_BYTES),
         })
     }
 }

@@ -69,6 +69,10 @@ pub struct SpecForm<'a> {
     limits: Cow<'a, [String]>,
     #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
     hedge_after: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shell: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    stop_grace: Option<Duration>,
 }
 
 impl<'a> SpecForm<'a> {
@@ -106,6 +110,8 @@ impl<'a> SpecForm<'a> {
             labels: Cow::Borrowed(&spec.labels),
             limits: Cow::Borrowed(&spec.limits),
             hedge_after: spec.hedge_after,
+            shell: text(&spec.shell),
+            stop_grace: spec.stop_grace,
         }
     }
 
@@ -140,6 +146,8 @@ impl<'a> SpecForm<'a> {
         spec.labels = self.labels.into_owned();
         spec.limits = self.limits.into_owned();
         spec.hedge_after = self.hedge_after;
+        spec.shell = text(self.shell);
+        spec.stop_grace = self.stop_grace;
         spec
     }
 

@@ -266,6 +266,7 @@ impl TaskDetail {
     /// The task as lists return it: without its input, item, output and `env`.
     pub fn into_list_view(self) -> Task {
         let mut task = self.into_view();
+        task.item_preview = task.item_in_brief();
         (task.input, task.item, task.output) = (None, None, None);
         task.spec.env.clear();
         task

@@ -80,10 +80,14 @@ pub struct Invocation {
     pub name: String,
     pub program: String,
     pub args: Vec<String>,
+    /// It is written to a file, whose path becomes the last argument.
+    pub script: Option<String>,
     pub env: BTreeMap<String, String>,
     pub workdir: Option<String>,
     pub input: Input,
     pub fence: Option<FirstFence>,
+    /// From SIGTERM to SIGKILL, if it is stopped.
+    pub stop_grace: Duration,
 }
 
 /// The fence that an `exclusive` attempt starts with.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 use http::uri::Authority;
-use leasehold_api::{DEFAULT_LOG_BYTES, Secret, Settings};
+use leasehold_api::{Secret, Settings, StoreOptions};
 use leasehold_dashboard::Prefix;
 use leasehold_model::format_duration;
 use leasehold_proto::names::Names;
@@ -40,8 +40,8 @@ pub struct Config {
     pub bounds: Bounds,
     /// Only answer queries, from a SQLite store that another server may be using.
     pub read_only: bool,
-    /// Roughly the most bytes that all logs together may take. Past that, the oldest are dropped.
-    pub log_bytes: u64,
+    /// How much is kept of logs.
+    pub store_options: StoreOptions,
     /// The timings and bounds.
     pub settings: Settings,
 }
@@ -115,7 +115,7 @@ impl Config {
             tls_ca: None,
             bounds: Bounds::default(),
             read_only: false,
-            log_bytes: DEFAULT_LOG_BYTES,
+            store_options: StoreOptions::default(),
             settings: Settings::default(),
         }
     }

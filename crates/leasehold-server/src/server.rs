@@ -36,7 +36,7 @@ impl Server {
         let tls = Arc::new(Tls::load(&config)?);
         let setup = match config.read_only {
             true => Setup::reading(Path::new(&config.store)).await,
-            false => Setup::scheduling(&config.store, config.settings.clone(), config.log_bytes).await,
+            false => Setup::scheduling(&config.store, config.settings.clone(), config.store_options).await,
         };
         let setup = setup.map_err(|error| StartError::Failed(error.to_string()))?;
         let cannot_listen = |error: std::io::Error| {

@@ -13,8 +13,8 @@ use crate::env::{Cue, Env, Event, Party, trace};
 use crate::facts::Fact;
 use crate::words;
 
-/// From SIGTERM to SIGKILL.
-pub const STOP_GRACE_MILLIS: u64 = 5000;
+/// The times from SIGTERM to SIGKILL, in milliseconds: mostly the usual one, and else longer than a lease.
+const STOP_GRACES: [u64; 4] = [5000, 5000, 5000, 25_000];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId(usize);
@@ -89,6 +89,7 @@ impl Env {
     pub fn start_run(&mut self, party: Party, grant: Grant, clock: Clock, fence: Option<Fence>) {
         let (id, token) = (RunId(self.runs.all.len()), grant.terms.token);
         trace!(self, party, "starts {token:?}");
+        let stop_grace = self.dice.pick(&STOP_GRACES);
         let run = Run {
             grant,
             party,
@@ -97,7 +98,7 @@ impl Env {
             ending: None,
             orphaned: false,
             fate: (self.now + self.draw_length(), self.draw_ending(token)),
-            reluctance: self.dice.span(1..=STOP_GRACE_MILLIS),
+            reluctance: self.dice.span(1..=stop_grace),
             fence: fence.map(|fence| true_fence(clock, fence)),
         };
         self.schedule(run.end().0, Event::Run(id));

@@ -98,14 +98,15 @@ fn draw_timings(dice: &mut Dice, bounds: &Settings) -> Settings {
 }
 
 fn draw_poller(dice: &mut Dice, number: usize) -> Offer {
-    Offer { exclusive: dice.percent(50), ..draw_offer(dice, Party::Poller(number)) }
+    let abilities = [Abilities::STOP_GRACE].into_iter().collect();
+    Offer { exclusive: dice.percent(50), abilities, ..draw_offer(dice, Party::Poller(number)) }
 }
 
 fn draw_worker(dice: &mut Dice, number: usize) -> WorkerScene {
     let has_keeper = dice.percent(70);
     let mut offer = Offer {
         commands: has_keeper,
-        abilities: Abilities::of_sessions(),
+        abilities: Abilities::of_workers(),
         ..draw_offer(dice, Party::Worker(number))
     };
     offer.resources.insert("cpu".into(), dice.roll(2..=4).into());

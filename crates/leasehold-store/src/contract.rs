@@ -302,7 +302,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// Adds to an attempt's log at `offset`, or at its end. Bytes that it already has are ignored, so
     /// repeating a call is harmless, and a gap is allowed. It keeps the first and the last
-    /// [`LOG_HALF_BYTES`](leasehold_model::limits::LOG_HALF_BYTES).
+    /// [`log_half`](crate::Options::log_half) bytes.
     async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()>;
 
     /// The offset at which an attempt's log ends so far.

@@ -245,6 +245,17 @@ pub(crate) enum Lane {
     Clients,
 }
 
+/// Bytes for an attempt's log.
+pub(crate) struct LogWrite {
+    pub task: TaskId,
+    pub attempt: u32,
+    /// Where they go, if not at its end.
+    pub offset: Option<u64>,
+    pub data: Vec<u8>,
+    /// How much is kept of the log's start, and again of its end.
+    pub half: u64,
+}
+
 pub(crate) const ENGINE_CONNECTIONS: usize = 3;
 pub(crate) const CLIENT_CONNECTIONS: usize = 3;
 
@@ -273,7 +284,7 @@ pub(crate) trait Database: Send + Sync + 'static {
     /// Reads `logs` and `dropped_logs`.
     async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
 
-    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()>;
+    async fn append_log(&self, write: LogWrite) -> Result<()>;
 
     /// Deletes at most `most` rows of the logs of these tasks, and says how many that was.
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64>;

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use leasehold_model::limits::LOG_HALF_BYTES;
+
 use crate::database::blocking;
 use crate::postgres::Postgres;
 use crate::sqlite::Sqlite;
@@ -17,11 +19,13 @@ pub const DEFAULT_LOG_BYTES: u64 = 10 << 30;
 pub struct Options {
     /// Roughly the most bytes that all logs together may take. Past that, the oldest are dropped.
     pub log_bytes: u64,
+    /// The bytes that are kept of the start of one attempt's log, and again of its end.
+    pub log_half: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { log_bytes: DEFAULT_LOG_BYTES }
+        Self { log_bytes: DEFAULT_LOG_BYTES, log_half: LOG_HALF_BYTES }
     }
 }
 
@@ -61,7 +65,9 @@ fn is_mistyped_url(location: &str) -> bool {
 /// creates or migrates a store, and every write is refused.
 pub async fn open_read_only(dir: &Path) -> Result<Arc<dyn Store>> {
     let dir = dir.to_owned();
-    Ok(Tables::store(blocking(move || Sqlite::open_read_only(&dir)).await?, Options::default()))
+    // What was kept of a log was for its writer to say.
+    let options = Options { log_half: u64::MAX, ..Options::default() };
+    Ok(Tables::store(blocking(move || Sqlite::open_read_only(&dir)).await?, options))
 }
 
 /// A location without its password, for messages and logs. It errs on the side of leaving out too

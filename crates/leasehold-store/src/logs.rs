@@ -7,10 +7,10 @@ use leasehold_model::TaskId;
 use leasehold_record::Epoch;
 use tokio::sync::Mutex;
 
-use crate::Result;
-use crate::database::{Database, Lane, Step, Write, values};
+use crate::database::{Database, Lane, LogWrite, Step, Write, values};
 use crate::layout::pack::seqs;
 use crate::layout::{LOG_MOST_OFFSET, LOG_ROW_BYTES, LOG_ROW_COST};
+use crate::{Options, Result};
 
 /// The most rows that go in one transaction, which appends may have to wait for.
 const STEP_ROWS: u64 = 1024;
@@ -20,6 +20,8 @@ const STEP_PAGES: u64 = 64;
 pub(crate) struct Logs<D> {
     database: Arc<D>,
     most_bytes: u64,
+    /// What is kept of the start of one log, and again of its end.
+    pub half: u64,
     /// What the logs took when they were last measured, and all that has been appended since. Nothing is
     /// taken off for what goes by other means, so it errs on the high side.
     bytes: AtomicU64,
@@ -32,10 +34,11 @@ pub(crate) struct Logs<D> {
 }
 
 impl<D: Database> Logs<D> {
-    pub fn new(database: Arc<D>, most_bytes: u64) -> Arc<Self> {
+    pub fn new(database: Arc<D>, Options { log_bytes, log_half }: Options) -> Arc<Self> {
         Arc::new(Self {
             database,
-            most_bytes,
+            most_bytes: log_bytes,
+            half: log_half,
             bytes: AtomicU64::new(0),
             is_measured: AtomicBool::new(false),
             trimming: Arc::default(),
@@ -57,7 +60,7 @@ impl<D: Database> Logs<D> {
     ) -> Result<()> {
         let added = data.len() as u64 + (data.len() as u64).div_ceil(LOG_ROW_BYTES) * LOG_ROW_COST;
         let offset = offset.map(|offset| offset.min(LOG_MOST_OFFSET));
-        self.database.append_log(task, attempt, offset, data).await?;
+        self.database.append_log(LogWrite { task, attempt, offset, data, half: self.half }).await?;
         let bytes = self.bytes.fetch_add(added, Ordering::Relaxed) + added;
         if bytes > self.most_bytes.saturating_add(self.most_bytes / 10) {
             // Appends are outrunning the trimming. Waiting here is what bounds the logs.

@@ -63,7 +63,7 @@ impl<D: Database> Tables<D> {
     pub fn store(database: D, options: Options) -> Arc<dyn Store> {
         let database = Arc::new(database);
         Arc::new(Self {
-            logs: Logs::new(Arc::clone(&database), options.log_bytes),
+            logs: Logs::new(Arc::clone(&database), options),
             database,
             aside: Arc::default(),
             grants: Arc::new(Semaphore::new(ENGINE_CONNECTIONS - 1)),
@@ -300,6 +300,7 @@ impl<D: Database> Store for Tables<D> {
     }
 
     async fn read_log(&self, task: TaskId, attempt: u32, offset: u64) -> Result<Vec<LogChunk>> {
-        self.database.read_logs(move |snapshot| read::logs::read(snapshot, task, attempt, offset)).await
+        let half = self.logs.half;
+        self.database.read_logs(move |snapshot| read::logs::read(snapshot, task, attempt, offset, half)).await
     }
 }

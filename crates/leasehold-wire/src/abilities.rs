@@ -20,6 +20,18 @@ impl Abilities {
     /// A worker answers a welcome with [`Readiness`](crate::FromWorker::Readiness), and a server heeds that.
     pub const READINESS: &str = "readiness";
 
+    /// A worker runs a script with the program that its `#!` line or its task's `shell` names.
+    pub const SHELL: &str = "shell";
+    /// A worker gives an attempt its task's `stop_grace`.
+    pub const STOP_GRACE: &str = "stop_grace";
+    /// Those that a task may need of its worker.
+    pub const FOR_TASKS: [&str; 2] = [Self::SHELL, Self::STOP_GRACE];
+
+    /// What this release's workers can do.
+    pub fn of_workers() -> Self {
+        Self::of_sessions().iter().chain(Self::FOR_TASKS).collect()
+    }
+
     /// What this release's workers and servers can do in a session.
     pub fn of_sessions() -> Self {
         [Self::PIECES, Self::READINESS].into_iter().collect()

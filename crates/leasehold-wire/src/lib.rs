@@ -28,6 +28,9 @@ pub const HEARTBEATS_PER_TTL: u32 = 5;
 /// The disconnect grace of a server that does not say what its own is.
 pub const USUAL_DISCONNECT_GRACE: Duration = Duration::from_secs(2);
 
+/// The `stop_grace` of a task that names none.
+pub const USUAL_STOP_GRACE: Duration = Duration::from_secs(5);
+
 /// Orders a worker's connections, so that a late copy of an old one cannot undo a newer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Dial {
@@ -294,6 +297,8 @@ pub struct Assignment {
     pub terms: Terms,
     /// The command. A task has either this or a `kind`.
     pub run: Option<Run>,
+    /// What runs a script that has no `#!` line, if not `sh`.
+    pub shell: Option<String>,
     /// The handler.
     pub kind: Option<String>,
     /// The task's input.
@@ -316,4 +321,8 @@ pub struct Assignment {
     pub scheduled_at: Option<Timestamp>,
     /// The units of each device that are this attempt's.
     pub devices: BTreeMap<String, Vec<String>>,
+    /// How long the attempt has to end once it is told to stop.
+    pub stop_grace: Duration,
+    /// How much the server keeps of the start of the attempt's log, and again of its end.
+    pub log_half: u64,
 }

@@ -1,15 +1,15 @@
 //! The options that say which server to talk to.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use leasehold_client::internal::can_read_again;
 use leasehold_client::{Client, DEFAULT_SERVER, Error, parse_duration};
 
-use crate::embedded;
 use crate::exit::Failure;
+use crate::{embedded, settings};
 
 /// A command that waits for work outlasts the outages that the work itself outlasts.
 pub const PATIENCE: Duration = Duration::from_secs(24 * 3600);
@@ -24,6 +24,9 @@ pub struct Connection {
     /// The server's URL, several with commas between, or `none` [default: http://127.0.0.1:7411]
     #[arg(long, env = "LEASEHOLD_SERVER", value_name = "URL", global = true)]
     server: Option<String>,
+    /// Use no server, even if one is running: only this folder's own store
+    #[arg(long, global = true)]
+    local: bool,
     /// The token, for a server that has authentication on
     #[arg(long, env = "LEASEHOLD_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
@@ -52,7 +55,7 @@ struct NamedFile {
 
 impl NamedFile {
     fn read(path: &str) -> Result<Self, String> {
-        let again = std::path::absolute(path).ok().filter(|path| can_read_again(path));
+        let again = std::path::absolute(settings::path(path)?).ok().filter(|path| can_read_again(path));
         Ok(Self {
             content: file_content(path)?,
             path: again.as_deref().and_then(Path::to_str).map(Into::into),
@@ -63,10 +66,13 @@ impl NamedFile {
 /// Reads the file that an option names, at once, since it may be a pipe or be gone when the keeper needs it.
 pub fn file_content(path: &str) -> Result<String, String> {
     const MOST_BYTES: u64 = 4 << 20;
-    let content = File::open(path).and_then(|file| io::read_to_string(file.take(MOST_BYTES)));
-    match content.map_err(|error| format!("cannot read the file: {error}"))? {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(settings::path(path)?).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    read.map_err(|error| format!("cannot read the file: {error}"))?;
+    match leasehold_model::decode_text(&bytes)? {
         content if content.trim().is_empty() => Err("the file is empty".into()),
-        content => Ok(content),
+        content => Ok(content.into()),
     }
 }
 
@@ -77,7 +83,17 @@ impl Connection {
     }
 
     fn named(&self) -> Option<&str> {
-        self.server.as_deref().filter(|urls| !urls.is_empty())
+        if self.local { Some(NO_SERVER) } else { self.server.as_deref().filter(|urls| !urls.is_empty()) }
+    }
+
+    /// The store that is used when there is no server.
+    pub fn store(&self) -> embedded::Store {
+        if self.local { embedded::Store::apart_from_servers() } else { embedded::Store::USUAL }
+    }
+
+    /// What a suggested command needs, to find what this one finds. It starts with a space.
+    pub fn options_to_repeat(&self) -> &'static str {
+        if self.local { " --local" } else { "" }
     }
 
     /// Whether there is no server: the user says so, or names none while nothing listens at the default address.
@@ -101,23 +117,26 @@ impl Connection {
 
     /// A client for a command about existing work, which a `leasehold run` in this folder may be serving.
     pub async fn client_or_run(&self, patient: bool) -> Result<Client, Failure> {
-        match embedded::running_url() {
-            Some(url) if self.is_alone().await => embedded::join(&url),
+        match self.store().running_url() {
+            Some(url) if self.is_alone().await => self.store().join(&url),
             _ => self.client_of(&self.urls(), patient),
         }
     }
 
     /// A client for a command that only looks. With no server at all, it reads this folder's store.
     pub async fn reader(&self, patient: bool) -> Result<embedded::Reader, Failure> {
-        if embedded::exists() && embedded::running_url().is_none() && self.is_alone().await {
-            return embedded::read().await;
+        let store = self.store();
+        if store.exists() && store.running_url().is_none() && self.is_alone().await {
+            return store.read().await;
         }
         Ok(self.client_or_run(patient).await?.into())
     }
 
     fn client_of(&self, urls: &str, patient: bool) -> Result<Client, Failure> {
         if urls == NO_SERVER {
-            return Err(Error::Unreachable(format!("--server or LEASEHOLD_SERVER is `{NO_SERVER}`")).into());
+            let cause =
+                if self.local { "--local rules one out" } else { "--server or LEASEHOLD_SERVER is `none`" };
+            return Err(Error::Unreachable(cause.into()).into());
         }
         let mut builder = Client::builder(urls).fail_fast(true);
         if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {

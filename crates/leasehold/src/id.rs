@@ -1,10 +1,11 @@
 //! An argument that names a task or a job.
 
 use std::fmt;
+use std::process::ExitCode;
 
 use leasehold_client::{JobId, TaskId};
 
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 
 #[derive(Clone, Copy)]
 pub enum Id {
@@ -24,6 +25,18 @@ impl Id {
     pub fn parse_all(texts: &[String]) -> Result<Vec<Self>, Failure> {
         texts.iter().map(|text| Self::parse(text)).collect()
     }
+}
+
+/// Acts on each of these in turn. One that is refused must not keep the others from their turn.
+pub async fn act_on_each(texts: &[String], act: impl AsyncFn(Id) -> Result<(), Failure>) -> Exit {
+    let mut status = ExitCode::SUCCESS;
+    for text in texts {
+        match async { act(Id::parse(text)?).await }.await {
+            Err(failure @ Failure::Failed(_)) => status = failure.report(),
+            other => other?,
+        }
+    }
+    Ok(status)
 }
 
 impl fmt::Display for Id {

@@ -1,14 +1,16 @@
 //! A job's tasks as a table, which stays short however many there are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
-use leasehold_client::{Client, Counts, Error, JobId, Task, TaskId, TaskQuery, TaskState, Timestamp};
+use leasehold_client::{
+    Client, Counts, Error, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp, code,
+};
 
 use crate::pages::PAGE;
 use crate::terminal::{Table, text};
 
-/// A fan-out with more tasks than this is one row.
+/// A fan-out with more tasks than this is one row, and one for each of its first failures.
 const FAN_OUT_ROWS: u64 = 12;
 /// A longer table lists only what needs attention.
 const ROWS: usize = 200;
@@ -33,6 +35,8 @@ pub async fn visit(client: &Client, job: JobId, mut see: impl FnMut(Task)) -> Re
 pub struct Results {
     /// In the order in which they started, and then those that have not.
     steps: Vec<Step>,
+    /// The fan-outs that have no task.
+    taskless: Vec<JobStep>,
     /// The first few tasks that failed, in order.
     pub failures: Vec<Task>,
 }
@@ -47,8 +51,11 @@ struct Step {
     span: Option<(Timestamp, Timestamp)>,
     /// Some of its tasks, the last first.
     rows: Vec<Row>,
+    /// The first few of those that failed, the last first.
+    failed: VecDeque<Row>,
 }
 
+#[derive(Clone)]
 struct Row {
     state: TaskState,
     cells: [String; 5],
@@ -61,7 +68,25 @@ impl Results {
         visit(client, job, |task| results.add(task, &mut positions)).await?;
         // Ids do not give the order, since a fan-out over an output gets its own late.
         results.steps.sort_by_key(|step| (step.span.is_none(), step.span.map(|span| span.0), step.last));
+        results.taskless = match client.job_steps(job).await {
+            // The job is too large for that, or its server is of the first release.
+            Err(error) if matches!(error.code(), Some(code::TOO_LARGE | code::NOT_FOUND)) => Vec::new(),
+            steps => steps?,
+        };
+        results.taskless.retain(|step| step.fans_out && !positions.contains_key(&step.name));
         Ok(results)
+    }
+
+    /// The job's counts, with the fan-outs that they miss for having no task.
+    pub fn counts(&self, tasks: &Counts) -> String {
+        let mut fan_outs = BTreeMap::<&str, u64>::new();
+        for step in &self.taskless {
+            let word = if step.state == TaskState::Succeeded { "empty" } else { step.state.as_str() };
+            *fan_outs.entry(word).or_default() += 1;
+        }
+        let fan_outs =
+            fan_outs.into_iter().map(|(word, count)| format!(", {} {word}", text::plural(count, "fan-out")));
+        text::counts(tasks) + &fan_outs.collect::<String>()
     }
 
     /// The last task that succeeded, unless it is one of a fan-out. Its output stands for the job's.
@@ -88,6 +113,8 @@ impl Results {
             step.rows.push(Row::of(&task));
         }
         if task.state == TaskState::Failed {
+            step.failed.push_back(Row::of(&task));
+            step.failed.drain(..step.failed.len().saturating_sub(FAILURES));
             self.failures.insert(0, task);
             self.failures.truncate(FAILURES);
         }
@@ -95,7 +122,7 @@ impl Results {
 }
 
 /// `transform` for `transform[7]`.
-fn step_name(name: &str) -> &str {
+pub fn step_name(name: &str) -> &str {
     let split = name.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
     split.filter(|(_, index)| index.parse::<u32>().is_ok()).map_or(name, |(step, _)| step)
 }
@@ -105,14 +132,26 @@ impl Row {
         let count = text::attempt_count(task);
         let attempts = (count > 1).then(|| format!("attempt {count}"));
         let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed);
-        let notes: Vec<_> =
-            attempts.into_iter().chain(error.map(|error| text::headline(&error.message))).collect();
+        let circumstances = Some(text::circumstances(task)).filter(|text| !text.is_empty());
+        let about = circumstances.into_iter().chain(attempts).collect::<Vec<_>>().join(", ");
+        let about = Some(about).filter(|about| !about.is_empty());
+        let notes: Vec<_> = about.into_iter().chain(error.map(text::headline)).collect();
         let time = text::or_dash(task.attempts.last().map(text::attempt_time));
         let state = text::state(task.state).to_string();
         Self {
             state: task.state,
             cells: [text::label(task), state, time, task.id.to_string(), notes.join(": ")],
         }
+    }
+
+    fn without_tasks(step: &JobStep) -> Self {
+        let note = match step.state {
+            TaskState::Succeeded => "its list was empty",
+            TaskState::Waiting => "it has no tasks yet",
+            _ => "it got no tasks",
+        };
+        let (name, state) = (text::clipped(&step.name, 60), text::state(step.state).to_string());
+        Self { state: step.state, cells: [name, state, "-".into(), "-".into(), note.into()] }
     }
 
     fn summing_up(step: &Step) -> Self {
@@ -133,20 +172,22 @@ impl fmt::Display for Results {
         let mut rows = Vec::new();
         for step in &self.steps {
             if step.counts.total() > FAN_OUT_ROWS {
-                let Row { state, cells } = Row::summing_up(step);
-                rows.push((state, cells));
+                rows.push(Row::summing_up(step));
+                rows.extend(step.failed.iter().rev().cloned());
             } else {
-                rows.extend(step.rows.iter().rev().map(|row| (row.state, row.cells.clone())));
+                rows.extend(step.rows.iter().rev().cloned());
             }
         }
+        rows.extend(self.taskless.iter().map(Row::without_tasks));
         let all = rows.len();
         if all > ROWS {
-            rows.retain(|(state, _)| matches!(state, TaskState::Failed | TaskState::Running));
+            rows.retain(|row| matches!(row.state, TaskState::Failed | TaskState::Running));
             rows.truncate(ROWS);
         }
         let left_out = all - rows.len();
         if !rows.is_empty() {
-            Table::new(["TASK", "STATE", "TIME", "ID", ""], rows.into_iter().map(|(_, cells)| cells))
+            Table::new(["TASK", "STATE", "TIME", "ID", ""], rows.into_iter().map(|row| row.cells))
+                .dispensing_with(&["TIME"])
                 .fmt(f)?;
         }
         if left_out > 0 {

@@ -1,5 +1,6 @@
 //! The `leasehold` command: arguments and terminal output.
 
+mod advice;
 mod command_worker;
 mod commands;
 mod connection;
@@ -10,6 +11,7 @@ mod job_tasks;
 mod log_output;
 mod logging;
 mod pages;
+mod settings;
 mod signals;
 mod task_options;
 mod terminal;
@@ -17,7 +19,7 @@ mod work;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
 
@@ -33,5 +35,6 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    settings::tidy_variables(Arguments::command);
     Arguments::parse().command.run().unwrap_or_else(exit::Failure::report)
 }

@@ -7,12 +7,17 @@ use std::time::Duration;
 
 use leasehold_client::{Amount, JobSpec, Json, Run, TaskSpec, Timestamp, parse_duration};
 
-#[derive(clap::Args)]
+use crate::settings;
+
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Task options")]
 pub struct TaskOptions {
-    /// A script for `sh -c`, instead of `-- CMD`
+    /// A script for the shell, instead of `-- CMD`
     #[arg(long, value_name = "SCRIPT")]
     pub run: Option<String>,
+    /// What runs a script, like 'bash -euo pipefail' [default: sh]
+    #[arg(long, value_name = "PROGRAM")]
+    pub shell: Option<String>,
     /// The name of a handler, instead of a command
     #[arg(long)]
     pub kind: Option<String>,
@@ -46,6 +51,9 @@ pub struct TaskOptions {
     /// Stop an attempt after this long, and count it as a failure
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    /// How long an attempt has to end once it is told to stop [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    stop_grace: Option<Duration>,
     /// Reruns after a failure [default: 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
@@ -74,7 +82,7 @@ pub struct TaskOptions {
     #[arg(long, visible_alias = "label", value_name = "NAME=VALUE", value_parser = pair)]
     labels: Vec<(String, String)>,
     /// A fleet-wide limit that it counts against
-    #[arg(long, visible_alias = "limit", value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, visible_alias = "limit", value_name = "NAME", value_parser = settings::word, value_delimiter = ',')]
     limits: Vec<String>,
     /// After this long, start a second attempt on another worker
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -86,6 +94,7 @@ impl TaskOptions {
     pub fn into_spec(self) -> TaskSpec {
         let mut spec = self.limits.into_iter().fold(TaskSpec::default(), TaskSpec::limit);
         spec.run = self.run.map(Run::Shell);
+        spec.shell = self.shell;
         spec.kind = self.kind;
         spec.input = self.input;
         spec.env.extend(self.env);
@@ -97,6 +106,7 @@ impl TaskOptions {
         spec.delay = self.delay;
         spec.at = self.at;
         spec.timeout = self.timeout;
+        spec.stop_grace = self.stop_grace;
         spec.retries = self.retries;
         spec.backoff = self.backoff;
         spec.lost_retries = self.lost_retries;
@@ -109,18 +119,17 @@ impl TaskOptions {
         spec.hedge_after = self.hedge_after;
         spec
     }
+}
 
-    /// `env`, `tenant`, `key` and `name` go to the job, and the rest override its `defaults`.
-    pub fn apply_to(self, job: &mut JobSpec) {
-        let mut spec = self.into_spec();
-        // The job's `env` is the weakest, so the flag must also displace what `defaults` says.
-        job.defaults.env.retain(|name, _| !spec.env.contains_key(name));
-        job.env.append(&mut spec.env);
-        job.tenant = spec.tenant.take().or(job.tenant.take());
-        job.key = spec.key.take().or(job.key.take());
-        job.name = spec.name.take().or(job.name.take());
-        job.defaults = spec.or_defaults(&job.defaults);
-    }
+/// Applies options to a job: `env`, `tenant`, `key` and `name` go to the job, and the rest override its `defaults`.
+pub fn apply(mut options: TaskSpec, job: &mut JobSpec) {
+    // The job's `env` is the weakest, so the flag must also displace what `defaults` says.
+    job.defaults.env.retain(|name, _| !options.env.contains_key(name));
+    job.env.append(&mut options.env);
+    job.tenant = options.tenant.take().or(job.tenant.take());
+    job.key = options.key.take().or(job.key.take());
+    job.name = options.name.take().or(job.name.take());
+    job.defaults = options.or_defaults(&job.defaults);
 }
 
 fn json(text: &str) -> Result<Json, String> {
@@ -133,7 +142,7 @@ fn pair(text: &str) -> Result<(String, String), String> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-fn amount(text: &str) -> Result<(String, Amount), String> {
+pub fn amount(text: &str) -> Result<(String, Amount), String> {
     let (name, amount) = text.split_once('=').ok_or("write it like cpu=2 or memory=4GiB")?;
-    Ok((name.to_owned(), amount.parse()?))
+    Ok((name.trim().to_owned(), Amount::of_resource(name, amount)?))
 }

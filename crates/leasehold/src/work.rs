@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use leasehold_client::{JobSpec, Run, TaskSpec};
 use leasehold_model::{limits, read_job_file_with};
 
+use crate::advice::Advice;
 use crate::exit::Failure;
-use crate::task_options::TaskOptions;
+use crate::task_options::{self, TaskOptions};
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
@@ -30,7 +31,7 @@ pub enum Work {
 impl WorkArguments {
     pub fn read(self) -> Result<Work, Failure> {
         if let Some(file) = self.file {
-            let job = read_job(&file, |job| self.options.apply_to(job))?;
+            let job = read_job(&file, &self.options.into_spec())?;
             return Ok(Work::Job { file, job: Box::new(job) });
         }
         let mut task = self.options.into_spec();
@@ -43,14 +44,16 @@ impl WorkArguments {
             ));
         }
         task.validate().map_err(Failure::usage)?;
+        Advice::on_task(&task).give();
         Ok(Work::Task(Box::new(task)))
     }
 }
 
-/// Reads a job file, lets `edit` change it, and checks the outcome.
-pub fn read_job(path: &Path, edit: impl FnOnce(&mut JobSpec)) -> Result<JobSpec, Failure> {
+/// Reads a job file, applies the options to it, and checks the outcome.
+pub fn read_job(path: &Path, options: &TaskSpec) -> Result<JobSpec, Failure> {
     let bytes = read_file(path, "; to run a command, put `--` before it")?;
-    read_job_file_with(&shown(path), &bytes, edit).map_err(Failure::usage)
+    let job = read_job_file_with(&shown(path), &bytes, |job| task_options::apply(options.clone(), job));
+    job.map_err(Failure::usage).inspect(|job| Advice::on_job(job, &options.env).give())
 }
 
 /// Reads a file, or stdin, to one byte past the limit: enough for its reader to refuse it.

@@ -28,19 +28,20 @@ pub struct Setup {
     store: Arc<dyn Store>,
     /// Absent if the store is only read.
     settings: Option<Settings>,
+    log_half: u64,
 }
 
 impl Setup {
-    /// Opens a folder or a PostgreSQL URL, in order to schedule on it. All logs together may take `log_bytes`.
-    pub async fn scheduling(store: &str, settings: Settings, log_bytes: u64) -> Result<Self, StoreError> {
-        let opened = leasehold_store::open_with(store, Options { log_bytes }).await?;
+    /// Opens a folder or a PostgreSQL URL, in order to schedule on it.
+    pub async fn scheduling(store: &str, settings: Settings, options: Options) -> Result<Self, StoreError> {
+        let opened = leasehold_store::open_with(store, options).await?;
         tracing::info!(store = %leasehold_store::describe(store), "opened the store");
-        Ok(Self { store: opened, settings: Some(settings) })
+        Ok(Self { store: opened, settings: Some(settings), log_half: options.log_half })
     }
 
     /// Opens a folder that another server may be using, only to answer queries.
     pub async fn reading(store: &Path) -> Result<Self, StoreError> {
-        Ok(Self { store: leasehold_store::open_read_only(store).await?, settings: None })
+        Ok(Self { store: leasehold_store::open_read_only(store).await?, settings: None, log_half: 0 })
     }
 }
 
@@ -55,6 +56,8 @@ struct Shared {
     costly: Costly,
     needs_cache: NeedsCache,
     readings: Readings,
+    /// How much the store keeps of the start of a log, and again of its end.
+    log_half: u64,
     url: String,
     stopping: CancellationToken,
 }
@@ -69,7 +72,7 @@ impl Api {
     /// Starts the commit loop, which runs until [`resign`](Self::resign) or `halt`. Other replicas reach
     /// this one at `url`. An `admin` token turns authentication on.
     pub fn start(setup: Setup, url: String, admin: Option<Secret>, halt: &CancellationToken) -> Self {
-        let Setup { store, settings } = setup;
+        let Setup { store, settings, log_half } = setup;
         let scheduler = match settings {
             Some(settings) => {
                 let node = Node::new(settings, url.clone(), rand::random());
@@ -86,6 +89,7 @@ impl Api {
             costly,
             needs_cache: NeedsCache::default(),
             readings,
+            log_half,
             url,
             stopping: halt.child_token(),
         });

@@ -127,6 +127,10 @@ impl Scope {
         self.shared.costly.reads_so_far()
     }
 
+    pub(crate) fn log_half(&self) -> u64 {
+        self.shared.log_half
+    }
+
     pub(crate) fn readings(&self) -> &Readings {
         &self.shared.readings
     }

@@ -15,7 +15,7 @@ use leasehold_engine::Grant;
 use leasehold_model::limits::NEEDS_BYTES;
 use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
 use leasehold_record::TaskRecord;
-use leasehold_wire::{Assignment, Ending, Report};
+use leasehold_wire::{Assignment, Ending, Report, USUAL_STOP_GRACE};
 
 pub(crate) use self::records::read_ahead;
 use crate::api::Scope;
@@ -103,15 +103,21 @@ pub(crate) async fn assemble(
     if let Some(note) = &passed.note {
         scope.preface_log(token.task, token.attempt, note).await;
     }
-    Ok(Assembled::Ready { assignment: Box::new(join(grant, record, &passed)), bytes, room })
+    Ok(Assembled::Ready { assignment: Box::new(join(grant, record, &passed, scope.log_half())), bytes, room })
 }
 
-fn join(grant: Grant, TaskRecord { spec, origin, .. }: TaskRecord, passed: &Passed) -> Assignment {
+fn join(
+    grant: Grant,
+    TaskRecord { spec, origin, .. }: TaskRecord,
+    passed: &Passed,
+    log_half: u64,
+) -> Assignment {
     let tenant = spec.tenant_or_default().to_owned();
-    let TaskSpec { run, kind, input, env, workdir, .. } = Arc::unwrap_or_clone(spec);
+    let TaskSpec { run, shell, kind, input, env, workdir, stop_grace, .. } = Arc::unwrap_or_clone(spec);
     Assignment {
         terms: grant.terms,
         run,
+        shell,
         kind,
         input,
         item: origin.item,
@@ -123,6 +129,8 @@ fn join(grant: Grant, TaskRecord { spec, origin, .. }: TaskRecord, passed: &Pass
         job: origin.member.map(|member| member.job),
         scheduled_at: origin.firing.map(|firing| firing.at),
         devices: grant.devices,
+        stop_grace: stop_grace.unwrap_or(USUAL_STOP_GRACE),
+        log_half,
     }
 }
 

@@ -138,10 +138,14 @@ async fn assemble_what_fits(scope: &Scope, grants: &mut VecDeque<Granted>) -> Re
     Ok(leased)
 }
 
-/// Turns a success whose output is past the limits into the failure that says so.
-pub(super) fn within_limits(report: Report) -> Report {
+/// Turns a success whose output is past the limits into the failure that says so. Another attempt would be paid
+/// for and give the same, so there is none, though a worker of the first release asks for one.
+pub(super) fn within_limits(mut report: Report) -> Report {
+    if let Ending::Failed { error, exit_code: Some(0), retry } = &mut report.ending {
+        *retry &= error.code != code::TOO_LARGE;
+    }
     let Ending::Succeeded { output: Some(output), exit_code } = &report.ending else { return report };
     let Err(refusal) = output.check("the output") else { return report };
     let error = Failure::new(code::TOO_LARGE, refusal.message);
-    Report { token: report.token, ending: Ending::Failed { error, exit_code: *exit_code, retry: true } }
+    Report { token: report.token, ending: Ending::Failed { error, exit_code: *exit_code, retry: false } }
 }

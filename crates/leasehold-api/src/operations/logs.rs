@@ -57,7 +57,7 @@ impl Api {
         scope.read(async move |store| store.log_end(task, attempt).await).await
     }
 
-    /// The pieces of a log, each with its attempt's number. Without `attempt` it starts at the latest.
+    /// The attempt at which a log is begun, by default the latest, and its pieces, each with its attempt's number.
     pub async fn read_log(
         &self,
         principal: &Principal,
@@ -65,7 +65,7 @@ impl Api {
         attempt: Option<u32>,
         offset: u64,
         follow: Follow,
-    ) -> Result<impl Stream<Item = Result<(u32, Vec<LogChunk>), Refusal>> + use<>, Refusal> {
+    ) -> Result<(u32, impl Stream<Item = Result<(u32, Vec<LogChunk>), Refusal>> + use<>), Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let watchers = [Subject::Task(task.seq()), Subject::Log(task.seq())]
             .map(|subject| scope.scheduler().watch(subject));
@@ -89,9 +89,10 @@ impl Api {
             in_job: job.is_some(),
             preface: None,
         };
-        Ok(futures_util::stream::try_unfold(reader, |mut reader| async {
+        let pieces = futures_util::stream::try_unfold(reader, |mut reader| async {
             Ok(reader.next().await?.map(|chunks| ((reader.attempt, chunks), reader)))
-        }))
+        });
+        Ok((attempt, pieces))
     }
 }
 

@@ -1,12 +1,18 @@
 //! A job step by step, for those who draw it.
 
-use leasehold_model::{JobId, JobSpec, Json, Refusal, Run, TaskSpec};
-use leasehold_record::outline::Trigger;
+use leasehold_model::{
+    JobId, JobSpec, JobState, JobStep, Json, Page, Refusal, Run, TaskSpec, TaskState, When, code,
+};
+use leasehold_record::JobProgress;
+use leasehold_record::outline::{self, Trigger};
 use leasehold_record::plan::{Plan, StepContent};
-use leasehold_store::StepSummary;
+use leasehold_store::{JobSteps, StepSummary};
 
 use crate::access::{Principal, Rule};
-use crate::api::Api;
+use crate::api::{Api, Scope};
+
+/// The most steps that a route gives.
+const LISTED_STEPS: usize = 1000;
 
 /// The steps of a job.
 pub struct Steps<T> {
@@ -28,6 +34,10 @@ pub struct Step {
     pub fans_out: bool,
     /// The position of the step whose output is that list.
     pub source: Option<u32>,
+    /// Where its tasks wait.
+    pub queue: String,
+    /// As [`JobStep::state`].
+    pub state: TaskState,
     /// Its tasks.
     pub tasks: StepSummary,
 }
@@ -41,22 +51,94 @@ impl Api {
         most: usize,
     ) -> Result<Steps<Step>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        scope.job(id).await?;
+        // In this order, a job that is read as final has all its tasks.
+        let job = scope.job(id).await?.progress;
         let found = scope.scan(async move |store| store.job_steps(id, most).await).await?;
-        let found = found.ok_or_else(|| Refusal::no_such("job", id))?;
-        let given =
-            found.outline.iter().flat_map(|outline| &outline.steps).zip(found.steps).map(|(step, tasks)| {
-                Step {
-                    name: step.name.clone(),
-                    trigger: step.trigger,
-                    waits_for: step.waits_for().collect(),
-                    fans_out: step.each.is_some(),
-                    source: step.source(),
-                    tasks,
-                }
+        let JobSteps { count, outline, steps, .. } = found.ok_or_else(|| Refusal::no_such("job", id))?;
+        let Some(outline) = outline else { return Ok(Steps { count, given: Vec::new() }) };
+        let mut given = Vec::new();
+        for (step, tasks) in outline.steps.iter().zip(steps) {
+            let state = match state_of_tasks(&tasks) {
+                Some(state) => state,
+                None => state_without_tasks(&scope, job, step, &given).await?,
+            };
+            given.push(Step {
+                name: step.name.clone(),
+                trigger: step.trigger,
+                waits_for: step.waits_for().collect(),
+                fans_out: step.each.is_some(),
+                source: step.source(),
+                queue: outline.queue(step).into(),
+                state,
+                tasks,
             });
-        Ok(Steps { count: found.count, given: given.collect() })
+        }
+        Ok(Steps { count, given })
     }
+
+    /// The same as the routes give them.
+    pub async fn list_steps(&self, principal: &Principal, id: JobId) -> Result<Page<JobStep>, Refusal> {
+        let Steps { given, .. } = self.job_steps(principal, id, LISTED_STEPS).await?;
+        if given.is_empty() {
+            let message = format!(
+                "job {id} is too large to sum up, as more than {LISTED_STEPS} entries are: list its tasks"
+            );
+            return Err(Refusal::new(code::TOO_LARGE, message));
+        }
+        let view =
+            |step: Step| JobStep::new(step.name, step.state, step.fans_out, step.queue, step.tasks.counts);
+        Ok(Page::new(given.into_iter().map(view).collect(), None))
+    }
+}
+
+/// The busiest state while tasks are unfinished, and then the worst.
+fn state_of_tasks(tasks: &StepSummary) -> Option<TaskState> {
+    use TaskState::{Cancelled, Failed, Ready, Running, Skipped, Succeeded, Waiting};
+    [Running, Ready, Waiting, Failed, Cancelled, Skipped, Succeeded]
+        .into_iter()
+        .find(|&state| tasks.counts[state] > 0)
+}
+
+/// Commit, cleanup and a fan-out over an output get tasks only if and when their time comes, and an empty list
+/// gives none. The store keeps no state for a step, so it is told from those before.
+async fn state_without_tasks(
+    scope: &Scope,
+    job: JobProgress,
+    step: &outline::Step,
+    earlier: &[Step],
+) -> Result<TaskState, Refusal> {
+    let Trigger::Needs(when) = step.trigger else {
+        return Ok(if job.state.is_final() { TaskState::Skipped } else { TaskState::Waiting });
+    };
+    let state = |need: u32| earlier[need as usize].state;
+    let is_required = |need: &u32| when != When::Always || Some(*need) == step.source();
+    let is_due = step.waits_for().all(|need| state(need).is_final());
+    let may_run =
+        is_due && step.waits_for().filter(is_required).all(|need| state(need) == TaskState::Succeeded);
+    let is_done = match step.source() {
+        _ if job.state == JobState::Succeeded => true,
+        Some(source) => may_run && gave_an_empty_list(scope, &earlier[source as usize]).await?,
+        None => may_run,
+    };
+    Ok(if is_done {
+        TaskState::Succeeded
+    } else if job.cancelled {
+        TaskState::Cancelled
+    } else if job.state.is_final() || (is_due && !may_run) {
+        TaskState::Skipped
+    } else {
+        TaskState::Waiting
+    })
+}
+
+async fn gave_an_empty_list(scope: &Scope, source: &Step) -> Result<bool, Refusal> {
+    /// A longer output is not read to see whether it is all blanks.
+    const MOST_BYTES: u32 = 64;
+    let Some(task) = source.tasks.first.first() else { return Ok(source.tasks.counts.total() == 0) };
+    if source.fans_out || scope.task_progress(task.id).await?.progress.output_weight > MOST_BYTES {
+        return Ok(false);
+    }
+    Ok(scope.task(task.id).await?.output.is_some_and(|output| output.parse::<[(); 0]>().is_ok()))
 }
 
 /// The first steps of a schedule's job, each with only its `name`, its `kind` and the start of its `run`.

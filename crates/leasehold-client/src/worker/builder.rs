@@ -44,7 +44,7 @@ impl WorkerBuilder {
             name: machine::host_name(),
             slots: cores,
             exclusive: true,
-            abilities: Abilities::of_sessions(),
+            abilities: Abilities::of_workers(),
             labels: labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             resources: [("cpu".to_owned(), u64::from(cores).into())].into_iter().chain(memory).collect(),
             ..Offer::default()
@@ -136,7 +136,7 @@ impl WorkerBuilder {
     /// | the input is not an `I` | `bad_input` | no |
     /// | the output is more than 1 MiB of JSON | `too_large` | no |
     ///
-    /// To stop a handler, the worker fires [`Context::stopped`] and drops the future five seconds later. A
+    /// To stop a handler, the worker fires [`Context::stopped`] and drops the future after the task's `stop_grace`. A
     /// handler that blocks its thread cannot be dropped, and keeps its slot until it returns. It does not
     /// cost any lease, since the worker renews those from a thread of its own.
     ///

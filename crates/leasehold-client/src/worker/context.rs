@@ -112,7 +112,7 @@ impl Context {
     /// Waits until the attempt is asked to stop: the task was cancelled or timed out, its lease has passed
     /// on, or the worker is handing it back.
     ///
-    /// The handler then has five seconds to tidy up before its future is dropped, and whatever it returns
+    /// The handler then has its task's `stop_grace`, by default 5 s, to tidy up before its future is dropped, and whatever it returns
     /// is ignored. A handler that has nothing to tidy can return at once, and so free its slot sooner.
     pub async fn stopped(&self) {
         self.execution().stop.cancelled().await;

@@ -239,7 +239,7 @@ impl Driver {
 
     fn start(&mut self, assignment: Box<Assignment>, fence: Option<Fence>) {
         let token = assignment.terms.token;
-        let (log, stop) = (self.logs.open(token), CancellationToken::new());
+        let (log, stop) = (self.logs.open(token, assignment.log_half), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
         self.attempts.insert(token, Attempt { log: log.clone(), stop: stop.clone(), fence: mover });
         let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, fence };

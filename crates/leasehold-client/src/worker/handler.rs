@@ -21,9 +21,6 @@ use super::context::Context;
 use super::error::HandlerError;
 use super::executor::{Execution, Executor, Fence};
 
-/// How long a handler has between being asked to stop and being dropped.
-const STOP_GRACE: Duration = Duration::from_secs(5);
-
 pub(super) struct Handler<F, I> {
     function: Arc<F>,
     input: PhantomData<fn(I)>,
@@ -95,7 +92,7 @@ async fn supervise<O: Serialize>(
 async fn run_out(execution: &Execution) -> Ending {
     let grace = async {
         execution.stop.cancelled().await;
-        sleep(STOP_GRACE).await;
+        sleep(execution.assignment.stop_grace).await;
     };
     tokio::select! {
         () = grace => Ending::Released { started: true },

@@ -38,18 +38,19 @@ impl Logs {
         Arc::new(Self { room: AtomicUsize::new(WORKER_BYTES), events })
     }
 
-    /// A log that sends [`Event::LogWritten`] when it comes to need sending.
-    pub fn open(self: &Arc<Self>, token: Token) -> LogWriter {
+    /// A log that sends [`Event::LogWritten`] when it comes to need sending. It keeps `half` bytes of its start,
+    /// and as many of its end.
+    pub fn open(self: &Arc<Self>, token: Token, half: u64) -> LogWriter {
         LogWriter(Arc::new(Log {
             owner: Some((token, self.clone())),
-            unsent: Mutex::default(),
+            unsent: Mutex::new(Unsent { half, ..Unsent::default() }),
             closing: Notify::new(),
         }))
     }
 
     /// The closed log of an earlier incarnation's attempt.
     pub fn restore(self: &Arc<Self>, token: Token, chunks: Vec<Chunk>) -> LogWriter {
-        let writer = self.open(token);
+        let writer = self.open(token, LOG_HALF_BYTES);
         writer.0.change(|unsent, _| {
             for Chunk { offset, bytes } in chunks {
                 unsent.head = std::mem::replace(&mut unsent.tail, Stretch { offset, bytes: bytes.into() });
@@ -71,15 +72,22 @@ struct Log {
     closing: Notify,
 }
 
-#[derive(Default)]
 struct Unsent {
-    /// Lies within the first `LOG_HALF_BYTES`.
+    half: u64,
+    /// Lies within the first `half` bytes.
     head: Stretch,
     /// Ends at the last byte written. It loses its start as it grows.
     tail: Stretch,
     /// From [`Event::LogWritten`] until the sender finds nothing left.
     sending: bool,
     closed: bool,
+}
+
+impl Default for Unsent {
+    fn default() -> Self {
+        let (head, tail) = Default::default();
+        Self { half: LOG_HALF_BYTES, head, tail, sending: false, closed: false }
+    }
 }
 
 #[derive(Default)]
@@ -114,13 +122,13 @@ impl Unsent {
 
     fn append(&mut self, mut bytes: &[u8], mut room: usize) {
         if self.tail.bytes.is_empty() && self.head.end() == self.tail.offset {
-            let count = bytes.len().min(room).min(LOG_HALF_BYTES.saturating_sub(self.head.end()) as usize);
+            let count = bytes.len().min(room).min(self.half.saturating_sub(self.head.end()) as usize);
             self.head.bytes.extend(&bytes[..count]);
             self.tail.offset += count as u64;
             bytes = &bytes[count..];
             room -= count;
         }
-        let most = (self.tail.bytes.len() + room).clamp(ASSURED_BYTES, LOG_HALF_BYTES as usize);
+        let most = (self.tail.bytes.len() + room).min(self.half as usize).max(ASSURED_BYTES);
         self.tail.drop_before((self.tail.end() + bytes.len() as u64).saturating_sub(most as u64));
         let skipped = bytes.len().saturating_sub(most);
         self.tail.offset += skipped as u64;
@@ -253,7 +261,7 @@ mod tests {
     #[test]
     fn offsets_run_on_across_what_has_been_sent() {
         let (events, mut told) = (Events::default(), Vec::new());
-        let log = Logs::new(events.clone()).open(TOKEN);
+        let log = Logs::new(events.clone()).open(TOKEN, LOG_HALF_BYTES);
         log.write(b"one ");
         log.write(b"two ");
         log.confirm(4);
@@ -273,7 +281,7 @@ mod tests {
     fn a_full_worker_keeps_only_the_end_of_each_further_log() {
         let logs = Logs::new(Events::default());
         logs.room.store(1000, Relaxed);
-        let (first, second) = (logs.open(TOKEN), logs.open(TOKEN));
+        let (first, second) = (logs.open(TOKEN, LOG_HALF_BYTES), logs.open(TOKEN, LOG_HALF_BYTES));
         first.write(&[1; 100_000]);
         second.write(&[2; 100_000]);
         assert_eq!(extents(&first), [(0, 1000), (100_000 - ASSURED_BYTES, ASSURED_BYTES)]);

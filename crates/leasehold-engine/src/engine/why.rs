@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use leasehold_model::wording::plural;
 use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration};
+use leasehold_wire::Abilities;
 
 use super::Engine;
 use super::task::Task;
@@ -57,6 +58,8 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
             Misfit::Lacks(Trait::Kind(kind)) => format!("with no handler for kind {kind:?}"),
             Misfit::Lacks(Trait::Commands) => "not running commands".into(),
             Misfit::Lacks(Trait::Exclusive) => "not taking exclusive tasks".into(),
+            Misfit::Lacks(Trait::Ability(Abilities::SHELL)) => "too old for `shell` or a #! line".into(),
+            Misfit::Lacks(Trait::Ability(word)) => format!("too old for `{word}`"),
             Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
             Misfit::Lacks(Trait::Resource(name)) => too_small(name),
             Misfit::TooSmall(name) => too_small(name),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use leasehold_model::{Amount, TaskSpec};
 use leasehold_record::Progress;
+use leasehold_wire::Abilities;
 
 use super::WorkerKey;
 
@@ -22,6 +23,8 @@ pub(crate) enum Trait {
     Kind(Arc<str>),
     /// It stops `exclusive` attempts in time.
     Exclusive,
+    /// It has this ability, which the first release lacks.
+    Ability(&'static str),
     Label(Label),
     /// It has some of this resource.
     Resource(Arc<str>),
@@ -66,6 +69,13 @@ impl Demand {
         if spec.exclusive == Some(true) {
             traits.push(Trait::Exclusive);
         }
+        let needed = [
+            (spec.interpreter().is_some(), Abilities::SHELL),
+            (spec.stop_grace.is_some(), Abilities::STOP_GRACE),
+        ];
+        traits.extend(
+            needed.into_iter().filter(|(is_needed, _)| *is_needed).map(|(_, word)| Trait::Ability(word)),
+        );
         traits.extend(spec.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
         let taken = resources.iter().filter(|(_, amount)| amount.thousandths() > 0);
         traits.extend(taken.map(|(name, _)| Trait::Resource(name.clone())));
@@ -88,7 +98,7 @@ impl Demand {
     pub(crate) fn weight(&self) -> usize {
         const GATE: usize = 576;
         let of_trait = |it: &Trait| match it {
-            Trait::Commands | Trait::Exclusive => 24,
+            Trait::Commands | Trait::Exclusive | Trait::Ability(_) => 24,
             Trait::Kind(name) => 40 + name.len(),
             Trait::Label(Label(name)) | Trait::Resource(name) => 40 + name.len() + GATE,
         };

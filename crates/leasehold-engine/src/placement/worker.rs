@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leasehold_model::{Amount, Token};
 use leasehold_record::{Grantee, PollId};
-use leasehold_wire::Offer;
+use leasehold_wire::{Abilities, Offer};
 
 use super::demand::Label;
 use super::{Caution, Demand, Profile, Shape, Trait};
@@ -391,6 +391,9 @@ fn traits_of(offer: &Offer) -> Vec<Trait> {
     let flags = [(offer.commands, Trait::Commands), (offer.exclusive, Trait::Exclusive)];
     let mut traits: Vec<Trait> = flags.into_iter().filter_map(|(has, it)| has.then_some(it)).collect();
     traits.extend(offer.kinds.iter().map(|kind| Trait::Kind(kind.as_str().into())));
+    traits.extend(
+        Abilities::FOR_TASKS.into_iter().filter(|word| offer.abilities.has(word)).map(Trait::Ability),
+    );
     traits.extend(offer.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
     let resources = offer.resources.keys().chain(offer.devices.keys());
     traits.extend(resources.map(|name| Trait::Resource(name.as_str().into())));

@@ -41,11 +41,51 @@ fn unknown(name: &str) -> String {
     let known: Vec<String> = TimeZoneDatabase::bundled().available().map(|name| name.to_string()).collect();
     let city = |zone: &str| zone.rsplit('/').next().unwrap_or_default().replace(' ', "_").to_lowercase();
     let same_city = known.iter().map(String::as_str).find(|zone| city(zone) == city(name));
-    let remedy = match same_city.or_else(|| nearest(name, known.iter().map(String::as_str))) {
-        Some(zone) => format!("did you mean {zone}?"),
-        None => "write an IANA name, like Europe/Berlin".into(),
+    // A short name that is one letter off, as EST is from PST, is another zone and no slip.
+    let near = || nearest(name, known.iter().map(String::as_str).filter(|zone| zone.contains('/')));
+    let remedy = match (whole_hours(name), same_city.or_else(|| abbreviated(name)).or_else(near)) {
+        (Some(0), _) => "did you mean UTC?".into(),
+        (Some(hours @ -12..=14), _) => format!(
+            "write a city's zone, like Europe/Berlin, or Etc/GMT{:+} for this fixed offset (its sign is reversed)",
+            -hours
+        ),
+        (None, Some(zone)) => format!("did you mean {zone}?"),
+        _ => "write an IANA name, like Europe/Berlin".into(),
     };
     format!("unknown time zone {}; {remedy}", quote(name))
+}
+
+/// The hours east of UTC in `UTC+8`, `GMT-05:00` or `+0800`.
+fn whole_hours(name: &str) -> Option<i8> {
+    let upper = name.replace(' ', "").to_uppercase();
+    let offset = upper.strip_prefix("UTC").or(upper.strip_prefix("GMT")).unwrap_or(&upper);
+    let hours = offset.strip_suffix(":00").or(offset.strip_suffix("00").filter(|_| offset.len() == 5));
+    hours.unwrap_or(offset).parse().ok().filter(|_| offset.starts_with(['+', '-']))
+}
+
+/// The zones that an abbreviation mostly stands for.
+fn abbreviated(name: &str) -> Option<&'static str> {
+    Some(match name.to_uppercase().as_str() {
+        "PST" | "PDT" | "PT" => "America/Los_Angeles",
+        "MDT" | "MT" => "America/Denver",
+        "CDT" | "CT" => "America/Chicago",
+        "CST" => "America/Chicago or Asia/Shanghai",
+        "EDT" | "ET" => "America/New_York",
+        "BRT" => "America/Sao_Paulo",
+        "BST" => "Europe/London",
+        "CEST" | "MEZ" => "Europe/Berlin",
+        "EEST" => "Europe/Athens",
+        "MSK" => "Europe/Moscow",
+        "IST" => "Asia/Kolkata, Asia/Jerusalem or Europe/Dublin",
+        "SGT" => "Asia/Singapore",
+        "HKT" => "Asia/Hong_Kong",
+        "JST" => "Asia/Tokyo",
+        "KST" => "Asia/Seoul",
+        "AEST" | "AEDT" => "Australia/Sydney",
+        "NZST" | "NZDT" => "Pacific/Auckland",
+        "Z" | "UCT" | "UT" => "UTC",
+        _ => return None,
+    })
 }
 
 fn instant(second: i64) -> jiff::Timestamp {

@@ -12,6 +12,8 @@ use crate::{ScheduleSpec, TaskSpec, check};
 
 /// Reading stops here, so that a file of another kind does not get a message for every line.
 const MOST_MISTAKES: usize = 20;
+/// Users that often have a line in a system's crontab, and that no line is likely to run as a program.
+const USERS: [&str; 8] = ["root", "www-data", "nobody", "daemon", "apache", "nginx", "postgres", "ubuntu"];
 const BLANKS: [char; 2] = [' ', '\t'];
 
 /// The schedules of a crontab.
@@ -38,8 +40,19 @@ pub struct CrontabEntry {
 
 /// Reads a crontab, or returns its first mistakes. A `system` one has a user before each command.
 pub fn read_crontab(path: &str, bytes: &[u8], system: bool) -> Result<Crontab, Vec<FileError>> {
+    read_crontab_with(path, bytes, system, |_| false)
+}
+
+/// Like [`read_crontab`], with a test of whether a command's first word could rather be a user's name.
+pub fn read_crontab_with(
+    path: &str,
+    bytes: &[u8],
+    system: bool,
+    is_no_program: fn(&str) -> bool,
+) -> Result<Crontab, Vec<FileError>> {
     let text = text::decode(bytes).map_err(|located| vec![located.in_file(path)])?;
-    let mut reader = Reader { system, ..Reader::default() };
+    let (line, env, zone, names, weight, crontab) = Default::default();
+    let mut reader = Reader { system, is_no_program, line, env, zone, names, weight, crontab };
     let mut mistakes = Vec::new();
     for (line, text) in (1..).zip(text.lines()) {
         reader.line = line;
@@ -53,9 +66,9 @@ pub fn read_crontab(path: &str, bytes: &[u8], system: bool) -> Result<Crontab, V
     if mistakes.is_empty() { Ok(reader.crontab) } else { Err(mistakes) }
 }
 
-#[derive(Default)]
 struct Reader {
     system: bool,
+    is_no_program: fn(&str) -> bool,
     line: usize,
     env: BTreeMap<String, String>,
     zone: Option<String>,
@@ -128,15 +141,17 @@ impl Reader {
     }
 
     fn add(&mut self, text: &str) -> Result<(), Mistake> {
-        let mut rest = text;
+        // To cronie, a dash before the minute means that the start is not logged.
+        let mut rest = text.strip_prefix('-').unwrap_or(text);
+        let is_named = rest.starts_with('@');
         let mut take = || {
             let word;
             (word, rest) = first_word(rest);
             word
         };
-        let fields: Vec<&str> = (0..if text.starts_with('@') { 1 } else { 5 }).map(|_| take()).collect();
+        let fields: Vec<&str> = (0..if is_named { 1 } else { 5 }).map(|_| take()).collect();
         let (expression, user) = (fields.join(" "), self.system.then(take));
-        let command = rest;
+        let command = self.without_options(rest)?;
         let left_out = match expression.parse::<Cron>() {
             _ if expression.eq_ignore_ascii_case("@reboot") => Some("a fleet has no @reboot"),
             Err(BadCron::Never) => Some("its day never comes"),
@@ -162,6 +177,23 @@ impl Reader {
         Ok(())
     }
 
+    /// Takes off the options that cronie and the BSDs allow before a command.
+    fn without_options<'a>(&mut self, mut command: &'a str) -> Result<&'a str, Mistake> {
+        while let (option, rest) = first_word(command)
+            && let Some(letters) = option.strip_prefix('-')
+        {
+            if letters.is_empty() || !letters.chars().all(|letter| "nqs".contains(letter)) {
+                let cause = format!("{} is no option of cron's; expected a command", quote(option));
+                return Err(Mistake::invalid(cause));
+            }
+            self.warn(format!(
+                "the option {option} is left out: mail, logs and overlaps are not set by line"
+            ));
+            command = rest;
+        }
+        Ok(command)
+    }
+
     /// Catches a line with a column too many or too few, which would otherwise run the wrong command.
     fn check_columns(&mut self, user: Option<&str>, command: &str) -> Result<(), Mistake> {
         let (program, arguments) = first_word(command);
@@ -173,8 +205,11 @@ impl Reader {
                 "expected a user and then a command; if the file has no user column, leave out --system",
             )),
             None if command.is_empty() => Err(Mistake::invalid("expected a command after the time")),
-            None if program == "root" && !arguments.is_empty() => {
-                self.warn("the command starts with `root`; if that is a user column, use --system");
+            None if !arguments.is_empty() && (USERS.contains(&program) || (self.is_no_program)(program)) => {
+                let program = excerpt(program);
+                self.warn(format!(
+                    "the command starts with `{program}`; if that is a user column, use --system"
+                ));
                 Ok(())
             }
             _ => Ok(()),

@@ -227,6 +227,9 @@ pub(crate) fn duplicate<E: de::Error>(key: &str) -> E {
     E::custom(format_args!("duplicate name {}; remove or rename one", quote(key)))
 }
 
+/// Among known fields, it stands for any number of keys that start with `x-`.
+pub(crate) const EXTENSION: &str = "x-...";
+
 /// Yields the keys of a struct, and refuses one that is unknown or that comes twice.
 pub(crate) struct Fields {
     known: &'static [&'static str],
@@ -260,6 +263,9 @@ impl Visitor<'_> for &mut Fields {
     }
 
     fn visit_str<E: de::Error>(self, key: &str) -> Result<Self::Value, E> {
+        if key.starts_with("x-") && self.known.contains(&EXTENSION) {
+            return Ok(EXTENSION);
+        }
         let position = self.known.iter().position(|&known| known == key);
         let position = position.ok_or_else(|| E::unknown_field(key, self.known))?;
         if self.seen & (1 << position) != 0 {

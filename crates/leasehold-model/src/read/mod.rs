@@ -12,10 +12,11 @@ mod yaml;
 
 pub use batch::{read_batch, read_batch_with};
 #[cfg(feature = "schedules")]
-pub use crontab::{Crontab, CrontabEntry, read_crontab};
+pub use crontab::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub(crate) use field::{names_or_null, schedules_by_name};
 pub use job_file::{read_job_file, read_job_file_with};
 pub use json::{read_json, read_task, read_tasks};
+pub use text::decode_text;
 
 use crate::Refusal;
 use crate::mistake::{Mistake, printable};

@@ -3,10 +3,10 @@
 //! Derived code would not do: a job's entry has a task's fields beside its own, and `#[serde(flatten)]`
 //! would lose both the digits of an `input` and the refusal of an unknown field.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::field::{self, Fields, OneOrMany, OneOrManyVisitor, Text, entries, names, text, whole};
 use crate::limits::JOB_TASKS;
@@ -17,11 +17,23 @@ const STEP_FIELDS: &[&str] = &[
     "needs", "when", "each",
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
-    "limits", "hedge_after",
+    "limits", "hedge_after", "shell", "stop_grace",
 ];
 const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(3).1;
-const JOB_FIELDS: &[&str] =
-    &["name", "tenant", "key", "meta", "env", "defaults", "tasks", "commit", "cleanup"];
+const JOB_FIELDS: &[&str] = &[
+    "name",
+    "tenant",
+    "key",
+    "meta",
+    "env",
+    "defaults",
+    "tasks",
+    "commit",
+    "cleanup",
+    "description",
+    "$schema",
+    field::EXTENSION,
+];
 
 impl<'de> Deserialize<'de> for TaskSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -59,6 +71,7 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "when" => step.when = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "each" => step.each = map.next_value()?,
                 "run" => task.run = map.next_value()?,
+                "shell" => task.shell = text(map)?,
                 "kind" => task.kind = text(map)?,
                 "input" => task.input = map.next_value()?,
                 "env" => task.env = entries::<Text, _, _>(map)?,
@@ -70,6 +83,7 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "delay" => task.delay = duration(map)?,
                 "at" => task.at = map.next_value()?,
                 "timeout" => task.timeout = duration(map)?,
+                "stop_grace" => task.stop_grace = duration(map)?,
                 "retries" => task.retries = whole(map)?,
                 "backoff" => task.backoff = duration(map)?,
                 "lost_retries" => task.lost_retries = whole(map)?,
@@ -77,7 +91,7 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "key" => task.key = text(map)?,
                 "serial" => task.serial = text(map)?,
                 "meta" => task.meta = entries::<Text, _, _>(map)?,
-                "resources" => task.resources = entries::<Amount, _, _>(map)?,
+                "resources" => task.resources = resources(map)?,
                 "labels" => task.labels = entries::<Text, _, _>(map)?,
                 "limits" => task.limits = names(map)?,
                 "hedge_after" => task.hedge_after = duration(map)?,
@@ -99,6 +113,21 @@ fn duration<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<std::time::Dur
     }
 
     Ok(map.next_value::<Option<Written>>()?.map(|written| written.0))
+}
+
+fn resources<'de, A: MapAccess<'de>>(map: &mut A) -> Result<BTreeMap<String, Amount>, A::Error> {
+    /// The text of an amount. It is checked inside `deserialize`, which puts its name in an error's path.
+    struct Written(String);
+
+    impl<'de> Deserialize<'de> for Written {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            let Text(text) = Text::deserialize(deserializer)?;
+            text.parse::<Amount>().map(|_| Self(text)).map_err(de::Error::custom)
+        }
+    }
+
+    let read = |(name, Written(text)): (String, _)| Amount::of_resource(&name, &text).map(|it| (name, it));
+    entries::<Written, _, _>(map)?.into_iter().map(read).collect::<Result<_, _>>().map_err(de::Error::custom)
 }
 
 impl<'de> Deserialize<'de> for Amount {
@@ -176,6 +205,7 @@ impl<'de> Visitor<'de> for JobVisitor {
                 "tasks" => job.tasks = map.next_value::<Option<Steps>>()?.unwrap_or_default().0,
                 "commit" => job.commit = map.next_value()?,
                 "cleanup" => job.cleanup = map.next_value()?,
+                "description" | "$schema" | field::EXTENSION => drop(map.next_value::<IgnoredAny>()?),
                 _ => return Err(de::Error::unknown_field(field, JOB_FIELDS)),
             }
         }

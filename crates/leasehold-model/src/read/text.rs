@@ -7,18 +7,23 @@ use crate::check;
 use crate::limits::REQUEST_BYTES;
 use crate::mistake::Mistake;
 
+/// The text of a small file such as a token's, or why it is none.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    decode(bytes).map_err(|located| located.mistake.cause)
+}
+
 /// Decodes UTF-8 or UTF-16, drops a byte order mark, and ends every line with `\n` alone.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Located> {
     check::at_most_bytes(bytes, REQUEST_BYTES)?;
     let text = match bytes {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => return Err(not_text("")),
-        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest)?.into(),
+        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest)?,
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?.into(),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?.into(),
         // Without a mark: every format that is read here starts with an ASCII character.
         [_, 0, ..] => utf16(bytes, u16::from_le_bytes)?.into(),
         [0, _, ..] => utf16(bytes, u16::from_be_bytes)?.into(),
-        _ => Cow::from(utf8(bytes)?),
+        _ => utf8(bytes)?,
     };
     Ok(if text.contains('\r') { unix_lines(&text).into() } else { text })
 }
@@ -27,8 +32,21 @@ fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, Located> {
-    str::from_utf8(bytes).map_err(|error| not_text(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
+/// A line that is only a comment may be in any encoding, as those of old crontabs often are.
+fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, Located> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return Ok(text.into());
+    }
+    let mut text = String::with_capacity(bytes.len());
+    for line in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+        if let Err(error) = str::from_utf8(line)
+            && !line.trim_ascii_start().starts_with(b"#")
+        {
+            return Err(not_text(&(text + &String::from_utf8_lossy(&line[..error.valid_up_to()]))));
+        }
+        text.push_str(&String::from_utf8_lossy(line));
+    }
+    Ok(text.into())
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Located> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{Amount, Json, Run, TaskSpec, Timestamp};
+use crate::{Amount, Json, Run, TaskSpec, Timestamp, interpreter};
 
 /// Defines the setters of optional fields.
 macro_rules! setters {
@@ -20,7 +20,7 @@ macro_rules! setters {
 }
 
 impl TaskSpec {
-    /// A task that runs a script with `sh -c`.
+    /// A task that runs a script with `sh`, or with the program that its `#!` line names.
     pub fn shell(script: impl Into<String>) -> Self {
         Self { run: Some(Run::Shell(script.into())), ..Self::default() }
     }
@@ -41,6 +41,13 @@ impl TaskSpec {
         Ok(self)
     }
 
+    /// Sets the program that runs its script, with its options: `bash -euo pipefail`.
+    #[must_use]
+    pub fn with_shell(mut self, shell: impl Into<String>) -> Self {
+        self.shell = Some(shell.into());
+        self
+    }
+
     setters! {
         /// Sets the folder that a command runs in.
         workdir: impl Into<String>,
@@ -58,6 +65,8 @@ impl TaskSpec {
         at: impl Into<Timestamp>,
         /// Stops an attempt after this long, and counts it as a failure.
         timeout: Duration,
+        /// Gives an attempt this long to end once it is told to stop.
+        stop_grace: Duration,
         /// Allows this many reruns after a failure.
         retries: u32,
         /// Sets the pause before the first rerun.
@@ -113,11 +122,17 @@ impl TaskSpec {
     }
 
     /// The fields that scheduling reads, and the names. It has no input, variables, folder or `meta`,
-    /// and a command becomes `true`.
+    /// and a command becomes a `true` that asks the same of a worker.
     #[doc(hidden)]
     pub fn without_content(&self) -> Self {
+        let stand_in = |run: &Run| match run {
+            Run::Args(_) => Run::Args(vec!["true".into()]),
+            Run::Shell(script) if interpreter(script, None).is_some() => Run::Shell("#!true".into()),
+            Run::Shell(_) => Run::Shell("true".into()),
+        };
         Self {
-            run: self.run.as_ref().map(|_| Run::Shell("true".into())),
+            run: self.run.as_ref().map(stand_in),
+            shell: self.shell.clone(),
             input: None,
             env: BTreeMap::new(),
             workdir: None,
@@ -157,6 +172,7 @@ impl TaskSpec {
             kind,
             delay,
             at,
+            shell: or(self.shell, &defaults.shell),
             input: or(self.input, &defaults.input),
             env: merge(self.env, &defaults.env),
             workdir: or(self.workdir, &defaults.workdir),
@@ -165,6 +181,7 @@ impl TaskSpec {
             tenant: or(self.tenant, &defaults.tenant),
             priority: self.priority.or(defaults.priority),
             timeout: self.timeout.or(defaults.timeout),
+            stop_grace: self.stop_grace.or(defaults.stop_grace),
             retries: self.retries.or(defaults.retries),
             backoff: self.backoff.or(defaults.backoff),
             lost_retries: self.lost_retries.or(defaults.lost_retries),

@@ -29,6 +29,7 @@ struct Flat {
     input: Option<Json>,
     #[serde(default, deserialize_with = "present")]
     item: Option<Json>,
+    item_preview: Option<String>,
     #[serde(default, deserialize_with = "present")]
     output: Option<Json>,
     error: Option<Failure>,
@@ -40,6 +41,7 @@ struct Flat {
     duplicate: bool,
     #[serde(default, deserialize_with = "command")]
     run: Option<Run>,
+    shell: Option<String>,
     kind: Option<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
@@ -50,6 +52,8 @@ struct Flat {
     at: Option<Timestamp>,
     #[serde(default, with = "optional_duration")]
     timeout: Option<Duration>,
+    #[serde(default, with = "optional_duration")]
+    stop_grace: Option<Duration>,
     retries: Option<u32>,
     #[serde(default, with = "optional_duration")]
     backoff: Option<Duration>,
@@ -75,6 +79,7 @@ impl<'de> Deserialize<'de> for Task {
         // Every field is named, so that a new one cannot be forgotten here.
         let spec = TaskSpec {
             run: flat.run,
+            shell: flat.shell,
             kind: flat.kind,
             env: flat.env,
             workdir: flat.workdir,
@@ -82,6 +87,7 @@ impl<'de> Deserialize<'de> for Task {
             delay: flat.delay,
             at: flat.at,
             timeout: flat.timeout,
+            stop_grace: flat.stop_grace,
             retries: flat.retries,
             backoff: flat.backoff,
             lost_retries: flat.lost_retries,
@@ -109,6 +115,7 @@ impl<'de> Deserialize<'de> for Task {
             scheduled_at: flat.scheduled_at,
             input: flat.input,
             item: flat.item,
+            item_preview: flat.item_preview,
             output: flat.output,
             error: flat.error,
             attempts: flat.attempts,

@@ -171,3 +171,16 @@ fn a_job_is_checked_after_the_callers_changes() {
     let error = read_job_file_with("f", yaml, |job| job.defaults = TaskSpec::shell("x").serial("s"));
     assert_has(error.unwrap_err(), &["f:2:7: tasks.a.hedge_after"]);
 }
+
+#[test]
+fn a_description_a_schema_and_extensions_are_passed_over() {
+    let yaml = "$schema: job.json\ndescription: Nightly\nx-a: &a {retries: 2}\nx-b: [1]\ntasks: {t: {<<: *a, run: x}}";
+    assert_eq!(read_job_file("f", yaml.as_bytes()).unwrap().tasks[0].1.task, TaskSpec::shell("x").retries(2));
+    assert_has(read_job_file("f", b"tasks: {t: {run: x, x-a: 1}}").unwrap_err(), &["x-a"]);
+}
+
+#[test]
+fn only_a_comment_may_be_in_another_encoding() {
+    assert!(read_job_file("f", b"  # J\xf6rg\ntasks: {t: {run: x}}").is_ok());
+    assert_has(read_job_file("f", b"# J\xf6rg\ntasks: {t: {run: \xf6}}").unwrap_err(), &["f:2:18", "UTF-8"]);
+}

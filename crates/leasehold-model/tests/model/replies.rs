@@ -85,6 +85,7 @@ fn a_task_reads_back_with_every_field_and_beside_any_later_one() {
         "tenant": "t", "priority": -1, "delay": "1s", "timeout": "1h", "retries": 2, "backoff": "1500ms",
         "lost_retries": 3, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": ""},
         "resources": {"cpu": 0.001, "memory": "4GiB", "gpu": 1.1}, "labels": {"os": "linux"}, "limits": ["db"],
+        "shell": "bash -e", "stop_grace": "1m",
     });
     let mut spec = read_task(written.to_string().as_bytes()).unwrap();
     (spec.kind, spec.at, spec.hedge_after) = (Some("k".into()), TIME.parse().ok(), Some(Duration::ZERO));

@@ -32,6 +32,8 @@ pub fn full() -> TaskSpec {
         .resource("memory", 4 << 30)
         .label("os", "linux")
         .limit("db")
+        .with_shell("bash -e")
+        .stop_grace(Duration::from_secs(60))
 }
 
 #[test]
@@ -162,4 +164,34 @@ fn own_fields_displace_their_counterparts_in_the_defaults() {
     let defaults = TaskSpec::shell("a").delay(Duration::from_secs(1)).env("A", "0").env("B", "0").retries(3);
     let own = TaskSpec::handler("k").at(Timestamp::from_millis(5)).env("A", "1");
     assert_eq!(own.clone().or_defaults(&defaults), own.env("B", "0").retries(3));
+}
+
+#[test]
+fn a_small_m_is_thousandths_except_of_bytes() {
+    let json =
+        br#"{"run": "x", "resources": {"cpu": "500m", "gpu": "1M", "gpu_memory": "512m", "memory": "4Gi"}}"#;
+    let amounts: Vec<_> = read_task(json).unwrap().resources.values().map(ToString::to_string).collect();
+    assert_eq!(amounts, ["0.5", "1000000", "512000000", "4GiB"]);
+}
+
+#[test]
+fn a_failures_headline_is_the_line_that_tells() {
+    for (kind, message, headline) in [
+        (
+            "exit_status",
+            "exited with status 1: Traceback:\n  File x\nKeyError: 1\n",
+            "exited with status 1: KeyError: 1",
+        ),
+        ("signal", "killed by signal 9: 10%\n20%", "killed by signal 9: 20%"),
+        (
+            "exit_status",
+            "exited with status 1: at f\nError: x\n\nNode.js v22.1.0",
+            "exited with status 1: Error: x",
+        ),
+        ("exit_status", "exited with status 2", "exited with status 2"),
+        ("handler_error", "Traceback (most recent call last):\n  File x\nKeyError: 1", "KeyError: 1"),
+        ("handler_error", "cannot resize: no room\n\nCaused by: x", "cannot resize: no room"),
+    ] {
+        assert_eq!(leasehold_model::Failure::new(kind, message).headline(), headline);
+    }
 }

@@ -11,7 +11,8 @@ fn every_field_of_a_spec_is_stored() {
     let command = r#"{"run": ["a", "b"], "input": {"n": 1.10}, "env": {"A": "1"}, "workdir": "w", "name": "n",
         "queue": "q", "tenant": "t", "priority": -1, "delay": "1s", "timeout": "1h1ms", "retries": 2,
         "backoff": "3s", "lost_retries": 4, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
-        "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"]}"#;
+        "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
+        "shell": "bash -e", "stop_grace": "1m"}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;
     let specs = [command, handler].map(|text| read_task(text.as_bytes()).unwrap());
     for spec in &specs {

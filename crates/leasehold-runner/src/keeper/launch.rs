@@ -32,8 +32,11 @@ pub fn launch(
     let absolute = workdir.as_ref().and_then(|workdir| std::path::absolute(workdir).ok());
     env.extend(absolute.as_ref().map(|folder| (OsStr::new("PWD"), folder.as_os_str())));
 
+    let args = args.iter().map(OsStr::new).chain(files.script.as_ref().map(|script| script.as_os_str()));
     let started = match (locate(invocation), workdir) {
-        (Some(path), None) => spawner.spawn(&path, std::iter::once(program).chain(args), &env, &streams),
+        (Some(path), None) => {
+            spawner.spawn(&path, std::iter::once(program.as_ref()).chain(args), &env, &streams)
+        }
         (path, _) => {
             let [stdout, stderr] = streams;
             let mut command = Command::new(path.as_deref().unwrap_or(program.as_ref()));
@@ -101,7 +104,8 @@ fn explain(invocation: &Invocation, error: &io::Error) -> String {
         }
         _ => error.to_string(),
     };
-    format!("cannot run {program:?}: {cause}")
+    let role = if invocation.script.is_some() { ", which the script's #! line or `shell` names" } else { "" };
+    format!("cannot run {program:?}{role}: {cause}")
 }
 
 fn workdir_problem(workdir: &str) -> Option<String> {

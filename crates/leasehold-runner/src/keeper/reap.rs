@@ -16,8 +16,6 @@ use super::tree::Tree;
 use crate::channel::Channel;
 use crate::protocol::{Finished, FromReaper, Input, Invocation, ToReaper, Verdict};
 
-/// From SIGTERM to SIGKILL, for an attempt that is stopped.
-const STOP_GRACE: Duration = Duration::from_secs(5);
 /// What a command leaves behind has this long to end by itself, as a `tee` of its output will.
 const LEFTOVER_LINGER: Duration = Duration::from_millis(50);
 /// From SIGTERM to SIGKILL, for what a command leaves behind.
@@ -67,8 +65,8 @@ impl Shutdown {
         Self { verdict: None, terminate_at: Some(terminate_at), kill_at: terminate_at + LEFTOVER_GRACE }
     }
 
-    fn of_command(verdict: Verdict, now: Duration) -> Self {
-        Self { verdict: Some(verdict), terminate_at: Some(now), kill_at: now + STOP_GRACE }
+    fn of_command(verdict: Verdict, now: Duration, grace: Duration) -> Self {
+        Self { verdict: Some(verdict), terminate_at: Some(now), kill_at: now + grace }
     }
 }
 
@@ -108,14 +106,17 @@ impl Reaper {
         if invocation.workdir.as_ref().is_none_or(|workdir| Path::new(workdir).is_relative()) {
             ground::enter(self.home.as_deref()).map_err(Verdict::WorkerUnfit)?;
         }
-        let write = |input: &Input| {
-            let files = self.scratch.prepare(&invocation.name, input)?;
+        let write = |input: &Input, script: Option<&str>| {
+            let mut files = self.scratch.prepare(&invocation.name, input)?;
+            script.map_or(Ok(()), |script| files.add_script(script))?;
             ground::check_room(&files.input).map(|()| files)
         };
         // If it cost the task nothing, one large input could keep a worker from all others for ever.
-        write(&invocation.input).map_err(|problem| match write(&Input::of_trial()) {
-            Ok(_) => Verdict::NoRoom(problem),
-            Err(_) => Verdict::WorkerUnfit(problem),
+        write(&invocation.input, invocation.script.as_deref()).map_err(|problem| {
+            match write(&Input::of_trial(), None) {
+                Ok(_) => Verdict::NoRoom(problem),
+                Err(_) => Verdict::WorkerUnfit(problem),
+            }
         })
     }
 
@@ -135,8 +136,9 @@ impl Reaper {
             Ok(leader) => Tree::of(leader),
             Err(verdict) => return not_started(verdict),
         };
+        let grace = invocation.stop_grace;
         drop(invocation);
-        let (stopped, abandoned) = self.watch(&mut tree, fence)?;
+        let (stopped, abandoned) = self.watch(&mut tree, fence, grace)?;
         let verdict =
             stopped.unwrap_or_else(|| match tree.status().and_then(|status| status.exit_status()) {
                 Some(0) => Verdict::Succeeded(files.read_output()),
@@ -149,7 +151,12 @@ impl Reaper {
     }
 
     /// Waits until the tree is gone. Returns why it was stopped, if it was, and whether some was abandoned.
-    fn watch(&mut self, tree: &mut Tree, mut fence: Option<Fence>) -> io::Result<(Option<Verdict>, bool)> {
+    fn watch(
+        &mut self,
+        tree: &mut Tree,
+        mut fence: Option<Fence>,
+        grace: Duration,
+    ) -> io::Result<(Option<Verdict>, bool)> {
         let mut shutdown: Option<Shutdown> = None;
         let abandoned = loop {
             let mut told_to_stop = false;
@@ -168,9 +175,9 @@ impl Reaper {
                 if tree.status().is_some() {
                     Some(Shutdown::of_leftovers(now))
                 } else if fence.is_some_and(|fence| now >= fence.stop_at) {
-                    Some(Shutdown::of_command(Verdict::Fenced, now))
+                    Some(Shutdown::of_command(Verdict::Fenced, now, grace))
                 } else {
-                    told_to_stop.then(|| Shutdown::of_command(Verdict::Stopped, now))
+                    told_to_stop.then(|| Shutdown::of_command(Verdict::Stopped, now, grace))
                 }
             });
             let mut next = fence.map(|fence| fence.stop_at);

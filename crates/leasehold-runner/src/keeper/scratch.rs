@@ -36,7 +36,8 @@ impl Scratch {
             if length > text.len() as u64 { file.set_len(text.len() as u64) } else { Ok(()) }
         };
         write().map_err(|error| format!("the worker cannot write {}: {error}", path.display()))?;
-        Ok(Files { input: path, output: self.0.join(format!("{name}.output")), has_input: !input.is_empty() })
+        let output = self.0.join(format!("{name}.output"));
+        Ok(Files { input: path, output, script: None, has_input: !input.is_empty() })
     }
 
     fn create(&self, path: &Path) -> io::Result<File> {
@@ -65,11 +66,18 @@ fn remove(path: &Path) {
 pub struct Files {
     pub input: PathBuf,
     pub output: PathBuf,
+    pub script: Option<PathBuf>,
     /// Whether `input` holds anything of the user's.
     has_input: bool,
 }
 
 impl Files {
+    pub fn add_script(&mut self, script: &str) -> Result<(), String> {
+        let path = self.script.insert(self.output.with_extension("script"));
+        fs::write(&path, script)
+            .map_err(|error| format!("the worker cannot write {}: {error}", path.display()))
+    }
+
     pub fn read_output(&self) -> Result<Option<Json>, Failure> {
         let unreadable = |cause: &dyn std::fmt::Display| {
             Failure::new(code::BAD_OUTPUT, format!("cannot read the output in $LEASEHOLD_OUTPUT: {cause}"))
@@ -115,7 +123,7 @@ impl Drop for Files {
         if self.has_input && reopen(&self.input).is_none_or(|(input, _)| input.set_len(1).is_err()) {
             remove(&self.input);
         }
-        remove(&self.output);
+        self.script.iter().chain([&self.output]).for_each(|path| remove(path));
     }
 }
 
@@ -125,8 +133,12 @@ mod tests {
 
     fn output_of(bytes: &[u8]) -> Result<String, String> {
         let dir = tempfile::tempdir().unwrap();
-        let files =
-            Files { input: dir.path().join("input"), output: dir.path().join("output"), has_input: false };
+        let files = Files {
+            input: dir.path().join("input"),
+            output: dir.path().join("output"),
+            script: None,
+            has_input: false,
+        };
         fs::write(&files.output, bytes).unwrap();
         files.read_output().map(|output| output.unwrap().into()).map_err(|failure| failure.code)
     }

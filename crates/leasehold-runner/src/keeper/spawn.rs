@@ -46,11 +46,11 @@ impl Spawner {
     pub fn spawn<'a>(
         &self,
         program: &Path,
-        args: impl Iterator<Item = &'a String>,
+        args: impl Iterator<Item = &'a OsStr>,
         env: &BTreeMap<&OsStr, &OsStr>,
         [stdout, stderr]: &[OwnedFd; 2],
     ) -> io::Result<Pid> {
-        let args = args.map(|arg| CString::new(arg.as_str())).collect::<Result<Vec<_>, _>>()?;
+        let args = args.map(|arg| CString::new(arg.as_encoded_bytes())).collect::<Result<Vec<_>, _>>()?;
         let own = env.iter().map(|(name, value)| variable(name, value)).collect::<io::Result<Vec<_>>>()?;
         let inherited = self.inherited.iter().filter(|(name, _)| !env.contains_key(name.as_os_str()));
         let env: Vec<&CStr> = inherited.map(|(_, both)| both).chain(&own).map(CString::as_c_str).collect();

@@ -53,7 +53,7 @@ async fn run(
     execution: Execution,
 ) -> Ending {
     let Execution { assignment, worker_name, log, stop, mut fence } = execution;
-    let Some(mut invocation) = invocation(*assignment, script, &worker_name) else {
+    let Some(mut invocation) = invocation(*assignment, script, &worker_name, &log) else {
         return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
     };
     if stop.is_cancelled() {
@@ -147,7 +147,8 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
     };
     match verdict {
         Verdict::Succeeded(Ok(output)) => Ending::Succeeded { output, exit_code: Some(0) },
-        Verdict::Succeeded(Err(error)) => failed(error, Some(0)),
+        // The work has been done, and doing it again would give the same output.
+        Verdict::Succeeded(Err(error)) => Ending::Failed { error, exit_code: Some(0), retry: false },
         Verdict::Exited(status) => {
             failed(failure(code::EXIT_STATUS, format!("exited with status {status}")), Some(status))
         }

@@ -99,17 +99,31 @@ impl Capture {
 }
 
 #[derive(Default)]
-struct Tail(VecDeque<u8>);
+struct Tail {
+    bytes: VecDeque<u8>,
+    /// Whether a carriage return came last.
+    has_returned: bool,
+}
 
 impl Tail {
+    /// A progress bar redraws its line after a carriage return. Only its last frame is kept, or the frames
+    /// would push out the lines that say what went wrong.
     fn push(&mut self, bytes: &[u8]) {
-        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        self.0.drain(..self.0.len().saturating_sub(TAIL_BYTES));
+        for (position, piece) in bytes.split(|byte| *byte == b'\r').enumerate() {
+            self.has_returned |= position > 0;
+            let Some(first) = piece.first() else { continue };
+            if std::mem::take(&mut self.has_returned) && *first != b'\n' {
+                self.bytes
+                    .truncate(self.bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1));
+            }
+            self.bytes.extend(&piece[piece.len().saturating_sub(TAIL_BYTES)..]);
+            self.bytes.drain(..self.bytes.len().saturating_sub(TAIL_BYTES));
+        }
     }
 
     /// The last lines as plain text: colours are dropped, and other control characters are replaced.
     fn into_text(mut self) -> String {
-        let raw = String::from_utf8_lossy(self.0.make_contiguous()).replace("\r\n", "\n");
+        let raw = String::from_utf8_lossy(self.bytes.make_contiguous());
         let mut text = String::new();
         let mut characters = raw.chars().peekable();
         while let Some(character) = characters.next() {
@@ -117,7 +131,7 @@ impl Tail {
                 '\x1b' if characters.next_if_eq(&'[').is_some() => {
                     characters.find(|last| !matches!(last, ' '..='?'));
                 }
-                '\r' | '\n' => text.push('\n'),
+                '\n' => text.push('\n'),
                 _ if character.is_control() && character != '\t' => text.push(char::REPLACEMENT_CHARACTER),
                 _ => text.push(character),
             }
@@ -139,5 +153,18 @@ mod tests {
         let text = tail.into_text();
         assert!(text.ends_with("early\nerror: a\u{fffd}b\u{fffd}"), "{text:?}");
         assert_eq!(text.lines().count(), TAIL_LINES);
+    }
+
+    #[test]
+    fn only_the_last_frame_of_a_progress_bar_is_kept() {
+        let mut tail = Tail::default();
+        tail.push(b"warning\r\n");
+        for percent in 0..1000 {
+            tail.push(format!("\r{percent}%").as_bytes());
+        }
+        for piece in ["\r", "\nout of memory\r", "\r"] {
+            tail.push(piece.as_bytes());
+        }
+        assert_eq!(tail.into_text(), "warning\n999%\nout of memory");
     }
 }

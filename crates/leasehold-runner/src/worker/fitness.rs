@@ -67,10 +67,12 @@ async fn trial(reapers: &Reapers) -> Result<(), String> {
         name: "trial".into(),
         program: "/bin/sh".into(),
         args: vec!["-c".into(), ":".into()],
+        script: None,
         env: BTreeMap::new(),
         workdir: None,
         input: Input::of_trial(),
         fence: None,
+        stop_grace: Duration::ZERO,
     };
     let pipe = || std::io::pipe().map_err(unstartable);
     let ((_stdout, stdout), (_stderr, stderr)) = (pipe()?, pipe()?);

@@ -109,7 +109,7 @@ impl Scheduler for Service {
                 WireFollow::Task => Follow::Task,
             };
             let attempt = (request.attempt > 0).then_some(request.attempt);
-            let pieces = self.0.read_log(&principal, task, attempt, request.offset, follow).await?;
+            let (_, pieces) = self.0.read_log(&principal, task, attempt, request.offset, follow).await?;
             let chunks = pieces.map_err(status_from_refusal).map_ok(|(attempt, chunks)| {
                 let chunks = chunks.into_iter().map(move |chunk| {
                     Ok(v1::LogChunk {

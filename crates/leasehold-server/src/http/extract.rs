@@ -164,12 +164,7 @@ pub(super) fn request_name(
     RequestName::new(key, Sent::Unknown, [route.as_bytes(), body]).map(Some)
 }
 
-/// Refuses a body that says anything, on a route that starts work as it was stored. Whoever sends one
-/// expects it to reach that work.
-pub(super) fn check_no_body(body: &[u8], remedy: &str) -> Result<(), Refusal> {
-    let said = || body.iter().filter(|byte| !byte.is_ascii_whitespace());
-    if ["", "{}", "null"].iter().any(|nothing| said().eq(nothing.as_bytes())) {
-        return Ok(());
-    }
-    Err(invalid(format!("this route takes no body: {remedy}")))
+/// Whether a body is empty, `{}` or `null`.
+pub(super) fn says_nothing(body: &[u8]) -> bool {
+    body.trim_ascii() == b"null" || body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte))
 }

@@ -4,9 +4,9 @@ use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_api::JobQuery;
-use leasehold_model::{Job, JobId, Page, Why};
+use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
-use super::extract::{Call, Named, Params, request_name};
+use super::extract::{Call, Named, Params, request_name, says_nothing};
 use super::reply::Answer;
 
 pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
@@ -29,6 +29,10 @@ pub(super) async fn show(
     Ok(Json(api.show_job(&principal, id, params.only(&["wait"])?.wait()?).await?))
 }
 
+pub(super) async fn steps(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Page<JobStep>> {
+    Ok(Json(api.list_steps(&principal, id).await?))
+}
+
 pub(super) async fn why(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Why> {
     Ok(Json(api.explain_job(&principal, id).await?))
 }
@@ -43,7 +47,5 @@ pub(super) async fn retry(
     Named(id): Named<JobId>,
     body: Bytes,
 ) -> Answer<Job> {
-    let is_blank = body.trim_ascii() == b"null"
-        || body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte));
-    Ok(Json(api.retry_job(&principal, id, (!is_blank).then_some(body)).await?))
+    Ok(Json(api.retry_job(&principal, id, (!says_nothing(&body)).then_some(body)).await?))
 }

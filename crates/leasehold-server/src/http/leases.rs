@@ -12,7 +12,7 @@ use leasehold_model::limits::SLOTS;
 use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
-use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
+use leasehold_wire::{Abilities, Assignment, Ending, Offer, Report, StopReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -66,13 +66,15 @@ struct Lease {
     job: Option<JobId>,
     scheduled_at: Option<Timestamp>,
     timeout_ms: Option<u128>,
+    stop_grace_ms: u128,
     exclusive: bool,
 }
 
 impl From<Assignment> for Lease {
     fn from(assignment: Assignment) -> Self {
-        let Assignment { terms, kind, input, item, needs, states, tenant, job, scheduled_at, .. } =
-            assignment;
+        let Assignment {
+            terms, kind, input, item, needs, states, tenant, job, scheduled_at, stop_grace, ..
+        } = assignment;
         Self {
             token: terms.token,
             task: terms.token.task,
@@ -80,6 +82,7 @@ impl From<Assignment> for Lease {
             ttl_ms: terms.ttl.as_millis(),
             needs: needs.unwrap_or_else(|| Value::from_value(&Done {}).expect("an empty object is JSON")),
             timeout_ms: terms.timeout.map(|timeout| timeout.as_millis()),
+            stop_grace_ms: stop_grace.as_millis(),
             exclusive: terms.exclusive,
             kind,
             input,
@@ -111,7 +114,9 @@ pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, R
             .into());
         }
     };
-    let offer = Offer { name, slots: max.unwrap_or(1), queues, kinds, labels, exclusive, ..Offer::default() };
+    // Such a worker has always taken as long over a stop as it needs.
+    let (slots, abilities) = (max.unwrap_or(1), [Abilities::STOP_GRACE].into_iter().collect());
+    let offer = Offer { name, slots, queues, kinds, labels, exclusive, abilities, ..Offer::default() };
     let Leased { assignments, room } =
         call.api.take_leases(&call.principal, offer, wait.unwrap_or_default(), poller).await?;
     // The front keeps the room for as long as it has the reply.

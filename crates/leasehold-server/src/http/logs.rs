@@ -4,39 +4,62 @@ use axum::body::Body;
 use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use leasehold_api::{Follow, gap_in_log};
+use leasehold_api::{Follow, LogChunk, gap_in_log};
 use leasehold_model::TaskId;
 
 use super::extract::{Call, Named, Params};
 use super::reply::Refused;
+
+/// Names the attempt with which the text begins, so that a reader can ask for the rest of it by its offset.
+const FIRST_ATTEMPT: &str = "leasehold-attempt";
 
 pub(super) async fn read(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
 ) -> Result<impl IntoResponse, Refused> {
-    let params = params.only(&["attempt", "follow"])?;
-    let attempt = params.get("attempt")?;
+    let params = params.only(&["attempt", "offset", "follow"])?;
+    let (attempt, offset) = (params.get("attempt")?, params.get("offset")?.unwrap_or(0));
     let follow = match (params.flag("follow")?, attempt) {
         (false, _) => Follow::No,
         (true, Some(_)) => Follow::Attempt,
         (true, None) => Follow::Task,
     };
-    let mut position = (0, 0);
-    let text = api.read_log(&principal, id, attempt, 0, follow).await?.map_ok(move |(attempt, chunks)| {
-        let mut text = Vec::new();
-        for chunk in chunks {
-            let cut = chunk.offset.saturating_sub(if position.0 == attempt { position.1 } else { 0 });
-            if cut > 0 {
-                text.extend(gap_in_log(cut, &chunk).into_bytes());
-            }
-            position = (attempt, chunk.offset + chunk.data.len() as u64);
-            text.extend(chunk.data);
-        }
-        text
-    });
+    let (attempt, pieces) = api.read_log(&principal, id, attempt, offset, follow).await?;
+    let mut position = Position { attempt, offset, is_in_a_line: false };
+    let text = pieces.map_ok(move |(attempt, chunks)| position.advance(attempt, chunks));
     Ok((
         [(CONTENT_TYPE, "text/plain; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        [(FIRST_ATTEMPT, attempt.to_string())],
         Body::from_stream(text),
     ))
+}
+
+/// How far the text has come.
+struct Position {
+    attempt: u32,
+    offset: u64,
+    is_in_a_line: bool,
+}
+
+impl Position {
+    /// The next pieces, with a line for the start of another attempt and for whatever is missing.
+    fn advance(&mut self, attempt: u32, chunks: Vec<LogChunk>) -> Vec<u8> {
+        let mut text = Vec::new();
+        if attempt != self.attempt {
+            text.extend(
+                format!("{}[attempt {attempt}]\n", if self.is_in_a_line { "\n" } else { "" }).bytes(),
+            );
+            (self.attempt, self.offset) = (attempt, 0);
+        }
+        for chunk in chunks {
+            if chunk.offset > self.offset {
+                text.extend(gap_in_log(chunk.offset - self.offset, &chunk).bytes());
+            }
+            self.offset = chunk.offset + chunk.data.len() as u64;
+            text.extend(chunk.data);
+        }
+        self.is_in_a_line = text.last().map_or(self.is_in_a_line, |last| *last != b'\n');
+        text
+    }
 }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_model::{Page, Schedule, ScheduleEvent, SchedulesChanged};
 
-use super::extract::{Call, Named, Params, check_no_body, request_name};
+use super::extract::{Call, Named, Params, invalid, request_name, says_nothing};
 use super::reply::{Answer, Done};
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
@@ -70,10 +70,11 @@ pub(super) async fn trigger(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<ScheduleEvent> {
-    check_no_body(
-        &body,
-        "it runs the schedule as it is, so change the schedule or submit the work yourself",
-    )?;
+    // Whoever sends a body expects it to reach the run.
+    if !says_nothing(&body) {
+        let remedy = "it runs the schedule as it is, so change the schedule or submit the work yourself";
+        return Err(invalid(format!("this route takes no body: {remedy}")).into());
+    }
     let request = request_name(&headers, "trigger", name.as_bytes())?;
     Ok(Json(api.trigger_schedule(&principal, params.only_tenant()?, &name, request).await?))
 }

@@ -12,8 +12,8 @@ use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::{
-    ApiToken, Attempt, Job, JobSpec, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges, ScheduleEvent,
-    ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
+    ApiToken, Attempt, Job, JobSpec, JobStep, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges,
+    ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
 };
 
 use super::reply::Done;
@@ -33,6 +33,7 @@ const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by de
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
 const WAIT: Parameter = ("wait", "Answer once it is final, or after this duration (5m at most).");
 const ATTEMPT: Parameter = ("attempt", "The attempt's number. By default, the latest.");
+const OFFSET: Parameter = ("offset", "Start at this byte of the attempt's log.");
 const FOLLOW: Parameter = ("follow", "With `true`, go on until the attempt or the task has ended.");
 
 async fn describe() -> impl IntoResponse {
@@ -54,7 +55,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::GET, "/v1/tasks/{id}/attempts", tasks::attempts, Look, Harmless, Active,
             doc("List a task's attempts, newest first", Nothing, json::<Page<Attempt>>()).query(&[LIMIT, CURSOR])),
         route(M::GET, "/v1/tasks/{id}/logs", logs::read, Look, Harmless, Active,
-            doc("Read a task's log", Nothing, Stream("text/plain")).query(&[ATTEMPT, FOLLOW])),
+            doc("Read a task's log", Nothing, Stream("text/plain")).query(&[ATTEMPT, OFFSET, FOLLOW])),
         route(M::GET, "/v1/tasks/{id}/why", tasks::why, Look, Harmless, Active,
             doc("Say why a task is not starting", Nothing, json::<Why>())),
         route(M::POST, "/v1/tasks/{id}/cancel", tasks::cancel, Submit, Harmless, Active,
@@ -68,6 +69,8 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("List jobs, newest first", Nothing, json::<Page<Job>>()).query(&[STATE, TENANT, LIMIT, CURSOR])),
         route(M::GET, "/v1/jobs/{id}", jobs::show, Look, Harmless, Active,
             doc("Show a job, or wait for it", Nothing, json::<Job>()).query(&[WAIT])),
+        route(M::GET, "/v1/jobs/{id}/steps", jobs::steps, Look, Harmless, Active,
+            doc("List a job's entries, with those that have no task", Nothing, json::<Page<JobStep>>())),
         route(M::GET, "/v1/jobs/{id}/why", jobs::why, Look, Harmless, Active,
             doc("Say what a job waits for", Nothing, json::<Why>())),
         route(M::POST, "/v1/jobs/{id}/cancel", jobs::cancel, Submit, Harmless, Active,

@@ -26,7 +26,7 @@ fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
 }
 
 const FIELDS: &str = "run kind input env name queue tenant priority delay at timeout retries backoff lost_retries \
-    exclusive key serial meta resources labels limits hedge_after tasks needs each from when commit worker kinds max \
+    exclusive key serial meta resources labels limits hedge_after shell stop_grace tasks needs each from when commit worker kinds max \
     token tokens output error text concurrency rate cron every timezone task job set remove role";
 
 fn field() -> impl Strategy<Value = &'static str> {

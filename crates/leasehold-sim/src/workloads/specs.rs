@@ -67,6 +67,8 @@ impl Features {
             true => dice.millis(10..=20_000),
             false => Duration::from_secs(10 * 3600),
         });
+        task.stop_grace = dice.percent(self.timeout).then_some(Duration::from_secs(25));
+        task.shell = dice.percent(self.labels).then(|| "bash".into());
         task.retries = dice.percent(self.retries).then(|| dice.roll(1..=3));
         task.backoff = task.retries.map(|_| dice.millis(1..=4000));
         task.lost_retries = dice.percent(self.few_lost_retries).then(|| dice.roll(0..=1));

@@ -15,8 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use leasehold_model::TaskId;
-use leasehold_model::limits::LOG_HALF_BYTES;
 use leasehold_record::{Epoch, Seat};
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
@@ -27,8 +25,8 @@ use self::names::Resolver;
 use self::pool::{Pool, Target};
 use self::session::{Parameter, Session};
 use crate::database::{
-    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, Reading, Write,
-    blocking, damaged,
+    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, LogWrite, Reading,
+    Write, blocking, damaged,
 };
 use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
 use crate::{Result, StoreError, describe};
@@ -196,14 +194,14 @@ impl Database for Postgres {
         self.clients.call(DATA_TIMEOUT, |session| statements::read(session, &self.target, reading)).await
     }
 
-    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
+    async fn append_log(&self, LogWrite { task, attempt, offset, data, half }: LogWrite) -> Result<()> {
         let parameters: [Parameter; _] = [
             (&task.seq().cast_signed(), Type::INT8),
             (&i64::from(task.salt()), Type::INT8),
             (&i64::from(attempt), Type::INT8),
             (&offset.map(u64::cast_signed), Type::INT8),
             (&data, Type::BYTEA),
-            (&LOG_HALF_BYTES.cast_signed(), Type::INT8),
+            (&half.cast_signed(), Type::INT8),
             (&LOG_ROW_BYTES.cast_signed(), Type::INT8),
         ];
         let sql = "SELECT leasehold.append_log($1, $2, $3, $4, $5, $6, $7)";

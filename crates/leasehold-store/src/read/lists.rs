@@ -66,8 +66,11 @@ impl List<'_> {
     fn add(&mut self, pages: &Wanted) -> Result<bool> {
         let (TaskFilter { state, queue, tenant, job, before, limit, .. }, aside) =
             (self.filter, self.view.aside);
-        let mut tasks =
-            Tasks::find(self.view, pages, &[&[Part::Progress, Part::Archive], Depth::Listed.parts()])?;
+        let mut tasks = Tasks::find(
+            self.view,
+            pages,
+            &[&[Part::Progress, Part::Archive, Part::Item], Depth::Listed.parts()],
+        )?;
         let selected = tasks.select(|head, progress| {
             before.is_none_or(|before| head.id.seq() < before)
                 && job.is_none_or(|job| job_of(head) == Some(job))
@@ -95,7 +98,8 @@ impl List<'_> {
             });
             let Some(task) = aside.skip(Record::Task(seq), read)? else { continue };
             let attempts = weight::of_progress(&task.progress) + weight::of_attempts(&task.archived);
-            if !self.budget.take(task.record.spec.weight().max(large) + attempts) {
+            let item = weight::of_json(task.record.origin.item.as_ref());
+            if !self.budget.take(task.record.spec.weight().max(large) + attempts + item) {
                 return Ok(false);
             }
             self.items.push(task);

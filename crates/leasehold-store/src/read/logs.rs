@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use leasehold_model::TaskId;
-use leasehold_model::limits::LOG_HALF_BYTES;
 
 use crate::database::{Snapshot, values};
 use crate::layout::LOG_ROW_BYTES;
@@ -34,6 +33,7 @@ pub(crate) fn read(
     task: TaskId,
     attempt: u32,
     offset: u64,
+    half: u64,
 ) -> Result<Vec<LogChunk>> {
     let query = |columns: &str, from: u64, after: u64, rows: u64| {
         let sql = format!(
@@ -48,8 +48,8 @@ pub(crate) fn read(
     }
     let (dropped, offset) = (offset < first_kept, offset.max(first_kept));
     // Rows are deleted whole, so the first one of the tail may begin in what has been cut.
-    let tail = end.saturating_sub(LOG_HALF_BYTES);
-    let offset = if offset < LOG_HALF_BYTES { offset } else { offset.max(tail) };
+    let tail = end.saturating_sub(half);
+    let offset = if offset < half { offset } else { offset.max(tail) };
     let from = offset.saturating_sub(LOG_ROW_BYTES);
 
     let (mut rows, mut bytes) = (0, 0);
@@ -62,7 +62,7 @@ pub(crate) fn read(
     let mut chunks = Vec::<LogChunk>::new();
     for mut row in query("start, data", from, offset, rows)? {
         let (start, data) = (row.bits()?, row.bytes()?);
-        let kept = start.max(offset).max(if start < LOG_HALF_BYTES { 0 } else { tail });
+        let kept = start.max(offset).max(if start < half { 0 } else { tail });
         let data = data.get((kept - start) as usize..).unwrap_or_default();
         match chunks.last_mut() {
             _ if data.is_empty() => {}

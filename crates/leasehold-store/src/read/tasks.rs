@@ -122,7 +122,7 @@ impl<'a> Tasks<'a> {
             (Ok(Some(step)), Some(plans)) => plans.large_bytes(step, depth),
             _ => self.packs.large_bytes(seq, depth.parts()),
         };
-        spec + self.packs.large_bytes(seq, &[Part::Item])
+        if depth == Depth::Whole { spec + self.packs.large_bytes(seq, &[Part::Item]) } else { spec }
     }
 
     pub fn spec(&mut self, head: &TaskHead, depth: Depth) -> Result<Arc<TaskSpec>> {
@@ -141,8 +141,11 @@ impl<'a> Tasks<'a> {
         self.view.aside.skip(Record::Task(head.id.seq()), self.spec(head, Depth::Brief))
     }
 
+    /// Only a whole record has a large item.
     pub fn record(&mut self, head: TaskHead, depth: Depth) -> Result<TaskRecord> {
-        let (spec, item) = (self.spec(&head, depth)?, self.json(head.id.seq(), Part::Item)?);
+        let (seq, spec) = (head.id.seq(), self.spec(&head, depth)?);
+        let has_item = depth == Depth::Whole || self.packs.large_bytes(seq, &[Part::Item]) == 0;
+        let item = if has_item { self.json(seq, Part::Item)? } else { None };
         let TaskHead { id, member, firing, submitted_at, weight: _ } = head;
         Ok(TaskRecord { id, spec, origin: Origin { member, item, firing }, submitted_at })
     }

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use leasehold_model::TaskId;
-use leasehold_model::limits::LOG_HALF_BYTES;
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 
 use super::disk::{Disk, Extent, Space};
 use super::file::File;
 use super::writer::empty_wal;
-use crate::database::values;
+use crate::database::{LogWrite, values};
 use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
 
 /// The file may grow to this however little room there is.
@@ -24,14 +22,8 @@ const MOST_REBUILT_BYTES: u64 = 64 << 20;
 const NOTE_DROPPED: &str = "REPLACE INTO dropped_logs VALUES (?1, ?2, ?3, ?4)";
 
 /// Unless it is to `keep` the bytes, it only notes that the log has been dropped up to their end.
-pub(super) fn append(
-    connection: &Connection,
-    task: TaskId,
-    attempt: u32,
-    offset: Option<u64>,
-    data: &[u8],
-    keep: bool,
-) -> rusqlite::Result<()> {
+pub(super) fn append(connection: &Connection, write: &LogWrite, keep: bool) -> rusqlite::Result<()> {
+    let &LogWrite { task, attempt, offset, ref data, half } = write;
     const LOG: &str = "seq = ?1 AND salt = ?2 AND attempt = ?3";
     let (seq, salt) = (task.seq(), task.salt());
     let sql = format!(
@@ -60,12 +52,12 @@ pub(super) fn append(
         insert.execute(params_from_iter(values![seq, salt, attempt, start, stop, bytes]))?;
         start = stop;
     }
-    let tail = new_end.saturating_sub(LOG_HALF_BYTES);
+    let tail = new_end.saturating_sub(half);
     connection
         .prepare_cached(&format!(
             "DELETE FROM logs WHERE {LOG} AND start >= ?4 AND start < ?5 AND stop <= ?5"
         ))?
-        .execute(params_from_iter(values![seq, salt, attempt, LOG_HALF_BYTES, tail]))?;
+        .execute(params_from_iter(values![seq, salt, attempt, half, tail]))?;
     Ok(())
 }
 

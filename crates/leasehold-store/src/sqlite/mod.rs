@@ -15,7 +15,6 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use leasehold_model::TaskId;
 use leasehold_record::{Epoch, Seat};
 
 pub use self::backup::backup;
@@ -26,7 +25,7 @@ use self::owner::{Need, Occupant, Owner};
 use self::presence::Presence;
 use self::readers::Readers;
 use self::writer::Writer;
-use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Reading, Write};
+use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, LogWrite, Reading, Write};
 use crate::{Result, StoreError};
 
 /// The most reads of clients at once, and again of logs.
@@ -159,8 +158,8 @@ impl Database for Sqlite {
         bounded(self.logs.read(reading)).await
     }
 
-    async fn append_log(&self, task: TaskId, attempt: u32, offset: Option<u64>, data: Vec<u8>) -> Result<()> {
-        bounded(self.owner()?.append_log(task, attempt, offset, data)).await
+    async fn append_log(&self, write: LogWrite) -> Result<()> {
+        bounded(self.owner()?.append_log(write)).await
     }
 
     async fn drop_logs(&self, seqs: Vec<u64>, most: u64) -> Result<u64> {

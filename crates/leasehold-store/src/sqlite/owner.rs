@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use leasehold_model::TaskId;
 use leasehold_record::Epoch;
 use rusqlite::Transaction;
 
@@ -12,7 +11,7 @@ use super::lock::FolderLock;
 use super::presence::Presence;
 use super::writer::Writer;
 use super::{logs, statements};
-use crate::database::Write;
+use crate::database::{LogWrite, Write};
 use crate::{Result, StoreError};
 
 /// The least that the logs give back at a time.
@@ -86,19 +85,12 @@ impl Owner {
         .await
     }
 
-    pub async fn append_log(
-        &self,
-        task: TaskId,
-        attempt: u32,
-        offset: Option<u64>,
-        data: Vec<u8>,
-    ) -> Result<()> {
-        let disk = Arc::clone(&self.disk);
-        self.transact(&self.logs, Need::Adding(data.len()), move |transaction, file| {
+    pub async fn append_log(&self, write: LogWrite) -> Result<()> {
+        let (disk, bytes) = (Arc::clone(&self.disk), write.data.len());
+        self.transact(&self.logs, Need::Adding(bytes), move |transaction, file| {
             let space = disk.space();
-            let keep =
-                space.is_plenty_for(data.len()) || logs::find_room(transaction, file, space, data.len())?;
-            logs::append(transaction, task, attempt, offset, &data, keep).map(Ok)
+            let keep = space.is_plenty_for(bytes) || logs::find_room(transaction, file, space, bytes)?;
+            logs::append(transaction, &write, keep).map(Ok)
         })
         .await
     }

@@ -103,6 +103,8 @@ impl Extremes {
             ("lost_retries", self.pick(&[0, u32::MAX]).to_string()),
             self.one_of(|own| [("exclusive", "true".into()), ("hedge_after", own.duration())]),
             ("serial", self.name()),
+            ("shell", self.name()),
+            ("stop_grace", self.duration()),
             ("meta", self.map(Self::text)),
             ("resources", self.map(Self::amount)),
             ("labels", self.map(Self::name)),

@@ -83,7 +83,8 @@ async fn a_long_log_keeps_its_start_and_its_end(place: &Place) {
 /// The task with the lowest number prints last, and so keeps its log.
 async fn the_oldest_logs_are_dropped_and_their_readers_are_told(place: &Place) {
     const EACH: u64 = 1 << 18;
-    let store = Active::open_with(&place.location, Options { log_bytes: 8 * EACH }).await;
+    let store =
+        Active::open_with(&place.location, Options { log_bytes: 8 * EACH, ..Options::default() }).await;
     for seq in (1..=20).rev() {
         store.append_log(task_id(seq), 1, None, vec![b'x'; EACH as usize]).await.unwrap();
     }

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::embedded;
 use crate::exit::{Exit, Failure};
 use crate::terminal::{note, text};
+use crate::{embedded, settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,6 +13,7 @@ pub struct Arguments {
     dir: PathBuf,
     /// The folder of the SQLite store, which a server may be using
     #[arg(long, env = "LEASEHOLD_STORE", hide_env_values = true, value_name = "DIR", default_value = embedded::STORE)]
+    #[arg(value_parser = settings::store)]
     store: String,
 }
 

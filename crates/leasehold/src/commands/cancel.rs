@@ -1,12 +1,10 @@
 //! `leasehold cancel`.
 
-use std::process::ExitCode;
-
 use leasehold_client::{Client, JobState, TaskState};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
-use crate::id::Id;
+use crate::id::{Id, act_on_each};
 use crate::terminal::{Format, text};
 
 #[derive(clap::Args)]
@@ -22,19 +20,11 @@ pub struct Arguments {
 
 pub async fn run(Arguments { ids, format, connection }: Arguments) -> Exit {
     let client = connection.client_or_run(false).await?;
-    let mut status = ExitCode::SUCCESS;
-    for id in ids {
-        match cancel(&client, &id, format).await {
-            // One wrong id must not leave the others running.
-            Err(failure @ Failure::Failed(_)) => status = failure.report(),
-            other => other?,
-        }
-    }
-    Ok(status)
+    act_on_each(&ids, async |id| cancel(&client, id, format).await).await
 }
 
-async fn cancel(client: &Client, id: &str, format: Format) -> Result<(), Failure> {
-    match Id::parse(id)? {
+async fn cancel(client: &Client, id: Id, format: Format) -> Result<(), Failure> {
+    match id {
         Id::Task(id) => {
             let task = client.cancel(id).await?;
             format.print(&task, || match task.state {

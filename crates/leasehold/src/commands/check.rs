@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use leasehold_client::{Each, JobSpec};
+use leasehold_client::{Each, JobSpec, TaskSpec};
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
@@ -29,7 +29,7 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
     let mut status = ExitCode::SUCCESS;
     for file in files {
         let shown = work::shown(&file);
-        match work::read_job(&file, |_| {}) {
+        match work::read_job(&file, &TaskSpec::default()) {
             Ok(job) => format.print(&json!({"file": shown, "valid": true, "job": job}), || {
                 format!("{} is valid: {}", text::safe(&shown), size(&job))
             })?,

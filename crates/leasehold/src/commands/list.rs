@@ -99,10 +99,11 @@ fn task_table(tasks: &[Task]) -> Table<8> {
             text::attempt_count(task).to_string(),
             text::or_dash(task.attempts.last().map(text::attempt_time)),
             text::age(task.submitted_at),
-            text::label(task),
+            text::with_circumstances(text::label(task), task),
         ]
     });
     Table::new(["ID", "STATE", "QUEUE", "JOB", "ATTEMPTS", "TIME", "AGE", "TASK"], rows)
+        .dispensing_with(&["ATTEMPTS", "QUEUE", "JOB", "AGE"])
 }
 
 fn job_table(jobs: &[Job]) -> Table<6> {
@@ -116,5 +117,5 @@ fn job_table(jobs: &[Job]) -> Table<6> {
             text::counts(&job.counts),
         ]
     });
-    Table::new(["ID", "STATE", "TIME", "AGE", "NAME", "TASKS"], rows)
+    Table::new(["ID", "STATE", "TIME", "AGE", "NAME", "TASKS"], rows).dispensing_with(&["AGE"])
 }

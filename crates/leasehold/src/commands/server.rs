@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use leasehold_client::parse_duration;
 use leasehold_server::{Config, Prefix, Server};
@@ -13,15 +12,16 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::connection::file_content;
-use crate::embedded;
 use crate::exit::{Exit, Failure};
 use crate::signals::Interrupts;
 use crate::terminal::note;
+use crate::{embedded, settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A folder for SQLite, or a postgres:// URL
     #[arg(long, env = "LEASEHOLD_STORE", hide_env_values = true, value_name = "DIR|URL", default_value = embedded::STORE)]
+    #[arg(value_parser = settings::store)]
     store: String,
     /// Where to serve gRPC and HTTP; port 0 takes a free one
     #[arg(long, env = "LEASEHOLD_LISTEN", value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7411")]
@@ -40,13 +40,13 @@ pub struct Arguments {
     #[arg(conflicts_with = "admin_token")]
     admin_token_file: Option<String>,
     /// Speak only TLS, with the certificate chain in this PEM file
-    #[arg(long, env = "LEASEHOLD_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    #[arg(long, env = "LEASEHOLD_TLS_CERT", value_name = "FILE", requires = "tls_key", value_parser = settings::path)]
     tls_cert: Option<PathBuf>,
     /// The PEM file with that certificate's private key
-    #[arg(long, env = "LEASEHOLD_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(long, env = "LEASEHOLD_TLS_KEY", value_name = "FILE", requires = "tls_cert", value_parser = settings::path)]
     tls_key: Option<PathBuf>,
     /// When forwarding to another replica, trust the certificates in this PEM file [default: the system's]
-    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE")]
+    #[arg(long, env = "LEASEHOLD_TLS_CA", value_name = "FILE", value_parser = settings::path)]
     tls_ca: Option<PathBuf>,
     /// Listen beyond loopback without authentication
     #[arg(long, env = "LEASEHOLD_INSECURE", value_parser = BoolishValueParser::new())]
@@ -70,14 +70,17 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]
     max_unfinished: Option<u64>,
     /// Refuse submits once unfinished work takes this much memory beyond plain tasks [default: 768MiB]
-    #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED_BYTES", value_name = "SIZE", value_parser = size)]
+    #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED_BYTES", value_name = "SIZE", value_parser = settings::size)]
     max_unfinished_bytes: Option<u64>,
     /// The percentage of those two bounds that one tenant other than `default` may use [default: 75]
     #[arg(long, env = "LEASEHOLD_TENANT_SHARE", value_name = "PERCENT", value_parser = percentage)]
     tenant_share: Option<u8>,
     /// Drop the oldest logs once all together take this much of the store [default: 10GiB]
-    #[arg(long, env = "LEASEHOLD_LOG_SPACE", value_name = "SIZE", value_parser = size)]
+    #[arg(long, env = "LEASEHOLD_LOG_SPACE", value_name = "SIZE", value_parser = settings::size)]
     log_space: Option<u64>,
+    /// Keep this much of one attempt's log: half from its start, and half from its end [default: 16MiB]
+    #[arg(long, env = "LEASEHOLD_LOG_LIMIT", value_name = "SIZE", value_parser = settings::log_limit)]
+    log_limit: Option<u64>,
 }
 
 impl Arguments {
@@ -89,7 +92,9 @@ impl Arguments {
         config.admin_token = self.admin_token.or(self.admin_token_file);
         (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
         config.insecure = self.insecure;
-        config.log_bytes = self.log_space.unwrap_or(config.log_bytes);
+        let logs = &mut config.store_options;
+        logs.log_bytes = self.log_space.unwrap_or(logs.log_bytes);
+        logs.log_half = self.log_limit.map_or(logs.log_half, |limit| limit / 2);
         let settings = &mut config.settings;
         settings.lease_ttl = self.lease_ttl.unwrap_or(settings.lease_ttl);
         settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
@@ -106,11 +111,6 @@ impl Arguments {
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text.to_socket_addrs().ok().and_then(|addresses| addresses.min());
     found.ok_or("write it as HOST:PORT, like 127.0.0.1:7411")
-}
-
-fn size(text: &str) -> Result<u64, &'static str> {
-    let size = text.parse::<ByteSize>().ok().filter(|size| size.0 > 0);
-    size.map(|size| size.0).ok_or("write a size above 0, like 512MiB or 2GB")
 }
 
 fn percentage(text: &str) -> Result<u8, &'static str> {
@@ -132,7 +132,7 @@ pub async fn run(arguments: Arguments) -> Exit {
     // A write past `ulimit -f` then fails, as on a full disk, instead of ending the process.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
     if arguments.store == embedded::STORE {
-        embedded::create()?;
+        embedded::Store::USUAL.create()?;
     }
     let folder = (!arguments.store.contains("://")).then(|| std::path::PathBuf::from(&arguments.store));
     let server = tokio::select! {

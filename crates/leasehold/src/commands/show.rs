@@ -83,7 +83,10 @@ async fn show_task(client: &Client, mut task: Task) -> Result<(), Failure> {
     print(Table::bare(fields.0))?;
     if !task.attempts.is_empty() {
         let heading = ["ATTEMPT", "WORKER", "STATE", "STARTED", "TIME", "ERROR"];
-        print(format_args!("\n{}", Table::new(heading, task.attempts.iter().map(attempt_row))))?;
+        print(format_args!(
+            "\n{}",
+            Table::new(heading, task.attempts.iter().map(attempt_row)).dispensing_with(&["STARTED"])
+        ))?;
     }
     if let Some(first) = task.attempts.first().filter(|first| first.number > 1) {
         note(format_args!("The attempts before number {} are left out.", first.number));
@@ -100,11 +103,12 @@ fn attempt_row(attempt: &Attempt) -> [String; 6] {
         text::or_dash(outcome),
         attempt.started_at.to_string(),
         text::attempt_time(attempt),
-        text::or_dash(attempt.error.as_ref().map(|error| text::headline(&error.message))),
+        text::or_dash(attempt.error.as_ref().map(text::headline)),
     ]
 }
 
 async fn show_job(client: &Client, job: Job) -> Result<(), Failure> {
+    let results = Results::fetch(client, job.id).await?;
     let mut fields = Fields::default();
     fields.styled("job", job.id);
     fields.styled("state", text::state(job.state));
@@ -117,9 +121,8 @@ async fn show_job(client: &Client, job: Job) -> Result<(), Failure> {
     fields.text("tenant", Some(job.tenant));
     fields.text("key", job.key);
     fields.text("meta", Some(text::pairs(&job.meta)));
-    fields.text("tasks", Some(text::counts(&job.counts)));
+    fields.text("tasks", Some(results.counts(&job.counts)));
     fields.text("submitted", Some(job.submitted_at));
     fields.text("finished", job.finished_at);
-    let results = Results::fetch(client, job.id).await?;
     print(format_args!("{}\n{results}", Table::bare(fields.0)))
 }

@@ -7,6 +7,7 @@ use leasehold_client::{Client, TaskSpec};
 use leasehold_model::read_batch_with;
 use serde_json::json;
 
+use crate::advice::Advice;
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::terminal::{Format, note, print, print_json, text};
@@ -66,6 +67,7 @@ async fn submit_batch(
     let bytes = work::read_file(file, "")?;
     let tasks = read_batch_with(&work::shown(file), &bytes, |task| task.or_defaults(options));
     let tasks = tasks.map_err(Failure::usage)?;
+    Advice::on_tasks(&tasks).give();
     let submitted = connection.client()?.submit_batch(tasks).await?;
     match submitted.iter().filter(|task| task.duplicate).count() as u64 {
         0 => {}

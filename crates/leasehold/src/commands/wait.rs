@@ -60,8 +60,7 @@ async fn print_if_final(
                 return Ok(None);
             }
             let cause = task.error.as_ref().filter(|_| task.state != TaskState::Cancelled);
-            let cause =
-                cause.map(|error| format!(": {}", text::headline(&error.message))).unwrap_or_default();
+            let cause = cause.map(|error| format!(": {}", text::headline(error))).unwrap_or_default();
             format.print(&task, || format!("{id} {}{cause}", text::state(task.state)))?;
             if task.state == TaskState::Unknown {
                 note(text::ended_unknown(id));

@@ -24,7 +24,9 @@ pub async fn run(Arguments { format, connection }: Arguments) -> Exit {
         return Ok(ExitCode::SUCCESS);
     }
     let heading = ["NAME", "STATE", "RUNNING", "QUEUES", "RUNS", "RESOURCES", "LABELS"];
-    format.print(&workers, || Table::new(heading, workers.items.iter().map(row)))?;
+    format.print(&workers, || {
+        Table::new(heading, workers.items.iter().map(row)).dispensing_with(&["LABELS", "RESOURCES"])
+    })?;
     for worker in workers.items.iter().filter(|_| !format.json) {
         if let Some(problem) = &worker.problem {
             print(format_args!("{} takes no tasks: {}", text::safe(&worker.name), text::safe(problem)))?;

@@ -61,3 +61,12 @@ pub fn note(message: impl Display) {
     }
     let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
 }
+
+/// Points out something that is allowed, but is probably not what the user wants.
+pub fn warn(warning: impl Display) {
+    let warning = text::safe(&warning.to_string());
+    if crate::logging::is_json() {
+        return tracing::warn!("{warning}");
+    }
+    note(format_args!("{} {warning}", console::style("warning:").for_stderr().yellow().bold()));
+}

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use console::{Style, StyledObject};
-use leasehold_client::{Attempt, Counts, Run, Task, Timestamp, Why};
+use leasehold_client::{Attempt, Counts, Failure, Run, Task, TaskState, Timestamp, Why};
 use leasehold_model::format_duration;
 pub use leasehold_model::wording::plural;
 
@@ -116,9 +116,26 @@ pub fn label(task: &Task) -> String {
     clipped(&named.or_else(|| task.spec.run.as_ref().map(command)).unwrap_or_default(), 60)
 }
 
-/// The first line of a message, fit for a cell of a table.
-pub fn headline(message: &str) -> String {
-    clipped(&console::strip_ansi_codes(message.lines().next().unwrap_or_default()), 100)
+/// A fan-out's item, and where the task failed or is running: `item b.csv, on gpu-3`. It may be empty.
+pub fn circumstances(task: &Task) -> String {
+    let item = task.item_in_brief().map(|item| format!("item {}", clipped(&item, 60)));
+    let attempt =
+        task.attempts.last().filter(|_| matches!(task.state, TaskState::Failed | TaskState::Running));
+    let worker = attempt.map(|attempt| format!("on {}", clipped(&attempt.worker, 40)));
+    item.into_iter().chain(worker).collect::<Vec<_>>().join(", ")
+}
+
+/// A text with a task's [`circumstances`] after it, in brackets.
+pub fn with_circumstances(text: impl Display, task: &Task) -> String {
+    match circumstances(task) {
+        none if none.is_empty() => text.to_string(),
+        circumstances => format!("{text} ({circumstances})"),
+    }
+}
+
+/// What went wrong, fit for one line.
+pub fn headline(error: &Failure) -> String {
+    clipped(&console::strip_ansi_codes(&error.headline()), 200)
 }
 
 pub fn why(why: &Why) -> String {

@@ -79,3 +79,18 @@ fn a_cancel_reaches_a_worker_that_was_away_through_a_restart() {
     assert_history(&api.stopped(id), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert!(!run.pid.is_alive());
 }
+
+/// The checkpoint takes longer than the usual grace, and than a lease length.
+#[test]
+fn a_stop_waits_for_a_checkpoint_as_long_as_the_task_asks() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--lease-ttl", "5s"]));
+    let (api, _worker) = (server.api(), cluster.worker(&server, "holder", &["--slots", "3"]));
+    let tasks = [("1h", false), ("1h", true), ("0s", false)].map(|(grace, exclusive)| {
+        let (gate, run) = (cluster.gate(), "trap 'sleep 6; echo saved; exit' TERM");
+        let id = api.submit(gate.task_with(json!({"run": run, "stop_grace": grace, "exclusive": exclusive})));
+        gate.wait_for_run(1);
+        api.cancel(id).id
+    });
+    assert_eq!(tasks.map(|id| api.log(api.stopped(id).id).contains("saved")), [true, true, false]);
+}

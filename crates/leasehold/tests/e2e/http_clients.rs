@@ -88,3 +88,26 @@ fn a_retry_takes_the_bodies_that_clients_send_for_none() {
     api.post::<Value>(&format!("{path}/cancel"), &Value::Null);
     assert_eq!(api.post::<Value>(&format!("{path}/retry"), &Value::Null)["state"], "running");
 }
+
+#[test]
+fn a_log_is_read_from_an_offset_and_names_its_attempts() {
+    let cluster = crate::cluster();
+    let server = cluster.server(&crate::patient(&[]));
+    let (api, gate, _worker) = (server.api(), cluster.gate(), cluster.worker(&server, "w", &[]));
+    let run = r#"printf "try $LEASEHOLD_ATTEMPT"; trap 'test $LEASEHOLD_ATTEMPT = 2 || exit 1' EXIT; exec > /dev/null"#;
+    let id = api.submit(gate.task_with(json!({"run": run, "retries": 1, "backoff": 0})));
+    gate.wait_for_run(1);
+    let url = format!("{}/v1/tasks/{id}/logs?offset=4&follow=true", server.url());
+    let mut reply =
+        ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build()).get(url).call().unwrap();
+
+    gate.open();
+    assert_eq!(reply.headers()["leasehold-attempt"], "1");
+    assert_eq!(reply.body_mut().read_to_string().unwrap(), "1\n[attempt 2]\ntry 2");
+    let read = |query| api.request("GET", &format!("/v1/tasks/{id}/logs?{query}"), &[], None).unwrap();
+    assert_eq!(
+        ["attempt=1&offset=2", "offset=2", "offset=99"].map(|query| read(query).text()),
+        ["y 1", "y 2", ""]
+    );
+    assert_eq!(read("offset=-1").status, 400);
+}

@@ -32,6 +32,7 @@ mod released;
 mod renewal;
 mod replicas;
 mod schedules;
+mod scripts;
 mod secured;
 mod slow_links;
 mod storage;

@@ -96,7 +96,7 @@ fn an_exclusive_attempt_ends_before_the_next(freeze: bool) {
     let (api, gate, proxy) = (server.api(), cluster.gate(), Proxy::to(server.address()));
     let holder = cluster.spawn_worker(&proxy.url(), "holder", &[]);
     let stubborn = r#"trap '' TERM; (until [ -e flood ]; do sleep 0.1; done; head -c 1000000 /dev/zero) &"#;
-    let id = api.submit(gate.task_with(json!({"run": stubborn, "exclusive": true})));
+    let id = api.submit(gate.task_with(json!({"run": stubborn, "exclusive": true, "stop_grace": "1h"})));
     let first = gate.wait_for_run(1);
     let _other = cluster.worker(&server, "other", &[]);
 

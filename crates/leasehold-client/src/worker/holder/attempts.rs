@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::Token;
-use leasehold_wire::{Ending, Report};
+use leasehold_wire::{Ending, Report, StopReason};
 
 use super::{Action, Fence, Grant, Holder, Link, Mode, in_order};
 
@@ -112,11 +112,11 @@ impl<G: Grant> Holder<G> {
         }
     }
 
-    /// The server says to stop.
-    pub(super) fn revoke(&mut self, token: Token) {
+    /// The server says to stop. For any reason but its loss, the lease is renewed until the attempt has ended.
+    pub(super) fn revoke(&mut self, token: Token, reason: StopReason) {
         self.stop(token, Reason::Revoked);
         // Later heartbeats may be answered though this lease has passed on.
-        if let Some(running) = self.running.get_mut(&token) {
+        if let Some(running) = self.running.get_mut(&token).filter(|_| reason == StopReason::Lost) {
             running.moving_fence = None;
         }
     }

@@ -155,7 +155,7 @@ impl<G: Grant> Holder<G> {
             }
             ToWorker::Grant(grant) => self.accept(now, grant),
             ToWorker::Ack(token) => self.forget(token),
-            ToWorker::Stop(token, _) => self.revoke(token),
+            ToWorker::Stop(token, reason) => self.revoke(token, reason),
             ToWorker::Audit if self.link.is_open() => self.send(FromWorker::Inventory(self.holdings())),
             ToWorker::Audit => {}
         }

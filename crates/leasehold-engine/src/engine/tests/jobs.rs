@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leasehold_model::{Failure, Json};
-use leasehold_wire::{Ending, Report};
+use leasehold_wire::{Abilities, Ending, Offer, Report};
 
 use super::{Rig, offer, plan, success, task};
 use crate::{Caller, Request, Settings};
@@ -81,4 +81,18 @@ fn keyed_submits_that_meet_a_heavy_batch_go_before_the_next() {
         batches.push(rig.last_batch.tasks.len());
     }
     assert_eq!(batches, [20, 1, 1, 20]);
+}
+
+#[test]
+fn a_task_goes_only_to_a_worker_that_has_the_abilities_that_it_needs() {
+    let mut rig = Rig::new(Settings::default());
+    let job = "tasks: {a: {run: '#!/bin/bash'}, b: {run: x, shell: bash}, c: {stop_grace: 1m}, \
+        d: {run: '#!/bin/sh'}, e: {run: [x], shell: bash}, f: {shell: bash}}";
+    rig.ask(Request::SubmitJob(plan(job), None)).unwrap();
+    let old = Offer { commands: true, ..offer(9) };
+    let new = Offer { abilities: Abilities::of_workers(), ..old.clone() };
+    let mut seqs = |offer| {
+        rig.poll(offer).iter().map(|token| token.task.seq()).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!([seqs(old), seqs(new)], [[4, 5, 6].into(), [1, 2, 3].into()]);
 }

@@ -1,51 +1,73 @@
-//! How a run marks its work, and finds what earlier runs have left.
+//! Finding the job that a run is to resume.
 
-use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, TaskState, code};
-use leasehold_model::limits::MAP_ENTRIES;
+use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, TaskSpec, TaskState, code};
 
-use super::Run;
+use super::marks::FILE;
+use super::{Run, variables};
 use crate::exit::Failure;
 use crate::pages::PAGE;
 use crate::terminal::{note, text};
-use crate::work::{self, Work};
+use crate::work::Work;
 
-/// In `meta`: the full path of the job's file.
-const FILE: &str = "leasehold.file";
-/// In `meta`: the run served this work itself, so nobody else is waiting for it.
-pub const EMBEDDED: &str = "leasehold.embedded";
+/// What `--resume` asks for.
+#[derive(Clone, Copy)]
+pub enum Resume {
+    /// The last job of the same file, key and variables.
+    Last,
+    Job(JobId),
+}
 
-pub fn mark(work: &mut Work, embedded: bool) -> Result<(), Failure> {
-    let (meta, path) = match work {
-        Work::Task(task) => (&mut task.meta, None),
-        Work::Job { file, job } if work::is_stdin(file) => (&mut job.meta, None),
-        // A pipe, as of `<(generate)`, has no path that lasts.
-        Work::Job { file, job } => (&mut job.meta, file.canonicalize().ok()),
-    };
-    meta.extend(path.map(|path| (FILE.into(), path.to_string_lossy().into_owned())));
-    meta.extend(embedded.then(|| (EMBEDDED.into(), "true".into())));
-    if meta.len() > MAP_ENTRIES {
-        let most = MAP_ENTRIES - 2;
-        return Err(Failure::usage(format!("`run` adds two entries to `meta`, so give it at most {most}")));
+/// What a run is to do.
+pub struct Order {
+    /// Absent if a job is to be resumed as it is stored.
+    pub work: Option<Work>,
+    pub resume: Option<Resume>,
+    /// The task options of the command line, which have gone into the work.
+    pub options: TaskSpec,
+}
+
+impl Order {
+    /// The job to go on with, if there is one. `is_shared` says that others may be using the server.
+    pub async fn find_earlier(&mut self, client: &Client, is_shared: bool) -> Result<Option<Job>, Failure> {
+        let spec = if let Some(Work::Job { job, .. }) = &mut self.work { Some(job) } else { None };
+        match (self.resume, spec) {
+            (Some(Resume::Job(id)), None) => Ok(Some(client.job(id).await?)),
+            (Some(Resume::Job(id)), Some(spec)) => {
+                let job = client.job(id).await?;
+                if spec.key.is_some() && spec.key != job.key {
+                    return Err(Failure::usage(format!(
+                        "job {id} does not have this key: leave out one of the two"
+                    )));
+                }
+                if job.state != JobState::Succeeded {
+                    let differences = variables::differences(client, &job, spec, &self.options).await?;
+                    variables::carry_over(&job, differences, spec, &self.options)?;
+                }
+                Ok(Some(job))
+            }
+            (Some(Resume::Last), Some(spec)) => match find_last(client, spec, &self.options).await? {
+                Some(Job { id, state: JobState::Running, .. }) if is_shared => Err(Failure::failed(format!(
+                    "job {id} of this file is still running, perhaps for someone else\n\
+                     To join it, say --resume {id}. Without --resume, a new job starts beside it."
+                ))),
+                None => {
+                    note(
+                        "This file has no earlier job with this key and these variables, so a new one starts.",
+                    );
+                    Ok(None)
+                }
+                found => Ok(found),
+            },
+            (None, _) | (Some(Resume::Last), None) => Ok(None),
+        }
     }
-    Ok(())
 }
 
-pub fn can_resume(spec: &JobSpec) -> bool {
-    spec.meta.contains_key(FILE)
-}
-
-/// How a job begins.
-pub enum Start {
-    Afresh,
-    Resume(Job),
-    /// `--resume` found that the last job succeeded.
-    Done(Job),
-}
-
-/// Finds the file's last job, if asked to resume. An older one never is: a later run has superseded it.
-pub async fn find(client: &Client, work: &Work, resume: bool) -> Result<Start, Failure> {
-    let (Work::Job { job: spec, .. }, true) = (work, resume) else { return Ok(Start::Afresh) };
-    let file = spec.meta.get(FILE).ok_or_else(|| Failure::usage("--resume needs a file, not a pipe"))?;
+/// An older job of the same work is never resumed: a later run has superseded it.
+async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Result<Option<Job>, Failure> {
+    let file = spec.meta.get(FILE);
+    let file =
+        file.ok_or_else(|| Failure::usage("a pipe has no last job: name one, as in --resume JOB_ID"))?;
     let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
     loop {
         let page = match client.jobs(&query).await {
@@ -56,46 +78,41 @@ pub async fn find(client: &Client, work: &Work, resume: bool) -> Result<Start, F
             }
             page => page?,
         };
-        match (page.items.into_iter().find(|job| job.meta.get(FILE) == Some(file)), page.next) {
-            (Some(job), _) if job.state == JobState::Succeeded => return Ok(Start::Done(job)),
-            (Some(job), _) => return Ok(Start::Resume(job)),
-            (None, Some(next)) => query = query.cursor(next),
-            (None, None) => {
-                note("This file has no earlier job to resume, so a new one starts.");
-                return Ok(Start::Afresh);
+        for job in
+            page.items.into_iter().filter(|job| job.meta.get(FILE) == Some(file) && job.key == spec.key)
+        {
+            if variables::are_alike(client, &job, spec, options).await? {
+                return Ok(Some(job));
             }
         }
+        let Some(next) = page.next else { return Ok(None) };
+        query = query.cursor(next);
     }
 }
 
-impl Start {
-    pub fn resumed(&self) -> Option<&Job> {
-        match self {
-            Self::Resume(job) => Some(job),
-            _ => None,
-        }
-    }
-
-    pub async fn begin(self, run: &Run, spec: &JobSpec) -> Result<Job, Failure> {
-        let (job, news) = match self {
-            Self::Afresh => match run.client.submit_job(spec).await? {
-                job if job.duplicate => (job, "has this key already, so nothing new was submitted".into()),
-                job => (job, "started".into()),
-            },
-            Self::Resume(job) => {
-                let kept = text::plural(job.counts[TaskState::Succeeded], "task");
-                (resume(&run.client, job.id, spec).await?, format!("resumed, keeping {kept} that succeeded"))
-            }
-            Self::Done(job) => (job, "has succeeded, so there is nothing to resume".into()),
-        };
-        run.screen.note(format_args!("Job {} {news}.", job.id));
-        Ok(job)
-    }
+pub async fn submit(run: &Run, spec: &JobSpec) -> Result<Job, Failure> {
+    let job = run.client.submit_job(spec).await?;
+    let news = if job.duplicate { "has this key already, so nothing new was submitted" } else { "started" };
+    run.screen.note(format_args!("Job {} {news}.", job.id));
+    Ok(job)
 }
 
-async fn resume(client: &Client, id: JobId, spec: &JobSpec) -> Result<Job, Failure> {
-    client.retry_job_with(id, spec).await.map_err(|error| match error.code() {
+/// Runs what has not succeeded, as `edited` has it if there is a file.
+pub async fn resume(run: &Run, job: Job, edited: Option<&JobSpec>) -> Result<Job, Failure> {
+    let id = job.id;
+    if job.state == JobState::Succeeded {
+        run.screen.note(format_args!("Job {id} has succeeded, so there is nothing to resume."));
+        return Ok(job);
+    }
+    let resumed = match edited {
+        Some(spec) => run.client.retry_job_with(id, spec).await,
+        None => run.client.retry_job(id).await,
+    };
+    let resumed = resumed.map_err(|error| match error.code() {
         Some(code::CONFLICT) => Failure::failed(format!("{error}\nWithout --resume, a new job starts.")),
         _ => error.into(),
-    })
+    })?;
+    let kept = text::plural(job.counts[TaskState::Succeeded], "task");
+    run.screen.note(format_args!("Job {id} resumed, keeping {kept} that succeeded."));
+    Ok(resumed)
 }

@@ -7,10 +7,10 @@ use leasehold_client::{
     Client, Error, Job, JobId, JobQuery, JobState, Task, TaskQuery, TaskState, WorkerState,
 };
 
-use super::history::EMBEDDED;
 use super::local::{self, LocalWorker, Queues};
+use super::marks::EMBEDDED;
 use super::{Run, progress};
-use crate::embedded::{self, STORE};
+use crate::embedded::Store;
 use crate::exit::Failure;
 use crate::id::Id;
 use crate::pages::{self, PAGE};
@@ -26,7 +26,8 @@ const LOOK: Duration = Duration::from_millis(10);
 /// Winds up what killed runs have left, and gives queues that hold this run's work and no other.
 pub async fn clear_the_way(
     run: &Run,
-    work: &mut Work,
+    store: Store,
+    work: Option<&mut Work>,
     resumed: Option<&Job>,
     Survey { abandoned, foreign }: Survey,
 ) -> Result<Queues, Failure> {
@@ -40,7 +41,7 @@ pub async fn clear_the_way(
         }
     }
     if !unsettled.is_empty() {
-        close_old_attempts(client).await?;
+        close_old_attempts(client, store).await?;
     }
     // An old cleanup must not undo what this run is doing, so it goes first. But if it shares its queue
     // with a server's tasks, it is left for that server too.
@@ -49,7 +50,7 @@ pub async fn clear_the_way(
         let due = cleanup.name.as_deref() == Some("cleanup") && !cleanup.is_final();
         if due && (foreign == 0 || cleanup.queue == OWN_QUEUE) {
             note(format_args!("Running the cleanup of {job} first."));
-            let worker = LocalWorker::start(client, [cleanup.queue].into(), None).await?;
+            let worker = LocalWorker::start(client, store, [cleanup.queue].into(), None).await?;
             let job = client.job(job).await?;
             tokio::select! {
                 job = progress::watch(run, job) => job?,
@@ -58,7 +59,7 @@ pub async fn clear_the_way(
             worker.stop().await?;
         }
     }
-    choose_queues(client, work, resumed, foreign).await
+    choose_queues(client, store, work, resumed, foreign).await
 }
 
 pub struct Survey {
@@ -69,10 +70,10 @@ pub struct Survey {
 }
 
 /// Looks at the start of each list. What it misses counts as foreign, and so is left alone.
-pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Error> {
+pub async fn survey(client: &Client, store: Store, resumed: Option<&Job>) -> Result<Survey, Error> {
     let unfinished = client.stats().await?.tasks.unfinished();
     // A server has taken over whatever was there when it started, and its workers may be running that.
-    let served = embedded::server_started_at();
+    let served = store.server_started_at();
     let is_abandoned = |meta: &BTreeMap<String, String>, submitted_at| {
         meta.contains_key(EMBEDDED) && Some(submitted_at) > served
     };
@@ -100,8 +101,8 @@ pub async fn survey(client: &Client, resumed: Option<&Job>) -> Result<Survey, Er
 }
 
 /// Lets a killed run's worker return, with no work on offer, to say how its attempts ended.
-async fn close_old_attempts(client: &Client) -> Result<(), Failure> {
-    let worker = LocalWorker::start(client, [EMPTY_QUEUE.into()].into(), None).await?;
+async fn close_old_attempts(client: &Client, store: Store) -> Result<(), Failure> {
+    let worker = LocalWorker::start(client, store, [EMPTY_QUEUE.into()].into(), None).await?;
     loop {
         let listed = client.workers().await?.into_iter().find(|listed| listed.id == worker.id);
         if listed.is_some_and(|listed| listed.state == WorkerState::Connected && listed.running == 0) {
@@ -120,7 +121,8 @@ async fn newest_task(client: &Client, job: JobId) -> Result<Option<Task>, Error>
 
 async fn choose_queues(
     client: &Client,
-    work: &mut Work,
+    store: Store,
+    work: Option<&mut Work>,
     resumed: Option<&Job>,
     foreign: u64,
 ) -> Result<Queues, Failure> {
@@ -129,10 +131,16 @@ async fn choose_queues(
         Some(job) => newest_task(client, job.id).await?.is_some_and(|task| task.queue == OWN_QUEUE),
         None => foreign > 0,
     };
-    if apart {
-        local::specs(work).for_each(|spec| spec.queue = Some(OWN_QUEUE.into()));
-    }
-    let queues = local::queues(work);
+    let queues = match (work, resumed) {
+        (Some(work), _) => {
+            if apart {
+                local::specs(work).for_each(|spec| spec.queue = Some(OWN_QUEUE.into()));
+            }
+            local::queues(work)
+        }
+        (None, Some(job)) => client.job_steps(job.id).await?.into_iter().map(|step| step.queue).collect(),
+        (None, None) => [EMPTY_QUEUE.into()].into(),
+    };
     if foreign == 0 {
         return Ok(queues);
     }
@@ -143,7 +151,7 @@ async fn choose_queues(
             > client.job(job.id).await?.counts.unfinished()
         {
             return Err(Failure::failed(format!(
-                "{STORE} has {tasks} of `leasehold server`, which resuming {} here would run too\n\
+                "{store} has {tasks} of `leasehold server`, which resuming {} here would run too\n\
                  Start `leasehold server` and `leasehold worker`, then resume again.",
                 job.id
             )));

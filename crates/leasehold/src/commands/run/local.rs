@@ -11,9 +11,9 @@ use tokio::sync::SetOnce;
 
 use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::PATIENCE;
-use crate::embedded::{RunServer, STORE};
+use crate::embedded::{RunServer, Store};
 use crate::exit::Failure;
-use crate::terminal::note;
+use crate::terminal::{note, text};
 use crate::work::Work;
 
 pub type Queues = BTreeSet<String>;
@@ -26,10 +26,12 @@ pub struct Local {
 
 impl Local {
     /// Starts the server alone. Nothing runs until there is a worker.
-    pub async fn serve(work: &mut Work) -> Result<Self, Failure> {
-        anchor_workdirs(work)?;
-        let server = RunServer::start().await?;
-        note(format_args!("No server is running, so this run serves {STORE} itself, with one worker."));
+    pub async fn serve(store: Store, work: Option<&mut Work>, log_limit: u64) -> Result<Self, Failure> {
+        let folder = work.map(anchor_workdirs).transpose()?;
+        let server = RunServer::start(store, log_limit).await?;
+        let place =
+            folder.map(|folder| format!(" Commands run in {}.", text::safe(&folder))).unwrap_or_default();
+        note(format_args!("No server is in use, so this run serves {store} itself, with one worker.{place}"));
         Self::around(server)
     }
 
@@ -48,7 +50,7 @@ impl Local {
     }
 
     pub async fn start_worker(&self, queues: Queues, slots: Option<u32>) -> Result<(), Failure> {
-        let _ = self.worker.set(LocalWorker::start(&self.client, queues, slots).await?);
+        let _ = self.worker.set(LocalWorker::start(&self.client, self.server.store, queues, slots).await?);
         Ok(())
     }
 
@@ -76,11 +78,16 @@ pub struct LocalWorker {
 }
 
 impl LocalWorker {
-    pub async fn start(client: &Client, queues: Queues, slots: Option<u32>) -> Result<Self, Failure> {
+    pub async fn start(
+        client: &Client,
+        store: Store,
+        queues: Queues,
+        slots: Option<u32>,
+    ) -> Result<Self, Failure> {
         let builder = queues.into_iter().fold(Worker::builder(client), WorkerBuilder::queue);
         let builder = slots.into_iter().fold(builder, WorkerBuilder::slots);
         // Always the same folder, so that it delivers the results and frees the leases of a killed run.
-        let folder = Folder::open(Path::new(STORE).join("worker"))?;
+        let folder = Folder::open(store.path("worker"))?;
         let id = folder.id();
         let worker = CommandWorker::start(builder, folder, Repertoire::default(), None).await?;
         let this = Self { id, control: worker.control(), ended: Default::default() };
@@ -118,8 +125,8 @@ pub fn queues(work: &mut Work) -> Queues {
     specs.filter_map(|spec| spec.queue.clone()).chain(fallback).collect()
 }
 
-/// Makes commands run in the job file's folder, or relative to it.
-fn anchor_workdirs(work: &mut Work) -> Result<(), Failure> {
+/// Makes commands run in the job file's folder, or relative to it. Returns where those run that name no folder.
+fn anchor_workdirs(work: &mut Work) -> Result<String, Failure> {
     let folder = match work {
         Work::Job { file, .. } if file.is_file() && file.as_path() != "/dev/stdin" => file.parent(),
         _ => None,
@@ -131,7 +138,7 @@ fn anchor_workdirs(work: &mut Work) -> Result<(), Failure> {
             None => (position == 0).then(|| folder.clone()),
         };
     }
-    Ok(())
+    Ok(specs(work).next().and_then(|spec| spec.workdir.clone()).unwrap_or(folder))
 }
 
 pub fn absolute(path: &Path) -> Result<String, Failure> {

@@ -159,23 +159,26 @@ impl Watcher<'_> {
     }
 }
 
-fn running_row(task: &Task) -> Option<[String; 4]> {
+fn running_row(task: &Task) -> Option<[String; 5]> {
     let attempt = task.attempts.last()?;
     let again = if attempt.number > 1 { format!("attempt {}", attempt.number) } else { String::new() };
     let worker = console::style(text::clipped(&attempt.worker, 30)).for_stderr().dim().to_string();
-    Some([format!("  {}", text::label(task)), text::attempt_time(attempt), worker, again])
+    let item = text::clipped(&task.item_in_brief().unwrap_or_default(), 60);
+    Some([format!("  {}", text::label(task)), text::attempt_time(attempt), worker, again, item])
 }
 
 fn news(task: &Task) -> Option<String> {
     let attempt = task.attempts.last();
-    let cause = || attempt?.error.as_ref().map(|error| text::headline(&error.message));
+    let cause = || attempt?.error.as_ref().map(text::headline);
     Some(match task.state {
         TaskState::Running => match attempt?.number {
             1 => "started".into(),
             number => format!("started, attempt {number}"),
         },
         TaskState::Succeeded => format!("succeeded in {}", text::attempt_time(attempt?)),
-        TaskState::Failed => format!("failed: {}", text::headline(&task.error.as_ref()?.message)),
+        TaskState::Failed => {
+            format!("{}: {}", text::with_circumstances("failed", task), text::headline(task.error.as_ref()?))
+        }
         TaskState::Waiting | TaskState::Ready => format!("will run again; its last attempt: {}", cause()?),
         state => state.to_string(),
     })

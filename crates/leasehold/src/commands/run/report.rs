@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use console::style;
-use leasehold_client::{Client, Error, Job, JobState, Task, TaskState};
+use leasehold_client::{Client, Error, Job, JobId, JobState, Task, TaskState};
 
 use super::Run;
+use super::marks::is_secret;
 use crate::exit::Exit;
 use crate::job_tasks::Results;
 use crate::terminal::{note, text};
@@ -14,7 +15,8 @@ use crate::terminal::{note, text};
 const SHOWN_LINES: usize = 20;
 const SHOWN_BYTES: usize = 4096;
 
-pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
+/// `can_repeat` says whether this command line would read the same job again, as it would not from a pipe.
+pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
     let results = Results::fetch(&run.client, job.id).await?;
     if !run.format.json {
         note("");
@@ -27,7 +29,7 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
     run.format.print(job, || {
         let name = job.name.as_deref().map(|name| format!(" ({})", text::safe(name))).unwrap_or_default();
         let time = text::elapsed(job.submitted_at, job.finished_at);
-        let (state, counts) = (text::state(job.state), text::counts(&job.counts));
+        let (state, counts) = (text::state(job.state), results.counts(&job.counts));
         format!("{results}{output}\nJob {}{name} {state} after {time}: {counts}", job.id)
     })?;
     if job.state == JobState::Succeeded {
@@ -37,15 +39,21 @@ pub async fn print(run: &Run, job: &Job, can_resume: bool) -> Exit {
         note(text::ended_unknown(job.id));
     }
     for task in &results.failures {
-        explain(&run.client, task).await?;
+        explain(run, task).await?;
     }
     let unexplained = job.counts[TaskState::Failed].saturating_sub(results.failures.len() as u64);
     if unexplained > 0 {
-        note(format_args!("\n{unexplained} more failed: leasehold list --job {} --state failed", job.id));
+        let (id, options) = (job.id, run.options_to_repeat);
+        note(format_args!("\n{unexplained} more failed: leasehold list --job {id} --state failed{options}"));
     }
-    if can_resume {
+    // A task that failed with no attempt stands for a list that was unusable, and that a resume would keep.
+    if results.failures.is_empty() || results.failures.iter().any(|task| !task.attempts.is_empty()) {
         let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        note(format_args!("\nTo continue, keeping what succeeded:\n  {}", resume_command(words)));
+        let command = match can_repeat {
+            true => resume_command(words, job.id),
+            false => format!("leasehold run --resume {}{}", job.id, run.options_to_repeat),
+        };
+        note(format_args!("\nTo continue, keeping what succeeded:\n  {command}"));
     }
     Ok(ExitCode::FAILURE)
 }
@@ -66,18 +74,17 @@ fn output(task: &Task) -> String {
     format!("\nOutput of {}:\n{}{more}\n", text::label(task), text::safe_lines(&start, "  "))
 }
 
-async fn explain(client: &Client, task: &Task) -> Result<(), Error> {
-    let message = task.error.as_ref().map_or("", |error| &error.message);
-    let tail = tail(client, task).await?;
-    // The lines of a command's error after the first are the end of its stderr, which the log has too.
-    let (headline, rest) = message.split_once('\n').unwrap_or((message, ""));
+async fn explain(run: &Run, task: &Task) -> Result<(), Error> {
+    let tail = tail(&run.client, task).await?;
     let title = style(format!("{} failed", text::label(task))).for_stderr().red().bold();
-    note(format_args!("\n{title}: {}", text::safe_lines(headline, "")));
+    let headline = task.error.as_ref().map(|error| text::safe_lines(&error.headline(), ""));
+    note(format_args!("\n{}: {}", text::with_circumstances(title, task), headline.unwrap_or_default()));
+    // The rest of a command's error is the end of its stderr, which the log has too.
     if !tail.trim().is_empty() {
         note(text::safe_lines(&tail, "  | "));
-        note(format_args!("  The whole log: leasehold logs {}", task.id));
-    } else if !rest.is_empty() {
-        note(text::safe_lines(rest, "  | "));
+        note(format_args!("  The whole log: leasehold logs {}{}", task.id, run.options_to_repeat));
+    } else if let Some(error) = task.error.as_ref().filter(|error| error.message.contains('\n')) {
+        note(text::safe_lines(&error.message, "  | "));
     }
     Ok(())
 }
@@ -96,21 +103,24 @@ async fn tail(client: &Client, task: &Task) -> Result<String, Error> {
     Ok(lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
 }
 
-/// This command line with `--resume`. It ends up in CI logs, so what looks like a secret is left out.
-fn resume_command(words: impl Iterator<Item = String>) -> String {
-    const SECRET: [&str; 5] = ["TOKEN", "SECRET", "PASS", "_KEY", "CREDENTIAL"];
-    let mut shown: Vec<String> = Vec::new();
-    for word in words.filter(|word| word != "--resume") {
-        let named = word.match_indices('=').take(2).map(|(at, _)| &word[..=at]);
-        let secret =
-            named.into_iter().find(|name| SECRET.iter().any(|mark| name.to_uppercase().contains(mark)));
+/// This command line with `--resume JOB`. It ends up in CI logs, so what looks like a secret is left out.
+fn resume_command(words: impl Iterator<Item = String>, job: JobId) -> String {
+    let (mut words, mut shown) = (words.peekable(), Vec::<String>::new());
+    while let Some(word) = words.next() {
+        if word == "--resume" {
+            words.next_if(|next| next.parse::<JobId>().is_ok());
+        }
+        if word == "--resume" || word.starts_with("--resume=") {
+            continue;
+        }
+        let secret = word.match_indices('=').take(2).map(|(at, _)| &word[..=at]).find(|name| is_secret(name));
         shown.push(match secret {
             _ if shown.last().is_some_and(|flag| flag == "--token") => "<hidden>".into(),
             Some(name) => format!("{}<hidden>", text::shell_word(name)),
             None => text::shell_word(&word),
         });
     }
-    text::safe(&format!("{} --resume", shown.join(" ")))
+    text::safe(&format!("{} --resume {job}", shown.join(" ")))
 }
 
 #[cfg(test)]
@@ -119,10 +129,11 @@ mod tests {
 
     #[test]
     fn the_command_that_resumes_can_be_pasted_and_shows_no_secret() {
-        let words = ["lh", "run", "a b.yaml", "--resume", "-e", "N=1", "--env=API_KEY=x=y", "--token", "z"];
+        let job = JobId::new(7, 1);
+        let line = format!("lh,run,a b.yaml,--resume,{job},-e,N=1,--env=API_KEY=x=y,--token,z");
         assert_eq!(
-            resume_command(words.into_iter().map(String::from)),
-            "lh run 'a b.yaml' -e N=1 --env=API_KEY=<hidden> --token <hidden> --resume"
+            resume_command(line.split(',').map(String::from), job),
+            format!("lh run 'a b.yaml' -e N=1 --env=API_KEY=<hidden> --token <hidden> --resume {job}")
         );
     }
 }

@@ -7,8 +7,8 @@ use leasehold_client::{Error, Submitted, Task, TaskId, TaskState, code};
 
 use super::Run;
 use super::stall::{QUIET, Stall};
-use crate::exit::Exit;
-use crate::log_output;
+use crate::exit::{Exit, Failure};
+use crate::log_output::{self, Copied};
 use crate::terminal::{note, print, print_json, text};
 
 /// What shells give for a command that cannot be found, and for one whose reader has left.
@@ -29,23 +29,35 @@ pub async fn watch(run: &Run, Submitted { id, duplicate, .. }: Submitted) -> Exi
             log_output::copy(log.stream(), tokio::io::stdout()).await
         }
     };
-    let read_to_the_end = tokio::select! {
+    let copied = tokio::select! {
         copied = copy => copied?,
         Err(error) = explain_waits(run, id) => return Err(error.into()),
     };
-    if !read_to_the_end {
+    let Copied::ToTheEnd { missing } = copied else {
         // A task with this key that someone else started is not ours to stop.
         if !duplicate {
             run.client.cancel(id).await?;
         }
         return Ok(BROKEN_PIPE.into());
-    }
+    };
     let task = run.client.wait(id).await?;
     let answers = task.spec.kind.is_some() && task.state == TaskState::Succeeded;
     if run.format.json {
         print_json(&task)?;
     } else if let Some(output) = task.output.as_ref().filter(|_| answers) {
         print(output)?;
+    }
+    if missing > 0 {
+        let whose = if run.embedded.is_some() { "" } else { "the server's " };
+        let failure = Failure::failed(format!(
+            "{missing} bytes are missing from the output of task {id}, since a log keeps only its start and its \
+             end: raise {whose}--log-limit, or have the command write to a file"
+        ));
+        // With --json, and for a handler, the log is not the result.
+        let status = failure.report();
+        if task.state == TaskState::Succeeded && !run.format.json && !answers {
+            return Ok(status);
+        }
     }
     Ok(status(&task))
 }
@@ -68,7 +80,12 @@ fn status(task: &Task) -> ExitCode {
         // The command has said for itself what went wrong.
         (Some(error), Some(status)) if error.code == code::EXIT_STATUS => status.into(),
         (Some(error), _) if task.state == TaskState::Failed => {
-            note(format_args!("Task {} failed: {}", task.id, text::safe_lines(&error.message, "")));
+            note(format_args!(
+                "Task {} {}: {}",
+                task.id,
+                text::with_circumstances("failed", task),
+                text::safe_lines(&error.message, "")
+            ));
             ExitCode::from(if error.code == code::SPAWN_FAILED { NOT_FOUND } else { own.unwrap_or(1) })
         }
         _ if task.state == TaskState::Unknown => {

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use leasehold_client::{WaitReason, Why};
 
 use super::Run;
-use crate::embedded::TOKEN_FILE;
 use crate::terminal::text;
 
 /// How long work may stand still before the scheduler is asked why, and again between askings.
@@ -53,9 +52,10 @@ pub fn describe(run: &Run, who: &str, why: &Why) -> Option<String> {
         return None;
     }
     let mut line = format!("{who} is waiting ({}): {}", text::safe(&why.reason), text::safe(&why.message));
-    if let (Ok(WaitReason::NoWorker), Some(url)) = (reason, &run.embedded) {
+    if let (Ok(WaitReason::NoWorker), Some((url, store))) = (reason, &run.embedded) {
         line += &format!(
-            "\nTo add a worker that fits: leasehold worker --server {url} --token-file {TOKEN_FILE}"
+            "\nTo add a worker that fits: leasehold worker --server {url} --token-file {}",
+            store.token_file().display()
         );
     }
     Some(line)

@@ -5,10 +5,10 @@ use std::time::Duration;
 use leasehold_client::{ScheduleSpec, parse_duration};
 use leasehold_record::schedule::Definition;
 
-use super::{Policies, report, warn};
+use super::{Policies, report};
 use crate::connection::Connection;
 use crate::exit::Failure;
-use crate::terminal::Format;
+use crate::terminal::{Format, warn};
 use crate::work::{Work, WorkArguments};
 
 // The task option `--at` is the schedule's here, since its runs cannot have one.
@@ -48,7 +48,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
 
     let schedule = connection.client()?.set_schedule(name, spec).await?;
     format.print(&schedule, || report::summary(&schedule))?;
-    schedule.warnings.iter().for_each(|warning| warn(warning));
+    schedule.warnings.iter().for_each(warn);
     if schedule.cron.is_some() {
         policies.note_default_zone();
     }

@@ -131,7 +131,3 @@ async fn all(client: &Client, tenant: Option<&str>) -> Result<Vec<Schedule>, Fai
         }
     }
 }
-
-fn warn(warning: &str) {
-    note(format_args!("{} {}", console::style("warning:").for_stderr().yellow().bold(), text::safe(warning)));
-}

@@ -39,6 +39,7 @@ pub fn table<'a>(schedules: impl IntoIterator<Item = &'a Schedule>) -> Table<9> 
         ]
     });
     Table::new(["SCHEDULE", "TENANT", "STATE", "NEXT", "LAST", "RUN", "SKIPPED", "MISSED", "WHEN"], rows)
+        .dispensing_with(&["MISSED", "SKIPPED", "RUN", "TENANT", "WHEN"])
 }
 
 fn heading(schedule: &Schedule) -> Fields {

@@ -12,9 +12,11 @@ use leasehold_client::internal::Folder;
 use leasehold_client::{Amount, Worker, parse_duration};
 use leasehold_runner::{AllowedVariable, Confinement};
 
+use crate::advice::Advice;
 use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
+use crate::{settings, task_options};
 
 #[derive(clap::Args)]
 #[command(
@@ -26,7 +28,7 @@ pub struct Arguments {
     name: Option<String>,
 
     /// Where it keeps its identity and its unsent results [default: a free folder in ~/.local/state/leasehold]
-    #[arg(long, env = "LEASEHOLD_DIR")]
+    #[arg(long, env = "LEASEHOLD_DIR", value_parser = settings::path)]
     dir: Option<PathBuf>,
 
     /// How many tasks it runs at once [default: the number of cores]
@@ -34,7 +36,7 @@ pub struct Arguments {
     slots: Option<NonZeroU32>,
 
     /// A queue to serve; of several, the earlier is served first [default: default]
-    #[arg(long, env = "LEASEHOLD_QUEUE", value_delimiter = ',')]
+    #[arg(long, env = "LEASEHOLD_QUEUE", value_parser = settings::word, value_delimiter = ',')]
     queue: Vec<String>,
 
     /// After a signal, hand back the tasks that still run this much later [default: never]
@@ -58,7 +60,7 @@ pub struct Arguments {
     label: Vec<(String, String)>,
 
     /// What tasks can take, such as memory=16GiB; may be repeated [default: the machine's cpu and memory]
-    #[arg(long, env = "LEASEHOLD_RESOURCE", value_name = "NAME=AMOUNT", value_parser = resource)]
+    #[arg(long, env = "LEASEHOLD_RESOURCE", value_name = "NAME=AMOUNT", value_parser = task_options::amount)]
     #[arg(value_delimiter = ',')]
     resource: Vec<(String, Amount)>,
 
@@ -73,9 +75,9 @@ pub struct Arguments {
 
 fn pair(text: &str, example: &str) -> Result<(String, String), String> {
     let (name, value) = (text.split_once('='))
-        .filter(|(name, value)| !name.is_empty() && !value.trim().is_empty())
+        .filter(|(name, value)| !name.trim().is_empty() && !value.trim().is_empty())
         .ok_or_else(|| format!("write it like {example}"))?;
-    Ok((name.to_owned(), value.to_owned()))
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 fn handler(text: &str) -> Result<(String, String), String> {
@@ -84,11 +86,6 @@ fn handler(text: &str) -> Result<(String, String), String> {
 
 fn label(text: &str) -> Result<(String, String), String> {
     pair(text, "region=eu")
-}
-
-fn resource(text: &str) -> Result<(String, Amount), String> {
-    let (name, amount) = pair(text, "memory=16GiB")?;
-    Ok((name, amount.parse()?))
 }
 
 fn device(text: &str) -> Result<(String, Vec<String>), String> {
@@ -114,6 +111,7 @@ pub async fn run(arguments: Arguments) -> Exit {
             "--allow-env restricts nothing while tasks can bring their own commands: add --no-commands",
         ));
     }
+    Advice::on_resources(resource.iter().map(|(name, amount)| (name, amount))).give();
     let confinement = arguments.no_commands.then(|| Confinement::allowing(arguments.allow_env));
     let repertoire = Repertoire { confinement, handlers: arguments.handler };
 

@@ -1,15 +1,19 @@
 //! The commands, as a user or a script meets them.
 
+mod advice;
 mod examples;
 mod fleet;
 mod later_server;
 mod looking;
+mod reports;
 mod resuming;
 mod run;
 mod schedules;
+mod settings;
 mod submitting;
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::process::{Command, Stdio};
 
 use leasehold_testkit::{Cluster, Process, Server};
@@ -40,6 +44,19 @@ impl Ended {
     fn says(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "no {text:?} in\n{}", self.stderr);
         self
+    }
+
+    #[track_caller]
+    fn never_says(self, text: &str) -> Self {
+        assert!(!self.stderr.contains(text), "{text:?} in\n{}", self.stderr);
+        self
+    }
+
+    /// The arguments of the command that it suggests for going on.
+    #[track_caller]
+    fn hint(&self) -> Vec<&str> {
+        let (_, command) = self.stderr.split_once("To continue, keeping what succeeded:\n").expect("a hint");
+        command.split_whitespace().skip(1).collect()
     }
 
     #[track_caller]
@@ -126,6 +143,23 @@ fn finish(command: &mut Command) -> Ended {
     let status = leasehold_testkit::wait_for(&format!("{command:?} to end"), || child.0.try_wait().unwrap());
     let [stdout, stderr] = files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned());
     Ended { status: status.code().expect("an exit status"), stdout, stderr }
+}
+
+/// What a command prints on a terminal of this width. That must fit the terminal's buffer.
+fn on_terminal(mut command: Command, columns: u16) -> String {
+    use rustix::{pty, termios};
+    let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC;
+    let screen = pty::openpt(flags).unwrap();
+    pty::unlockpt(&screen).unwrap();
+    let size = termios::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    termios::tcsetwinsize(&screen, size).unwrap();
+    let terminal = pty::ioctl_tiocgptpeer(&screen, flags).unwrap();
+    assert!(command.env("NO_COLOR", "1").stdout(terminal).status().unwrap().success());
+    drop(command);
+    let mut shown = Vec::new();
+    // The end of a terminal's output is an error.
+    let _ = File::from(screen).read_to_end(&mut shown);
+    String::from_utf8(shown).unwrap()
 }
 
 /// A pipe whose reader has left.

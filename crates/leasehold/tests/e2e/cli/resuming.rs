@@ -158,3 +158,99 @@ fn a_run_fires_none_of_a_servers_schedules() {
     user.run(&["run", "--", "sleep", "0.3"]).exits(0);
     assert_eq!(count(), before + 1);
 }
+
+/// Each task notes its date. The second fails until there is a file `mended`.
+fn write_dated_job(user: &User) {
+    let first = json!({"run": "echo first $DATE >> runs"});
+    let second = json!({"needs": "first", "run": "test -e mended && echo second $DATE >> runs"});
+    user.write("job.json", json!({"env": {"DATE": "today"}, "tasks": {"first": first, "second": second}}));
+}
+
+#[test]
+fn the_hint_of_a_run_resumes_that_run_and_not_a_later_one() {
+    let user = User::alone();
+    write_dated_job(&user);
+    let day1 = user.run(&["run", "job.json", "-e", "DATE=day1"]).exits(1);
+    user.run(&["run", "job.json", "-e", "DATE=day2"]).exits(1);
+    user.write("mended", "");
+
+    user.run(&day1.hint()).exits(0).says("resumed");
+    assert_eq!(user.read("runs"), "first day1\nfirst day2\nsecond day1\n");
+}
+
+#[test]
+fn resume_matches_on_variables_input_and_key() {
+    let user = User::alone();
+    write_dated_job(&user);
+    let resume = |options: &[&str]| user.run(&[&["run", "--resume", "job.json"], options].concat());
+    resume(&["-e", "DATE=day1", "-e", "API_TOKEN=old"]).exits(1);
+    user.write("mended", "");
+    for other in [
+        &["-e", "DATE=day2", "-e", "API_TOKEN=old"][..],
+        &["-e", "API_TOKEN=old"],
+        &["-e", "DATE=day1", "-e", "API_TOKEN=old", "--key", "k"],
+        &["-e", "DATE=day1", "-e", "API_TOKEN=old", "--input", "1"],
+    ] {
+        resume(other).exits(0).says("a new one starts");
+    }
+    user.write("runs", "");
+
+    resume(&["-e", "DATE=day1", "-e", "API_TOKEN=renewed"]).exits(0).says("resumed");
+    resume(&["-e", "DATE=day2", "-e", "API_TOKEN=old"]).exits(0).says("nothing to resume");
+    assert_eq!(user.read("runs"), "second day1\n");
+    assert!(!user.run(&["list", "--jobs", "--json"]).stdout.contains("day1"));
+}
+
+#[test]
+fn a_job_that_is_named_keeps_the_variables_that_are_left_out() {
+    let user = User::alone();
+    write_dated_job(&user);
+    let failed = user.run(&["run", "job.json", "-e", "DATE=day1"]).exits(1);
+    let id = *failed.hint().last().unwrap();
+    user.run(&["run", "--resume", id]).exits(1).says("resumed");
+    user.run(&["run", "--resume", id, "-e", "DATE=day2"]).exits(2).says("FILE");
+    user.run(&["run", "job.json", "--resume", "job"]).exits(2).says("not the id");
+    user.write("mended", "");
+
+    user.run(&["run", "job.json", "--resume", id]).exits(0).says("Keeping the job's value of DATE");
+    assert_eq!(user.read("runs"), "first day1\nsecond day1\n");
+}
+
+#[test]
+fn a_submitted_job_is_resumed_by_its_id() {
+    let (user, server) = User::with_server();
+    let _worker = user.cluster.worker(&server, "w", &[]);
+    write_dated_job(&user);
+    let [day1, day2] = ["DATE=day1", "DATE=day2"].map(|date| {
+        let id = user.submit(&["job.json", "-e", date]);
+        user.run(&["wait", &id]).exits(1);
+        id
+    });
+    user.write("mended", "");
+    user.write("runs", "");
+
+    user.run(&["run", "job.json", "--resume", &day1]).exits(2).says("-e DATE=VALUE");
+    user.run(&["run", "--resume", &day1]).exits(0);
+    user.run(&["run", "job.json", "--resume", &day2, "-e", "DATE=day3"])
+        .exits(0)
+        .says("another value of DATE");
+    assert_eq!(user.read("runs"), "second day1\nsecond day3\n");
+}
+
+#[test]
+fn resume_joins_a_job_that_is_running_on_a_server_only_if_it_is_named() {
+    let (user, server) = User::with_server();
+    let (_worker, gate) = (user.cluster.worker(&server, "w", &[]), user.cluster.gate());
+    write_job(&user, gate.task());
+    let _others = user.start(&["run", "job.json"]);
+    gate.wait_for_run(1);
+    let jobs = user.run(&["list", "--jobs", "--json"]).json();
+    let id = jobs["items"][0]["id"].as_str().unwrap();
+
+    user.run(&["run", "job.json", "--resume"]).exits(1).says(&format!("--resume {id}"));
+    let mut joined = user.start(&["run", "job.json", "--resume", id]);
+    joined.wait_for_log("resumed");
+    gate.open();
+    assert!(joined.wait().success());
+    assert_eq!(gate.runs().len(), 1);
+}

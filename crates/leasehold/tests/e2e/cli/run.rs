@@ -38,13 +38,13 @@ fn a_failure_shows_the_end_of_its_log_and_the_command_that_resumes() {
 }
 
 #[test]
-fn a_large_fan_out_is_one_row() {
+fn a_large_fan_out_is_one_row_and_its_first_failures() {
     let user = User::alone();
     let part = json!({"each": (0..120).collect::<Vec<_>>(), "run": "test $LEASEHOLD_ITEM -ge 7"});
     user.write("job.json", json!({"tasks": {"part": part}}));
     let ended = user.run(&["run", "job.json"]).exits(1).prints("113 succeeded, 7 failed");
-    assert_eq!(ended.row("part[0..119]")[0], "failed");
-    assert!(ended.says("part[0] failed").says("2 more failed").stdout.lines().count() < 6);
+    assert_eq!([ended.row("part[0..119]")[0], ended.row("part[4]")[0]], ["failed"; 2]);
+    assert!(ended.says("part[0] failed").says("2 more failed").stdout.lines().count() < 11);
 }
 
 #[test]
@@ -192,4 +192,47 @@ fn the_default_address_is_used_once_a_server_is_there_unless_the_user_says_none(
 fn a_named_server_is_never_replaced() {
     let nowhere = Port::reserve();
     User::alone().run(&["run", "--server", &nowhere.url(), "--", "true"]).exits(3);
+}
+
+#[test]
+fn a_long_output_is_passed_on_whole() {
+    let ended = User::alone().run(&["run", "--", "seq", "3000000"]).exits(0);
+    assert!(ended.stdout.lines().map(|line| line.parse().ok()).eq((1..=3_000_000).map(Some)));
+}
+
+/// A reader that keeps up may miss nothing, so this one joins by the key when the command has ended.
+#[test]
+fn an_output_that_is_past_the_servers_limit_fails_the_run() {
+    let cluster = crate::cluster();
+    let server = cluster.server(&crate::patient(&["--log-limit", "128KiB"]));
+    let _worker = cluster.worker(&server, "w", &[]);
+    let user = User { cluster, server: Some(server.url()) };
+    let id = user.submit(&["--key", "k", "--", "seq", "100000"]);
+    user.run(&["wait", &id]).exits(0);
+
+    let ended =
+        user.run(&["run", "--key", "k", "--", "seq", "100000"]).exits(1).says("the server's --log-limit");
+    assert!(ended.stdout.starts_with("1\n2\n") && ended.stdout.ends_with("\n100000\n"));
+    assert!(ended.stdout.len().abs_diff(128 << 10) < 100, "{}", ended.stdout.len());
+}
+
+#[test]
+fn local_runs_commands_here_though_a_server_has_this_folders_store() {
+    let mut user = User::alone();
+    let mut server = user.cluster.spawn_server(".leasehold", &[]);
+    server.wait_until_ready();
+    let _worker = user.cluster.worker(&server, "remote", &[]);
+    user.server = Some(server.url());
+    user.write("jobs/job.yaml", "tasks: {read: {run: cat text && test -e mended}}");
+    user.write("jobs/text", "found");
+
+    user.run(&["run", "jobs/job.yaml"])
+        .exits(1)
+        .says("--local runs them here")
+        .says("read failed (on remote)");
+    let failed = user.run(&["run", "--local", "jobs/job.yaml"]).exits(1).says("/jobs.\n").says("| found");
+    let task = failed.row("read")[2];
+    user.run(&["logs", task, "--local"]).exits(0).prints("found");
+    user.write("jobs/mended", "");
+    user.run(&failed.hint()).exits(0).says("resumed");
 }

@@ -115,3 +115,70 @@ fn an_import_is_all_or_nothing_and_follows_edits() {
     assert_eq!(changed["removed"], json!([before[0]]));
     assert_eq!(names(&user), before[1..]);
 }
+
+#[test]
+fn a_user_column_and_cronies_options_are_not_misread_in_silence() {
+    let (user, server) = User::with_server();
+    let _worker = user.cluster.worker(&server, "w", &[]);
+    user.write(
+        "tab",
+        "0 4 * * * www-data php x.php\n0 4 * * * alice /bin/backup\n0 4 * * * cd /tmp && ls x\n",
+    );
+    let dry_run = schedule(&user, &["import", "tab", "--dry-run"]).exits(0).never_says("tab:3");
+    dry_run.says("tab:1: the command starts with `www-data`").says("tab:2: the command starts with `alice`");
+    user.write("tab", "@daily -x ls\n");
+    schedule(&user, &["import", "tab"]).exits(2).says("tab:1: \"-x\" is no option");
+
+    std::fs::write(user.cluster.dir().join("tab"), b"# f\xfcr J\xf6rg\n-0 0 29 2 * -n echo ran > out\n")
+        .unwrap();
+    schedule(&user, &["import", "tab"]).exits(0).says("tab:2: the option -n is left out");
+    run_now(&user, &names(&user)[0]);
+    assert_eq!(user.read("out"), "ran\n");
+}
+
+#[test]
+fn pruning_spares_the_schedules_of_another_file_of_the_same_name() {
+    let (user, _server) = User::with_server();
+    user.write("web/crontab", "@yearly ./web\n");
+    user.write("db/crontab", "@yearly ./vacuum\n@yearly ./dump\n");
+    for file in ["web/crontab", "db/crontab"] {
+        schedule(&user, &["import", file]).exits(0);
+    }
+    user.write("db/crontab", "@yearly ./dump\n");
+    schedule(&user, &["import", "db/crontab", "--prune"]).exits(0).says("web/crontab are left");
+    let programs =
+        || names(&user).iter().map(|name| name.split('-').next().unwrap().to_owned()).collect::<Vec<_>>();
+    assert_eq!(programs(), ["crontab:dump", "crontab:web"]);
+
+    user.write("db/crontab", "@monthly ./web\n");
+    schedule(&user, &["import", "db/crontab", "--dry-run"]).says("replaces schedules that came from");
+    schedule(&user, &["import", "web/crontab", "--prune", "--prefix", "crontab"]).exits(0);
+    assert_eq!(programs(), ["crontab:web"]);
+}
+
+#[test]
+fn a_dry_run_tells_each_lines_change() {
+    let (user, _server) = User::with_server();
+    user.write("tab", "@yearly ./a\n@yearly ./b\n@yearly ./c\n");
+    schedule(&user, &["import", "tab"]).exits(0);
+    user.write("tab", "@yearly ./a\n@monthly ./b\n@yearly ./d\n");
+    let shown = schedule(&user, &["import", "tab", "--dry-run", "--prune"]).exits(0).stdout;
+    let changes: Vec<_> = shown.lines().skip(1).filter_map(|row| row.split_whitespace().nth(1)).collect();
+    assert_eq!(changes, ["unchanged", "update", "add", "remove"]);
+    schedule(&user, &["import", "tab", "--dry-run", "--local"]).exits(0).says("No server was reached");
+}
+
+#[test]
+fn a_zone_that_is_no_name_gets_a_suggestion_with_the_same_clock() {
+    let user = User::alone();
+    for (written, suggested) in [
+        ("PST", "America/Los_Angeles"),
+        ("UTC+8", "Etc/GMT-8"),
+        ("GMT-05:00", "Etc/GMT+5"),
+        ("+0530", "write an IANA name"),
+        ("AST", "write an IANA name"),
+        ("Europe/Berln", "Europe/Berlin?"),
+    ] {
+        schedule(&user, &["next", "@daily", "--timezone", written]).exits(2).says(suggested);
+    }
+}

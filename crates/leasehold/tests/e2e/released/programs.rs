@@ -86,6 +86,25 @@ fn the_released_worker_runs_stops_and_hands_back_tasks() {
 
 #[test]
 #[ignore = "needs the released programs"]
+fn the_released_worker_gets_no_task_that_it_would_run_wrongly() {
+    let user = User::new(&[]);
+    let (api, _worker) = (user.server.api(), user.own.worker(&user.server, "old", &[]));
+    let newer = [
+        json!({"run": "#!/bin/bash\ntrue"}),
+        json!({"run": "true", "shell": "bash"}),
+        json!({"run": "true", "stop_grace": "1m"}),
+    ];
+    for id in api.submit_all(newer) {
+        user.sees(&format!("why {id}"), "too old for");
+        user.sees(&format!("show {id}"), "ready");
+    }
+    assert_succeeded_first_time(&api.finished(api.submit(json!({"run": "#!/bin/sh\ntrue"}))));
+    let large = json!({"run": "yes | head -c 2000000 > $LEASEHOLD_OUTPUT", "retries": 1, "backoff": 0});
+    assert_history(&api.finished(api.submit(large)), TaskState::Failed, &[Outcome::Failed]);
+}
+
+#[test]
+#[ignore = "needs the released programs"]
 fn the_released_command_line_submits_looks_and_manages() {
     let user = User::new(&[]);
     let _worker = user.own.worker(&user.server, "old", &["--slots", "4"]);

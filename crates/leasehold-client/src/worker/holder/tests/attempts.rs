@@ -91,6 +91,18 @@ fn the_fence_of_a_lease_that_has_passed_on_stays_where_it_is() {
 }
 
 #[test]
+fn the_fence_of_a_cancelled_attempt_moves_until_its_lease_has_passed_on() {
+    let mut story = Story::working(config());
+    story.grant(exclusive(1));
+    assert_eq!(story.hear(ToWorker::Stop(token(1), StopReason::Cancelled)), "stop 1");
+    story.wait(2000);
+    assert_eq!(story.answer_heartbeat(), "1 fenced at 10s to 11s");
+    story.revoke(1);
+    story.wait(2000);
+    assert_eq!(story.answer_heartbeat(), "");
+}
+
+#[test]
 fn an_exclusive_grant_that_is_read_too_late_is_never_started() {
     let mut story = Story::working(config());
     story.freeze(8000);

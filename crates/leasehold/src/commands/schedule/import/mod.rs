@@ -1,17 +1,21 @@
 //! `leasehold schedule import`.
 
+mod known;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use leasehold_client::{ScheduleChanges, SchedulesChanged, TaskSpec};
-use leasehold_model::{Crontab, read_crontab};
+use leasehold_model::limits::MAP_ENTRIES;
+use leasehold_model::{Crontab, read_crontab_with};
 use leasehold_record::schedule::Definition;
 
-use super::{Policies, warn};
+use self::known::{Known, SOURCE};
+use super::Policies;
 use crate::connection::Connection;
 use crate::exit::Failure;
 use crate::task_options::TaskOptions;
-use crate::terminal::{Format, Table, note, text};
+use crate::terminal::{Format, Table, note, text, warn};
 use crate::work;
 
 #[derive(clap::Args)]
@@ -34,7 +38,7 @@ pub struct Arguments {
     /// What the schedules' names start with, before a colon [default: the file's name]
     #[arg(long)]
     prefix: Option<String>,
-    /// Also remove the schedules with this prefix whose commands are no longer in the file
+    /// Also remove the schedules of this file, or of the given --prefix, whose commands are no longer in it
     #[arg(long)]
     prune: bool,
     #[command(flatten)]
@@ -45,7 +49,12 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments, format: Format, connection: &Connection) -> Result<(), Failure> {
     let Arguments { crontab: path, system, dry_run, prefix, prune, policies, options } = arguments;
-    let (defaults, prefix) = (options.into_spec(), prefix.unwrap_or_else(|| default_prefix(&path)) + ":");
+    let source = prefix.is_none().then(|| source_of(&path));
+    let (mut defaults, prefix) = (options.into_spec(), prefix.unwrap_or_else(|| default_prefix(&path)) + ":");
+    // A line of a system's crontab adds an entry of its own.
+    if let Some(source) = source.clone().filter(|_| defaults.meta.len() + 1 < MAP_ENTRIES) {
+        defaults.meta.insert(SOURCE.into(), source);
+    }
     let tenant = defaults.tenant_or_default();
     let mut crontab = read(&path, system, prune)?;
     if crontab.entries.iter().any(|entry| entry.spec.timezone.is_none()) {
@@ -65,24 +74,73 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         note("Commands start in the worker's folder, not in a home folder. To choose one, add --workdir.");
     }
 
-    let client = connection.client()?;
-    if prune || !dry_run {
-        let names = super::all(&client, Some(tenant)).await?.into_iter().map(|schedule| schedule.name);
-        let gone = names.filter(|name| name.starts_with(&prefix) && !changes.set.contains_key(name));
-        if prune {
-            changes.remove.extend(gone);
-        } else {
-            gone.for_each(|name| {
-                warn(&format!("{name} is no longer in the file, and still fires; --prune removes it"))
-            });
+    let known = async { Known::fetch(&connection.client()?, tenant, &prefix).await };
+    let known = match known.await {
+        Err(Failure::NoServer(_)) if dry_run && !prune => {
+            note("No server was reached, so this does not show which schedules are there already.");
+            None
         }
+        known => Some(known?),
+    };
+    if let Some(known) = &known {
+        review(known, &mut changes, source.as_deref(), prune, &prefix);
     }
     if dry_run {
         note("Nothing was changed: this is a dry run.");
-        return format.print(&changes, || table(&crontab, |_| "set", &changes.remove, "remove"));
+        let change =
+            |name: &String| known.as_ref().map_or("set", |known| known.change(name, &changes.set[name]));
+        return format.print(&changes, || table(&crontab, change, &changes.remove, "remove"));
     }
-    let changed = client.change_schedules(Some(tenant), changes).await?;
+    let changed = connection.client()?.change_schedules(Some(tenant), changes).await?;
     format.print(&changed, || outcome(&crontab, &changed))
+}
+
+/// Decides about the schedules that are there already. Without a `source`, all that have the prefix are this
+/// file's, since the user has chosen it.
+fn review(known: &Known, changes: &mut ScheduleChanges, source: Option<&str>, prune: bool, prefix: &str) {
+    let (mut replaced, mut left) = (BTreeSet::new(), BTreeSet::new());
+    for (name, origin) in known.sources() {
+        let is_ours = source.is_none() || origin.as_deref() == source;
+        match (changes.set.contains_key(name), is_ours) {
+            (true, true) => {}
+            (true, false) => replaced.extend(origin),
+            (false, true) if prune => changes.remove.push(name.clone()),
+            (false, true) => {
+                warn(format_args!("{name} is no longer in the file, and still fires; --prune removes it"))
+            }
+            (false, false) => _ = left.insert(origin.unwrap_or_else(|| "a file that is not recorded".into())),
+        }
+    }
+    for origin in replaced {
+        warn(format_args!(
+            "this replaces schedules that came from {origin}; if that is another crontab, give each its own --prefix"
+        ));
+    }
+    for origin in left {
+        let prefix = text::shell_word(prefix.trim_end_matches(':'));
+        warn(format_args!(
+            "schedules that came from {origin} are left, and still fire; if that was this crontab, \
+             --prune --prefix {prefix} removes them"
+        ));
+    }
+}
+
+/// What tells a file from others of its name. Links are not followed, since a deploy may move their targets.
+fn source_of(path: &Path) -> String {
+    let whole = std::path::absolute(path).ok().filter(|_| !work::is_stdin(path));
+    whole.map_or_else(|| work::shown(path), |whole| whole.to_string_lossy().into_owned())
+}
+
+/// Whether a word could be a user's name, and is nothing that a shell on this machine could run.
+fn is_no_program(word: &str) -> bool {
+    const BUILT_IN: [&str; 19] = [
+        "case", "cd", "command", "echo", "eval", "exec", "export", "for", "if", "printf", "set", "source",
+        "test", "time", "trap", "ulimit", "umask", "until", "while",
+    ];
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        && !BUILT_IN.contains(&word)
+        && !std::env::split_paths(&folders).any(|folder| folder.join(word).is_file())
 }
 
 fn default_prefix(path: &Path) -> String {
@@ -97,15 +155,15 @@ fn read(path: &Path, system: bool, prune: bool) -> Result<Crontab, Failure> {
         let remedy = "to remove all its schedules, import a file that has only a comment";
         return Err(Failure::usage(format!("{shown} is empty, so nothing was pruned; {remedy}")));
     }
-    let crontab = read_crontab(&shown, &bytes, system).map_err(|mistakes| {
+    let crontab = read_crontab_with(&shown, &bytes, system, is_no_program).map_err(|mistakes| {
         let lines: Vec<String> = mistakes.iter().map(ToString::to_string).collect();
         Failure::usage(format!("{}\nNothing was imported.", lines.join("\n")))
     })?;
     for (line, warning) in &crontab.warnings {
-        warn(&format!("{shown}:{line}: {warning}"));
+        warn(format_args!("{shown}:{line}: {warning}"));
     }
     if crontab.entries.is_empty() {
-        warn(&format!("{shown} has no command to schedule"));
+        warn(format_args!("{shown} has no command to schedule"));
     }
     Ok(crontab)
 }
@@ -139,4 +197,5 @@ fn table(
     let removals =
         gone.iter().map(|name| [&*text::safe(name), removal, "-", "-", "-", "-"].map(String::from));
     Table::new(["SCHEDULE", "CHANGE", "LINE", "WHEN", "ZONE", "COMMAND"], entries.chain(removals))
+        .dispensing_with(&["ZONE", "COMMAND"])
 }

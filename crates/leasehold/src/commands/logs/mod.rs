@@ -1,5 +1,7 @@
 //! `leasehold logs`.
 
+mod follow_job;
+
 use std::process::ExitCode;
 
 use leasehold_client::{Client, JobId};
@@ -7,6 +9,7 @@ use leasehold_client::{Client, JobId};
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
+use crate::log_output::Copied;
 use crate::terminal::{print, text};
 use crate::{job_tasks, log_output};
 
@@ -14,7 +17,7 @@ use crate::{job_tasks, log_output};
 pub struct Arguments {
     /// A task, or a job for the logs of all its tasks
     id: String,
-    /// Keep printing until the task is final, through later attempts too
+    /// Keep printing until the task or the job is final, through later attempts too
     #[arg(long, short)]
     follow: bool,
     /// Only this attempt [default: the latest]
@@ -41,10 +44,11 @@ pub async fn run(Arguments { id, follow, attempt, connection, json: _ }: Argumen
             };
             log_output::copy(log.stream(), tokio::io::stdout()).await?;
         }
-        Id::Job(id) if follow || attempt.is_some() => {
+        Id::Job(id) if attempt.is_some() => {
             let remedy = format!("`leasehold list --job {id}` shows the job's tasks");
-            return Err(Failure::usage(format!("--follow and --attempt take a task: {remedy}")));
+            return Err(Failure::usage(format!("--attempt takes a task: {remedy}")));
         }
+        Id::Job(id) if follow && !reader.is_offline() => follow_job::follow(client, id).await?,
         Id::Job(id) => job_logs(client, id).await?,
     }
     Ok(ExitCode::SUCCESS)
@@ -61,7 +65,7 @@ async fn job_logs(client: &Client, job: JobId) -> Result<(), Failure> {
     .await?;
     for (position, (id, label)) in started.into_iter().rev().enumerate() {
         print(format_args!("{}==> {label} ({id}) <==", if position == 0 { "" } else { "\n" }))?;
-        if !log_output::copy(client.logs(id).stream(), tokio::io::stdout()).await? {
+        if log_output::copy(client.logs(id).stream(), tokio::io::stdout()).await? == Copied::ReaderLeft {
             break;
         }
     }
