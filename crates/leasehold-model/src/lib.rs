@@ -46,7 +46,7 @@ pub use schedule::{
 pub use schema::job_schema;
 pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
-pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec, interpreter};
+pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec, interpreter, is_like_sh};
 pub use time::{BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration};
 pub use view::{
     Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,

@@ -176,6 +176,12 @@ pub fn interpreter<'a>(script: &'a str, shell: Option<&'a str>) -> Option<&'a st
     own.filter(|own| !own.is_empty()).or(shell).filter(|words| !["/bin/sh", "sh"].contains(&words.trim()))
 }
 
+/// Whether these words, as [`interpreter`] gives them, run a shell like `sh`.
+pub fn is_like_sh(interpreter: &str) -> bool {
+    let mut programs = interpreter.split_whitespace().filter_map(|word| word.rsplit('/').next());
+    programs.any(|program| ["sh", "bash", "dash", "ash", "ksh", "zsh"].contains(&program))
+}
+
 fn escaped_len(text: &str) -> usize {
     let width = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,

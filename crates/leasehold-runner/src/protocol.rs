@@ -139,6 +139,8 @@ pub enum Verdict {
     /// It could not start, since the worker has room for an ordinary input but not for this one.
     NoRoom(String),
     Stopped,
+    /// It was stopped, and had not ended when its grace had.
+    Killed,
     Fenced,
 }
 

@@ -277,7 +277,7 @@ pub trait Store: Send + Sync + 'static {
     /// most [`SHOWN_ATTEMPTS`].
     async fn attempts(&self, id: TaskId, before: u32, limit: usize) -> Result<Option<Vec<AttemptRecord>>>;
 
-    /// Tasks, newest first, without their inputs, items, outputs and `env`, and with their latest
+    /// Tasks, newest first, without their inputs, outputs, `env` and large items, and with their latest
     /// [`LISTED_ATTEMPTS`] archived attempts.
     async fn tasks(&self, filter: TaskFilter) -> Result<Listing<TaskDetail>>;
 

@@ -5,10 +5,12 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use leasehold_client::internal::can_read_again;
 use leasehold_client::{Client, DEFAULT_SERVER, Error, parse_duration};
 
 use crate::exit::Failure;
+use crate::terminal::text;
 use crate::{embedded, settings};
 
 /// A command that waits for work outlasts the outages that the work itself outlasts.
@@ -25,7 +27,7 @@ pub struct Connection {
     #[arg(long, env = "LEASEHOLD_SERVER", value_name = "URL", global = true)]
     server: Option<String>,
     /// Use no server, even if one is running: only this folder's own store
-    #[arg(long, global = true)]
+    #[arg(long, env = "LEASEHOLD_LOCAL", value_parser = BoolishValueParser::new(), global = true)]
     local: bool,
     /// The token, for a server that has authentication on
     #[arg(long, env = "LEASEHOLD_TOKEN", hide_env_values = true, global = true)]
@@ -92,8 +94,14 @@ impl Connection {
     }
 
     /// What a suggested command needs, to find what this one finds. It starts with a space.
-    pub fn options_to_repeat(&self) -> &'static str {
-        if self.local { " --local" } else { "" }
+    pub fn options_to_repeat(&self) -> String {
+        match &self.server {
+            _ if self.local => " --local".into(),
+            Some(urls) if std::env::var("LEASEHOLD_SERVER").as_ref() != Ok(urls) => {
+                format!(" --server {}", text::safe(&text::shell_word(urls)))
+            }
+            _ => String::new(),
+        }
     }
 
     /// Whether there is no server: the user says so, or names none while nothing listens at the default address.

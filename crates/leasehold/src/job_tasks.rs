@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
 use leasehold_client::{
-    Client, Counts, Error, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp, code,
+    Client, Counts, Error, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp,
 };
 
 use crate::pages::PAGE;
@@ -69,9 +69,10 @@ impl Results {
         // Ids do not give the order, since a fan-out over an output gets its own late.
         results.steps.sort_by_key(|step| (step.span.is_none(), step.span.map(|span| span.0), step.last));
         results.taskless = match client.job_steps(job).await {
+            Ok(steps) => steps,
+            Err(error @ Error::Unreachable(_)) => return Err(error),
             // The job is too large for that, or its server is of the first release.
-            Err(error) if matches!(error.code(), Some(code::TOO_LARGE | code::NOT_FOUND)) => Vec::new(),
-            steps => steps?,
+            Err(_) => Vec::new(),
         };
         results.taskless.retain(|step| step.fans_out && !positions.contains_key(&step.name));
         Ok(results)

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytesize::ByteSize;
+use leasehold_client::{BadDuration, parse_duration};
 
 use crate::terminal::warn;
 
@@ -22,7 +24,7 @@ const NEVER_EMPTY: [&str; 6] = [
 #[expect(unsafe_code, reason = "clap reads its variables from the environment, and from nowhere else")]
 pub fn tidy_variables(command: fn() -> clap::Command) {
     let is_untidy = |(name, value): &(String, String)| {
-        name.starts_with("LEASEHOLD_") && (value.is_empty() || value.trim() != value)
+        name.starts_with("LEASEHOLD_") && (value.is_empty() || value.trim() != value || is_quoted(value))
     };
     let texts =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -32,6 +34,9 @@ pub fn tidy_variables(command: fn() -> clap::Command) {
     }
     let settings = variables_of(&command());
     for (name, value) in untidy.iter().filter(|(name, _)| settings.contains(name)) {
+        if is_quoted(value.trim()) {
+            warn(format_args!("the quotes around the value of {name} are taken as a part of it"));
+        }
         if value.trim().is_empty() && !NEVER_EMPTY.contains(&name.as_str()) {
             // SAFETY: no other thread exists that could read the environment meanwhile.
             unsafe { std::env::remove_var(name) };
@@ -40,6 +45,11 @@ pub fn tidy_variables(command: fn() -> clap::Command) {
             unsafe { std::env::set_var(name, value.trim()) };
         }
     }
+}
+
+/// Docker's files of variables keep the quotes that a shell would take off.
+fn is_quoted(value: &str) -> bool {
+    ['"', '\''].into_iter().any(|mark| value.len() > 1 && value.starts_with(mark) && value.ends_with(mark))
 }
 
 fn variables_of(command: &clap::Command) -> BTreeSet<String> {
@@ -74,8 +84,19 @@ pub fn store(text: &str) -> Result<String, String> {
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {
+    if text.trim().parse::<u32>().is_ok_and(|number| (1..1 << 16).contains(&number)) {
+        warn(format_args!("a size of {text} is {text} bytes; write a unit, as in 512MiB or 4GiB"));
+    }
     let size = text.parse::<ByteSize>().ok().filter(|size| size.0 > 0);
     size.map(|size| size.0).ok_or("write a size above 0, like 512MiB or 2GB")
+}
+
+/// How long history is kept. Whoever writes 30 seldom means seconds.
+pub fn retention(text: &str) -> Result<Duration, BadDuration> {
+    if text.trim().parse::<u32>().is_ok_and(|number| (1..3600).contains(&number)) {
+        warn(format_args!("--retain {text} is {text} seconds; for days, write {text}d"));
+    }
+    parse_duration(text)
 }
 
 /// The most that is kept of one attempt's log.

@@ -34,7 +34,7 @@ pub struct TaskOptions {
     #[arg(long)]
     name: Option<String>,
     /// Where it waits [default: default]
-    #[arg(long, short)]
+    #[arg(long, short, value_parser = settings::word)]
     queue: Option<String>,
     /// Whose share of the fleet it uses [default: default]
     #[arg(long)]
@@ -79,7 +79,7 @@ pub struct TaskOptions {
     #[arg(long, visible_alias = "resource", value_name = "NAME=AMOUNT", value_parser = amount, value_delimiter = ',')]
     resources: Vec<(String, Amount)>,
     /// A label that a worker must have
-    #[arg(long, visible_alias = "label", value_name = "NAME=VALUE", value_parser = pair)]
+    #[arg(long, visible_alias = "label", value_name = "NAME=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
     /// A fleet-wide limit that it counts against
     #[arg(long, visible_alias = "limit", value_name = "NAME", value_parser = settings::word, value_delimiter = ',')]
@@ -140,6 +140,11 @@ fn json(text: &str) -> Result<Json, String> {
 fn pair(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A worker drops the same spaces from its own.
+fn label(text: &str) -> Result<(String, String), String> {
+    pair(text).map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
 }
 
 pub fn amount(text: &str) -> Result<(String, Amount), String> {

@@ -1,5 +1,8 @@
 //! A job step by step, for those who draw it.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use leasehold_model::{
     JobId, JobSpec, JobState, JobStep, Json, Page, Refusal, Run, TaskSpec, TaskState, When, code,
 };
@@ -56,11 +59,11 @@ impl Api {
         let found = scope.scan(async move |store| store.job_steps(id, most).await).await?;
         let JobSteps { count, outline, steps, .. } = found.ok_or_else(|| Refusal::no_such("job", id))?;
         let Some(outline) = outline else { return Ok(Steps { count, given: Vec::new() }) };
-        let mut given = Vec::new();
+        let (mut given, mut lists) = (Vec::new(), HashMap::new());
         for (step, tasks) in outline.steps.iter().zip(steps) {
             let state = match state_of_tasks(&tasks) {
                 Some(state) => state,
-                None => state_without_tasks(&scope, job, step, &given).await?,
+                None => state_without_tasks(&scope, job, step, &given, &mut lists).await?,
             };
             given.push(Step {
                 name: step.name.clone(),
@@ -100,12 +103,14 @@ fn state_of_tasks(tasks: &StepSummary) -> Option<TaskState> {
 }
 
 /// Commit, cleanup and a fan-out over an output get tasks only if and when their time comes, and an empty list
-/// gives none. The store keeps no state for a step, so it is told from those before.
+/// gives none. The store keeps no state for a step, so it is told from those before. `lists` remembers
+/// for each source whether its list is empty.
 async fn state_without_tasks(
     scope: &Scope,
     job: JobProgress,
     step: &outline::Step,
     earlier: &[Step],
+    lists: &mut HashMap<u32, bool>,
 ) -> Result<TaskState, Refusal> {
     let Trigger::Needs(when) = step.trigger else {
         return Ok(if job.state.is_final() { TaskState::Skipped } else { TaskState::Waiting });
@@ -117,8 +122,11 @@ async fn state_without_tasks(
         is_due && step.waits_for().filter(is_required).all(|need| state(need) == TaskState::Succeeded);
     let is_done = match step.source() {
         _ if job.state == JobState::Succeeded => true,
-        Some(source) => may_run && gave_an_empty_list(scope, &earlier[source as usize]).await?,
-        None => may_run,
+        Some(source) if may_run => match lists.entry(source) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(gave_an_empty_list(scope, &earlier[source as usize]).await?),
+        },
+        _ => may_run,
     };
     Ok(if is_done {
         TaskState::Succeeded
@@ -133,12 +141,15 @@ async fn state_without_tasks(
 
 async fn gave_an_empty_list(scope: &Scope, source: &Step) -> Result<bool, Refusal> {
     /// A longer output is not read to see whether it is all blanks.
-    const MOST_BYTES: u32 = 64;
+    const MOST_BYTES: usize = 64;
     let Some(task) = source.tasks.first.first() else { return Ok(source.tasks.counts.total() == 0) };
-    if source.fans_out || scope.task_progress(task.id).await?.progress.output_weight > MOST_BYTES {
+    if source.fans_out {
         return Ok(false);
     }
-    Ok(scope.task(task.id).await?.output.is_some_and(|output| output.parse::<[(); 0]>().is_ok()))
+    let tasks = task.id.seq()..task.id.seq() + 1;
+    let outputs = scope.scan(async move |store| store.outputs(vec![tasks], MOST_BYTES).await).await?;
+    let output = outputs.into_iter().flatten().flatten().flatten().next();
+    Ok(output.is_some_and(|output| output.parse::<[(); 0]>().is_ok()))
 }
 
 /// The first steps of a schedule's job, each with only its `name`, its `kind` and the start of its `run`.

@@ -30,10 +30,10 @@ const LIST_BYTES_PER_LOOKUP: u64 = 4 << 20;
 const KEYS_PER_LOOKUP: usize = 10_000;
 /// A submit with no more keys than this never waits for a later lookup.
 const FEW_KEYS: usize = 100;
-/// After a heavy batch, this many lookups are for small requests alone: the one that was asked for before its
-/// commit, and the one for those that came during it. So a keyed submit waits for one heavy batch, however
-/// many follow each other.
-const LIGHT_LOOKUPS: u8 = 2;
+/// After a heavy batch, large requests rest for this many lookups. The first was asked for before its commit, and
+/// the second is for the small requests that came during it. So a keyed submit waits for one heavy batch, however
+/// many follow each other. The last is for the large requests that have waited, and no new one overtakes them.
+const LOOKUPS_OF_A_REST: u8 = 3;
 
 #[derive(Default)]
 struct Waiting {
@@ -65,13 +65,16 @@ pub(super) struct Lookups {
     under_way: Waiting,
     /// Present from when a lookup is asked for until its answer has been acted on.
     overlay: Option<Overlay>,
-    /// How many of the [`LIGHT_LOOKUPS`] are still to be answered.
-    light_left: u8,
+    /// How many of the [`LOOKUPS_OF_A_REST`] are still to be answered.
+    rest: u8,
 }
 
 impl Lookups {
+    /// A rest is never lengthened, or heavy batches of small requests could keep large ones out for ever.
     pub(super) fn note_heavy_batch(&mut self) {
-        self.light_left = LIGHT_LOOKUPS;
+        if self.rest == 0 {
+            self.rest = LOOKUPS_OF_A_REST;
+        }
     }
 
     pub(super) fn note_eviction(&mut self, unit: UnitKey) {
@@ -198,7 +201,7 @@ impl Engine {
     }
 
     fn takes_only_small_requests(&self) -> bool {
-        self.draft.is_heavy() || self.lookups.light_left > 0
+        self.draft.is_heavy() || self.lookups.rest > 0
     }
 
     /// Such a request waits as for a lookup, which comes after this batch's commit.
@@ -288,6 +291,7 @@ impl Engine {
 
     pub(crate) fn found(&mut self, found: Found) {
         let waiting = std::mem::take(&mut self.lookups.under_way);
+        self.lookups.rest = self.lookups.rest.saturating_sub(1);
         let overlay = self.lookups.overlay.as_mut().expect("an answer comes only when it was asked for");
         overlay.task_keys.extend(found.task_keys);
         overlay.job_keys.extend(found.job_keys);
@@ -325,7 +329,6 @@ impl Engine {
         let missing: Vec<TaskId> = found.claimed.into_iter().filter(|id| !is_known(id)).collect();
         self.lookups.next.missing.extend(missing);
         self.lookups.overlay = None;
-        self.lookups.light_left = self.lookups.light_left.saturating_sub(1);
     }
 
     /// Loads a unit, which leaves again with the next batch unless it is unfinished by then.

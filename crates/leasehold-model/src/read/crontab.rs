@@ -50,7 +50,7 @@ pub fn read_crontab_with(
     system: bool,
     is_no_program: fn(&str) -> bool,
 ) -> Result<Crontab, Vec<FileError>> {
-    let text = text::decode(bytes).map_err(|located| vec![located.in_file(path)])?;
+    let text = text::decode_around_comments(bytes).map_err(|located| vec![located.in_file(path)])?;
     let (line, env, zone, names, weight, crontab) = Default::default();
     let mut reader = Reader { system, is_no_program, line, env, zone, names, weight, crontab };
     let mut mistakes = Vec::new();

@@ -17,9 +17,14 @@ pub fn read_job_file_with(
     bytes: &[u8],
     adjust: impl FnOnce(&mut JobSpec),
 ) -> Result<JobSpec, FileError> {
-    let text = text::decode(bytes).map_err(|located| located.in_file(path))?;
+    let text = text::decode_around_comments(bytes).map_err(|located| located.in_file(path))?;
     let read = || {
         let mut job = if is_json(path, &text) { from_json(&text)? } else { from_yaml(&text)? };
+        // In a block of text, a line that starts with `#` is no comment.
+        let is_mended = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+        if is_mended(&text) && serde_json::to_string(&job).is_ok_and(|job| is_mended(&job)) {
+            text::decode(bytes)?;
+        }
         adjust(&mut job);
         graph::resolve(&job)?;
         Ok(job)

@@ -17,13 +17,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Located> {
     check::at_most_bytes(bytes, REQUEST_BYTES)?;
     let text = match bytes {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => return Err(not_text("")),
-        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest)?,
+        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest)?.into(),
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?.into(),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?.into(),
         // Without a mark: every format that is read here starts with an ASCII character.
         [_, 0, ..] => utf16(bytes, u16::from_le_bytes)?.into(),
         [0, _, ..] => utf16(bytes, u16::from_be_bytes)?.into(),
-        _ => utf8(bytes)?,
+        _ => Cow::from(utf8(bytes)?),
     };
     Ok(if text.contains('\r') { unix_lines(&text).into() } else { text })
 }
@@ -32,21 +32,27 @@ fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// A line that is only a comment may be in any encoding, as those of old crontabs often are.
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, Located> {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return Ok(text.into());
-    }
-    let mut text = String::with_capacity(bytes.len());
-    for line in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
-        if let Err(error) = str::from_utf8(line)
-            && !line.trim_ascii_start().starts_with(b"#")
-        {
-            return Err(not_text(&(text + &String::from_utf8_lossy(&line[..error.valid_up_to()]))));
+/// Like [`decode`], but a line that starts with `#` may be in any encoding, as those of old crontabs often are.
+/// Its bad bytes become U+FFFD.
+pub(super) fn decode_around_comments(bytes: &[u8]) -> Result<Cow<'_, str>, Located> {
+    decode(bytes).or_else(|strict| {
+        if bytes.contains(&0) || bytes.len() > REQUEST_BYTES {
+            return Err(strict);
         }
-        text.push_str(&String::from_utf8_lossy(line));
-    }
-    Ok(text.into())
+        let mut mended = Vec::with_capacity(bytes.len());
+        for line in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+            if line.trim_ascii_start().starts_with(b"#") {
+                mended.extend(String::from_utf8_lossy(line).bytes());
+            } else {
+                mended.extend(line);
+            }
+        }
+        decode(&mended).map(|text| text.into_owned().into())
+    })
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str, Located> {
+    str::from_utf8(bytes).map_err(|error| not_text(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Located> {

@@ -27,18 +27,22 @@ impl Amount {
     #[doc(hidden)]
     pub fn of_resource(name: &str, text: &str) -> Result<Self, String> {
         match text.trim().strip_suffix('m') {
-            Some(number) if Self::counts_bytes(name) => format!("{number}M").parse(),
+            Some(number) if counts_bytes(name) => format!("{number}M").parse().map_err(|_| no_amount(text)),
             _ => text.parse(),
         }
     }
+}
 
-    /// Whether a resource is counted in bytes, to judge by its name.
-    #[doc(hidden)]
-    pub fn counts_bytes(name: &str) -> bool {
-        const SIZES: [&str; 6] = ["memory", "mem", "ram", "vram", "disk", "storage"];
-        let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-        words.any(|word| SIZES.iter().any(|size| size.eq_ignore_ascii_case(word)))
-    }
+/// Whether a resource is counted in bytes, to judge by its name.
+fn counts_bytes(name: &str) -> bool {
+    const PARTS: [&str; 10] =
+        ["mem", "shm", "vram", "swap", "disk", "storage", "space", "cache", "size", "bytes"];
+    let name = name.to_lowercase();
+    PARTS.iter().any(|part| name.contains(part)) || name.split(['_', '-', '.', '/']).any(|word| word == "ram")
+}
+
+fn no_amount(text: &str) -> String {
+    format!("{} is not an amount: write it like 2, 0.5 or 4GiB", quote(text))
 }
 
 impl From<u64> for Amount {
@@ -62,7 +66,7 @@ impl FromStr for Amount {
             Some(units) if (0.0..=MOST).contains(&units) => {
                 Ok(Self(units.trunc() as u64 * 1000 + (units.fract() * 1000.0).round() as u64))
             }
-            _ => Err(format!("{} is not an amount: write it like 2, 0.5 or 4GiB", quote(text))),
+            _ => Err(no_amount(text)),
         }
     }
 }

@@ -183,4 +183,5 @@ fn a_description_a_schema_and_extensions_are_passed_over() {
 fn only_a_comment_may_be_in_another_encoding() {
     assert!(read_job_file("f", b"  # J\xf6rg\ntasks: {t: {run: x}}").is_ok());
     assert_has(read_job_file("f", b"# J\xf6rg\ntasks: {t: {run: \xf6}}").unwrap_err(), &["f:2:18", "UTF-8"]);
+    assert_has(read_job_file("f", b"tasks:\n t:\n  run: |\n   # J\xf6rg").unwrap_err(), &["f:4:7", "UTF-8"]);
 }

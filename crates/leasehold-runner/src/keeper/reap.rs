@@ -186,6 +186,9 @@ impl Reaper {
                     tree.terminate();
                 }
                 let kill_at = fence.map_or(shutdown.kill_at, |fence| fence.kill_at.min(shutdown.kill_at));
+                if now >= shutdown.kill_at && matches!(shutdown.verdict, Some(Verdict::Stopped)) {
+                    shutdown.verdict = Some(Verdict::Killed);
+                }
                 let out_of_reach = now >= kill_at && !tree.kill();
                 // An exclusive attempt is never declared over while any of it runs.
                 if out_of_reach

@@ -89,6 +89,11 @@ async fn run(
         }
     };
     let stderr = capture.finish();
+    if matches!(verdict, Verdict::Killed) {
+        log.write(
+            b"\nleasehold: the command was still running at the end of its `stop_grace`, and was killed\n",
+        );
+    }
     if abandoned {
         log.write(
             b"\nleasehold: the command left processes of another user, which the worker may not stop\n",
@@ -161,7 +166,7 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
         Verdict::NotStarted(error) => failed(error, None),
         Verdict::WorkerUnfit(problem) => unfit(fitness, problem),
         Verdict::NoRoom(problem) => lost(format!("the task's input is too large for this worker: {problem}")),
-        Verdict::Stopped => Ending::Released { started: true },
+        Verdict::Stopped | Verdict::Killed => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
 }

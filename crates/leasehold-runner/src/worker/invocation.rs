@@ -2,7 +2,7 @@
 
 use leasehold_client::internal::{Assignment, LogWriter};
 use leasehold_client::{Json, Run};
-use leasehold_model::interpreter;
+use leasehold_model::{interpreter, is_like_sh};
 
 use crate::protocol::{Input, Invocation};
 
@@ -42,18 +42,40 @@ pub fn is_withheld(variable: &str) -> bool {
 /// A program with its arguments, and the script that it is to be given as a file.
 type Command = (Vec<String>, Option<String>);
 
-/// `large_item` is too large for the environment. `sh` can still have it as a variable of its own.
-fn command_for(script: String, shell: Option<&str>, large_item: Option<&str>) -> Command {
-    match (interpreter(&script, shell), large_item) {
-        (Some(words), _) => {
-            (words.split_whitespace().map(String::from).collect(), Some(script.trim_start().into()))
+fn command_for(script: String, shell: Option<&str>) -> Command {
+    let Some(interpreter) = interpreter(&script, shell) else {
+        return match script.len() {
+            // `--` lets a script begin with a dash.
+            ..=MOST_STRING_BYTES => (vec![SH.into(), "-c".into(), "--".into(), script], None),
+            _ => (vec![SH.into()], Some(script)),
+        };
+    };
+    // To GitHub Actions, `{0}` stands for the script's file.
+    let mut words: Vec<String> = interpreter.split_whitespace().map(String::from).collect();
+    words.pop_if(|last| last == "{0}");
+    let takes_text = |last: &String| {
+        last == "-c"
+            || (is_like_sh(interpreter)
+                && last.starts_with('-')
+                && !last.starts_with("--")
+                && last.ends_with('c'))
+    };
+    if words.last().is_some_and(takes_text) {
+        words.push(script);
+        return (words, None);
+    }
+    (words, Some(script.trim_start().into()))
+}
+
+/// Gives a shell's script that names its item a variable of its own, as the environment has no room for it.
+fn with_large_item(script: String, shell: Option<&str>, item: Option<&str>) -> Command {
+    let interpreter = interpreter(&script, shell).unwrap_or(SH);
+    match item.filter(|_| is_like_sh(interpreter) && script.contains("LEASEHOLD_ITEM")) {
+        Some(item) => {
+            let item = item.replace('\'', r"'\''");
+            command_for(format!("unset LEASEHOLD_ITEM; LEASEHOLD_ITEM='{item}'; {script}"), Some(interpreter))
         }
-        (None, Some(item)) => {
-            (vec![SH.into()], Some(format!("LEASEHOLD_ITEM='{}'; {script}", item.replace('\'', r"'\''"))))
-        }
-        (None, None) if script.len() > MOST_STRING_BYTES => (vec![SH.into()], Some(script)),
-        // `--` lets a script begin with a dash.
-        (None, None) => (vec![SH.into(), "-c".into(), "--".into(), script], None),
+        None => command_for(script, shell),
     }
 }
 
@@ -83,14 +105,16 @@ pub fn invocation(
     let mut item_text = item.as_ref().map(|item| item.parse::<String>().unwrap_or_else(|_| item.to_string()));
     let large_item = item_text.take_if(|text| text.len() > MOST_STRING_BYTES && !text.contains('\0'));
     if large_item.is_some() {
+        // An empty one would make `rm -r data/$LEASEHOLD_ITEM` remove it all.
+        item_text = Some("too-large-see-LEASEHOLD_INPUT".into());
         log.write(
             b"leasehold: this item is too large for a program's environment; read it from $LEASEHOLD_INPUT\n",
         );
     }
     let (mut args, script) = match (handler, run) {
         // A task has no say in what runs a handler.
-        (Some(script), _) => command_for(script, None, large_item.as_deref()),
-        (None, Some(Run::Shell(script))) => command_for(script, shell.as_deref(), large_item.as_deref()),
+        (Some(script), _) => with_large_item(script, None, large_item.as_deref()),
+        (None, Some(Run::Shell(script))) => with_large_item(script, shell.as_deref(), large_item.as_deref()),
         (None, Some(Run::Args(args))) => (args, None),
         (None, None) => return None,
     };

@@ -12,7 +12,7 @@ use leasehold_model::limits::SLOTS;
 use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
-use leasehold_wire::{Abilities, Assignment, Ending, Offer, Report, StopReason};
+use leasehold_wire::{Abilities, Assignment, Ending, Offer, Report, StopReason, USUAL_STOP_GRACE};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,9 @@ struct Lease {
     job: Option<JobId>,
     scheduled_at: Option<Timestamp>,
     timeout_ms: Option<u128>,
-    stop_grace_ms: u128,
+    /// Left out if it is the usual 5 s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_grace_ms: Option<u128>,
     exclusive: bool,
 }
 
@@ -82,7 +84,7 @@ impl From<Assignment> for Lease {
             ttl_ms: terms.ttl.as_millis(),
             needs: needs.unwrap_or_else(|| Value::from_value(&Done {}).expect("an empty object is JSON")),
             timeout_ms: terms.timeout.map(|timeout| timeout.as_millis()),
-            stop_grace_ms: stop_grace.as_millis(),
+            stop_grace_ms: (stop_grace != USUAL_STOP_GRACE).then_some(stop_grace.as_millis()),
             exclusive: terms.exclusive,
             kind,
             input,

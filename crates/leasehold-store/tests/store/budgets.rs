@@ -91,9 +91,9 @@ async fn neither_the_engine_nor_retention_reads_content_and_lists_read_no_input(
             place.sql(&format!("UPDATE @{table} SET data = x'ff' WHERE part IN ({parts})"));
         }
     };
-    spoil("4, 5, 8");
+    spoil("4, 8");
     assert_eq!(store.tasks(every_task()).await.unwrap().items.len(), 6);
-    spoil("7, 9");
+    spoil("5, 7, 9");
     assert_eq!(store.recover().await.unwrap().claimed.len(), 3);
     assert_eq!(store.reload_tasks(0, 99).await.unwrap().units.len(), 1);
     assert_eq!(store.reload_jobs(0, 99).await.unwrap().units.len(), 1);

@@ -42,7 +42,8 @@ fn listed(task: &TaskDetail) -> TaskDetail {
     let spec = Arc::make_mut(&mut task.record.spec);
     (spec.input, spec.env) = Default::default();
     task.archived.drain(..task.archived.len().saturating_sub(LISTED_ATTEMPTS));
-    (task.record.origin.item, task.output) = (None, None);
+    task.output = None;
+    task.record.origin.item.take_if(|item| item.as_str().len() > 7500);
     task
 }
 

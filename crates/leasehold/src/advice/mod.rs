@@ -75,10 +75,25 @@ impl Advice {
     fn look_at(&mut self, place: &str, task: &TaskSpec, defaults: &TaskSpec) {
         self.look_at_variables(place, &task.env);
         self.look_at_resources(place, &task.resources);
+        if task.workdir.as_deref().is_some_and(|workdir| expects_a_shell("workdir", workdir)) {
+            self.add(
+                place,
+                "`workdir` is taken as it stands, with no $ or ~ expanded; write it out, or `cd` in `run`",
+            );
+        }
+        if task.limits.iter().any(|name| name.starts_with("cpu=") || name.starts_with("memory=")) {
+            self.add(
+                place,
+                "`limits` names fleet-wide limits; amounts of cpu and memory go under `resources`",
+            );
+        }
         match (&task.run, &task.kind) {
             (Some(Run::Shell(text)), _) => {
-                if script::goes_on_after_a_failure(text, task.shell.as_deref().or(defaults.shell.as_deref()))
-                {
+                let shell = task.shell.as_deref().or(defaults.shell.as_deref());
+                if script::needs_bash(text, shell) {
+                    self.add(place, "`sh` may not know `pipefail`, `source` or `[[`; set `shell: bash`");
+                }
+                if script::goes_on_after_a_failure(text, shell) {
                     let warning = "a script of several lines goes on after one fails, and only the last decides \
                         whether it succeeds; begin it with `set -e`, or set `shell: bash -euo pipefail`";
                     self.add(place, warning);
@@ -108,11 +123,11 @@ impl Advice {
         resources: impl IntoIterator<Item = (&'a String, &'a Amount)>,
     ) {
         for (name, amount) in resources {
+            if name == "cpu" && *amount >= Amount::from(1_000_000) {
+                self.add(place, format!("cpu={amount} is that many processors; half of one is 0.5, or 500m"));
+            }
             if name == "memory" && (1..Amount::from(1 << 20).thousandths()).contains(&amount.thousandths()) {
-                self.add(
-                    place,
-                    format!("memory={amount} is {amount} bytes; write a unit, as in 512MiB or 4GiB"),
-                );
+                self.add(place, format!("memory={amount} is {amount} bytes; write it like 512MiB or 4GiB"));
             }
         }
     }

@@ -1,12 +1,10 @@
 //! A rough reading of a shell script, which is enough for a warning.
 
-use leasehold_model::interpreter;
+use leasehold_model::{interpreter, is_like_sh};
 
 /// Whether a shell would run several commands of this script, whatever becomes of the earlier ones.
 pub fn goes_on_after_a_failure(script: &str, shell: Option<&str>) -> bool {
-    let words = || interpreter(script, shell).unwrap_or("sh").split_whitespace();
-    let is_shell =
-        |word: &str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash" | "ash" | "ksh" | "zsh"));
+    let interpreter = interpreter(script, shell).unwrap_or("sh");
     // `set +e` shows that the author knows.
     let is_errexit = |word: &str| {
         word == "errexit" || (word.starts_with(['-', '+']) && !word.starts_with("--") && word.contains('e'))
@@ -15,10 +13,19 @@ pub fn goes_on_after_a_failure(script: &str, shell: Option<&str>) -> bool {
         let mut words = command.split_whitespace();
         words.next() == Some("set") && words.any(is_errexit)
     };
-    words().any(is_shell)
-        && !words().any(is_errexit)
+    is_like_sh(interpreter)
+        && !interpreter.split_whitespace().any(is_errexit)
         && !script.split(['\n', ';']).any(sets_it)
         && count_commands(script) > 1
+}
+
+/// Whether a script for plain `sh` has what is most often brought over from bash.
+pub fn needs_bash(script: &str, shell: Option<&str>) -> bool {
+    let is_of_bash = |line: &str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        matches!(words[..], ["set", .., "pipefail"] | ["source" | "[[", ..] | ["if" | "while", "[[", ..])
+    };
+    interpreter(script, shell).is_none() && script.split(['\n', ';']).any(is_of_bash)
 }
 
 /// The lines that end a command: those that are not in quotes or a here-document, do not go on in the next,

@@ -64,7 +64,7 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_STALE_AFTER", value_name = "DURATION", value_parser = parse_duration)]
     stale_after: Option<Duration>,
     /// How long finished tasks and jobs are kept, with their logs [default: 7d]
-    #[arg(long, env = "LEASEHOLD_RETAIN", value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, env = "LEASEHOLD_RETAIN", value_name = "DURATION", value_parser = settings::retention)]
     retain: Option<Duration>,
     /// Refuse submits beyond this many unfinished tasks [default: 10000000]
     #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]

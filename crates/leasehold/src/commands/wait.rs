@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use leasehold_client::{Client, JobState, TaskState, parse_duration};
+use leasehold_client::{Client, JobState, Task, TaskState, parse_duration};
 use tokio::time::Instant;
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
 use crate::terminal::{Format, note, text};
+
+const STOP_LOOK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,8 +57,14 @@ async fn print_if_final(
 ) -> Result<Option<bool>, Failure> {
     match id {
         Id::Task(id) => {
-            let task = if wait { client.wait(id).await? } else { client.task(id).await? };
-            if !task.is_final() {
+            let mut task = if wait { client.wait(id).await? } else { client.task(id).await? };
+            // A cancelled task is final at once, but may still be writing its checkpoint.
+            let is_stopping = |task: &Task| task.attempts.iter().any(|attempt| attempt.ended_at.is_none());
+            while wait && is_stopping(&task) {
+                tokio::time::sleep(STOP_LOOK).await;
+                task = client.wait(id).await?;
+            }
+            if !task.is_final() || is_stopping(&task) {
                 return Ok(None);
             }
             let cause = task.error.as_ref().filter(|_| task.state != TaskState::Cancelled);

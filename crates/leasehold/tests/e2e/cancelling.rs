@@ -92,5 +92,7 @@ fn a_stop_waits_for_a_checkpoint_as_long_as_the_task_asks() {
         gate.wait_for_run(1);
         api.cancel(id).id
     });
-    assert_eq!(tasks.map(|id| api.log(api.stopped(id).id).contains("saved")), [true, true, false]);
+    let logs = tasks.map(|id| api.log(api.stopped(id).id));
+    let fates = logs.map(|log| (log.contains("saved"), log.contains("was killed")));
+    assert_eq!(fates, [(true, false), (true, false), (false, true)]);
 }

@@ -16,6 +16,8 @@ fn a_script_is_run_by_its_first_line_or_else_by_its_shell() {
         (json!({"run": format!("#!/bin/bash\n{bash}")}), "b\n"),
         (json!({"run": format!("\n#! /usr/bin/env bash\r\n{bash}"), "shell": "false"}), "b\n"),
         (json!({"run": bash, "shell": "bash -euo pipefail", "workdir": "/"}), "b\n"),
+        (json!({"run": bash, "shell": "bash -ec"}), "b\n"),
+        (json!({"run": bash, "shell": "bash -e {0}"}), "b\n"),
         (json!({"run": "BEGIN { print 6 * 7 }", "shell": "awk -f"}), "42\n"),
         (json!({"run": format!(": {}\necho long", "x".repeat(200_000))}), "long\n"),
         (json!({"run": ["echo", "as it is"], "shell": "false"}), "as it is\n"),
@@ -52,6 +54,7 @@ fn an_item_of_any_size_that_is_allowed_starts() {
     let each = sizes.map(|size| format!("'{}", "Z".repeat(size - 1)));
     let tasks = json!({
         "script": {"each": each, "run": "echo ${#LEASEHOLD_ITEM} > $LEASEHOLD_OUTPUT"},
+        "strict": {"each": each, "run": "#!/bin/bash -eu\nenv echo ${#LEASEHOLD_ITEM} > $LEASEHOLD_OUTPUT"},
         "program": {"each": each, "run": ["sh", "-c", "tr -cd \"Z'\" < $LEASEHOLD_INPUT | wc -c > $LEASEHOLD_OUTPUT"]},
     });
     let job: Job = api.post("/v1/jobs", &json!({"tasks": tasks}));
@@ -59,7 +62,7 @@ fn an_item_of_any_size_that_is_allowed_starts() {
 
     let outputs =
         listed.iter().rev().map(|task| api.finished(task.id).output.unwrap().parse::<Value>().unwrap());
-    assert_eq!(outputs.collect::<Vec<_>>(), [sizes, sizes].concat());
+    assert_eq!(outputs.collect::<Vec<_>>(), [sizes; 3].concat());
     assert!(api.log(listed[0].id).contains("read it from $LEASEHOLD_INPUT"));
 }
 

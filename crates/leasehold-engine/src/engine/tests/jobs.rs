@@ -96,3 +96,23 @@ fn a_task_goes_only_to_a_worker_that_has_the_abilities_that_it_needs() {
     };
     assert_eq!([seqs(old), seqs(new)], [[4, 5, 6].into(), [1, 2, 3].into()]);
 }
+
+#[test]
+fn heavy_batches_of_small_submits_keep_no_large_one_out() {
+    let mut rig = Rig::new(Settings::default());
+    let small = Arc::new(task().input(&"x".repeat(100_000)).unwrap());
+    let mut batches = Vec::new();
+    for round in 0..3 {
+        for _ in 0..200 {
+            rig.engine.request(Caller(0), Request::Submit(vec![small.clone()], None));
+        }
+        if round == 0 {
+            rig.engine.request(Caller(1), Request::Submit(vec![small.clone(); 7], None));
+        }
+        rig.rest();
+        rig.engine.found(Default::default());
+        rig.rest();
+        batches.push(rig.last_batch.tasks.len());
+    }
+    assert_eq!(batches, [0, 0, 7]);
+}

@@ -40,8 +40,7 @@ impl Order {
                     )));
                 }
                 if job.state != JobState::Succeeded {
-                    let differences = variables::differences(client, &job, spec, &self.options).await?;
-                    variables::carry_over(&job, differences, spec, &self.options)?;
+                    Comparison::of(client, &job, spec, &self.options).await?.carry_over(spec)?;
                 }
                 Ok(Some(job))
             }

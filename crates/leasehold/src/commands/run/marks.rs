@@ -18,7 +18,7 @@ const GIVEN: &str = "leasehold.given";
 
 /// What the command line gave a job to work on. Anyone who may read sees `meta`, and must learn nothing of a
 /// variable's value from it.
-#[derive(Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Given {
     /// The name of each `--env`.
@@ -26,6 +26,8 @@ pub struct Given {
     /// A hash of `--input`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// The options that say how and where its tasks run.
+    pub options: TaskSpec,
 }
 
 impl Given {
@@ -33,18 +35,16 @@ impl Given {
         let hash = |input: &Json| {
             Sha256::digest(input.as_str())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
         };
-        Self { env: options.env.keys().cloned().collect(), input: options.input.as_ref().map(hash) }
+        let mut others = options.clone();
+        let (env, input) = (std::mem::take(&mut others.env).into_keys().collect(), others.input.take());
+        (others.name, others.key, others.tenant) = (None, None, None);
+        Self { env, input: input.as_ref().map(hash), options: others }
     }
 
     /// Absent for a job that `submit` or the first release started.
     pub fn to(job: &Job) -> Option<Self> {
         serde_json::from_str(job.meta.get(GIVEN)?).ok()
     }
-}
-
-/// Whether a variable looks as if it held a secret.
-pub fn is_secret(name: &str) -> bool {
-    ["TOKEN", "SECRET", "PASS", "_KEY", "CREDENTIAL"].iter().any(|mark| name.to_uppercase().contains(mark))
 }
 
 pub fn add(work: &mut Work, options: &TaskSpec, embedded: bool) -> Result<(), Failure> {

@@ -60,7 +60,7 @@ struct Run {
     /// The URL and the store of the server in this process, if that is the one in use.
     embedded: Option<(String, Store)>,
     /// As [`Connection::options_to_repeat`].
-    options_to_repeat: &'static str,
+    options_to_repeat: String,
     /// What an interrupt cancels.
     started: SetOnce<Id>,
     /// The exit status that an interrupt has called for.

@@ -43,7 +43,7 @@ pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
     }
     let unexplained = job.counts[TaskState::Failed].saturating_sub(results.failures.len() as u64);
     if unexplained > 0 {
-        let (id, options) = (job.id, run.options_to_repeat);
+        let (id, options) = (job.id, &run.options_to_repeat);
         note(format_args!("\n{unexplained} more failed: leasehold list --job {id} --state failed{options}"));
     }
     // A task that failed with no attempt stands for a list that was unusable, and that a resume would keep.

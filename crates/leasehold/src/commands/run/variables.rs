@@ -1,19 +1,31 @@
 //! Keeps a resumed job from mixing two runs' data.
 //!
 //! A job is resumed from its file as that is now, and from this command line. Both may differ from what the
-//! job began with: an edit of the file is meant, but a `--env` that is left out is not.
+//! job began with: an edit of the file is meant, but an option that is left out is not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leasehold_client::{Client, Job, JobSpec, Task, TaskQuery, TaskSpec};
 
-use super::marks::{Given, is_secret};
+use super::marks::Given;
 use crate::exit::Failure;
 use crate::terminal::{note, text, warn};
 use crate::{job_tasks, pages, task_options};
 
-/// A variable whose value would not be the one that the job had.
-pub struct Difference {
+/// One of a job's tasks, beside what it would be under this file and command line.
+pub struct Comparison<'a> {
+    job: &'a Job,
+    /// The task options of this command line.
+    options: &'a TaskSpec,
+    /// What the job's own command line had, if that is known.
+    then: Option<Given>,
+    variables: Vec<Difference>,
+    /// The fields that the task has, and would lose.
+    lost: Vec<String>,
+}
+
+/// A variable whose value may not be the one that the job had.
+struct Difference {
     name: String,
     before: Option<String>,
     now: Now,
@@ -36,94 +48,109 @@ fn entry<'a>(spec: &'a JobSpec, task: &Task) -> Option<&'a TaskSpec> {
     step.or(if name == "commit" { spec.commit.as_ref() } else { spec.cleanup.as_ref() })
 }
 
-/// Compares one of the job's tasks with what it would be under `spec`. A secret that is given may differ, since
-/// it may have been renewed.
-pub async fn differences(
-    client: &Client,
-    job: &Job,
-    spec: &JobSpec,
-    options: &TaskSpec,
-) -> Result<Vec<Difference>, Failure> {
-    const CANDIDATES: u32 = 100;
-    let listed = pages::tasks(client, TaskQuery::default().job(job.id), CANDIDATES).await?.items;
-    // The fewer variables a task has of its own, the more it shows of the job's.
-    let Some(listed) = listed.iter().min_by_key(|task| entry(spec, task).map_or(0, |own| own.env.len()))
-    else {
-        return Ok(Vec::new());
-    };
-    let (task, own) = (client.task(listed.id).await?, entry(spec, listed));
-    let mut before: BTreeMap<_, _> =
-        task.spec.env.into_iter().map(|(name, value)| (name, Some(value))).collect();
-    for name in options.env.keys() {
-        before.entry(name.clone()).or_default();
-    }
-    let difference = |(name, before): (String, Option<String>)| {
-        let shared = spec.defaults.env.get(&name).or(spec.env.get(&name));
-        let now = match shared {
-            _ if own.is_some_and(|own| own.env.contains_key(&name)) => Now::Own,
-            now if now == before.as_ref() => return None,
-            Some(_) if !options.env.contains_key(&name) => Now::InFile,
-            Some(_) if is_secret(&name) => return None,
-            Some(_) => Now::Given,
-            None => Now::Absent,
+fn fields(spec: &TaskSpec) -> BTreeSet<String> {
+    serde_json::json!(spec).as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect()
+}
+
+impl<'a> Comparison<'a> {
+    pub async fn of(
+        client: &Client,
+        job: &'a Job,
+        spec: &JobSpec,
+        options: &'a TaskSpec,
+    ) -> Result<Self, Failure> {
+        const CANDIDATES: u32 = 1000;
+        let mut this = Self { job, options, then: Given::to(job), variables: Vec::new(), lost: Vec::new() };
+        let listed = pages::tasks(client, TaskQuery::default().job(job.id), CANDIDATES).await?.items;
+        // The fewer variables a task has of its own, the more it shows of the job's.
+        let hidden = |task: &&Task| {
+            let own = || entry(spec, task).into_iter().flat_map(|own| own.env.keys());
+            (
+                own()
+                    .filter(|name| options.env.contains_key(*name) || this.was_given(name) == Some(true))
+                    .count(),
+                own().count(),
+            )
         };
-        Some(Difference { name, before, now })
-    };
-    Ok(before.into_iter().filter_map(difference).collect())
-}
+        let Some(listed) = listed.iter().min_by_key(hidden) else { return Ok(this) };
+        let (mut before, own) =
+            (client.task(listed.id).await?.spec, entry(spec, listed).cloned().unwrap_or_default());
 
-/// Whether a job was started with the values that this command line gives.
-pub async fn are_alike(
-    client: &Client,
-    job: &Job,
-    spec: &JobSpec,
-    options: &TaskSpec,
-) -> Result<bool, Failure> {
-    let then = Given::to(job);
-    if then.as_ref().is_some_and(|then| *then != Given::by(options)) {
-        return Ok(false);
+        let mut values: BTreeMap<_, _> = options.env.keys().map(|name| (name.clone(), None)).collect();
+        values.extend(std::mem::take(&mut before.env).into_iter().map(|(name, value)| (name, Some(value))));
+        for (name, before) in values {
+            let now = match spec.defaults.env.get(&name).or(spec.env.get(&name)) {
+                _ if own.env.contains_key(&name) => Now::Own,
+                now if now == before.as_ref() => continue,
+                Some(_) if options.env.contains_key(&name) => Now::Given,
+                Some(_) => Now::InFile,
+                None => Now::Absent,
+            };
+            this.variables.push(Difference { name, before, now });
+        }
+        (before.run, before.kind) = (None, None);
+        this.lost = fields(&before).difference(&fields(&own.or_defaults(&spec.defaults))).cloned().collect();
+        Ok(this)
     }
-    Ok(differences(client, job, spec, options).await?.iter().all(|difference| match difference.now {
-        Now::Given => false,
-        // That is an edit of the file, unless it may have been a `--env`.
-        Now::InFile | Now::Absent => then.is_some(),
-        Now::Own => true,
-    }))
-}
 
-/// Gives `spec` the variables that the job was given and the command line leaves out.
-pub fn carry_over(
-    job: &Job,
-    differences: Vec<Difference>,
-    spec: &mut JobSpec,
-    options: &TaskSpec,
-) -> Result<(), Failure> {
-    let (id, then, mut kept) = (job.id, Given::to(job), TaskSpec::default());
-    match (then.as_ref().map(|then| &then.input), &Given::by(options).input) {
-        (Some(Some(_)), None) => {
-            return Err(Failure::usage(format!("job {id} was given an --input: give it again")));
-        }
-        (Some(before), now) if before != now => {
-            warn(format_args!("the tasks that are kept had another --input"))
-        }
-        _ => {}
+    fn was_given(&self, name: &str) -> Option<bool> {
+        self.then.as_ref().map(|then| then.env.contains(name))
     }
-    for Difference { name, before, now } in differences {
-        let was_given = then.as_ref().map(|then| then.env.contains(&name));
-        match (now, was_given) {
-            (Now::Given, _) => warn(format_args!("the tasks that are kept had another value of {name}")),
-            (Now::InFile | Now::Absent, Some(true)) | (Now::Absent, None) => {
-                note(format_args!("Keeping the job's value of {}.", text::safe(&name)));
-                kept.env.extend(before.map(|before| (name, before)));
+
+    /// Whether the job was certainly started with the values that this command line gives.
+    pub fn is_alike(&self) -> bool {
+        self.variables.iter().all(|Difference { name, now, .. }| match now {
+            Now::Given => false,
+            // That is an edit of the file, unless it may have been a `--env`.
+            Now::InFile | Now::Absent => self.then.is_some(),
+            Now::Own => !self.options.env.contains_key(name),
+        })
+    }
+
+    /// Gives `spec` what the job was given and the command line leaves out.
+    pub fn carry_over(self, spec: &mut JobSpec) -> Result<(), Failure> {
+        let (id, now) = (self.job.id, Given::by(self.options));
+        match (self.then.as_ref().map(|then| &then.input), &now.input) {
+            (Some(Some(_)), None) => {
+                return Err(Failure::usage(format!("job {id} was given an --input: give it again")));
             }
-            (Now::InFile, None) | (Now::Own, Some(true)) if !options.env.contains_key(&name) => {
-                return Err(Failure::usage(format!(
-                    "job {id} may have another value of {name} than the file: say which to use with -e {name}=VALUE"
-                )));
-            }
+            (Some(before), now) if before != now => warn("the tasks that are kept had another --input"),
             _ => {}
         }
+        let mut kept = self
+            .then
+            .as_ref()
+            .map_or_else(TaskSpec::default, |then| now.options.clone().or_defaults(&then.options));
+        let mut names: Vec<String> = fields(&kept).difference(&fields(&now.options)).cloned().collect();
+        for Difference { name, before, now } in &self.variables {
+            match (now, self.was_given(name)) {
+                (Now::Given, _) if before.is_none() => {
+                    warn(format_args!("the job has had no variable {name} so far"))
+                }
+                (Now::Given, _) => warn(format_args!("the job has had another value of {name} so far")),
+                (Now::InFile | Now::Absent, Some(true)) | (Now::Absent, None) => {
+                    names.push(name.clone());
+                    kept.env.extend(before.clone().map(|before| (name.clone(), before)));
+                }
+                (Now::InFile, None) | (Now::Own, Some(true)) if !self.options.env.contains_key(name) => {
+                    return Err(Failure::usage(format!(
+                        "job {id} may have another value of {name} than the file: say which to use with \
+                         -e {name}=VALUE. `leasehold show` on one of its tasks gives its own."
+                    )));
+                }
+                _ => {}
+            }
+        }
+        if !names.is_empty() {
+            note(format_args!("Keeping what the job was given: {}.", text::safe(&names.join(", "))));
+        }
+        if self.then.is_none() && !self.lost.is_empty() {
+            let lost = self.lost.join(", ");
+            warn(format_args!(
+                "the tasks that run again no longer have these, which may have been options: {lost}"
+            ));
+        }
+        task_options::apply(kept, spec);
+        Ok(())
     }
-    task_options::apply(kept, spec);
-    Ok(())
 }

@@ -119,7 +119,10 @@ pub async fn run(arguments: Arguments) -> Exit {
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
     builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
     builder = drain_timeout.into_iter().fold(builder, |builder, timeout| builder.drain_timeout(timeout));
-    builder = queue.into_iter().fold(builder, |builder, queue| builder.queue(queue));
+    builder = queue
+        .into_iter()
+        .filter(|queue| !queue.is_empty())
+        .fold(builder, |builder, queue| builder.queue(queue));
     builder = label.into_iter().fold(builder, |builder, (name, value)| builder.label(name, value));
     builder = resource.into_iter().fold(builder, |builder, (name, amount)| builder.resource(name, amount));
     builder = device.into_iter().fold(builder, |builder, (name, units)| builder.device(name, units));

@@ -32,6 +32,14 @@ tasks:
         .says("tasks.tidy: `when: always` changes nothing")
         .says("tasks.exact: `shell` changes nothing");
     user.run(&["run", "--resource", "memory=512", "--", "true"]).exits(0).says("512 bytes");
+
+    user.write(
+        "job.yaml",
+        "tasks: {a: {run: source x, workdir: ~/x, resources: {cpu: 500M}, limits: cpu=2}}",
+    );
+    let checked =
+        user.run(&["check", "job.yaml"]).exits(0).says("set `shell: bash`").says("`workdir` is taken");
+    checked.says("that many processors").says("go under `resources`");
 }
 
 #[test]

@@ -124,3 +124,17 @@ fn tables_fit_a_terminal_of_80_columns() {
         user.run(arguments).prints(name);
     }
 }
+
+#[test]
+fn wait_outlasts_the_checkpoint_of_a_cancelled_task() {
+    let (user, server) = User::with_server();
+    let (_worker, gate) = (user.cluster.worker(&server, "w", &[]), user.cluster.gate());
+    let id =
+        server.api().submit(gate.task_with(json!({"run": "trap '' TERM", "stop_grace": "1h"}))).to_string();
+    gate.wait_for_run(1);
+    user.run(&["cancel", &id]).exits(0);
+
+    user.run(&["wait", &id, "--timeout", "300ms"]).exits(1).says("did not end in time");
+    gate.open();
+    user.run(&["wait", &id]).exits(1).prints("cancelled");
+}

@@ -10,7 +10,7 @@ fn a_workers_lists_may_have_spaces_and_its_variables_may_be_empty() {
     let (user, server) = User::with_server();
     let mut command = user.command(&["worker", "--resource", "cpu=1500m, memory=512m"]);
     command
-        .env("LEASEHOLD_QUEUE", "cpu, gpu\r\n")
+        .env("LEASEHOLD_QUEUE", "cpu, gpu,\r\n")
         .env("LEASEHOLD_LABEL", "a=1, b = 2")
         .env("LEASEHOLD_SLOTS", "");
     command.env("LEASEHOLD_DRAIN_TIMEOUT", " ").env("LEASEHOLD_TOKEN_FILE", "");
@@ -20,7 +20,7 @@ fn a_workers_lists_may_have_spaces_and_its_variables_may_be_empty() {
     assert_eq!((worker.queues.join("|").as_str(), worker.labels["b"].as_str()), ("cpu|gpu", "2"));
     let amounts = [worker.resources["cpu"], worker.resources["memory"]];
     assert_eq!(amounts, [Amount::from_thousandths(1500), Amount::from(512_000_000)]);
-    user.run(&["run", "-q", "gpu", "--resource", "cpu=500m", "--", "true"]).exits(0);
+    user.run(&["run", "-q", " gpu", "--label", "b = 2", "--resource", "cpu=500m", "--", "true"]).exits(0);
 }
 
 #[test]
@@ -67,5 +67,17 @@ fn a_tokens_file_may_be_saved_as_windows_does() {
     let server = user.cluster.server(&["--admin-token-file", "marked"]);
     for option in ["--token-file=marked", "--token-file=utf16", "--token=secret"] {
         user.run(&["list", "--server", &server.url(), option]).exits(0);
+    }
+}
+
+#[test]
+fn a_setting_that_is_probably_not_meant_gets_a_warning() {
+    let user = User::alone();
+    let mut command =
+        user.command(&["server", "--listen", "127.0.0.1:0", "--retain", "30", "--log-space", "10"]);
+    command.env("LEASEHOLD_STORE", "\"state\"");
+    let mut server = user.cluster.spawn("server", command);
+    for warning in ["quotes around the value of LEASEHOLD_STORE", "is 30 seconds", "is 10 bytes"] {
+        server.wait_for_log(warning);
     }
 }
