@@ -27,9 +27,11 @@ pub use access::{Principal, Rule, Secret};
 pub use api::{Api, Setup};
 pub use leasehold_engine::{Closure, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::outline::Trigger;
-pub use leasehold_store::{DEFAULT_LOG_BYTES, LogChunk, StepSummary, StepTask, StoreError, backup};
+pub use leasehold_store::{
+    DEFAULT_LOG_BYTES, LogChunk, StepAttempt, StepSummary, StepTask, StoreError, backup,
+};
 pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
-pub use operations::jobs::JobQuery;
+pub use operations::jobs::{JobQuery, JobStanding};
 pub use operations::leases::{Leased, Poller};
 pub use operations::logs::{Follow, gap_in_log};
 pub use operations::request_name::RequestName;

@@ -168,7 +168,9 @@ pub struct StepSummary {
     pub started_at: Option<Timestamp>,
     /// When the last attempt that has ended did so.
     pub ended_at: Option<Timestamp>,
-    /// Whether those two times rest on a sample, as with thousands of tasks or many attempts. Counts never do.
+    /// When each attempt ran, in no order.
+    pub attempts: Vec<StepAttempt>,
+    /// Whether those times rest on a sample, as with thousands of tasks or many attempts. Counts never do.
     pub sampled: bool,
     /// The first tasks, in order: at least one if there are any, and at most [`Self::FIRST_TASKS`].
     pub first: Vec<StepTask>,
@@ -177,6 +179,23 @@ pub struct StepSummary {
 impl StepSummary {
     /// The most tasks that a summary names.
     pub const FIRST_TASKS: usize = 32;
+}
+
+/// An attempt in a [`StepSummary`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StepAttempt {
+    /// Counts from 1 for each task.
+    pub number: u32,
+    /// When its lease was granted.
+    pub started_at: Timestamp,
+    /// When it ended, if it has.
+    pub ended_at: Option<Timestamp>,
+}
+
+impl From<&AttemptRecord> for StepAttempt {
+    fn from(AttemptRecord { number, started_at, end, .. }: &AttemptRecord) -> Self {
+        Self { number: *number, started_at: *started_at, ended_at: end.as_ref().map(|end| end.at) }
+    }
 }
 
 /// A task in a [`StepSummary`].

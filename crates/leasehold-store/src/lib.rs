@@ -21,7 +21,7 @@ mod write;
 
 pub use contract::{
     JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, QueueCounts, QueueFilter, Records,
-    Result, SHOWN_ATTEMPTS, StepSummary, StepTask, Store, StoreError, TaskFilter, TaskProgress,
+    Result, SHOWN_ATTEMPTS, StepAttempt, StepSummary, StepTask, Store, StoreError, TaskFilter, TaskProgress,
 };
 pub use leasehold_record::Retention;
 pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};

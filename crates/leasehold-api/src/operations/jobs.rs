@@ -8,6 +8,7 @@ use leasehold_model::{Job, JobId, JobSpec, JobState, Page, Refusal, WaitReason, 
 use leasehold_record::JobSummary;
 use leasehold_record::plan::Plan;
 use leasehold_store::JobFilter;
+use serde::Serialize;
 
 use super::request_name::RequestName;
 use super::wait::until_final;
@@ -23,6 +24,23 @@ pub struct JobQuery {
     pub state: Option<JobState>,
     /// Only those of this tenant.
     pub tenant: Option<String>,
+}
+
+/// A job, with what its state does not tell. It is written as the job alone.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct JobStanding {
+    /// The job as the routes give it.
+    pub job: Job,
+    /// Whether it has been cancelled. It stays `running` until its cleanup has ended.
+    #[serde(skip)]
+    pub is_cancelled: bool,
+}
+
+impl JobStanding {
+    fn of(summary: JobSummary) -> Self {
+        Self { is_cancelled: summary.progress.cancelled, job: summary.into_view() }
+    }
 }
 
 impl Api {
@@ -46,15 +64,31 @@ impl Api {
     pub async fn list_jobs(
         &self,
         principal: &Principal,
-        JobQuery { state, tenant }: JobQuery,
+        query: JobQuery,
         paging: Paging,
     ) -> Result<Page<Job>, Refusal> {
+        let page = self.list_job_standings(principal, query, paging).await?;
+        Ok(Page::new(page.items.into_iter().map(|standing| standing.job).collect(), page.next))
+    }
+
+    /// The same jobs, each with its standing.
+    pub async fn list_job_standings(
+        &self,
+        principal: &Principal,
+        JobQuery { state, tenant }: JobQuery,
+        paging: Paging,
+    ) -> Result<Page<JobStanding>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let (tenant, before, limit) = (scope.tenant(tenant)?, paging.before()?, paging.limit);
         let filter = JobFilter { state, tenant, before, limit, ..JobFilter::default() };
         let found = scope.scan(async move |store| store.jobs(filter).await).await?;
-        let jobs = found.items.into_iter().map(JobSummary::into_view);
-        Ok(paging.page(jobs, found.next.map(|next| next.to_string()), |job| job.id.seq().to_string()))
+        let jobs = found.items.into_iter().map(JobStanding::of);
+        Ok(paging.page(jobs, found.next.map(|next| next.to_string()), |last| last.job.id.seq().to_string()))
+    }
+
+    /// A job with its standing.
+    pub async fn job_standing(&self, principal: &Principal, id: JobId) -> Result<JobStanding, Refusal> {
+        self.enter(principal, Rule::Look)?.job(id).await.map(JobStanding::of)
     }
 
     /// A job, as soon as it is final or `wait` has passed.

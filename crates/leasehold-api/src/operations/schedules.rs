@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use leasehold_engine::{ScheduleFilter, ScheduleKey};
 use leasehold_model::{
-    DEFAULT_NAME, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged,
-    read_json,
+    DEFAULT_NAME, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
+    SchedulesChanged, read_json,
 };
 use leasehold_record::schedule::Definition;
 
@@ -52,6 +52,18 @@ impl Api {
             Ok(schedule)
         })
         .await
+    }
+
+    /// The runs in a schedule's history that have not ended, oldest first.
+    pub async fn open_runs(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+    ) -> Result<Vec<ScheduleEvent>, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let history = scope.ask(question::schedule(key(&scope, tenant, name)?)).await?.history;
+        Ok(history.into_iter().rev().filter(|event| event.outcome == ScheduleOutcome::Running).collect())
     }
 
     /// Adds the schedule that this JSON describes, or updates it.

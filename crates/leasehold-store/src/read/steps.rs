@@ -19,7 +19,7 @@ use crate::database::{unreadable, values};
 use crate::layout::PAGE_TASKS;
 use crate::layout::pack::Part;
 use crate::weight::{self, Budget};
-use crate::{JobSteps, LIST_BYTES, Result, StepSummary, StepTask};
+use crate::{JobSteps, LIST_BYTES, Result, StepAttempt, StepSummary, StepTask};
 
 /// A job on no more pages than this is read whole. Of a larger one, this many are read at first.
 const SAMPLED_PAGES: usize = 32;
@@ -137,6 +137,7 @@ impl Reader<'_> {
             step.started_at = starts.chain(step.started_at).min();
             let ends = attempts.iter().filter_map(|attempt| attempt.end.as_ref());
             step.ended_at = ends.map(|end| end.at).chain(step.ended_at).max();
+            step.attempts.extend(attempts.iter().map(StepAttempt::from));
 
             let place = step.first.partition_point(|task| task.id.seq() < seq);
             step.first.insert(place, StepTask { id: head.id, state: progress.state, attempts });
