@@ -7,7 +7,7 @@ use std::str::FromStr;
 use axum::extract::Query;
 use http::Uri;
 use leasehold_model::{JobId, Refusal, TaskId, code};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
@@ -47,17 +47,24 @@ impl Address {
         self.query.get(name).map(String::as_str)
     }
 
+    /// A parameter that is not a name, and so may have spaces around it.
     pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Refusal> {
         let invalid = |error| Refusal::new(code::INVALID, format!("{name}: {error}"));
-        self.text(name).map(|text| text.parse().map_err(invalid)).transpose()
+        let text = self.text(name).map(str::trim).filter(|text| !text.is_empty());
+        text.map(|text| text.parse().map_err(invalid)).transpose()
     }
 
     /// The same page with one parameter set or removed, from the start of its list.
     pub(super) fn with(&self, name: &str, value: Option<impl Display>) -> Self {
         let mut next = self.clone();
-        next.query.retain(|other, _| other != name && other != "cursor");
-        next.query.extend(value.map(|value| (name.into(), value.to_string())));
-        next
+        next.query.retain(|other, _| ![name, "cursor", "back"].contains(&other.as_str()));
+        next.and(name, value)
+    }
+
+    /// The same part of the list, with one more parameter if there is a value.
+    pub(super) fn and(mut self, name: &str, value: Option<impl Display>) -> Self {
+        self.query.extend(value.map(|value| (name.into(), value.to_string())));
+        self
     }
 
     pub(super) fn without(&self, name: &str) -> Self {
@@ -78,6 +85,16 @@ impl Display for Address {
 /// A name as a segment of a path or a value in a query.
 pub(super) fn encode(name: &str) -> impl Display {
     utf8_percent_encode(name, RESERVED)
+}
+
+/// An id as it was pasted, perhaps in capitals or with spaces, quotes or a full stop around it.
+pub(super) fn pasted<T: FromStr>(text: &str) -> Option<T> {
+    text.trim_matches(|letter: char| !letter.is_alphanumeric()).to_ascii_lowercase().parse().ok()
+}
+
+/// The id of a task or a job, as `what` says, in a segment of a path.
+pub(super) fn id<T: FromStr>(what: &'static str, segment: &str) -> Result<T, Refusal> {
+    pasted(&percent_decode_str(segment).decode_utf8_lossy()).ok_or_else(|| Refusal::no_such(what, segment))
 }
 
 pub(super) fn task(id: TaskId) -> String {

@@ -16,22 +16,29 @@ const STYLE: &str = concat!(
 
 /// Name, media type and content.
 const ASSETS: &[(&str, &str, &str)] = &[
+    ("buttons.js", SCRIPT, include_str!("assets/buttons.js")),
+    ("dom.js", SCRIPT, include_str!("assets/dom.js")),
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("keys.js", SCRIPT, include_str!("assets/keys.js")),
     ("live.js", SCRIPT, include_str!("assets/live.js")),
     ("log.js", SCRIPT, include_str!("assets/log.js")),
     ("main.js", SCRIPT, include_str!("assets/main.js")),
     ("morph.js", SCRIPT, include_str!("assets/morph.js")),
-    ("stream.js", SCRIPT, include_str!("assets/stream.js")),
+    ("poll.js", SCRIPT, include_str!("assets/poll.js")),
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("theme.js", SCRIPT, include_str!("assets/theme.js")),
 ];
 
 /// A hash of the assets. It is in their paths, so that browsers may keep them for ever, and an open
 /// page that sees another one loads itself anew.
-pub(super) static VERSION: LazyLock<String> = LazyLock::new(|| {
-    let hash = ASSETS.iter().fold(Sha256::new(), |hash, (_, _, content)| hash.chain_update(content));
+pub(super) static VERSION: LazyLock<String> =
+    LazyLock::new(|| digest(ASSETS.iter().map(|(_, _, content)| *content)));
+
+/// A short hash of some texts.
+pub(super) fn digest<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    let hash = texts.into_iter().fold(Sha256::new(), Sha256::chain_update);
     hash.finalize()[..6].iter().map(|byte| format!("{byte:02x}")).collect()
-});
+}
 
 pub(super) fn path(name: &str) -> String {
     format!("/assets/{}/{name}", *VERSION)

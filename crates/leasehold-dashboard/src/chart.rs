@@ -92,6 +92,7 @@ impl<'a> Chart<'a> {
                         @for (state, tasks) in self.states.iter().zip(legend) {
                             span class={ "s-" (state) } { b { (compact(tasks)) } (state) }
                         }
+                        @if let Some(time) = self.series.begins { i { "History begins at " (clock(time)) } }
                     }
                 }
                 div.chart {
@@ -100,6 +101,8 @@ impl<'a> Chart<'a> {
                     }
                     svg viewBox={ "0 0 " (count) " " (HEIGHT) } preserveAspectRatio="none" role="img"
                         aria-label={ (title) " over " (format_duration(span)) ": " (self.describe(legend)) } {
+                        @let unknown = self.values.iter().take_while(|tasks| tasks.is_none()).count();
+                        rect.unknown width=(unknown) height=(HEIGHT) {}
                         path.grid d={ @for y in [0.0, HEIGHT / 2.0, HEIGHT] { "M0 " (y) "H" (count) } } {}
                         (shapes)
                         @for (x, tasks) in self.values.iter().enumerate() {
@@ -113,7 +116,7 @@ impl<'a> Chart<'a> {
                     @if self.values.iter().all(Option::is_none) {
                         p.calm { "Waiting for the first sample" }
                     } @else if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
-                        p.calm { "No tasks in this time" }
+                        p.calm { "No tasks " @if self.series.begins.is_some() { "since then" } @else { "in this time" } }
                     }
                     div.times aria-hidden="true" {
                         @for fifth in 0..5 { (clock(self.series.start + span * fifth / 5)) }

@@ -20,6 +20,7 @@ const SECTIONS: &[(&str, &str, &str, &str)] = &[
 
 const KEYS: &[(&str, &str)] = &[
     ("/", "Go to an id"),
+    ("Esc", "Leave a field"),
     ("j", "Next row"),
     ("k", "Row before"),
     ("p", "Pause or resume updates"),
@@ -29,7 +30,7 @@ const KEYS: &[(&str, &str)] = &[
 pub(super) fn around(visit: &Visit<'_>, page: &Page, prefix: &Prefix) -> Markup {
     html! {
         (DOCTYPE)
-        html lang="en" data-version=(*assets::VERSION) data-prefix=(prefix) {
+        html lang="en" data-edition=(visit.edition()) data-prefix=(prefix) {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
@@ -63,7 +64,8 @@ fn side(visit: &Visit<'_>) -> Markup {
             form.find action="/ui/find" role="search" {
                 (icon("search"))
                 input #find name="id" placeholder="Go to an id" aria-label="The id of a task or a job"
-                    autocomplete="off" spellcheck="false" required;
+                    value=[visit.address.text("id")] autocomplete="off" autocapitalize="off" spellcheck="false"
+                    required;
                 kbd { "/" }
             }
             nav.sections aria-label="Sections" {
@@ -81,7 +83,7 @@ fn side(visit: &Visit<'_>) -> Markup {
                             ", tenant " b { bdi { (&**tenant) } }
                         }
                     }
-                    form method="post" action="/logout" { button { "Sign out" } }
+                    form #sign-out method="post" action="/logout" { button { "Sign out" } }
                 }
             }
             div.tools {

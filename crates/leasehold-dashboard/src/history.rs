@@ -71,6 +71,8 @@ pub(super) struct Series {
     /// When the first bucket begins.
     pub start: Timestamp,
     pub width: Duration,
+    /// When sampling began, if that is later.
+    pub begins: Option<Timestamp>,
     /// Absent for the time before sampling began.
     pub buckets: Vec<Option<Reading>>,
 }
@@ -102,6 +104,7 @@ impl History {
         let start = ((last_sample - 1) / seconds + 1 - count) * seconds;
         let buckets =
             (0..count).map(|nth| ring.bucket(start + nth * seconds, start + (nth + 1) * seconds)).collect();
+        let begins = ring.samples.front().map(|(at, _)| *at).filter(|at| *at > start);
 
         let tenants = rings.iter().filter(|(tenant, _)| tenant.is_some());
         if tenants.clone().count() > TENANTS
@@ -110,7 +113,8 @@ impl History {
         {
             rings.remove(&stalest);
         }
-        Series { start: Timestamp::from_millis(start * 1000), width, buckets }
+        let time = |seconds: i64| Timestamp::from_millis(seconds * 1000);
+        Series { start: time(start), width, begins: begins.map(time), buckets }
     }
 }
 
@@ -179,6 +183,9 @@ mod tests {
         }
         let series = history.series(&None, Timestamp::from_millis(1_047_000), Duration::from_secs(10), 5);
         assert_eq!(series.start, Timestamp::from_millis(1_000_000));
+        assert_eq!(series.begins, Some(Timestamp::from_millis(1_015_000)));
+        let later = history.series(&None, Timestamp::from_millis(1_077_000), Duration::from_secs(10), 5);
+        assert_eq!(later.begins, None);
         let known = [reading(1, 9), reading(7, 4), reading(0, 2), reading(0, 2)].map(Some);
         assert_eq!(series.buckets, [&[None], &known[..]].concat());
         assert_eq!(history.rings()[&None].samples.len(), 4, "a sample that says nothing new was kept");

@@ -1,20 +1,23 @@
-//! The stream that sends a page again whenever it has changed.
+//! Sending an open page its content again, when it asks.
+//!
+//! A page asks about once a second, and holds no stream open. Over HTTP/1.1 a browser has six connections to a
+//! host for all its windows, so a few streams would leave none for a button. And each request shows its token
+//! anew, so nothing reaches a browser that has signed out.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::Response;
-use futures_util::stream;
+use axum::Json;
+use axum::response::{IntoResponse, Response};
 use http::Uri;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use leasehold_api::Principal;
 use leasehold_model::{Refusal, code};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::address::Address;
-use crate::events::{event, respond};
 use crate::visit::{Dashboard, Visit};
-use crate::{assets, pages};
+use crate::{assets, pages, plain};
 
 /// The shortest pause between two renderings.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -22,61 +25,41 @@ const PAUSE: Duration = Duration::from_secs(1);
 const REST: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-struct Watch {
-    dashboard: Arc<Dashboard>,
-    principal: Principal,
-    address: Address,
-    sent: String,
-    due: Instant,
+pub(super) fn reply(body: Value) -> Response {
+    ([(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], Json(body)).into_response()
 }
 
-pub(super) fn stream(
-    dashboard: Arc<Dashboard>,
+/// The content of the `page`, unless its digest is the one that the reader has `seen`.
+pub(super) async fn update(
+    dashboard: &Dashboard,
     principal: &Principal,
     uri: &Uri,
 ) -> Result<Response, Refusal> {
-    let missing = || Refusal::new(code::INVALID, "page: give the path of the page to watch");
-    let mut page: Uri = Address::of(uri).get("page")?.ok_or_else(missing)?;
+    let (asked, began) = (Address::of(uri), Instant::now());
+    let missing = || Refusal::new(code::INVALID, "page: give the path of the page to update");
+    let mut page: Uri = asked.get("page")?.ok_or_else(missing)?;
     dashboard.prefix.strip(&mut page);
-    let watch = Watch {
-        dashboard: dashboard.clone(),
-        principal: principal.clone(),
-        address: Address::of(&page),
-        sent: String::new(),
-        due: Instant::now(),
+    let address = Address::of(&page);
+    let visit = Visit { is_update: true, ..Visit::new(dashboard, principal, &address) };
+    let page = match pages::render(&visit).await {
+        Ok(page) => page,
+        // What the reader has is worth more than an error in its place.
+        Err(refusal) if plain::is_passing(&refusal) => return Err(refusal),
+        Err(refusal) => pages::refused(&visit, &refusal),
     };
-    respond(
-        &dashboard,
-        principal,
-        stream::unfold(watch, |mut watch| async { Some((watch.next_change().await, watch)) }),
-    )
+    let (title, html) = (page.full_title(), dashboard.prefix.apply(page.content.0));
+    let digest = assets::digest([&*html]);
+    Ok(reply(json!({
+        "edition": visit.edition(),
+        "title": title,
+        "html": (asked.text("seen") != Some(&digest)).then_some(html),
+        "digest": digest,
+        "rest": (began.elapsed() * REST).clamp(PAUSE, LONGEST_PAUSE).as_millis(),
+    })))
 }
 
-impl Watch {
-    async fn next_change(&mut self) -> String {
-        loop {
-            tokio::time::sleep_until(self.due).await;
-            let began = Instant::now();
-            let event = self.render().await;
-            self.due = Instant::now() + (began.elapsed() * REST).clamp(PAUSE, LONGEST_PAUSE);
-            if event != self.sent {
-                self.sent.clone_from(&event);
-                return event;
-            }
-        }
-    }
-
-    async fn render(&self) -> String {
-        let visit = Visit { is_update: true, ..Visit::new(&self.dashboard, &self.principal, &self.address) };
-        let page = match pages::render(&visit).await {
-            Ok(page) => page,
-            // What the reader has is worth more than an error in its place.
-            Err(refusal) if [code::UNAVAILABLE, code::OVERLOADED].contains(&refusal.code.as_str()) => {
-                return event("trouble", &refusal.message.into());
-            }
-            Err(refusal) => pages::refused(&refusal),
-        };
-        let (title, html) = (page.full_title(), self.dashboard.prefix.apply(page.content.0));
-        event("page", &json!({"version": *assets::VERSION, "title": title, "html": html}))
-    }
+/// A page of the first release that is still open listens for events. This one makes it load itself anew.
+pub(super) fn announce_version() -> Response {
+    let event = format!("event: page\ndata: {}\n\n", json!({"version": *assets::VERSION}));
+    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store")], event).into_response()
 }

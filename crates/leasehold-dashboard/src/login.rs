@@ -1,17 +1,18 @@
 //! Signing in to the dashboard, which puts a token into a cookie that no script can read.
 
-use axum::response::{AppendHeaders, Html, IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, COOKIE, ORIGIN, SET_COOKIE, WWW_AUTHENTICATE};
-use http::{HeaderMap, Request, StatusCode};
+use http::header::{COOKIE, ORIGIN, SET_COOKIE, WWW_AUTHENTICATE};
+use http::{HeaderMap, Request, StatusCode, Uri};
 use leasehold_api::{Api, Rule, Secret};
 use leasehold_model::code;
+use maud::html;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::plain;
 use crate::prefix::Prefix;
 
 const COOKIE_NAME: &str = "leasehold_token";
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
 const ATTRIBUTES: &str = "HttpOnly; SameSite=Strict";
 
 /// The token that a browser has signed in with.
@@ -29,16 +30,22 @@ pub fn login_page(prefix: &Prefix, next: &str) -> Response {
 }
 
 fn page(prefix: &Prefix, next: &str, problem: &'static str) -> Response {
-    let next = utf8_percent_encode(next, NON_ALPHANUMERIC).to_string();
-    let html = include_str!("login.html").replace("{problem}", problem).replace("{next}", &next);
-    let headers =
-        [(CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-store"), (WWW_AUTHENTICATE, "Bearer")];
-    (StatusCode::UNAUTHORIZED, headers, Html(prefix.apply(html))).into_response()
+    let form = html! {
+        form method="post" action={ "/login?next=" (utf8_percent_encode(next, NON_ALPHANUMERIC)) } {
+            h1 { "Sign in to Leasehold" }
+            label for="token" { "Token" }
+            input #token name="token" type="password" autocomplete="current-password" required autofocus;
+            button { "Sign in" }
+            p role="alert" { (problem) }
+            p { "An admin can make you one with " code { "leasehold token create NAME --role read" } "." }
+        }
+    };
+    let page = plain::page(prefix, "Sign in", false, form);
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], page).into_response()
 }
 
 pub(crate) async fn sign_in(api: &Api, prefix: &Prefix, request: &Request<Bytes>) -> Response {
-    let next = field(request.uri().query().unwrap_or_default(), "next");
-    let next = next.filter(|next| is_local(next)).unwrap_or("/".into());
+    let next = next_in(request.uri());
     let secret = Secret::new(&field(&String::from_utf8_lossy(request.body()), "token").unwrap_or_default());
     let checked = api.identify(Some(&secret)).await.and_then(|principal| principal.check(Rule::Look));
     match checked.as_ref().map_err(|refusal| refusal.code.as_str()) {
@@ -61,11 +68,20 @@ pub(crate) async fn sign_in(api: &Api, prefix: &Prefix, request: &Request<Bytes>
     ([(SET_COOKIE, cookie)], Redirect::to(&format!("{prefix}{next}"))).into_response()
 }
 
+/// Answers a reader who has loaded the address that a form posts to, as after a failed sign-in, and is signed in.
+pub(crate) fn lead_on(prefix: &Prefix, uri: &Uri) -> Response {
+    Redirect::to(&format!("{prefix}{}", next_in(uri))).into_response()
+}
+
 pub(crate) fn sign_out(prefix: &Prefix) -> Response {
     // A browser that signed in before the server had a prefix keeps its cookie at the root.
     let expired = [prefix.scope(), "/"]
         .map(|path| (SET_COOKIE, format!("{COOKIE_NAME}=; Path={path}; {ATTRIBUTES}; Max-Age=0")));
     (AppendHeaders(expired), Redirect::to(&format!("{prefix}/"))).into_response()
+}
+
+fn next_in(uri: &Uri) -> String {
+    field(uri.query().unwrap_or_default(), "next").filter(|next| is_local(next)).unwrap_or("/".into())
 }
 
 fn field(form: &str, name: &str) -> Option<String> {

@@ -29,10 +29,12 @@ enum Serves {
     Page,
     Find,
     Updates,
+    Version,
     Log,
     Asset,
     SignIn,
     SignOut,
+    LeadOn,
 }
 
 /// Every route.
@@ -50,8 +52,11 @@ pub fn routes() -> Vec<Route> {
     };
     let others = [
         get("/ui/find", Serves::Find, Rule::Look, Reply::Page),
-        get("/ui/events", Serves::Updates, Rule::Look, Reply::Stream),
-        get("/ui/tasks/{id}/logs", Serves::Log, Rule::Look, Reply::Stream),
+        get("/ui/updates", Serves::Updates, Rule::Look, Reply::Whole),
+        get("/ui/events", Serves::Version, Rule::Look, Reply::Whole),
+        get("/ui/tasks/{id}/logs", Serves::Log, Rule::Look, Reply::Whole),
+        get("/login", Serves::LeadOn, Rule::Look, Reply::Page),
+        get("/logout", Serves::LeadOn, Rule::Look, Reply::Page),
         form("/login", Serves::SignIn),
         form("/logout", Serves::SignOut),
         // They come from the server that made the page, which may be of another version than this one.
@@ -73,11 +78,13 @@ impl Route {
             (Serves::Asset, _) => assets::serve(segment(2), segment(3)),
             (Serves::SignIn, _) => Ok(login::sign_in(&dashboard.api, &dashboard.prefix, &request).await),
             (Serves::SignOut, _) => Ok(login::sign_out(&dashboard.prefix)),
+            (Serves::LeadOn, _) => Ok(login::lead_on(&dashboard.prefix, uri)),
+            (Serves::Version, _) => Ok(live::announce_version()),
             (_, None) => Err(Refusal::new(code::FORBIDDEN, "this route does not authenticate its callers")),
             (Serves::Page, Some(principal)) => Ok(crate::serve::page(&dashboard, principal, uri).await),
             (Serves::Find, Some(principal)) => Ok(crate::serve::find(&dashboard, principal, uri).await),
-            (Serves::Updates, Some(principal)) => live::stream(dashboard, principal, uri),
-            (Serves::Log, Some(principal)) => log::stream(&dashboard, principal, segment(3), uri).await,
+            (Serves::Updates, Some(principal)) => live::update(&dashboard, principal, uri).await,
+            (Serves::Log, Some(principal)) => log::update(&dashboard.api, principal, segment(3), uri).await,
         }
     }
 }

@@ -1,15 +1,16 @@
 //! A job's steps as the graph and the timeline show them.
 
 use leasehold_api::{Step, StepSummary, Trigger};
-use leasehold_model::{Job, JobState, TaskState, Timestamp, When};
+use leasehold_model::{Job, JobState, TaskId, TaskState, When};
 
 use super::address::{self, Address};
-use super::widgets::lasted;
+use super::running::Running;
 
 pub(super) struct StepView<'a> {
     pub step: &'a Step,
     pub tasks: &'a StepSummary,
     pub state: TaskState,
+    pub running: Running,
     /// Its one task, or the list of its tasks. Absent while it has none.
     pub link: Option<String>,
     /// Whether the job's list of tasks is narrowed to it.
@@ -21,14 +22,8 @@ impl StepView<'_> {
         self.step.fans_out
     }
 
-    /// When its last attempt ended, unless more are to come.
-    pub(super) fn ended_at(&self) -> Option<Timestamp> {
-        self.tasks.ended_at.filter(|_| self.tasks.counts.unfinished() == 0)
-    }
-
-    pub(super) fn duration(&self, now: Timestamp) -> Option<String> {
-        let about = if self.tasks.sampled { "~" } else { "" };
-        Some(format!("{about}{}", lasted(self.tasks.started_at?, self.ended_at(), now)))
+    pub(super) fn has(&self, task: TaskId) -> bool {
+        self.tasks.tasks.contains(&task.seq())
     }
 }
 
@@ -42,9 +37,19 @@ pub(super) fn views<'a>(job: &Job, steps: &'a [Step], chosen: Option<usize>) -> 
             true => Address::new(address::job(job.id)).with("step", Some(position)).at("tasks").to_string(),
         });
         let state = state_of_tasks(tasks).unwrap_or_else(|| state_without_tasks(job, step, &views));
-        views.push(StepView { step, tasks, state, link, is_chosen: chosen == Some(position) });
+        let running = Running::of(tasks.attempts.iter().copied(), tasks.sampled);
+        views.push(StepView { step, tasks, state, running, link, is_chosen: chosen == Some(position) });
     }
     views
+}
+
+/// The position of the step that a drawing opens at, if it is too large to be seen whole.
+pub(super) fn of_interest(steps: &[StepView<'_>], cause: Option<TaskId>) -> Option<usize> {
+    let in_state = |state| steps.iter().position(|view| view.state == state);
+    (steps.iter().position(|view| view.is_chosen))
+        .or_else(|| steps.iter().position(|view| cause.is_some_and(|task| view.has(task))))
+        .or_else(|| in_state(TaskState::Running))
+        .or_else(|| in_state(TaskState::Ready))
 }
 
 /// The busiest state while tasks are unfinished, and then the worst.

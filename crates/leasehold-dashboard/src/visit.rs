@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 
-use leasehold_api::{Api, Paging, Pool, Principal, Rule};
+use leasehold_api::{Api, Paging, Principal, Rule};
 use leasehold_model::Timestamp;
 
 use crate::address::Address;
+use crate::assets;
 use crate::history::{self, History};
 use crate::prefix::Prefix;
-
-/// The most streams of pages and logs that one party has open at once.
-const STREAMS: usize = 256;
 
 /// What the dashboard keeps between requests.
 pub struct Dashboard {
     pub(crate) api: Api,
     pub(crate) prefix: Prefix,
     pub(crate) history: Arc<History>,
-    pub(crate) streams: Arc<Pool>,
 }
 
 impl Dashboard {
@@ -25,7 +22,7 @@ impl Dashboard {
     pub fn start(api: Api, prefix: Prefix) -> Arc<Self> {
         let history = Arc::new(History::default());
         tokio::spawn(history::sample(api.clone(), history.clone()));
-        Arc::new(Self { api, prefix, history, streams: Pool::new(STREAMS, "pages and logs being watched") })
+        Arc::new(Self { api, prefix, history })
     }
 }
 
@@ -44,6 +41,13 @@ impl<'a> Visit<'a> {
     pub(crate) fn new(dashboard: &'a Dashboard, principal: &'a Principal, address: &'a Address) -> Self {
         let Dashboard { api, history, .. } = dashboard;
         Self { api, history, principal, address, now: Timestamp::now(), is_update: false }
+    }
+
+    /// A hash of what goes into the frame, which no update changes. An open page that sees another one, as after
+    /// an upgrade or a sign-in with another token, loads itself anew.
+    pub(crate) fn edition(&self) -> String {
+        let role = self.principal.role().filter(|_| self.api.needs_tokens()).map_or("", |role| role.as_str());
+        assets::digest([assets::VERSION.as_str(), role, self.principal.tenant().map_or("", |tenant| tenant)])
     }
 
     /// Whether to offer the reader what takes this rule.

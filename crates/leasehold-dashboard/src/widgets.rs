@@ -24,7 +24,7 @@ pub(super) fn tone(word: &str) -> &str {
     match word {
         "held" => "running",
         "connected" | "active" => "succeeded",
-        "timed_out" | "broken" => "failed",
+        "timed_out" | "broken" | "failing" => "failed",
         "released" | "superseded" => "cancelled",
         "standby" => "waiting",
         "lost" | "missed" | "reconnecting" | "stopping" | "silent" => "warning",
@@ -44,25 +44,17 @@ pub(super) fn notice(tone: &str, label: &str, text: impl Render) -> Markup {
 }
 
 /// What stands in for an empty list, with the command that would fill it.
-pub(super) fn empty(section: &str, title: &str, text: impl Render, command: Option<&str>) -> Markup {
+pub(super) fn empty(section: &str, title: &str, text: impl Render, hint: Option<Markup>) -> Markup {
     html! {
         div.empty {
             (icon(section)) b { (title) } p { (text) }
-            @if let Some(command) = command { code.command { (command) } }
+            (hint.unwrap_or_default())
         }
     }
 }
 
 pub(super) fn heading(title: &str, beside: Markup) -> Markup {
     html! { div.heading { h1 { (title) } (beside) } }
-}
-
-/// A button that posts to a route of the API, asking `question` first if there is one.
-pub(super) fn action(label: &str, route: impl Display, done: &str, question: Option<&str>) -> Markup {
-    // The key keeps an update from turning the button under the reader's finger into another.
-    html! {
-        button.button data-key=(label) data-post=(route) data-done=(done) data-confirm=[question] { (label) }
-    }
 }
 
 /// One of several links, of which one is in force.
@@ -90,21 +82,6 @@ pub(super) fn filters(address: &Address, fields: &[(&str, &str)]) -> Markup {
                 button.button { "Filter" }
                 @if fields.iter().any(|(name, _)| address.text(name).is_some()) {
                     a href=(cleared) { "Clear" }
-                }
-            }
-        }
-    }
-}
-
-/// Links to the start of a list, and to the part that begins at `next`.
-pub(super) fn pager(address: &Address, next: Option<impl Display>, labels: [&str; 2]) -> Markup {
-    let is_first = address.text("cursor").is_none();
-    html! {
-        @if !is_first || next.is_some() {
-            footer {
-                span { @if !is_first { a.button href=(address.without("cursor")) { "← " (labels[0]) } } }
-                @if next.is_some() {
-                    a.button rel="next" href=(address.with("cursor", next)) { (labels[1]) " →" }
                 }
             }
         }

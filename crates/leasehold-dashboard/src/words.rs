@@ -66,6 +66,43 @@ pub(super) fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// At most `most` columns of a name. It is cut in the middle, since names that are alike often differ at the end.
+pub(super) fn abridge(name: &str, most: usize) -> Cow<'_, str> {
+    // A command may be long, so no more of it is measured than could be shown.
+    let fitting = |letters: &mut dyn Iterator<Item = char>, room: usize| {
+        let (mut bytes, mut used) = (0, 0);
+        for letter in letters {
+            used += columns_of(letter);
+            if used > room {
+                break;
+            }
+            bytes += letter.len_utf8();
+        }
+        bytes
+    };
+    if fitting(&mut name.chars(), most) == name.len() {
+        return name.into();
+    }
+    let (head, tail) =
+        (fitting(&mut name.chars(), (most - 1) / 2), fitting(&mut name.chars().rev(), most / 2));
+    format!("{}…{}", &name[..head], &name[name.len() - tail..]).into()
+}
+
+/// How wide a text is in a terminal, except that every character takes some room.
+pub(super) fn columns(text: &str) -> usize {
+    text.chars().map(columns_of).sum()
+}
+
+fn columns_of(letter: char) -> usize {
+    console::measure_text_width(letter.encode_utf8(&mut [0; 4])).max(1)
+}
+
+/// One of the scheduler's own messages, which begin in lower case, as a sentence.
+pub(super) fn sentence(message: &str) -> String {
+    let mut letters = message.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
 /// What a task runs: its command as one would type it, or its kind.
 pub(super) fn work(spec: &TaskSpec) -> Cow<'_, str> {
     let quote = |word: &String| {
@@ -96,5 +133,9 @@ mod tests {
         let spans = [0, 45, 1500, 59_900, 60_000, 3_725_000, 90_000_000].map(Duration::from_millis).map(span);
         assert_eq!(spans, ["0s", "45ms", "1.5s", "59s", "1m", "1h 2m", "1d 1h"]);
         assert_eq!(["äöü", "äöüß"].map(|text| shorten(text, 3)), ["äöü", "äö…"]);
+        assert_eq!(
+            ["shard", "shard-07", "日本語の7"].map(|name| abridge(name, 5)),
+            ["shard", "sh…07", "日…7"]
+        );
     }
 }

@@ -1,9 +1,10 @@
-//! A headless Chromium with one tab, driven through its DevTools protocol over a pair of pipes.
+//! A headless Chromium, driven through its DevTools protocol over a pair of pipes.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -37,6 +38,8 @@ pub struct Browser {
     messages: Receiver<Value>,
     calls: u64,
     session: Option<Value>,
+    /// The sessions of the earlier windows.
+    windows: Vec<Value>,
     errors: Vec<String>,
     home: TempDir,
 }
@@ -63,15 +66,40 @@ impl Browser {
             parsed.into_iter().try_for_each(|message| sender.send(message))
         });
         let requests = child.stdin.take().expect("a pipe");
-        let mut browser =
-            Self { child, requests, messages, calls: 0, session: None, errors: Vec::new(), home };
-        let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
-        let attached =
-            browser.call("Target.attachToTarget", json!({"targetId": tab["targetId"], "flatten": true}));
-        browser.session = Some(attached["sessionId"].clone());
-        browser.call("Runtime.enable", json!({}));
-        browser.call("Log.enable", json!({}));
+        let mut browser = Self {
+            child,
+            requests,
+            messages,
+            calls: 0,
+            session: None,
+            windows: Vec::new(),
+            errors: Vec::new(),
+            home,
+        };
+        browser.new_window();
         Some(browser)
+    }
+
+    /// Opens another window beside those that there are, and turns to it.
+    pub fn new_window(&mut self) {
+        self.windows.extend(self.session.take());
+        let tab = self.call("Target.createTarget", json!({"url": "about:blank", "newWindow": true}));
+        let attached =
+            self.call("Target.attachToTarget", json!({"targetId": tab["targetId"], "flatten": true}));
+        self.session = Some(attached["sessionId"].clone());
+        self.call("Runtime.enable", json!({}));
+        self.call("Log.enable", json!({}));
+    }
+
+    /// Leaves this window open, and turns to the one before for good.
+    pub fn turn_back(&mut self) {
+        self.session = Some(self.windows.pop().expect("an earlier window"));
+    }
+
+    /// Sets the size of the window's content, in CSS pixels.
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
     fn try_call(&mut self, method: &str, params: Value) -> Result<Value, String> {
@@ -145,29 +173,52 @@ impl Browser {
         self.wait_until("!window.isLeft && document.readyState === 'complete'");
     }
 
-    /// Waits for an element, and clicks it with the mouse.
+    /// Waits for an element that is not busy, and clicks it with the mouse.
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
+        self.click_nth(selector, 1);
+    }
+
+    /// The same, as the `nth` click in a row: the second is what makes a double click.
+    #[track_caller]
+    pub fn click_nth(&mut self, selector: &str, nth: u32) {
         let element = format!("document.querySelector({})", json!(selector));
-        self.wait_until(&format!("{element}.checkVisibility()"));
+        self.wait_until(&format!("{element}.checkVisibility() && !{element}.closest('[aria-busy]')"));
         let place = self.eval(&format!(
             "{{ {element}.scrollIntoView({{block: 'center'}}); const box = {element}.getBoundingClientRect();
                 [box.x + box.width / 2, box.y + box.height / 2] }}"
         ));
         for kind in ["mousePressed", "mouseReleased"] {
             let event =
-                json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1});
+                json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": nth});
             self.call("Input.dispatchMouseEvent", event);
         }
     }
 
-    /// Presses a key for each character. `\r` is Enter.
+    /// Presses a key for each character, all at one time as far as the page can tell. `\r` is Enter, and
+    /// `\x1b` is Escape.
     #[track_caller]
     pub fn type_text(&mut self, text: &str) {
+        self.type_text_later(text, Duration::ZERO);
+    }
+
+    /// The same at once, though the page is told that this much time has passed.
+    #[track_caller]
+    pub fn type_text_later(&mut self, text: &str, later: Duration) {
+        let time = (SystemTime::now() + later).duration_since(UNIX_EPOCH).expect("a clock").as_secs_f64();
         for letter in text.chars() {
-            let key = if letter == '\r' { "Enter".into() } else { letter.to_string() };
-            self.call("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": key, "text": letter}));
-            self.call("Input.dispatchKeyEvent", json!({"type": "keyUp", "key": key}));
+            let key = match letter {
+                '\r' => "Enter".into(),
+                '\x1b' => "Escape".into(),
+                _ => letter.to_string(),
+            };
+            let typed = if letter == '\x1b' { String::new() } else { letter.to_string() };
+            for (kind, text) in [("keyDown", &*typed), ("keyUp", "")] {
+                self.call(
+                    "Input.dispatchKeyEvent",
+                    json!({"type": kind, "key": key, "text": text, "timestamp": time}),
+                );
+            }
         }
     }
 

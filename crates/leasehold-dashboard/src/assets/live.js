@@ -1,90 +1,139 @@
 // Keeps the page in step with the server, and says so when it is not.
 
+import { all, byId, prefix } from "./dom.js";
 import { followLog } from "./log.js";
 import { morphChildren } from "./morph.js";
-import { follow } from "./stream.js";
+import { poll } from "./poll.js";
 
-const main = document.querySelector("main");
-const lamp = document.getElementById("live");
-const outage = document.getElementById("outage");
+/** @typedef {{ edition: string, title: string, html: string | null, digest: string, rest: number }} Update */
+
+const main = byId("content");
+const lamp = byId("live");
+const outage = byId("outage");
 const LAMP_TEXTS = { connecting: "Connecting", live: "Live", paused: "Paused", lost: "Reconnecting" };
-const TIME_FORMATS = {
-  full: new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" }),
-  clock: new Intl.DateTimeFormat(undefined, { timeStyle: "short" }),
-};
+const FULL_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const CLOCK_TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 
 let stop = () => {};
 let paused = false;
 let pressed = false;
+/** The digest of the content that is shown. */
+let seen = "";
+/** @type {(() => void) | null} */
 let heldBack = null;
+/** @type {(() => void)[]} What waits until the page has the newest state, or cannot get it. */
+const waiting = [];
 
+/** @param {keyof typeof LAMP_TEXTS} state */
 function show(state, trouble = "") {
   lamp.dataset.state = state;
-  lamp.lastElementChild.textContent = LAMP_TEXTS[state];
+  all("span", lamp)[0].textContent = LAMP_TEXTS[state];
   if (outage.textContent !== trouble) outage.textContent = trouble;
 }
 
-function useLocalTime(root) {
-  for (const time of root.querySelectorAll("time[data-local]")) {
-    time.textContent = TIME_FORMATS[time.dataset.local].format(new Date(time.dateTime));
+/**
+ * Fills in what only the browser knows: the reader's time zone, and the address that reaches the server.
+ * @param {ParentNode} root
+ */
+function localize(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const { local } = time.dataset;
+    if (local) time.textContent = (local === "clock" ? CLOCK_TIME : FULL_TIME).format(new Date(time.dateTime));
   }
+  for (const origin of all("[data-origin]", root)) origin.textContent = location.origin + prefix;
 }
 
-function update(page) {
-  // Nothing moves between the press of a button and its release.
-  heldBack = pressed ? page : null;
-  if (pressed) return;
+/** @param {Update} update */
+function draw({ html, title, digest }) {
+  if (html === null) return;
   const template = document.createElement("template");
-  template.innerHTML = page.html;
-  useLocalTime(template.content);
+  template.innerHTML = html;
+  localize(template.content);
   const hadFocus = main.contains(document.activeElement);
   morphChildren(main, template.content);
   if (hadFocus && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
-  document.title = page.title;
-  followLog(true);
+  document.title = title;
+  seen = digest;
 }
 
-async function onLost() {
-  show("lost", "The server is out of reach, so this page may be out of date. Trying again…");
-  // A stream does not say why it was refused. If a login has ended, loading the page asks for a new one.
-  const reply = await fetch(location.href, { method: "HEAD", redirect: "manual" }).catch(() => null);
-  if (reply?.status === 401 || reply?.type === "opaqueredirect") location.reload();
+function stopWaiting() {
+  for (const resolve of waiting.splice(0)) resolve();
 }
 
-// Starts over, which brings the newest state at once.
+const isLive = () => !paused && !document.hidden;
+
+/** @param {Update} update */
+function take(update) {
+  if (update.edition !== document.documentElement.dataset.edition) {
+    location.reload();
+    return null;
+  }
+  show(isLive() ? "live" : "paused");
+  // Nothing moves between the press of a button and its release.
+  heldBack = () => {
+    draw(update);
+    followLog(isLive());
+    stopWaiting();
+  };
+  if (!pressed) letThrough();
+  return isLive() ? update.rest : null;
+}
+
+function letThrough() {
+  heldBack?.();
+  heldBack = null;
+}
+
+/** @param {string | undefined} refusal */
+function fail(refusal) {
+  const unreachable = "The server is out of reach, so this page may be out of date. Trying again…";
+  show("lost", refusal ? `This page may be out of date: ${refusal}` : unreachable);
+  stopWaiting();
+}
+
+/**
+ * Brings the newest state at once, even to a page that is paused.
+ * @returns {Promise<void>}
+ */
 export function refresh() {
   stop();
-  const live = !paused && !document.hidden;
-  followLog(live);
-  if (!live) return show("paused");
-  if (lamp.dataset.state === "paused") show("connecting");
-  const { prefix } = document.documentElement.dataset;
-  const address = () => `${prefix}/ui/events?page=${encodeURIComponent(location.pathname + location.search)}`;
-  const page = (page) => {
-    if (page.version !== document.documentElement.dataset.version) return location.reload();
-    show("live");
-    update(page);
-  };
-  const trouble = (message) => show("lost", `This page may be out of date: ${message}`);
-  stop = follow(address, { page, trouble }, onLost);
+  heldBack = null;
+  const page = encodeURIComponent(location.pathname + location.search);
+  stop = poll({ address: () => `${prefix}/ui/updates?page=${page}&seen=${seen}`, take, fail });
+  return new Promise((resolve) => waiting.push(resolve));
+}
+
+function startOrStop() {
+  if (isLive()) {
+    show("connecting");
+    refresh();
+  } else {
+    stop();
+    heldBack = null;
+    followLog(false);
+    show("paused");
+    stopWaiting();
+  }
 }
 
 export function togglePause() {
   paused = !paused;
-  refresh();
+  startOrStop();
 }
 
 function release() {
   // The click comes after the release, and must still find its target.
   setTimeout(() => {
     pressed = false;
-    if (heldBack) update(heldBack);
+    letThrough();
   });
 }
 
-main.addEventListener("pointerdown", (event) => (pressed = event.button === 0));
+main.addEventListener("pointerdown", (event) => {
+  pressed = event.button === 0;
+});
 for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, release);
 lamp.addEventListener("click", togglePause);
-document.addEventListener("visibilitychange", refresh);
-useLocalTime(main);
-refresh();
+document.addEventListener("visibilitychange", startOrStop);
+localize(main);
+startOrStop();

@@ -1,86 +1,44 @@
-// Buttons, keys and the theme.
+// Starts the other scripts, and looks after the forms and the first view of a drawing.
 
-import { refresh, togglePause } from "./live.js";
+import "./buttons.js";
+import "./keys.js";
+import { all, around, prefix } from "./dom.js";
 
-const byId = (id) => document.getElementById(id);
+// A window that is paused or hidden asks the server nothing, so it would go on showing what it has.
+const signOuts = new BroadcastChannel(`leasehold-sign-out${prefix}`);
+signOuts.addEventListener("message", () => location.reload());
 
-function toast(text, refused) {
-  const note = document.createElement("div");
-  note.className = `toast ${refused ? "s-failed" : "s-succeeded"}`;
-  note.textContent = text;
-  note.addEventListener("click", () => note.remove());
-  byId("toasts").replaceChildren(note);
-  setTimeout(() => note.remove(), refused ? 20_000 : 4000);
+/** @param {HTMLFormElement} form */
+async function signOut(form) {
+  // The others must not load themselves anew before the cookie is gone.
+  await fetch(form.action, { method: "POST", redirect: "manual" }).catch(() => null);
+  signOuts.postMessage(null);
+  form.submit();
 }
 
-function confirmed(question, verb) {
-  const dialog = byId("confirm");
-  byId("question").textContent = question;
-  byId("proceed").textContent = verb;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
-}
-
-async function act(button) {
-  const { post, confirm, done } = button.dataset;
-  if (button.ariaBusy || (confirm && !(await confirmed(confirm, button.textContent)))) return;
-  button.ariaBusy = "true";
-  try {
-    const reply = await fetch(post, { method: "POST", headers: { "Content-Type": "application/json" }, body: "{}" });
-    const body = await reply.json().catch(() => null);
-    toast(reply.ok ? done : `Refused: ${body?.error?.message ?? `status ${reply.status}`}`, !reply.ok);
-  } catch {
-    toast("The server did not answer, so this may or may not have been done.", true);
-  }
-  button.ariaBusy = null;
-  refresh();
-}
-
-function switchTheme() {
-  const root = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
-  root.dataset.theme = theme;
-  try {
-    // Coming back to the system's theme means following it again.
-    if (theme === system) localStorage.removeItem("leasehold-theme");
-    else localStorage.setItem("leasehold-theme", theme);
-  } catch {
-    // Storage is forbidden: the choice lasts for this page.
+/**
+ * A name may have spaces around it, and a link to one keeps them. Those that are typed or pasted are a slip.
+ * @param {HTMLFormElement} form
+ */
+function trimFields(form) {
+  for (const field of form.querySelectorAll("input")) {
+    if (field.value !== field.defaultValue) field.value = field.value.trim();
   }
 }
 
-function moveThroughRows(step) {
-  const links = [...document.querySelectorAll("main tbody tr")].map((row) => row.querySelector("a")).filter(Boolean);
-  const place = links.findIndex((link) => link.closest("tr").contains(document.activeElement));
-  links[Math.max(place + step, 0)]?.focus();
-}
-
-const KEYS = {
-  "/": () => byId("find").focus(),
-  "?": () => byId("keys").showModal(),
-  j: () => moveThroughRows(1),
-  k: () => moveThroughRows(-1),
-  p: togglePause,
-  t: switchTheme,
-};
-let lastKey = "";
-
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, dialog")) return;
-  const section = [...document.querySelectorAll("[data-go]")].find((link) => link.dataset.go === event.key);
-  const action = lastKey === "g" ? section && (() => section.click()) : KEYS[event.key];
-  lastKey = event.key;
-  if (action) {
+document.addEventListener("submit", (event) => {
+  const form = /** @type {HTMLFormElement} */ (around(event, "form"));
+  trimFields(form);
+  if (form.matches("#sign-out")) {
     event.preventDefault();
-    action();
+    signOut(form);
   }
 });
 
-document.addEventListener("click", (event) => {
-  const button = event.target.closest("[data-post]");
-  if (button) act(button);
-});
-byId("theme").addEventListener("click", switchTheme);
-byId("show-keys").addEventListener("click", KEYS["?"]);
+// Only the drawing scrolls, and not the page around it.
+for (const step of all("[data-opening]")) {
+  const drawing = /** @type {Element} */ (step.closest(".scroll"));
+  const [inner, outer] = [step.getBoundingClientRect(), drawing.getBoundingClientRect()];
+  if (inner.right > outer.right) drawing.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
+  if (inner.bottom > outer.bottom) drawing.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
+}

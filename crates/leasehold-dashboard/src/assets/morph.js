@@ -1,27 +1,41 @@
 // Changes a part of the page into a newer copy of it, touching only what differs, so that focus,
 // scroll positions, the selection, typed text and opened sections all stay.
 
-const keyOf = (node) => node.id || node.dataset?.key;
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof Element && (node.id || node.getAttribute("data-key"))) || "";
 
+/** @param {string} name An attribute that the reader sets, and the server does not. */
+const isReaders = (name) => name === "open" || name === "aria-busy";
+
+/** @param {Node} node */
 function holdsSelection(node) {
   const selection = getSelection();
-  return !selection.isCollapsed && (node.contains(selection.anchorNode) || node.contains(selection.focusNode));
+  return (
+    selection?.isCollapsed === false && (node.contains(selection.anchorNode) || node.contains(selection.focusNode))
+  );
 }
 
-// A row that has left its list stays, dimmed, for as long as the reader is using it.
+/**
+ * A row that has left its list stays, dimmed, for as long as the reader is using it.
+ * @param {Node} node
+ */
 function lingers(node) {
-  const inUse = node.nodeName === "TR" && (node.contains(document.activeElement) || holdsSelection(node));
+  if (!(node instanceof HTMLTableRowElement)) return false;
+  const inUse = node.contains(document.activeElement) || holdsSelection(node);
   if (inUse) node.classList.add("gone");
   return inUse;
 }
 
+/**
+ * @param {Node} node
+ * @param {Node} next
+ */
 function morphNode(node, next) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.data !== next.data && !holdsSelection(node)) node.data = next.data;
+  if (!(node instanceof Element && next instanceof Element)) {
+    if (node.nodeValue !== next.nodeValue && !holdsSelection(node)) node.nodeValue = next.nodeValue;
     return;
   }
   if (node.hasAttribute("data-keep") || node.isEqualNode(next)) return;
-  const isReaders = (name) => name === "open" || name === "aria-busy";
   for (const { name } of [...node.attributes]) {
     if (!next.hasAttribute(name) && !isReaders(name)) node.removeAttribute(name);
   }
@@ -31,10 +45,16 @@ function morphNode(node, next) {
   morphChildren(node, next);
 }
 
+/**
+ * @param {Node} parent
+ * @param {Node} next
+ */
 export function morphChildren(parent, next) {
   const wanted = [...next.childNodes];
   const keys = new Set(wanted.map(keyOf));
+  /** @type {Map<string, ChildNode>} */
   const keyed = new Map();
+  /** @type {ChildNode[]} */
   const plain = [];
   for (const child of [...parent.childNodes]) {
     const key = keyOf(child);
@@ -47,7 +67,7 @@ export function morphChildren(parent, next) {
     const place = plain.findIndex((old) => old.nodeName === child.nodeName);
     return place < 0 ? undefined : plain.splice(place, 1)[0];
   });
-  plain.forEach((child) => child.remove());
+  for (const child of plain) child.remove();
 
   const matched = new Set(matches);
   let cursor = parent.firstChild;

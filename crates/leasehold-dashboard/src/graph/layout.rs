@@ -3,7 +3,6 @@
 //! An edge that skips columns runs through a lane in each, so that it never passes behind a box. All
 //! the edges from one box share their lanes.
 
-pub(super) const BOX_WIDTH: f64 = 168.0;
 pub(super) const BOX_HEIGHT: f64 = 56.0;
 const COLUMN_GAP: f64 = 44.0;
 const ROW_GAP: f64 = 22.0;
@@ -14,8 +13,8 @@ const MOST_PARTS: usize = 2500;
 pub(super) struct Layout {
     pub width: f64,
     pub height: f64,
-    /// The top left corner of each box.
-    pub corners: Vec<(f64, f64)>,
+    /// The top left corner of each box, and its width.
+    pub boxes: Vec<(f64, f64, f64)>,
     /// The box that each edge comes from and goes to, and its SVG path.
     pub edges: Vec<(usize, usize, String)>,
 }
@@ -29,12 +28,8 @@ struct Slot {
     middle: f64,
 }
 
-fn left(column: usize) -> f64 {
-    MARGIN + column as f64 * (BOX_WIDTH + COLUMN_GAP)
-}
-
-/// `needs` has, for each box, the earlier boxes that lead to it.
-pub(super) fn arrange(needs: &[Vec<usize>]) -> Option<Layout> {
+/// `needs` has, for each box, the earlier boxes that lead to it. A box gets the most of the `widths` in its column.
+pub(super) fn arrange(needs: &[Vec<usize>], widths: &[f64]) -> Option<Layout> {
     let edge_count: usize = needs.iter().map(Vec::len).sum();
     let mut slots = Vec::<Slot>::new();
     for needs in needs {
@@ -63,17 +58,25 @@ pub(super) fn arrange(needs: &[Vec<usize>]) -> Option<Layout> {
     let top = slots.iter().map(|slot| slot.middle - slot.height / 2.0).fold(f64::MAX, f64::min);
     slots.iter_mut().for_each(|slot| slot.middle = (slot.middle + MARGIN - top).round());
 
+    // The left edge of each column, and of one more.
+    let mut lefts = vec![MARGIN];
+    for column in 0..columns {
+        let members = slots.iter().zip(widths).filter(|(slot, _)| slot.column == column);
+        lefts.push(lefts[column] + members.map(|(_, &width)| width).fold(0.0, f64::max) + COLUMN_GAP);
+    }
+
     let edges = needs.iter().enumerate().flat_map(|(to, needs)| needs.iter().map(move |&from| (from, to)));
     let edge = |(from, to): (usize, usize)| {
         let trail = &trails[from][..slots[to].column - slots[from].column];
-        (from, to, path(trail.iter().chain([&to]).map(|&slot| &slots[slot]).collect()))
+        (from, to, path(trail.iter().chain([&to]).map(|&slot| &slots[slot]).collect(), &lefts))
     };
     Some(Layout {
-        width: left(columns) - COLUMN_GAP + MARGIN,
+        width: lefts[columns] - COLUMN_GAP + MARGIN,
         height: slots.iter().map(|slot| slot.middle + slot.height / 2.0).fold(0.0, f64::max) + MARGIN,
-        corners: slots[..needs.len()]
+        boxes: slots[..needs.len()]
             .iter()
-            .map(|slot| (left(slot.column), slot.middle - BOX_HEIGHT / 2.0))
+            .map(|slot| (slot.middle - BOX_HEIGHT / 2.0, lefts[slot.column], lefts[slot.column + 1]))
+            .map(|(top, left, next)| (left, top, next - COLUMN_GAP - left))
             .collect(),
         edges: edges.map(edge).collect(),
     })
@@ -110,16 +113,16 @@ fn stack(slots: &mut [Slot], column: usize) {
     }
 }
 
-fn path(slots: Vec<&Slot>) -> String {
-    let mut path = format!("M{} {}", left(slots[0].column) + BOX_WIDTH, slots[0].middle);
+fn path(slots: Vec<&Slot>, lefts: &[f64]) -> String {
+    let mut path = format!("M{} {}", lefts[slots[0].column + 1] - COLUMN_GAP, slots[0].middle);
     for pair in slots.windows(2) {
-        let (end, from, to) = (left(pair[1].column), pair[0].middle, pair[1].middle);
+        let (end, from, to) = (lefts[pair[1].column], pair[0].middle, pair[1].middle);
         if from != to {
             let bend = end - COLUMN_GAP / 2.0;
             path += &format!("H{}C{bend} {from} {bend} {to} {end} {to}", end - COLUMN_GAP);
         }
     }
-    path + &format!("H{}", left(slots[slots.len() - 1].column))
+    path + &format!("H{}", lefts[slots[slots.len() - 1].column])
 }
 
 #[cfg(test)]
@@ -136,23 +139,24 @@ mod tests {
             let needs: Vec<Vec<usize>> = (0..=seed as usize % 25)
                 .map(|place| (0..place).filter(|_| random.random_ratio(1, 6)).collect())
                 .collect();
-            let Layout { width, height, corners, edges } = arrange(&needs).unwrap();
-            for (place, &(x, y)) in corners.iter().enumerate() {
+            let widths: Vec<f64> = needs.iter().map(|_| random.random_range(100..400).into()).collect();
+            let Layout { width, height, boxes, edges } = arrange(&needs, &widths).unwrap();
+            for (place, &(x, y, own_width)) in boxes.iter().enumerate() {
+                assert!(own_width >= widths[place]);
                 assert!(
-                    x > 0.0 && y > 0.0 && x + BOX_WIDTH < width && y + BOX_HEIGHT < height,
+                    x > 0.0 && y > 0.0 && x + own_width < width && y + BOX_HEIGHT < height,
                     "seed {seed}"
                 );
-                assert!(
-                    corners[..place].iter().all(|other| other.0 != x || (other.1 - y).abs() > BOX_HEIGHT)
-                );
+                assert!(boxes[..place].iter().all(|other| other.0 != x || (other.1 - y).abs() > BOX_HEIGHT));
             }
             assert_eq!(edges.len(), needs.iter().map(Vec::len).sum::<usize>());
-            assert!(edges.iter().all(|&(from, to, _)| corners[from].0 + BOX_WIDTH < corners[to].0));
+            assert!(edges.iter().all(|&(from, to, _)| boxes[from].0 + boxes[from].2 < boxes[to].0));
         }
     }
 
     #[test]
     fn a_thicket_is_not_drawn() {
-        assert!(arrange(&(0..100).map(|place| (0..place).collect()).collect::<Vec<_>>()).is_none());
+        let needs: Vec<_> = (0..100).map(|place| (0..place).collect()).collect();
+        assert!(arrange(&needs, &[168.0; 100]).is_none());
     }
 }

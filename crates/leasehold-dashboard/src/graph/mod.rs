@@ -6,20 +6,24 @@ use leasehold_api::Trigger;
 use leasehold_model::{TaskState, Timestamp};
 use maud::{Markup, html};
 
-use self::layout::{BOX_HEIGHT, BOX_WIDTH};
+use self::layout::BOX_HEIGHT;
 use super::steps::StepView;
 use super::widgets::{describe, shares};
-use super::words::{compact, shorten};
+use super::words::{abridge, columns, compact};
 
 /// A wider graph scrolls, since its text would be too small if it shrank to fit.
 const WIDEST_TO_SHRINK: f64 = 1400.0;
 /// How many columns of a terminal a name may take up in its box.
-const NAME_COLUMNS: usize = 16;
+const NAME_COLUMNS: usize = 40;
+/// A box has room for this many, however short its name is.
+const LEAST_COLUMNS: usize = 16;
+const COLUMN_WIDTH: f64 = 8.0;
 const PADDING: f64 = 12.0;
 
-/// Nothing, if it has too many edges to draw.
-pub(super) fn draw(steps: &[StepView<'_>], now: Timestamp) -> Option<Markup> {
-    let layout = layout::arrange(&needs(steps))?;
+/// Nothing, if it has too many edges to draw. It opens at the step with the position `opening`.
+pub(super) fn draw(steps: &[StepView<'_>], opening: Option<usize>, now: Timestamp) -> Option<Markup> {
+    let widths: Vec<f64> = steps.iter().map(|view| width_for(&view.step.name)).collect();
+    let layout = layout::arrange(&needs(steps), &widths)?;
     let is_met = |from: usize| steps[from].state == TaskState::Succeeded;
     Some(html! {
         div.scroll.canvas tabindex="0" role="group" aria-label="The job's graph" {
@@ -29,13 +33,14 @@ pub(super) fn draw(steps: &[StepView<'_>], now: Timestamp) -> Option<Markup> {
                     @let is_cleanup = steps[*to].step.trigger == Trigger::Cleanup;
                     path.edge.otherwise[is_cleanup].met[is_met(*from) && !is_cleanup] d=(path) {}
                 }
-                @for (step, (x, y)) in steps.iter().zip(&layout.corners) {
-                    g class={ "s-" (step.state) } transform={ "translate(" (x) " " (y) ")" } {
+                @for (position, (step, &(x, y, width))) in steps.iter().zip(&layout.boxes).enumerate() {
+                    g class={ "s-" (step.state) } transform={ "translate(" (x) " " (y) ")" }
+                        data-opening[opening == Some(position)] {
                         @match &step.link {
                             Some(link) => a href=(link) aria-current=[step.is_chosen.then_some("true")] {
-                                (node(step, now))
+                                (node(step, width, now))
                             },
-                            None => (node(step, now)),
+                            None => (node(step, width, now)),
                         }
                     }
                 }
@@ -56,25 +61,28 @@ fn needs(steps: &[StepView<'_>]) -> Vec<Vec<usize>> {
     needs
 }
 
-fn node(view: &StepView<'_>, now: Timestamp) -> Markup {
+fn width_for(name: &str) -> f64 {
+    // The icon and the margins take as much as five columns.
+    (columns(name).clamp(LEAST_COLUMNS, NAME_COLUMNS) + 5) as f64 * COLUMN_WIDTH
+}
+
+fn node(view: &StepView<'_>, width: f64, now: Timestamp) -> Markup {
     let (name, counts) = (&view.step.name, &view.tasks.counts);
     let has_bar = view.fans_out() && counts.total() > 0;
     let lift = if has_bar { 3.0 } else { 0.0 };
     html! {
         title { (name) ": " @if has_bar { (describe(counts)) } @else { (view.state) } }
-        @if view.fans_out() { rect.box x="5" y="-5" width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {} }
-        rect.box.front width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {}
+        @if view.fans_out() { rect.box x="5" y="-5" width=(width) height=(BOX_HEIGHT) rx="9" {} }
+        rect.box.front width=(width) height=(BOX_HEIGHT) rx="9" {}
         use.icon href={ "#i-" (view.state) } x=(PADDING) y=(11.0 - lift) width="16" height="16" {}
         // A name in wide letters is cut at the edge of this.
-        svg width=(BOX_WIDTH - 6.0) height=(BOX_HEIGHT) {
-            text.name x="35" y=(23.5 - lift) {
-                (console::truncate_str(&shorten(name, 2 * NAME_COLUMNS), NAME_COLUMNS, "…"))
-            }
+        svg width=(width - 6.0) height=(BOX_HEIGHT) {
+            text.name x="35" y=(23.5 - lift) { (abridge(name, NAME_COLUMNS)) }
         }
         text.note x="35" y=(41.5 - 1.5 * lift) { (note(view, now)) }
-        @for (state, start, width) in shares(counts, BOX_WIDTH - 2.0 * PADDING).filter(|_| has_bar) {
+        @for (state, start, share) in shares(counts, width - 2.0 * PADDING).filter(|_| has_bar) {
             rect class={ "share s-" (state) } x=(format!("{:.1}", PADDING + start)) y=(BOX_HEIGHT - 12.0)
-                width=(format!("{width:.1}")) height="4" {}
+                width=(format!("{share:.1}")) height="4" {}
         }
     }
 }
@@ -93,6 +101,8 @@ fn note(view: &StepView<'_>, now: Timestamp) -> String {
             of_all(counts[state], state.as_str())
         }
         (1.., ..) if view.fans_out() => of_all(counts[TaskState::Succeeded], "done"),
-        (_, state, _) => view.duration(now).map_or(state.to_string(), |time| format!("{state} · {time}")),
+        (_, state, _) => {
+            view.running.describe(now).map_or(state.to_string(), |time| format!("{state} · {time}"))
+        }
     }
 }

@@ -1,18 +1,18 @@
 //! One job: its graph, its timeline and its tasks.
 
-use std::time::Duration;
+use leasehold_api::{JobStanding, Rule, TaskQuery, Trigger};
+use leasehold_model::{Job, JobState, Refusal, TaskState};
+use maud::{Markup, Render, html};
 
-use leasehold_api::{Paging, Rule, TaskQuery};
-use leasehold_model::{Job, JobId, JobState, Refusal, TaskState};
-use maud::{Markup, html};
-
-use super::{Page, ROWS, fact, fired_by, jobs, reason, tasks};
+use super::{Page, ROWS, cause, fact, fired_by, jobs, tasks};
 use crate::address::{self, Address};
+use crate::button::Button;
+use crate::running::Running;
 use crate::steps::{self, StepView};
 use crate::visit::Visit;
-use crate::widgets::{action, badge, empty, lasted, moment, notice, pager, pairs, progress, tags};
+use crate::widgets::{badge, empty, lasted, moment, notice, pairs, progress, tags};
 use crate::words::{counted, shorten};
-use crate::{graph, timeline};
+use crate::{graph, pager, timeline, waits};
 
 /// A job of more steps is only listed. A fan-out is one step.
 const DRAWN_STEPS: usize = 200;
@@ -20,89 +20,78 @@ const DRAWN_STEPS: usize = 200;
 const META_CHARACTERS: usize = 1024;
 
 pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
-    let id: JobId = id.parse().map_err(|_| Refusal::no_such("job", id))?;
-    let job = visit.api.show_job(visit.principal, id, Duration::ZERO).await?;
+    let id = address::id("job", id)?;
+    let standing = visit.api.job_standing(visit.principal, id).await?;
+    let job = &standing.job;
     let found = visit.api.job_steps(visit.principal, id, DRAWN_STEPS).await?;
-    let steps = steps::views(&job, &found.given, visit.address.get("step")?);
-    // While some task runs, the job is not waiting.
-    let is_stalled = job.state == JobState::Running && job.counts[TaskState::Running] == 0;
-    let why = if is_stalled { visit.api.explain_job(visit.principal, id).await.ok() } else { None };
-    let (name, count) = (jobs::name(&job), found.count.map(|count| counted(count as u64, "step")));
+    let steps = steps::views(job, &found.given, visit.address.get("step")?);
+    let cause = cause::find(visit, &standing, &steps).await?;
+    let opening = steps::of_interest(&steps, cause.first.as_ref().map(|task| task.id));
+    let (name, count) = (jobs::name(job), found.count.map(|count| counted(count as u64, "step")));
 
     let content = html! {
         div.heading {
             div {
                 nav.crumbs aria-label="Path" { a href="/ui/jobs" { "Jobs" } span.id { (id) } }
-                div.title { h1 { bdi { (name) } } (badge(job.state.as_str())) }
+                div.title { h1 { bdi { (name) } } (badge(jobs::standing(&standing))) }
             }
-            @if visit.may(Rule::Submit) { div.actions { (buttons(&job)) } }
+            @if visit.may(Rule::Submit) { div.actions { (buttons(&standing, &steps)) } }
         }
-        (failure(visit, &job).await?)
-        (facts(visit, &job))
+        @if jobs::is_stopping(&standing) {
+            div #stopping {
+                (notice("warning", "Cancelled", "It ends once its tasks have stopped and any cleanup has run."))
+            }
+        }
+        (cause.render(job))
+        (facts(visit, job, &steps))
         section #graph .card {
             header { h2 { "Graph" } @if let Some(count) = count { span.aside { (count) } } }
-            (graph::draw(&steps, visit.now).unwrap_or_else(|| {
+            (graph::draw(&steps, opening, visit.now).unwrap_or_else(|| {
                 let text = "This job has too many steps or edges. Its tasks are listed below.";
                 empty("jobs", "Too large to draw", text, None)
             }))
         }
-        @if let Some(why) = &why { (reason(why)) }
+        @if let Some(why) = waits::of_job(visit, job).await { (waits::banner(&why)) }
         @if !steps.is_empty() {
-            section #timeline .card { header { h2 { "Timeline" } } (timeline::draw(&job, &steps, visit.now)) }
+            section #timeline .card {
+                header { h2 { "Timeline" } }
+                (timeline::draw(job, &steps, opening, visit.now))
+            }
         }
-        (members(visit, &job, steps.iter().find(|step| step.is_chosen)).await?)
+        (members(visit, job, steps.iter().find(|step| step.is_chosen)).await?)
     };
     Ok(Page::new(name, content))
 }
 
-fn buttons(job: &Job) -> Markup {
-    let question = format!(
-        "Cancel the job {}? Its running tasks are stopped, and then its cleanup runs, if it has one.",
-        jobs::name(job)
-    );
+fn buttons(standing: &JobStanding, steps: &[StepView<'_>]) -> Markup {
+    let (job, route) = (&standing.job, format!("/v1/jobs/{}", standing.job.id));
+    let is_cleaning_up = steps.iter().any(|view| {
+        view.step.trigger == Trigger::Cleanup && matches!(view.state, TaskState::Ready | TaskState::Running)
+    });
     match job.state {
-        JobState::Running => action(
-            "Cancel job",
-            format!("/v1/jobs/{}/cancel", job.id),
-            "The job is being cancelled.",
-            Some(&question),
-        ),
+        // A cancel would change nothing.
+        JobState::Running if standing.is_cancelled || is_cleaning_up => Markup::default(),
+        JobState::Running => Button::new("Cancel job", route + "/cancel", "The job is cancelled.")
+            .unless("running", "The job is ending: nothing more starts but its cleanup, if it has one.")
+            .unless_ended()
+            .asking(format!(
+                "Cancel the job {}? Its running tasks are stopped, and then its cleanup runs, if it has one.",
+                jobs::name(job)
+            ))
+            .render(),
         JobState::Succeeded => Markup::default(),
-        _ => action(
-            "Retry job",
-            format!("/v1/jobs/{}/retry", job.id),
-            "What had not succeeded runs again.",
-            None,
-        ),
+        _ => Button::new("Retry job", route + "/retry", "What had not succeeded runs again.").render(),
     }
 }
 
-/// The error of the last task that has failed, which is what the reader came for.
-async fn failure(visit: &Visit<'_>, job: &Job) -> Result<Markup, Refusal> {
-    let failed = job.counts[TaskState::Failed];
-    let mut task = None;
-    if failed > 0 {
-        let query = TaskQuery { job: Some(job.id), state: Some(TaskState::Failed), ..TaskQuery::default() };
-        task = visit.api.list_tasks(visit.principal, query, Paging::first(1)).await?.items.pop();
-    }
-    Ok(html! {
-        @if let Some(task) = task {
-            div #failure {
-                (notice("failed", &format!("{} failed", counted(failed, "task")), html! {
-                    a href=(address::task(task.id)) { bdi { (tasks::name(&task)) } }
-                    @if let Some(error) = &task.error { ": " (error.message) }
-                }))
-            }
-        }
-    })
-}
-
-fn facts(visit: &Visit<'_>, job: &Job) -> Markup {
+fn facts(visit: &Visit<'_>, job: &Job, steps: &[StepView<'_>]) -> Markup {
+    let running = Running::together(steps.iter().map(|view| &view.running));
     html! {
         dl #facts .card.facts {
             (fact("Submitted", moment(job.submitted_at)))
             @if let Some(time) = job.finished_at { (fact("Finished", moment(time))) }
-            (fact("Duration", lasted(job.submitted_at, job.finished_at, visit.now)))
+            (fact("Elapsed", lasted(job.submitted_at, job.finished_at, visit.now)))
+            @if let Some(time) = running.describe(visit.now) { (fact("Running time", time)) }
             (fact(
                 "Tenant",
                 html! {
@@ -146,7 +135,7 @@ async fn members(visit: &Visit<'_>, job: &Job, step: Option<&StepView<'_>>) -> R
             } @else {
                 (tasks::table(visit, &tasks, false))
             }
-            (pager(address, next, ["Newest", "Older"]))
+            (pager::links(address, next, pager::BY_TIME))
         }
     })
 }

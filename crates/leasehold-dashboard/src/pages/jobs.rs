@@ -1,19 +1,19 @@
 //! The list of jobs.
 
-use leasehold_api::JobQuery;
+use leasehold_api::{JobQuery, JobStanding};
 use leasehold_model::{Job, JobState, Refusal};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fields, no_match};
-use crate::address;
 use crate::visit::Visit;
-use crate::widgets::{badge, choice, empty, filters, heading, lasted, pager, progress, relative};
+use crate::widgets::{badge, choice, empty, filters, heading, lasted, progress, relative};
+use crate::{address, hint, pager, waits};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let address = visit.address;
     let state = address.get("state")?;
     let query = JobQuery { state, tenant: visit.named_tenant() };
-    let listed = visit.api.list_jobs(visit.principal, query, visit.paging(ROWS)).await?;
+    let listed = visit.api.list_job_standings(visit.principal, query, visit.paging(ROWS)).await?;
     let (jobs, next) = (listed.items, listed.next);
     let content = html! {
         (heading("Jobs", filters(address, &fields(visit, &[]))))
@@ -40,30 +40,31 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
                     "jobs",
                     "No jobs yet",
                     "A job is a graph of tasks, described in a YAML or JSON file.",
-                    Some("leasehold submit job.yaml"),
+                    Some(hint::JOB.render(visit)),
                 ))
             }
-            (pager(address, next, ["Newest", "Older"]))
+            (pager::links(address, next, pager::BY_TIME))
         }
     };
     Ok(Page::new("Jobs", content))
 }
 
-pub(super) fn table(visit: &Visit<'_>, jobs: &[Job]) -> Markup {
+pub(super) fn table(visit: &Visit<'_>, jobs: &[JobStanding]) -> Markup {
     let shows_tenant = visit.principal.tenant().is_none();
     html! {
         div.scroll data-key="rows" { table {
             thead { tr {
                 th { "State" } th { "Job" } th.minor { "Id" } @if shows_tenant { th.minor { "Tenant" } }
-                th { "Tasks" } th.number.extra { "Submitted" } th.number.extra { "Duration" }
+                th { "Tasks" } th.number.extra { "Submitted" } th.number.extra { "Elapsed" }
             } }
             tbody {
-                @for job in jobs {
+                @for row in jobs {
+                    @let job = &row.job;
                     tr data-key=(job.id) {
-                        td.fit { (badge(job.state.as_str())) }
+                        td.fit { (badge(standing(row))) }
                         td.lead { a href=(address::job(job.id)) { bdi { (name(job)) } } }
                         td.id.minor { (job.id) }
-                        @if shows_tenant { td.clip.minor { (job.tenant) } }
+                        @if shows_tenant { td.label.minor { (job.tenant) } }
                         td.meter { (progress(&job.counts)) }
                         td.number.soft.extra { (relative(job.submitted_at, visit.now)) }
                         td.number.extra { (lasted(job.submitted_at, job.finished_at, visit.now)) }
@@ -71,6 +72,21 @@ pub(super) fn table(visit: &Visit<'_>, jobs: &[Job]) -> Markup {
                 }
             }
         } }
+    }
+}
+
+pub(super) fn is_stopping(JobStanding { job, is_cancelled }: &JobStanding) -> bool {
+    job.state == JobState::Running && *is_cancelled
+}
+
+/// The state, or a truer word for a job that is `running`.
+pub(super) fn standing(standing: &JobStanding) -> &'static str {
+    if is_stopping(standing) {
+        "stopping"
+    } else if waits::is_stalled(&standing.job) {
+        "waiting"
+    } else {
+        standing.job.state.as_str()
     }
 }
 

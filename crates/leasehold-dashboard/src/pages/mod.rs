@@ -1,5 +1,6 @@
 //! The pages, and which path leads to which.
 
+mod cause;
 mod job;
 mod jobs;
 mod overview;
@@ -11,13 +12,14 @@ mod task;
 mod tasks;
 mod workers;
 
-use leasehold_model::{Refusal, Why, code};
+use http::StatusCode;
+use leasehold_model::{Refusal, code};
 use maud::{Markup, html};
 
-use super::widgets::{empty, notice};
-use super::words::shorten;
-use crate::address;
+use super::widgets::empty;
+use super::words::{sentence, shorten};
 use crate::visit::Visit;
+use crate::{address, serve};
 
 /// The rows in one part of a list.
 const ROWS: usize = 50;
@@ -34,16 +36,21 @@ pub(super) const PATHS: &[&str] = &[
     "/ui/schedules/show",
     "/ui/queues",
     "/ui/workers",
+    // Any other path gets a page that says that there is none.
+    "/ui",
+    "/ui/",
+    "/ui/{*rest}",
 ];
 
 pub(super) struct Page {
     title: String,
+    pub status: StatusCode,
     pub content: Markup,
 }
 
 impl Page {
     fn new(title: impl Into<String>, content: Markup) -> Self {
-        Self { title: title.into(), content }
+        Self { title: title.into(), status: StatusCode::OK, content }
     }
 
     pub(super) fn full_title(&self) -> String {
@@ -53,8 +60,8 @@ impl Page {
 
 pub(super) async fn render(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let path = visit.address.path();
-    match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-        [""] => overview::page(visit).await,
+    match path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>()[..] {
+        [] | ["ui"] => overview::page(visit).await,
         ["ui", "jobs"] => jobs::page(visit).await,
         ["ui", "jobs", id] => job::page(visit, id).await,
         ["ui", "tasks"] => tasks::page(visit).await,
@@ -74,32 +81,28 @@ pub(super) async fn render(visit: &Visit<'_>) -> Result<Page, Refusal> {
     }
 }
 
-pub(super) fn refused(refusal: &Refusal) -> Page {
-    let title = match refusal.code.as_str() {
+pub(super) fn title_of(refusal: &Refusal) -> &'static str {
+    match refusal.code.as_str() {
         code::NOT_FOUND => "Not found",
         code::FORBIDDEN => "Not allowed",
         code::INVALID => "This address has a mistake",
         _ => "Not available just now",
-    };
-    let text = html! { (sentence(&refusal.message)) br; a href="/" { "Go to the overview" } };
-    Page::new(title, html! { section.card { (empty("warning", title, text, None)) } })
+    }
 }
 
-/// One of the scheduler's own messages, which begin in lower case, as a sentence.
-fn sentence(message: &str) -> String {
-    let mut letters = message.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
-}
-
-/// The reason for a wait, unless it only repeats the state.
-fn reason(why: &Why) -> Markup {
-    let tone = match why.reason.as_str() {
-        "final" | "running" => return Markup::default(),
-        "no_worker" | "reconnecting" | "stopping" => "warning",
-        "paused" => "paused",
-        _ => "waiting",
+pub(super) fn refused(visit: &Visit<'_>, refusal: &Refusal) -> Page {
+    let (title, path) = (title_of(refusal), visit.address.path());
+    let text = html! {
+        (sentence(&refusal.message)) br;
+        // A browser would read a path that begins with two slashes as another site.
+        @if refusal.code == code::INVALID && visit.address.has_query() && !path.starts_with("//") {
+            a href=(path) { "Show this page without its filters" }
+        } @else {
+            a href="/" { "Go to the overview" }
+        }
     };
-    html! { div #why { (notice(tone, &format!("Waiting: {}", why.reason.replace('_', " ")), &why.message)) } }
+    let content = html! { section.card { (empty("warning", title, text, None)) } };
+    Page { status: serve::status(refusal), ..Page::new(title, content) }
 }
 
 /// The part of a list in memory that the page's cursor asks for, and where the next begins.

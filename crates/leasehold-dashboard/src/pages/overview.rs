@@ -12,7 +12,7 @@ use crate::history::BACKLOG;
 use crate::visit::Visit;
 use crate::widgets::{choice, heading, icon, notice};
 use crate::words::{compact, counted, number};
-use crate::{address, chart};
+use crate::{address, chart, hint, waits};
 
 /// The rows of each list.
 const FEW: usize = 6;
@@ -24,14 +24,16 @@ const RANGES: [(&str, u64, i64); 4] = [("5m", 5, 60), ("1h", 60, 60), ("6h", 300
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let Visit { api, principal, history, .. } = *visit;
     let tenant = principal.tenant().map(ToString::to_string);
-    let jobs = api.list_jobs(principal, JobQuery::default(), Paging::first(FEW)).await?.items;
+    let jobs = api.list_job_standings(principal, JobQuery::default(), Paging::first(FEW)).await?.items;
     let listed = api.list_queues(principal, None, "", Paging::first(QUEUES)).await?;
     let (mut queues, mut workers) = (listed.items, api.all_workers(principal).await?);
     let (servers, counts) =
         (api.list_servers(principal).await?, api.count_tasks(principal, None, None).await?);
     let all_queues =
         if listed.next.is_some() { "All queues".into() } else { counted(queues.len() as u64, "queue") };
-    queues.sort_by_key(|queue| Reverse((queue.paused, queue.counts.unfinished() > 0)));
+    queues
+        .sort_by_key(|queue| Reverse((queue.paused, waits::is_stuck(queue), queue.counts.unfinished() > 0)));
+    queues.truncate(FEW);
     workers.sort_by_key(|worker| Reverse(worker.state));
 
     let is_young = history.age(&tenant, visit.now) < Duration::from_secs(900);
@@ -52,13 +54,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let content = html! {
         (heading("Overview", ranges))
         @if counts.total() == 0 {
-            (first_steps(!workers.is_empty()))
+            (first_steps(visit, !workers.is_empty()))
         } @else if lacks_workers {
             div #no-worker {
                 (notice("warning", "No worker is connected", html! {
-                    "Start one with " code {
-                        "leasehold worker"
-                    } " to run the " (counted(counts[TaskState::Ready], "ready task")) "."
+                    "Start one to run the " (counted(counts[TaskState::Ready], "ready task")) ". "
+                    a href="/ui/workers" { "Here is how" } "."
                 }))
             }
         }
@@ -70,7 +71,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         @if !jobs.is_empty() { (card("Latest jobs", "/ui/jobs", "All jobs", jobs::table(visit, &jobs))) }
         div #fleet .pair {
             (card("Queues", "/ui/queues", &all_queues,
-                queues::table(visit, &queues[..queues.len().min(FEW)], true)))
+                queues::table(visit, &queues, true).await))
             (card("Workers", "/ui/workers", &counted(workers.len() as u64, "worker"),
                 workers::table(visit, &workers[..workers.len().min(FEW)], true)))
         }
@@ -122,27 +123,24 @@ fn tiles(counts: &Counts, workers: &[Worker], is_tenant: bool) -> Markup {
     }
 }
 
-fn first_steps(has_worker: bool) -> Markup {
-    let steps = [
-        (has_worker, "Start a worker", "It runs tasks, on this machine or on any other.", "leasehold worker"),
-        (
-            false,
-            "Submit a task",
-            "Any command will do. It shows here at once.",
-            "leasehold submit -- echo hello",
-        ),
-        (false, "Run a job", "A file of tasks that need each other's results.", "leasehold run job.yaml"),
-    ];
+fn first_steps(visit: &Visit<'_>, has_worker: bool) -> Markup {
+    let token =
+        (has_worker, "Make a token", "A worker should have one of its own. This prints it.", hint::TOKEN);
+    let steps = visit.api.needs_tokens().then_some(token).into_iter().chain([
+        (has_worker, "Start a worker", "It runs tasks, on this machine or on any other.", hint::WORKER),
+        (false, "Submit a task", "Any command will do. It shows here at once.", hint::TASK),
+        (false, "Submit a job", "Its tasks need each other. It can also be in a file.", hint::JOB),
+    ]);
     html! {
         section #first-steps .card {
             header { h2 { "No tasks yet. Here is how to start" } }
             ol.steps {
-                @for (is_done, title, text, command) in steps {
+                @for (is_done, title, text, hint) in steps {
                     @let state = if is_done { "succeeded" } else { "skipped" };
                     li class={ "s-" (state) } {
                         b { (icon(state)) (title) @if is_done { span.unseen { " (done)" } } }
                         p.soft { (text) }
-                        pre.command { (command) }
+                        (hint.render(visit))
                     }
                 }
             }

@@ -5,10 +5,11 @@ use leasehold_model::{Limit, Queue, Refusal, TaskState};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fields, no_match};
-use crate::address;
+use crate::button::Button;
 use crate::visit::Visit;
-use crate::widgets::{action, badge, empty, filters, heading, pager, usage};
+use crate::widgets::{badge, empty, filters, heading, usage};
 use crate::words::number;
+use crate::{address, hint, pager, waits};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let Visit { api, principal, .. } = *visit;
@@ -22,20 +23,20 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             @if shown.is_empty() && visit.address.has_query() {
                 (no_match("queues", "/ui/queues"))
             } @else {
-                (table(visit, shown, false))
+                (table(visit, shown, false).await)
             }
-            (pager(visit.address, next, ["First", "Next"]))
+            (pager::links(visit.address, next, pager::BY_NAME))
         }
-        (limits_card(&limits.items, limits.next.is_some()))
+        (limits_card(visit, &limits.items, limits.next.is_some()))
     };
     Ok(Page::new("Queues", content))
 }
 
-pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Markup {
+pub(super) async fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Markup {
     use TaskState::*;
     if queues.is_empty() {
-        let command = (!is_brief).then_some("leasehold submit --queue builds -- make");
-        return empty("queues", "No queues yet", "A queue exists as soon as a task names it.", command);
+        let hint = (!is_brief).then(|| hint::QUEUE.render(visit));
+        return empty("queues", "No queues yet", "A queue exists as soon as a task names it.", hint);
     }
     let columns = [
         (Running, "Running"),
@@ -48,6 +49,7 @@ pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Mark
     let columns = &columns[..if is_brief { 3 } else { columns.len() }];
     let has_buttons = !is_brief && visit.may(Rule::Operate);
     let is_extra = |state: TaskState| state.is_final() || (state == Waiting && has_buttons);
+    let unserved = waits::of_queues(visit, queues).await;
     html! {
         div.scroll data-key="rows" { table {
             thead { tr {
@@ -63,6 +65,10 @@ pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Mark
                             div.named {
                                 a href=(tasks) { bdi { (queue.name) } } @if queue.paused { (badge("paused")) }
                             }
+                            @if let Some(why) = unserved.get(&queue.name) { (waits::remark(why)) }
+                            @if !is_brief && queue.counts[Failed] > 0 {
+                                span.remark.instead.s-failed { (number(queue.counts[Failed])) " failed" }
+                            }
                         }
                         @for &(state, _) in columns {
                             td.number.extra[is_extra(state)] {
@@ -72,7 +78,7 @@ pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Mark
                                 }
                             }
                         }
-                        @if has_buttons { td { div.actions { (button(queue)) } } }
+                        @if has_buttons { td { div.actions { (button(visit, queue)) } } }
                     }
                 }
             }
@@ -80,20 +86,19 @@ pub(super) fn table(visit: &Visit<'_>, queues: &[Queue], is_brief: bool) -> Mark
     }
 }
 
-fn button(queue: &Queue) -> Markup {
+fn button(visit: &Visit<'_>, queue: &Queue) -> Button {
     let (name, route) = (&queue.name, format!("/v1/queues/{}", address::encode(&queue.name)));
-    match queue.paused {
-        true => action("Resume", route + "/resume", &format!("Tasks in {name} start again."), None),
-        false => action(
-            "Pause",
-            route + "/pause",
-            &format!("No more tasks start in {name}. Those that run go on."),
-            None,
-        ),
-    }
+    let (verb, route, done) = match queue.paused {
+        true => ("Resume", route + "/resume", format!("Tasks in {name} start again.")),
+        false => ("Pause", route + "/pause", format!("No more tasks start in {name}. Those that run go on.")),
+    };
+    // The row has one tenant's counts, so the button would seem to be for that tenant alone.
+    let question =
+        |tenant| format!("{verb} the queue {name} for every tenant? It cannot be done for {tenant} alone.");
+    Button::new(verb, route, done).asking(visit.named_tenant().map(question))
 }
 
-fn limits_card(limits: &[Limit], has_more: bool) -> Markup {
+fn limits_card(visit: &Visit<'_>, limits: &[Limit], has_more: bool) -> Markup {
     html! {
         section #limits .card {
             header {
@@ -105,7 +110,7 @@ fn limits_card(limits: &[Limit], has_more: bool) -> Markup {
                     "paused",
                     "No limits",
                     "A limit bounds how many tasks run at once, or how often they start, across all workers.",
-                    Some("leasehold limit set database --concurrency 4"),
+                    Some(hint::LIMIT.render(visit)),
                 ))
             } @else {
                 div.scroll data-key="rows" { table {

@@ -1,13 +1,15 @@
 //! One schedule: when it fires, what it runs, and how that has gone.
 
+use futures_util::future::join_all;
 use leasehold_api::{Rule, Steps, work_of_steps};
-use leasehold_model::{Json, Refusal, Schedule, TaskSpec};
+use leasehold_model::{Json, Refusal, Schedule, ScheduleOutcome, TaskSpec, Why};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fact, schedules, spec};
 use crate::visit::Visit;
+use crate::waits;
 use crate::widgets::{badge, empty, moment, notice, relative};
-use crate::words::{counted, number, shorten, work};
+use crate::words::{abridge, counted, number, work};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let name = visit.address.text("name").unwrap_or_default();
@@ -16,6 +18,14 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let bytes = task.iter().chain(&job).map(|json| json.as_str().len()).sum();
     let render = move || Ok(task.and_then(task_card).or_else(|| job.and_then(job_card)));
     let definition = visit.api.parse(visit.principal, bytes, render).await?;
+    // For each entry of the history, why it waits.
+    let waits = join_all(schedule.history.iter().map(|event| async {
+        if event.outcome == ScheduleOutcome::Running { waits::of_run(visit, event).await } else { None }
+    }))
+    .await;
+    let oldest_run = schedule.history.iter().rposition(|event| event.outcome == ScheduleOutcome::Running);
+    let wait = oldest_run.and_then(|place| waits[place].as_ref());
+    let waiting = waits.iter().flatten().count() as u32;
 
     let content = html! {
         div.heading {
@@ -23,24 +33,27 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
                 nav.crumbs aria-label="Path" {
                     a href="/ui/schedules" { "Schedules" } span { bdi { (schedule.tenant) } }
                 }
-                div.title { h1 { bdi { (schedule.name) } } (badge(schedule.standing())) }
+                div.title { h1 { bdi { (schedule.name) } } (badge(schedules::standing(&schedule, wait.is_some()))) }
             }
             @if visit.may(Rule::Submit) { (schedules::buttons(&schedule)) }
         }
         @if let Some(problem) = &schedule.problem { (notice("failed", "It cannot fire", problem)) }
+        @if let Some(why) = wait { (waits::banner(why)) }
         @for warning in &schedule.warnings { (notice("warning", "Clock change", warning)) }
         dl #facts .card.facts {
             (fact("Fires", schedules::timing(&schedule)))
+            @if let Some(last) = schedules::last_run(visit, &schedule) { (fact("Last run", last)) }
             (fact("On overlap", schedule.overlap.as_str()))
             (fact("After an outage", schedule.missed.as_str()))
-            (fact("Running", schedule.running))
+            (fact("Running", schedule.running.saturating_sub(waiting)))
+            @if waiting > 0 { (fact("Waiting", waiting)) }
             @if schedule.queued > 0 { (fact("Queued", schedule.queued)) }
             (fact("Started", number(schedule.counts.started)))
             (fact("Skipped", number(schedule.counts.skipped)))
             (fact("Missed", number(schedule.counts.missed)))
         }
         div #parts .pair {
-            (history(&schedule))
+            (history(&schedule, &waits))
             div.stack {
                 @if !schedule.upcoming.is_empty() {
                     section #upcoming .card {
@@ -59,7 +72,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     Ok(Page::new(schedule.name, content))
 }
 
-fn history(schedule: &Schedule) -> Markup {
+fn history(schedule: &Schedule, waits: &[Option<Why>]) -> Markup {
     html! {
         section #history .card {
             header { h2 { "History" } }
@@ -74,10 +87,10 @@ fn history(schedule: &Schedule) -> Markup {
                 div.scroll data-key="rows" { table {
                     thead { tr { th { "Outcome" } th { "Time" } th { "Run" } } }
                     tbody {
-                        @for event in &schedule.history {
+                        @for (event, wait) in schedule.history.iter().zip(waits) {
                             @let run = event.job.map(|id| id.to_string()).or(event.task.map(|id| id.to_string()));
                             tr data-key=[&run] {
-                                td.fit { (badge(event.outcome.as_str())) }
+                                td.fit { (badge(if wait.is_some() { "waiting" } else { event.outcome.as_str() })) }
                                 td.wraps {
                                     (moment(event.at))
                                     @if event.count > 1 {
@@ -115,8 +128,8 @@ fn job_card(job: Json) -> Option<Markup> {
                 tbody {
                     @for step in &given {
                         tr {
-                            td.clip { (step.name.as_deref().unwrap_or_default()) }
-                            td.lead.broad { code { (shorten(&work(step), 160)) } }
+                            td.label { (step.name.as_deref().unwrap_or_default()) }
+                            td.lead.broad { code { (abridge(&work(step), 160)) } }
                         }
                     }
                 }

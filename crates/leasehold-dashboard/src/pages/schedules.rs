@@ -1,13 +1,14 @@
 //! The list of schedules.
 
 use leasehold_api::Rule;
-use leasehold_model::{Refusal, Schedule, ScheduleEvent, format_duration};
+use leasehold_model::{Overlap, Refusal, Schedule, ScheduleEvent, ScheduleOutcome, format_duration};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fields, no_match};
-use crate::address;
+use crate::button::Button;
 use crate::visit::Visit;
-use crate::widgets::{action, badge, empty, filters, heading, moment, pager, relative};
+use crate::widgets::{badge, empty, filters, heading, moment, relative};
+use crate::{address, hint, pager, waits};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let address = visit.address;
@@ -17,7 +18,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         (heading("Schedules", filters(address, &fields(visit, &[]))))
         section.card {
             @if !schedules.is_empty() {
-                (table(visit, &schedules))
+                (table(visit, &schedules).await)
             } @else if address.has_query() {
                 (no_match("schedules", "/ui/schedules"))
             } @else {
@@ -25,17 +26,18 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
                     "schedules",
                     "No schedules yet",
                     "A schedule starts a task or a job by a cron expression, at an interval, or once.",
-                    Some("leasehold schedule add backup --cron '0 3 * * *' -- ./backup.sh"),
+                    Some(hint::SCHEDULE.render(visit)),
                 ))
             }
-            (pager(address, next, ["First", "Next"]))
+            (pager::links(address, next, pager::BY_NAME))
         }
     };
     Ok(Page::new("Schedules", content))
 }
 
-fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
+async fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
     let (shows_tenant, has_buttons) = (visit.principal.tenant().is_none(), visit.may(Rule::Submit));
+    let waits = waits::of_schedules(visit, schedules).await;
     html! {
         div.scroll data-key="rows" { table {
             thead { tr {
@@ -44,25 +46,19 @@ fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
                 @if has_buttons { th.extra { span.unseen { "Actions" } } }
             } }
             tbody {
-                @for schedule in schedules {
+                @for (schedule, wait) in schedules.iter().zip(&waits) {
                     @let link = address::schedule(&schedule.tenant, &schedule.name);
                     tr data-key=(link) {
-                        td.fit { (badge(schedule.standing())) }
+                        td.fit { (badge(standing(schedule, wait.is_some()))) }
                         td.lead {
                             a href=(link) { bdi { (schedule.name) } }
                             @if let Some(problem) = &schedule.problem { span.remark.s-failed { (problem) } }
+                            @if let Some(why) = wait { (waits::remark(why)) }
+                            span.remark.whole.instead { (last_run(visit, schedule).unwrap_or_default()) }
                         }
-                        @if shows_tenant { td.clip.minor { (schedule.tenant) } }
-                        td.extra { (timing(schedule)) }
-                        td.extra {
-                            @if let Some(last) = &schedule.last {
-                                a href=[run_link(last)] {
-                                    (badge(last.outcome.as_str())) " " span.unit {
-                                        (relative(last.at, visit.now))
-                                    }
-                                }
-                            }
-                        }
+                        @if shows_tenant { td.label.minor { (schedule.tenant) } }
+                        td.timing.extra { (timing(schedule)) }
+                        td.last.extra { (last_run(visit, schedule).unwrap_or_default()) }
                         td.number {
                             @match schedule.next {
                                 Some(next) => (relative(next, visit.now)),
@@ -75,6 +71,24 @@ fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
             }
         } }
     }
+}
+
+/// One word for a schedule, which is green only if all is well. `waits` is whether its oldest run does.
+pub(super) fn standing(schedule: &Schedule, waits: bool) -> &'static str {
+    let has_failed = schedule.last.as_ref().is_some_and(|last| last.outcome == ScheduleOutcome::Failed);
+    match schedule.standing() {
+        "running" if waits => "waiting",
+        "active" if has_failed => "failing",
+        word => word,
+    }
+}
+
+/// How the run that ended last did so, and when it was due.
+pub(super) fn last_run(visit: &Visit<'_>, schedule: &Schedule) -> Option<Markup> {
+    let last = schedule.last.as_ref()?;
+    Some(html! {
+        a href=[run_link(last)] { (badge(last.outcome.as_str())) " " span.unit { (relative(last.at, visit.now)) } }
+    })
 }
 
 pub(super) fn timing(schedule: &Schedule) -> Markup {
@@ -94,14 +108,15 @@ pub(super) fn buttons(schedule: &Schedule) -> Markup {
     let route = |verb: &str| {
         format!("/v1/schedules/{}/{verb}?tenant={}", address::encode(name), address::encode(&schedule.tenant))
     };
-    html! {
-        div.actions {
-            (action("Trigger", route("trigger"), &format!("{name} has been triggered."), None))
-            @if schedule.paused {
-                (action("Resume", route("resume"), &format!("{name} fires again."), None))
-            } @else {
-                (action("Pause", route("pause"), &format!("{name} does not fire until it is resumed."), None))
-            }
-        }
-    }
+    // A run may have begun since the page was drawn, so the question does not depend on one being shown.
+    let replaces =
+        format!("Trigger {name}? Its overlap policy is replace, so a run that has not ended is cancelled.");
+    let trigger = Button::new("Trigger", route("trigger"), format!("{name} has been triggered."))
+        .unless("queued", format!("{name} has been triggered, and runs once the run before has ended."))
+        .asking((schedule.overlap == Overlap::Replace).then_some(replaces));
+    let switch = match schedule.paused {
+        true => Button::new("Resume", route("resume"), format!("{name} is no longer paused.")),
+        false => Button::new("Pause", route("pause"), format!("{name} does not fire until it is resumed.")),
+    };
+    html! { div.actions { (trigger) (switch) } }
 }

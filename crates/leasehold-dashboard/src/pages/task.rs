@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use leasehold_api::Rule;
-use leasehold_model::{Attempt, Refusal, Task, TaskId, TaskState};
-use maud::{Markup, html};
+use leasehold_model::{Attempt, Refusal, Task, TaskState};
+use maud::{Markup, Render, html};
 
-use super::{Page, ROWS, fact, fired_by, reason, spec, tasks};
+use super::{Page, ROWS, fact, fired_by, spec, tasks};
+use crate::button::Button;
 use crate::visit::Visit;
-use crate::widgets::{action, badge, empty, lasted, moment, notice, relative};
+use crate::widgets::{badge, empty, lasted, moment, notice, relative};
 use crate::words::shorten;
-use crate::{address, log};
+use crate::{address, log, waits};
 
 pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
     let Visit { api, principal, .. } = *visit;
-    let id: TaskId = id.parse().map_err(|_| Refusal::no_such("task", id))?;
+    let id = address::id("task", id)?;
     let task = api.show_task(principal, id, Duration::ZERO).await?;
     let why = if task.state.is_final() { None } else { api.explain_task(principal, id).await.ok() };
     // Retention removes a job a little before its tasks.
@@ -46,7 +47,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
             }
             @if visit.may(Rule::Submit) { div.actions { (buttons(&task)) } }
         }
-        @if let Some(why) = &why { (reason(why)) }
+        @if let Some(why) = why.and_then(waits::unless_plain) { (waits::banner(&why)) }
         @if let Some(error) = &task.error {
             div #error { (notice(task.state.as_str(), &error.code.replace('_', " "), &error.message)) }
         }
@@ -91,18 +92,20 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
 }
 
 fn buttons(task: &Task) -> Markup {
-    let question = format!("Cancel the task {}? If it is running, it is stopped.", tasks::name(task));
+    let route = format!("/v1/tasks/{}", task.id);
+    let in_job = if task.job.is_some() { " Its job cannot succeed until the task is retried." } else { "" };
     match task.state {
         TaskState::Failed | TaskState::Cancelled => {
-            action("Retry task", format!("/v1/tasks/{}/retry", task.id), "The task runs again.", None)
+            Button::new("Retry task", route + "/retry", "The task runs again.").render()
         }
         state if state.is_final() => Markup::default(),
-        _ => action(
-            "Cancel task",
-            format!("/v1/tasks/{}/cancel", task.id),
-            "The task is cancelled.",
-            Some(&question),
-        ),
+        _ => Button::new("Cancel task", route + "/cancel", "The task is cancelled.")
+            .unless_ended()
+            .asking(format!(
+                "Cancel the task {}? If it is running, it is stopped.{in_job}",
+                tasks::name(task)
+            ))
+            .render(),
     }
 }
 
@@ -151,7 +154,12 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                                     }
                             }
                             td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
-                            td.clip { (attempt.worker) }
+                            td.label {
+                                (attempt.worker)
+                                @if let Some(error) = &attempt.error {
+                                    span.remark.whole.instead { (shorten(&error.message, 160)) }
+                                }
+                            }
                             td.soft.minor { (moment(attempt.started_at)) }
                             td.number { (lasted(attempt.started_at, attempt.ended_at, visit.now)) }
                             td.prose.extra {

@@ -1,5 +1,6 @@
 //! The list of tasks.
 
+use http::StatusCode;
 use leasehold_api::TaskQuery;
 use leasehold_model::{Counts, Refusal, Task, TaskState};
 use maud::{Markup, html};
@@ -7,16 +8,27 @@ use maud::{Markup, html};
 use super::{Page, ROWS, fields, no_match};
 use crate::address::{self, Address};
 use crate::visit::Visit;
-use crate::widgets::{badge, choice, empty, filters, heading, lasted, pager, relative};
-use crate::words::{shorten, work};
+use crate::widgets::{badge, choice, empty, filters, heading, lasted, relative};
+use crate::words::{abridge, shorten, work};
+use crate::{hint, pager};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let address = visit.address;
+    let heading =
+        heading("Tasks", filters(address, &fields(visit, &[("queue", "Queue"), ("job", "Job id")])));
+    let asked_job = address.text("job").map(str::trim).filter(|text| !text.is_empty());
+    let job = asked_job.and_then(address::pasted);
+    if let (Some(text), None) = (asked_job, job) {
+        let text = format!("{:?} is not like j4-3fk9xq.", shorten(text, 80));
+        let content =
+            html! { (heading) section.card { (empty("warning", "That is not a job's id", text, None)) } };
+        return Ok(Page { status: StatusCode::BAD_REQUEST, ..Page::new("Tasks", content) });
+    }
     let query = TaskQuery {
         state: address.get("state")?,
-        queue: address.get("queue")?,
+        queue: address.text("queue").map(Into::into),
         tenant: visit.named_tenant(),
-        job: address.get("job")?,
+        job,
         within: None,
     };
     let counts = match query.job {
@@ -28,7 +40,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let listed = visit.api.list_tasks(visit.principal, query, visit.paging(ROWS)).await?;
     let (tasks, next) = (listed.items, listed.next);
     let content = html! {
-        (heading("Tasks", filters(address, &fields(visit, &[("queue", "Queue"), ("job", "Job id")]))))
+        (heading)
         section.card {
             header { (states(address, counts.as_ref())) }
             @if !tasks.is_empty() {
@@ -40,10 +52,10 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
                     "tasks",
                     "No tasks yet",
                     "A task is a command, or an input for a worker's handler.",
-                    Some("leasehold submit -- echo hello"),
+                    Some(hint::TASK.render(visit)),
                 ))
             }
-            (pager(address, next, ["Newest", "Older"]))
+            (pager::links(address, next, pager::BY_TIME))
         }
     };
     Ok(Page::new("Tasks", content))
@@ -68,13 +80,17 @@ pub(super) fn states(address: &Address, counts: Option<&Counts>) -> Markup {
 
 /// Its label, or else what it runs.
 pub(super) fn name(task: &Task) -> String {
-    task.name.clone().unwrap_or_else(|| shorten(work(&task.spec).trim(), 120).into())
+    task.name.clone().unwrap_or_else(|| abridge(work(&task.spec).trim(), 120).into())
 }
 
-/// The state, or the lease's while that is in doubt.
+/// The state, or the lease's while that is in doubt or a cancelled attempt has yet to stop.
 pub(super) fn standing(task: &Task) -> &'static str {
     let lease = task.attempts.iter().filter_map(|attempt| attempt.lease).min().map(|lease| lease.as_str());
-    lease.filter(|lease| *lease != "held" && task.state == TaskState::Running).unwrap_or(task.state.as_str())
+    match (task.state, lease) {
+        (TaskState::Running, Some(lease)) if lease != "held" => lease,
+        (TaskState::Cancelled, Some(_)) => "stopping",
+        (state, _) => state.as_str(),
+    }
 }
 
 pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Markup {
@@ -82,7 +98,7 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
     html! {
         div.scroll data-key="rows" { table {
             thead { tr {
-                th { "State" } th { "Task" } th.minor { "Id" } @if shows_origin { th.minor { "Job" } }
+                th { "State" } th { "Task" } th.minor { "Id" @if shows_origin { " and job" } }
                 th.extra { "Queue" } @if shows_tenant { th.minor { "Tenant" } }
                 th.extra { "Worker" } th.number.extra { "Submitted" } th.number { "Duration" }
             } }
@@ -100,15 +116,15 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                                 span.remark.s-failed { (shorten(&error.message, 160)) }
                             }
                         }
-                        td.id.minor { (task.id) }
-                        @if shows_origin {
-                            td.id.minor {
-                                @if let Some(job) = task.job { a href=(address::job(job)) { (job) } }
+                        td.id.minor {
+                            (task.id)
+                            @if let Some(job) = task.job.filter(|_| shows_origin) {
+                                br; a href=(address::job(job)) { (job) }
                             }
                         }
-                        td.clip.extra { (task.queue) }
-                        @if shows_tenant { td.clip.minor { (task.tenant) } }
-                        td.clip.extra { @if let Some(last) = last { (last.worker) } }
+                        td.label.extra { (task.queue) }
+                        @if shows_tenant { td.label.minor { (task.tenant) } }
+                        td.label.extra { @if let Some(last) = last { (last.worker) } }
                         td.number.soft.extra { (relative(task.submitted_at, visit.now)) }
                         td.number {
                             @if let Some(last) = last { (lasted(last.started_at, last.ended_at, visit.now)) }

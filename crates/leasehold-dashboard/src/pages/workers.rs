@@ -6,8 +6,9 @@ use maud::{Markup, html};
 
 use super::{Page, no_match, window};
 use crate::visit::Visit;
-use crate::widgets::{badge, empty, filters, heading, pager, pairs, tags, usage};
+use crate::widgets::{badge, empty, filters, heading, pairs, tags, usage};
 use crate::words::counted;
+use crate::{hint, pager};
 
 /// The most queues, kinds, labels or resources that a row names.
 const TAGS: usize = 8;
@@ -40,7 +41,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             } @else {
                 (table(visit, shown, false))
             }
-            (pager(address, next, ["First", "Next"]))
+            (pager::links(address, next, pager::BY_NAME))
         }
         (servers_card(&visit.api.list_servers(visit.principal).await?))
     };
@@ -61,8 +62,8 @@ pub(super) fn table(visit: &Visit<'_>, workers: &[Worker], is_brief: bool) -> Ma
         let text = "Its tasks can also run on the workers that all tenants share, which are not listed.";
         return empty("workers", "This tenant has no workers of its own", text, None);
     } else if workers.is_empty() {
-        let command = (!is_brief).then_some("leasehold worker");
-        return empty("workers", "No workers are connected", "Tasks wait until one is.", command);
+        let hint = (!is_brief).then(|| hint::WORKER.render(visit));
+        return empty("workers", "No workers are connected", "Tasks wait until one is.", hint);
     }
     html! {
         div.scroll data-key="rows" { table {
@@ -79,7 +80,7 @@ pub(super) fn table(visit: &Visit<'_>, workers: &[Worker], is_brief: bool) -> Ma
                         td.lead.narrow[!is_brief] title=(worker.id) {
                             b { bdi { (worker.name) } }
                             @if let Some(problem) = &worker.problem {
-                                span.aside title=(problem) { bdi { "Takes no tasks: " (problem) } }
+                                span.remark.whole.s-warning { bdi { "Takes no tasks: " (problem) } }
                             }
                         }
                         td.meter { (usage(worker.running, worker.slots)) }

@@ -122,10 +122,14 @@ impl Front {
         handler: Next,
     ) -> Response {
         let page = (policy.reply == Reply::Page).then(|| request.uri().path_and_query().cloned()).flatten();
+        let is_browser = leasehold_dashboard::wants_page(request.headers());
         match (front.pass(policy, request, Handler::Http(handler)).await, page) {
             (Ok(response), _) => response,
             (Err(refusal), Some(page)) if refusal.code == code::UNAUTHENTICATED => {
                 leasehold_dashboard::login_page(&front.prefix, page.as_str())
+            }
+            (Err(refusal), Some(_)) if is_browser => {
+                leasehold_dashboard::refusal_page(&front.prefix, &refusal)
             }
             (Err(refusal), _) => Refused(refusal).into_response(),
         }

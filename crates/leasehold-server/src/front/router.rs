@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use bytes::Bytes;
 use http::Request;
@@ -24,8 +25,15 @@ pub(super) fn router(front: &Arc<Front>) -> Router {
     let mount = |router: Router<Api>, (path, policy, handler): (&str, Policy, MethodRouter<Api>)| {
         router.route(path, handler.route_layer(from_fn_with_state((front.clone(), policy), Front::http)))
     };
+    let prefix = front.prefix.clone();
+    let stray = |request: Parts| async move {
+        match leasehold_dashboard::redirect_stray(&prefix, &request) {
+            Some(redirect) => redirect,
+            None => no_route(request.uri).await.into_response(),
+        }
+    };
     (api.chain(pages).fold(Router::new(), mount))
-        .fallback(no_route)
+        .fallback(stray)
         .method_not_allowed_fallback(wrong_method)
         // The front has applied the limit, with a refusal that names it.
         .layer(DefaultBodyLimit::disable())

@@ -153,16 +153,6 @@ fn a_tenants_connections_leave_some_for_others_and_go_with_its_token() {
 }
 
 #[test]
-fn a_tenants_open_pages_leave_some_for_others() {
-    let rig = Rig::new();
-    let watch = |caller: &Caller| block_on(caller.begin("GET", "/ui/events?page=/ui/find", Body::empty()));
-    let greedy = rig.as_a("read", Some("a"));
-    let open: Vec<_> = (0..300).map(|_| watch(&greedy)).take_while(|reply| reply.status() == 200).collect();
-    assert_eq!(open.len(), 256);
-    assert_eq!(watch(&rig.as_a("read", Some("b"))).status(), 200);
-}
-
-#[test]
 fn a_wait_reads_its_task_at_its_start_and_at_its_end_alone() {
     let rig = Rig::new();
     let admin = rig.admin();

@@ -3,7 +3,7 @@
 use leasehold_testkit::{Api, Browser, Reply};
 use serde_json::{Value, json};
 
-use crate::{cluster, patient};
+use crate::{PROGRAM, cluster, patient};
 
 const ADMIN: &str = "the-admin-token-of-this-test";
 
@@ -20,6 +20,13 @@ fn post(api: &Api, path: &str, body: Value, field: &str) -> String {
 #[track_caller]
 fn token(api: &Api, role: &str, tenant: Option<&str>) -> String {
     post(api, "/v1/tokens", json!({"name": role, "role": role, "tenant": tenant}), "token")
+}
+
+#[track_caller]
+fn sign_in(browser: &mut Browser, token: &str) {
+    browser.click("#token");
+    browser.call("Input.insertText", json!({"text": token}));
+    browser.type_text("\r");
 }
 
 /// Gives a tenant a task, a job and a schedule, all named after it, and returns their pages.
@@ -85,7 +92,7 @@ fn a_role_gets_only_the_buttons_that_it_may_use() {
     assert_eq!(buttons(&token(&api, "read", None)), [0; 5]);
 
     let worker = token(&api, "worker", None);
-    for path in ["/", "/ui/events?page=/", &format!("{task}/logs")] {
+    for path in ["/", "/ui/updates?page=/", &format!("{task}/logs")] {
         assert_eq!(call(&api, &worker, "GET", path, None).status, 403, "{path}");
         assert_eq!(api.request("GET", path, &[], None).unwrap().status, 401, "{path}");
     }
@@ -99,9 +106,7 @@ fn a_reader_signs_in_acts_and_is_asked_again_once_the_token_is_revoked() {
     let api = server.api();
     let [_, _, schedule] = populate(&api, "ourselves");
     browser.open(&format!("{}{schedule}", server.url()));
-    browser.click("#token");
-    browser.call("Input.insertText", json!({"text": token(&api, "submit", Some("ourselves"))}));
-    browser.type_text("\r");
+    sign_in(&mut browser, &token(&api, "submit", Some("ourselves")));
     browser.wait_for_text("#live", "Live");
     browser.click("[data-key=Pause]");
     browser.wait_for_text(".title", "paused");
@@ -109,4 +114,77 @@ fn a_reader_signs_in_acts_and_is_asked_again_once_the_token_is_revoked() {
     assert_eq!(call(&api, ADMIN, "DELETE", "/v1/tokens/submit", None).status, 200);
     browser.wait_for_text("h1", "Sign in");
     assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[test]
+fn signing_out_sends_every_window_to_the_sign_in() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--admin-token", ADMIN]));
+    browser.open(&server.url());
+    sign_in(&mut browser, ADMIN);
+    browser.wait_for_text("#live", "Live");
+    browser.type_text("p");
+    browser.wait_for_text("#live", "Paused");
+    browser.new_window();
+    super::open(&mut browser, &server, "/ui/tasks");
+    browser.new_window();
+    super::open(&mut browser, &server, "/ui/jobs");
+    browser.click(".who button");
+    browser.wait_for_text("h1", "Sign in");
+    for _ in 0..2 {
+        browser.turn_back();
+        browser.wait_for_text("h1", "Sign in");
+    }
+
+    // Nor does a window need to be told.
+    sign_in(&mut browser, ADMIN);
+    browser.wait_for_text("#live", "Live");
+    browser.call("Network.clearBrowserCookies", json!({}));
+    browser.wait_for_text("h1", "Sign in");
+}
+
+#[test]
+fn a_failed_sign_in_can_be_loaded_again_and_a_refusal_is_a_page() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--admin-token", ADMIN]));
+    browser.open(&format!("{}/ui/queues", server.url()));
+    sign_in(&mut browser, "wrong");
+    browser.wait_for_text("[role=alert]", "unknown");
+    let address = browser.eval("location.href");
+    browser.open(address.as_str().unwrap());
+    assert_eq!(browser.eval("document.title"), "Sign in · Leasehold");
+    sign_in(&mut browser, ADMIN);
+    browser.wait_for_text("h1", "Queues");
+
+    let worker = server.api().with_token(&token(&server.api(), "worker", None));
+    assert!(super::page(&worker, "/", 403).contains("<h1>Not allowed"));
+}
+
+#[test]
+fn the_first_steps_work_as_they_are_pasted() {
+    let Some(mut browser) = Browser::start() else { return };
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--admin-token", ADMIN, "--path-prefix", "/tools"]));
+    browser.open(&format!("{}/tools/", server.url()));
+    sign_in(&mut browser, ADMIN);
+    browser.wait_for_text("#live", "Live");
+    let commands = browser.eval("[...document.querySelectorAll('.command')].map((step) => step.textContent)");
+    let [make_token, worker, task, job]: [String; 4] = serde_json::from_value(commands).unwrap();
+    assert!(worker.contains(&format!("--server {}/tools ", server.url())), "{worker}");
+    let paste = |line: &str, token: &str| {
+        let mut shell = std::process::Command::new("sh");
+        let line = line.replace("TOKEN", token).replacen("leasehold", "exec \"$0\"", 1);
+        shell.args(["-c", &line, PROGRAM]).current_dir(cluster.dir()).env_clear();
+        shell.env("XDG_STATE_HOME", cluster.dir()).env("PATH", "/usr/bin:/bin");
+        shell
+    };
+    let [token, ..] = [make_token, task, job].map(|line| {
+        let output = paste(&line, ADMIN).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    });
+    let _worker = cluster.spawn("worker", paste(&worker, token.trim()));
+    browser.wait_for_text(".tile.s-succeeded", "3");
 }

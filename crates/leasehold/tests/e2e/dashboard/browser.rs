@@ -1,18 +1,13 @@
 //! The pages' scripts, in headless Chromium.
 
+use std::time::Duration;
+
 use leasehold_model::TaskState;
-use leasehold_testkit::{Browser, Postgres, Server};
+use leasehold_testkit::{Browser, Postgres};
 use serde_json::json;
 
-use super::{HOSTILE, hostile_job, lease, pages_of, report};
+use super::{HOSTILE, hostile_job, lease, open, pages_of, report, site};
 use crate::{SHORT_LEASES, cluster, patient};
-
-/// Loads a page, and waits for its first update.
-#[track_caller]
-fn open(browser: &mut Browser, server: &Server, path: &str) {
-    browser.open(&format!("{}{path}", server.url()));
-    browser.wait_for_text("#live", "Live");
-}
 
 #[test]
 fn a_page_updates_without_disturbing_its_reader() {
@@ -137,6 +132,7 @@ fn buttons_act_and_show_refusals() {
     api.cancel(id);
     browser.wait_for_text(".title", "cancelled");
     browser.click("#live");
+    browser.wait_for_text("#live", "Paused");
     api.retry(id);
     browser.click("[data-post$=retry]");
     browser.wait_for_text("#toasts", "Refused: ");
@@ -153,10 +149,36 @@ fn buttons_act_and_show_refusals() {
     );
     open(&mut browser, &server, "/ui/schedules/show?tenant=t&name=weekly");
     browser.click("[data-key=Trigger]");
-    browser.wait_for_text("#history", "running");
+    browser.wait_for_text("#history", "waiting");
     browser.click("[data-key=Pause]");
     browser.wait_for_text(".title", "paused");
     assert_eq!(browser.errors(), [""; 0]);
+}
+
+#[test]
+fn escape_leaves_a_field_and_a_stray_g_expires() {
+    let Some((_cluster, server, _, mut browser)) = site() else { return };
+    open(&mut browser, &server, "/ui/queues");
+    browser.type_text("g");
+    browser.type_text_later("t", Duration::from_secs(60));
+    assert_eq!(browser.eval("'theme' in document.documentElement.dataset"), true);
+
+    open(&mut browser, &server, "/ui/queues");
+    for field in ["#find", "input[name=name]"] {
+        browser.click(field);
+        browser.type_text("\x1b");
+        assert_eq!(browser.eval("document.activeElement.tagName"), "BODY");
+    }
+}
+
+#[test]
+fn spaces_around_a_pasted_name_are_dropped() {
+    let Some((_cluster, server, _, mut browser)) = site() else { return };
+    open(&mut browser, &server, "/ui/queues");
+    browser.click("input[name=name]");
+    browser.type_text(" builds \r");
+    browser.wait_until("location.search");
+    assert_eq!(browser.eval("location.search"), "?name=builds&tenant=");
 }
 
 /// The security policy is switched off, so that the escaping alone is on trial.

@@ -2,17 +2,77 @@
 
 mod access;
 mod browser;
+mod buttons;
+mod jobs;
+mod layout;
+mod logs;
 mod pages;
 mod routes;
 
 use leasehold_model::{Job, JobId, TaskId};
-use leasehold_testkit::Api;
+use leasehold_testkit::{Api, Browser, Cluster, Server};
 use serde_json::{Value, json};
+
+use crate::{cluster, patient};
 
 /// Tries to leave text, an attribute, a `pre`, a `title` and an event of a stream.
 const HOSTILE: &str =
     "\"'></pre></title><img src=x onerror=window.owned=1><script>window.owned=1</script>&lt;";
 const SECRET: &str = "the-value-of-a-variable";
+
+/// A server with no worker, and a browser, if Chromium is installed.
+fn site() -> Option<(Cluster, Server, Api, Browser)> {
+    let (browser, cluster) = (Browser::start()?, cluster());
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    Some((cluster, server, api, browser))
+}
+
+/// Loads a page, and waits for its first update.
+#[track_caller]
+fn open(browser: &mut Browser, server: &Server, path: &str) {
+    browser.open(&format!("{}{path}", server.url()));
+    browser.wait_for_text("#live", "Live");
+}
+
+#[track_caller]
+fn page(api: &Api, path: &str, status: u16) -> String {
+    let reply = api.request("GET", path, &[("accept", "text/html")], None).unwrap();
+    assert_eq!(reply.status, status, "{path}: {}", reply.text());
+    reply.text()
+}
+
+/// Checks that a page has each of these in its markup.
+#[track_caller]
+fn assert_shows(api: &Api, path: &str, parts: &[&str]) -> String {
+    let text = page(api, path, 200);
+    let content = text.split_once("<main").unwrap().1;
+    parts.iter().for_each(|part| assert!(content.contains(part), "{path} lacks {part}: {content}"));
+    text
+}
+
+/// Adds a schedule that is not due for a week, unless the fields say otherwise, and returns its page.
+#[track_caller]
+fn schedule(api: &Api, name: &str, tenant: &str, mut fields: Value) -> String {
+    if fields.get("cron").is_none() {
+        fields["every"] = json!("7d");
+    }
+    let path = format!("/v1/schedules/{name}?tenant={tenant}");
+    api.request("PUT", &path, &[], Some(&fields)).unwrap().parse::<Value>();
+    format!("/ui/schedules/show?tenant={tenant}&name={name}")
+}
+
+/// Takes the next task of the kind `k`, and fails it.
+#[track_caller]
+fn fail_next(api: &Api, error: &str) {
+    report(api, "fail", &take(api), json!({"error": error}));
+}
+
+/// Takes the next task of the kind `k`, and returns its lease's token.
+#[track_caller]
+fn take(api: &Api) -> Value {
+    lease(api, json!({"kinds": ["k"]}))
+}
 
 /// Takes a task of this kind as a worker would, and returns its lease's token.
 #[track_caller]

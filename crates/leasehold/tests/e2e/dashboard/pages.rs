@@ -1,24 +1,20 @@
-//! The pages and their streams, over plain HTTP.
+//! The pages and their updates, over plain HTTP.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
 use leasehold_model::Job;
-use leasehold_testkit::{Api, Server, wait_until};
+use leasehold_testkit::{Server, wait_until};
 use serde_json::{Value, json};
 
-use super::{HOSTILE, SECRET, encoded, hostile_job, lease, pages_of, report};
+use super::{
+    HOSTILE, SECRET, assert_shows, encoded, fail_next, hostile_job, lease, page, pages_of, report, schedule,
+    take,
+};
 use crate::{cluster, patient};
 
 const ESCAPED: &str = "&lt;script&gt;window.owned=1&lt;/script&gt;&amp;lt;";
-
-#[track_caller]
-fn page(api: &Api, path: &str, status: u16) -> String {
-    let reply = api.request("GET", path, &[], None).unwrap();
-    assert_eq!(reply.status, status, "{path}: {}", reply.text());
-    reply.text()
-}
 
 /// What follows each `start` in a page, up to the next quotation mark.
 fn values(page: &str, start: &str) -> Vec<String> {
@@ -30,8 +26,7 @@ fn lines(server: &Server, path: &str) -> impl Iterator<Item = String> + use<> {
     let mut stream = TcpStream::connect(server.address()).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
     write!(stream, "GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
-    // A quiet stream has a beat every few seconds, so this also bounds the wait.
-    BufReader::new(stream).lines().map(Result::unwrap).take(300)
+    BufReader::new(stream).lines().map(Result::unwrap)
 }
 
 #[test]
@@ -41,8 +36,8 @@ fn an_empty_dashboard_says_what_to_do_and_needs_no_other_host() {
     let api = server.api();
     for (path, hint) in [
         ("/", "leasehold worker"),
-        ("/ui/jobs", "leasehold submit job.yaml"),
-        ("/ui/tasks", "leasehold submit -- echo hello"),
+        ("/ui/jobs", "leasehold submit --server"),
+        ("/ui/tasks", " -- echo hello"),
         ("/ui/schedules", "leasehold schedule add"),
         ("/ui/queues", "leasehold limit set"),
         ("/ui/workers", "leasehold worker"),
@@ -111,11 +106,14 @@ fn paging_keeps_the_filter_and_meets_each_task_once() {
     let ids = api.submit_all(
         (0..240).map(|nth| json!({"kind": "k", "queue": if nth % 2 == 0 { "a&b" } else { "c" }})),
     );
+    let mut parts = Vec::new();
     let (mut next, mut seen) = (Some("/ui/tasks?queue=a%26b&state=ready".to_owned()), Vec::new());
     while let Some(path) = next {
         let text = page(&api, &path, 200);
         seen.extend(values(&text, "<tr data-key=\""));
         next = values(&text, "rel=\"next\" href=\"").pop();
+        assert_eq!(values(&text, "rel=\"prev\" href=\"").pop(), parts.last().cloned());
+        parts.push(path);
     }
     assert_eq!(seen, ids.iter().step_by(2).rev().map(ToString::to_string).collect::<Vec<_>>());
 
@@ -126,6 +124,7 @@ fn paging_keeps_the_filter_and_meets_each_task_once() {
             .parse::<Value>();
     }
     let rest = page(&api, &values(&page(&api, "/ui/schedules", 200), "rel=\"next\" href=\"")[0], 200);
+    assert_eq!(values(&rest, "rel=\"prev\" href=\""), ["/ui/schedules"]);
     assert!(
         values(&rest, "<tr data-key=\"/ui/schedules/show?name=")
             .into_iter()
@@ -161,6 +160,7 @@ fn the_chart_counts_what_has_finished() {
     let server = cluster.server(&patient(&[]));
     let api = server.api();
     wait_until("the first sample", || page(&api, "/", 200).contains("class=\"outline"));
+    assert_shows(&api, "/?range=24h", &["History begins at"]);
     for id in api.submit_all(vec![json!({"kind": "k"}); 3]) {
         api.cancel(id);
     }
@@ -170,26 +170,86 @@ fn the_chart_counts_what_has_finished() {
 }
 
 #[test]
-fn streams_bring_changes_and_end_when_the_server_stops() {
+fn a_slip_in_an_address_still_gets_a_page() {
     let cluster = cluster();
-    let mut server = cluster.server(&patient(&[]));
+    let server = cluster.server(&[]);
     let api = server.api();
-    let mut updates = lines(&server, "/ui/events?page=%2Fui%2Ftasks");
-    assert!(updates.any(|line| line.contains("No tasks yet")));
-    let id = api.submit(json!({"name": "newcomer", "kind": "k"}));
-    assert!(updates.any(|line| line.contains("newcomer")));
+    let job = api.post::<Job>("/v1/jobs", &json!({"tasks": {"sought": {"kind": "k"}}})).id;
+    let capitals = job.to_string().to_uppercase();
+    for path in [
+        format!("/ui/tasks?job=+{job}+"),
+        format!("/ui/jobs/%20{job}%20"),
+        format!("/ui/find?id=%22{capitals}%22."),
+        "/ui/tasks/".into(),
+        "/tasks".into(),
+    ] {
+        assert_shows(&api, &path, &["sought"]);
+    }
+    for path in ["/ui", "/ui/", "/login", "/logout"] {
+        assert_shows(&api, path, &["<h1>Overview"]);
+    }
+    assert!(page(&api, "/ui/tasks?job=nonsense", 400).contains("name=\"job\" value=\"nonsense\""));
+    for path in ["/ui/nope", "/nope", "/ui/jobs/a/b"] {
+        assert!(page(&api, path, 404).contains("There is no page"));
+    }
+    // A program still gets what it can read.
+    assert!(page(&api, "/v1/nope", 404).starts_with('{'));
+    assert!(api.request("GET", "/nope", &[], None).unwrap().text().starts_with('{'));
+}
 
-    let token = lease(&api, json!({"kinds": ["k"]}));
-    report(&api, "log", &token, json!({"text": format!("first{}\u{1b}[31mred\n", ".".repeat(300_000))}));
-    let text = page(&api, &format!("/ui/tasks/{id}"), 200);
-    assert!(text.contains("...red\n") && !text.contains("first.") && text.contains("data-cut"));
-    let from = values(&text, "data-from=\"").remove(0);
-    let mut log = lines(&server, &format!("/ui/tasks/{id}/logs?attempt=1&from={from}"));
-    report(&api, "log", &token, json!({"text": "more\n"}));
-    let data = log.find(|line| line.starts_with("data: {")).unwrap();
-    assert_eq!(data["data: ".len()..].parse::<Value>().unwrap()["text"], "more\n");
+#[test]
+fn what_no_worker_can_take_is_waiting_and_says_why() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let (_worker, api) = (cluster.worker(&server, "w", &[]), server.api());
+    let task = |queue| json!({"kind": "k", "queue": queue});
+    for (name, fields) in
+        [("a", json!({"task": task("a")})), ("b", json!({"job": {"tasks": {"step": task("b")}}}))]
+    {
+        let why = &format!("not serving queue &quot;{name}&quot;");
+        let path = schedule(&api, name, name, fields);
+        api.post::<Value>(&format!("/v1/schedules/{name}/trigger?tenant={name}"), &json!({}));
+        let paths = [path, format!("/ui/schedules?tenant={name}")];
+        for path in &paths {
+            assert!(!assert_shows(&api, path, &["</svg>waiting", why]).contains("</svg>running"));
+        }
+        assert_shows(&api, "/ui/queues", &[why]);
+        assert_shows(&api, "/", &[why]);
+        let token = lease(&api, json!({"kinds": ["k"], "queues": [name]}));
+        for path in &paths {
+            assert!(!assert_shows(&api, path, &["</svg>running"]).contains("</svg>waiting"));
+        }
+        report(&api, "complete", &token, json!({}));
+    }
+}
 
-    assert!(server.terminate().success());
-    assert!(log.all(|line| line != "event: end"), "a log that was cut off seems whole");
-    assert!(updates.count() < 100);
+#[test]
+fn a_schedule_is_failing_until_a_run_succeeds() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let path = schedule(&api, "s", "default", json!({"task": {"kind": "k"}}));
+    api.post::<Value>("/v1/schedules/s/trigger", &json!({}));
+    fail_next(&api, "no disk");
+    assert_shows(&api, &path, &["</svg>failing", "Last run"]);
+    api.post::<Value>("/v1/schedules/s/trigger", &json!({}));
+    report(&api, "complete", &take(&api), json!({}));
+    assert_shows(&api, &path, &["</svg>active"]);
+}
+
+#[test]
+fn an_update_has_content_only_if_that_has_changed() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let update = |seen: &str| api.get::<Value>(&format!("/ui/updates?page=%2Fui%2Ftasks&seen={seen}"));
+    let first = update("");
+    let seen = first["digest"].as_str().unwrap();
+    assert!(first["html"].as_str().unwrap().contains("No tasks yet"));
+    assert_eq!(update(seen)["html"], Value::Null);
+    api.submit(json!({"name": "newcomer", "kind": "k"}));
+    assert!(update(seen)["html"].as_str().unwrap().contains("newcomer"));
+
+    // This is what makes an open page of the first release load itself anew.
+    assert!(page(&api, "/ui/events?page=/", 200).starts_with("event: page\ndata: {\"version\":"));
 }

@@ -1,0 +1,109 @@
+// The buttons that call the API: their questions, and what they say of the result.
+
+import { all, around, byId, dialog } from "./dom.js";
+import { refresh } from "./live.js";
+import { readJson } from "./poll.js";
+
+/** A second tap within this time belongs to the first, though not every browser says so. */
+const DOUBLE_TAP_MS = 500;
+/** Within this time, pressing a button again after no answer came is taken for the same wish. */
+const SAME_WISH_MS = 60_000;
+
+/** The last request of which it is not known whether it was carried out. */
+let unanswered = { route: "", key: "", at: 0 };
+
+/**
+ * @param {string} text
+ * @param {"succeeded" | "warning" | "failed"} tone
+ */
+function toast(text, tone) {
+  const note = document.createElement("div");
+  note.className = `toast s-${tone}`;
+  note.textContent = text;
+  note.addEventListener("click", () => note.remove());
+  byId("toasts").replaceChildren(note);
+  setTimeout(() => note.remove(), tone === "succeeded" ? 4000 : 20_000);
+}
+
+/**
+ * @param {string} question
+ * @param {string | null} verb
+ * @returns {Promise<boolean>}
+ */
+function confirmed(question, verb) {
+  const box = dialog("confirm");
+  byId("question").textContent = question;
+  byId("proceed").textContent = verb;
+  box.returnValue = "";
+  box.showModal();
+  return new Promise((resolve) => {
+    box.onclose = () => resolve(box.returnValue === "yes");
+  });
+}
+
+/**
+ * A request's `Idempotency-Key`, with which the server makes only one run however often it gets a trigger.
+ * @param {string} route
+ */
+function keyFor(route) {
+  if (unanswered.route === route && Date.now() - unanswered.at < SAME_WISH_MS) return unanswered.key;
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/** @param {DOMStringMap} button */
+async function send({ post: route = "", done = "", results = "{}" }) {
+  const key = keyFor(route);
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  const response = await fetch(route, { method: "POST", headers, body: "{}", redirect: "manual" }).catch(() => null);
+  const reply = response && (await readJson(response));
+  const isKnown = response && response.status < 500;
+  unanswered = { route: isKnown ? "" : route, key, at: Date.now() };
+  if (!isKnown) {
+    const cause = reply?.error?.message ?? "the server did not answer";
+    toast(`This may or may not have been done: ${cause}`, "failed");
+  } else if (response.ok) {
+    const result = JSON.parse(results)[reply?.state ?? reply?.outcome];
+    toast(result ?? done, result ? "warning" : "succeeded");
+  } else {
+    toast(`Refused: ${reply?.error?.message ?? `status ${response.status}`}`, "failed");
+  }
+}
+
+/**
+ * The whole group is busy, since the result may put another button in this one's place, as Resume in that of Pause.
+ * @param {HTMLElement} button
+ * @param {HTMLElement} group
+ */
+async function act(button, group) {
+  const { confirm } = button.dataset;
+  const place = all("button", group).indexOf(button);
+  if (group.ariaBusy || (confirm && !(await confirmed(confirm, button.textContent)))) return;
+  group.ariaBusy = "true";
+  const doubleTap = new Promise((resolve) => setTimeout(resolve, DOUBLE_TAP_MS));
+  const hadFocus = document.activeElement === button;
+  await send(button.dataset);
+  await refresh();
+  // An update that removes the focused element leaves the focus on the content as a whole.
+  if (hadFocus && document.activeElement === byId("content")) all("button", group)[place]?.focus();
+  await doubleTap;
+  group.ariaBusy = null;
+}
+
+// No button takes the second click of a double click, wherever that lands, or the repeats of a key that is held.
+document.addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !around(event, "button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && around(event, "button")) event.preventDefault();
+});
+
+document.addEventListener("click", (event) => {
+  const button = around(event, "[data-post]");
+  if (button?.parentElement) act(button, button.parentElement);
+});
