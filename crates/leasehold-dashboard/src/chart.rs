@@ -92,7 +92,6 @@ impl<'a> Chart<'a> {
                         @for (state, tasks) in self.states.iter().zip(legend) {
                             span class={ "s-" (state) } { b { (compact(tasks)) } (state) }
                         }
-                        @if let Some(time) = self.series.begins { i { "History begins at " (clock(time)) } }
                     }
                 }
                 div.chart {
@@ -116,8 +115,9 @@ impl<'a> Chart<'a> {
                     @if self.values.iter().all(Option::is_none) {
                         p.calm { "Waiting for the first sample" }
                     } @else if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
-                        p.calm { "No tasks " @if self.series.begins.is_some() { "since then" } @else { "in this time" } }
+                        p.calm { "No tasks in this time" }
                     }
+                    @if let Some(time) = self.series.begins { p.begins { "History begins at " (clock(time)) } }
                     div.times aria-hidden="true" {
                         @for fifth in 0..5 { (clock(self.series.start + span * fifth / 5)) }
                         span { "now" }

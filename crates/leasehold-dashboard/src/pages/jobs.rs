@@ -64,7 +64,7 @@ pub(super) fn table(visit: &Visit<'_>, jobs: &[JobStanding]) -> Markup {
                         td.fit { (badge(standing(row))) }
                         td.lead { a href=(address::job(job.id)) { bdi { (name(job)) } } }
                         td.id.minor { (job.id) }
-                        @if shows_tenant { td.label.minor { (job.tenant) } }
+                        @if shows_tenant { td.label.minor { bdi { (job.tenant) } } }
                         td.meter { (progress(&job.counts)) }
                         td.number.soft.extra { (relative(job.submitted_at, visit.now)) }
                         td.number.extra { (lasted(job.submitted_at, job.finished_at, visit.now)) }

@@ -138,9 +138,11 @@ fn first_steps(visit: &Visit<'_>, has_worker: bool) -> Markup {
                 @for (is_done, title, text, hint) in steps {
                     @let state = if is_done { "succeeded" } else { "skipped" };
                     li class={ "s-" (state) } {
-                        b { (icon(state)) (title) @if is_done { span.unseen { " (done)" } } }
-                        p.soft { (text) }
-                        (hint.render(visit))
+                        div {
+                            b { (icon(state)) (title) @if is_done { span.unseen { " (done)" } } }
+                            p.soft { (text) }
+                        }
+                        div { (hint.render(visit)) }
                     }
                 }
             }

@@ -128,7 +128,7 @@ fn job_card(job: Json) -> Option<Markup> {
                 tbody {
                     @for step in &given {
                         tr {
-                            td.label { (step.name.as_deref().unwrap_or_default()) }
+                            td.label { bdi { (step.name.as_deref().unwrap_or_default()) } }
                             td.lead.broad { code { (abridge(&work(step), 160)) } }
                         }
                     }

@@ -56,7 +56,7 @@ async fn table(visit: &Visit<'_>, schedules: &[Schedule]) -> Markup {
                             @if let Some(why) = wait { (waits::remark(why)) }
                             span.remark.whole.instead { (last_run(visit, schedule).unwrap_or_default()) }
                         }
-                        @if shows_tenant { td.label.minor { (schedule.tenant) } }
+                        @if shows_tenant { td.label.minor { bdi { (schedule.tenant) } } }
                         td.timing.extra { (timing(schedule)) }
                         td.last.extra { (last_run(visit, schedule).unwrap_or_default()) }
                         td.number {

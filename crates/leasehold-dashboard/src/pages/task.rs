@@ -155,7 +155,7 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                             }
                             td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
                             td.label {
-                                (attempt.worker)
+                                bdi { (attempt.worker) }
                                 @if let Some(error) = &attempt.error {
                                     span.remark.whole.instead { (shorten(&error.message, 160)) }
                                 }

@@ -122,9 +122,9 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                                 br; a href=(address::job(job)) { (job) }
                             }
                         }
-                        td.label.extra { (task.queue) }
-                        @if shows_tenant { td.label.minor { (task.tenant) } }
-                        td.label.extra { @if let Some(last) = last { (last.worker) } }
+                        td.label.extra { bdi { (task.queue) } }
+                        @if shows_tenant { td.label.minor { bdi { (task.tenant) } } }
+                        td.label.extra { @if let Some(last) = last { bdi { (last.worker) } } }
                         td.number.soft.extra { (relative(task.submitted_at, visit.now)) }
                         td.number {
                             @if let Some(last) = last { (lasted(last.started_at, last.ended_at, visit.now)) }

@@ -10,7 +10,8 @@ const HIDDEN: &str = "[
     ...[...document.querySelectorAll('td, td a, td b, .lane bdi, main .scroll:has(table)')]
         .filter((part) => part.scrollWidth > part.clientWidth + 1 && part.clientWidth > 0),
     ...[...document.querySelectorAll('.graph .name')].filter((name) => name.textContent.includes('…')
-        || name.getBoundingClientRect().right > name.closest('g').querySelector('.front').getBoundingClientRect().right),
+        || name.getBoundingClientRect().right
+            > name.closest('g').querySelector('.front').getBoundingClientRect().right),
 ].map((part) => part.textContent)";
 
 #[test]
@@ -26,8 +27,14 @@ fn long_names_are_shown_whole_and_push_nothing_out_of_view() {
     let job = api.post::<Job>("/v1/jobs", &job).id;
     let token = lease(&api, json!({"kinds": ["k"], "queues": [queue], "worker": host}));
     report(&api, "fail", &token, json!({"error": "no disk"}));
-    let fields = json!({"cron": "0,10,20,30,40,50 8-18 1 1 *", "timezone": "America/Argentina/Buenos_Aires", "task": task});
-    let schedule = schedule(&api, "rotate-application-logs-1a2b3c4d", tenant, fields);
+    let (cron, zone) = ("0,10,20,30,40,50 8-18 29 2 *", "America/Argentina/Buenos_Aires");
+    let fields = json!({"cron": cron, "timezone": zone, "task": task});
+    let name = "rotate-application-logs-1a2b3c4d";
+    let schedule = schedule(&api, name, tenant, fields);
+    api.post::<Value>(&format!("/v1/schedules/{name}/trigger?tenant={tenant}"), &json!({}));
+    for _ in 0..3 {
+        report(&api, "complete", &lease(&api, json!({"kinds": ["k"], "queues": [queue]})), json!({}));
+    }
     let lists =
         ["/", "/ui/jobs", "/ui/tasks", "/ui/schedules", "/ui/queues", "/ui/workers"].map(String::from);
     for path in lists.into_iter().chain([format!("/ui/jobs/{job}"), schedule]) {
@@ -66,7 +73,8 @@ fn a_large_graph_opens_at_its_failed_step() {
     let in_view = "['.graph .s-failed', '.lane:has(.s-failed)'].map((selector) => {
         const step = document.querySelector(selector);
         const [inner, outer] = [step, step.closest('.scroll')].map((part) => part.getBoundingClientRect());
-        return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom
+        return inner.left >= outer.left && inner.right <= outer.right
+            && inner.top >= outer.top && inner.bottom <= outer.bottom
     })";
     assert_eq!(browser.eval(in_view), json!([true, true]));
 }

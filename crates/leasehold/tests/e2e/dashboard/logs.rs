@@ -38,7 +38,8 @@ fn a_long_log_is_kept_in_small_blocks_and_followed_to_its_end() {
         whole += &text;
     }
     assert!(browser.eval(TEXT) == whole);
-    let is_small = "(block) => block instanceof Element && block.textContent.length < 20000 && block.textContent.isWellFormed()";
+    let is_small = "(block) => block instanceof Element
+        && block.textContent.length < 20000 && block.textContent.isWellFormed()";
     assert_eq!(
         browser.eval(&format!("[...document.querySelector('.log').childNodes].every({is_small})")),
         true
