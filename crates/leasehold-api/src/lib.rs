@@ -28,7 +28,7 @@ pub use api::{Api, Setup};
 pub use leasehold_engine::{Closure, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::outline::Trigger;
 pub use leasehold_store::{
-    DEFAULT_LOG_BYTES, LogChunk, StepAttempt, StepSummary, StepTask, StoreError, backup,
+    LogChunk, Options as StoreOptions, StepAttempt, StepSummary, StepTask, StoreError, backup,
 };
 pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
 pub use operations::jobs::{JobQuery, JobStanding};

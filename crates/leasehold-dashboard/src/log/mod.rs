@@ -70,8 +70,8 @@ async fn read(
     let (end, mut window) = (api.log_end(principal, task, attempt).await?, wanted);
     loop {
         let start = from.max(end.saturating_sub(window));
-        let mut pieces =
-            std::pin::pin!(api.read_log(principal, task, Some(attempt), start, Follow::No).await?);
+        let (_, pieces) = api.read_log(principal, task, Some(attempt), start, Follow::No).await?;
+        let mut pieces = std::pin::pin!(pieces);
         let (mut chunks, mut bytes) = (Vec::new(), 0);
         // The log may grow as fast as it is read.
         while bytes as u64 <= window + TAIL_BYTES
