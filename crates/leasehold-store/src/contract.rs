@@ -164,10 +164,6 @@ pub struct StepSummary {
     pub tasks: Range<u64>,
     /// How many are in each state.
     pub counts: Counts,
-    /// When the first attempt started.
-    pub started_at: Option<Timestamp>,
-    /// When the last attempt that has ended did so.
-    pub ended_at: Option<Timestamp>,
     /// When each attempt ran, in no order.
     pub attempts: Vec<StepAttempt>,
     /// Whether those times rest on a sample, as with thousands of tasks or many attempts. Counts never do.

@@ -133,10 +133,6 @@ impl Reader<'_> {
                 true => seq..seq + 1,
                 false => step.tasks.start.min(seq)..step.tasks.end.max(seq + 1),
             };
-            let starts = attempts.iter().map(|attempt| attempt.started_at);
-            step.started_at = starts.chain(step.started_at).min();
-            let ends = attempts.iter().filter_map(|attempt| attempt.end.as_ref());
-            step.ended_at = ends.map(|end| end.at).chain(step.ended_at).max();
             step.attempts.extend(attempts.iter().map(StepAttempt::from));
 
             let place = step.first.partition_point(|task| task.id.seq() < seq);

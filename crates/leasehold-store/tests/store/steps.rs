@@ -2,7 +2,7 @@
 
 use leasehold_model::{Counts, JobId, JobState, TaskState};
 use leasehold_record::{Batch, Member, Progress};
-use leasehold_store::StepSummary;
+use leasehold_store::{StepAttempt, StepSummary};
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -44,10 +44,8 @@ async fn steps_are_counted_exactly_whatever_their_sizes(place: &Place) {
     let steps = found.steps;
     assert_eq!(steps.iter().map(|step| (step.tasks.clone(), step.counts)).collect::<Vec<_>>(), expected);
     assert_eq!(steps[3], StepSummary::default());
-    assert_eq!((steps[0].started_at, steps[0].ended_at, steps[0].sampled), (Some(at(2)), Some(at(3)), false));
-    let times: Vec<_> =
-        steps[0].attempts.iter().map(|attempt| (attempt.started_at, attempt.ended_at)).collect();
-    assert!(times.contains(&(at(2), Some(at(3)))), "{times:?}");
+    let attempt = StepAttempt { number: 1, started_at: at(2), ended_at: Some(at(3)) };
+    assert_eq!((&steps[0].attempts[..], steps[0].sampled), (&[attempt][..], false));
     assert!(steps[2].sampled, "a large fan-out was read whole");
     for step in steps.iter().filter(|step| !step.tasks.is_empty()) {
         assert!((1..=StepSummary::FIRST_TASKS).contains(&step.first.len()));
