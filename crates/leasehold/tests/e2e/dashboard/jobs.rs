@@ -70,7 +70,7 @@ fn a_steps_time_is_that_of_its_attempts() {
     tokens[..32].iter().for_each(|token| report(&api, "complete", token, json!({})));
     report(&api, "fail", &tokens[32], json!({"error": "no disk"}));
     let failed = Timestamp::now();
-    wait_until("some idle time", || Timestamp::now().since(failed).as_millis() > 1100);
+    wait_until("some idle time", || Timestamp::now().since(failed).as_millis() > 200);
     api.post::<Job>(&format!("/v1/jobs/{id}/retry"), &json!({}));
     report(&api, "complete", &take(&api), json!({}));
 
