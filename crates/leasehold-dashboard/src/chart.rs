@@ -100,6 +100,8 @@ impl<'a> Chart<'a> {
                     }
                     svg viewBox={ "0 0 " (count) " " (HEIGHT) } preserveAspectRatio="none" role="img"
                         aria-label={ (title) " over " (format_duration(span)) ": " (self.describe(legend)) } {
+                        @let unknown = self.values.iter().take_while(|tasks| tasks.is_none()).count();
+                        rect.unknown width=(unknown) height=(HEIGHT) {}
                         path.grid d={ @for y in [0.0, HEIGHT / 2.0, HEIGHT] { "M0 " (y) "H" (count) } } {}
                         (shapes)
                         @for (x, tasks) in self.values.iter().enumerate() {
@@ -115,6 +117,7 @@ impl<'a> Chart<'a> {
                     } @else if self.values.iter().flatten().all(|tasks| *tasks == [0; 3]) {
                         p.calm { "No tasks in this time" }
                     }
+                    @if let Some(time) = self.series.begins { p.begins { "History begins at " (clock(time)) } }
                     div.times aria-hidden="true" {
                         @for fifth in 0..5 { (clock(self.series.start + span * fifth / 5)) }
                         span { "now" }
