@@ -80,7 +80,7 @@ impl Task {
     /// The start of its item: a string as it is, and anything else as JSON.
     #[doc(hidden)]
     pub fn item_in_brief(&self) -> Option<String> {
-        const MOST_CHARS: usize = 100;
+        const MOST_CHARS: usize = 200;
         let Some(item) = &self.item else { return self.item_preview.clone() };
         let string = item.parse::<String>().ok();
         let mut characters = string.as_deref().unwrap_or(item.as_str()).chars();

@@ -61,7 +61,8 @@ impl From<Error> for Failure {
             // A server is there, and the cause has its own remedy.
             Error::Unreachable(ref cause) if cause.contains(" TLS") => Self::NoServer(error.to_string()),
             Error::Unreachable(_) | Error::Protocol(_) => Self::NoServer(format!(
-                "{error}\nStart one with `leasehold server`, or name one with --server."
+                "{error}\nStart one with `leasehold server`, or name one with --server. If one runs there, check its \
+                 log, its path prefix and any proxy between."
             )),
             _ => Self::failed(error),
         }

@@ -132,16 +132,13 @@ impl Row {
     fn of(task: &Task) -> Self {
         let count = text::attempt_count(task);
         let attempts = (count > 1).then(|| format!("attempt {count}"));
-        let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed);
-        let circumstances = Some(text::circumstances(task)).filter(|text| !text.is_empty());
-        let about = circumstances.into_iter().chain(attempts).collect::<Vec<_>>().join(", ");
-        let about = Some(about).filter(|about| !about.is_empty());
-        let notes: Vec<_> = about.into_iter().chain(error.map(text::headline)).collect();
+        let notes: Vec<_> =
+            attempts.into_iter().chain([text::remark(task)]).filter(|it| !it.is_empty()).collect();
         let time = text::or_dash(task.attempts.last().map(text::attempt_time));
         let state = text::state(task.state).to_string();
         Self {
             state: task.state,
-            cells: [text::label(task), state, time, task.id.to_string(), notes.join(": ")],
+            cells: [text::label(task), state, time, task.id.to_string(), notes.join(", ")],
         }
     }
 

@@ -157,7 +157,7 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                             td.label {
                                 bdi { (attempt.worker) }
                                 @if let Some(error) = &attempt.error {
-                                    span.remark.whole.instead { (shorten(&error.message, 160)) }
+                                    span.remark.whole.instead { (shorten(&error.headline(), 160)) }
                                 }
                             }
                             td.soft.minor { (moment(attempt.started_at)) }

@@ -112,8 +112,11 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                             @if let Some(last) = last.filter(|last| last.number > 1) {
                                 " " span.unit { "attempt " (last.number) }
                             }
+                            @if let Some(item) = task.item_in_brief() {
+                                span.remark { "item " bdi { (shorten(&item, 100)) } }
+                            }
                             @if let Some(error) = task.error.as_ref().filter(|_| task.state == TaskState::Failed) {
-                                span.remark.s-failed { (shorten(&error.message, 160)) }
+                                span.remark.s-failed { (shorten(&error.headline(), 160)) }
                             }
                         }
                         td.id.minor {

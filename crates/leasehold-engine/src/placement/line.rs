@@ -299,10 +299,9 @@ impl Line {
     /// Counts the tasks before this one, in its own lane and in those that wait only for room on a worker.
     pub(crate) fn ahead_of(&self, task: Entrant<'_>, spot: Spot) -> Ahead {
         let (rank, share) = (task.rank(spot.round), &self.shares[&task.profile.tenant]);
-        let is_rival = |(shape, lane): &(&Shape, &Box<Lane>)| {
-            **shape != spot.shape && self.shared.awaited(lane.branch).all(|event| *event == Lift::Pass)
-        };
-        let rivals = share.lanes.iter().take(COUNTED_LANES).filter(is_rival).map(|(_, lane)| lane);
+        let others = share.lanes.iter().take(COUNTED_LANES).filter(|(shape, _)| **shape != spot.shape);
+        let rivals = (others.map(|(_, lane)| lane))
+            .filter(|lane| self.shared.awaited(lane.branch).all(|event| *event == Lift::Pass));
         let (mut higher, mut before, mut alternating) = (0, 0, 0);
         for lane in std::iter::once(&share.lanes[&spot.shape]).chain(rivals) {
             let (own, other) = (&lane.tasks[task.side()], &lane.tasks[1 - task.side()]);

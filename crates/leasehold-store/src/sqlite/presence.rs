@@ -21,7 +21,8 @@ fn refuse_beside(dir: &Path, others: &[PathBuf]) -> Result<()> {
     let Some(name) = others.iter().find(has_content).map(|path| path.display()) else { return Ok(()) };
     Err(StoreError::Unusable(format!(
         "{} is missing or empty, though {name} shows that there was a store here. Restore a backup, or move the \
-         whole folder away to start with no tasks",
+         whole folder away to start with no tasks. A backup replaces the whole folder: the files that are left \
+         here would damage a copy that is put beside them",
         dir.join(STATE.name).display()
     )))
 }

@@ -89,7 +89,7 @@ fn list<T: Serialize, const COLUMNS: usize>(
     Ok(ExitCode::SUCCESS)
 }
 
-fn task_table(tasks: &[Task]) -> Table<8> {
+fn task_table(tasks: &[Task]) -> Table<9> {
     let rows = tasks.iter().map(|task| {
         [
             task.id.to_string(),
@@ -99,10 +99,11 @@ fn task_table(tasks: &[Task]) -> Table<8> {
             text::attempt_count(task).to_string(),
             text::or_dash(task.attempts.last().map(text::attempt_time)),
             text::age(task.submitted_at),
-            text::with_circumstances(text::label(task), task),
+            text::label(task),
+            text::remark(task),
         ]
     });
-    Table::new(["ID", "STATE", "QUEUE", "JOB", "ATTEMPTS", "TIME", "AGE", "TASK"], rows)
+    Table::new(["ID", "STATE", "QUEUE", "JOB", "ATTEMPTS", "TIME", "AGE", "TASK", ""], rows)
         .dispensing_with(&["ATTEMPTS", "QUEUE", "JOB", "AGE"])
 }
 

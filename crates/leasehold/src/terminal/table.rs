@@ -34,12 +34,20 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
         Self { dispensable, ..self }
     }
 
+    /// Whether the last column has no title. It holds remarks, which go on a line of their own rather than be cut.
+    fn has_remarks(&self) -> bool {
+        self.heading.is_some_and(|heading| heading[COLUMNS - 1].is_empty())
+    }
+
     /// The width of each column, or nothing for one that is dropped.
     fn widths(&self) -> [Option<usize>; COLUMNS] {
         let mut widths = std::array::from_fn(|column| {
             let cells = self.rows.iter().map(|cells| measure_text_width(&cells[column]));
             cells.chain(self.heading.map(|heading| heading[column].len())).max()
         });
+        if self.has_remarks() {
+            widths[COLUMNS - 1] = None;
+        }
         let fits = |widths: &[Option<usize>; COLUMNS], most: usize| {
             widths.iter().flatten().map(|width| most.min(*width) + GAP).sum::<usize>().saturating_sub(GAP)
                 <= self.room
@@ -81,6 +89,12 @@ impl<const COLUMNS: usize> fmt::Display for Table<COLUMNS> {
                 line.push_str(&cell);
                 line.push_str(&" ".repeat(width - measure_text_width(&cell) + GAP));
             }
+            let remark = if self.has_remarks() { cells[COLUMNS - 1].as_str() } else { "" };
+            if measure_text_width(&line) + measure_text_width(remark) <= self.room {
+                line.push_str(remark);
+            } else if measure_text_width(remark) > 0 {
+                line = format!("{}\n    {remark}", line.trim_end());
+            }
             writeln!(f, "{}", line.trim_end())?;
         }
         Ok(())
@@ -96,6 +110,13 @@ mod tests {
         let rows = [["日本", "a"], ["\x1b[31mx\x1b[0m", "b"], ["long1", ""]];
         let table = Table::bare(rows.map(|row| row.map(String::from)));
         assert_eq!(table.to_string(), "日本   a\n\x1b[31mx\x1b[0m      b\nlong1\n");
+    }
+
+    #[test]
+    fn a_remark_that_does_not_fit_has_a_line_of_its_own() {
+        let rows = [["a", "short"], ["b", "a remark of some length"]].map(|row| row.map(String::from));
+        let shown = Table { room: 20, ..Table::new(["ID", ""], rows) }.to_string();
+        assert_eq!(console::strip_ansi_codes(&shown), "ID\na   short\nb\n    a remark of some length\n");
     }
 
     #[test]

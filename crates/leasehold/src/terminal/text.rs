@@ -118,7 +118,7 @@ pub fn label(task: &Task) -> String {
 
 /// A fan-out's item, and where the task failed or is running: `item b.csv, on gpu-3`. It may be empty.
 pub fn circumstances(task: &Task) -> String {
-    let item = task.item_in_brief().map(|item| format!("item {}", clipped(&item, 60)));
+    let item = task.item_in_brief().map(|item| format!("item {}", safe(&item)));
     let attempt =
         task.attempts.last().filter(|_| matches!(task.state, TaskState::Failed | TaskState::Running));
     let worker = attempt.map(|attempt| format!("on {}", clipped(&attempt.worker, 40)));
@@ -131,6 +131,13 @@ pub fn with_circumstances(text: impl Display, task: &Task) -> String {
         none if none.is_empty() => text.to_string(),
         circumstances => format!("{text} ({circumstances})"),
     }
+}
+
+/// What a row says of a task after its columns: its [`circumstances`], and why it failed.
+pub fn remark(task: &Task) -> String {
+    let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed).map(headline);
+    let circumstances = Some(circumstances(task)).filter(|text| !text.is_empty());
+    circumstances.into_iter().chain(error).collect::<Vec<_>>().join(": ")
 }
 
 /// What went wrong, fit for one line.

@@ -67,7 +67,8 @@ fn a_small_submit_goes_into_a_batch_that_has_no_room_for_another_large_one() {
 #[test]
 fn keyed_submits_that_meet_a_heavy_batch_go_before_the_next() {
     let mut rig = Rig::new(Settings::default());
-    let large = vec![Arc::new(task().input(&"x".repeat(1_000_000)).unwrap()); 20];
+    let one = Arc::new(task().input(&"x".repeat(1_000_000)).unwrap());
+    let large = vec![one; 20];
     let keyed = |key: &str| vec![Arc::new(task().key(key))];
     for specs in [large.clone(), large, keyed("before its commit")] {
         rig.engine.request(Caller(0), Request::Submit(specs, None));

@@ -2,8 +2,9 @@
 
 use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, TaskSpec, TaskState, code};
 
-use super::marks::FILE;
-use super::{Run, variables};
+use super::Run;
+use super::marks::{FILE, Given};
+use super::variables::Comparison;
 use crate::exit::Failure;
 use crate::pages::PAGE;
 use crate::terminal::{note, text};
@@ -51,7 +52,7 @@ impl Order {
                 ))),
                 None => {
                     note(
-                        "This file has no earlier job with this key and these variables, so a new one starts.",
+                        "This file has no earlier job of `run` with this key and these variables, so a new one starts.",
                     );
                     Ok(None)
                 }
@@ -67,6 +68,7 @@ async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Resul
     let file = spec.meta.get(FILE);
     let file =
         file.ok_or_else(|| Failure::usage("a pipe has no last job: name one, as in --resume JOB_ID"))?;
+    let now = Given::by(options);
     let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
     loop {
         let page = match client.jobs(&query).await {
@@ -77,10 +79,13 @@ async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Resul
             }
             page => page?,
         };
-        for job in
-            page.items.into_iter().filter(|job| job.meta.get(FILE) == Some(file) && job.key == spec.key)
-        {
-            if variables::are_alike(client, &job, spec, options).await? {
+        // A key names one job, wherever that was submitted from.
+        let is_of_this_file =
+            |job: &Job| job.key == spec.key && (job.key.is_some() || job.meta.get(FILE) == Some(file));
+        let was_given_the_same =
+            |job: &Job| Given::to(job).is_none_or(|then| (&then.env, &then.input) == (&now.env, &now.input));
+        for job in page.items.into_iter().filter(is_of_this_file).filter(was_given_the_same) {
+            if Comparison::of(client, &job, spec, options).await?.is_alike() {
                 return Ok(Some(job));
             }
         }

@@ -175,6 +175,8 @@ fn news(task: &Task) -> Option<String> {
             1 => "started".into(),
             number => format!("started, attempt {number}"),
         },
+        // A cleanup that is not called for after a resume ends again, on the strength of its old attempt.
+        TaskState::Succeeded if attempt?.ended_at != task.finished_at => return None,
         TaskState::Succeeded => format!("succeeded in {}", text::attempt_time(attempt?)),
         TaskState::Failed => {
             format!("{}: {}", text::with_circumstances("failed", task), text::headline(task.error.as_ref()?))

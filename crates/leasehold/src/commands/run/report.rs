@@ -6,7 +6,6 @@ use console::style;
 use leasehold_client::{Client, Error, Job, JobId, JobState, Task, TaskState};
 
 use super::Run;
-use super::marks::is_secret;
 use crate::exit::Exit;
 use crate::job_tasks::Results;
 use crate::terminal::{note, text};
@@ -14,6 +13,7 @@ use crate::terminal::{note, text};
 /// How much is shown of an output or a log.
 const SHOWN_LINES: usize = 20;
 const SHOWN_BYTES: usize = 4096;
+const HIDDEN: &str = "<hidden>";
 
 /// `can_repeat` says whether this command line would read the same job again, as it would not from a pipe.
 pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
@@ -103,24 +103,39 @@ async fn tail(client: &Client, task: &Task) -> Result<String, Error> {
     Ok(lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
 }
 
-/// This command line with `--resume JOB`. It ends up in CI logs, so what looks like a secret is left out.
+/// This command line with `--resume JOB`. It ends up in CI logs, so what looks like a secret is left out. The job
+/// keeps its variables.
 fn resume_command(words: impl Iterator<Item = String>, job: JobId) -> String {
     let (mut words, mut shown) = (words.peekable(), Vec::<String>::new());
     while let Some(word) = words.next() {
-        if word == "--resume" {
-            words.next_if(|next| next.parse::<JobId>().is_ok());
+        let (option, value) = word.split_once('=').unwrap_or((&word, ""));
+        match option {
+            "--resume" if value.is_empty() => _ = words.next_if(|next| next.parse::<JobId>().is_ok()),
+            "--resume" => {}
+            "-e" | "--env" if value.is_empty() && words.next_if(|next| is_secret(next)).is_some() => {}
+            "--env" if is_secret(value) => {}
+            _ if word.starts_with("-e") && is_secret(&word) => {}
+            _ if shown.last().is_some_and(|last| last == "--token") || has_password(&word) => {
+                shown.push(HIDDEN.into())
+            }
+            _ if is_secret(&word) => shown.push(format!("{}={HIDDEN}", text::shell_word(option))),
+            _ => shown.push(text::shell_word(&word)),
         }
-        if word == "--resume" || word.starts_with("--resume=") {
-            continue;
-        }
-        let secret = word.match_indices('=').take(2).map(|(at, _)| &word[..=at]).find(|name| is_secret(name));
-        shown.push(match secret {
-            _ if shown.last().is_some_and(|flag| flag == "--token") => "<hidden>".into(),
-            Some(name) => format!("{}<hidden>", text::shell_word(name)),
-            None => text::shell_word(&word),
-        });
     }
     text::safe(&format!("{} --resume {job}", shown.join(" ")))
+}
+
+/// Whether a `NAME=VALUE` looks as if it held a secret.
+fn is_secret(pair: &str) -> bool {
+    const MARKS: [&str; 5] = ["TOKEN", "SECRET", "PASS", "_KEY", "CREDENTIAL"];
+    let mut names = pair.match_indices('=').take(2).map(|(at, _)| pair[..at].to_uppercase());
+    names.any(|name| MARKS.iter().any(|mark| name.contains(mark))) || has_password(pair)
+}
+
+fn has_password(url: &str) -> bool {
+    url.split_once("://")
+        .and_then(|(_, rest)| rest.rsplit_once('@'))
+        .is_some_and(|(user, _)| user.contains(':'))
 }
 
 #[cfg(test)]
@@ -130,10 +145,11 @@ mod tests {
     #[test]
     fn the_command_that_resumes_can_be_pasted_and_shows_no_secret() {
         let job = JobId::new(7, 1);
-        let line = format!("lh,run,a b.yaml,--resume,{job},-e,N=1,--env=API_KEY=x=y,--token,z");
+        let line =
+            format!("lh,run,a b.yaml,--resume,{job},-e,N=1,--env=API_KEY=x=y,-e,DB=pg://u:p@h,--token,z");
         assert_eq!(
             resume_command(line.split(',').map(String::from), job),
-            format!("lh run 'a b.yaml' -e N=1 --env=API_KEY=<hidden> --token <hidden> --resume {job}")
+            format!("lh run 'a b.yaml' -e N=1 --token <hidden> --resume {job}")
         );
     }
 }

@@ -163,7 +163,10 @@ fn a_run_fires_none_of_a_servers_schedules() {
 fn write_dated_job(user: &User) {
     let first = json!({"run": "echo first $DATE >> runs"});
     let second = json!({"needs": "first", "run": "test -e mended && echo second $DATE >> runs"});
-    user.write("job.json", json!({"env": {"DATE": "today"}, "tasks": {"first": first, "second": second}}));
+    // The cleanup is the newest task, and shows nothing of the job's date.
+    let (tasks, cleanup) =
+        (json!({"first": first, "second": second}), json!({"run": "true", "env": {"DATE": ""}}));
+    user.write("job.json", json!({"env": {"DATE": "today"}, "tasks": tasks, "cleanup": cleanup}));
 }
 
 #[test]
@@ -187,6 +190,7 @@ fn resume_matches_on_variables_input_and_key() {
     user.write("mended", "");
     for other in [
         &["-e", "DATE=day2", "-e", "API_TOKEN=old"][..],
+        &["-e", "DATE=day1", "-e", "API_TOKEN=new"],
         &["-e", "API_TOKEN=old"],
         &["-e", "DATE=day1", "-e", "API_TOKEN=old", "--key", "k"],
         &["-e", "DATE=day1", "-e", "API_TOKEN=old", "--input", "1"],
@@ -195,24 +199,26 @@ fn resume_matches_on_variables_input_and_key() {
     }
     user.write("runs", "");
 
-    resume(&["-e", "DATE=day1", "-e", "API_TOKEN=renewed"]).exits(0).says("resumed");
+    resume(&["-e", "DATE=day1", "-e", "API_TOKEN=old"]).exits(0).says("resumed");
     resume(&["-e", "DATE=day2", "-e", "API_TOKEN=old"]).exits(0).says("nothing to resume");
     assert_eq!(user.read("runs"), "second day1\n");
     assert!(!user.run(&["list", "--jobs", "--json"]).stdout.contains("day1"));
 }
 
 #[test]
-fn a_job_that_is_named_keeps_the_variables_that_are_left_out() {
+fn a_job_that_is_named_keeps_the_options_that_are_left_out() {
     let user = User::alone();
     write_dated_job(&user);
-    let failed = user.run(&["run", "job.json", "-e", "DATE=day1"]).exits(1);
+    let failed = user.run(&["run", "job.json", "-e", "DATE=day1", "--limits", "db"]).exits(1);
     let id = *failed.hint().last().unwrap();
     user.run(&["run", "--resume", id]).exits(1).says("resumed");
     user.run(&["run", "--resume", id, "-e", "DATE=day2"]).exits(2).says("FILE");
     user.run(&["run", "job.json", "--resume", "job"]).exits(2).says("not the id");
     user.write("mended", "");
 
-    user.run(&["run", "job.json", "--resume", id]).exits(0).says("Keeping the job's value of DATE");
+    let resumed = user.run(&["run", "job.json", "--resume", id]).exits(0).never_says("cleanup succeeded");
+    let resumed = resumed.says("Keeping what the job was given: limits, DATE.");
+    assert_eq!(user.show(resumed.row("second")[2])["limits"], json!(["db"]));
     assert_eq!(user.read("runs"), "first day1\nsecond day1\n");
 }
 
@@ -222,7 +228,7 @@ fn a_submitted_job_is_resumed_by_its_id() {
     let _worker = user.cluster.worker(&server, "w", &[]);
     write_dated_job(&user);
     let [day1, day2] = ["DATE=day1", "DATE=day2"].map(|date| {
-        let id = user.submit(&["job.json", "-e", date]);
+        let id = user.submit(&["job.json", "-e", date, "--timeout", "1h"]);
         user.run(&["wait", &id]).exits(1);
         id
     });
@@ -233,7 +239,8 @@ fn a_submitted_job_is_resumed_by_its_id() {
     user.run(&["run", "--resume", &day1]).exits(0);
     user.run(&["run", "job.json", "--resume", &day2, "-e", "DATE=day3"])
         .exits(0)
-        .says("another value of DATE");
+        .says("another value of DATE")
+        .says("may have been options: timeout");
     assert_eq!(user.read("runs"), "second day1\nsecond day3\n");
 }
 

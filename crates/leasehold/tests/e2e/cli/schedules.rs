@@ -151,7 +151,9 @@ fn pruning_spares_the_schedules_of_another_file_of_the_same_name() {
     assert_eq!(programs(), ["crontab:dump", "crontab:web"]);
 
     user.write("db/crontab", "@monthly ./web\n");
-    schedule(&user, &["import", "db/crontab", "--dry-run"]).says("replaces schedules that came from");
+    schedule(&user, &["import", "db/crontab"]).exits(1).says("a --prefix of its own");
+    user.write("db/crontab", "@yearly ./web\n");
+    schedule(&user, &["import", "db/crontab"]).exits(0).prints("unchanged");
     schedule(&user, &["import", "web/crontab", "--prune", "--prefix", "crontab"]).exits(0);
     assert_eq!(programs(), ["crontab:web"]);
 }

@@ -83,7 +83,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         known => Some(known?),
     };
     if let Some(known) = &known {
-        review(known, &mut changes, source.as_deref(), prune, &prefix);
+        review(known, &mut changes, source.as_deref(), prune, &prefix)?;
     }
     if dry_run {
         note("Nothing was changed: this is a dry run.");
@@ -97,32 +97,50 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
 
 /// Decides about the schedules that are there already. Without a `source`, all that have the prefix are this
 /// file's, since the user has chosen it.
-fn review(known: &Known, changes: &mut ScheduleChanges, source: Option<&str>, prune: bool, prefix: &str) {
-    let (mut replaced, mut left) = (BTreeSet::new(), BTreeSet::new());
+fn review(
+    known: &Known,
+    changes: &mut ScheduleChanges,
+    source: Option<&str>,
+    prune: bool,
+    prefix: &str,
+) -> Result<(), Failure> {
+    let (prefix, mut left) = (text::shell_word(prefix.trim_end_matches(':')), Vec::new());
     for (name, origin) in known.sources() {
-        let is_ours = source.is_none() || origin.as_deref() == source;
-        match (changes.set.contains_key(name), is_ours) {
-            (true, true) => {}
-            (true, false) => replaced.extend(origin),
-            (false, true) if prune => changes.remove.push(name.clone()),
-            (false, true) => {
-                warn(format_args!("{name} is no longer in the file, and still fires; --prune removes it"))
+        let is_ours =
+            source.is_none_or(|source| origin.as_deref().is_some_and(|it| is_same_file(it, source)));
+        match (changes.set.get_mut(name), origin) {
+            (Some(spec), Some(origin)) if !is_ours => {
+                // Both files may have the very same line.
+                spec.task = spec.task.take().map(|task| task.meta(SOURCE, &origin));
+                if known.change(name, spec) != "unchanged" {
+                    return Err(Failure::failed(format!(
+                        "{name} came from {origin}, and this file has the same command with other settings\n\
+                         Nothing was imported. If that is another crontab, give this one a --prefix of its own. \
+                         If this one has moved, add --prefix {prefix}."
+                    )));
+                }
             }
-            (false, false) => _ = left.insert(origin.unwrap_or_else(|| "a file that is not recorded".into())),
+            (Some(_), _) => {}
+            (None, _) if is_ours && prune => changes.remove.push(name.clone()),
+            (None, _) if is_ours => {
+                warn(format_args!("{name} is no longer in the file, and still fires; --prune removes it"));
+            }
+            (None, None) => warn(format_args!(
+                "{name} is not in this file, and still fires; it is not known which file it came from, so if \
+                 that was this one, use `leasehold schedule remove`"
+            )),
+            (None, Some(origin)) => left.push(origin),
         }
     }
-    for origin in replaced {
-        warn(format_args!(
-            "this replaces schedules that came from {origin}; if that is another crontab, give each its own --prefix"
-        ));
+    for origin in BTreeSet::from_iter(left).into_iter().filter(|_| prune) {
+        note(format_args!("The schedules that came from {} are left.", text::safe(&origin)));
     }
-    for origin in left {
-        let prefix = text::shell_word(prefix.trim_end_matches(':'));
-        warn(format_args!(
-            "schedules that came from {origin} are left, and still fire; if that was this crontab, \
-             --prune --prefix {prefix} removes them"
-        ));
-    }
+    Ok(())
+}
+
+fn is_same_file(one: &str, other: &str) -> bool {
+    let target = |path| std::fs::canonicalize(path).ok();
+    one == other || target(one).is_some_and(|one| Some(one) == target(other))
 }
 
 /// What tells a file from others of its name. Links are not followed, since a deploy may move their targets.
