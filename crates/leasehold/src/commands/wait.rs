@@ -59,7 +59,9 @@ async fn print_if_final(
         Id::Task(id) => {
             let mut task = if wait { client.wait(id).await? } else { client.task(id).await? };
             // A cancelled task is final at once, but may still be writing its checkpoint.
-            let is_stopping = |task: &Task| task.attempts.iter().any(|attempt| attempt.ended_at.is_none());
+            let is_stopping = |task: &Task| {
+                task.state == TaskState::Cancelled && task.attempts.iter().any(|it| it.ended_at.is_none())
+            };
             while wait && is_stopping(&task) {
                 tokio::time::sleep(STOP_LOOK).await;
                 task = client.wait(id).await?;

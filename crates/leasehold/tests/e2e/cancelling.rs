@@ -64,7 +64,7 @@ fn a_cancel_reaches_a_worker_that_was_away_through_a_restart() {
     let cluster = cluster();
     let mut server = cluster.server(&patient(&[]));
     let (api, gate) = (server.api(), cluster.gate());
-    let worker = cluster.worker(&server, "holder", &[]);
+    let mut worker = cluster.worker(&server, "holder", &[]);
     let id = api.submit(gate.task());
     let run = gate.wait_for_run(1);
 
@@ -78,6 +78,7 @@ fn a_cancel_reaches_a_worker_that_was_away_through_a_restart() {
 
     assert_history(&api.stopped(id), TaskState::Cancelled, &[Outcome::Cancelled]);
     assert!(!run.pid.is_alive());
+    worker.wait_for_log(&format!("stopping attempt 1 of {id}: the server has cancelled it"));
 }
 
 /// The checkpoint takes longer than the usual grace, and than a lease length.

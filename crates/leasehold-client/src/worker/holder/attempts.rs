@@ -144,6 +144,13 @@ impl<G: Grant> Holder<G> {
             self.stop_times.remove(&(at, token));
         }
         running.stopping = Some(reason);
+        let why = match reason {
+            Reason::Revoked => "the server has cancelled it, or no longer counts it as this worker's",
+            Reason::HandedBack => "the worker is leaving",
+            Reason::TimedOut => "its time is up",
+            Reason::Fenced => "it is exclusive, and its lease was not renewed in time",
+        };
+        tracing::info!("stopping attempt {} of {}: {why}", token.attempt, token.task);
         self.actions.push_back(Action::Stop(token));
     }
 }

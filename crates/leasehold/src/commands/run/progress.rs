@@ -168,6 +168,7 @@ fn running_row(task: &Task) -> Option<[String; 5]> {
 }
 
 fn news(task: &Task) -> Option<String> {
+    let is_cleanup = task.name.as_deref() == Some("cleanup");
     let attempt = task.attempts.last();
     let cause = || attempt?.error.as_ref().map(text::headline);
     Some(match task.state {
@@ -176,7 +177,7 @@ fn news(task: &Task) -> Option<String> {
             number => format!("started, attempt {number}"),
         },
         // A cleanup that is not called for after a resume ends again, on the strength of its old attempt.
-        TaskState::Succeeded if attempt?.ended_at != task.finished_at => return None,
+        TaskState::Succeeded if is_cleanup && attempt?.ended_at != task.finished_at => return None,
         TaskState::Succeeded => format!("succeeded in {}", text::attempt_time(attempt?)),
         TaskState::Failed => {
             format!("{}: {}", text::with_circumstances("failed", task), text::headline(task.error.as_ref()?))

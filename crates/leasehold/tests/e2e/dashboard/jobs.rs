@@ -92,3 +92,27 @@ fn a_steps_time_is_that_of_its_attempts() {
         &[&format!("{words}</span></summary>"), &format!("Running time</dt><dd>{words}")],
     );
 }
+
+#[test]
+fn a_failed_item_is_named_with_the_last_line_of_its_traceback() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let (_, path) = submit(&api, json!({"tasks": {"a": {"kind": "k", "each": ["<oslo>"]}}}));
+    fail_next(&api, &format!("Traceback:\n{}KeyError: price", "  File x\n".repeat(30)));
+    for path in [&path, "/ui/tasks"] {
+        assert_shows(&api, path, &["item <bdi>&lt;oslo&gt;", ">KeyError: price"]);
+    }
+}
+
+#[test]
+fn a_fan_out_that_was_cancelled_before_its_list_came_has_not_succeeded() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let tasks = json!({"list": {"kind": "k"}, "each": {"kind": "k", "each": {"from": "list"}}});
+    let (id, path) = submit(&api, json!({"tasks": tasks}));
+    api.post::<Job>(&format!("/v1/jobs/{id}/cancel"), &json!({}));
+    let text = assert_shows(&api, &path, &[]);
+    assert!(!text.contains("an empty list") && !text.contains("skipped"), "{text}");
+}
