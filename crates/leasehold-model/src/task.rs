@@ -139,6 +139,11 @@ impl TaskSpec {
         interpreter(script, self.shell.as_deref())
     }
 
+    /// The weight of a spec with nothing in it, which is about its size. Weights are stored, and decide which jobs
+    /// are too large, so this stays as it is when a field is added.
+    #[doc(hidden)]
+    pub const EMPTY_WEIGHT: usize = 448;
+
     /// Roughly the bytes that this takes in memory, or as JSON if that is more.
     #[doc(hidden)]
     pub fn weight(&self) -> usize {
@@ -164,7 +169,7 @@ impl TaskSpec {
             .chain(self.resources.keys())
             .chain(&self.limits)
             .chain(command);
-        size_of::<Self>()
+        Self::EMPTY_WEIGHT
             + self.input.as_ref().map_or(0, |input| input.as_str().len())
             + strings.map(|text| escaped_len(text) + PER_STRING).sum::<usize>()
     }

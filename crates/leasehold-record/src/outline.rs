@@ -124,7 +124,7 @@ impl Outline {
 
     /// At most how heavy the whole spec of a step's tasks is.
     pub fn spec_weight(&self, step: &Step) -> usize {
-        step.weight as usize + self.defaults_weight as usize - size_of::<TaskSpec>()
+        step.weight as usize + self.defaults_weight as usize - TaskSpec::EMPTY_WEIGHT
     }
 
     /// How many tasks the job has from its start.

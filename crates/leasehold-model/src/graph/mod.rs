@@ -124,7 +124,7 @@ fn check_entry(task: &TaskSpec, defaults: &TaskSpec, inherited: &TaskSpec) -> Re
 /// Counts what the job would take before any of it is copied: large defaults times many tasks is more
 /// than the request that carried them.
 fn check_size(job: &JobSpec, defaults: &TaskSpec) -> Result<(), Mistake> {
-    let inherited = defaults.weight() - size_of::<TaskSpec>();
+    let inherited = defaults.weight() - TaskSpec::EMPTY_WEIGHT;
     let ends = [&job.commit, &job.cleanup].into_iter().flatten();
     let mut tasks = ends.clone().count();
     let mut bytes: usize = ends.map(|task| task.weight() + inherited).sum();

@@ -85,7 +85,7 @@ pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
 pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
     let stored = StoredOutline::decode(bytes).map_err(unreadable)?;
     // No spec weighs less than an empty one, which a later release may make larger.
-    let at_least_empty = |weight: u32| weight.max(size_of::<TaskSpec>() as u32);
+    let at_least_empty = |weight: u32| weight.max(TaskSpec::EMPTY_WEIGHT as u32);
     let step = |step: StoredStep| {
         let items = |count| FanOut::Items { count, weight: step.items_weight, digest: step.items_digest };
         Ok(Step {
