@@ -114,5 +114,6 @@ fn a_fan_out_that_was_cancelled_before_its_list_came_has_not_succeeded() {
     let (id, path) = submit(&api, json!({"tasks": tasks}));
     api.post::<Job>(&format!("/v1/jobs/{id}/cancel"), &json!({}));
     let text = assert_shows(&api, &path, &[]);
-    assert!(!text.contains("an empty list") && !text.contains("skipped"), "{text}");
+    let note = text.split_once(">each</text>").unwrap().1.split("</g>").next().unwrap();
+    assert!(note.ends_with(">cancelled</text>"), "{note}");
 }
