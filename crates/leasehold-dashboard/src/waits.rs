@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::join_all;
 use leasehold_api::{Paging, TaskQuery};
 use leasehold_model::{Job, JobState, Queue, Schedule, ScheduleEvent, TaskState, WaitReason, Why};
 use maud::{Markup, html};
@@ -43,9 +42,13 @@ pub(super) async fn of_run(visit: &Visit<'_>, run: &ScheduleEvent) -> Option<Why
     }
 }
 
-/// For each schedule, why its oldest run waits, if it does.
+/// For each schedule, why its oldest run waits, if it does. The scheduler gets one question at a time.
 pub(super) async fn of_schedules(visit: &Visit<'_>, schedules: &[Schedule]) -> Vec<Option<Why>> {
-    join_all(schedules.iter().map(|schedule| of_schedule(visit, schedule))).await
+    let mut waits = Vec::new();
+    for schedule in schedules {
+        waits.push(of_schedule(visit, schedule).await);
+    }
+    waits
 }
 
 async fn of_schedule(visit: &Visit<'_>, schedule: &Schedule) -> Option<Why> {

@@ -9,8 +9,14 @@ const DOUBLE_TAP_MS = 500;
 /** Within this time, pressing a button again after no answer came is taken for the same wish. */
 const SAME_WISH_MS = 60_000;
 
-/** The last request of which it is not known whether it was carried out. */
-let unanswered = { route: "", key: "", at: 0 };
+/** After this time without an answer, the buttons are free again. */
+const PATIENCE_MS = 30_000;
+
+/**
+ * By route, the last request of which it is not known whether it was carried out.
+ * @type {Map<string, {key: string, at: number}>}
+ */
+const unanswered = new Map();
 
 /**
  * @param {string} text
@@ -46,7 +52,8 @@ function confirmed(question, verb) {
  * @param {string} route
  */
 function keyFor(route) {
-  if (unanswered.route === route && Date.now() - unanswered.at < SAME_WISH_MS) return unanswered.key;
+  const earlier = unanswered.get(route);
+  if (earlier && Date.now() - earlier.at < SAME_WISH_MS) return earlier.key;
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
@@ -54,11 +61,15 @@ function keyFor(route) {
 async function send({ post: route = "", done = "", results = "{}" }) {
   const key = keyFor(route);
   const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
-  const response = await fetch(route, { method: "POST", headers, body: "{}", redirect: "manual" }).catch(() => null);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const request = fetch(route, { method: "POST", headers, body: "{}", redirect: "manual", signal });
+  const response = await request.catch(() => null);
   const reply = response && (await readJson(response));
   const isKnown = response && response.status < 500;
-  unanswered = { route: isKnown ? "" : route, key, at: Date.now() };
+  // A refusal of the repeat says nothing of the first request, so only a success ends the doubt.
+  if (response?.ok) unanswered.delete(route);
   if (!isKnown) {
+    unanswered.set(route, { key, at: Date.now() });
     const cause = reply?.error?.message ?? "the server did not answer";
     toast(`This may or may not have been done: ${cause}`, "failed");
   } else if (response.ok) {

@@ -126,6 +126,11 @@ impl Screen {
     fn command(&mut self, letter: u8, count: usize) {
         match letter {
             b'A' | b'F' => {
+                // Lines that an earlier read has settled cannot be redrawn, so new ones stand in for them.
+                while self.cursor < count.max(1) && self.rows.len() < ROWS {
+                    self.rows.push_front(String::new());
+                    self.cursor += 1;
+                }
                 self.cursor = self.cursor.saturating_sub(count.max(1));
                 (self.is_at_start, self.has_gone_up) = (true, true);
             }
@@ -199,6 +204,9 @@ mod tests {
     fn bars_on_several_lines_are_redrawn_in_place() {
         let layers = b"pull\na 1%\nb 1%\n\x1b[2A\x1b[2Ka 9%\r\x1b[2B\x1b[1A\x1b[2Kb 7%\r\x1b[1Bdone\n";
         assert_eq!(shown(layers, 20..layers.len()), "pull\na 9%\nb 7%\ndone\n");
+        for split in 0..layers.len() {
+            assert!(shown(layers, [split]).ends_with("\na 9%\nb 7%\ndone\n"), "split at {split}");
+        }
         assert_eq!(shown(b"\router 1\n\rinner 1\x1b[A\n\rinner 2\x1b[A\router 2", []), "outer 2\ninner 2");
     }
 

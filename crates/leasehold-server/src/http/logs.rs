@@ -19,14 +19,16 @@ pub(super) async fn read(
     params: Params,
 ) -> Result<impl IntoResponse, Refused> {
     let params = params.only(&["attempt", "offset", "follow"])?;
-    let (attempt, offset) = (params.get("attempt")?, params.get("offset")?.unwrap_or(0));
+    let (attempt, offset) = (params.get("attempt")?, params.get("offset")?);
+    // Programs that were written before there were offsets expect only what the task printed.
+    let (marks_attempts, offset) = (offset.is_some(), offset.unwrap_or(0));
     let follow = match (params.flag("follow")?, attempt) {
         (false, _) => Follow::No,
         (true, Some(_)) => Follow::Attempt,
         (true, None) => Follow::Task,
     };
     let (attempt, pieces) = api.read_log(&principal, id, attempt, offset, follow).await?;
-    let mut position = Position { attempt, offset, is_in_a_line: false };
+    let mut position = Position { attempt, offset, marks_attempts, is_in_a_line: false };
     let text = pieces.map_ok(move |(attempt, chunks)| position.advance(attempt, chunks));
     Ok((
         [(CONTENT_TYPE, "text/plain; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
@@ -39,6 +41,7 @@ pub(super) async fn read(
 struct Position {
     attempt: u32,
     offset: u64,
+    marks_attempts: bool,
     is_in_a_line: bool,
 }
 
@@ -47,9 +50,10 @@ impl Position {
     fn advance(&mut self, attempt: u32, chunks: Vec<LogChunk>) -> Vec<u8> {
         let mut text = Vec::new();
         if attempt != self.attempt {
-            text.extend(
-                format!("{}[attempt {attempt}]\n", if self.is_in_a_line { "\n" } else { "" }).bytes(),
-            );
+            if self.marks_attempts {
+                let end_of_line = if self.is_in_a_line { "\n" } else { "" };
+                text.extend(format!("{end_of_line}[attempt {attempt}]\n").bytes());
+            }
             (self.attempt, self.offset) = (attempt, 0);
         }
         for chunk in chunks {

@@ -33,7 +33,7 @@ const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by de
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
 const WAIT: Parameter = ("wait", "Answer once it is final, or after this duration (5m at most).");
 const ATTEMPT: Parameter = ("attempt", "The attempt's number. By default, the latest.");
-const OFFSET: Parameter = ("offset", "Start at this byte of the attempt's log.");
+const OFFSET: Parameter = ("offset", "Start at this byte of the attempt's log, and mark later attempts.");
 const FOLLOW: Parameter = ("follow", "With `true`, go on until the attempt or the task has ended.");
 
 async fn describe() -> impl IntoResponse {

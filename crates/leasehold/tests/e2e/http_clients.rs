@@ -97,13 +97,15 @@ fn a_log_is_read_from_an_offset_and_names_its_attempts() {
     let run = r#"printf "try $LEASEHOLD_ATTEMPT"; trap 'test $LEASEHOLD_ATTEMPT = 2 || exit 1' EXIT; exec > /dev/null"#;
     let id = api.submit(gate.task_with(json!({"run": run, "retries": 1, "backoff": 0})));
     gate.wait_for_run(1);
-    let url = format!("{}/v1/tasks/{id}/logs?offset=4&follow=true", server.url());
-    let mut reply =
-        ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build()).get(url).call().unwrap();
+    let [mut reply, mut plain] = ["offset=4&", ""].map(|offset| {
+        let url = format!("{}/v1/tasks/{id}/logs?{offset}follow=true", server.url());
+        ureq::Agent::from(ureq::Agent::config_builder().proxy(None).build()).get(url).call().unwrap()
+    });
 
     gate.open();
     assert_eq!(reply.headers()["leasehold-attempt"], "1");
     assert_eq!(reply.body_mut().read_to_string().unwrap(), "1\n[attempt 2]\ntry 2");
+    assert_eq!(plain.body_mut().read_to_string().unwrap(), "try 1try 2");
     let read = |query| api.request("GET", &format!("/v1/tasks/{id}/logs?{query}"), &[], None).unwrap();
     assert_eq!(
         ["attempt=1&offset=2", "offset=2", "offset=99"].map(|query| read(query).text()),

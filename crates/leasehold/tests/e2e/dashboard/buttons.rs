@@ -43,6 +43,12 @@ fn a_trigger_that_got_no_answer_can_be_pressed_again() {
     );
     browser.click("[data-key=Trigger]");
     browser.wait_for_text("#toasts", "may or may not");
+    // Other buttons do not make the page forget it.
+    for button in ["[data-key=Pause]", "[data-key=Resume]"] {
+        wait_until_idle(&mut browser);
+        browser.click(button);
+    }
+    wait_until_idle(&mut browser);
     for started in [1, 2] {
         browser.click("[data-key=Trigger]");
         wait_until_idle(&mut browser);
