@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{
-    JobId, Limit, LimitSpec, Refusal, Schedule, SchedulesChanged, TaskId, TaskSpec, TaskState, Timestamp,
-    Token, Why, Worker, WorkerId,
+    JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged, TaskId, TaskProgress,
+    TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
     Batch, Epoch, Found, Lookup, PollId, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
 };
-use leasehold_wire::{FromWorker, Offer, Report, StopReason, Terms, ToWorker};
+use leasehold_wire::{FromWorker, Note, Offer, Report, Situation, StopReason, Terms, ToWorker};
 
 use crate::Incident;
 
@@ -74,6 +74,20 @@ pub enum Request {
     CancelJob(JobId),
     /// Runs a failed or cancelled task again. Gets `Done`.
     Retry(TaskId),
+    /// The same, and it forgets some or all of what it has saved.
+    RetryForgetting(TaskId, Forget),
+    /// As `RetryJob`, and the tasks that run again forget all that they have saved.
+    RetryJobAfresh(JobId, Option<Arc<Plan>>),
+    /// Puts a message with this topic and value in the mailbox of a task that is not final. Gets a `Receipt`.
+    Send(TaskId, String, Option<Json>, Option<RequestId>),
+    /// Changes the context of a leased attempt's task. Gets `lease_lost` if the attempt may not.
+    Change(Token, Box<Change>),
+    /// Asks which of these children of a leased attempt's task are not known to be final. Gets `Unfinished`.
+    Unfinished(Token, Vec<TaskId>),
+    /// Notes how far an attempt has come, in memory alone. Gets `Done`.
+    SetProgress(Token, TaskProgress),
+    /// Asks how far the open attempts of these tasks have come. Gets `Progress`.
+    Progress(Vec<TaskId>),
     /// Runs again what has not succeeded in a job, as an edited plan has it if one is given. Gets `Done`.
     RetryJob(JobId, Option<Arc<Plan>>),
     /// Pauses a queue (true) or resumes it. Gets `Done`.
@@ -129,10 +143,47 @@ pub enum Request {
     /// Gets `Paused`.
     Paused,
 
-    /// A `Renew`, `Report`, `CheckLease`, `Why`, `WhyJob`, `Workers`, `Limits` or `LimitsAfter`
-    /// by someone who is confined to this tenant.
+    /// A `Renew`, `Report`, `CheckLease`, `Change`, `Unfinished`, `SetProgress`, `Why`, `WhyJob`, `Workers`, `Limits`
+    /// or `LimitsAfter` by someone who is confined to this tenant.
     /// It gets the same reply, less what belongs to other tenants.
     Confined(Arc<str>, Box<Request>),
+}
+
+/// What a retry forgets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Forget {
+    /// All that is saved.
+    All,
+    /// What is saved under these names. Each must exist.
+    Names(Vec<String>),
+}
+
+/// What an attempt changes in its task's context. Each says which [`Reply`] it gets.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// As [`Verb::Write`](leasehold_wire::Verb::Write). Gets `Done`.
+    Write {
+        /// The sequence number of the first note.
+        first: Option<u64>,
+        /// The notes. What they save is a `step`, `value`, `sleep` or `receiving`, and has its `bytes` right.
+        notes: Vec<Note>,
+    },
+    /// As [`Verb::Receive`](leasehold_wire::Verb::Receive), but it never waits. Gets `Saved` or `Pending`.
+    Receive {
+        /// The name.
+        name: String,
+        /// The topics.
+        topics: Vec<String>,
+        /// How long until it gives up.
+        timeout: Option<Duration>,
+    },
+    /// Submits a child, once for this name. It has its parent's tenant, and by default its queue. Gets `Saved`.
+    Spawn {
+        /// The name.
+        name: String,
+        /// The child.
+        spec: TaskSpec,
+    },
 }
 
 /// Who makes a poll.
@@ -200,6 +251,14 @@ pub enum Reply {
     Done,
     /// What a submit made.
     Receipt(Receipt),
+    /// What is saved under a name. It has its value only if this request has saved it.
+    Saved(Box<Saved>),
+    /// No message has come. The receive gives up at this time.
+    Pending(Option<Timestamp>),
+    /// Children, in the order asked.
+    Unfinished(Vec<TaskId>),
+    /// How far tasks have come, for those that have said.
+    Progress(Vec<(TaskId, TaskProgress)>),
     /// New leases.
     Grants(Vec<Grant>),
     /// The attempts to stop. The other leases are renewed.
@@ -229,6 +288,8 @@ pub struct Grant {
     pub needs: Option<Arc<[Need]>>,
     /// Whether the task is its job's cleanup, which must run even if its needs' outputs are too large to pass on.
     pub is_cleanup: bool,
+    /// What its attempt is told.
+    pub situation: Situation,
     /// The units of each device that are this attempt's.
     pub devices: BTreeMap<String, Vec<String>>,
 }
@@ -261,6 +322,9 @@ pub enum Action {
     Reply(Caller, Result<Reply, Refusal>),
     /// The node has dropped its memory: end every stream and refuse every request that it was given.
     DropAll(Refusal),
+    /// Tell whoever waits on this task that it has a new message or event, or that a child has ended while an
+    /// attempt of it is open.
+    Notify(TaskId),
     /// Tell the operator.
     Log(Incident),
 }

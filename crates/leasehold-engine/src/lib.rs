@@ -24,8 +24,8 @@ mod vitals;
 
 pub use incident::Incident;
 pub use io::{
-    Action, Call, Caller, Closure, Grant, Identity, Input, Need, Now, RareEvents, Reply, Request, RequestId,
-    ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply,
+    Action, Call, Caller, Change, Closure, Forget, Grant, Identity, Input, Need, Now, RareEvents, Reply,
+    Request, RequestId, ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply,
 };
 pub use node::{Node, Retired, Role};
 pub use settings::Settings;

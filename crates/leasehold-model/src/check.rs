@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, VALUE_BYTES};
 use crate::mistake::{Mistake, Within, quote};
 use crate::time::MAX_DURATION;
-use crate::{Json, Refusal, Run, TaskSpec};
+use crate::{Json, Overlap, Refusal, Run, TaskSpec};
 
 /// The verdict of a rule.
 pub type Checked = Result<(), Mistake>;
@@ -33,6 +33,9 @@ impl TaskSpec {
     /// Checks every rule and limit of a task.
     #[doc(hidden)]
     pub fn validate(&self) -> Result<(), Refusal> {
+        if self.receive.is_some() && self.timeout.is_some() {
+            return Err(approval_with_timeout().into());
+        }
         Ok(task(self)?)
     }
 }
@@ -40,10 +43,23 @@ impl TaskSpec {
 /// Checks every rule and limit of a task.
 pub fn task(task: &TaskSpec) -> Checked {
     task_fields(task)?;
-    if task.run.is_none() && task.kind.is_none() {
-        return Err(Mistake::invalid("a task needs `run` (a command) or `kind` (the name of a handler)"));
+    if task.run.is_none() && task.kind.is_none() && task.receive.is_none() {
+        return Err(Mistake::invalid(
+            "a task needs `run` (a command) or `kind` (the name of a handler), or `receive` if it is an approval",
+        ));
+    }
+    if task.serial.is_none() && task.overlap.is_some_and(|overlap| overlap != Overlap::Queue) {
+        return Err(Mistake::invalid(
+            "it is about the tasks with the same `serial` value, so give this one `serial`",
+        )
+        .within("overlap"));
     }
     Ok(())
+}
+
+/// An approval may inherit a `timeout` from its job's defaults, but one of its own is a mistake.
+pub(crate) fn approval_with_timeout() -> Mistake {
+    Mistake::invalid("an approval has no attempt to time out: use `deadline`").within("timeout")
 }
 
 /// The rules that also hold for a part of a task, such as a job's `defaults`.
@@ -55,6 +71,7 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     for (field, text) in [
         ("shell", &task.shell),
         ("kind", &task.kind),
+        ("receive", &task.receive),
         ("name", &task.name),
         ("queue", &task.queue),
         ("tenant", &task.tenant),
@@ -87,12 +104,34 @@ fn durations(task: &TaskSpec) -> Checked {
     if task.timeout.is_some_and(|timeout| timeout.as_millis() == 0) {
         return Err(Mistake::invalid("must be at least 1ms; for no timeout, leave it out").within("timeout"));
     }
-    Ok(())
+    deadline(task.deadline).within("deadline")
+}
+
+pub(crate) fn deadline(deadline: Option<std::time::Duration>) -> Checked {
+    match deadline {
+        Some(span) if span > MAX_DURATION => Err(Mistake::invalid("a duration is at most 100 years")),
+        Some(span) if span.as_millis() == 0 => {
+            Err(Mistake::invalid("must be at least 1ms; for no deadline, leave it out"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn conflicts(task: &TaskSpec) -> Checked {
     if task.run.is_some() && task.kind.is_some() {
         return Err(Mistake::invalid("a task has `run` or `kind`, not both").within("kind"));
+    }
+    if task.receive.is_some() && (task.run.is_some() || task.kind.is_some()) {
+        return Err(Mistake::invalid(
+            "an approval runs nothing: put `run` or `kind` in a task that needs it",
+        )
+        .within("receive"));
+    }
+    if matches!(task.overlap, Some(Overlap::Allow | Overlap::Unknown)) {
+        return Err(Mistake::invalid(
+            "a task has `queue`, `replace` or `skip`; to let tasks overlap, remove `serial`",
+        )
+        .within("overlap"));
     }
     if task.delay.is_some() && task.at.is_some() {
         return Err(Mistake::invalid("a task has `delay` or `at`, not both").within("at"));

@@ -34,6 +34,18 @@ pub mod code {
     pub const ORPHANED: &str = "orphaned";
     /// Failure: the worker handed the task back.
     pub const RELEASED: &str = "released";
+    /// Failure: the attempt ended so that its task could wait without a slot. It spends no retry.
+    pub const SUSPENDED: &str = "suspended";
+    /// Failure: the attempt asked to be tried again later. It spends no retry.
+    pub const RETRY_AFTER: &str = "retry_after";
+    /// Failure: the `deadline` of the task or of its job has passed.
+    pub const DEADLINE: &str = "deadline";
+    /// Failure: a later task with its `serial` value and `overlap: replace` took its place.
+    pub const REPLACED: &str = "replaced";
+    /// Failure: the task has `overlap: skip`, and another with its `serial` value was unfinished.
+    pub const OVERLAP: &str = "overlap";
+    /// Failure: a child that the task joined did not succeed.
+    pub const CHILD_FAILED: &str = "child_failed";
     /// Failure: the task or its job was cancelled.
     pub const CANCELLED: &str = "cancelled";
     /// Failure: another attempt succeeded first.

@@ -1,11 +1,13 @@
 //! What a user says about a job.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 #[cfg(feature = "schema")]
-use crate::schema::{Names, Steps, Text};
+use crate::schema::{Names, Span, Steps, Text};
+use crate::time::optional_duration;
 use crate::{Json, TaskSpec};
 
 /// A graph of tasks, as a job file describes it.
@@ -33,6 +35,10 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub env: BTreeMap<String, String>,
+    /// It fails if it is not final this long after it was submitted or retried. Its cleanup still runs.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub deadline: Option<Duration>,
     /// Fields for every task that does not set them, commit and cleanup too. Maps merge.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaults: TaskSpec,

@@ -4,6 +4,7 @@
 //! `leasehold-client`, which re-exports what they need.
 
 mod access;
+mod context;
 mod error;
 mod id;
 mod job;
@@ -28,6 +29,7 @@ pub mod wording;
 
 pub use access::{ApiToken, TokenRole};
 pub use check::check_name;
+pub use context::{Message, Saved, SavedKind, TaskEvent, TaskProgress, WaitsFor};
 pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, StepSpec, When};

@@ -40,3 +40,23 @@ pub const BATCH_SCHEDULES: usize = 10_000;
 pub const SCHEDULE_RUNS: usize = 1000;
 /// The least that a schedule's `every` can be.
 pub const SHORTEST_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
+/// Names that one task has saved, by any verb.
+pub const SAVED_NAMES: u32 = 200_000;
+/// Bytes in all that one task has saved.
+pub const SAVED_BYTES: u64 = 512 * MIB as u64;
+/// Messages that one task has not yet received.
+pub const MAILBOX_MESSAGES: u32 = 100_000;
+/// Bytes in those messages.
+pub const MAILBOX_BYTES: u64 = 256 * MIB as u64;
+/// Topics that one task waits for at once.
+pub const WAIT_TOPICS: usize = 256;
+/// Children of one task.
+pub const CHILDREN: u32 = 100_000;
+/// Ancestors of one task.
+pub const CHILD_DEPTH: u32 = 100;
+/// Bytes in one event.
+pub const EVENT_BYTES: usize = 16 << 10;
+/// Events of one task.
+pub const TASK_EVENTS: u64 = 1_000_000;
+/// Bytes in those events.
+pub const TASK_EVENT_BYTES: u64 = 256 * MIB as u64;

@@ -15,9 +15,9 @@ use crate::id::serde_as_text;
 #[cfg(feature = "schema")]
 use crate::schema::{Names, Span, Text};
 use crate::time::optional_duration;
-use crate::{Json, Timestamp, format_duration, parse_duration};
+use crate::{Json, Overlap, Timestamp, format_duration, parse_duration};
 
-/// A unit of work: a command, or a `kind` with an input for a handler.
+/// A unit of work: a command, a `kind` with an input for a handler, or an approval.
 ///
 /// A field that is `None` or empty takes its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -35,6 +35,10 @@ pub struct TaskSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub kind: Option<String>,
+    /// Makes it an approval, which needs no worker: it waits for a message with this topic, and that is its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
+    pub receive: Option<String>,
     /// Any JSON, for the handler or the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Json>,
@@ -72,6 +76,10 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub timeout: Option<Duration>,
+    /// It fails if it is not final this long after it was submitted or retried, waiting included.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub deadline: Option<Duration>,
     /// How long an attempt has to end once it is told to stop. By default, 5 s.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
@@ -97,6 +105,10 @@ pub struct TaskSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub serial: Option<String>,
+    /// What it does about unfinished tasks with its `serial` value: `queue` behind them, which is the default,
+    /// `replace` them, or `skip` itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
     /// Strings of the user's own, returned with the task.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
@@ -151,6 +163,7 @@ impl TaskSpec {
         let texts = [
             &self.shell,
             &self.kind,
+            &self.receive,
             &self.workdir,
             &self.name,
             &self.queue,

@@ -10,10 +10,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use self::fleet::{Limit, LimitSpec, Queue, Server, ServerRole, Worker, WorkerState};
+use crate::context::is_zero;
 use crate::state::{any_word, any_word_or_none, words};
 use crate::{
-    Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, TaskId, TaskSpec, TaskState,
-    Timestamp,
+    Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, TaskId, TaskProgress,
+    TaskSpec, TaskState, Timestamp, WaitsFor,
 };
 
 /// A task and its history.
@@ -33,6 +34,9 @@ pub struct Task {
     pub tenant: String,
     /// The job that it is a part of.
     pub job: Option<JobId>,
+    /// The task that spawned it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<TaskId>,
     /// The schedule that started it or its job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
@@ -61,6 +65,18 @@ pub struct Task {
     /// When its delay or backoff ends, while it waits for that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Timestamp>,
+    /// What it waits for, while it is suspended or is an approval whose turn has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<WaitsFor>,
+    /// How many of its attempts have ended in order to wait. Only the latest of those are among `attempts`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub suspensions: u32,
+    /// What its running attempt last said of its progress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<TaskProgress>,
+    /// When its `deadline` passes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline_at: Option<Timestamp>,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
     /// In the reply to a submit: its `key` was taken, and this is the task that has it.
@@ -98,6 +114,11 @@ impl Task {
             queue: spec.queue.take().unwrap_or_else(|| DEFAULT_NAME.into()),
             tenant: spec.tenant.take().unwrap_or_else(|| DEFAULT_NAME.into()),
             job: None,
+            parent: None,
+            waits_for: None,
+            suspensions: 0,
+            progress: None,
+            deadline_at: None,
             schedule: None,
             scheduled_at: None,
             input: spec.input.take(),
@@ -191,6 +212,12 @@ pub struct Job {
     pub submitted_at: Timestamp,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
+    /// When its `deadline` passes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline_at: Option<Timestamp>,
+    /// Why it was ended, if that is not one of its tasks: its `deadline` has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
     /// In the reply to a submit: its `key` was taken, and this is the job that has it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub duplicate: bool,
@@ -217,6 +244,8 @@ impl Job {
             scheduled_at: None,
             submitted_at,
             finished_at: None,
+            deadline_at: None,
+            error: None,
             duplicate: false,
         }
     }
@@ -293,8 +322,14 @@ words! {
         Needs = "needs",
         /// Its `delay` or `at` has not passed.
         Delayed = "delayed",
-        /// It pauses after a failure.
+        /// It pauses after a failure, or has asked to be tried again later.
         Backoff = "backoff",
+        /// It is suspended until a time.
+        Sleeping = "sleeping",
+        /// It is suspended until a message comes, or is an approval.
+        Receiving = "receiving",
+        /// It is suspended until its children are final.
+        Children = "children",
         /// An earlier task with its `serial` value is not final.
         Serial = "serial",
         /// Its queue is paused.

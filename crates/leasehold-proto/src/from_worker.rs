@@ -1,7 +1,9 @@
 //! Conversions of what a worker sends.
 
-use leasehold_model::{Amount, Failure, Refusal, Token, WorkerId};
-use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report};
+use std::time::Duration;
+
+use leasehold_model::{Amount, Failure, MAX_DURATION, Refusal, TaskProgress, Timestamp, Token, WorkerId};
+use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, Wait};
 
 use crate::v1::{self, report, worker_message::Message};
 use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
@@ -13,6 +15,10 @@ impl From<FromWorker> for v1::WorkerMessage {
             FromWorker::Heartbeat(number) => Message::Heartbeat(number),
             FromWorker::Report(report) => Message::Report(report.into()),
             FromWorker::Readiness(problem) => Message::Readiness(v1::Readiness { problem }),
+            FromWorker::Call(call) => Message::Call((*call).into()),
+            FromWorker::Progress(token, TaskProgress { fraction, text, .. }) => {
+                Message::Progress(v1::Progress { token: token.to_bytes().into(), fraction, text })
+            }
             FromWorker::Drain => Message::Drain(v1::Done {}),
             FromWorker::Inventory(holdings) => Message::Inventory(holdings.into()),
             FromWorker::Goodbye => Message::Goodbye(v1::Done {}),
@@ -30,6 +36,10 @@ impl v1::WorkerMessage {
             Message::Heartbeat(number) => FromWorker::Heartbeat(number),
             Message::Report(report) => FromWorker::Report(report.try_into()?),
             Message::Readiness(readiness) => FromWorker::Readiness(readiness.problem),
+            Message::Call(call) => FromWorker::Call(Box::new(call.try_into()?)),
+            Message::Progress(said) => {
+                FromWorker::Progress(token(&said.token)?, TaskProgress::new(said.fraction, &said.text)?)
+            }
             Message::Drain(_) => FromWorker::Drain,
             Message::Inventory(holdings) => FromWorker::Inventory(holdings.try_into()?),
             Message::Goodbye(_) => FromWorker::Goodbye,
@@ -138,6 +148,16 @@ impl From<Report> for v1::Report {
             Ending::Released { started } => {
                 report::Ending::Released(report::Released { never_started: !started })
             }
+            Ending::Suspended(wait) => report::Ending::Suspended(report::Suspended {
+                until_ms: wait.until.map(Timestamp::as_millis),
+                children: wait.children.iter().map(ToString::to_string).collect(),
+                topics: wait.topics,
+                spare: wait.spare,
+            }),
+            Ending::Postponed { after, message } => report::Ending::Postponed(report::Postponed {
+                after_ms: after.as_millis().try_into().unwrap_or(u64::MAX),
+                message,
+            }),
             Ending::Fenced => report::Ending::Fenced(v1::Done {}),
             Ending::Lost { error } => {
                 report::Ending::Lost(v1::Error { code: error.code, message: error.message })
@@ -165,6 +185,19 @@ impl TryFrom<v1::Report> for Report {
             }
             report::Ending::TimedOut(_) => Ending::TimedOut,
             report::Ending::Released(released) => Ending::Released { started: !released.never_started },
+            report::Ending::Suspended(report::Suspended { until_ms, topics, children, spare }) => {
+                let children =
+                    children.iter().map(|id| id.parse()).collect::<Result<_, _>>().map_err(malformed)?;
+                Ending::Suspended(Box::new(Wait {
+                    until: until_ms.map(Timestamp::from_millis),
+                    topics,
+                    children,
+                    spare,
+                }))
+            }
+            report::Ending::Postponed(report::Postponed { after_ms, message }) => {
+                Ending::Postponed { after: Duration::from_millis(after_ms).min(MAX_DURATION), message }
+            }
             report::Ending::Fenced(_) => Ending::Fenced,
             report::Ending::Lost(error) => Ending::Lost { error: Failure::new(error.code, error.message) },
         };

@@ -3,6 +3,7 @@
 //! The `.proto` file is a public interface. This crate is a part of Leasehold and has no stable
 //! Rust API of its own.
 
+mod calls;
 mod from_worker;
 pub mod names;
 pub mod renewable;

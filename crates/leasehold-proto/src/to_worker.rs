@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use leasehold_model::limits::LOG_HALF_BYTES;
 use leasehold_model::{MAX_DURATION, Refusal, Run, Timestamp};
-use leasehold_wire::{Assignment, StopReason, Terms, ToWorker, USUAL_DISCONNECT_GRACE, USUAL_STOP_GRACE};
+use leasehold_wire::{
+    About, Assignment, Situation, StopReason, Terms, ToWorker, USUAL_DISCONNECT_GRACE, USUAL_STOP_GRACE,
+};
 
 use crate::v1::{self, grant::Work, server_message::Message};
 use crate::{json, malformed, read_abilities, token, unwrap_lists, wrap_lists, write_abilities};
@@ -28,6 +30,7 @@ impl From<ToWorker<Assignment>> for v1::ServerMessage {
                 Message::Stop(v1::Stop { token: token.to_bytes().into(), reason: reason.to_string() })
             }
             ToWorker::Audit => Message::Audit(v1::Done {}),
+            ToWorker::Answer(number, answer) => Message::Answer(v1::Answer::new(number, answer.as_deref())),
         };
         Self { message: Some(message) }
     }
@@ -51,6 +54,7 @@ impl v1::ServerMessage {
                 ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Lost))
             }
             Message::Audit(_) => ToWorker::Audit,
+            Message::Answer(answer) => ToWorker::Answer(answer.number, answer.into_model()),
         }))
     }
 }
@@ -58,6 +62,8 @@ impl v1::ServerMessage {
 impl From<Assignment> for v1::Grant {
     fn from(assignment: Assignment) -> Self {
         let Terms { token, ttl, timeout, exclusive } = assignment.terms;
+        let Situation { now, has_saved, is_last_try, is_hedged, is_at_most_once } = assignment.situation;
+        let About { name, key, queue, schedule, parent, meta } = assignment.about;
         Self {
             token: token.to_bytes().into(),
             task: token.task.to_string(),
@@ -83,6 +89,17 @@ impl From<Assignment> for v1::Grant {
             interpreter: assignment.shell,
             stop_grace_ms: Some(assignment.stop_grace).filter(|it| *it != USUAL_STOP_GRACE).map(millis),
             log_half_bytes: Some(assignment.log_half).filter(|it| *it != LOG_HALF_BYTES),
+            now_ms: now.map(Timestamp::as_millis),
+            has_saved,
+            is_last_try,
+            is_hedged,
+            is_at_most_once,
+            name,
+            key,
+            queue,
+            schedule,
+            parent: parent.map(|parent| parent.to_string()),
+            meta,
         }
     }
 }
@@ -119,6 +136,21 @@ impl TryFrom<v1::Grant> for Assignment {
             shell: grant.interpreter,
             stop_grace: grant.stop_grace_ms.map_or(USUAL_STOP_GRACE, Duration::from_millis).min(MAX_DURATION),
             log_half: grant.log_half_bytes.unwrap_or(LOG_HALF_BYTES),
+            situation: Situation {
+                now: grant.now_ms.map(Timestamp::from_millis),
+                has_saved: grant.has_saved,
+                is_last_try: grant.is_last_try,
+                is_hedged: grant.is_hedged,
+                is_at_most_once: grant.is_at_most_once,
+            },
+            about: About {
+                name: grant.name,
+                key: grant.key,
+                queue: grant.queue,
+                schedule: grant.schedule,
+                parent: grant.parent.map(|id| id.parse()).transpose().map_err(malformed)?,
+                meta: grant.meta,
+            },
         })
     }
 }

@@ -6,7 +6,7 @@ use leasehold_model::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
-use crate::{AttemptRecord, JobProgress, JobRecord, Progress, Standing, TaskHead};
+use crate::{AttemptRecord, ContextWrite, JobProgress, JobRecord, Progress, Standing, TaskHead};
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +15,8 @@ pub struct Batch {
     pub tasks: Vec<TaskWrite>,
     /// Jobs, in order of their sequence numbers.
     pub jobs: Vec<JobWrite>,
+    /// Contexts, in order of their tasks' sequence numbers.
+    pub contexts: Vec<ContextWrite>,
     /// Requests that must not be carried out again. One that is already stored is replaced.
     pub requests: Vec<RequestRecord>,
     /// Small named records.
@@ -24,7 +26,11 @@ pub struct Batch {
 impl Batch {
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.tasks.is_empty() && self.jobs.is_empty() && self.requests.is_empty() && self.entries.is_empty()
+        self.tasks.is_empty()
+            && self.jobs.is_empty()
+            && self.contexts.is_empty()
+            && self.requests.is_empty()
+            && self.entries.is_empty()
     }
 }
 
@@ -92,7 +98,8 @@ pub struct JobWrite {
 /// What retention may delete.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
-    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job.
+    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job. A child
+    /// stays for as long as its parent does.
     pub finished_before: Timestamp,
     /// Requests that were carried out before this.
     pub requests_before: Timestamp,
@@ -150,6 +157,13 @@ pub enum Receipt {
     },
     /// A run of a schedule, or a place in line for one.
     Trigger(ScheduleEvent),
+    /// A message.
+    Message {
+        /// The task that it was sent to.
+        task: TaskId,
+        /// Its number.
+        number: u64,
+    },
 }
 
 impl Receipt {
@@ -157,7 +171,9 @@ impl Receipt {
     pub fn tasks(&self) -> impl Iterator<Item = (TaskId, bool)> {
         let (first, count, duplicates) = match self {
             Self::Tasks { first, count, duplicates } => (*first, *count, duplicates.as_slice()),
-            Self::Job { .. } | Self::Trigger(_) => (TaskId::new(0, 0), 0, [].as_slice()),
+            Self::Job { .. } | Self::Trigger(_) | Self::Message { .. } => {
+                (TaskId::new(0, 0), 0, [].as_slice())
+            }
         };
         let mut seen = 0;
         (0..count).map(move |position| match duplicates.get(seen) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leasehold_model::{Counts, Job, JobId, JobState, Timestamp};
+use leasehold_model::{Counts, Failure, Job, JobId, JobState, Timestamp, code};
 
 use crate::Firing;
 use crate::outline::Outline;
@@ -32,6 +32,17 @@ pub struct JobProgress {
     pub cancelled: bool,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
+    /// When it fails unless it is final.
+    pub deadline: Option<Timestamp>,
+    /// Whether that has happened. It stays `running` until its cleanup has ended.
+    pub expired: bool,
+}
+
+impl JobProgress {
+    /// That of a job that has just been made or retried.
+    pub const fn running(deadline: Option<Timestamp>) -> Self {
+        Self { state: JobState::Running, cancelled: false, finished_at: None, deadline, expired: false }
+    }
 }
 
 /// A job without its steps.
@@ -64,7 +75,10 @@ impl JobSummary {
         let mut job = Job::new(id, progress.state, tenant, submitted_at);
         (job.name, job.key, job.meta, job.counts) = (name, key, meta, counts);
         (job.schedule, job.scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
-        job.finished_at = progress.finished_at;
+        (job.finished_at, job.deadline_at) = (progress.finished_at, progress.deadline);
+        if progress.expired && progress.state != JobState::Succeeded {
+            job.error = Some(Failure::new(code::DEADLINE, "it had not ended by its deadline"));
+        }
         job
     }
 }

@@ -5,6 +5,7 @@
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod batch;
+mod context;
 mod job;
 mod load;
 pub mod outline;
@@ -17,9 +18,10 @@ pub use batch::{
     Batch, Entry, EntryKind, EntryWrite, JobWrite, NewTask, Receipt, RequestKey, RequestRecord, Retention,
     Source, TaskWrite,
 };
+pub use context::{ContextQuestion, ContextWrite, FoundContext};
 pub use job::{JobProgress, JobRecord, JobSummary};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
 pub use task::{
-    AttemptEnd, AttemptRecord, Firing, Grantee, Member, Origin, PollId, Progress, Standing, TaskDetail,
-    TaskHead, TaskRecord,
+    AttemptEnd, AttemptRecord, Course, Firing, Grantee, Member, Origin, Parent, PollId, Progress, Standing,
+    Suspension, TaskDetail, TaskHead, TaskRecord,
 };

@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use leasehold_model::{JobId, Json, TaskId, TaskSpec};
 
-use crate::{Entry, JobProgress, JobRecord, Progress, RequestKey, RequestRecord, TaskHead};
+use crate::{
+    ContextQuestion, Entry, FoundContext, JobProgress, JobRecord, Progress, RequestKey, RequestRecord,
+    TaskHead,
+};
 
 /// The number that a server gets when it registers as the active one. A new store is at 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +88,8 @@ pub struct Lookup {
     pub requests: Vec<RequestKey>,
     /// The outputs of the tasks with these sequence numbers.
     pub outputs: Vec<Range<u64>>,
+    /// Parts of contexts. No task comes twice.
+    pub contexts: Vec<ContextQuestion>,
     /// Whether to list the claimed tasks.
     pub claimed: bool,
 }
@@ -103,6 +108,8 @@ pub struct Found {
     /// For each range in turn, the outputs in order; absent if one cannot be read, or together they are past
     /// [`NEEDS_BYTES`](leasehold_model::limits::NEEDS_BYTES).
     pub outputs: Vec<Option<Vec<Option<Json>>>>,
+    /// An answer to each question about a context, unless some of what it asks for cannot be read.
+    pub contexts: Vec<FoundContext>,
     /// The claimed tasks.
     pub claimed: Vec<TaskId>,
 }

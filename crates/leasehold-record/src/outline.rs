@@ -3,6 +3,7 @@
 //! An outline has no command, input, variable or item, so its size does not depend on theirs.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use leasehold_model::{Json, TaskSpec, When};
 use sha2::{Digest, Sha256};
@@ -20,6 +21,8 @@ pub struct Outline {
     pub briefs: Vec<TaskSpec>,
     /// Every step comes after those that it needs. Commit and cleanup come last.
     pub steps: Vec<Step>,
+    /// How long the job may take, from when it is made or retried.
+    pub deadline: Option<Duration>,
 }
 
 /// One entry of a job file. It stands for one task, or for one task for each item of a list.
@@ -158,6 +161,7 @@ impl OutlineBuilder {
             defaults_weight: saturate(defaults.weight()),
             briefs: Vec::new(),
             steps: Vec::new(),
+            deadline: None,
         };
         let defaults_digest = digest([SpecForm::of(defaults).encode().as_slice()]);
         Self { outline, defaults_digest, briefs: HashMap::new() }

@@ -70,7 +70,14 @@ impl Plan {
             contents.push(StepContent { own, items: Vec::new() });
         }
         let (name, key, meta) = (job.name.clone(), job.key.clone(), job.meta.clone());
-        Ok(Self { name, key, meta, defaults, contents, outline: Arc::new(outline.finish()) })
+        Ok(Self {
+            name,
+            key,
+            meta,
+            defaults,
+            contents,
+            outline: Arc::new(Outline { deadline: job.deadline, ..outline.finish() }),
+        })
     }
 
     /// The tenant of the job and of all its tasks.

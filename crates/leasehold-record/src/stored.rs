@@ -10,7 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 use leasehold_model::{
-    Amount, Each, JobSpec, Json, Run, StepSpec, TaskSpec, Timestamp, When, optional_duration,
+    Amount, Each, JobSpec, Json, Overlap, Run, StepSpec, TaskSpec, Timestamp, When, optional_duration,
 };
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::ser::Error as _;
@@ -73,6 +73,12 @@ pub struct SpecForm<'a> {
     shell: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
     stop_grace: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    receive: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    deadline: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overlap: Option<Overlap>,
 }
 
 impl<'a> SpecForm<'a> {
@@ -112,6 +118,9 @@ impl<'a> SpecForm<'a> {
             hedge_after: spec.hedge_after,
             shell: text(&spec.shell),
             stop_grace: spec.stop_grace,
+            receive: text(&spec.receive),
+            deadline: spec.deadline,
+            overlap: spec.overlap,
         }
     }
 
@@ -148,6 +157,9 @@ impl<'a> SpecForm<'a> {
         spec.hedge_after = self.hedge_after;
         spec.shell = text(self.shell);
         spec.stop_grace = self.stop_grace;
+        spec.receive = text(self.receive);
+        spec.deadline = self.deadline;
+        spec.overlap = self.overlap;
         spec
     }
 
@@ -205,6 +217,8 @@ struct JobForm {
     tenant: Option<String>,
     meta: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
+    #[serde(with = "optional_duration")]
+    deadline: Option<Duration>,
     defaults: SpecForm<'static>,
     tasks: Entries,
     commit: Option<SpecForm<'static>>,
@@ -268,7 +282,7 @@ pub(crate) fn decode_job(text: &Json) -> serde_json::Result<JobSpec> {
     let form: JobForm = text.parse()?;
     let mut job = JobSpec::default();
     (job.name, job.tenant, job.meta, job.env) = (form.name, form.tenant, form.meta, form.env);
-    (job.defaults, job.tasks) = (form.defaults.into_spec(), form.tasks.0);
+    (job.defaults, job.tasks, job.deadline) = (form.defaults.into_spec(), form.tasks.0, form.deadline);
     (job.commit, job.cleanup) = (form.commit.map(SpecForm::into_spec), form.cleanup.map(SpecForm::into_spec));
     Ok(job)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leasehold_model::{
     Attempt, Failure, JobId, Json, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
-    WorkerId,
+    WaitsFor, WorkerId, code,
 };
 use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,8 @@ pub struct TaskHead {
     pub id: TaskId,
     /// Its place in a job.
     pub member: Option<Member>,
+    /// The task that spawned it. A child is in no job.
+    pub parent: Option<Parent>,
     /// The firing of a schedule that made it or its job.
     pub firing: Option<Arc<Firing>>,
     /// When it was made.
@@ -50,10 +52,21 @@ impl TaskHead {
 pub struct Origin {
     /// Its place in a job.
     pub member: Option<Member>,
+    /// The task that spawned it.
+    pub parent: Option<TaskId>,
     /// Its element of an `each`.
     pub item: Option<Json>,
     /// The firing of a schedule that made it or its job.
     pub firing: Option<Arc<Firing>>,
+}
+
+/// The task that spawned a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parent {
+    /// Its id.
+    pub id: TaskId,
+    /// How many ancestors the child has.
+    pub depth: u32,
 }
 
 /// A task's place in a job. The tasks of one step have consecutive sequence numbers.
@@ -81,14 +94,14 @@ pub struct Firing {
 pub struct Progress {
     /// Where it stands.
     pub state: TaskState,
-    /// When its delay or backoff ends.
+    /// When its delay or backoff ends, or its suspension at the latest.
     pub not_before: Option<Timestamp>,
     /// How many of `retries` it has spent.
     pub failures: u32,
     /// How many of `lost_retries` it has spent.
     pub losses: u32,
     /// Its latest attempt and any others that were open when that began, oldest first. Earlier ones
-    /// are archived, so that this stays small however often the task is retried.
+    /// are archived, so that this stays small however often the task is retried. A suspended task has none here.
     pub attempts: Vec<AttemptRecord>,
     /// Why it ended without success.
     pub error: Option<Failure>,
@@ -96,6 +109,64 @@ pub struct Progress {
     pub output_weight: u32,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
+    /// What most tasks do without.
+    pub course: Course,
+}
+
+/// What a deadline, a wait, a context or children add to a task's progress.
+///
+/// It changes about as seldom as the task's state. What changes with each step is in the task's context.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Course {
+    /// When it fails unless it is final.
+    pub deadline: Option<Timestamp>,
+    /// What it waits for, besides `not_before`, while it is suspended or is an approval whose turn has come.
+    pub suspension: Option<Arc<Suspension>>,
+    /// How many of its attempts have ended in order to wait.
+    pub suspensions: u32,
+    /// The number of the last of those. They are archived at once, so that a suspended task takes little memory.
+    pub last_suspended: u32,
+    /// Whether anything has been written to its context.
+    pub has_context: bool,
+    /// Whether one of its attempts has written to it.
+    pub has_saved: bool,
+    /// Whether it has spawned a child.
+    pub has_children: bool,
+    /// Whether it has failed or is cancelled, and some of its children may not have been cancelled yet.
+    pub passes_down: bool,
+    /// Whether it has been suspended since it was made or retried, and so has the turn in its series.
+    pub keeps_turn: bool,
+    /// Whether its `overlap` has yet to be applied.
+    pub is_unjudged: bool,
+}
+
+impl Course {
+    /// That of a plain task.
+    pub const PLAIN: Self = Self {
+        deadline: None,
+        suspension: None,
+        suspensions: 0,
+        last_suspended: 0,
+        has_context: false,
+        has_saved: false,
+        has_children: false,
+        passes_down: false,
+        keeps_turn: false,
+        is_unjudged: false,
+    };
+}
+
+/// What wakes a suspended task, besides the time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Suspension {
+    /// A message with one of these topics, which are in order.
+    pub topics: Vec<String>,
+    /// The end of the children with these sequence numbers, which are in order.
+    pub children: Vec<u64>,
+    /// How many of them may still be unfinished.
+    pub spare: u32,
+    /// Whether its attempt asked to be tried again later, and did not sleep.
+    pub is_postponed: bool,
 }
 
 impl Progress {
@@ -110,7 +181,13 @@ impl Progress {
             error: None,
             output_weight: 0,
             finished_at: None,
+            course: Course::PLAIN,
         }
+    }
+
+    /// The number of its latest attempt, or 0.
+    pub fn last_number(&self) -> u32 {
+        self.attempts.last().map_or(0, |attempt| attempt.number).max(self.course.last_suspended)
     }
 
     /// The attempts that have not ended.
@@ -128,7 +205,8 @@ impl Progress {
 
     /// What a store needs in order to count and find the task.
     pub fn standing(&self) -> Standing {
-        let claimed = self.open_attempts().next().is_some() || self.reclaimable().is_some();
+        let claimed =
+            self.open_attempts().next().is_some() || self.reclaimable().is_some() || self.course.passes_down;
         Standing { state: self.state, claimed }
     }
 }
@@ -139,7 +217,7 @@ pub struct Standing {
     /// Where the task stands.
     pub state: TaskState,
     /// Whether some worker's token for it may still be good. A final task is claimed while an attempt
-    /// of it is stopping. A new server loads all claimed tasks before it serves.
+    /// of it is stopping, and while its end passes down to its children. A new server loads all claimed tasks before it serves.
     pub claimed: bool,
 }
 
@@ -214,6 +292,16 @@ impl AttemptRecord {
         self.end.as_ref().map(|end| end.outcome)
     }
 
+    /// Whether it ended so that its task could wait.
+    pub fn is_suspension(&self) -> bool {
+        let error = self
+            .end
+            .as_ref()
+            .filter(|end| end.outcome == Outcome::Released)
+            .and_then(|end| end.error.as_ref());
+        error.is_some_and(|error| [code::SUSPENDED, code::RETRY_AFTER].contains(&error.code.as_str()))
+    }
+
     /// The attempt as the API returns it.
     pub fn into_view(self) -> Attempt {
         let mut view = Attempt::new(self.number, self.worker.to_string(), self.started_at);
@@ -243,6 +331,9 @@ pub struct TaskDetail {
 }
 
 impl TaskDetail {
+    /// How many of a task's suspensions are shown as attempts. The earlier ones are only counted.
+    const SHOWN_SUSPENSIONS: usize = 5;
+
     /// The task as the API returns it. Only the engine knows which leases are `reconnecting`.
     pub fn into_view(self) -> Task {
         let Self { record, progress, mut archived, output } = self;
@@ -252,6 +343,14 @@ impl TaskDetail {
             *name += &format!("[{index}]");
         }
         task.job = origin.member.map(|member| member.job);
+        let Course { deadline, suspension, suspensions, .. } = progress.course;
+        (task.parent, task.deadline_at, task.suspensions) = (origin.parent, deadline, suspensions);
+        task.waits_for = suspension.map(|suspension| {
+            let mut waits_for = WaitsFor::default();
+            (waits_for.until, waits_for.topics) = (progress.not_before, suspension.topics.clone());
+            waits_for.children = suspension.children.len() as u32;
+            waits_for
+        });
         (task.schedule, task.scheduled_at) =
             origin.firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
         (task.item, task.output, task.error) =
@@ -259,6 +358,11 @@ impl TaskDetail {
         (task.not_before, task.finished_at) = (progress.not_before, progress.finished_at);
         archived.extend(progress.attempts);
         archived.sort_by_key(|attempt| attempt.number);
+        let last_folded =
+            archived.iter().rev().filter(|attempt| attempt.is_suspension()).nth(Self::SHOWN_SUSPENSIONS);
+        if let Some(number) = last_folded.map(|attempt| attempt.number) {
+            archived.retain(|attempt| attempt.number > number || !attempt.is_suspension());
+        }
         task.attempts = archived.into_iter().map(AttemptRecord::into_view).collect();
         task
     }

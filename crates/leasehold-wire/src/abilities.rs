@@ -24,6 +24,9 @@ impl Abilities {
     pub const SHELL: &str = "shell";
     /// A worker gives an attempt its task's `stop_grace`.
     pub const STOP_GRACE: &str = "stop_grace";
+    /// A worker gives its attempts the verbs that keep their progress, and a server answers those.
+    pub const CONTEXT: &str = "context";
+
     /// Those that a task may need of its worker.
     pub const FOR_TASKS: [&str; 2] = [Self::SHELL, Self::STOP_GRACE];
 
@@ -34,7 +37,7 @@ impl Abilities {
 
     /// What this release's workers and servers can do in a session.
     pub fn of_sessions() -> Self {
-        [Self::PIECES, Self::READINESS].into_iter().collect()
+        [Self::PIECES, Self::READINESS, Self::CONTEXT].into_iter().collect()
     }
 
     /// Takes the words that the other end has sent, if they are names and not too many.

@@ -6,8 +6,10 @@
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod abilities;
+mod context;
 mod pace;
 mod rules;
+mod totals;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,12 +17,16 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use leasehold_model::{
-    Amount, Failure, JobId, Json, Refusal, Run, Timestamp, Token, Worker, WorkerId, WorkerState,
+    Amount, Failure, JobId, Json, Refusal, Run, TaskProgress, Timestamp, Token, Worker, WorkerId, WorkerState,
 };
 use serde::{Deserialize, Serialize};
 
 pub use self::abilities::Abilities;
+pub use self::context::{
+    About, Answer, BYTES_PER_WRITE, Call, Joined, NOTES_PER_WRITE, Note, Situation, Verb, Wait,
+};
 pub use self::pace::{Pace, Parcel};
+pub use self::totals::{Totals, name_taken};
 
 /// A worker sends this many heartbeats in the shortest ttl that it knows of.
 pub const HEARTBEATS_PER_TTL: u32 = 5;
@@ -138,6 +144,15 @@ pub enum Ending {
     },
     /// The worker stopped an `exclusive` attempt because it could not renew the lease.
     Fenced,
+    /// The worker stopped it so that its task can wait without a slot. All its notes are stored.
+    Suspended(Box<Wait>),
+    /// It asked to be tried again later.
+    Postponed {
+        /// How much later.
+        after: Duration,
+        /// Why. It may be empty.
+        message: String,
+    },
     /// The worker could not start it or see it through, by no fault of the task's.
     Lost {
         /// What went wrong.
@@ -166,6 +181,10 @@ pub enum FromWorker {
     /// Why it cannot start attempts just now, or nothing if it can. It is the first message after a welcome, and
     /// is repeated at each change.
     Readiness(Option<String>),
+    /// An attempt's verb, for a server with the ability `context`. Calls are answered in any order.
+    Call(Box<Call>),
+    /// How far an attempt has come, for a server with the ability `context`. It is not repeated.
+    Progress(Token, TaskProgress),
     /// It takes no more work.
     Drain,
     /// The answer to [`ToWorker::Audit`].
@@ -180,15 +199,23 @@ impl Report {
         48 + match &self.ending {
             Ending::Succeeded { output: Some(output), .. } => output.as_str().len(),
             Ending::Failed { error, .. } | Ending::Lost { error } => error.message.len(),
+            Ending::Suspended(wait) => {
+                20 * wait.children.len() + wait.topics.iter().map(String::len).sum::<usize>()
+            }
+            Ending::Postponed { message, .. } => message.len(),
             _ => 0,
         }
     }
 }
 
 impl FromWorker {
-    /// The weight of a report. Other messages are few, and count for nothing.
+    /// The weight of a report or a call. Other messages are few, and count for nothing.
     pub fn weight(&self) -> usize {
-        if let Self::Report(report) = self { report.weight() } else { 0 }
+        match self {
+            Self::Report(report) => report.weight(),
+            Self::Call(call) => call.weight(),
+            _ => 0,
+        }
     }
 }
 
@@ -259,6 +286,8 @@ pub enum ToWorker<G> {
     Ack(Token),
     /// The worker must stop this attempt, and then report its end.
     Stop(Token, StopReason),
+    /// Answers the call of this number.
+    Answer(u64, Result<Box<Answer>, Refusal>),
     /// Asks what the worker holds.
     Audit,
 }
@@ -273,6 +302,7 @@ impl<G> ToWorker<G> {
             Self::Ack(token) => ToWorker::Ack(token),
             Self::Stop(token, reason) => ToWorker::Stop(token, reason),
             Self::Audit => ToWorker::Audit,
+            Self::Answer(number, answer) => ToWorker::Answer(number, answer),
         }
     }
 }
@@ -325,4 +355,8 @@ pub struct Assignment {
     pub stop_grace: Duration,
     /// How much the server keeps of the start of the attempt's log, and again of its end.
     pub log_half: u64,
+    /// What the engine says of the attempt.
+    pub situation: Situation,
+    /// The rest of its task.
+    pub about: About,
 }

@@ -15,7 +15,7 @@ use leasehold_engine::Grant;
 use leasehold_model::limits::NEEDS_BYTES;
 use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
 use leasehold_record::TaskRecord;
-use leasehold_wire::{Assignment, Ending, Report, USUAL_STOP_GRACE};
+use leasehold_wire::{About, Assignment, Ending, Report, USUAL_STOP_GRACE};
 
 pub(crate) use self::records::read_ahead;
 use crate::api::Scope;
@@ -113,7 +113,12 @@ fn join(
     log_half: u64,
 ) -> Assignment {
     let tenant = spec.tenant_or_default().to_owned();
-    let TaskSpec { run, shell, kind, input, env, workdir, stop_grace, .. } = Arc::unwrap_or_clone(spec);
+    let TaskSpec { run, shell, kind, input, env, workdir, stop_grace, mut name, key, queue, meta, .. } =
+        Arc::unwrap_or_clone(spec);
+    if let (Some(name), Some(index)) = (&mut name, origin.member.and_then(|member| member.index)) {
+        *name += &format!("[{index}]");
+    }
+    let schedule = origin.firing.as_ref().map(|firing| firing.schedule.clone());
     Assignment {
         terms: grant.terms,
         run,
@@ -131,6 +136,8 @@ fn join(
         devices: grant.devices,
         stop_grace: stop_grace.unwrap_or(USUAL_STOP_GRACE),
         log_half,
+        situation: grant.situation,
+        about: About { name, key, queue, schedule, parent: origin.parent, meta },
     }
 }
 

@@ -174,5 +174,6 @@ fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Assignment>, Box
         ToWorker::Ack(token) => ToWorker::Ack(token),
         ToWorker::Stop(token, reason) => ToWorker::Stop(token, reason),
         ToWorker::Audit => ToWorker::Audit,
+        ToWorker::Answer(number, answer) => ToWorker::Answer(number, answer),
     })
 }

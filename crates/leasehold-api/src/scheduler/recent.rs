@@ -79,7 +79,12 @@ impl Recent {
             self.young.clear();
             self.young_bytes = 0;
         }
-        let origin = Origin { member: head.member, item: item.clone(), firing: head.firing.clone() };
+        let origin = Origin {
+            member: head.member,
+            parent: head.parent.map(|parent| parent.id),
+            item: item.clone(),
+            firing: head.firing.clone(),
+        };
         let record = TaskRecord { id: head.id, spec, origin, submitted_at: head.submitted_at };
         let weight = record_weight(&record);
         self.young_bytes += weight;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leasehold_model::{TaskId, TaskState, Token, WorkerId};
 use leasehold_record::AttemptRecord;
-use leasehold_wire::{Offer, StopReason, Terms, ToWorker};
+use leasehold_wire::{Offer, Situation, StopReason, Terms, ToWorker};
 use rand::RngExt;
 
 use super::clocks::Timer;
@@ -26,11 +26,12 @@ impl Engine {
         self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
         self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
         self.leave_line(seq);
+        let secret = self.rng.random();
 
         let (task, worker) = (self.task(seq), &self.fleet[key]);
         let (id, profile, member, own_weight) = (task.id, task.profile.clone(), task.member(), task.weight());
         let attempt = AttemptRecord {
-            number: task.progress().attempts.last().map_or(1, |last| last.number.saturating_add(1)),
+            number: task.progress().last_number().saturating_add(1),
             worker: worker.name.clone(),
             grantee: worker.grantee,
             poll: worker.poll,
@@ -39,9 +40,16 @@ impl Engine {
             started_at: self.clocks.wall(),
             stopping: None,
             end: None,
-            secret: self.rng.random(),
+            secret,
         };
         let token = Token { task: id, attempt: attempt.number, secret: attempt.secret };
+        let situation = Situation {
+            now: Some(self.clocks.wall()),
+            has_saved: task.progress().course.has_saved,
+            is_last_try: task.progress().failures >= profile.retries,
+            is_hedged: profile.hedge_after.is_some(),
+            is_at_most_once: profile.lost_retries == 0,
+        };
         let given = member.map(|member| self.given_to(member)).unwrap_or_default();
         let grant = Grant {
             terms: Terms {
@@ -52,6 +60,7 @@ impl Engine {
             },
             needs: given.needs,
             is_cleanup: given.is_cleanup,
+            situation,
             devices: attempt.devices.clone(),
         };
         let has_session = attempt.grantee.is_some();

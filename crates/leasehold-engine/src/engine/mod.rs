@@ -161,6 +161,13 @@ impl Engine {
             Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
             Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
             Request::Reserved(ids) => Ok(Reply::Reserved(self.reserved(&ids))),
+            Request::RetryForgetting(..)
+            | Request::RetryJobAfresh(..)
+            | Request::Send(..)
+            | Request::Change(..)
+            | Request::Unfinished(..)
+            | Request::SetProgress(..)
+            | Request::Progress(..) => Err(Refusal::new("unavailable", "pending")),
             Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),
             Request::Limits => Ok(Reply::Limits(self.limits_after("", MOST_LIMITS, None))),

@@ -49,7 +49,11 @@ impl Engine {
             Ending::Succeeded { .. } => Some(Outcome::Succeeded),
             Ending::Failed { .. } => Some(Outcome::Failed),
             Ending::TimedOut => Some(Outcome::TimedOut),
-            Ending::Released { .. } | Ending::Fenced | Ending::Lost { .. } => None,
+            Ending::Released { .. }
+            | Ending::Fenced
+            | Ending::Lost { .. }
+            | Ending::Suspended(_)
+            | Ending::Postponed { .. } => None,
         };
         // A result that comes late is worth more than another attempt, and needs no room under a limit.
         if reported.is_some() && self.reclaimable(token).is_some() {
@@ -88,7 +92,7 @@ impl Engine {
                 let cost = if retry { Cost::Retry } else { Cost::AllRetries };
                 Verdict { outcome: Outcome::Failed, error: Some(error), exit_code, output: None, cost }
             }
-            Ending::TimedOut => self.timed_out(key),
+            Ending::TimedOut | Ending::Suspended(_) | Ending::Postponed { .. } => self.timed_out(key),
             Ending::Released { started } => {
                 let at_most_once = started && task.profile.lost_retries == 0;
                 let cost = if at_most_once { Cost::LostRetry } else { Cost::Nothing };

@@ -66,6 +66,7 @@ impl Engine {
                     self.fleet.discharge(key);
                 }
             }
+            FromWorker::Call(_) | FromWorker::Progress(..) => {}
             FromWorker::Drain => {
                 self.fleet.edit(key, |worker| worker.draining = true);
                 self.fleet.discharge(key);

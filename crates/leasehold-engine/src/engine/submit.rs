@@ -92,7 +92,7 @@ impl Engine {
         self.draft.add_weight(weight.max(MEMBER_BYTES));
         let (id, now) = (self.ids.take_task(), self.clocks.wall());
         let weight = if weight < TaskHead::LIGHT { 0 } else { weight.try_into().unwrap_or(u32::MAX) };
-        let head = TaskHead { id, member, firing, submitted_at: now, weight };
+        let head = TaskHead { id, member, parent: None, firing, submitted_at: now, weight };
 
         let not_before = scheduling.due(now).filter(|at| *at > now);
         let state =

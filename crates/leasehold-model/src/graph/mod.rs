@@ -90,6 +90,7 @@ fn check_own_fields(job: &JobSpec) -> Result<(), Mistake> {
     }
     check::meta(&job.meta).within("meta")?;
     check::env(&job.env).within("env")?;
+    check::deadline(job.deadline).within("deadline")?;
     if job.tasks.is_empty() {
         return Err(Mistake::invalid("a job needs at least one task").within("tasks"));
     }
@@ -116,6 +117,9 @@ fn check_member(task: &TaskSpec, tenant: &str) -> Result<(), Mistake> {
 fn check_entry(task: &TaskSpec, defaults: &TaskSpec, inherited: &TaskSpec) -> Result<(), Mistake> {
     check_member(task, defaults.tenant_or_default())?;
     check::task_fields(task)?;
+    if task.receive.is_some() && task.timeout.is_some() {
+        return Err(check::approval_with_timeout());
+    }
     let own_meta = task.meta.keys().filter(|key| !defaults.meta.contains_key(*key)).count();
     check::at_most_entries(defaults.meta.len() + own_meta, MAP_ENTRIES).within("meta")?;
     check::task(&task.without_content().or_defaults(inherited))

@@ -17,7 +17,7 @@ const STEP_FIELDS: &[&str] = &[
     "needs", "when", "each",
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
-    "limits", "hedge_after", "shell", "stop_grace",
+    "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap",
 ];
 const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(3).1;
 const JOB_FIELDS: &[&str] = &[
@@ -26,6 +26,7 @@ const JOB_FIELDS: &[&str] = &[
     "key",
     "meta",
     "env",
+    "deadline",
     "defaults",
     "tasks",
     "commit",
@@ -73,6 +74,9 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "run" => task.run = map.next_value()?,
                 "shell" => task.shell = text(map)?,
                 "kind" => task.kind = text(map)?,
+                "receive" => task.receive = text(map)?,
+                "deadline" => task.deadline = duration(map)?,
+                "overlap" => task.overlap = map.next_value()?,
                 "input" => task.input = map.next_value()?,
                 "env" => task.env = entries::<Text, _, _>(map)?,
                 "workdir" => task.workdir = text(map)?,
@@ -199,6 +203,7 @@ impl<'de> Visitor<'de> for JobVisitor {
                 "name" => job.name = text(map)?,
                 "tenant" => job.tenant = text(map)?,
                 "key" => job.key = text(map)?,
+                "deadline" => job.deadline = duration(map)?,
                 "meta" => job.meta = entries::<Text, _, _>(map)?,
                 "env" => job.env = entries::<Text, _, _>(map)?,
                 "defaults" => job.defaults = map.next_value::<Option<_>>()?.unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{Amount, Json, Run, TaskSpec, Timestamp, interpreter};
+use crate::{Amount, Json, Overlap, Run, TaskSpec, Timestamp, interpreter};
 
 /// Defines the setters of optional fields.
 macro_rules! setters {
@@ -33,6 +33,11 @@ impl TaskSpec {
     /// A task for the workers that have a handler of this kind.
     pub fn handler(kind: impl Into<String>) -> Self {
         Self { kind: Some(kind.into()), ..Self::default() }
+    }
+
+    /// An approval: a task that needs no worker, and whose output is the first message with this topic.
+    pub fn approval(topic: impl Into<String>) -> Self {
+        Self { receive: Some(topic.into()), ..Self::default() }
     }
 
     /// Sets the input. It fails if the value has no JSON form.
@@ -65,6 +70,8 @@ impl TaskSpec {
         at: impl Into<Timestamp>,
         /// Stops an attempt after this long, and counts it as a failure.
         timeout: Duration,
+        /// Fails it if it is not final this long after it was submitted or retried, waiting included.
+        deadline: Duration,
         /// Gives an attempt this long to end once it is told to stop.
         stop_grace: Duration,
         /// Allows this many reruns after a failure.
@@ -79,6 +86,8 @@ impl TaskSpec {
         key: impl Into<String>,
         /// Runs it after the tenant's earlier tasks with this value, one at a time.
         serial: impl Into<String>,
+        /// Sets what it does about unfinished tasks with its `serial` value. `Allow` is refused.
+        overlap: Overlap,
         /// Starts a second attempt on another worker after this long.
         hedge_after: Duration,
     }
@@ -138,6 +147,7 @@ impl TaskSpec {
             workdir: None,
             meta: BTreeMap::new(),
             kind: self.kind.clone(),
+            receive: self.receive.clone(),
             name: self.name.clone(),
             queue: self.queue.clone(),
             tenant: self.tenant.clone(),
@@ -152,15 +162,15 @@ impl TaskSpec {
 
     /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win.
     ///
-    /// `run` and `kind` count as one field, and so do `delay` and `at`.
+    /// `run`, `kind` and `receive` count as one field, and so do `delay` and `at`.
     #[must_use]
     #[doc(hidden)]
     pub fn or_defaults(self, defaults: &Self) -> Self {
         fn or<T: Clone>(own: Option<T>, default: &Option<T>) -> Option<T> {
             own.or_else(|| default.clone())
         }
-        let (run, kind) = match (self.run, self.kind) {
-            (None, None) => (defaults.run.clone(), defaults.kind.clone()),
+        let (run, kind, receive) = match (self.run, self.kind, self.receive) {
+            (None, None, None) => (defaults.run.clone(), defaults.kind.clone(), defaults.receive.clone()),
             own => own,
         };
         let (delay, at) = match (self.delay, self.at) {
@@ -170,6 +180,7 @@ impl TaskSpec {
         Self {
             run,
             kind,
+            receive,
             delay,
             at,
             shell: or(self.shell, &defaults.shell),
@@ -181,6 +192,7 @@ impl TaskSpec {
             tenant: or(self.tenant, &defaults.tenant),
             priority: self.priority.or(defaults.priority),
             timeout: self.timeout.or(defaults.timeout),
+            deadline: self.deadline.or(defaults.deadline),
             stop_grace: self.stop_grace.or(defaults.stop_grace),
             retries: self.retries.or(defaults.retries),
             backoff: self.backoff.or(defaults.backoff),
@@ -188,6 +200,7 @@ impl TaskSpec {
             exclusive: self.exclusive.or(defaults.exclusive),
             key: or(self.key, &defaults.key),
             serial: or(self.serial, &defaults.serial),
+            overlap: self.overlap.or(defaults.overlap),
             meta: merge(self.meta, &defaults.meta),
             resources: merge(self.resources, &defaults.resources),
             labels: merge(self.labels, &defaults.labels),

@@ -8,9 +8,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::state::any_word;
+use crate::state::{any_word, any_word_or_none};
 use crate::time::optional_duration;
-use crate::{Amount, Attempt, Failure, JobId, Json, Run, Task, TaskId, TaskSpec, TaskState, Timestamp};
+use crate::{
+    Amount, Attempt, Failure, JobId, Json, Overlap, Run, Task, TaskId, TaskProgress, TaskSpec, TaskState,
+    Timestamp, WaitsFor,
+};
 
 /// The fields of a task and of its spec, side by side. `#[serde(flatten)]` would build a tree of each unknown
 /// field, and so fail on users' JSON such as `1e999`, which this skips.
@@ -24,6 +27,12 @@ struct Flat {
     queue: String,
     tenant: String,
     job: Option<JobId>,
+    parent: Option<TaskId>,
+    waits_for: Option<WaitsFor>,
+    #[serde(default)]
+    suspensions: u32,
+    progress: Option<TaskProgress>,
+    deadline_at: Option<Timestamp>,
     schedule: Option<String>,
     scheduled_at: Option<Timestamp>,
     input: Option<Json>,
@@ -43,6 +52,11 @@ struct Flat {
     run: Option<Run>,
     shell: Option<String>,
     kind: Option<String>,
+    receive: Option<String>,
+    #[serde(default, with = "optional_duration")]
+    deadline: Option<Duration>,
+    #[serde(default, deserialize_with = "any_word_or_none")]
+    overlap: Option<Overlap>,
     #[serde(default)]
     env: BTreeMap<String, String>,
     workdir: Option<String>,
@@ -81,6 +95,9 @@ impl<'de> Deserialize<'de> for Task {
             run: flat.run,
             shell: flat.shell,
             kind: flat.kind,
+            receive: flat.receive,
+            deadline: flat.deadline,
+            overlap: flat.overlap,
             env: flat.env,
             workdir: flat.workdir,
             priority: flat.priority,
@@ -111,6 +128,11 @@ impl<'de> Deserialize<'de> for Task {
             queue: flat.queue,
             tenant: flat.tenant,
             job: flat.job,
+            parent: flat.parent,
+            waits_for: flat.waits_for,
+            suspensions: flat.suspensions,
+            progress: flat.progress,
+            deadline_at: flat.deadline_at,
             schedule: flat.schedule,
             scheduled_at: flat.scheduled_at,
             input: flat.input,

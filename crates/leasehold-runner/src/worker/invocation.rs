@@ -87,6 +87,8 @@ pub fn invocation(
     log: &LogWriter,
 ) -> Option<Invocation> {
     let Assignment {
+        situation: _,
+        about: _,
         terms,
         run,
         shell,

@@ -144,6 +144,10 @@ impl Scheduler for Service {
         .await
     }
 
+    async fn ask(&self, _: Request<v1::Call>) -> Result<Response<v1::Answer>, Status> {
+        Err(Status::unimplemented("ask"))
+    }
+
     async fn deliver(&self, request: Request<v1::Report>) -> Answer<v1::Done> {
         answer(async {
             let (principal, report) = open(request)?;

@@ -75,7 +75,19 @@ struct Lease {
 impl From<Assignment> for Lease {
     fn from(assignment: Assignment) -> Self {
         let Assignment {
-            terms, kind, input, item, needs, states, tenant, job, scheduled_at, stop_grace, ..
+            situation: _,
+            about: _,
+            terms,
+            kind,
+            input,
+            item,
+            needs,
+            states,
+            tenant,
+            job,
+            scheduled_at,
+            stop_grace,
+            ..
         } = assignment;
         Self {
             token: terms.token,

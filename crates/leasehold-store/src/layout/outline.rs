@@ -51,7 +51,7 @@ struct StoredStep {
 }
 
 pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
-    let Outline { defaults, defaults_weight, briefs, steps } = outline;
+    let Outline { defaults, defaults_weight, briefs, steps, deadline: _ } = outline;
     let step = |step: &Step| {
         let Step { name, brief, needs, trigger, each, weight, digest } = step;
         let trigger = TRIGGERS.iter().position(|known| known == trigger).expect("every trigger has a code");
@@ -101,6 +101,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
         })
     };
     let outline = Outline {
+        deadline: None,
         defaults: spec::decode(&stored.defaults)?,
         defaults_weight: at_least_empty(stored.defaults_weight),
         briefs: stored.briefs.iter().map(|brief| spec::decode(brief)).collect::<Result<_>>()?,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, WorkerId};
-use leasehold_record::{AttemptEnd, AttemptRecord, Grantee, Member, PollId, Progress, TaskHead};
+use leasehold_record::{
+    AttemptEnd, AttemptRecord, Course, Grantee, Member, Parent, PollId, Progress, TaskHead,
+};
 use leasehold_wire::Dial;
 use prost::Message;
 
@@ -34,6 +36,13 @@ struct StoredHead {
     firing: Option<Vec<u8>>,
     #[prost(uint32, tag = 8)]
     weight: u32,
+    /// 0 for none.
+    #[prost(uint64, tag = 9)]
+    parent: u64,
+    #[prost(fixed32, tag = 10)]
+    parent_salt: u32,
+    #[prost(uint32, tag = 11)]
+    depth: u32,
 }
 
 #[derive(Message)]
@@ -107,7 +116,7 @@ fn encode(message: &impl Message, out: &mut Vec<u8>) {
 }
 
 pub(crate) fn encode_head(head: &TaskHead, out: &mut Vec<u8>) {
-    let TaskHead { id, member, firing, submitted_at, weight } = head;
+    let TaskHead { id, member, parent, firing, submitted_at, weight } = head;
     let head = StoredHead {
         salt: id.salt(),
         submitted_at: submitted_at.as_millis(),
@@ -117,16 +126,31 @@ pub(crate) fn encode_head(head: &TaskHead, out: &mut Vec<u8>) {
         index: member.and_then(|member| member.index),
         firing: firing.as_ref().map(to_json),
         weight: *weight,
+        parent: parent.map_or(0, |parent| parent.id.seq()),
+        parent_salt: parent.map_or(0, |parent| parent.id.salt()),
+        depth: parent.map_or(0, |parent| parent.depth),
     };
     encode(&head, out);
 }
 
 pub(crate) fn decode_head(seq: u64, bytes: &[u8]) -> Result<TaskHead> {
-    let StoredHead { salt, submitted_at, job, job_salt, step, index, firing, weight } =
-        StoredHead::decode(bytes).map_err(unreadable)?;
+    let StoredHead {
+        salt,
+        submitted_at,
+        job,
+        job_salt,
+        step,
+        index,
+        firing,
+        weight,
+        parent,
+        parent_salt,
+        depth,
+    } = StoredHead::decode(bytes).map_err(unreadable)?;
     Ok(TaskHead {
         id: TaskId::new(seq, salt),
         member: (job != 0).then(|| Member { job: JobId::new(job, job_salt), step, index }),
+        parent: (parent != 0).then(|| Parent { id: TaskId::new(parent, parent_salt), depth }),
         firing: firing.as_deref().map(from_json).transpose()?,
         submitted_at: Timestamp::from_millis(submitted_at),
         weight,
@@ -139,8 +163,17 @@ pub(crate) fn decode_json(bytes: &[u8]) -> Result<Option<Json>> {
 }
 
 pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
-    let Progress { state, not_before, failures, losses, attempts, error, output_weight, finished_at } =
-        progress;
+    let Progress {
+        state,
+        not_before,
+        failures,
+        losses,
+        attempts,
+        error,
+        output_weight,
+        finished_at,
+        course: _,
+    } = progress;
     let stored = StoredProgress {
         state: state_code(*state) as u32,
         not_before: not_before.map(Timestamp::as_millis),
@@ -173,6 +206,7 @@ pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
         error: stored.error.as_deref().map(from_json).transpose()?,
         output_weight: stored.output_weight,
         finished_at: stored.finished_at.map(Timestamp::from_millis),
+        course: Course::PLAIN,
     })
 }
 

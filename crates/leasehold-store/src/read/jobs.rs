@@ -45,6 +45,8 @@ impl StoredJob {
     fn decode(seq: u64, mut row: Row) -> Result<Self> {
         let (id, tenant) = (JobId::new(seq, row.int()?), row.text()?);
         let progress = JobProgress {
+            deadline: None,
+            expired: false,
             state: row.text()?.parse().map_err(unreadable)?,
             cancelled: row.bits()? != 0,
             finished_at: Some(row.int()?).filter(|&at| at != UNFINISHED).map(Timestamp::from_millis),

@@ -146,8 +146,13 @@ impl<'a> Tasks<'a> {
         let (seq, spec) = (head.id.seq(), self.spec(&head, depth)?);
         let has_item = depth == Depth::Whole || self.packs.large_bytes(seq, &[Part::Item]) == 0;
         let item = if has_item { self.json(seq, Part::Item)? } else { None };
-        let TaskHead { id, member, firing, submitted_at, weight: _ } = head;
-        Ok(TaskRecord { id, spec, origin: Origin { member, item, firing }, submitted_at })
+        let TaskHead { id, member, parent, firing, submitted_at, weight: _ } = head;
+        Ok(TaskRecord {
+            id,
+            spec,
+            origin: Origin { member, parent: parent.map(|parent| parent.id), item, firing },
+            submitted_at,
+        })
     }
 
     /// The last `most` archived attempts of a task, oldest first.

@@ -157,6 +157,7 @@ impl<G: Grant> Holder<G> {
             ToWorker::Ack(token) => self.forget(token),
             ToWorker::Stop(token, reason) => self.revoke(token, reason),
             ToWorker::Audit if self.link.is_open() => self.send(FromWorker::Inventory(self.holdings())),
+            ToWorker::Answer(..) => {}
             ToWorker::Audit => {}
         }
         self.leave_if_done(now);

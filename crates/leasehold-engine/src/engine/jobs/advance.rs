@@ -126,7 +126,10 @@ impl Engine {
             (false, true) => JobState::Cancelled,
             (false, false) => JobState::Failed,
         };
-        self.set_job_progress(seq, JobProgress { state, cancelled, finished_at: Some(self.clocks.wall()) });
+        self.set_job_progress(
+            seq,
+            JobProgress { state, finished_at: Some(self.clocks.wall()), ..self.job(seq).progress },
+        );
         if let Some(run) = self.job(seq).run() {
             self.job_run_ended(&run, state);
         }

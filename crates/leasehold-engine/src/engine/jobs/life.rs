@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, JobState, Json, Refusal};
+use leasehold_model::{JobId, Json, Refusal};
 use leasehold_record::outline::{FanOut, Step};
 use leasehold_record::plan::Plan;
 use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead};
@@ -27,7 +27,7 @@ impl Engine {
         self.draft.add_weight(plan.weight());
         let id = self.ids.take_job();
         let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
-        let progress = JobProgress { state: JobState::Running, cancelled: false, finished_at: None };
+        let progress = JobProgress::running(record.outline.deadline.map(|span| self.clocks.wall() + span));
         self.insert_job(Job::new(record.clone(), progress, schedulings));
         let write = self.set_job_progress(id.seq(), progress);
         write.plans.push((record.revision, plan.clone()));

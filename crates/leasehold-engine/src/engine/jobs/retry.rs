@@ -110,7 +110,8 @@ impl Engine {
 
     fn revive_job(&mut self, seq: u64, cancelled: bool, revived: Vec<u64>) {
         revived.into_iter().for_each(|task| self.revive(task));
-        self.set_job_progress(seq, JobProgress { state: JobState::Running, cancelled, finished_at: None });
+        let deadline = self.job(seq).record.outline.deadline.map(|span| self.clocks.wall() + span);
+        self.set_job_progress(seq, JobProgress { cancelled, ..JobProgress::running(deadline) });
         if let Some(run) = self.job(seq).run() {
             self.run_revived(&run);
         }

@@ -178,6 +178,9 @@ impl Story {
             Action::Send(FromWorker::Report(Report { token, ending })) => {
                 format!("report {} {ending:?}", task(token))
             }
+            Action::Send(message @ (FromWorker::Call(_) | FromWorker::Progress(..))) => {
+                format!("{message:?}")
+            }
             Action::Send(FromWorker::Inventory(holdings)) => format!("inventory {}", held(holdings)),
             Action::Send(FromWorker::Readiness(problem)) => problem.unwrap_or_else(|| "ready".into()),
             Action::Send(FromWorker::Drain) => "drain".into(),

@@ -1,0 +1,142 @@
+//! How much a task keeps, and the rules for adding to it.
+//!
+//! The engine applies these rules, and so does a worker before it accepts a note. A note that a worker has accepted
+//! during an outage is therefore not refused afterwards.
+
+use leasehold_model::limits::{
+    CHILDREN, EVENT_BYTES, MAILBOX_BYTES, MAILBOX_MESSAGES, SAVED_BYTES, SAVED_NAMES, TASK_EVENT_BYTES,
+    TASK_EVENTS,
+};
+use leasehold_model::{Json, Refusal, Saved, SavedKind, code};
+use serde::{Deserialize, Serialize};
+
+/// The counts of one task's saved values, messages and events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    /// The names that are saved.
+    pub names: u32,
+    /// The bytes of their values.
+    pub bytes: u64,
+    /// How many of them are children.
+    pub children: u32,
+    /// The highest number that a name has had.
+    pub last_name: u32,
+    /// The messages in the mailbox.
+    pub messages: u32,
+    /// The bytes of their values.
+    pub message_bytes: u64,
+    /// The highest number that a message has had.
+    pub last_message: u64,
+    /// The events, which is also the cursor of the last.
+    pub events: u64,
+    /// The bytes of their values.
+    pub event_bytes: u64,
+    /// The attempt that last wrote numbered notes, and the sequence number of its last.
+    pub last_note: (u32, u64),
+}
+
+fn too_large(message: String) -> Refusal {
+    Refusal::new(code::TOO_LARGE, message)
+}
+
+/// The refusal of a verb whose name another verb has used.
+pub fn name_taken(old: &Saved, wanted: SavedKind) -> Refusal {
+    let (name, had, wants) = (&old.name, old.kind.verb(), wanted.verb());
+    let message = format!(
+        "{name:?} was saved by `{had}`, so `{wants}` cannot use that name: choose another, or retry the task with --forget"
+    );
+    Refusal::new(code::CONFLICT, message)
+}
+
+impl Totals {
+    /// Counts a value in, in place of the one that has its name, and gives it its number.
+    ///
+    /// It gives false, and counts nothing, if the old one is to stay: the first result of a step stands.
+    pub fn save(&mut self, new: &mut Saved, old: Option<&Saved>) -> Result<bool, Refusal> {
+        use SavedKind::{Child, Message, Receiving, Timeout, Value};
+        match old.map(|old| (old, old.kind, new.kind)) {
+            None | Some((_, Value, Value) | (_, Receiving, Message | Timeout)) => {}
+            Some((_, had, wanted)) if had.verb() == wanted.verb() => return Ok(false),
+            Some((old, _, wanted)) => return Err(name_taken(old, wanted)),
+        }
+        let name = &new.name;
+        let bytes = self.bytes.saturating_sub(old.map_or(0, |old| old.bytes.into())) + u64::from(new.bytes);
+        if old.is_none() && self.names >= SAVED_NAMES {
+            return Err(too_large(format!(
+                "{name:?} would pass the limit of {SAVED_NAMES} saved names for one task: \
+                 keep a checkpoint under one name with `save`, or go on in a new task"
+            )));
+        }
+        if bytes > SAVED_BYTES {
+            return Err(too_large(format!(
+                "{name:?} would pass the limit of {} MiB of saved values for one task: \
+                 put large data in shared storage and save its location",
+                SAVED_BYTES >> 20
+            )));
+        }
+        if new.kind == Child && self.children >= CHILDREN {
+            return Err(too_large(format!(
+                "{name:?} would pass the limit of {CHILDREN} children for one task: give each child more to do"
+            )));
+        }
+        if old.is_none() {
+            (self.names, self.last_name) = (self.names + 1, self.last_name.saturating_add(1));
+        }
+        new.number = old.map_or(self.last_name, |old| old.number);
+        self.bytes = bytes;
+        self.children += u32::from(new.kind == Child);
+        Ok(true)
+    }
+
+    /// Counts a name out.
+    pub fn forget(&mut self, old: &Saved) {
+        self.names = self.names.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(old.bytes.into());
+        self.children = self.children.saturating_sub((old.kind == SavedKind::Child).into());
+    }
+
+    /// Counts all names out. Messages and events stay.
+    pub fn forget_all(&mut self) {
+        (self.names, self.bytes, self.children) = (0, 0, 0);
+    }
+
+    /// Counts an event in, and gives its cursor.
+    pub fn emit(&mut self, value: &Json) -> Result<u64, Refusal> {
+        let bytes = value.as_str().len();
+        if bytes > EVENT_BYTES {
+            return Err(too_large(format!(
+                "the event has {bytes} bytes, and the limit is {} KiB: send it in parts",
+                EVENT_BYTES >> 10
+            )));
+        }
+        if self.events >= TASK_EVENTS || self.event_bytes + bytes as u64 > TASK_EVENT_BYTES {
+            return Err(too_large(format!(
+                "the event would pass the limit of {TASK_EVENTS} events or {} MiB for one task: write to the log instead",
+                TASK_EVENT_BYTES >> 20
+            )));
+        }
+        (self.events, self.event_bytes) = (self.events + 1, self.event_bytes + bytes as u64);
+        Ok(self.events)
+    }
+
+    /// Counts a message of this many bytes in, and gives its number.
+    pub fn send(&mut self, bytes: u32) -> Result<u64, Refusal> {
+        if self.messages >= MAILBOX_MESSAGES || self.message_bytes + u64::from(bytes) > MAILBOX_BYTES {
+            return Err(too_large(format!(
+                "the task's mailbox is at its limit of {MAILBOX_MESSAGES} messages or {} MiB: \
+                 wait until it has received some",
+                MAILBOX_BYTES >> 20
+            )));
+        }
+        (self.messages, self.message_bytes) = (self.messages + 1, self.message_bytes + u64::from(bytes));
+        self.last_message += 1;
+        Ok(self.last_message)
+    }
+
+    /// Counts a message of this many bytes out.
+    pub fn take(&mut self, bytes: u32) {
+        self.messages = self.messages.saturating_sub(1);
+        self.message_bytes = self.message_bytes.saturating_sub(bytes.into());
+    }
+}
