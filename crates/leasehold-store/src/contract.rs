@@ -1,14 +1,17 @@
 //! What every store does.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use async_trait::async_trait;
-use leasehold_model::{Counts, JobId, JobState, Json, TaskId, TaskState, Timestamp};
-use leasehold_record::outline::Outline;
+use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
 use leasehold_record::{
-    AttemptRecord, Batch, Entry, EntryKind, Epoch, Firing, Found, JobSummary, Lookup, Progress, Recovery,
-    ReloadPage, Retention, Seat, TaskDetail, TaskRecord,
+    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
+    Retention, Seat, TaskDetail,
+};
+
+use crate::{
+    ContextPage, JobFilter, JobSteps, Listing, LogChunk, QueueCounts, QueueFilter, Records, Stretch,
+    TaskFilter, TaskOutcome, TaskProgress,
 };
 
 /// Why a store did not do what was asked. No message holds a password.
@@ -31,190 +34,6 @@ pub enum StoreError {
 
 /// The result of a store's operation.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-/// Roughly the most bytes in a list, unless its filter says otherwise.
-pub const LIST_BYTES: usize = 4 << 20;
-/// The most archived attempts of a task in a list. They are the latest.
-pub const LISTED_ATTEMPTS: usize = 5;
-/// The most archived attempts in any other answer.
-pub const SHOWN_ATTEMPTS: usize = 100;
-
-/// A stretch of a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listing<T, Cursor = u64> {
-    /// What was found.
-    pub items: Vec<T>,
-    /// Where to go on, if there may be more.
-    pub next: Option<Cursor>,
-}
-
-/// Which tasks to list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TaskFilter {
-    /// Only those in this state.
-    pub state: Option<TaskState>,
-    /// Only those in this queue.
-    pub queue: Option<String>,
-    /// Only those of this tenant.
-    pub tenant: Option<String>,
-    /// Only those of this job.
-    pub job: Option<JobId>,
-    /// Only those with a lower sequence number.
-    pub before: Option<u64>,
-    /// At most this many.
-    pub limit: usize,
-    /// Roughly at most this many bytes, unless the first alone has more.
-    pub most_bytes: usize,
-}
-
-impl Default for TaskFilter {
-    fn default() -> Self {
-        Self {
-            state: None,
-            queue: None,
-            tenant: None,
-            job: None,
-            before: None,
-            limit: 0,
-            most_bytes: LIST_BYTES,
-        }
-    }
-}
-
-/// Which jobs to list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobFilter {
-    /// Only those in this state.
-    pub state: Option<JobState>,
-    /// Only those of this tenant.
-    pub tenant: Option<String>,
-    /// Only those with a lower sequence number.
-    pub before: Option<u64>,
-    /// At most this many.
-    pub limit: usize,
-    /// Roughly at most this many bytes, unless the first alone has more.
-    pub most_bytes: usize,
-}
-
-impl Default for JobFilter {
-    fn default() -> Self {
-        Self { state: None, tenant: None, before: None, limit: 0, most_bytes: LIST_BYTES }
-    }
-}
-
-/// Which queues to count.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct QueueFilter {
-    /// Only the tasks of this tenant.
-    pub tenant: Option<String>,
-    /// Only those whose name sorts after this.
-    pub after: Option<String>,
-    /// At most this many. A name is short, so this bounds the bytes too.
-    pub limit: usize,
-}
-
-/// What grants need of their tasks.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Records {
-    /// In order of their sequence numbers.
-    pub found: Vec<TaskRecord>,
-    /// The sequence numbers of those that cannot be read, each with a message that says so.
-    pub unreadable: Vec<(u64, String)>,
-    /// The sequence numbers of those for which there was no room.
-    pub rest: Vec<u64>,
-}
-
-/// Whose a task is, and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TaskProgress {
-    /// Its tenant.
-    pub tenant: String,
-    /// Its job.
-    pub job: Option<JobId>,
-    /// Where it stands.
-    pub progress: Progress,
-}
-
-/// The retained tasks of one queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueueCounts {
-    /// The queue.
-    pub queue: String,
-    /// Its tasks in each state.
-    pub counts: Counts,
-}
-
-/// A job's outline, and how far each step has come.
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobSteps {
-    /// How many steps it has. That is unknown for a large plan that schema 1 stored.
-    pub count: Option<usize>,
-    /// Its graph, unless that has more steps than was asked for, or more than [`LIST_BYTES`].
-    pub outline: Option<Arc<Outline>>,
-    /// The firing of a schedule that made it.
-    pub firing: Option<Arc<Firing>>,
-    /// One for each step of `outline`.
-    pub steps: Vec<StepSummary>,
-}
-
-/// The tasks of one step of a job.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StepSummary {
-    /// Their sequence numbers. Empty until the step has tasks.
-    pub tasks: Range<u64>,
-    /// How many are in each state.
-    pub counts: Counts,
-    /// When each attempt ran, in no order.
-    pub attempts: Vec<StepAttempt>,
-    /// Whether those times rest on a sample, as with thousands of tasks or many attempts. Counts never do.
-    pub sampled: bool,
-    /// The first tasks, in order: at least one if there are any, and at most [`Self::FIRST_TASKS`].
-    pub first: Vec<StepTask>,
-}
-
-impl StepSummary {
-    /// The most tasks that a summary names.
-    pub const FIRST_TASKS: usize = 32;
-}
-
-/// An attempt in a [`StepSummary`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StepAttempt {
-    /// Counts from 1 for each task.
-    pub number: u32,
-    /// When its lease was granted.
-    pub started_at: Timestamp,
-    /// When it ended, if it has.
-    pub ended_at: Option<Timestamp>,
-}
-
-impl From<&AttemptRecord> for StepAttempt {
-    fn from(AttemptRecord { number, started_at, end, .. }: &AttemptRecord) -> Self {
-        Self { number: *number, started_at: *started_at, ended_at: end.as_ref().map(|end| end.at) }
-    }
-}
-
-/// A task in a [`StepSummary`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StepTask {
-    /// Its id.
-    pub id: TaskId,
-    /// Where it stands.
-    pub state: TaskState,
-    /// Its latest attempts, oldest first, without their errors and devices.
-    pub attempts: Vec<AttemptRecord>,
-}
-
-/// A piece of an attempt's log.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogChunk {
-    /// How many bytes the attempt had printed before these.
-    pub offset: u64,
-    /// The bytes, which need not be text.
-    pub data: Vec<u8>,
-    /// Whether what came before was dropped to make room for newer logs. If so, `data` may be empty.
-    pub dropped: bool,
-}
 
 /// The durable state of a cluster.
 ///
@@ -247,7 +66,7 @@ pub trait Store: Send + Sync + 'static {
     async fn commit(&self, epoch: Epoch, batch: Batch) -> Result<()>;
 
     /// Takes one small step of retention, and says whether the tour has more steps to go. A task goes
-    /// with its attempts and key, and its logs follow in the background. A job vanishes at once, and its tasks
+    /// with its attempts, context and key, and its logs follow in the background. A job vanishes at once, and its tasks
     /// and plans follow over some steps.
     ///
     /// It must not run beside a commit. No later commit may write to what it has deleted, so the caller
@@ -282,19 +101,43 @@ pub trait Store: Send + Sync + 'static {
         most_bytes: usize,
     ) -> Result<Option<Vec<Vec<Option<Json>>>>>;
 
-    /// A task, with its latest [`SHOWN_ATTEMPTS`] archived attempts.
+    /// A task, with its latest [`SHOWN_ATTEMPTS`](crate::SHOWN_ATTEMPTS) archived attempts.
     async fn task(&self, id: TaskId) -> Result<Option<TaskDetail>>;
 
     /// The little of a task that can be read cheaply however large the rest is.
     async fn task_progress(&self, id: TaskId) -> Result<Option<TaskProgress>>;
 
     /// The last attempts of a task whose numbers are below `before`, oldest first: at most `limit`, and at
-    /// most [`SHOWN_ATTEMPTS`].
+    /// most [`SHOWN_ATTEMPTS`](crate::SHOWN_ATTEMPTS).
     async fn attempts(&self, id: TaskId, before: u32, limit: usize) -> Result<Option<Vec<AttemptRecord>>>;
 
     /// Tasks, newest first, without their inputs, outputs, `env` and large items, and with their latest
-    /// [`LISTED_ATTEMPTS`] archived attempts.
+    /// [`LISTED_ATTEMPTS`](crate::LISTED_ATTEMPTS) archived attempts.
     async fn tasks(&self, filter: TaskFilter) -> Result<Listing<TaskDetail>>;
+
+    /// The task that has a key.
+    async fn task_by_key(&self, key: Key) -> Result<Option<TaskId>>;
+
+    /// For each of these tasks in turn how it stands, unless it does not exist. Nothing if their outputs together
+    /// have more than `most_bytes`. Past [`LIST_BYTES`](crate::LIST_BYTES) of errors' messages, further errors have only their codes.
+    /// A task that cannot be read ends the call in [`StoreError::Unreadable`].
+    async fn outcomes(&self, ids: Vec<TaskId>, most_bytes: usize)
+    -> Result<Option<Vec<Option<TaskOutcome>>>>;
+
+    /// What a task has saved. Here and in the next three, a task that does not exist has nothing.
+    ///
+    /// With the values it is for an attempt, which must not miss a name. So then one that cannot be read ends the
+    /// call in [`StoreError::Unreadable`].
+    async fn saved(&self, id: TaskId, stretch: Stretch, with_values: bool) -> Result<ContextPage<Saved>>;
+
+    /// What a task has saved under one name, with the value.
+    async fn saved_by_name(&self, id: TaskId, name: String) -> Result<Option<Saved>>;
+
+    /// The messages that a task has not received, without their values.
+    async fn messages(&self, id: TaskId, stretch: Stretch) -> Result<ContextPage<Message>>;
+
+    /// A task's events.
+    async fn events(&self, id: TaskId, stretch: Stretch) -> Result<ContextPage<TaskEvent>>;
 
     /// A job.
     async fn job(&self, id: JobId) -> Result<Option<JobSummary>>;

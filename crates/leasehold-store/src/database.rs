@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use leasehold_model::TaskId;
 use leasehold_record::{Epoch, Seat};
 
+pub(crate) use crate::write::step::Step;
 use crate::{Result, StoreError};
 
 /// A parameter or a column. The tables hold no nulls.
@@ -145,56 +146,6 @@ impl dyn Snapshot + '_ {
     pub fn query_one(&self, sql: &str) -> Result<Row> {
         self.query(sql, &[])?.pop().ok_or_else(|| damaged("a row is missing"))
     }
-}
-
-/// A change to one table, which is made for many rows. They are applied in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Step {
-    /// The journal id that a fold began after, the one that it ends with, last task, last job. The
-    /// whole write fails if another fold has landed in between.
-    Fold,
-    /// Scope, span, queue, nonzero, totals, pages.
-    PutTally,
-    /// Scope, span, queue.
-    DropTally,
-    /// Page, part, mask, data.
-    AddPack,
-    /// Id, mask, data.
-    ShrinkPack,
-    /// Id, mask. It is for a pack with one value, or one that fails its checksum.
-    MaskPack,
-    /// Id.
-    DropPack,
-    /// Page, mask.
-    AddDeleted,
-    /// Page, mask.
-    DropDeleted,
-    /// Last task, last job, moves.
-    AddJournal,
-    /// Seq, salt, tenant, state, cancelled, finished at, head.
-    AddJob,
-    /// Seq, state, cancelled, finished at.
-    SetJob,
-    /// Job, revision, page, part, mask, data. One that is there already stays.
-    AddPlanPack,
-    /// Id.
-    DropPlanPack,
-    /// Job, revision, steps, data. That of a later revision stays.
-    PutOutline,
-    /// Seq. It drops the outline too, and a plan of schema 1.
-    DropJob,
-    /// Kind, tenant, key, seq, salt.
-    PutKey,
-    /// Kind, tenant, key, seq. A key that has passed to another seq stays.
-    DropKey,
-    /// Id, tenant, digest, at, overtook, receipt.
-    PutRequest,
-    /// Id, tenant.
-    DropRequest,
-    /// Kind, name.
-    DropEntry,
-    /// Kind, name, body.
-    AddEntry,
 }
 
 /// The rows of one [`Step`], one after another.

@@ -13,16 +13,19 @@ mod layout;
 mod location;
 mod logs;
 mod postgres;
+mod queries;
 mod read;
 mod sqlite;
 mod tables;
 mod weight;
 mod write;
 
-pub use contract::{
-    JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, QueueCounts, QueueFilter, Records,
-    Result, SHOWN_ATTEMPTS, StepAttempt, StepSummary, StepTask, Store, StoreError, TaskFilter, TaskProgress,
-};
+pub use contract::{Result, Store, StoreError};
 pub use leasehold_record::Retention;
 pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};
+pub use queries::{
+    ContextPage, JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, QueueCounts,
+    QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt, StepSummary, StepTask, Stretch, TaskFilter,
+    TaskOutcome, TaskProgress,
+};
 pub use sqlite::backup;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use leasehold_model::{Counts, JobId, Json, TaskId};
+use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
 use leasehold_record::{
-    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Lookup, Recovery, ReloadPage, Seat,
-    TaskDetail,
+    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
+    Seat, TaskDetail,
 };
 use tokio::sync::{Mutex, Semaphore};
 
@@ -21,8 +21,8 @@ use crate::read::View;
 use crate::write::prune::{self, Tour};
 use crate::write::{commit, fold};
 use crate::{
-    JobFilter, JobSteps, Listing, LogChunk, Options, QueueCounts, QueueFilter, Records, Result, Retention,
-    Store, StoreError, TaskFilter, TaskProgress, read,
+    ContextPage, JobFilter, JobSteps, Listing, LogChunk, Options, QueueCounts, QueueFilter, Records, Result,
+    Retention, Store, StoreError, Stretch, TaskFilter, TaskOutcome, TaskProgress, read,
 };
 
 /// The weight of journal at which a fold begins. Most reads go through the whole journal, while a
@@ -30,13 +30,15 @@ use crate::{
 const FOLD_WEIGHT: u64 = 2 << 20;
 /// The weight of a journal row besides its bytes, which makes 256 small ones enough for a fold.
 const ROW_WEIGHT: u64 = FOLD_WEIGHT / 256;
+/// The most children of a join that is read as a grant is.
+const SMALL_JOIN: usize = 1024;
 
 /// What a read is for, which decides what it may have to wait behind.
 #[derive(Clone, Copy)]
 enum Purpose {
     Retention,
     Engine,
-    /// These leave a connection of their lane to the engine.
+    /// What an attempt needs. These leave a connection of their lane to the engine.
     Grant,
     /// A client's read of one thing.
     Item,
@@ -264,6 +266,37 @@ impl<D: Database> Store for Tables<D> {
 
     async fn tasks(&self, filter: TaskFilter) -> Result<Listing<TaskDetail>> {
         self.read(Purpose::List, move |view| read::lists::tasks(view, &filter)).await
+    }
+
+    async fn task_by_key(&self, key: Key) -> Result<Option<TaskId>> {
+        self.read(Purpose::Item, move |view| read::load::task_by_key(view, key)).await
+    }
+
+    async fn outcomes(
+        &self,
+        ids: Vec<TaskId>,
+        most_bytes: usize,
+    ) -> Result<Option<Vec<Option<TaskOutcome>>>> {
+        // A large join takes as long as many lists, and must not hold up grants.
+        let purpose = if ids.len() > SMALL_JOIN { Purpose::List } else { Purpose::Grant };
+        self.read(purpose, move |view| read::outputs::outcomes(view, &ids, most_bytes)).await
+    }
+
+    async fn saved(&self, id: TaskId, stretch: Stretch, with_values: bool) -> Result<ContextPage<Saved>> {
+        let purpose = if with_values { Purpose::Grant } else { Purpose::List };
+        self.read(purpose, move |view| read::contexts::saved(view, id, stretch, with_values)).await
+    }
+
+    async fn saved_by_name(&self, id: TaskId, name: String) -> Result<Option<Saved>> {
+        self.read(Purpose::Item, move |view| read::contexts::saved_by_name(view, id, &name)).await
+    }
+
+    async fn messages(&self, id: TaskId, stretch: Stretch) -> Result<ContextPage<Message>> {
+        self.read(Purpose::List, move |view| read::contexts::messages(view, id, stretch)).await
+    }
+
+    async fn events(&self, id: TaskId, stretch: Stretch) -> Result<ContextPage<TaskEvent>> {
+        self.read(Purpose::List, move |view| read::contexts::events(view, id, stretch)).await
     }
 
     async fn job(&self, id: JobId) -> Result<Option<JobSummary>> {

@@ -22,8 +22,15 @@ pub(crate) fn of_attempts(attempts: &[AttemptRecord]) -> usize {
 }
 
 pub(crate) fn of_progress(progress: &Progress) -> usize {
-    size_of::<Progress>() + of_attempts(&progress.attempts) + of_failure(progress.error.as_ref())
+    let suspension = progress.course.suspension.as_ref().map_or(0, |suspension| {
+        let topics = suspension.topics.iter().map(|topic| size_of::<String>() + topic.len());
+        topics.sum::<usize>() + size_of_val(suspension.children.as_slice())
+    });
+    size_of::<Progress>() + of_attempts(&progress.attempts) + of_failure(progress.error.as_ref()) + suspension
 }
+
+/// What a saved value, a message or an event takes besides its name, its topic and its value.
+pub(crate) const CONTEXT_ITEM: usize = 160;
 
 /// Room for some bytes. The first item always fits, so whoever goes on from where it ended gets further.
 pub(crate) struct Budget {

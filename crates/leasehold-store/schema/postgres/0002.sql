@@ -36,6 +36,59 @@ CREATE TABLE leasehold.dropped_logs (
     PRIMARY KEY (seq, salt, attempt)
 );
 
+-- Only a job that has a deadline has a row.
+CREATE TABLE leasehold.deadlines (job bigint PRIMARY KEY, at bigint NOT NULL, expired bigint NOT NULL);
+
+CREATE TABLE leasehold.children (parent bigint, child bigint, PRIMARY KEY (parent, child));
+
+-- The archived attempts of a task, past the first few that are in its packs.
+CREATE TABLE leasehold.attempts (task bigint, number bigint, value bytea NOT NULL, PRIMARY KEY (task, number));
+
+-- A task's context. Saved values with a number up to `forgotten` count as gone. A task has one row here, and a
+-- name one in `saved`: `revision` puts it at the young end of its old versions.
+CREATE TABLE leasehold.contexts (
+    task bigint,
+    revision bigint GENERATED ALWAYS AS IDENTITY,
+    salt bigint NOT NULL,
+    last_name bigint NOT NULL,
+    forgotten bigint NOT NULL,
+    totals bytea NOT NULL,
+    PRIMARY KEY (task, revision)
+) WITH (vacuum_truncate = false);
+
+-- These two tables have two indexes that begin with the task, and the wrong one would go through all its rows.
+-- So every query of them asks for an order that only the right one has.
+CREATE TABLE leasehold.saved (
+    task bigint,
+    revision bigint GENERATED ALWAYS AS IDENTITY,
+    number bigint NOT NULL,
+    name text COLLATE "C",
+    head bytea NOT NULL,
+    value bytea NOT NULL,
+    PRIMARY KEY (task, name, revision)
+);
+CREATE INDEX saved_by_number ON leasehold.saved (task, number NULLS FIRST);
+
+CREATE TABLE leasehold.messages (
+    task bigint,
+    number bigint,
+    topic text COLLATE "C",
+    head bytea NOT NULL,
+    value bytea NOT NULL,
+    PRIMARY KEY (task, topic, number)
+) WITH (vacuum_truncate = false);
+CREATE INDEX messages_by_number ON leasehold.messages (task, number NULLS FIRST);
+
+CREATE TABLE leasehold.events (task bigint, number bigint, value bytea NOT NULL, PRIMARY KEY (task, number));
+
+ALTER TABLE leasehold.saved ALTER value SET STORAGE EXTERNAL;
+ALTER TABLE leasehold.messages ALTER value SET STORAGE EXTERNAL;
+ALTER TABLE leasehold.events ALTER value SET STORAGE EXTERNAL;
+
+-- Tasks with rows that no read finds, and that retention has yet to delete: the saved values with a number up to
+-- `upto`, or everything if that is the largest integer.
+CREATE TABLE leasehold.discarded (task bigint PRIMARY KEY, upto bigint NOT NULL) WITH (vacuum_truncate = false);
+
 -- Appends wait behind a migration that waits for its lock, as during a `pg_dump`. So it gives up, and is
 -- tried again.
 PERFORM set_config('lock_timeout', '500ms', true);
@@ -96,6 +149,164 @@ BEGIN
         DELETE FROM leasehold.jobs WHERE seq = gone;
         DELETE FROM leasehold.plans WHERE seq = gone;
         DELETE FROM leasehold.outlines WHERE job = gone;
+        DELETE FROM leasehold.deadlines WHERE job = gone;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.put_deadlines(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.deadlines SELECT * FROM unnest($1, $2, $3)
+    ON CONFLICT (job) DO UPDATE SET at = excluded.at, expired = excluded.expired;
+END $$;
+
+CREATE FUNCTION leasehold.drop_deadlines(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.deadlines WHERE job = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.drop_progress(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(page, mask) LOOP
+        DELETE FROM leasehold.packs WHERE page = r.page AND part = 2 AND (mask & ~r.mask) = 0;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.put_attempts(bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.attempts SELECT * FROM unnest($1, $2, $3)
+    ON CONFLICT (task, number) DO UPDATE SET value = excluded.value;
+END $$;
+
+CREATE FUNCTION leasehold.add_children(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.children SELECT * FROM unnest($1, $2);
+END $$;
+
+CREATE FUNCTION leasehold.drop_children(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(parent, child) LOOP
+        DELETE FROM leasehold.children WHERE parent = r.parent AND child = r.child;
+    END LOOP;
+END $$;
+
+-- Contexts
+
+CREATE FUNCTION leasehold.put_discarded(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.discarded SELECT * FROM unnest($1, $2)
+    ON CONFLICT (task) DO UPDATE SET upto = excluded.upto;
+END $$;
+
+CREATE FUNCTION leasehold.drop_discarded(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.discarded WHERE task = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.forget_all(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    highest bigint;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1) AS given(task) LOOP
+        UPDATE leasehold.contexts SET forgotten = last_name WHERE ctid = (
+            SELECT ctid FROM leasehold.contexts WHERE task = r.task ORDER BY revision DESC LIMIT 1
+        ) RETURNING last_name INTO highest;
+        IF highest > 0 THEN
+            PERFORM leasehold.put_discarded(ARRAY[r.task], ARRAY[highest]);
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_saved(bigint[], text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(task, name) LOOP
+        DELETE FROM leasehold.saved WHERE ctid = (
+            SELECT ctid FROM leasehold.saved WHERE task = r.task AND name = r.name ORDER BY revision DESC LIMIT 1
+        );
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.put_saved(bigint[], text[], bigint[], bytea[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM leasehold.drop_saved($1, $2);
+    INSERT INTO leasehold.saved (task, name, number, head, value) SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $$;
+
+CREATE FUNCTION leasehold.drop_messages(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(task, low, high) LOOP
+        DELETE FROM leasehold.messages WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM leasehold.messages WHERE task = r.task AND number BETWEEN r.low AND r.high
+            ORDER BY number NULLS FIRST
+        ));
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.add_messages(bigint[], bigint[], text[], bytea[], bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.messages SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $$;
+
+CREATE FUNCTION leasehold.add_events(bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.events SELECT * FROM unnest($1, $2, $3);
+END $$;
+
+CREATE FUNCTION leasehold.put_contexts(bigint[], bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    kept bigint;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3, $4) AS given(task, salt, last_name, totals) LOOP
+        DELETE FROM leasehold.contexts WHERE ctid = (
+            SELECT ctid FROM leasehold.contexts WHERE task = r.task ORDER BY revision DESC LIMIT 1
+        ) RETURNING forgotten INTO kept;
+        INSERT INTO leasehold.contexts (task, salt, last_name, forgotten, totals)
+        VALUES (r.task, r.salt, r.last_name, coalesce(kept, 0), r.totals);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_contexts(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.contexts WHERE task = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.trim_saved(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(task, low, high) LOOP
+        DELETE FROM leasehold.saved WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM leasehold.saved WHERE task = r.task AND number BETWEEN r.low AND r.high
+            ORDER BY number NULLS FIRST
+        ));
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_events(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(task, low, high) LOOP
+        DELETE FROM leasehold.events WHERE task = r.task AND number BETWEEN r.low AND r.high;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_attempts(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(task, low, high) LOOP
+        DELETE FROM leasehold.attempts WHERE task = r.task AND number BETWEEN r.low AND r.high;
     END LOOP;
 END $$;
 

@@ -20,3 +20,59 @@ CREATE TABLE outlines (
 
 -- Tasks that retention has deleted, and whose logs have yet to go.
 CREATE TABLE deleted (page INTEGER NOT NULL, mask INTEGER NOT NULL, PRIMARY KEY (page, mask)) STRICT, WITHOUT ROWID;
+
+-- Only a job that has a deadline has a row.
+CREATE TABLE deadlines (job INTEGER PRIMARY KEY, at INTEGER NOT NULL, expired INTEGER NOT NULL) STRICT;
+
+CREATE TABLE children (parent INTEGER NOT NULL, child INTEGER NOT NULL, PRIMARY KEY (parent, child)) STRICT, WITHOUT ROWID;
+
+-- The archived attempts of a task, past the first few that are in its packs.
+CREATE TABLE attempts (
+    task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (task, number)
+) STRICT;
+
+-- A task's context. Saved values with a number up to `forgotten` count as gone. `revision` matters only on
+-- PostgreSQL, which shares the queries. A `value` comes last, so that the other columns are read without it.
+CREATE TABLE contexts (
+    task INTEGER PRIMARY KEY,
+    revision INTEGER NOT NULL DEFAULT 0,
+    salt INTEGER NOT NULL,
+    last_name INTEGER NOT NULL,
+    forgotten INTEGER NOT NULL DEFAULT 0,
+    totals BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE saved (
+    revision INTEGER PRIMARY KEY,
+    task INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    head BLOB NOT NULL,
+    value BLOB NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX saved_by_name ON saved (task, name);
+CREATE INDEX saved_by_number ON saved (task, number);
+
+CREATE TABLE messages (
+    task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    topic TEXT NOT NULL,
+    head BLOB NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (task, number)
+) STRICT;
+CREATE INDEX messages_by_topic ON messages (task, topic, number);
+
+CREATE TABLE events (
+    task INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (task, number)
+) STRICT;
+
+-- Tasks with rows that no read finds, and that retention has yet to delete: the saved values with a number up to
+-- `upto`, or everything if that is the largest integer.
+CREATE TABLE discarded (task INTEGER PRIMARY KEY, upto INTEGER NOT NULL) STRICT;

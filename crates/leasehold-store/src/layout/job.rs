@@ -14,6 +14,9 @@ pub(crate) const REMAINS: &str = "remains";
 /// The `finished_at` of a job that has none.
 pub(crate) const UNFINISHED: i64 = -1;
 
+/// The `at` of a job that has no deadline.
+pub(crate) const NO_DEADLINE: i64 = -1;
+
 /// The place of a plan's defaults in its packs.
 pub(crate) const DEFAULTS_PLACE: u64 = 0;
 

@@ -2,6 +2,8 @@
 //!
 //! Every number and tag in here is a promise to existing stores. A change needs a new schema version.
 
+pub(crate) mod context;
+pub(crate) mod course;
 pub(crate) mod job;
 pub(crate) mod journal;
 pub(crate) mod old_plan;
@@ -23,6 +25,14 @@ use crate::database::unreadable;
 pub(crate) const PAGE_TASKS: u64 = 64;
 /// The pages in a span, which is what one tally covers.
 pub(crate) const SPAN_PAGES: u64 = 1024;
+
+/// The attempts of a task that are archived in packs. Every read of a page goes through all its packs, so a task
+/// that has had more adds no further ones: those attempts have rows of their own, and its progress has a pack to
+/// itself, which each write replaces.
+pub(crate) const PACKED_ATTEMPTS: u32 = 4;
+
+/// The `upto` in `discarded` of a task that has been deleted.
+pub(crate) const EVERYTHING: i64 = i64::MAX;
 
 /// The most bytes in a row of `logs`.
 pub(crate) const LOG_ROW_BYTES: u64 = 32 * 1024;

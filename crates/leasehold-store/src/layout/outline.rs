@@ -1,11 +1,13 @@
 //! The stored form of a job's outline: Protocol Buffers, with the few specs in it as JSON.
 
-use leasehold_model::{TaskSpec, When};
+use std::time::Duration;
+
+use leasehold_model::{MAX_DURATION, TaskSpec, When};
 use leasehold_record::outline::{FanOut, Outline, Step, Trigger};
 use leasehold_record::stored::SpecForm;
 use prost::Message;
 
-use super::spec;
+use super::spec::{self, does_something};
 use crate::Result;
 use crate::database::unreadable;
 
@@ -23,6 +25,8 @@ struct StoredOutline {
     briefs: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = 4)]
     steps: Vec<StoredStep>,
+    #[prost(uint64, optional, tag = 5)]
+    deadline_ms: Option<u64>,
 }
 
 #[derive(Message)]
@@ -51,7 +55,7 @@ struct StoredStep {
 }
 
 pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
-    let Outline { defaults, defaults_weight, briefs, steps, deadline: _ } = outline;
+    let Outline { defaults, defaults_weight, briefs, steps, deadline } = outline;
     let step = |step: &Step| {
         let Step { name, brief, needs, trigger, each, weight, digest } = step;
         let trigger = TRIGGERS.iter().position(|known| known == trigger).expect("every trigger has a code");
@@ -77,6 +81,7 @@ pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
         defaults_weight: *defaults_weight,
         briefs: briefs.iter().map(|brief| SpecForm::of(brief).encode()).collect(),
         steps: steps.iter().map(step).collect(),
+        deadline_ms: deadline.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
     };
     stored.encode_to_vec()
 }
@@ -101,7 +106,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
         })
     };
     let outline = Outline {
-        deadline: None,
+        deadline: stored.deadline_ms.map(|millis| Duration::from_millis(millis).min(MAX_DURATION)),
         defaults: spec::decode(&stored.defaults)?,
         defaults_weight: at_least_empty(stored.defaults_weight),
         briefs: stored.briefs.iter().map(|brief| spec::decode(brief)).collect::<Result<_>>()?,
@@ -123,7 +128,6 @@ pub(crate) fn check(outline: &Outline) -> Result<()> {
     if ordinary == 0 || !ends_in_order {
         return Err(unreadable("its steps are out of order"));
     }
-    let does_something = |spec: &TaskSpec| spec.run.is_some() || spec.kind.is_some();
     // For each step, the last one that needs it.
     let mut needed_by = vec![None; outline.steps.len()];
     for (position, step) in outline.steps.iter().enumerate() {

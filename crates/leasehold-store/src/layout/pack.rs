@@ -164,16 +164,26 @@ impl Packer {
 
 /// Gathers the values of every part.
 #[derive(Default)]
-pub(crate) struct Packers([Packer; Part::ALL.len()]);
+pub(crate) struct Packers {
+    shared: [Packer; Part::ALL.len()],
+    alone: Vec<(Part, Pack)>,
+}
 
 impl Packers {
     pub fn push(&mut self, part: Part, seq: u64, value: &[u8]) {
-        self.0[part as usize].push(seq, value);
+        self.shared[part as usize].push(seq, value);
+    }
+
+    /// Gives the value a pack that holds no other task.
+    pub fn push_alone(&mut self, part: Part, seq: u64, value: &[u8]) {
+        let mut alone = Packer::default();
+        alone.push(seq, value);
+        self.alone.extend(alone.packs.into_iter().map(|pack| (part, pack)));
     }
 
     pub fn finish(self) -> impl Iterator<Item = (Part, Pack)> {
         let of_part = |(part, packer): (Part, Packer)| packer.packs.into_iter().map(move |pack| (part, pack));
-        Part::ALL.into_iter().zip(self.0).flat_map(of_part)
+        Part::ALL.into_iter().zip(self.shared).flat_map(of_part).chain(self.alone)
     }
 }
 

@@ -42,6 +42,11 @@ impl Seal {
         Self::default().text(kind)
     }
 
+    /// For a row of `attempts`, or of a table of contexts.
+    pub fn of_numbered(task: u64, number: u64) -> Self {
+        Self::default().number(task).number(number)
+    }
+
     pub fn of_journal(last_task: u64, last_job: u64) -> Self {
         Self::default().number(last_task).number(last_job)
     }
@@ -63,6 +68,11 @@ impl Seal {
         if stored.iter().zip(MARK).filter(|&(&byte, mark)| byte == mark).count() < MARK.len() - 1 {
             return Ok(stored);
         }
+        self.require(stored)
+    }
+
+    /// The same for a table that schema 1 lacks, in which every row has a seal.
+    pub fn require(self, stored: &[u8]) -> Result<&[u8]> {
         match stored.split_first_chunk() {
             Some((header, content)) if *header == self.header(content) => Ok(content),
             _ => Err(unreadable("a row fails its checksum")),

@@ -36,6 +36,11 @@ pub(crate) fn decode(json: &[u8]) -> Result<TaskSpec> {
     decode_spec(json).map_err(|error| unreadable(format_args!("its spec is malformed: {error}")))
 }
 
+/// Whether it is a command, a handler's task or an approval.
+pub(crate) const fn does_something(spec: &TaskSpec) -> bool {
+    spec.run.is_some() || spec.kind.is_some() || spec.receive.is_some()
+}
+
 /// Replaces what is in `out`.
 pub(crate) fn encode_in_plan(revision: u32, out: &mut Vec<u8>) {
     out.clear();

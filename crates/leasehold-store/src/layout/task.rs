@@ -12,6 +12,7 @@ use leasehold_record::{
 use leasehold_wire::Dial;
 use prost::Message;
 
+use super::course::StoredCourse;
 use super::tally::{state_code, state_of};
 use super::{from_json, to_json};
 use crate::Result;
@@ -63,6 +64,9 @@ struct StoredProgress {
     finished_at: Option<i64>,
     #[prost(uint32, tag = 8)]
     output_weight: u32,
+    /// Absent for a plain task.
+    #[prost(message, optional, boxed, tag = 9)]
+    course: Option<Box<StoredCourse>>,
 }
 
 #[derive(Message)]
@@ -163,17 +167,8 @@ pub(crate) fn decode_json(bytes: &[u8]) -> Result<Option<Json>> {
 }
 
 pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
-    let Progress {
-        state,
-        not_before,
-        failures,
-        losses,
-        attempts,
-        error,
-        output_weight,
-        finished_at,
-        course: _,
-    } = progress;
+    let Progress { state, not_before, failures, losses, attempts, error, output_weight, finished_at, course } =
+        progress;
     let stored = StoredProgress {
         state: state_code(*state) as u32,
         not_before: not_before.map(Timestamp::as_millis),
@@ -183,17 +178,21 @@ pub(crate) fn encode_progress(progress: &Progress, out: &mut Vec<u8>) {
         error: error.as_ref().map(to_json),
         finished_at: finished_at.map(Timestamp::as_millis),
         output_weight: *output_weight,
+        course: (*course != Course::PLAIN).then(|| Box::new(course.into())),
     };
     encode(&stored, out);
 }
 
 pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
     let stored = StoredProgress::decode(bytes).map_err(unreadable)?;
+    let course = stored.course.map_or(Ok(Course::PLAIN), |course| course.into_course())?;
     let numbers = || stored.attempts.iter().map(|attempt| attempt.number);
     // The engine counts on from these, and finds an attempt by its number.
     let is_count = |count: u32| count < u32::MAX / 2;
     if !numbers().is_sorted_by(|a, b| a < b)
-        || !numbers().chain([stored.failures, stored.losses]).all(is_count)
+        || !numbers()
+            .chain([stored.failures, stored.losses, course.suspensions, course.last_suspended])
+            .all(is_count)
     {
         return Err(unreadable("its attempts are miscounted"));
     }
@@ -206,12 +205,12 @@ pub(crate) fn decode_progress(bytes: &[u8]) -> Result<Progress> {
         error: stored.error.as_deref().map(from_json).transpose()?,
         output_weight: stored.output_weight,
         finished_at: stored.finished_at.map(Timestamp::from_millis),
-        course: Course::PLAIN,
+        course,
     })
 }
 
-pub(crate) fn encode_archive(attempts: &[AttemptRecord], out: &mut Vec<u8>) {
-    encode(&StoredArchive { attempts: attempts.iter().map(StoredAttempt::from).collect() }, out);
+pub(crate) fn encode_archive<'a>(attempts: impl IntoIterator<Item = &'a AttemptRecord>, out: &mut Vec<u8>) {
+    encode(&StoredArchive { attempts: attempts.into_iter().map(StoredAttempt::from).collect() }, out);
 }
 
 pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {

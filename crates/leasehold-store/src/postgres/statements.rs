@@ -82,6 +82,25 @@ const fn function(step: Step) -> &'static str {
         Step::DropRequest => "drop_requests",
         Step::DropEntry => "drop_entries",
         Step::AddEntry => "add_entries",
+        Step::DropProgress => "drop_progress",
+        Step::PutDeadline => "put_deadlines",
+        Step::DropDeadline => "drop_deadlines",
+        Step::AddChild => "add_children",
+        Step::DropChild => "drop_children",
+        Step::PutAttempt => "put_attempts",
+        Step::DropAttempts => "drop_attempts",
+        Step::ForgetAll => "forget_all",
+        Step::DropSaved => "drop_saved",
+        Step::TrimSaved => "trim_saved",
+        Step::PutSaved => "put_saved",
+        Step::DropMessages => "drop_messages",
+        Step::AddMessage => "add_messages",
+        Step::AddEvent => "add_events",
+        Step::DropEvents => "drop_events",
+        Step::PutContext => "put_contexts",
+        Step::DropContext => "drop_contexts",
+        Step::DropDiscarded => "drop_discarded",
+        Step::PutDiscarded => "put_discarded",
     }
 }
 
@@ -104,6 +123,9 @@ pub(super) async fn write(
                 | Step::PutOutline
                 | Step::PutKey
                 | Step::PutRequest
+                | Step::PutDeadline
+                | Step::AddChild
+                | Step::PutAttempt
         )
     };
     if !write.steps.keys().all(only_inserts) {

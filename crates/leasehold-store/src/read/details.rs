@@ -6,7 +6,7 @@ use leasehold_record::{AttemptRecord, Progress, TaskDetail, TaskHead};
 use super::View;
 use super::packs::Wanted;
 use super::specs::Depth;
-use super::tasks::{Tasks, job_of, latest_attempt};
+use super::tasks::{Tasks, job_of};
 use crate::aside::Record;
 use crate::layout::pack::Part;
 use crate::weight::{self, Budget};
@@ -65,7 +65,7 @@ pub(crate) fn attempts(
     limit: usize,
 ) -> Result<Option<Vec<AttemptRecord>>> {
     one(view, id, &[&[Part::Progress, Part::Archive]], |tasks, _, progress| {
-        let end = before.min(latest_attempt(&progress) + 1);
+        let end = before.min(progress.last_number() + 1);
         let numbers = end.saturating_sub(limit.min(SHOWN_ATTEMPTS) as u32).max(1)..end;
         let mut attempts = tasks.archived(id.seq(), &progress, numbers.clone())?;
         attempts.extend(progress.attempts.into_iter().filter(|attempt| numbers.contains(&attempt.number)));

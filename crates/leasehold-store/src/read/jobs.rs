@@ -9,15 +9,16 @@ use super::tallies::Journal;
 use crate::aside::Record;
 use crate::database::{Row, Snapshot, unreadable, values};
 use crate::layout::from_json;
-use crate::layout::job::{DEFAULTS_PLACE, JobHead, PRUNING, REMAINS, UNFINISHED};
+use crate::layout::job::{DEFAULTS_PLACE, JobHead, NO_DEADLINE, PRUNING, REMAINS, UNFINISHED};
 use crate::layout::pack::Part;
 use crate::layout::seal::Seal;
 use crate::weight::Budget;
 use crate::{JobFilter, Listing, Result};
 
 /// A head is fetched by itself if it is large, as one of schema 1 can be. `?1` is no bytes.
-const COLUMNS: &str =
-    "seq, salt, tenant, state, cancelled, finished_at, CASE WHEN length(head) <= 8192 THEN head ELSE ?1 END";
+const COLUMNS: &str = "seq, salt, tenant, state, cancelled, finished_at,
+    coalesce((SELECT at FROM deadlines WHERE job = seq), -1), coalesce((SELECT expired FROM deadlines WHERE job = seq), 0),
+    CASE WHEN length(head) <= 8192 THEN head ELSE ?1 END";
 
 /// A row of `jobs`.
 pub(crate) struct StoredJob {
@@ -45,11 +46,11 @@ impl StoredJob {
     fn decode(seq: u64, mut row: Row) -> Result<Self> {
         let (id, tenant) = (JobId::new(seq, row.int()?), row.text()?);
         let progress = JobProgress {
-            deadline: None,
-            expired: false,
             state: row.text()?.parse().map_err(unreadable)?,
             cancelled: row.bits()? != 0,
             finished_at: Some(row.int()?).filter(|&at| at != UNFINISHED).map(Timestamp::from_millis),
+            deadline: Some(row.int()?).filter(|&at| at != NO_DEADLINE).map(Timestamp::from_millis),
+            expired: row.bits()? != 0,
         };
         Ok(Self { id, tenant, progress, head: row.bytes()? })
     }

@@ -1,5 +1,9 @@
 //! Lists tasks, newest first.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use leasehold_model::TaskId;
 use leasehold_record::TaskDetail;
 
 use super::View;
@@ -8,6 +12,7 @@ use super::specs::Depth;
 use super::tallies::{Journal, Search};
 use super::tasks::{Tasks, job_of};
 use crate::aside::Record;
+use crate::database::values;
 use crate::layout::PAGE_TASKS;
 use crate::layout::pack::Part;
 use crate::layout::tally::{Scope, Which};
@@ -16,42 +21,30 @@ use crate::{LISTED_ATTEMPTS, Listing, Result, TaskFilter};
 
 /// The most pages that are in memory at once.
 const PAGES_AT_ONCE: usize = 16;
+/// The most children that are looked at at once.
+const CHILDREN_AT_ONCE: u64 = 1024;
 
 pub(crate) fn tasks(view: View, filter: &TaskFilter) -> Result<Listing<TaskDetail>> {
-    let TaskFilter { state, queue, tenant, job, before, limit, most_bytes } = filter;
-    let (queue, tenant, before) = (queue.as_deref(), tenant.as_deref(), before.unwrap_or(u64::MAX));
-    let (scope, counted_queue) = match (job, tenant, queue) {
+    let mut list = List { view, filter, items: Vec::new(), budget: Budget::new(filter.most_bytes) };
+    let is_whole = match filter.parent {
+        _ if filter.limit == 0 => true,
+        Some(parent) => list.add_children(parent)?,
+        None => list.add_counted()?,
+    };
+    let next = list.items.last().filter(|_| !is_whole).map(|last| last.record.id.seq());
+    Ok(Listing { items: list.items, next })
+}
+
+/// The search of the tallies that comes closest to a filter.
+fn search(filter: &TaskFilter, pages: RangeInclusive<u64>) -> Search<'_> {
+    let (scope, queue) = match (filter.job, filter.tenant.as_deref(), filter.queue.as_deref()) {
         (Some(job), ..) => (Scope::Job(job.seq()), None),
-        (None, Some(tenant), _) => (Scope::Tenant(tenant), queue),
-        (None, None, Some(_)) => (Scope::Queues, queue),
+        (None, Some(tenant), queue) => (Scope::Tenant(tenant), queue),
+        (None, None, Some(queue)) => (Scope::Queues, Some(queue)),
         (None, None, None) => (Scope::All, None),
     };
-    let which = Which::states(|other| state.is_none_or(|state| state == other));
-    let search = Search { scope, queue: counted_queue, which, pages: 0..=before / PAGE_TASKS };
-
-    let mut list = List { view, filter, items: Vec::new(), budget: Budget::new(*most_bytes) };
-    let mut spans = search.run(view.snapshot, &Journal::read(view.snapshot)?)?;
-    while *limit > 0
-        && let Some(mut pages) = spans.next_back().transpose()?
-    {
-        while !pages.is_empty() {
-            let (mut chosen, mut expected) = (Vec::new(), list.items.len() as u64);
-            while expected < *limit as u64
-                && chosen.len() < PAGES_AT_ONCE
-                && let Some((page, tasks)) = pages.pop()
-            {
-                chosen.push(page);
-                expected += tasks;
-            }
-            if !list.add(&Wanted::pages(chosen))? {
-                return Ok(Listing {
-                    next: list.items.last().map(|last| last.record.id.seq()),
-                    items: list.items,
-                });
-            }
-        }
-    }
-    Ok(Listing { items: list.items, next: None })
+    let which = Which::states(|other| filter.state.is_none_or(|state| state == other));
+    Search { scope, queue, which, pages }
 }
 
 struct List<'a> {
@@ -62,9 +55,62 @@ struct List<'a> {
 }
 
 impl List<'_> {
+    /// Goes through the pages that the tallies lead to, and says whether there is room for more.
+    fn add_counted(&mut self) -> Result<bool> {
+        let (snapshot, before) = (self.view.snapshot, self.filter.before.unwrap_or(u64::MAX));
+        let mut spans =
+            search(self.filter, 0..=before / PAGE_TASKS).run(snapshot, &Journal::read(snapshot)?)?;
+        while let Some(mut pages) = spans.next_back().transpose()? {
+            while !pages.is_empty() {
+                let (mut chosen, mut expected) = (Vec::new(), self.items.len() as u64);
+                while expected < self.filter.limit as u64
+                    && chosen.len() < PAGES_AT_ONCE
+                    && let Some((page, tasks)) = pages.pop()
+                {
+                    chosen.push(page);
+                    expected += tasks;
+                }
+                if !self.add(&Wanted::pages(chosen))? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Goes through a task's children, and says whether there is room for more.
+    fn add_children(&mut self, parent: TaskId) -> Result<bool> {
+        let (snapshot, mut before) = (self.view.snapshot, self.filter.before.unwrap_or(u64::MAX));
+        let sql = "SELECT child FROM children WHERE parent = ?1 AND child < ?2 ORDER BY child DESC LIMIT ?3";
+        let journal = Journal::read(snapshot)?;
+        loop {
+            let rows = snapshot.query(sql, &values![parent.seq(), before, CHILDREN_AT_ONCE])?;
+            let mut children = rows.into_iter().map(|mut row| row.bits()).collect::<Result<Vec<_>>>()?;
+            let (Some(&newest), Some(&oldest)) = (children.first(), children.last()) else { return Ok(true) };
+            before = oldest;
+            // The tallies rule out most children of the wrong state or tenant, without their packs being read.
+            let spans =
+                search(self.filter, oldest / PAGE_TASKS..=newest / PAGE_TASKS).run(snapshot, &journal)?;
+            let pages = spans.collect::<Result<Vec<_>>>()?.concat();
+            let pages: BTreeSet<u64> = pages.into_iter().map(|(page, _)| page).collect();
+            children.retain(|child| pages.contains(&(child / PAGE_TASKS)));
+            let mut rest = children.as_slice();
+            // It doubles, so that a short list reads little and a rare state takes few queries.
+            let mut at_once = self.filter.limit - self.items.len();
+            while let Some(chosen) =
+                rest.split_off(..at_once.min(rest.len())).filter(|chosen| !chosen.is_empty())
+            {
+                if !self.add(&Wanted::seqs(chosen.iter().copied()))? {
+                    return Ok(false);
+                }
+                at_once = at_once.saturating_mul(2);
+            }
+        }
+    }
+
     /// Adds the tasks of these pages that match, and says whether there is room for more.
     fn add(&mut self, pages: &Wanted) -> Result<bool> {
-        let (TaskFilter { state, queue, tenant, job, before, limit, .. }, aside) =
+        let (TaskFilter { state, queue, tenant, job, parent, before, limit, .. }, aside) =
             (self.filter, self.view.aside);
         let mut tasks = Tasks::find(
             self.view,
@@ -74,6 +120,7 @@ impl List<'_> {
         let selected = tasks.select(|head, progress| {
             before.is_none_or(|before| head.id.seq() < before)
                 && job.is_none_or(|job| job_of(head) == Some(job))
+                && parent.is_none_or(|parent| head.parent.is_some_and(|own| own.id == parent))
                 && state.is_none_or(|state| progress.state == state)
                 && job_of(head).is_none_or(|job| !aside.has(&Record::Job(job.seq())))
         })?;

@@ -16,7 +16,7 @@ use super::packs::Wanted;
 use super::specs::Depth;
 use super::tallies::{Journal, Search};
 use super::tasks::{Tasks, job_of};
-use super::{View, units};
+use super::{View, answers, units};
 use crate::aside::Record;
 use crate::database::{Row, Write, unreadable, values};
 use crate::layout::pack::Part;
@@ -136,6 +136,7 @@ pub(crate) fn lookup(view: View, lookup: Lookup, conversion: &mut Write) -> Resu
         job_keys: keys(view, JOB_KEY, &lookup.job_keys, JobId::new)?,
         requests: decode_requests(view, requests)?,
         units: named_units(view, &lookup, conversion)?,
+        contexts: answers::contexts(view, &lookup.contexts)?,
         ..Found::default()
     };
     for range in lookup.outputs {
@@ -183,6 +184,10 @@ fn named_units(view: View, lookup: &Lookup, conversion: &mut Write) -> Result<Ve
         units.extend(units::jobs(view, &Journal::read(view.snapshot)?, jobs, conversion)?);
     }
     Ok(units)
+}
+
+pub(crate) fn task_by_key(view: View, key: Key) -> Result<Option<TaskId>> {
+    Ok(keys(view, TASK_KEY, &[key], TaskId::new)?.pop().map(|(_, id)| id))
 }
 
 fn keys<Id>(view: View, kind: &str, keys: &[Key], id: fn(u64, u32) -> Id) -> Result<Vec<(Key, Id)>> {

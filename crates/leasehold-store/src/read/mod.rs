@@ -1,5 +1,7 @@
 //! Every query, written once for both databases. Each function reads one snapshot.
 
+mod answers;
+pub(crate) mod contexts;
 pub(crate) mod counts;
 pub(crate) mod details;
 pub(crate) mod jobs;

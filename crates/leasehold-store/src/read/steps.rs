@@ -12,7 +12,7 @@ use super::View;
 use super::jobs::StoredJob;
 use super::packs::Wanted;
 use super::tallies::Journal;
-use super::tasks::{Tasks, job_of, latest_attempt};
+use super::tasks::{Tasks, job_of};
 use super::units::{Outlines, outline_bytes};
 use crate::aside::Record;
 use crate::database::{unreadable, values};
@@ -119,7 +119,7 @@ impl Reader<'_> {
                 attempts = self.view.aside.skip(Record::Task(seq), archived)?.unwrap_or_default();
                 self.budget.spend(weight::of_attempts(&attempts));
             }
-            step.sampled |= attempts.len() + progress.attempts.len() < latest_attempt(&progress) as usize;
+            step.sampled |= attempts.len() + progress.attempts.len() < progress.last_number() as usize;
             attempts.extend(progress.attempts);
             attempts.sort_by_key(|attempt| attempt.number);
             for attempt in &mut attempts {

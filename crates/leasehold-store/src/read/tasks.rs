@@ -13,9 +13,11 @@ use super::plans::{Plans, StepKey};
 use super::specs::{Depth, Specs};
 use crate::Result;
 use crate::aside::Record;
-use crate::database::unreadable;
+use crate::database::{unreadable, values};
+use crate::layout::PACKED_ATTEMPTS;
 use crate::layout::pack::Part;
-use crate::layout::spec::SpecPart;
+use crate::layout::seal::Seal;
+use crate::layout::spec::{SpecPart, does_something};
 use crate::layout::task::{decode_archive, decode_head, decode_json, decode_progress};
 
 pub(crate) fn job_of(head: &TaskHead) -> Option<JobId> {
@@ -130,7 +132,7 @@ impl<'a> Tasks<'a> {
             (Some(step), Some(plans)) => plans.spec(step, depth)?,
             _ => self.specs.read(&mut self.packs, head.id.seq(), depth)?,
         };
-        if spec.run.is_none() && spec.kind.is_none() {
+        if !does_something(&spec) {
             return Err(unreadable("its spec has nothing to run"));
         }
         Ok(spec)
@@ -162,10 +164,11 @@ impl<'a> Tasks<'a> {
         progress: &Progress,
         most: usize,
     ) -> Result<Vec<AttemptRecord>> {
-        let mut numbers =
-            (1..latest_attempt(progress)).rev().filter(|&number| !has_attempt(progress, number));
+        // Attempts are numbered without gaps.
+        let end = progress.last_number() + 1;
+        let mut numbers = (1..end).rev().filter(|&number| !has_attempt(progress, number));
         let first = numbers.nth(most - 1).unwrap_or(1);
-        self.archived(seq, progress, first..latest_attempt(progress))
+        self.archived(seq, progress, first..end)
     }
 
     /// The archived attempts of a task that have these numbers, oldest first.
@@ -175,25 +178,29 @@ impl<'a> Tasks<'a> {
         progress: &Progress,
         numbers: Range<u32>,
     ) -> Result<Vec<AttemptRecord>> {
-        let expected = numbers.clone().filter(|&number| !has_attempt(progress, number)).count();
-        let mut attempts = BTreeMap::new();
-        if expected > 0 {
-            self.packs.history(seq, |bytes| {
-                for attempt in decode_archive(bytes)? {
-                    if numbers.contains(&attempt.number) && !has_attempt(progress, attempt.number) {
-                        attempts.entry(attempt.number).or_insert(attempt);
-                    }
+        let mut expected = numbers.clone().filter(|&number| !has_attempt(progress, number));
+        let (count, mut attempts) = (expected.clone().count(), BTreeMap::new());
+        let mut add = |bytes: &[u8]| {
+            for attempt in decode_archive(bytes)? {
+                if numbers.contains(&attempt.number) && !has_attempt(progress, attempt.number) {
+                    attempts.entry(attempt.number).or_insert(attempt);
                 }
-                Ok(attempts.len() == expected)
-            })?;
+            }
+            Ok(attempts.len() == count)
+        };
+        let mut has_all = count == 0;
+        if expected.next_back().is_some_and(|last| last > PACKED_ATTEMPTS) {
+            let sql = "SELECT number, value FROM attempts WHERE task = ?1 AND number >= ?2 AND number < ?3";
+            for mut row in self.view.snapshot.query(sql, &values![seq, numbers.start, numbers.end])? {
+                has_all = add(Seal::of_numbered(seq, row.bits()?).require(&row.bytes()?)?)?;
+            }
+        }
+        // Schema 1 has the later attempts in packs too.
+        if !has_all {
+            self.packs.history(seq, add)?;
         }
         Ok(attempts.into_values().collect())
     }
-}
-
-/// Attempts are numbered without gaps, so this is also how many a task has had.
-pub(super) fn latest_attempt(progress: &Progress) -> u32 {
-    progress.attempts.last().map_or(0, |attempt| attempt.number)
 }
 
 fn has_attempt(progress: &Progress, number: u32) -> bool {

@@ -61,7 +61,7 @@ impl File {
             let connection =
                 Connection::open_with_flags(&self.path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
-            connection.set_prepared_statement_cache_capacity(48);
+            connection.set_prepared_statement_cache_capacity(80);
             connection.pragma_update(None, "cache_size", -cache_kib)?;
             Ok(connection)
         };

@@ -34,6 +34,7 @@ const fn statements(step: Step) -> &'static [&'static str] {
             "DELETE FROM jobs WHERE seq = ?1",
             "DELETE FROM plans WHERE seq = ?1",
             "DELETE FROM outlines WHERE job = ?1",
+            "DELETE FROM deadlines WHERE job = ?1",
         ],
         Step::PutKey => &["REPLACE INTO keys VALUES (?1, ?2, ?3, ?4, ?5)"],
         Step::DropKey => &["DELETE FROM keys WHERE kind = ?1 AND tenant = ?2 AND key = ?3 AND seq = ?4"],
@@ -41,6 +42,31 @@ const fn statements(step: Step) -> &'static [&'static str] {
         Step::DropRequest => &["DELETE FROM requests WHERE id = ?1 AND tenant = ?2"],
         Step::DropEntry => &["DELETE FROM entries WHERE kind = ?1 AND name = ?2"],
         Step::AddEntry => &["INSERT INTO entries VALUES (?1, ?2, ?3)"],
+        Step::DropProgress => &["DELETE FROM packs WHERE page = ?1 AND part = 2 AND (mask & ~?2) = 0"],
+        Step::PutDeadline => &["REPLACE INTO deadlines VALUES (?1, ?2, ?3)"],
+        Step::DropDeadline => &["DELETE FROM deadlines WHERE job = ?1"],
+        Step::AddChild => &["INSERT INTO children VALUES (?1, ?2)"],
+        Step::DropChild => &["DELETE FROM children WHERE parent = ?1 AND child = ?2"],
+        Step::PutAttempt => &["REPLACE INTO attempts VALUES (?1, ?2, ?3)"],
+        Step::DropAttempts => &["DELETE FROM attempts WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
+        Step::ForgetAll => &[
+            "UPDATE contexts SET forgotten = last_name WHERE task = ?1",
+            "REPLACE INTO discarded SELECT task, last_name FROM contexts WHERE task = ?1 AND last_name > 0",
+        ],
+        Step::DropSaved => &["DELETE FROM saved WHERE task = ?1 AND name = ?2"],
+        Step::TrimSaved => &["DELETE FROM saved WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
+        Step::PutSaved => {
+            &["REPLACE INTO saved (task, name, number, head, value) VALUES (?1, ?2, ?3, ?4, ?5)"]
+        }
+        Step::DropMessages => &["DELETE FROM messages WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
+        Step::AddMessage => &["INSERT INTO messages VALUES (?1, ?2, ?3, ?4, ?5)"],
+        Step::AddEvent => &["INSERT INTO events VALUES (?1, ?2, ?3)"],
+        Step::DropEvents => &["DELETE FROM events WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
+        Step::PutContext => &["INSERT INTO contexts (task, salt, last_name, totals) VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT DO UPDATE SET last_name = ?3, totals = ?4"],
+        Step::DropContext => &["DELETE FROM contexts WHERE task = ?1"],
+        Step::DropDiscarded => &["DELETE FROM discarded WHERE task = ?1"],
+        Step::PutDiscarded => &["REPLACE INTO discarded VALUES (?1, ?2)"],
     }
 }
 

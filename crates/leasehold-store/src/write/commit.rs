@@ -1,18 +1,20 @@
 //! Turns a batch into rows, without reading anything.
 
 use leasehold_model::Timestamp;
-use leasehold_record::{Batch, JobWrite, NewTask, Source, TaskHead, TaskWrite};
+use leasehold_record::{AttemptRecord, Batch, JobWrite, NewTask, Source, TaskHead, TaskWrite};
 
+use super::context;
 use super::plan::{PlanPacker, put_outline};
 use crate::database::{HEAVY_BYTES, Step, Write, values};
-use crate::layout::job::{JobHead, UNFINISHED};
+use crate::layout::job::{JobHead, NO_DEADLINE, UNFINISHED};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{Packers, Part};
 use crate::layout::seal::Seal;
 use crate::layout::spec::{SpecPacker, encode_in_plan};
 use crate::layout::tally::Which;
 use crate::layout::task::{encode_archive, encode_head, encode_progress};
-use crate::layout::{JOB_KEY, PAGE_TASKS, TASK_KEY, to_json};
+use crate::layout::{JOB_KEY, PACKED_ATTEMPTS, PAGE_TASKS, TASK_KEY, to_json};
+use crate::read::packs::Wanted;
 use crate::weight;
 
 /// Whether a batch takes too long to encode on a thread that serves requests. Finding that out is quick.
@@ -31,7 +33,7 @@ pub(crate) fn is_heavy(batch: &Batch) -> bool {
     let entries =
         batch.entries.iter().map(|entry| entry.name.len() + entry.body.as_ref().map_or(0, String::len));
     let mut total = 0;
-    tasks.chain(plans).chain(entries).any(|bytes| {
+    tasks.chain(plans).chain(entries).chain(batch.contexts.iter().map(context::weight)).any(|bytes| {
         total += bytes;
         total > HEAVY_BYTES
     })
@@ -47,7 +49,11 @@ pub(crate) fn rows(batch: &Batch) -> Write {
         {
             write.push(Step::PutKey, values![TASK_KEY, &*task.tenant, key, task.id.seq(), task.id.salt()]);
         }
+        if let Some(parent) = task.created.as_ref().and_then(|new| new.head.parent) {
+            write.push(Step::AddChild, values![parent.id.seq(), task.id.seq()]);
+        }
     }
+    batch.contexts.iter().for_each(|context| context::add(context, &mut write));
     batch.jobs.iter().for_each(|job| add_job(job, &mut write));
     for request in &batch.requests {
         let (key, digest, at) = (&request.key, request.digest.cast_signed(), request.at.as_millis());
@@ -66,6 +72,7 @@ pub(crate) fn rows(batch: &Batch) -> Write {
 
 fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
     let (mut packers, mut specs, mut scratch) = (Packers::default(), SpecPacker::default(), Vec::new());
+    let mut replaced = Vec::new();
     for task in tasks {
         let seq = task.id.seq();
         let mut revision = task.revised;
@@ -85,14 +92,28 @@ fn add_packs(tasks: &[TaskWrite], write: &mut Write) {
             packers.push(Part::Spec, seq, &scratch);
         }
         encode_progress(&task.progress, &mut scratch);
-        packers.push(Part::Progress, seq, &scratch);
-        if !task.archived.is_empty() {
-            encode_archive(&task.archived, &mut scratch);
+        if task.progress.last_number() > PACKED_ATTEMPTS {
+            packers.push_alone(Part::Progress, seq, &scratch);
+            replaced.push(seq);
+        } else {
+            packers.push(Part::Progress, seq, &scratch);
+        }
+        let is_packed = |attempt: &&AttemptRecord| attempt.number <= PACKED_ATTEMPTS;
+        if task.archived.iter().any(|attempt| is_packed(&attempt)) {
+            encode_archive(task.archived.iter().filter(is_packed), &mut scratch);
             packers.push(Part::Archive, seq, &scratch);
+        }
+        for attempt in task.archived.iter().filter(|attempt| !is_packed(attempt)) {
+            encode_archive([attempt], &mut scratch);
+            let value = Seal::of_numbered(seq, attempt.number.into()).close(&scratch);
+            write.push(Step::PutAttempt, values![seq, attempt.number, value]);
         }
         if let Some(output) = &task.output {
             packers.push(Part::Output, seq, output.as_str().as_bytes());
         }
+    }
+    for (page, mask) in Wanted::seqs(replaced).0 {
+        write.push(Step::DropProgress, values![page, mask.cast_signed()]);
     }
     for (part, pack) in packers.finish() {
         let data = pack.sealed(pack.page, part as u64);
@@ -143,6 +164,12 @@ fn add_job(job: &JobWrite, write: &mut Write) {
         }
     } else {
         write.push(Step::SetJob, values![seq, state, cancelled, finished_at]);
+    }
+    if job.progress.deadline.is_some() || job.progress.expired {
+        let at = job.progress.deadline.map_or(NO_DEADLINE, Timestamp::as_millis);
+        write.push(Step::PutDeadline, values![seq, at, job.progress.expired]);
+    } else if job.created.is_none() {
+        write.push(Step::DropDeadline, values![seq]);
     }
     for (revision, plan) in &job.plans {
         let mut packer = PlanPacker::new(&plan.defaults);

@@ -1,6 +1,6 @@
 //! Works out the rows that delete tasks and plans, as far as the bytes of one step of retention go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::TaskSpec;
@@ -9,11 +9,11 @@ use leasehold_record::{Progress, TaskHead};
 use crate::Result;
 use crate::database::{Snapshot, Step, Write, values};
 use crate::layout::journal::{Move, Moves};
-use crate::layout::pack::{LARGE_PACK_BYTES, Pack, bit};
+use crate::layout::pack::{LARGE_PACK_BYTES, Pack, Part, bit};
 use crate::layout::seal::Seal;
 use crate::layout::tally::Which;
-use crate::layout::{PAGE_TASKS, TASK_KEY};
-use crate::read::packs::Wanted;
+use crate::layout::{EVERYTHING, PACKED_ATTEMPTS, PAGE_TASKS, TASK_KEY};
+use crate::read::packs::{Packs, Wanted};
 use crate::read::tasks::{Tasks, job_of};
 use crate::weight::Budget;
 
@@ -27,6 +27,9 @@ pub(super) struct Doomed {
     pub seq: u64,
     /// 0 for none.
     pub job: u64,
+    parent: Option<u64>,
+    /// Whether it may have rows in a table of contexts, or in `attempts`.
+    has_rows: bool,
     counted: Which,
     brief: Arc<TaskSpec>,
 }
@@ -50,6 +53,25 @@ pub(super) struct Eraser<'a> {
 impl<'a> Eraser<'a> {
     pub const fn new(snapshot: &'a dyn Snapshot, bytes: usize) -> Self {
         Self { snapshot, budget: Budget::new(bytes), doomed: Vec::new(), packs: BTreeMap::new() }
+    }
+
+    /// Takes out the children whose parents stay. A parent comes before its children, so one that is among
+    /// `expired` is doomed first, and a whole family goes in one tour.
+    pub fn spare_children(&self, expired: &mut Vec<(TaskHead, Progress)>) -> Result<()> {
+        let parents = Wanted::seqs(expired.iter().filter_map(|(head, _)| parent_of(head)));
+        let mut staying: BTreeSet<u64> =
+            Packs::of_tasks(self.snapshot, &parents, &[Part::Head])?.present.iter().collect();
+        for task in &self.doomed {
+            staying.remove(&task.seq);
+        }
+        expired.retain(|(head, _)| {
+            let goes = parent_of(head).is_none_or(|parent| !staying.contains(&parent));
+            if goes {
+                staying.remove(&head.id.seq());
+            }
+            goes
+        });
+        Ok(())
     }
 
     /// Dooms these tasks in order, and gives the first for which there is no room. One whose queue cannot be
@@ -81,7 +103,15 @@ impl<'a> Eraser<'a> {
                 self.budget.spend(bytes);
                 self.packs.extend(unpaid.extract_if(.., |(_, row)| row.mask & bit(seq) != 0));
                 let job = job_of(head).map_or(0, |job| job.seq());
-                self.doomed.push(Doomed { seq, job, counted: Which::of(progress.standing()), brief });
+                let has_rows = progress.course.has_context || progress.last_number() > PACKED_ATTEMPTS;
+                self.doomed.push(Doomed {
+                    seq,
+                    job,
+                    parent: parent_of(head),
+                    has_rows,
+                    counted: Which::of(progress.standing()),
+                    brief,
+                });
             }
         }
         Ok(None)
@@ -117,17 +147,24 @@ impl<'a> Eraser<'a> {
         Ok(dropped)
     }
 
-    /// Takes the doomed tasks out of their packs, the keys and the tallies.
+    /// Takes the doomed tasks out of their packs, the keys and the tallies, and discards their other rows.
     pub fn finish(self, write: &mut Write) -> Result<()> {
         if self.doomed.is_empty() {
             return Ok(());
         }
         let mut moves = Moves::default();
-        for &Doomed { seq, job, counted, ref brief } in &self.doomed {
+        for &Doomed { seq, job, parent, has_rows, counted, ref brief } in &self.doomed {
             let (tenant, queue) = (brief.tenant_or_default(), brief.queue_or_default());
             moves.push(Move { page: seq / PAGE_TASKS, from: counted, to: Which::NONE, job, tenant, queue });
             if let Some(key) = &brief.key {
                 write.push(Step::DropKey, values![TASK_KEY, tenant, &**key, seq]);
+            }
+            if let Some(parent) = parent {
+                write.push(Step::DropChild, values![parent, seq]);
+            }
+            if has_rows {
+                write.push(Step::DropContext, values![seq]);
+                write.push(Step::PutDiscarded, values![seq, EVERYTHING]);
             }
         }
         write.push(Step::AddJournal, values![0_u64, 0_u64, Seal::of_journal(0, 0).close(&moves.finish())]);
@@ -161,4 +198,8 @@ impl<'a> Eraser<'a> {
         }
         Ok(())
     }
+}
+
+fn parent_of(head: &TaskHead) -> Option<u64> {
+    head.parent.map(|parent| parent.id.seq())
 }

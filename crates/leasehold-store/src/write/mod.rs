@@ -1,7 +1,10 @@
 //! Works out the rows to write, once for both databases.
 
 pub(crate) mod commit;
+mod context;
+mod discarded;
 mod erase;
 pub(crate) mod fold;
 pub(crate) mod plan;
 pub(crate) mod prune;
+pub(crate) mod step;

@@ -2,12 +2,14 @@
 //!
 //! A tour goes through the old requests, the old jobs and the old tasks that are in no job. It keeps
 //! its place between steps, so what it has to leave is looked at once in a tour, not once in a step.
+//! Whenever there are discarded rows, it deletes those before it goes on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use leasehold_model::Timestamp;
 use leasehold_record::{Epoch, Progress, TaskHead};
 
+use super::discarded;
 use super::erase::Eraser;
 use crate::aside::Record;
 use crate::database::{Snapshot, Step, Write, values};
@@ -46,6 +48,8 @@ pub(crate) struct Tour {
     tasks: Option<u64>,
     /// The condemned jobs and pages on which they have only tasks that cannot be read.
     unreadable: BTreeSet<(u64, u64)>,
+    /// Whether discarded rows are left for the next tour, since a step has failed at its smallest.
+    leaves_discarded: bool,
     /// How many times smaller than a whole step the next one is.
     divisor: usize,
 }
@@ -57,6 +61,7 @@ impl Default for Tour {
             jobs: Some((0, 0)),
             tasks: Some(0),
             unreadable: BTreeSet::new(),
+            leaves_discarded: false,
             divisor: 1,
         }
     }
@@ -69,6 +74,7 @@ impl Tour {
         if self.divisor == MOST_DIVISOR {
             *self = next.unwrap_or_default();
             self.tasks = self.tasks.map(|page| page + 1).or(Some(0));
+            self.leaves_discarded = true;
         }
         self.divisor = (self.divisor * SHRINK).min(MOST_DIVISOR);
     }
@@ -91,13 +97,18 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     if seat.bits()? != epoch.0 {
         return Err(StoreError::Deposed);
     }
+    let (mut write, leaves_logs) = (Write { frees_room: true, ..Write::default() }, seat.bits()? > 0);
+    if !tour.leaves_discarded && discarded::delete(snapshot, STEP_BYTES / tour.divisor, &mut write)? {
+        tour.divisor = tour.divisor.div_ceil(2);
+        return Ok(Pruning { write, leaves_logs, next: Some(tour) });
+    }
     let mut step = Planner {
         view,
         snapshot,
         journal: &Journal::read(snapshot)?,
         rule,
         divisor: tour.divisor as u64,
-        write: Write { frees_room: true, ..Write::default() },
+        write,
         eraser: Eraser::new(snapshot, STEP_BYTES / tour.divisor),
     };
     let emptying = step.empty_jobs(&mut tour.unreadable)?;
@@ -114,9 +125,10 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     tour.divisor = tour.divisor.div_ceil(2);
     let Planner { mut write, eraser, .. } = step;
     let is_through = tour.requests.is_none() && tour.jobs.is_none() && tour.tasks.is_none();
-    let more = !is_through || emptying || write.steps.contains_key(&Step::SetJob);
-    let leaves_logs = seat.bits()? > 0 || !eraser.doomed.is_empty();
+    let leaves_logs = leaves_logs || !eraser.doomed.is_empty();
     eraser.finish(&mut write)?;
+    let leaves_work = [Step::SetJob, Step::PutDiscarded].iter().any(|step| write.steps.contains_key(step));
+    let more = !is_through || emptying || leaves_work;
     Ok(Pruning { write, leaves_logs, next: more.then_some(tour) })
 }
 
@@ -247,6 +259,7 @@ impl Planner<'_> {
                 loose.retain(|(head, progress)| {
                     expired(head, progress, cutoff) && !spared.contains(&head.id.seq())
                 });
+                self.eraser.spare_children(&mut loose)?;
                 if let Some(seq) = self.eraser.doom(&mut tasks, &loose)? {
                     return Ok(Some(seq / PAGE_TASKS));
                 }

@@ -1,0 +1,125 @@
+//! The stored form of what a deadline, a wait, a context or children add to a task's progress.
+
+use std::sync::Arc;
+
+use leasehold_model::Timestamp;
+use leasehold_record::{Course, Suspension};
+use prost::Message;
+
+use crate::Result;
+use crate::database::unreadable;
+
+#[derive(Message)]
+pub(super) struct StoredCourse {
+    #[prost(int64, optional, tag = 1)]
+    deadline: Option<i64>,
+    #[prost(message, optional, tag = 2)]
+    suspension: Option<StoredSuspension>,
+    #[prost(uint32, tag = 3)]
+    suspensions: u32,
+    #[prost(uint32, tag = 4)]
+    last_suspended: u32,
+    #[prost(bool, tag = 5)]
+    has_context: bool,
+    #[prost(bool, tag = 6)]
+    has_saved: bool,
+    #[prost(bool, tag = 7)]
+    has_children: bool,
+    #[prost(bool, tag = 8)]
+    passes_down: bool,
+    #[prost(bool, tag = 9)]
+    keeps_turn: bool,
+    #[prost(bool, tag = 10)]
+    is_unjudged: bool,
+}
+
+#[derive(Message)]
+struct StoredSuspension {
+    #[prost(string, repeated, tag = 1)]
+    topics: Vec<String>,
+    /// Each as its distance from the one before, which mostly takes one byte.
+    #[prost(uint64, repeated, tag = 2)]
+    children: Vec<u64>,
+    #[prost(uint32, tag = 3)]
+    spare: u32,
+    #[prost(bool, tag = 4)]
+    is_postponed: bool,
+}
+
+impl From<&Course> for StoredCourse {
+    fn from(course: &Course) -> Self {
+        // Naming every field makes a new one a compile error here.
+        let &Course {
+            deadline,
+            ref suspension,
+            suspensions,
+            last_suspended,
+            has_context,
+            has_saved,
+            has_children,
+            passes_down,
+            keeps_turn,
+            is_unjudged,
+        } = course;
+        Self {
+            deadline: deadline.map(Timestamp::as_millis),
+            suspension: suspension.as_deref().map(StoredSuspension::from),
+            suspensions,
+            last_suspended,
+            has_context,
+            has_saved,
+            has_children,
+            passes_down,
+            keeps_turn,
+            is_unjudged,
+        }
+    }
+}
+
+impl StoredCourse {
+    pub fn into_course(self) -> Result<Course> {
+        Ok(Course {
+            deadline: self.deadline.map(Timestamp::from_millis),
+            suspension: self.suspension.map(StoredSuspension::into_suspension).transpose()?.map(Arc::new),
+            suspensions: self.suspensions,
+            last_suspended: self.last_suspended,
+            has_context: self.has_context,
+            has_saved: self.has_saved,
+            has_children: self.has_children,
+            passes_down: self.passes_down,
+            keeps_turn: self.keeps_turn,
+            is_unjudged: self.is_unjudged,
+        })
+    }
+}
+
+impl From<&Suspension> for StoredSuspension {
+    fn from(Suspension { topics, children, spare, is_postponed }: &Suspension) -> Self {
+        let before = [0].iter().chain(children);
+        Self {
+            topics: topics.clone(),
+            children: children
+                .iter()
+                .zip(before)
+                .map(|(child, before)| child.wrapping_sub(*before))
+                .collect(),
+            spare: *spare,
+            is_postponed: *is_postponed,
+        }
+    }
+}
+
+impl StoredSuspension {
+    fn into_suspension(self) -> Result<Suspension> {
+        let Self { mut topics, mut children, spare, is_postponed } = self;
+        let mut seq = 0_u64;
+        for child in &mut children {
+            seq = seq.checked_add(*child).ok_or_else(|| unreadable("its children are out of order"))?;
+            *child = seq;
+        }
+        // The engine may keep a million of these.
+        topics.shrink_to_fit();
+        children.shrink_to_fit();
+        Ok(Suspension { topics, children, spare, is_postponed })
+    }
+}
