@@ -8,8 +8,9 @@ pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;
 pub use crate::worker::executor::{Execution, Executor, Fence};
 pub use crate::worker::folder::Folder;
-pub use crate::worker::holder::{Action, Fatal, Grant, Holder, HolderConfig};
+pub use crate::worker::holder::{Action, ContextAction, Fatal, Grant, Holder, HolderConfig};
 pub use crate::worker::log::LogWriter;
+pub use crate::worker::verbs::{Begun, StepGuard, StopCause, Verbs};
 
 /// Has a client look names up with these, so that a test can make that slow.
 pub fn with_names(builder: crate::ClientBuilder, names: Names) -> crate::ClientBuilder {

@@ -31,6 +31,7 @@ pub struct WorkerBuilder {
     dir: Option<PathBuf>,
     folder: Option<Folder>,
     drain_timeout: Option<Duration>,
+    hands_back_at_save: bool,
     repeated_kind: Option<String>,
     problem: Option<watch::Receiver<Option<String>>>,
 }
@@ -56,6 +57,7 @@ impl WorkerBuilder {
             dir: None,
             folder: None,
             drain_timeout: None,
+            hands_back_at_save: false,
             repeated_kind: None,
             problem: None,
         }
@@ -126,6 +128,16 @@ impl WorkerBuilder {
         self
     }
 
+    /// Whether a [drain](Control::drain) hands each task back once its next [step](Context::step) or
+    /// [save](Context::save) is confirmed, and suspends one that is waiting at once. A deploy then takes as long as a
+    /// step, and repeats none. By default a drain lets tasks run to their end.
+    ///
+    /// A task that saves nothing runs to its end either way, and so does one with `lost_retries: 0`.
+    pub fn hand_back_at_save(mut self, hand_back: bool) -> Self {
+        self.hands_back_at_save = hand_back;
+        self
+    }
+
     /// Runs tasks of this kind with this function. Each call is a task of its own on the Tokio runtime that
     /// calls [`Worker::run`].
     ///
@@ -191,7 +203,17 @@ impl WorkerBuilder {
     /// Checks the settings and locks the folder. Nothing is dialled until [`Worker::run`].
     pub fn build(self) -> Result<Worker, WorkerError> {
         self.check().map_err(WorkerError::Invalid)?;
-        let Self { client, mut offer, executors, dir, folder, drain_timeout, problem, .. } = self;
+        let Self {
+            client,
+            mut offer,
+            executors,
+            dir,
+            folder,
+            drain_timeout,
+            hands_back_at_save,
+            problem,
+            ..
+        } = self;
         offer.kinds = executors.kinds.keys().cloned().collect();
         offer.commands = executors.commands.is_some();
         if offer.queues.is_empty() {
@@ -207,7 +229,7 @@ impl WorkerBuilder {
             saves: folder.is_some(),
             seed: rand::random(),
         };
-        Ok(Worker { client, config, executors, folder, control: Control::new(), problem })
+        Ok(Worker { client, config, executors, folder, control: Control::new(), hands_back_at_save, problem })
     }
 
     fn check(&self) -> Result<(), String> {

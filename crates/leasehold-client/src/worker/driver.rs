@@ -5,6 +5,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use leasehold_model::wording::plural;
@@ -20,12 +21,13 @@ use super::connection::Connection;
 use super::error::WorkerError;
 use super::event::{Event, Events};
 use super::executor::{Execution, Fence};
-use super::holder::{Action, Fatal, Holder};
+use super::holder::{Action, ContextAction, Fatal, Holder};
 use super::launch::Launcher;
 use super::log::{LogWriter, Logs};
 use super::results::Saved;
 use super::saver::Saver;
 use super::shipping::Shipping;
+use super::verbs::{Surroundings, Verbs};
 use super::{Control, Worker};
 use crate::Client;
 
@@ -38,10 +40,16 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Runs a worker to its end on this thread. Its attempts run on `program`.
 pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
-    let Worker { client, config, executors, folder, control, problem } = worker;
+    let Worker { client, config, executors, folder, control, hands_back_at_save, problem } = worker;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
     let events = Events::default();
+    let surroundings = Arc::new(Surroundings {
+        events: events.clone(),
+        spill_in: folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().into()),
+        has_session: false.into(),
+        backlog: 0.into(),
+    });
     let saver = folder.map(|folder| Saver::start(folder, events.clone()));
     let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
     runtime.spawn(forward(control, events.clone()));
@@ -50,6 +58,9 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     }
     let mut driver = Driver {
         problem,
+        surroundings,
+        hands_back_at_save,
+        is_leaving_at_save: false,
         name: config.offer.name.as_str().into(),
         holder: Holder::new(config, boot_time()),
         logs: Logs::new(events.clone()),
@@ -99,6 +110,10 @@ async fn ring_at_changes(mut problem: watch::Receiver<Option<String>>, events: E
 
 struct Driver {
     problem: Option<watch::Receiver<Option<String>>>,
+    surroundings: Arc<Surroundings>,
+    hands_back_at_save: bool,
+    /// Whether the drain that does so has begun.
+    is_leaving_at_save: bool,
     name: Arc<str>,
     holder: Holder<Box<Assignment>>,
     client: Client,
@@ -117,7 +132,8 @@ struct Driver {
 /// What is kept for an attempt until its report is acknowledged.
 struct Attempt {
     log: LogWriter,
-    stop: CancellationToken,
+    /// Absent for an attempt of an earlier incarnation.
+    verbs: Option<Verbs>,
     fence: Option<watch::Sender<Fence>>,
 }
 
@@ -126,7 +142,7 @@ impl Driver {
         let token = report.token;
         let log = self.logs.restore(token, log);
         self.holder.restore(report, log.is_sending());
-        self.attempts.insert(token, Attempt { log, stop: CancellationToken::new(), fence: None });
+        self.attempts.insert(token, Attempt { log, verbs: None, fence: None });
     }
 
     async fn drive(&mut self) -> Result<(), Fatal> {
@@ -188,6 +204,10 @@ impl Driver {
                     attempt.log.close();
                     attempt.log.is_sending()
                 });
+                let ending = match self.verbs(token) {
+                    Some(verbs) => verbs.conclude(ending),
+                    None => ending,
+                };
                 self.holder.handle_ended(now, token, ending, log_unsent);
             }
             Event::LogWritten(token) => {
@@ -203,7 +223,21 @@ impl Driver {
             Event::Saved { tokens, succeeded } => {
                 tokens.into_iter().for_each(|token| self.holder.handle_saved(now, token, succeeded));
             }
-            Event::Drain => self.holder.drain(now),
+            Event::Note(token, note) => self.holder.handle_note(now, token, *note),
+            Event::Call(token, call, verb) => self.holder.handle_call(token, call, *verb),
+            Event::Withdrawn(token, call) => self.holder.withdraw_call(token, call),
+            Event::Progress(token) => {
+                if let Some(progress) = self.verbs(token).and_then(Verbs::take_progress) {
+                    self.holder.handle_progress(now, token, progress);
+                }
+            }
+            Event::Drain => {
+                self.holder.drain(now);
+                self.is_leaving_at_save = self.hands_back_at_save;
+                if self.is_leaving_at_save {
+                    self.attempts.values().flat_map(|attempt| &attempt.verbs).for_each(Verbs::leave_at_save);
+                }
+            }
             Event::HandBack => self.holder.hand_back(now),
         }
     }
@@ -220,7 +254,7 @@ impl Driver {
             }
             Action::Send(message) => self.connection.as_ref()?.send(message),
             Action::Start { grant, fence } => self.start(grant, fence),
-            Action::Stop(token) => self.attempts.get(&token)?.stop.cancel(),
+            Action::Stop(token) => self.verbs(token)?.stop(),
             Action::MoveFence(token, fence) => {
                 self.attempts.get(&token)?.fence.as_ref()?.send_replace(fence);
             }
@@ -232,17 +266,43 @@ impl Driver {
                 self.attempts.remove(&token);
                 self.saver.as_ref().filter(|_| saved)?.forget(token);
             }
+            Action::Context(token, action) => self.perform_for_verbs(now, token, action)?,
             Action::Exit(ended) => return Some(ended),
         }
         None
+    }
+
+    fn perform_for_verbs(&mut self, now: Duration, token: Token, action: ContextAction) -> Option<()> {
+        match action {
+            ContextAction::Journal { .. } => self.holder.handle_journaled(now, token, false),
+            ContextAction::Trim(_) => {}
+            ContextAction::Confirm { confirmed, stored } => {
+                self.verbs(token)?.handle_confirmed(confirmed, stored)
+            }
+            ContextAction::Refuse(refusal) => self.verbs(token)?.handle_refused(refusal),
+            ContextAction::Answer(call, answer) => {
+                self.verbs(token)?.handle_answer(call, answer.map(|it| *it))
+            }
+        }
+        Some(())
+    }
+
+    fn verbs(&self, token: Token) -> Option<&Verbs> {
+        self.attempts.get(&token)?.verbs.as_ref()
     }
 
     fn start(&mut self, assignment: Box<Assignment>, fence: Option<Fence>) {
         let token = assignment.terms.token;
         let (log, stop) = (self.logs.open(token, assignment.log_half), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
-        self.attempts.insert(token, Attempt { log: log.clone(), stop: stop.clone(), fence: mover });
-        let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, fence };
+        let (situation, is_supported) = (assignment.situation, self.holder.has_context());
+        let context = Verbs::new(token, situation, is_supported, stop.clone(), self.surroundings.clone());
+        // The grant and the drain may have come in one turn.
+        if self.is_leaving_at_save {
+            context.leave_at_save();
+        }
+        self.attempts.insert(token, Attempt { log: log.clone(), verbs: Some(context.clone()), fence: mover });
+        let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, context, fence };
         self.launcher.add(execution);
     }
 
@@ -251,6 +311,7 @@ impl Driver {
         if session == std::mem::replace(&mut self.session, session) {
             return;
         }
+        self.surroundings.has_session.store(session.is_some(), Relaxed);
         self.shipping.follow(session.map(|(_, server)| server));
         if let Some((_, server)) = session {
             self.complained_at = None;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use leasehold_model::{Refusal, Token};
-use leasehold_wire::{Assignment, Ending, ToWorker};
+use leasehold_wire::{Assignment, Ending, Note, ToWorker, Verb};
 use tokio::sync::Notify;
 
 pub(super) enum Event {
@@ -15,12 +15,16 @@ pub(super) enum Event {
     LogWritten(Token),
     LogSent(Token),
     Saved { tokens: Vec<Token>, succeeded: bool },
+    Note(Token, Box<Note>),
+    Call(Token, u64, Box<Verb>),
+    Withdrawn(Token, u64),
+    Progress(Token),
     Drain,
     HandBack,
 }
 
 /// The way to the driver. No sender may wait, so the queue has no limit of its own: what is in it is
-/// bounded by a few events for each slot.
+/// bounded by a few events for each slot, the backlog of notes, and the calls that attempts are waiting in.
 #[derive(Clone, Default)]
 pub(super) struct Events(Arc<Queue>);
 

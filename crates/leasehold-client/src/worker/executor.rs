@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::log::LogWriter;
+use super::verbs::Verbs;
 
 /// Runs attempts.
 pub trait Executor: Send + Sync + 'static {
@@ -30,6 +31,9 @@ pub struct Execution {
     pub log: LogWriter,
     /// Fires when the attempt must stop.
     pub stop: CancellationToken,
+    /// The verbs by which it keeps its progress. They may fire `stop`, and the worker then reports what they
+    /// had in mind in place of [`Ending::Released`].
+    pub context: Verbs,
     /// For an `exclusive` attempt. It moves on with each renewal of the lease.
     pub fence: Option<watch::Receiver<Fence>>,
 }

@@ -92,7 +92,9 @@ async fn supervise<O: Serialize>(
 async fn run_out(execution: &Execution) -> Ending {
     let grace = async {
         execution.stop.cancelled().await;
-        sleep(execution.assignment.stop_grace).await;
+        if execution.context.stop_cause().is_none() {
+            sleep(execution.assignment.stop_grace).await;
+        }
     };
     tokio::select! {
         () = grace => Ending::Released { started: true },

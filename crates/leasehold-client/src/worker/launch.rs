@@ -70,6 +70,9 @@ impl Launch {
     async fn run(self) {
         let Self { executor, execution, mut end } = self;
         end.stage = Stage::Running;
+        if execution.assignment.situation.has_saved {
+            tokio::spawn(execution.context.clone().load_all());
+        }
         let ending = AssertUnwindSafe(async move { executor.execute(execution).await }).catch_unwind().await;
         end.report(ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic)))).await;
     }

@@ -29,6 +29,7 @@ mod results;
 mod saver;
 mod shipping;
 mod uplink;
+pub(crate) mod verbs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{fmt, thread};
@@ -80,6 +81,7 @@ pub struct Worker {
     executors: Executors,
     folder: Option<Folder>,
     control: Control,
+    hands_back_at_save: bool,
     problem: Option<watch::Receiver<Option<String>>>,
 }
 

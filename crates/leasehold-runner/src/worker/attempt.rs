@@ -52,7 +52,7 @@ async fn run(
     script: Option<String>,
     execution: Execution,
 ) -> Ending {
-    let Execution { assignment, worker_name, log, stop, mut fence } = execution;
+    let Execution { assignment, worker_name, log, stop, mut fence, .. } = execution;
     let Some(mut invocation) = invocation(*assignment, script, &worker_name, &log) else {
         return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
     };

@@ -267,6 +267,7 @@ impl Worker {
                         self.saved.remove(&token);
                     }
                 }
+                Action::Context(..) => {}
                 Action::Exit(ended) => {
                     assert_eq!(ended, Ok(()), "{party} has no reason to give up");
                     trace!(env, party, "exits");

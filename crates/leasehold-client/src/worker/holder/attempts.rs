@@ -62,6 +62,7 @@ impl<G: Grant> Holder<G> {
         // Time that a broken worker spent on trying to start an attempt is not the task's.
         let is_blameless = self.problem.is_some() && ending == Ending::Released { started: false };
         let ending = if is_blameless { ending } else { running.explain(ending) };
+        let ending = self.end_calls(token, ending);
         self.keep(now, Report { token, ending }, running.ttl, log_unsent);
         self.leave_if_done(now);
     }
@@ -119,6 +120,11 @@ impl<G: Grant> Holder<G> {
         if let Some(running) = self.running.get_mut(&token).filter(|_| reason == StopReason::Lost) {
             running.moving_fence = None;
         }
+    }
+
+    /// The server has refused a call with `lease_lost`.
+    pub(super) fn stop_revoked(&mut self, token: Token) {
+        self.stop(token, Reason::Revoked);
     }
 
     pub(super) fn stop_all(&mut self) {

@@ -85,6 +85,7 @@ impl<G: Grant> Holder<G> {
                 }
                 (self.link, self.mode) = (Link::Closed, Mode::Exited);
                 self.save_times.clear();
+                self.context_times.clear();
                 self.actions.push_back(Action::Exit(self.fatal.take().map_or(Ok(()), Err)));
             }
             _ => {}
@@ -96,5 +97,6 @@ impl<G: Grant> Holder<G> {
         let may_be_left = |ended: &Ended| self.mode == Mode::HandingBack && ended.disk != Disk::Saving;
         (matches!(self.link, Link::Closed) || self.dialer.has_tried_all())
             && self.ended.values().all(may_be_left)
+            && !self.contexts.values().any(|context| context.notes.is_appending())
     }
 }

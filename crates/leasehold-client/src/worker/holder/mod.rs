@@ -4,23 +4,31 @@
 //! reads no clock: `handle_*` takes what has happened, [`Holder::poll_action`] gives what to do, and
 //! [`Holder::handle_time`] is due at [`Holder::next_deadline`]. Times are readings of one monotonic
 //! clock that runs through suspend.
+//!
+//! The verbs of attempts come in by [`Holder::handle_note`], [`Holder::handle_call`], [`Holder::withdraw_call`] and
+//! [`Holder::handle_progress`], and the journal's word by [`Holder::handle_journaled`] and [`Holder::restore_notes`].
+//! All that comes of them is a [`ContextAction`].
 
 mod attempts;
+mod calls;
 mod dialer;
 mod leaving;
+mod notes;
 mod readiness;
 mod reports;
 mod session;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
-use leasehold_wire::{Abilities, Assignment, FromWorker, Holdings, Offer, Report, Terms};
+use leasehold_wire::{Abilities, Answer, Assignment, FromWorker, Holdings, Note, Offer, Report, Terms};
 
 use self::attempts::Running;
+pub(super) use self::calls::unsupported;
+use self::calls::{Asked, Context, Timer};
 use self::dialer::Dialer;
 use self::leaving::Mode;
 use self::reports::Ended;
@@ -98,8 +106,35 @@ pub enum Action<G> {
         /// Whether its result may be on disk.
         saved: bool,
     },
+    /// Something for an attempt that has used a verb.
+    Context(Token, ContextAction),
     /// The worker is done. Nothing is running, and no action follows.
     Exit(Result<(), Fatal>),
+}
+
+/// What the holder wants done about one attempt's verbs. Notes are named by their numbers, which count from 1.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ContextAction {
+    /// Append these notes to the journal and sync it, then call [`Holder::handle_journaled`].
+    Journal {
+        /// The number of the first. If it does not follow the last in the journal, all before it are stored.
+        first: u64,
+        /// The notes.
+        notes: Vec<Note>,
+    },
+    /// The journal need no longer hold the notes up to this one.
+    Trim(u64),
+    /// Tell the attempt how far its notes have come.
+    Confirm {
+        /// The saves up to this one may return.
+        confirmed: u64,
+        /// A server has committed those up to this one.
+        stored: u64,
+    },
+    /// Tell the attempt that the notes that are not stored never will be, nor any later one.
+    Refuse(Refusal),
+    /// Give the attempt the answer to its call of this number.
+    Answer(u64, Result<Box<Answer>, Refusal>),
 }
 
 /// Why a worker cannot go on.
@@ -132,6 +167,12 @@ pub struct Holder<G> {
     stop_times: BTreeSet<(Duration, Token)>,
     /// When results are to be saved, unless they are acknowledged first.
     save_times: BTreeSet<(Duration, Token)>,
+    /// The attempts, running or ended, that have used a verb.
+    contexts: BTreeMap<Token, Context>,
+    /// Their unanswered calls, by number. The attempts' side bounds these and their notes.
+    calls: BTreeMap<u64, Asked>,
+    last_call: u64,
+    context_times: BTreeSet<(Duration, Timer)>,
     actions: VecDeque<Action<G>>,
 }
 
@@ -151,6 +192,10 @@ impl<G: Grant> Holder<G> {
             ended: SeqMap::default(),
             stop_times: BTreeSet::new(),
             save_times: BTreeSet::new(),
+            contexts: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            last_call: 0,
+            context_times: BTreeSet::new(),
             actions: VecDeque::new(),
         }
     }
@@ -166,12 +211,14 @@ impl<G: Grant> Holder<G> {
         [self.link.deadline(), self.mode.deadline(), first(&self.stop_times), first(&self.save_times)]
             .into_iter()
             .flatten()
+            .chain(self.context_times.first().map(|&(at, _)| at))
             .min()
     }
 
     /// Does all that is due. Calling it early is harmless.
     pub fn handle_time(&mut self, now: Duration) {
         self.stop_overdue(now);
+        self.tend_contexts(now);
         self.save_overdue(now);
         if self.mode.deadline().is_some_and(|at| at <= now) {
             self.hand_back(now);

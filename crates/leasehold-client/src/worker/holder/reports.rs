@@ -43,9 +43,21 @@ impl<G: Grant> Holder<G> {
     pub fn handle_log_sent(&mut self, token: Token) {
         if let Some(ended) = self.ended.get_mut(&token)
             && std::mem::take(&mut ended.log_unsent)
-            && self.link.is_open()
         {
-            self.actions.push_back(Action::Send(FromWorker::Report(ended.report.clone())));
+            self.send_report(token);
+        }
+    }
+
+    /// Sends an attempt's report, if it has one that waits for nothing. A server takes no note after it.
+    pub(super) fn send_report(&mut self, token: Token) {
+        if let Some(ended) = self.ended.get(&token)
+            && self.link.is_open()
+            && !ended.log_unsent
+            && self.contexts.get(&token).is_none_or(|context| context.notes.is_delivered())
+        {
+            let ending = &ended.report.ending;
+            let ending = self.substitute(token, ending).unwrap_or_else(|| ending.clone());
+            self.send(FromWorker::Report(Report { token, ending }));
         }
     }
 
@@ -65,9 +77,6 @@ impl<G: Grant> Holder<G> {
 
     pub(super) fn keep(&mut self, now: Duration, report: Report, ttl: Duration, log_unsent: bool) {
         let token = report.token;
-        if self.link.is_open() && !log_unsent {
-            self.send(FromWorker::Report(report.clone()));
-        }
         let disk = if !self.config.saves {
             Disk::Never
         } else if self.link.is_open() {
@@ -78,10 +87,12 @@ impl<G: Grant> Holder<G> {
             Disk::Saving
         };
         self.ended.insert(token, Ended { report, ttl: Some(ttl), log_unsent, disk });
+        self.send_report(token);
     }
 
     pub(super) fn forget(&mut self, token: Token) {
         let Some(ended) = self.ended.remove(&token) else { return };
+        self.forget_context(token);
         if let Disk::Due(at) | Disk::Failed(at) = ended.disk {
             self.save_times.remove(&(at, token));
         }
@@ -90,9 +101,9 @@ impl<G: Grant> Holder<G> {
     }
 
     pub(super) fn repeat_reports(&mut self) {
-        let ended = in_order(self.ended.keys()).into_iter().map(|token| &self.ended[&token]);
-        let reports = ended.filter(|ended| !ended.log_unsent).map(|ended| ended.report.clone());
-        self.actions.extend(reports.map(|report| Action::Send(FromWorker::Report(report))));
+        for token in in_order(self.ended.keys()) {
+            self.send_report(token);
+        }
     }
 
     pub(super) fn save_all(&mut self) {

@@ -157,7 +157,7 @@ impl<G: Grant> Holder<G> {
             ToWorker::Ack(token) => self.forget(token),
             ToWorker::Stop(token, reason) => self.revoke(token, reason),
             ToWorker::Audit if self.link.is_open() => self.send(FromWorker::Inventory(self.holdings())),
-            ToWorker::Answer(..) => {}
+            ToWorker::Answer(number, answer) => self.answered(now, number, answer),
             ToWorker::Audit => {}
         }
         self.leave_if_done(now);
@@ -210,6 +210,7 @@ impl<G: Grant> Holder<G> {
         }
         self.say_readiness();
         self.repeat_reports();
+        self.repeat_calls(now);
     }
 
     pub(super) fn tend_link(&mut self, now: Duration) {
@@ -231,13 +232,15 @@ impl<G: Grant> Holder<G> {
 
     pub(super) fn drop_link(&mut self, now: Duration, silent: bool) {
         self.actions.push_back(Action::HangUp);
+        let was_open = self.link.is_open();
         self.link = match self.link {
-            Link::Open(_) => {
-                self.save_all();
-                Link::Down { dial_at: self.dialer.lost(now, silent) }
-            }
+            Link::Open(_) => Link::Down { dial_at: self.dialer.lost(now, silent) },
             Link::Parting { .. } => Link::Closed,
             _ => Link::Down { dial_at: self.dialer.failed(now, silent) },
         };
+        if was_open {
+            self.interrupt_calls(now);
+            self.save_all();
+        }
     }
 }

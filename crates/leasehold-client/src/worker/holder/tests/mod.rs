@@ -195,6 +195,7 @@ impl Story {
             Action::Forget { token, saved } => {
                 format!("{} {}", if saved { "erase" } else { "forget" }, task(token))
             }
+            Action::Context(token, action) => format!("{} {action:?}", task(token)),
             Action::Exit(Ok(())) => "exit".into(),
             Action::Exit(Err(Fatal::Duplicate)) => "exit as a duplicate".into(),
             Action::Exit(Err(Fatal::Refused(refusal))) => format!("exit saying {refusal}"),

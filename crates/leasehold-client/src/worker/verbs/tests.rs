@@ -1,0 +1,1 @@
+//! The verbs against a scripted driver, on a clock that the tests move.
