@@ -41,7 +41,7 @@ struct Shared {
     heard: AtomicBool,
 }
 
-/// Holds no more than a report for each slot, and a few other messages.
+/// Holds no more than a report for each slot, the attempts' open calls, and a few other messages.
 #[derive(Default)]
 struct Outbox {
     messages: VecDeque<FromWorker>,

@@ -53,6 +53,41 @@ impl Context {
         self.execution().assignment.terms.token.attempt
     }
 
+    /// Whether a failure of this attempt fails the task, since it has no `retries` left.
+    pub fn is_last_try(&self) -> bool {
+        self.execution().assignment.situation.is_last_try
+    }
+
+    /// The task's label.
+    pub fn name(&self) -> Option<&str> {
+        self.execution().assignment.about.name.as_deref()
+    }
+
+    /// The `key` that the task was submitted with.
+    pub fn key(&self) -> Option<&str> {
+        self.execution().assignment.about.key.as_deref()
+    }
+
+    /// The task's queue.
+    pub fn queue(&self) -> &str {
+        self.execution().assignment.about.queue.as_deref().unwrap_or("default")
+    }
+
+    /// The submitter's own strings.
+    pub fn meta(&self) -> &BTreeMap<String, String> {
+        &self.execution().assignment.about.meta
+    }
+
+    /// The name of the schedule that started the task or its job.
+    pub fn schedule(&self) -> Option<&str> {
+        self.execution().assignment.about.schedule.as_deref()
+    }
+
+    /// The task that [spawned](Self::spawn) this one.
+    pub fn parent(&self) -> Option<TaskId> {
+        self.execution().assignment.about.parent
+    }
+
     /// The job that the task is a part of.
     pub fn job(&self) -> Option<JobId> {
         self.execution().assignment.job
@@ -114,6 +149,8 @@ impl Context {
     ///
     /// The handler then has its task's `stop_grace`, by default 5 s, to tidy up before its future is dropped, and whatever it returns
     /// is ignored. A handler that has nothing to tidy can return at once, and so free its slot sooner.
+    ///
+    /// A handler that is suspended, or handed back at a save, is dropped at once.
     pub async fn stopped(&self) {
         self.execution().stop.cancelled().await;
     }

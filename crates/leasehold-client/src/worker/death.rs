@@ -4,17 +4,21 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use leasehold_model::WorkerId;
+use leasehold_model::{Refusal, Token, WorkerId, code};
 use leasehold_proto::v1;
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
+use leasehold_wire::{Call, Verb};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::error::with_causes;
-use super::folder::is_left_to;
+use super::folder::{is_left_to, list};
+use super::holder::{fit_in_write, is_in_doubt};
+use super::journal::{self, NOTES, Run};
 use super::log::{CHUNK_BYTES, Chunk};
-use super::results::{self, Saved};
+use super::results::{self, RESULTS, Saved};
 use super::shipping::{append, is_final};
 use crate::Client;
 use crate::transport::Transport;
@@ -30,25 +34,27 @@ const ROUND_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_
 const LIGHT_BYTES: usize = 1 << 10;
 const RESULTS_AT_ONCE: usize = 16;
 
-/// Delivers the results that a dead worker had saved, with their logs, and only then reports its death,
-/// which frees its other tasks. Call it once the worker's processes have ended.
+/// Delivers the notes and then the results that a dead worker had saved, with their logs, and only then reports its
+/// death, which frees its other tasks. Call it once the worker's processes have ended.
 ///
-/// It tries for three seconds, and beyond that for as long as there are results that no later incarnation has
+/// It tries for three seconds, and beyond that for as long as there are any of those that no later incarnation has
 /// taken over. It takes no lock on the folder, so it keeps none out.
 pub async fn report_death(client: &Client, dir: &Path, worker: WorkerId, incarnation: u64) {
     let (began, mut has_complained) = (Instant::now(), false);
+    // What one round has delivered, the next need not.
+    let mut notes = None;
     loop {
         let mut cause = String::new();
         for server in 0..client.addresses().len() {
-            match tell(client, server, dir, worker, incarnation).await {
+            match tell(client, server, dir, worker, incarnation, &mut notes).await {
                 Ok(()) => return,
                 Err(status) => cause = status.message().into(),
             }
         }
         let is_late = began.elapsed() >= PATIENCE;
         if is_late {
-            let has_results = files_up_to(dir, incarnation).is_ok_and(|files| !files.is_empty());
-            if !has_results || !is_left_to(dir, worker, incarnation) {
+            let has = |sort| files_up_to(dir, sort, incarnation).is_ok_and(|files| !files.is_empty());
+            if !(has(RESULTS) || has(NOTES)) || !is_left_to(dir, worker, incarnation) {
                 return tracing::warn!("could not report the worker's death: {cause}");
             }
             if !std::mem::replace(&mut has_complained, true) {
@@ -67,6 +73,7 @@ async fn tell(
     dir: &Path,
     worker: WorkerId,
     incarnation: u64,
+    notes: &mut Option<Vec<Run>>,
 ) -> Result<(), Status> {
     let dialled = client.addresses().dial(server).await;
     let transport = dialled.map_err(|error| Status::unavailable(with_causes(&error)))?;
@@ -74,7 +81,25 @@ async fn tell(
         let death = v1::Death { worker: worker.to_bytes().into(), incarnation };
         conclude(0, SchedulerClient::new(transport.clone()).report_death(death)).await
     };
-    for path in files_up_to(dir, incarnation)? {
+    let journal = files_up_to(dir, NOTES, incarnation)?;
+    let runs = match notes {
+        Some(runs) => runs,
+        None => notes.insert(read_notes(&journal)?),
+    };
+    while !runs.is_empty() {
+        // As for a large result, below. Each attempt's notes go in order, and many attempts go together.
+        tell_death(0).await?;
+        let writes: Vec<_> =
+            runs.iter_mut().take(RESULTS_AT_ONCE).map(|run| (next_write(run), run)).collect();
+        let bytes = writes.iter().map(|((call, _), _)| call.weight()).sum();
+        let writes =
+            writes.into_iter().map(|(write, run)| deliver_notes(transport.clone(), write, run, bytes));
+        let written = try_join_all(writes).await;
+        runs.retain(|run| !run.notes.is_empty());
+        written?;
+    }
+    journal.iter().for_each(|path| results::remove(path));
+    for path in files_up_to(dir, RESULTS, incarnation)? {
         let saved = match results::read(&path) {
             // The next incarnation sets it aside.
             Err(error) if error.kind() == ErrorKind::InvalidData => continue,
@@ -98,12 +123,56 @@ fn weight(saved: &Saved) -> usize {
     saved.report.weight() + saved.log.iter().map(|chunk| chunk.bytes.len()).sum::<usize>()
 }
 
-fn files_up_to(dir: &Path, incarnation: u64) -> std::io::Result<Vec<PathBuf>> {
-    let files = match results::list(dir) {
+fn files_up_to(dir: &Path, extension: &str, incarnation: u64) -> std::io::Result<Vec<PathBuf>> {
+    let files = match list(dir, extension) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         listed => listed?,
     };
     Ok(files.into_iter().filter(|&(writer, _)| writer <= incarnation).map(|(_, path)| path).collect())
+}
+
+fn read_notes(files: &[PathBuf]) -> std::io::Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for path in files {
+        runs.extend(journal::read(path)?);
+    }
+    Ok(journal::merge(runs))
+}
+
+/// The call for the first notes of a run, and how many it has.
+fn next_write(run: &Run) -> (Call, usize) {
+    let count = fit_in_write(run.notes.iter());
+    let verb = Verb::Write { first: Some(run.first), notes: run.notes[..count].to_vec() };
+    (Call { number: run.first, token: run.token, verb }, count)
+}
+
+/// Makes that call, which shares the link with so many bytes, and takes what is settled off the run.
+async fn deliver_notes(
+    transport: Transport,
+    (call, count): (Call, usize),
+    run: &mut Run,
+    bytes: usize,
+) -> Result<(), Status> {
+    let refusal = match in_time(bytes, SchedulerClient::new(transport).ask(v1::Call::from(call))).await {
+        Ok(answer) => answer.into_inner().into_model().err(),
+        Err(status) if is_final(&status) || status.code() == Code::Unimplemented => {
+            Some(Refusal::new(code::INVALID, status.message()))
+        }
+        Err(status) => return Err(status),
+    };
+    match refusal {
+        None => {
+            run.notes.drain(..count);
+            run.first += count as u64;
+        }
+        Some(refusal) if is_in_doubt(&refusal) => return Err(Status::unavailable(refusal.message)),
+        Some(refusal) => {
+            let Token { task, attempt, .. } = run.token;
+            tracing::warn!("giving up what attempt {attempt} of {task} left to save: {refusal}");
+            run.notes.clear();
+        }
+    }
+    Ok(())
 }
 
 async fn deliver(transport: Transport, Saved { report, log }: Saved) -> Result<(), Status> {
@@ -122,10 +191,14 @@ async fn deliver(transport: Transport, Saved { report, log }: Saved) -> Result<(
 
 /// Makes a call. A refusal for good ends the matter as well as success does.
 async fn conclude<T>(bytes: usize, call: impl Future<Output = Result<T, Status>>) -> Result<(), Status> {
-    let crossing = Duration::from_secs(bytes as u64) / SLOWEST_BYTES_PER_SECOND;
-    match timeout(CALL_TIMEOUT + crossing, call).await {
-        Ok(Err(status)) if !is_final(&status) => Err(status),
-        Ok(_) => Ok(()),
-        Err(_) => Err(Status::deadline_exceeded("the server did not answer")),
+    match in_time(bytes, call).await {
+        Err(status) if !is_final(&status) => Err(status),
+        _ => Ok(()),
     }
+}
+
+async fn in_time<T>(bytes: usize, call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
+    let crossing = Duration::from_secs(bytes as u64) / SLOWEST_BYTES_PER_SECOND;
+    let answer = timeout(CALL_TIMEOUT + crossing, call).await;
+    answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("the server did not answer")))
 }

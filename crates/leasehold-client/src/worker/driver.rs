@@ -22,6 +22,7 @@ use super::error::WorkerError;
 use super::event::{Event, Events};
 use super::executor::{Execution, Fence};
 use super::holder::{Action, ContextAction, Fatal, Holder};
+use super::journal::{Journal, Run};
 use super::launch::Launcher;
 use super::log::{LogWriter, Logs};
 use super::results::Saved;
@@ -50,6 +51,8 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         has_session: false.into(),
         backlog: 0.into(),
     });
+    let journal = folder.as_ref().map(|folder| Journal::start(folder, events.clone()));
+    let (journal, inherited_notes) = journal.transpose().map_err(WorkerError::System)?.unzip();
     let saver = folder.map(|folder| Saver::start(folder, events.clone()));
     let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
     runtime.spawn(forward(control, events.clone()));
@@ -72,9 +75,13 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         client,
         launcher: Launcher::new(executors, program, events.clone()),
         saver,
+        journal,
         events,
     };
     inherited.into_iter().flatten().for_each(|saved| driver.inherit(saved));
+    for Run { token, first, notes } in inherited_notes.into_iter().flatten() {
+        driver.holder.restore_notes(token, first, notes);
+    }
     let ended = runtime.block_on(driver.drive());
     if let lost @ 1.. = driver.holder.results_at_risk() {
         tracing::warn!("leaving with {lost} results that are neither delivered nor saved");
@@ -86,6 +93,8 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
             plural(saved as u64, "result")
         );
     }
+    // The saver unlocks the folder.
+    driver.journal.take().into_iter().for_each(Journal::finish);
     driver.saver.take().into_iter().for_each(Saver::finish);
     // A name lookup may be stuck on one of its threads.
     runtime.shutdown_background();
@@ -126,6 +135,7 @@ struct Driver {
     logs: Arc<Logs>,
     shipping: Shipping,
     saver: Option<Saver>,
+    journal: Option<Journal>,
     complained_at: Option<Duration>,
 }
 
@@ -223,6 +233,9 @@ impl Driver {
             Event::Saved { tokens, succeeded } => {
                 tokens.into_iter().for_each(|token| self.holder.handle_saved(now, token, succeeded));
             }
+            Event::Journaled { tokens, succeeded } => {
+                tokens.into_iter().for_each(|token| self.holder.handle_journaled(now, token, succeeded));
+            }
             Event::Note(token, note) => self.holder.handle_note(now, token, *note),
             Event::Call(token, call, verb) => self.holder.handle_call(token, call, *verb),
             Event::Withdrawn(token, call) => self.holder.withdraw_call(token, call),
@@ -266,16 +279,18 @@ impl Driver {
                 self.attempts.remove(&token);
                 self.saver.as_ref().filter(|_| saved)?.forget(token);
             }
-            Action::Context(token, action) => self.perform_for_verbs(now, token, action)?,
+            Action::Context(token, action) => self.perform_for_verbs(token, action)?,
             Action::Exit(ended) => return Some(ended),
         }
         None
     }
 
-    fn perform_for_verbs(&mut self, now: Duration, token: Token, action: ContextAction) -> Option<()> {
+    fn perform_for_verbs(&self, token: Token, action: ContextAction) -> Option<()> {
         match action {
-            ContextAction::Journal { .. } => self.holder.handle_journaled(now, token, false),
-            ContextAction::Trim(_) => {}
+            ContextAction::Journal { first, notes } => {
+                self.journal.as_ref()?.append(Run { token, first, notes })
+            }
+            ContextAction::Trim(last) => self.journal.as_ref()?.trim(token, last),
             ContextAction::Confirm { confirmed, stored } => {
                 self.verbs(token)?.handle_confirmed(confirmed, stored)
             }

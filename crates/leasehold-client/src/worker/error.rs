@@ -4,9 +4,12 @@ use std::error::Error;
 use std::fmt::{self, Write as _};
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use leasehold_model::{Failure, Refusal, code};
 use leasehold_wire::Ending;
+
+use super::verbs::postponed;
 
 /// Why a worker could not start, or could not go on. Being unable to reach a server is neither.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +49,13 @@ pub enum WorkerError {
 /// The task is run again if it has `retries` left, unless the error is [permanent](Self::permanent).
 pub struct HandlerError {
     failure: Failure,
-    retry: bool,
+    retry: Retry,
+}
+
+enum Retry {
+    Never,
+    IfAnyAreLeft,
+    After(Duration),
 }
 
 impl HandlerError {
@@ -60,22 +69,67 @@ impl HandlerError {
     /// assert_eq!(port("http").unwrap_err().to_string(), "invalid digit found in string");
     /// ```
     pub fn permanent(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { retry: false, ..Self::from(error) }
+        Self { retry: Retry::Never, ..Self::from(error) }
+    }
+
+    /// Ends the attempt, and has the task tried again after this long. It spends none of the task's `retries`, so give
+    /// the task a `deadline` if this could go on for ever.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use leasehold_client::HandlerError;
+    /// fn check(status: u16, seconds: u64) -> Result<(), HandlerError> {
+    ///     match status {
+    ///         429 => Err(HandlerError::retry_after(Duration::from_secs(seconds), "the model is busy")),
+    ///         _ => Ok(()),
+    ///     }
+    /// }
+    /// assert_eq!(check(429, 30).unwrap_err().code(), "retry_after");
+    /// ```
+    pub fn retry_after(after: Duration, reason: impl fmt::Display) -> Self {
+        Self { failure: Failure::new(code::RETRY_AFTER, reason.to_string()), retry: Retry::After(after) }
+    }
+
+    /// One of [`code`], such as `child_failed` from a [join](crate::Context::join). That of the handler's own errors
+    /// is `handler_error`.
+    pub fn code(&self) -> &str {
+        &self.failure.code
+    }
+
+    /// A verb's refusal. Another attempt would make the same mistake, pass the same limit or join the same child.
+    pub(super) fn refused(Refusal { code, message, .. }: Refusal) -> Self {
+        let lasting = [
+            code::INVALID,
+            code::CONFLICT,
+            code::TOO_LARGE,
+            code::FORBIDDEN,
+            code::NOT_FOUND,
+            code::CHILD_FAILED,
+        ];
+        let retry = if lasting.contains(&code.as_str()) { Retry::Never } else { Retry::IfAnyAreLeft };
+        Self { failure: Failure::new(code, message), retry }
     }
 
     pub(super) fn final_with(code: &str, message: String) -> Self {
-        Self { failure: Failure::new(code, message), retry: false }
+        Self { failure: Failure::new(code, message), retry: Retry::Never }
     }
 
     pub(super) fn into_ending(self) -> Ending {
-        Ending::Failed { error: self.failure, exit_code: None, retry: self.retry }
+        match self.retry {
+            Retry::After(after) => postponed(after, &self.failure.message),
+            retry => Ending::Failed {
+                error: self.failure,
+                exit_code: None,
+                retry: matches!(retry, Retry::IfAnyAreLeft),
+            },
+        }
     }
 }
 
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for HandlerError {
     fn from(error: E) -> Self {
         let error = error.into();
-        Self { failure: Failure::new(code::HANDLER_ERROR, with_causes(&*error)), retry: true }
+        Self { failure: Failure::new(code::HANDLER_ERROR, with_causes(&*error)), retry: Retry::IfAnyAreLeft }
     }
 }
 

@@ -15,6 +15,7 @@ pub(super) enum Event {
     LogWritten(Token),
     LogSent(Token),
     Saved { tokens: Vec<Token>, succeeded: bool },
+    Journaled { tokens: Vec<Token>, succeeded: bool },
     Note(Token, Box<Note>),
     Call(Token, u64, Box<Verb>),
     Withdrawn(Token, u64),

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `worker.lock` | Nothing. A live worker has it locked. |
 //! | `identity.json` | The version of the format, the worker's id, and its latest incarnation. |
-//! | `results/` | Results that no server has acknowledged. See [`super::results`]. |
+//! | `results/` | Results that no server has acknowledged. See [`super::results`]. Beside them, the notes that none has stored. See [`super::journal`]. |
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -81,6 +81,19 @@ impl Drop for Folder {
 
 pub(super) fn results_in(folder: &Path) -> PathBuf {
     folder.join("results")
+}
+
+/// The files of results or of notes in a worker's folder, each with the incarnation that wrote it.
+pub(super) fn list(folder: &Path, extension: &str) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(results_in(folder))? {
+        let path = entry?.path();
+        let name = path.file_stem().filter(|_| path.extension().is_some_and(|it| it == extension));
+        if let Some(incarnation) = name.and_then(|name| name.to_str()?.split_once('-')?.0.parse().ok()) {
+            files.push((incarnation, path));
+        }
+    }
+    Ok(files)
 }
 
 /// Whether the folder is still there, and no later start of a worker has taken it over.

@@ -8,8 +8,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use leasehold_model::code;
 use leasehold_model::limits::VALUE_BYTES;
-use leasehold_model::{Json, code};
 use leasehold_wire::Ending;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,6 +18,7 @@ use tokio::time::sleep;
 
 use super::clock::boot_time;
 use super::context::Context;
+use super::durable::to_json;
 use super::error::HandlerError;
 use super::executor::{Execution, Executor, Fence};
 
@@ -115,9 +116,7 @@ async fn kill_time(fence: Option<&watch::Receiver<Fence>>) {
 
 fn ending<O: Serialize>(result: Result<O, HandlerError>) -> Ending {
     let output = result.and_then(|output| {
-        let output = Json::from_value(&output).map_err(|error| {
-            HandlerError::final_with(code::HANDLER_ERROR, format!("the output has no JSON form: {error}"))
-        })?;
+        let output = to_json(&output, "the output")?;
         match output.as_str().len() {
             bytes if bytes > VALUE_BYTES => Err(HandlerError::final_with(
                 code::TOO_LARGE,

@@ -1,12 +1,13 @@
 //! Workers: processes that run attempts.
 //!
 //! ```text
-//!  program's runtime  |            the driver's thread             |  the saver's thread
+//!  program's runtime  |            the driver's thread             |  a thread for each
 //!                     |                                            |
 //!  handler, executor <-> driver <-> holder (every decision)        |
 //!                     |    |-- connection: the session             |
 //!  log ---------------+--> |-- shipping: logs                      |
-//!                     |    '---------------------------------------+-> results in the folder
+//!  verbs -------------+--> |---------------------------------------+-> journal: notes in the folder
+//!                     |    '---------------------------------------+-> saver: results in the folder
 //! ```
 
 mod builder;
@@ -15,12 +16,14 @@ mod connection;
 mod context;
 pub(crate) mod death;
 mod driver;
+mod durable;
 mod error;
 mod event;
 pub(crate) mod executor;
 pub(crate) mod folder;
 mod handler;
 pub(crate) mod holder;
+mod journal;
 mod kind;
 mod launch;
 pub(crate) mod log;

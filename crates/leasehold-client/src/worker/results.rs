@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::folder::{VERSION, results_in, write_whole};
 use super::log::Chunk;
 
+pub(super) const RESULTS: &str = "results";
+
 /// A result, with what was unsent of its log.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Saved {
@@ -40,20 +42,7 @@ struct Extent {
 }
 
 pub(super) fn path(folder: &Path, incarnation: u64, number: u64) -> PathBuf {
-    results_in(folder).join(format!("{incarnation}-{number}.results"))
-}
-
-/// The files of results in a worker's folder, each with the incarnation that wrote it.
-pub(super) fn list(folder: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(results_in(folder))? {
-        let path = entry?.path();
-        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".results"));
-        if let Some(incarnation) = name.and_then(|name| name.split_once('-')?.0.parse().ok()) {
-            files.push((incarnation, path));
-        }
-    }
-    Ok(files)
+    results_in(folder).join(format!("{incarnation}-{number}.{RESULTS}"))
 }
 
 pub(super) fn write(path: &Path, results: &[Saved]) -> io::Result<()> {

@@ -7,10 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::{fs, thread};
 
 use leasehold_model::Token;
+use leasehold_wire::Ending;
 
 use super::event::{Event, Events};
-use super::folder::{Folder, UNFINISHED, results_in, set_aside};
-use super::results::{self, Saved};
+use super::folder::{Folder, UNFINISHED, list, results_in, set_aside};
+use super::results::{self, RESULTS, Saved};
 
 enum Command {
     Save(Saved),
@@ -66,7 +67,7 @@ impl Files {
                 results::remove(&entry.path());
             }
         }
-        let files = results::list(self.folder.path()).unwrap_or_else(|error| {
+        let files = list(self.folder.path(), RESULTS).unwrap_or_else(|error| {
             tracing::warn!("cannot list the results in {}: {error}", self.folder.path().display());
             Vec::new()
         });
@@ -97,8 +98,13 @@ impl Files {
                     }
                 }
             }
-            if !due.is_empty() {
-                let (tokens, results): (_, Vec<_>) = due.into_iter().unzip();
+            // A worker of the first release sets a whole file aside if one ending in it is new to it.
+            let is_new = |saved: &Saved| {
+                matches!(saved.report.ending, Ending::Suspended(_) | Ending::Postponed { .. })
+            };
+            let files: (Vec<_>, Vec<_>) = due.into_values().partition(is_new);
+            for results in [files.0, files.1].into_iter().filter(|results| !results.is_empty()) {
+                let tokens = results.iter().map(|saved| saved.report.token).collect();
                 events.send(Event::Saved { tokens, succeeded: self.write(&results) });
             }
         }
@@ -142,7 +148,7 @@ fn release(file: Arc<PathBuf>) {
 #[cfg(test)]
 mod tests {
     use leasehold_model::TaskId;
-    use leasehold_wire::{Ending, Report};
+    use leasehold_wire::Report;
 
     use super::*;
 

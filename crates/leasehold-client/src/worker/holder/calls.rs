@@ -66,6 +66,11 @@ pub(in crate::worker) fn unsupported() -> Refusal {
     Refusal::new("unsupported", "the server is of a release that keeps no progress for tasks: upgrade it")
 }
 
+/// Whether a call that got this is to be made again.
+pub(in crate::worker) fn is_in_doubt(refusal: &Refusal) -> bool {
+    [code::UNAVAILABLE, code::OVERLOADED].contains(&refusal.code.as_str())
+}
+
 impl<G: Grant> Holder<G> {
     /// A running attempt makes a call other than a `Write`, under a number of its own that it uses only once.
     /// A [`ContextAction::Answer`] follows, unless the attempt withdraws the call or ends.
@@ -200,13 +205,12 @@ impl<G: Grant> Holder<G> {
     pub(super) fn answered(&mut self, now: Duration, number: u64, answer: Result<Box<Answer>, Refusal>) {
         let Some(asked) = self.calls.get_mut(&number) else { return };
         let (token, code) = (asked.token, answer.as_ref().err().map(|refusal| refusal.code.as_str()));
-        let is_in_doubt = matches!(code, Some(code::UNAVAILABLE | code::OVERLOADED));
         let has_taken =
             asked.purpose == Purpose::Withdrawn && matches!(answer.as_deref(), Ok(Answer::Saved(_)));
         if matches!(asked.verb, Verb::Receive { .. }) && (has_taken || code == Some(code::UNAVAILABLE)) {
             self.contexts.entry(token).or_default().may_miss_message = true;
         }
-        if is_in_doubt && asked.purpose != Purpose::Withdrawn {
+        if answer.as_ref().is_err_and(is_in_doubt) && asked.purpose != Purpose::Withdrawn {
             self.context_times.insert((now + asked.pause, Timer::AskAgain(number)));
             (asked.is_sent, asked.pause) = (false, (asked.pause * 2).min(PAUSES[1]));
             return;
@@ -327,7 +331,7 @@ impl<G: Grant> Holder<G> {
 }
 
 /// How a release that knows no `retry_after` is told of one.
-pub(in crate::worker) fn postponement_as_failure(message: &str) -> Failure {
+fn postponement_as_failure(message: &str) -> Failure {
     let colon = if message.is_empty() { "" } else { ": " };
     Failure::new(code::RETRY_AFTER, format!("the attempt asked to be tried again later{colon}{message}"))
 }

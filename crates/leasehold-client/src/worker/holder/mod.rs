@@ -27,10 +27,11 @@ use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
 use leasehold_wire::{Abilities, Answer, Assignment, FromWorker, Holdings, Note, Offer, Report, Terms};
 
 use self::attempts::Running;
-pub(super) use self::calls::unsupported;
 use self::calls::{Asked, Context, Timer};
+pub(super) use self::calls::{is_in_doubt, unsupported};
 use self::dialer::Dialer;
 use self::leaving::Mode;
+pub(super) use self::notes::fit_in_write;
 use self::reports::Ended;
 use self::session::Link;
 use super::executor::Fence;

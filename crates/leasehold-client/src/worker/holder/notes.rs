@@ -15,6 +15,8 @@ use super::{Action, ContextAction, Grant, Holder};
 
 /// A healthy server commits sooner than this, and then the disk is never touched.
 const JOURNAL_AFTER: Duration = Duration::from_millis(100);
+/// Takes its place in a worker without a folder, where a note that is confirmed so would die with the process.
+const GO_ON_AFTER: Duration = Duration::from_millis(750);
 const JOURNAL_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
@@ -52,6 +54,10 @@ impl Notes {
         self.backlog.is_empty()
     }
 
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed >= self.last()
+    }
+
     pub fn is_appending(&self) -> bool {
         matches!(self.journal, Journal::Appending(_))
     }
@@ -87,6 +93,7 @@ impl<G: Grant> Holder<G> {
         if succeeded {
             self.confirm(token, last);
             self.tend_notes(now, token);
+            self.save_after_notes(token);
         } else {
             self.set_journal(token, Journal::Failed(now + JOURNAL_AGAIN_AFTER));
         }
@@ -127,7 +134,7 @@ impl<G: Grant> Holder<G> {
         // Without a folder a confirmation is worth little, so each note gives the server its chance.
         let is_behind = saves && notes.confirmed > notes.stored;
         let oldest = notes.unconfirmed().next().map(|&(came_at, _)| came_at);
-        match oldest.map(|came_at| came_at + JOURNAL_AFTER) {
+        match oldest.map(|came_at| came_at + if saves { JOURNAL_AFTER } else { GO_ON_AFTER }) {
             None => self.set_journal(token, Journal::Idle),
             Some(due) if has_session && !is_behind && now < due => self.set_journal(token, Journal::Due(due)),
             Some(_) => self.journal(token),
@@ -200,6 +207,7 @@ impl<G: Grant> Holder<G> {
         self.tend_notes(now, token);
         self.release_calls(token);
         self.send_report(token);
+        self.save_after_notes(token);
     }
 
     /// Gives up an attempt's notes, now and to come. To skip some would let a later attempt see a step without those
@@ -214,6 +222,7 @@ impl<G: Grant> Holder<G> {
         self.actions.push_back(Action::Context(token, ContextAction::Refuse(refusal)));
         self.release_calls(token);
         self.send_report(token);
+        self.save_after_notes(token);
     }
 
     pub(super) fn drop_notes(&mut self, token: Token) {

@@ -27,6 +27,8 @@ pub(super) enum Disk {
     /// The worker has no folder.
     Never,
     Due(Duration),
+    /// It is due, but whoever found it there would report it without the notes that are not yet in the journal.
+    AfterNotes,
     Saving,
     /// Saving failed, and is due again.
     Failed(Duration),
@@ -83,11 +85,21 @@ impl<G: Grant> Holder<G> {
             self.save_times.insert((now + SAVE_AFTER, token));
             Disk::Due(now + SAVE_AFTER)
         } else {
-            self.actions.push_back(Action::Save(report.clone()));
-            Disk::Saving
+            Disk::AfterNotes
         };
         self.ended.insert(token, Ended { report, ttl: Some(ttl), log_unsent, disk });
         self.send_report(token);
+        self.save_after_notes(token);
+    }
+
+    /// Saves a result that is due, if its attempt's notes are safe.
+    pub(super) fn save_after_notes(&mut self, token: Token) {
+        if let Some(ended) = self.ended.get_mut(&token).filter(|ended| ended.disk == Disk::AfterNotes)
+            && self.contexts.get(&token).is_none_or(|context| context.notes.is_confirmed())
+        {
+            ended.disk = Disk::Saving;
+            self.actions.push_back(Action::Save(ended.report.clone()));
+        }
     }
 
     pub(super) fn forget(&mut self, token: Token) {
@@ -116,8 +128,8 @@ impl<G: Grant> Holder<G> {
         {
             self.save_times.pop_first();
             let ended = self.ended.get_mut(&token).expect("a save time goes with its result");
-            ended.disk = Disk::Saving;
-            self.actions.push_back(Action::Save(ended.report.clone()));
+            ended.disk = Disk::AfterNotes;
+            self.save_after_notes(token);
         }
     }
 }

@@ -39,8 +39,6 @@ pub(super) struct State {
     pub busy: usize,
     /// When one of those or a wait last began or ended.
     pub active_at: Option<Instant>,
-    /// Whether two of them have ever been under way at once.
-    pub has_branches: bool,
     pub waits: Waits,
     /// Whether it is to be handed back at its next save.
     pub is_leaving: bool,
@@ -50,9 +48,8 @@ pub(super) struct State {
 }
 
 impl State {
-    /// A step, a save, a spawn or a wait is about to begin.
-    pub fn note_beginning(&mut self) {
-        self.has_branches |= self.busy > 0 || !self.waits.is_empty();
+    /// A step, a save, a spawn or a wait has begun or ended.
+    pub fn note_activity(&mut self) {
         self.active_at = Some(Instant::now());
     }
 }
@@ -62,7 +59,7 @@ pub(super) struct Busy(pub Verbs);
 
 impl Busy {
     pub fn new(verbs: &Verbs, state: &mut State) -> Self {
-        state.note_beginning();
+        state.note_activity();
         state.busy += 1;
         Self(verbs.clone())
     }
@@ -72,7 +69,7 @@ impl Drop for Busy {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.busy -= 1;
-        state.active_at = Some(Instant::now());
+        state.note_activity();
         if state.is_leaving {
             self.0.0.changed.notify_waiters();
         }

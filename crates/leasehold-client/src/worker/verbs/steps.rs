@@ -62,7 +62,7 @@ impl Verbs {
         let (reserved, saved) = self.reserve(name, SavedKind::Step).await?;
         if let Some(saved) = saved {
             reserved.spend();
-            self.state().active_at = Some(tokio::time::Instant::now());
+            self.state().note_activity();
             return Ok(Begun::Saved(saved.value.unwrap_or_default()));
         }
         self.room().await?;

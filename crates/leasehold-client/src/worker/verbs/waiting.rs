@@ -21,8 +21,7 @@ use super::state::State;
 use super::{Verbs, ended};
 
 const IN_PLACE: Duration = Duration::from_secs(2);
-/// Takes the place of [`IN_PLACE`] for a lone sleep that will outlast it, in an attempt that has shown no other
-/// branch. A wait that will end this soon is also seen through.
+/// A wait that will end this soon is seen through.
 const MOMENT: Duration = Duration::from_millis(500);
 /// How often a wait looks whether what keeps the attempt in place has passed.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -51,10 +50,6 @@ pub(super) struct Waits {
 impl Waits {
     pub fn is_empty(&self) -> bool {
         self.awaited.is_empty()
-    }
-
-    fn is_lone_sleep(&self) -> bool {
-        self.awaited.len() == 1 && self.awaited.values().all(|awaited| matches!(awaited, Awaited::Time))
     }
 
     fn merged(&self) -> Wait {
@@ -91,7 +86,7 @@ pub(super) struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     pub fn new(verbs: &'a Verbs, awaited: Awaited, until: Option<Timestamp>) -> Result<Self, Refusal> {
         let mut state = verbs.state();
-        state.note_beginning();
+        state.note_activity();
         let waits = &mut state.waits;
         if let Awaited::Message(topics) = &awaited {
             let new = topics.iter().filter(|topic| !waits.topics.contains_key(*topic)).count();
@@ -163,7 +158,7 @@ impl<'a> Waiter<'a> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut state = self.verbs.state();
-        state.active_at = Some(Instant::now());
+        state.note_activity();
         let waits = &mut state.waits;
         waits.unsure.remove(&self.number);
         if let Some(until) = self.until {
@@ -234,8 +229,7 @@ impl Verbs {
         }
         let left = state.waits.times.first().map_or(Duration::MAX, |(until, _)| until.since(self.now()));
         let waited = state.active_at.map_or(Duration::ZERO, |at| at.elapsed());
-        let is_plain = !state.has_branches && state.waits.is_lone_sleep() && left > IN_PLACE;
-        state.is_leaving || (left > MOMENT && waited >= if is_plain { MOMENT } else { IN_PLACE })
+        state.is_leaving || (left > MOMENT && waited >= IN_PLACE)
     }
 
     fn is_due(&self, state: &State) -> bool {
