@@ -160,6 +160,7 @@ pub enum Forget {
 
 /// What an attempt changes in its task's context. Each says which [`Reply`] it gets.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a request has the whole change in a box")]
 pub enum Change {
     /// As [`Verb::Write`](leasehold_wire::Verb::Write). Gets `Done`.
     Write {

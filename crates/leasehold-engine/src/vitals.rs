@@ -17,6 +17,8 @@ pub struct Vitals {
     pub oldest_ready: Vec<(String, Duration)>,
     /// The bytes that count against [`Settings::max_unfinished_bytes`](crate::Settings::max_unfinished_bytes).
     pub unfinished_bytes: u64,
+    /// The tasks that are suspended, and the approvals whose turn has come.
+    pub suspended: u64,
 }
 
 /// Measures of the work that a server has done since it started.
@@ -26,6 +28,10 @@ pub struct Meters {
     pub finished: Counts,
     /// How often dispatch has tried to start a task.
     pub tries: u64,
+    /// The values that attempts have saved, by any verb.
+    pub saves: u64,
+    /// The messages that have been sent.
+    pub messages: u64,
     /// From a task's being ready to the start of an attempt.
     pub waits: Histogram,
     /// From the start of an attempt to its end.

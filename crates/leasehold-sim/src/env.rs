@@ -50,6 +50,7 @@ impl fmt::Display for Party {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "most events are cues")]
 pub enum Event {
     /// The next packet for this end of a connection is due.
     Arrival(End),

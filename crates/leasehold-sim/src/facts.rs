@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use leasehold_engine::{Caller, Grant, Input, Reply, Request, SessionId, Settings};
 use leasehold_model::{Refusal, Token};
-use leasehold_record::{AttemptRecord, Epoch, JobProgress};
+use leasehold_record::{AttemptRecord, ContextWrite, Epoch, JobProgress};
 use leasehold_wire::ToWorker;
 
 use crate::env::Party;
 use crate::runs::RunId;
-use crate::store::TaskRow;
+use crate::store::{ContextRow, TaskRow};
 
 pub enum Fact {
     /// A server has begun to serve under this epoch, or has resumed after it could not check it.
@@ -57,6 +57,8 @@ pub struct Commit {
     /// Each task that it wrote, and how that was before.
     pub tasks: Vec<(u64, Option<TaskRow>)>,
     pub jobs: Vec<(u64, Option<JobProgress>)>,
+    /// Each change to a context, and how that was before.
+    pub contexts: Vec<(ContextWrite, ContextRow)>,
     /// Attempts that are new.
     pub granted: Vec<Token>,
     /// Attempts that were lost and are open again.

@@ -17,6 +17,8 @@ pub fn ending(ending: &Ending) -> String {
         Ending::TimedOut => "timed out".into(),
         Ending::Released { started } => if *started { "stopped" } else { "never started" }.into(),
         Ending::Fenced => "fenced".into(),
+        Ending::Suspended(wait) => format!("suspended: {wait:?}"),
+        Ending::Postponed { after, .. } => format!("postponed by {after:?}"),
         Ending::Lost { .. } => "lost".into(),
     }
 }

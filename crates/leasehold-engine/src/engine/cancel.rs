@@ -31,6 +31,7 @@ impl Engine {
                 self.settle(id.seq());
                 return Ok(());
             }
+            (TaskState::Skipped, None) => "was skipped for its `overlap`: submit it again".to_owned(),
             (TaskState::Skipped, _) => "was skipped: retry the task that it needs, or its job".to_owned(),
             (TaskState::Succeeded, _) => "has succeeded: submit it again to run it again".to_owned(),
             (state, _) => format!("is {state}: only a task that has failed or was cancelled can be retried"),
@@ -38,10 +39,17 @@ impl Engine {
         Err(Refusal::new(code::CONFLICT, format!("task {id} {objection}")))
     }
 
-    /// Gives a final task all its retries again. Its attempts stay, and their numbers go on growing.
+    /// Gives a final task all its retries and its time again. Its attempts stay, and their numbers go on growing.
     pub(super) fn revive(&mut self, seq: u64) {
+        // Only a job's cleanup runs again after a success, and it must then do all its steps.
+        if self.task(seq).state() == TaskState::Succeeded {
+            self.forget_all(seq);
+        }
         let progress = self.set_state(seq, TaskState::Waiting);
+        progress.course.passes_down = false;
         (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
+        self.restart_deadline(seq);
+        self.settle_family(seq);
         if let Some(run) = self.task(seq).run() {
             self.run_revived(&run);
         }

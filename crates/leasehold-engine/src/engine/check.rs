@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leasehold_model::TaskState;
+use leasehold_model::{TaskState, Timestamp};
 
 use super::Engine;
 use super::clocks::{Alarm, Timer};
@@ -19,6 +19,7 @@ impl Engine {
         ensure!(self.chores.is_empty(), "chores are left over");
         self.check_tasks()?;
         self.check_jobs()?;
+        self.check_families()?;
         self.check_leases()?;
         self.check_deadlines()?;
         self.check_ledger()?;
@@ -114,8 +115,19 @@ impl Engine {
             self.all_tasks().filter(|task| task.state() == TaskState::Waiting && self.needs_are_met(task))
         {
             let alarm = task.progress().not_before.map(|at| (at, Alarm::Task(task.id.seq())));
-            ensure!(alarm.is_some_and(|alarm| alarms.contains(&alarm)), "{} waits for nothing", task.id);
+            let awaits_news =
+                task.suspension().is_some_and(|wait| !wait.topics.is_empty() || !wait.children.is_empty());
+            let is_behind = task.profile.receive.is_some() && !self.is_next_in_series(task);
+            let has_cause = alarm.map_or(awaits_news || is_behind, |alarm| alarms.contains(&alarm));
+            ensure!(has_cause, "{} waits for nothing", task.id);
         }
+        let suspended = self.all_tasks().filter(|task| task.suspension().is_some()).count() as u64;
+        ensure!(suspended == self.waits.count, "{suspended} tasks are suspended, not {}", self.waits.count);
+        let unfinished = self.all_tasks().filter(|task| !task.state().is_final());
+        let mut deadlines: BTreeSet<(Timestamp, Alarm)> = unfinished
+            .filter_map(|task| Some((task.progress().course.deadline?, Alarm::Deadline(task.id.seq()))))
+            .chain(self.jobs.iter().filter_map(|(&seq, job)| Some((job.alarm()?, Alarm::Job(seq)))))
+            .collect();
         let mut of_schedules = BTreeSet::new();
         for (at, alarm) in alarms {
             match alarm {
@@ -123,10 +135,14 @@ impl Engine {
                     let due = self.tasks.get(seq).and_then(|task| task.progress().not_before);
                     ensure!(due == Some(*at), "task {seq} has an alarm that it does not wait for");
                 }
-                Alarm::Schedule(key) => _ = of_schedules.insert((*at, key)),
+                Alarm::Deadline(_) | Alarm::Job(_) => {
+                    ensure!(deadlines.remove(&(*at, alarm.clone())), "{alarm:?} rings for no deadline");
+                }
+                Alarm::Schedule(key) => _ = of_schedules.insert((*at, &**key)),
                 Alarm::Rate(_) => {}
             }
         }
+        ensure!(deadlines.is_empty(), "no alarm is set for {deadlines:?}");
         self.schedules.check_alarms(&of_schedules)
     }
 

@@ -24,12 +24,17 @@ pub(super) enum Timer {
 /// A deadline on the wall clock. No lease depends on one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarm {
-    /// A task's delay or backoff ends.
+    /// A task's delay, backoff or suspension ends.
     Task(u64),
+    /// An unfinished task's `deadline` passes.
+    Deadline(u64),
+    /// A running job's does.
+    Job(u64),
     /// A limit's rate allows another start.
     Rate(Arc<str>),
     /// A schedule's next instant comes, or one that waits may have its turn.
-    Schedule(ScheduleKey),
+    /// The box keeps the others small, of which there may be millions.
+    Schedule(Box<ScheduleKey>),
 }
 
 /// Whatever has a timer or an alarm knows for when, so that it can move it.

@@ -19,6 +19,10 @@ impl Engine {
                 self.check_owner(Some(tenant), token)?;
                 self.check_lease(token).map(|()| Reply::Done)?
             }
+            Request::Change(token, _) | Request::Unfinished(token, _) | Request::SetProgress(token, _) => {
+                self.check_owner(Some(tenant), token)?;
+                self.answer_attempt(request)?
+            }
             Request::Renew(tokens) => {
                 let (own, foreign): (Vec<Token>, _) =
                     tokens.into_iter().partition(|token| self.check_owner(Some(tenant), *token).is_ok());

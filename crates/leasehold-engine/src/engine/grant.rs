@@ -165,7 +165,11 @@ impl Engine {
             times_out: profile.timeout.map(|timeout| self.clocks.now() + timeout),
         });
         let hedge = profile.hedge_after.map_or(Hedge::Never, |after| Hedge::At(self.clocks.now() + after));
-        self.leases.insert(key, task.job(), Lease { worker, alone, hedge, timer: None, profile, caution });
+        self.leases.insert(
+            key,
+            task.job(),
+            Lease { worker, alone, hedge, timer: None, profile, caution, progress: None },
+        );
         self.arm_lease(key);
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::SeqMap;
+use leasehold_model::{SeqMap, TaskId, TaskProgress, Token};
 
+use super::Engine;
 use crate::invariant::{Checked, ensure};
 use crate::placement::{Caution, LeaseKey, Profile, WorkerKey};
 
@@ -19,6 +20,8 @@ pub(super) struct Lease {
     /// What it was charged as. A resumed job may have changed the task's since.
     pub profile: Arc<Profile>,
     pub caution: Caution,
+    /// What its attempt last said of its progress. It is not stored.
+    pub progress: Option<Box<TaskProgress>>,
 }
 
 /// The life of a lease that is renewed by its token alone.
@@ -105,5 +108,26 @@ impl Leases {
         let of_jobs: BTreeSet<_> = open.iter().filter_map(|&(job, key)| Some((job?, key))).collect();
         ensure!(self.of_jobs == of_jobs, "the jobs' leases are {:?}, not {of_jobs:?}", self.of_jobs);
         Ok(())
+    }
+}
+
+impl Engine {
+    /// Notes how far an attempt has come, if it is open.
+    pub(super) fn set_progress(&mut self, token: Token, progress: TaskProgress) {
+        let is_open = self.open_attempt(token).is_some();
+        if let Some(lease) = self.leases.get_mut(token.into()).filter(|_| is_open) {
+            lease.progress = Some(Box::new(progress));
+        }
+    }
+
+    pub(super) fn progress_of(&self, ids: &[TaskId]) -> Vec<(TaskId, TaskProgress)> {
+        let of_task = |&id: &TaskId| {
+            let mut attempts = self.find_task(id)?.progress().open_attempts();
+            let said = attempts.find_map(|attempt| {
+                self.leases[LeaseKey { seq: id.seq(), attempt: attempt.number }].progress.as_deref()
+            });
+            Some((id, said?.clone()))
+        };
+        ids.iter().filter_map(of_task).collect()
     }
 }

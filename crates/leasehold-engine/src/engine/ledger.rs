@@ -118,7 +118,8 @@ struct Account {
 impl Account {
     /// Counts a profile's names in or out, and returns the bytes that come or go with it.
     fn count(&mut self, profile: &Profile, change: fn(&mut Names, &Arc<str>) -> bool) -> Usage {
-        let mut bytes = PROFILE_BYTES + profile.demand.weight();
+        let mut bytes =
+            PROFILE_BYTES + profile.demand.weight() + profile.receive.as_ref().map_or(0, |topic| topic.len());
         if change(&mut self.queues, &profile.queue) {
             bytes += QUEUE_BYTES;
         }
@@ -195,14 +196,25 @@ impl Ledger {
         let account = known.map(|(_, account)| account);
         let queue = Names::copy(account.map(|account| &account.queues), spec.queue_or_default());
         let demand = Demand::of(spec, |name| Names::copy(account.map(|account| &account.limits), name));
-        let demand = match self.demands.get_key_value(&demand) {
+        let demand = self.identify(demand);
+        self.share(Arc::new(Profile::new(spec, (tenant, queue), demand)))
+    }
+
+    /// The same profile, for workers with the ability `context` alone. The caller must [`release`](Self::release) it.
+    pub(super) fn with_context(&mut self, profile: &Profile) -> Arc<Profile> {
+        let (demand, demand_id) = self.identify(profile.demand.with_context());
+        self.share(Arc::new(Profile { demand, demand_id, ..profile.clone() }))
+    }
+
+    /// The shared copy of a demand, and its id.
+    fn identify(&mut self, demand: Demand) -> (Arc<Demand>, u64) {
+        match self.demands.get_key_value(&demand) {
             Some((known, &(id, _))) => (known.clone(), id),
             None => {
                 self.last_demand_id += 1;
                 (Arc::new(demand), self.last_demand_id)
             }
-        };
-        self.share(Arc::new(Profile::new(spec, (tenant, queue), demand)))
+        }
     }
 
     /// One more use of a profile, which the caller must [`release`](Self::release).

@@ -4,6 +4,8 @@
 //! attempts are renewed, stopped and ended as usual, but no new one starts. The task then stays in memory
 //! whatever becomes of it, and when the job comes it counts for more than the job's own copy of it.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 use leasehold_model::Timestamp;
 use leasehold_record::{EntryKind, Progress, Recovery, ReloadPage, TaskHead, Unit};
@@ -29,6 +31,8 @@ pub(super) struct Reload {
     pub evicted: HashSet<UnitKey>,
     /// The tasks that were loaded ahead of their jobs.
     ahead: Vec<u64>,
+    /// The tasks whose `overlap` is to be applied once it has ended.
+    pub unjudged: BTreeSet<u64>,
 }
 
 impl UnitKey {
@@ -67,6 +71,9 @@ impl Engine {
             schedules: Default::default(),
             ledger: Default::default(),
             fan_outs: Default::default(),
+            families: Default::default(),
+            waits: Default::default(),
+            contexts: Default::default(),
             fleet: Default::default(),
             pollers: Default::default(),
             leases: Default::default(),
@@ -78,6 +85,7 @@ impl Engine {
                 last_task,
                 evicted: HashSet::default(),
                 ahead: Vec::new(),
+                unjudged: BTreeSet::new(),
             }),
             lookups: Default::default(),
             requests: Requests::new(overtakers),
@@ -133,7 +141,9 @@ impl Engine {
         match next {
             Some(after) => self.ask_for_page(after),
             None => {
-                let mut ahead = self.reload.take().map(|reload| reload.ahead).unwrap_or_default();
+                let Reload { mut ahead, unjudged, .. } = self.reload.take().expect("it was there just now");
+                self.chores.extend(unjudged.into_iter().map(Chore::Judge));
+                self.complete_families();
                 ahead.retain(|seq| self.tasks.get(seq).is_some_and(|task| self.lacks_job(task)));
                 self.chores.extend(ahead.into_iter().map(Chore::Settle));
                 self.chores.extend(self.serials.complete().into_iter().map(Chore::Settle));

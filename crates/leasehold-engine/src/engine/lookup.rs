@@ -18,26 +18,39 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use leasehold_model::{JobId, TaskId};
 use leasehold_record::{Found, Key, Lookup, RequestKey, RequestRecord, Unit};
+use leasehold_wire::Note;
 
+use super::context::{Asks, Questions};
 use super::submit::{job_key, task_key};
 use super::task::MEMBER_BYTES;
 use super::{Engine, UnitKey};
-use crate::{Caller, Request, RequestId, Sent, StoreCall};
+use crate::{Caller, Change, Request, RequestId, Sent, SessionId, StoreCall};
 
 // Every keyed submit waits for the lookup under way, so one lookup takes only this much of what is costly.
 const EXPANSIONS_PER_LOOKUP: usize = 16;
 const LIST_BYTES_PER_LOOKUP: u64 = 4 << 20;
 const KEYS_PER_LOOKUP: usize = 10_000;
-/// A submit with no more keys than this never waits for a later lookup.
+const APPROVALS_PER_LOOKUP: usize = 1000;
+/// A request with no more keys or names than this never waits for a later lookup.
 const FEW_KEYS: usize = 100;
 /// After a heavy batch, large requests rest for this many lookups. The first was asked for before its commit, and
 /// the second is for the small requests that came during it. So a keyed submit waits for one heavy batch, however
 /// many follow each other. The last is for the large requests that have waited, and no new one overtakes them.
 const LOOKUPS_OF_A_REST: u8 = 3;
 
+/// Who waits for a request to be carried out.
+#[derive(Clone, Copy)]
+pub(super) enum Asker {
+    Caller(Caller),
+    /// A worker, whose request is a report.
+    Session(SessionId),
+}
+
 #[derive(Default)]
 struct Waiting {
-    requests: Vec<(Caller, Request)>,
+    requests: Vec<(Asker, Request)>,
+    /// Approvals whose turn has come, and whose message may have come before it.
+    approvals: BTreeSet<TaskId>,
     /// Steps, by job and position, that fan out over an output.
     expansions: Vec<(u64, u32)>,
     /// Tasks that the sweep found claimed in the store, and missing from memory.
@@ -47,7 +60,11 @@ struct Waiting {
 
 impl Waiting {
     fn is_empty(&self) -> bool {
-        self.requests.is_empty() && self.expansions.is_empty() && self.missing.is_empty() && !self.sweep
+        self.requests.is_empty()
+            && self.approvals.is_empty()
+            && self.expansions.is_empty()
+            && self.missing.is_empty()
+            && !self.sweep
     }
 }
 
@@ -125,8 +142,12 @@ impl Lookups {
         })
     }
 
-    pub(super) fn wait(&mut self, caller: Caller, request: Request) {
-        self.next.requests.push((caller, request));
+    pub(super) fn wait(&mut self, asker: Asker, request: Request) {
+        self.next.requests.push((asker, request));
+    }
+
+    pub(super) fn ask_for_message(&mut self, approval: TaskId) {
+        self.next.approvals.insert(approval);
     }
 
     pub(super) fn ask_for_items(&mut self, job: u64, step: u32) {
@@ -143,9 +164,16 @@ impl Lookups {
     }
 
     /// Takes the requests for the next lookup: all that are cheap, and the first of those that are costly.
-    fn take_requests(&mut self) -> Vec<(Caller, Request)> {
+    fn take_requests(&mut self) -> Vec<(Asker, Request)> {
         let (mut one_job, mut all_keys) = (None, 0);
-        let goes = |(_, request): &mut (Caller, Request)| match (&*request, target(request)) {
+        let (mut mailboxes, mut all_names) = (HashSet::default(), 0);
+        let mut has_room = |asks: Asks| {
+            let fits = asks.names.len() <= FEW_KEYS || all_names < KEYS_PER_LOOKUP;
+            all_names += asks.names.len();
+            fits && (asks.topics.is_empty() || mailboxes.insert(asks.task.seq()))
+        };
+        let goes = |(_, request): &mut (Asker, Request)| match (&*request, target(request)) {
+            _ if !Asks::of(request).is_none_or(&mut has_room) => false,
             (Request::Submit(specs, _), _) => {
                 let keys = specs.iter().filter(|spec| spec.key.is_some()).count();
                 let fits = keys <= FEW_KEYS || all_keys < KEYS_PER_LOOKUP;
@@ -170,11 +198,13 @@ enum Target {
 
 fn target(request: &Request) -> Option<Target> {
     match request {
-        Request::Cancel(id) => Some(Target::Task(*id)),
+        Request::Cancel(id) | Request::Send(id, ..) => Some(Target::Task(*id)),
         Request::Report(report) => Some(Target::Task(report.token.task)),
-        Request::Retry(id) => Some(Target::TaskWithJob(*id)),
+        Request::Retry(id) | Request::RetryForgetting(id, _) => Some(Target::TaskWithJob(*id)),
         Request::Confined(_, request) => target(request),
-        Request::CancelJob(id) | Request::RetryJob(id, _) => Some(Target::Job(*id)),
+        Request::CancelJob(id) | Request::RetryJob(id, _) | Request::RetryJobAfresh(id, _) => {
+            Some(Target::Job(*id))
+        }
         _ => None,
     }
 }
@@ -196,7 +226,7 @@ impl Engine {
             }
             Request::SubmitJob(plan, id) => maybe_repeated(id).is_some() || plan.key.is_some(),
             Request::Trigger(_, id) => maybe_repeated(id).is_some(),
-            _ => self.lacks_target(request),
+            _ => Asks::of(request).is_some() || self.lacks_target(request),
         }
     }
 
@@ -217,7 +247,14 @@ impl Engine {
                 let definitions = changes.iter().filter_map(|(_, definition)| definition.as_ref());
                 definitions.map(|definition| definition.weight()).sum()
             }
-            Request::RetryJob(..) | Request::Trigger(..) => usize::MAX,
+            Request::RetryJob(..) | Request::RetryJobAfresh(..) | Request::Trigger(..) => usize::MAX,
+            Request::Send(_, _, value, _) => value.as_ref().map_or(0, |value| value.as_str().len()),
+            Request::Change(_, change) => match &**change {
+                Change::Write { notes, .. } => notes.iter().map(Note::weight).sum(),
+                Change::Spawn { spec, .. } => spec.weight(),
+                Change::Receive { .. } => 0,
+            },
+            Request::Confined(_, request) => return self.must_wait_for_next_batch(request),
             _ => return false,
         };
         !self.draft.takes_as_small(bytes)
@@ -250,6 +287,40 @@ impl Engine {
         taken
     }
 
+    /// Takes the approvals for the next lookup, and adds their questions to it.
+    fn take_approvals(&mut self, questions: &mut Questions) -> BTreeSet<TaskId> {
+        let waiting = &mut self.lookups.next.approvals;
+        let taken: BTreeSet<TaskId> =
+            std::iter::from_fn(|| waiting.pop_first()).take(APPROVALS_PER_LOOKUP).collect();
+        let with_topic = |&task: &TaskId| {
+            let topics = [self.find_task(task)?.profile.receive.as_deref()?.to_owned()];
+            questions.add(Asks { task, names: Vec::new(), topics: &topics, wants_value: true });
+            Some(task)
+        };
+        taken.iter().filter_map(with_topic).collect()
+    }
+
+    /// The key that a request gives a child, which has its parent's tenant.
+    fn key_of_child(&self, request: &Request) -> Option<Key> {
+        match request {
+            Request::Confined(_, request) => self.key_of_child(request),
+            Request::Change(token, change) => {
+                let Change::Spawn { spec, .. } = &**change else { return None };
+                Some(Key {
+                    key: spec.key.as_deref()?.into(),
+                    tenant: self.find_task(token.task)?.profile.tenant.clone(),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the answer to a lookup has left out something that a request needs.
+    fn must_ask_again(&self, request: &Request, some_were_stale: bool) -> bool {
+        let lacks_value = |asks: Asks| asks.wants_value && self.contexts.lacks_value(asks.task.seq());
+        (some_were_stale && self.lacks_target(request)) || Asks::of(request).is_some_and(lacks_value)
+    }
+
     pub(super) fn start_lookup(&mut self) {
         if self.lookups.overlay.is_some() || self.lookups.next.is_empty() {
             return;
@@ -260,7 +331,12 @@ impl Engine {
             ..Lookup::default()
         };
         let (expansions, requests) = (self.take_expansions(&mut lookup), self.lookups.take_requests());
+        let mut questions = Questions::default();
         for (_, request) in &requests {
+            if let Some(asks) = Asks::of(request) {
+                questions.add(asks);
+            }
+            lookup.task_keys.extend(self.key_of_child(request));
             match (request, target(request)) {
                 (Request::Submit(specs, id), _) => {
                     lookup.requests.extend(maybe_repeated(id));
@@ -271,12 +347,19 @@ impl Engine {
                     lookup.job_keys.extend(job_key(plan));
                 }
                 (Request::Trigger(_, id), _) => lookup.requests.extend(maybe_repeated(id)),
+                (Request::Send(task, _, _, id), _) => {
+                    lookup.requests.extend(maybe_repeated(id));
+                    lookup.tasks.push(*task);
+                }
                 (_, Some(Target::Task(id))) => lookup.tasks.push(id),
                 (_, Some(Target::TaskWithJob(id))) => lookup.tasks_with_jobs.push(id),
                 (_, Some(Target::Job(id))) => lookup.jobs.push(id),
                 (_, None) => {}
             }
         }
+        let approvals = self.take_approvals(&mut questions);
+        lookup.contexts = questions.finish();
+        self.contexts.note_lookup();
         distinct(&mut lookup.tasks);
         distinct(&mut lookup.tasks_with_jobs);
         distinct(&mut lookup.jobs);
@@ -284,7 +367,7 @@ impl Engine {
         distinct(&mut lookup.job_keys);
         distinct(&mut lookup.requests);
 
-        self.lookups.under_way = Waiting { requests, expansions, ..Waiting::default() };
+        self.lookups.under_way = Waiting { requests, approvals, expansions, ..Waiting::default() };
         self.lookups.overlay = Some(Overlay::default());
         self.draft.read(StoreCall::Lookup(lookup));
     }
@@ -314,15 +397,28 @@ impl Engine {
             self.expand(job, step, outputs);
             self.follow_up();
         }
-        let mut put_off = Vec::new();
-        for (caller, request) in waiting.requests {
-            if (some_were_stale && self.lacks_target(&request)) || self.must_wait_for_next_batch(&request) {
-                put_off.push((caller, request));
-            } else {
-                self.answer(caller, request);
-                self.follow_up();
-            }
+        self.contexts.open(found.contexts);
+        for approval in waiting.approvals {
+            self.take_early_message(approval);
+            self.follow_up();
         }
+        // Messages go last, since the others judge a mailbox by what the store has found in it.
+        let mut requests = waiting.requests;
+        requests.sort_by_key(|(_, request)| matches!(request, Request::Send(..)));
+        let mut put_off = Vec::new();
+        for (asker, request) in requests {
+            if self.must_ask_again(&request, some_were_stale) || self.must_wait_for_next_batch(&request) {
+                put_off.push((asker, request));
+                continue;
+            }
+            match (asker, request) {
+                (Asker::Caller(caller), request) => self.answer(caller, request),
+                (Asker::Session(session), Request::Report(report)) => self.report_on_session(session, report),
+                (Asker::Session(_), other) => unreachable!("a session does not ask for {other:?}"),
+            }
+            self.follow_up();
+        }
+        self.contexts.close();
         self.lookups.next.requests.splice(..0, put_off);
         let is_known =
             |id: &TaskId| self.tasks.contains_key(&id.seq()) || evicted.contains(&UnitKey::Task(id.seq()));

@@ -8,8 +8,11 @@ mod cancel;
 mod check;
 mod clocks;
 mod confined;
+mod context;
+mod deadlines;
 mod dispatch;
 mod draft;
+mod families;
 mod grant;
 mod ids;
 mod jobs;
@@ -18,6 +21,7 @@ mod ledger;
 mod load;
 mod lookup;
 mod outcome;
+mod overlap;
 mod overview;
 mod poll;
 mod pollers;
@@ -34,6 +38,7 @@ mod task;
 mod tests;
 mod timers;
 mod tokens;
+mod waits;
 mod why;
 
 use std::collections::VecDeque;
@@ -46,20 +51,23 @@ use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
 use self::clocks::Clocks;
+use self::context::Contexts;
 use self::draft::Draft;
 pub(crate) use self::draft::Effect;
+use self::families::Families;
 use self::ids::Ids;
-use self::jobs::{FanOuts, Job};
+use self::jobs::{FanOuts, Job, Saves};
 use self::leases::Leases;
 use self::ledger::Ledger;
 use self::load::Reload;
-use self::lookup::Lookups;
+use self::lookup::{Asker, Lookups};
 use self::overview::MOST_LIMITS;
 use self::pollers::Pollers;
 use self::repeats::Requests;
 use self::schedules::Schedules;
 use self::task::Task;
 use self::tokens::Tokens;
+use self::waits::Waits;
 use crate::backlog_map::BacklogMap;
 use crate::placement::{Fleet, Limits, Lines, Link, Serials, WorkerKey};
 use crate::{Action, Caller, Grant, Meters, RareEvents, Reply, Request, Settings};
@@ -68,6 +76,7 @@ use crate::{Action, Caller, Grant, Meters, RareEvents, Reply, Request, Settings}
 /// chain of needs off the stack.
 enum Chore {
     Settle(u64),
+    Judge(u64),
     OpenStep(u64, u32),
     CloseStep(u64, u32),
     ReviewJob(u64),
@@ -97,6 +106,8 @@ pub(crate) struct Engine {
     schedules: Schedules,
     ledger: Ledger,
     fan_outs: FanOuts,
+    families: Families,
+    waits: Waits,
 
     // Who runs what, and what may start next.
     fleet: Fleet,
@@ -109,6 +120,7 @@ pub(crate) struct Engine {
     // What is on its way from the store, and to it.
     reload: Option<Reload>,
     lookups: Lookups,
+    contexts: Contexts,
     requests: Requests,
     tokens: Tokens,
     chores: VecDeque<Chore>,
@@ -122,7 +134,7 @@ impl Engine {
 
     pub(crate) fn request(&mut self, caller: Caller, request: Request) {
         if self.needs_lookup(&request) {
-            self.lookups.wait(caller, request);
+            self.lookups.wait(Asker::Caller(caller), request);
         } else {
             self.answer(caller, request);
         }
@@ -137,7 +149,7 @@ impl Engine {
             Request::Cancel(id) => done(self.cancel(id)),
             Request::CancelJob(id) => done(self.cancel_job(id)),
             Request::Retry(id) => done(self.retry(id)),
-            Request::RetryJob(id, plan) => done(self.retry_job(id, plan)),
+            Request::RetryJob(id, plan) => done(self.retry_job(id, plan, Saves::Kept)),
             Request::Pause(queue, paused) => {
                 self.lines.set_paused(queue.into(), paused);
                 Ok(Reply::Done)
@@ -161,13 +173,15 @@ impl Engine {
             Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
             Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
             Request::Reserved(ids) => Ok(Reply::Reserved(self.reserved(&ids))),
-            Request::RetryForgetting(..)
-            | Request::RetryJobAfresh(..)
-            | Request::Send(..)
-            | Request::Change(..)
-            | Request::Unfinished(..)
-            | Request::SetProgress(..)
-            | Request::Progress(..) => Err(Refusal::new("unavailable", "pending")),
+            Request::RetryForgetting(id, forget) => done(self.retry_forgetting(id, forget)),
+            Request::RetryJobAfresh(id, plan) => done(self.retry_job(id, plan, Saves::Forgotten)),
+            Request::Send(task, topic, value, id) => {
+                self.once(id, |engine| engine.send(task, topic, value)).map(Reply::Receipt)
+            }
+            Request::Change(..) | Request::Unfinished(..) | Request::SetProgress(..) => {
+                self.answer_attempt(request)
+            }
+            Request::Progress(ids) => Ok(Reply::Progress(self.progress_of(&ids))),
             Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),
             Request::Limits => Ok(Reply::Limits(self.limits_after("", MOST_LIMITS, None))),
@@ -190,6 +204,7 @@ impl Engine {
         while let Some(chore) = self.chores.pop_front() {
             match chore {
                 Chore::Settle(seq) => self.settle(seq),
+                Chore::Judge(seq) => self.judge_overlap(seq),
                 Chore::OpenStep(job, step) => self.open_step(job, step),
                 Chore::CloseStep(job, step) => self.close_step(job, step),
                 Chore::ReviewJob(job) => self.review_job(job),
@@ -200,6 +215,7 @@ impl Engine {
     /// Acts on the time and on all the inputs so far.
     pub(crate) fn decide(&mut self) {
         self.fire_timers();
+        self.pass_down();
         self.dispatch();
         self.answer_polls();
         self.resume_fan_outs();

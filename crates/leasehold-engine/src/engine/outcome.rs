@@ -8,6 +8,7 @@ use leasehold_wire::{Ending, Report, StopReason};
 use rand::RngExt;
 
 use super::Engine;
+use super::waits::Pause;
 use crate::Incident;
 use crate::placement::LeaseKey;
 
@@ -20,6 +21,7 @@ struct Verdict {
     exit_code: Option<i32>,
     output: Option<Json>,
     cost: Cost,
+    pause: Option<Pause>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +34,14 @@ enum Cost {
 
 impl Verdict {
     fn against(outcome: Outcome, cost: Cost, code: &str, message: impl Into<String>) -> Self {
-        Self { outcome, error: Some(Failure::new(code, message)), exit_code: None, output: None, cost }
+        Self {
+            outcome,
+            error: Some(Failure::new(code, message)),
+            exit_code: None,
+            output: None,
+            cost,
+            pause: None,
+        }
     }
 }
 
@@ -85,14 +94,42 @@ impl Engine {
         let task = self.task(key.seq);
         let worker = &task.attempt(key.attempt).worker;
         match ending {
-            Ending::Succeeded { output, exit_code } => {
-                Verdict { outcome: Outcome::Succeeded, error: None, exit_code, output, cost: Cost::Nothing }
-            }
+            Ending::Succeeded { output, exit_code } => Verdict {
+                outcome: Outcome::Succeeded,
+                error: None,
+                exit_code,
+                output,
+                cost: Cost::Nothing,
+                pause: None,
+            },
             Ending::Failed { error, exit_code, retry } => {
                 let cost = if retry { Cost::Retry } else { Cost::AllRetries };
-                Verdict { outcome: Outcome::Failed, error: Some(error), exit_code, output: None, cost }
+                Verdict {
+                    outcome: Outcome::Failed,
+                    error: Some(error),
+                    exit_code,
+                    output: None,
+                    cost,
+                    pause: None,
+                }
             }
-            Ending::TimedOut | Ending::Suspended(_) | Ending::Postponed { .. } => self.timed_out(key),
+            Ending::TimedOut => self.timed_out(key),
+            Ending::Suspended(wait) => {
+                let message = "it was ended so that the task could wait without a slot";
+                Verdict {
+                    pause: Some(Pause::Suspended(wait)),
+                    ..Verdict::against(Outcome::Released, Cost::Nothing, code::SUSPENDED, message)
+                }
+            }
+            Ending::Postponed { after, message } => {
+                let colon = if message.is_empty() { "" } else { ": " };
+                let message =
+                    format!("it asked to be tried again in {}{colon}{message}", format_duration(after));
+                Verdict {
+                    pause: Some(Pause::Postponed(after)),
+                    ..Verdict::against(Outcome::Released, Cost::Nothing, code::RETRY_AFTER, message)
+                }
+            }
             Ending::Released { started } => {
                 let at_most_once = started && task.profile.lost_retries == 0;
                 let cost = if at_most_once { Cost::LostRetry } else { Cost::Nothing };
@@ -115,7 +152,18 @@ impl Engine {
     }
 
     fn timed_out(&self, key: LeaseKey) -> Verdict {
-        let timeout = format_duration(self.task(key.seq).profile.timeout.unwrap_or_default());
+        let task = self.task(key.seq);
+        let has_expired = task.progress().error.as_ref().is_some_and(|error| error.code == code::DEADLINE);
+        let was_told = task.attempt(key.attempt).stopping.is_some() && !task.is_running();
+        if has_expired || (was_told && task.profile.timeout.is_none()) {
+            return Verdict::against(
+                Outcome::TimedOut,
+                Cost::Nothing,
+                code::DEADLINE,
+                "it was stopped at a deadline",
+            );
+        }
+        let timeout = format_duration(task.profile.timeout.unwrap_or_default());
         Verdict::against(
             Outcome::TimedOut,
             Cost::Retry,
@@ -154,7 +202,7 @@ impl Engine {
         // The task is not running if it became final, and was perhaps retried, while this was stopping.
         let counts = self.task(seq).state() == TaskState::Running;
         let spent = counts && self.charge(seq, &mut verdict);
-        let Verdict { outcome, error, exit_code, output, cost } = verdict;
+        let Verdict { outcome, error, exit_code, output, cost, pause } = verdict;
         self.edit_attempt(key).end = Some(AttemptEnd {
             outcome,
             at: self.clocks.wall(),
@@ -179,6 +227,8 @@ impl Engine {
             self.settle(seq);
         } else if spent {
             self.finish(seq, TaskState::Failed, error);
+        } else if let Some(pause) = pause {
+            self.suspend(seq, pause);
         } else {
             let not_before = (cost == Cost::Retry).then(|| self.clocks.wall() + self.backoff(seq));
             self.set_state(seq, if not_before.is_some() { TaskState::Waiting } else { TaskState::Ready })

@@ -36,6 +36,10 @@ impl Engine {
         self.ledger.total().bytes + self.ledger.total().errors
     }
 
+    pub(crate) fn suspended(&self) -> u64 {
+        self.waits.count
+    }
+
     /// Limits in order of their names. A `viewer` is a tenant, which sees only its own use of them.
     pub(super) fn limits_after(&self, after: &str, most: usize, viewer: Option<&str>) -> Vec<Limit> {
         let most = most.min(MOST_LIMITS);

@@ -18,7 +18,7 @@ impl Engine {
         let batch = Batch {
             tasks: draft.tasks.iter().map(|&seq| self.task_write(seq)).collect(),
             jobs: draft.jobs.iter().map(|&seq| self.job_write(seq)).collect(),
-            contexts: Vec::new(),
+            contexts: self.contexts.take_writes(),
             requests: self.requests.take_writes(),
             entries: (self.lines.take_writes())
                 .chain(self.tokens.take_writes())

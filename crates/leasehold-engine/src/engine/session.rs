@@ -10,12 +10,14 @@ use std::time::Duration;
 
 use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
 use leasehold_record::Grantee;
-use leasehold_wire::{Abilities, FromWorker, Hello, ToWorker};
+use leasehold_wire::{Abilities, FromWorker, Hello, Report, ToWorker};
 
 use super::Engine;
 use super::clocks::Timer;
+use super::context::Asks;
+use super::lookup::Asker;
 use crate::placement::{Absence, LeaseKey, Link, Readiness, Worker, WorkerKey};
-use crate::{Action, Closure, Incident, Reply, SessionId};
+use crate::{Action, Closure, Incident, Reply, Request, SessionId};
 
 fn superseded() -> Refusal {
     Refusal::new(code::CONFLICT, "a later connection of this worker has taken its place")
@@ -44,18 +46,10 @@ impl Engine {
                 at_once.push(Action::Send(session, ToWorker::HeartbeatAck(number)));
                 self.audit_if_due(key);
             }
-            FromWorker::Report(report) => {
-                let token = report.token;
-                // Whether it stands or not, there is nothing more for the worker to do about it.
-                if self.check_owner(self.fleet[key].offer().tenant.as_deref(), token).is_ok() {
-                    let _ = self.report(report);
-                }
-                if self.fleet[key].strays.contains(&token) {
-                    self.fleet.edit(key, |worker| worker.strays.remove(&token));
-                    self.lines.stir_for(&self.fleet, key);
-                }
-                self.tell(key, ToWorker::Ack(token));
+            FromWorker::Report(report) if Asks::of_report(&report).is_some() => {
+                self.lookups.wait(Asker::Session(session), Request::Report(report));
             }
+            FromWorker::Report(report) => self.report_on_session(session, report),
             FromWorker::Readiness(problem) => {
                 self.fleet.edit(key, |worker| {
                     worker.readiness = problem.map_or(Readiness::Ready, Readiness::Unfit)
@@ -66,7 +60,13 @@ impl Engine {
                     self.fleet.discharge(key);
                 }
             }
-            FromWorker::Call(_) | FromWorker::Progress(..) => {}
+            FromWorker::Progress(token, progress) => {
+                if self.fleet[key].leases.contains(&token.into()) {
+                    self.set_progress(token, progress);
+                }
+            }
+            // The node's caller answers these, by way of requests.
+            FromWorker::Call(_) => {}
             FromWorker::Drain => {
                 self.fleet.edit(key, |worker| worker.draining = true);
                 self.fleet.discharge(key);
@@ -77,6 +77,21 @@ impl Engine {
                 self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker has left"));
             }
         }
+    }
+
+    /// If the session has ended since the report came, the worker repeats it in its next.
+    pub(super) fn report_on_session(&mut self, session: SessionId, report: Report) {
+        let Some(key) = self.fleet.on_session(session) else { return };
+        let token = report.token;
+        // Whether it stands or not, there is nothing more for the worker to do about it.
+        if self.check_owner(self.fleet[key].offer().tenant.as_deref(), token).is_ok() {
+            let _ = self.report(report);
+        }
+        if self.fleet[key].strays.contains(&token) {
+            self.fleet.edit(key, |worker| worker.strays.remove(&token));
+            self.lines.stir_for(&self.fleet, key);
+        }
+        self.tell(key, ToWorker::Ack(token));
     }
 
     fn heard_from(&mut self, key: WorkerKey) {

@@ -1,8 +1,8 @@
 //! Making the indexes true to a task that has changed: its alarm, its series, its line and its schedule.
 
 use leasehold_model::{Failure, TaskState, code};
+use leasehold_record::Course;
 
-use super::clocks::Alarm;
 use super::task::Task;
 use super::{Chore, Engine};
 use crate::placement::{SerialKey, Shape};
@@ -21,20 +21,27 @@ impl Engine {
                 Failure::new(code::UNREADABLE, "its job cannot be read from the store: submit it again");
             return self.finish(seq, TaskState::Failed, Some(error));
         }
+        let is_plain = task.progress().course == Course::PLAIN && task.parent().is_none();
+        if !is_plain {
+            self.settle_course(seq);
+        }
+        let task = self.task(seq);
         if task.state() == TaskState::Waiting && self.needs_are_met(task) {
-            match task.progress().not_before.filter(|at| *at > self.clocks.wall()) {
-                Some(at) => self.clocks.move_alarm(Alarm::Task(seq), None, Some(at)),
-                None => _ = self.set_state(seq, TaskState::Ready),
-            }
+            self.settle_waiting(seq);
         }
 
         let task = self.task(seq);
         if let Some(key) = task.serial() {
             if self.belongs_in_series(task) {
-                self.serials.join(key, seq, task.progress().standing().claimed);
+                let progress = task.progress();
+                self.serials.join(key, seq, progress.standing().claimed || progress.course.keeps_turn);
             } else {
                 self.leave_series(&key, seq);
             }
+        }
+
+        if let Some(topic) = self.task(seq).profile.receive.clone() {
+            self.settle_approval(seq, &topic);
         }
 
         let task = self.task(seq);
@@ -43,8 +50,7 @@ impl Engine {
             self.leave_line(seq);
             if let Some(shape) = shape {
                 let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
-                task.spot =
-                    Some(self.lines.join(task.entrant(), shape, !task.progress().attempts.is_empty()));
+                task.spot = Some(self.lines.join(task.entrant(), shape, task.progress().last_number() > 0));
             }
         }
 
@@ -57,11 +63,27 @@ impl Engine {
         }
     }
 
+    fn settle_course(&mut self, seq: u64) {
+        self.settle_family(seq);
+        self.settle_overlap(seq);
+        let task = self.task(seq);
+        let is_between_attempts = matches!(task.state(), TaskState::Waiting | TaskState::Ready);
+        if is_between_attempts && task.progress().course.has_saved && !task.profile.demand.needs_context() {
+            self.demand_context(seq);
+        }
+    }
+
+    pub(super) fn is_next_in_series(&self, task: &Task) -> bool {
+        task.serial().is_none_or(|key| self.serials.first(&key) == Some(task.id.seq()))
+    }
+
     /// A task takes its place in a series only once its needs are met. Otherwise it could hold up a task
     /// that it needs.
     pub(super) fn belongs_in_series(&self, task: &Task) -> bool {
         match task.state() {
+            _ if task.progress().course.is_unjudged => false,
             _ if task.progress().standing().claimed => true,
+            TaskState::Waiting if task.progress().course.keeps_turn && self.is_reloading() => true,
             TaskState::Waiting => self.needs_are_met(task),
             state => !state.is_final(),
         }
@@ -82,9 +104,8 @@ impl Engine {
             TaskState::Running => self.lease_to_hedge(task)?.worker,
             _ => return None,
         };
-        let has_turn = task.serial().is_none_or(|key| self.serials.first(&key) == Some(task.id.seq()));
         let (demand_id, caution) = (task.profile.demand_id, task.profile.caution(task.progress()));
-        has_turn.then_some(Shape { demand_id, caution, not_on })
+        self.is_next_in_series(task).then_some(Shape { demand_id, caution, not_on })
     }
 
     /// Takes a task out of its line, if it is in one.

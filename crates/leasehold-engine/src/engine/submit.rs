@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use leasehold_model::{Json, Refusal, TaskId, TaskSpec, TaskState};
+use leasehold_model::{Json, Overlap, Refusal, TaskId, TaskSpec, TaskState};
 use leasehold_record::plan::Plan;
-use leasehold_record::{Firing, Key, Member, NewTask, Progress, Receipt, Source, TaskHead};
+use leasehold_record::{Course, Firing, Key, Member, NewTask, Parent, Progress, Receipt, Source, TaskHead};
 
 use super::Engine;
 use super::task::{MEMBER_BYTES, Scheduling, Unsaved};
@@ -23,6 +23,8 @@ pub(super) fn job_key(plan: &Plan) -> Option<Key> {
 pub(super) enum Making {
     /// It is in no job.
     Alone(Arc<TaskSpec>),
+    /// It is in no job, and this task has spawned it.
+    Child(Arc<TaskSpec>, Parent),
     /// It follows this revision of its job's plan.
     InJob { member: Member, revision: u32, item: Option<Json> },
 }
@@ -80,8 +82,9 @@ impl Engine {
         scheduling: Scheduling,
         firing: Option<Arc<Firing>>,
     ) -> TaskId {
+        let parent = if let Making::Child(_, parent) = making { Some(parent) } else { None };
         let (weight, member, source, item) = match making {
-            Making::Alone(spec) => (spec.weight(), None, Source::Own(spec), None),
+            Making::Alone(spec) | Making::Child(spec, _) => (spec.weight(), None, Source::Own(spec), None),
             Making::InJob { member, revision, item } => (
                 item.as_ref().map_or(0, |item| item.as_str().len()),
                 Some(member),
@@ -92,12 +95,19 @@ impl Engine {
         self.draft.add_weight(weight.max(MEMBER_BYTES));
         let (id, now) = (self.ids.take_task(), self.clocks.wall());
         let weight = if weight < TaskHead::LIGHT { 0 } else { weight.try_into().unwrap_or(u32::MAX) };
-        let head = TaskHead { id, member, parent: None, firing, submitted_at: now, weight };
+        let head = TaskHead { id, member, parent, firing, submitted_at: now, weight };
 
         let not_before = scheduling.due(now).filter(|at| *at > now);
-        let state =
-            if not_before.is_some() || member.is_some() { TaskState::Waiting } else { TaskState::Ready };
-        let task = self.insert_task(&head, scheduling, Progress { not_before, ..Progress::new(state) });
+        let profile = &scheduling.profile;
+        let waits = not_before.is_some() || member.is_some() || profile.receive.is_some();
+        let state = if waits { TaskState::Waiting } else { TaskState::Ready };
+        let course = Course {
+            deadline: profile.deadline.map(|span| now + span),
+            is_unjudged: profile.overlap != Overlap::Queue,
+            ..Course::PLAIN
+        };
+        let task =
+            self.insert_task(&head, scheduling, Progress { not_before, course, ..Progress::new(state) });
         task.unsaved =
             Some(Box::new(Unsaved { created: Some(NewTask { head, source, item }), ..Unsaved::default() }));
         self.draft.tasks.push(id.seq());

@@ -4,18 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token};
-use leasehold_record::{AttemptRecord, Firing, Member, NewTask, Progress, Source, Standing, TaskHead};
+use leasehold_record::{
+    AttemptRecord, Firing, Member, NewTask, Parent, Progress, Source, Standing, Suspension, TaskHead,
+};
 
 use super::Engine;
 use super::clocks::Alarm;
 use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
+use super::waits::own_bytes;
 use crate::placement::{Entrant, Profile, SerialKey, Spot};
 
 /// A job's task stays in memory until the job ends, with its progress and its last attempt.
 pub(super) const MEMBER_BYTES: usize = 400;
 /// A `serial` value may have a series to itself.
 const SERIAL_BYTES: usize = 200;
+/// A child has its parent, and a place among its parent's children.
+const CHILD_BYTES: usize = 160;
 
 /// All that the engine takes from a spec.
 #[derive(Clone)]
@@ -56,7 +61,8 @@ fn extra_bytes(is_member: bool, serial: Option<&str>) -> Usage {
 
 fn message_bytes(progress: &Progress) -> u32 {
     let ends = progress.attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.error.as_ref());
-    ends.chain(&progress.error).map(|error| error.message.len() as u32).sum()
+    let messages: usize = ends.chain(&progress.error).map(|error| error.message.len()).sum();
+    (messages + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
 }
 
 static UNTOUCHED: Progress = Progress::new(TaskState::Ready);
@@ -77,13 +83,14 @@ pub(super) struct Task {
 
 #[derive(Default, PartialEq)]
 struct Ties {
+    parent: Option<Parent>,
     member: Option<Member>,
     serial: Option<Arc<str>>,
     /// Present if the task by itself is a run of a schedule.
     firing: Option<Arc<Firing>>,
     /// As [`TaskHead::weight`].
     weight: u32,
-    /// The bytes of the messages in its progress, as that was last stored.
+    /// The bytes of the messages and of a large wait in its progress, as that was last stored.
     message_bytes: u32,
 }
 
@@ -105,6 +112,7 @@ impl Task {
         let firing = head.firing.clone().filter(|_| head.member.is_none());
         let ties = Ties {
             member: head.member,
+            parent: head.parent,
             serial: scheduling.serial,
             firing,
             weight: head.weight,
@@ -128,7 +136,8 @@ impl Task {
             errors: self.ties.as_ref().map_or(0, |ties| ties.message_bytes.into()),
             ..Usage::default()
         };
-        Usage::of_state(self.state()) + messages + extra_bytes(self.member().is_some(), serial)
+        let child = Usage::bytes(self.parent().map_or(0, |_| CHILD_BYTES));
+        Usage::of_state(self.state()) + messages + child + extra_bytes(self.member().is_some(), serial)
     }
 
     /// At most about the bytes of its own spec, or in a job of its item.
@@ -150,6 +159,18 @@ impl Task {
 
     pub(super) fn state(&self) -> TaskState {
         self.progress().state
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.state() == TaskState::Running
+    }
+
+    pub(super) fn suspension(&self) -> Option<&Suspension> {
+        self.progress().course.suspension.as_deref()
+    }
+
+    pub(super) fn parent(&self) -> Option<Parent> {
+        self.ties.as_ref()?.parent
     }
 
     pub(super) fn member(&self) -> Option<Member> {
@@ -207,8 +228,12 @@ impl Engine {
         &mut self,
         head: &TaskHead,
         scheduling: Scheduling,
-        progress: Progress,
+        mut progress: Progress,
     ) -> &mut Task {
+        progress.course.suspension =
+            progress.course.suspension.take().map(|suspension| self.waits.add(suspension));
+        let deadline = progress.course.deadline.filter(|_| !progress.state.is_final());
+        self.clocks.move_alarm(Alarm::Deadline(head.id.seq()), None, deadline);
         let task = Task::new(head, scheduling, progress);
         self.ledger.charge(&task.profile.tenant, task.usage());
         self.tasks.entry(head.id.seq()).insert(Box::new(task)).into_mut()
@@ -254,6 +279,15 @@ impl Engine {
         }
     }
 
+    /// From now on only workers that can load what a task has saved get it. The caller settles it.
+    pub(super) fn demand_context(&mut self, seq: u64) {
+        self.leave_line(seq);
+        let task = self.tasks.get_mut(&seq).expect("only a task in memory is changed");
+        let profile = self.ledger.with_context(&task.profile);
+        let before = std::mem::replace(&mut task.profile, profile);
+        self.ledger.release(&before);
+    }
+
     /// The only way to change a task's progress, so that no change goes unsaved.
     pub(super) fn edit(&mut self, seq: u64) -> (&mut Progress, &mut Unsaved) {
         let task = self.tasks.get_mut(&seq).expect("only a task in memory is changed");
@@ -265,7 +299,7 @@ impl Engine {
         (progress, unsaved)
     }
 
-    /// Moves a task to a state, which ends any delay or backoff.
+    /// Moves a task to a state, which ends any delay, backoff or suspension.
     pub(super) fn set_state(&mut self, seq: u64, state: TaskState) -> &mut Progress {
         let task = self.tasks.get(&seq).expect("only a task in memory is changed");
         let (before, after) = (Usage::of_state(task.state()), Usage::of_state(state));
@@ -281,13 +315,23 @@ impl Engine {
         let finished_at = state.is_final().then_some(self.clocks.wall());
         let (progress, _) = self.edit(seq);
         (progress.state, progress.not_before, progress.finished_at) = (state, None, finished_at);
-        progress
+        if progress.course.suspension.take().is_some() {
+            self.waits.count -= 1;
+            self.families.end_join(seq);
+        }
+        self.edit(seq).0
     }
 
     /// Makes an unfinished task final.
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
         assert!(state.is_final() && !self.task(seq).state().is_final(), "a task ends once");
-        self.set_state(seq, state).error = error;
+        let progress = self.set_state(seq, state);
+        progress.error = error;
+        let course = &mut progress.course;
+        (course.keeps_turn, course.is_unjudged) = (false, false);
+        course.passes_down = course.has_children && state != TaskState::Succeeded;
+        let deadline = course.deadline;
+        self.clocks.move_alarm(Alarm::Deadline(seq), deadline, None);
         self.meters.finished[state] += 1;
         self.settle(seq);
         if let Some(member) = self.task(seq).member() {

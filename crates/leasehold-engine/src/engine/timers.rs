@@ -30,6 +30,8 @@ impl Engine {
             }
             match self.clocks.take_due_alarm() {
                 Some(Alarm::Task(seq)) => self.settle(seq),
+                Some(Alarm::Deadline(seq)) => self.pass_deadline(seq),
+                Some(Alarm::Job(seq)) => self.expire_job(seq),
                 Some(Alarm::Rate(name)) => self.stir_limit(&name),
                 Some(Alarm::Schedule(key)) => {
                     schedules += 1;
@@ -47,7 +49,7 @@ impl Engine {
 
     /// How long until there is something to decide, if no input comes.
     pub(crate) fn next_timer(&self) -> Option<Duration> {
-        if self.lines.is_behind() {
+        if self.lines.is_behind() || (self.families.is_behind() && !self.draft.is_heavy()) {
             return Some(Duration::ZERO);
         }
         let alarm = self.clocks.until_alarm().filter(|_| !self.draft.is_heavy());

@@ -59,6 +59,9 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
             Misfit::Lacks(Trait::Commands) => "not running commands".into(),
             Misfit::Lacks(Trait::Exclusive) => "not taking exclusive tasks".into(),
             Misfit::Lacks(Trait::Ability(Abilities::SHELL)) => "too old for `shell` or a #! line".into(),
+            Misfit::Lacks(Trait::Ability(Abilities::CONTEXT)) => {
+                "too old for a task that has saved its progress".into()
+            }
             Misfit::Lacks(Trait::Ability(word)) => format!("too old for `{word}`"),
             Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
             Misfit::Lacks(Trait::Resource(name)) => too_small(name),
@@ -112,6 +115,12 @@ impl Engine {
         let task = match (closest, crowded) {
             (Some((0, seq)), _) | (Some((_, seq)), None) => self.task(seq),
             (_, Some(why)) => return why,
+            (None, None) if self.families.holds_up(id.seq()) => {
+                return Why::new(
+                    WaitReason::Stopping,
+                    "the children of a task that has ended are being cancelled",
+                );
+            }
             (None, None) => {
                 return Why::new(WaitReason::Needs, "the list for an `each` is being read from the store");
             }
@@ -193,7 +202,11 @@ impl Engine {
         if let Some(member) = task.member().filter(|_| !self.needs_are_met(task)) {
             return Some(Why::new(WaitReason::Needs, format!("it waits for {}", self.unmet_needs(member))));
         }
-        let at = task.progress().not_before.unwrap_or(self.clocks.wall());
+        if let Some(why) = self.explain_suspension(task) {
+            return Some(why);
+        }
+        // An approval stays `waiting` until its turn in its series.
+        let at = task.progress().not_before?;
         let when = format!("{at}, in {}", format_duration(at.since(self.clocks.wall())));
         Some(match task.progress().failures {
             0 => Why::new(WaitReason::Delayed, format!("it is not due until {when}")),
@@ -206,7 +219,7 @@ impl Engine {
 
     fn explain_serial(&self, task: &Task) -> Option<Why> {
         let (key, seq) = (task.serial()?, task.id.seq());
-        match self.serials.first(&key) {
+        match self.serials.first(&key).filter(|_| !task.progress().course.is_unjudged) {
             Some(first) if first == seq => None,
             Some(first) => {
                 let first = self.task(first);

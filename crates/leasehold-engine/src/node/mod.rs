@@ -219,6 +219,7 @@ impl Node {
             meters: engine.meters.clone(),
             oldest_ready: engine.oldest_ready(),
             unfinished_bytes: engine.unfinished_bytes(),
+            suspended: engine.suspended(),
         }
     }
 

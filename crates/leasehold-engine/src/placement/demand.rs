@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Amount, TaskSpec};
+use leasehold_model::{Amount, Overlap, TaskSpec};
 use leasehold_record::Progress;
 use leasehold_wire::Abilities;
 
@@ -86,6 +86,22 @@ impl Demand {
         }
     }
 
+    /// The same, of a worker that also has the ability `context`.
+    pub(crate) fn with_context(&self) -> Self {
+        let mut traits = self.traits.to_vec();
+        let context = Trait::Ability(Abilities::CONTEXT);
+        traits.insert(traits.partition_point(|other| *other < context), context);
+        Self { traits: traits.into(), resources: self.resources.clone(), limits: self.limits.clone() }
+    }
+
+    pub(crate) fn needs_context(&self) -> bool {
+        self.traits.contains(&Trait::Ability(Abilities::CONTEXT))
+    }
+
+    pub(crate) fn is_command(&self) -> bool {
+        self.traits.first() == Some(&Trait::Commands)
+    }
+
     pub(crate) fn is_exclusive(&self) -> bool {
         self.traits.get(1) == Some(&Trait::Exclusive)
     }
@@ -107,7 +123,7 @@ impl Demand {
 }
 
 /// Everything that the engine needs of a task's spec, but its `serial` value and its time to start.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Profile {
     pub tenant: Arc<str>,
     pub queue: Arc<str>,
@@ -117,6 +133,10 @@ pub(crate) struct Profile {
     pub backoff: Duration,
     pub timeout: Option<Duration>,
     pub hedge_after: Option<Duration>,
+    pub deadline: Option<Duration>,
+    pub overlap: Overlap,
+    /// The topic of an approval, which never goes to a worker.
+    pub receive: Option<Arc<str>>,
     pub demand: Arc<Demand>,
     /// Equal for equal demands.
     pub demand_id: u64,
@@ -137,6 +157,9 @@ impl Profile {
             backoff: spec.backoff.unwrap_or(DEFAULT_BACKOFF),
             timeout: spec.timeout,
             hedge_after: spec.hedge_after,
+            deadline: spec.deadline,
+            overlap: spec.overlap.unwrap_or(Overlap::Queue),
+            receive: spec.receive.as_deref().map(Arc::from),
             demand,
             demand_id,
         }
@@ -161,10 +184,26 @@ impl Profile {
             backoff,
             timeout,
             hedge_after,
+            deadline,
+            overlap,
+            receive,
             demand: _,
             demand_id,
         } = self;
-        (tenant, queue, priority, retries, lost_retries, backoff, timeout, hedge_after, demand_id)
+        (
+            tenant,
+            queue,
+            priority,
+            retries,
+            lost_retries,
+            backoff,
+            timeout,
+            hedge_after,
+            deadline,
+            overlap,
+            receive,
+            demand_id,
+        )
     }
 }
 

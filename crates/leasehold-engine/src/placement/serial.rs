@@ -54,6 +54,15 @@ impl Serials {
         self.series.get(key)?.first
     }
 
+    /// All the tasks of a series.
+    pub(crate) fn members(&self, key: &SerialKey) -> impl Iterator<Item = u64> + use<'_> {
+        self.series
+            .get(key)
+            .into_iter()
+            .flat_map(|series| series.first.iter().chain(&series.waiting))
+            .copied()
+    }
+
     /// How many tasks wait between the first and this one, counting no further than `most`.
     pub(crate) fn waiting_before(&self, key: &SerialKey, seq: u64, most: usize) -> usize {
         self.series.get(key).map_or(0, |series| series.waiting.range(..seq).take(most).count())

@@ -335,7 +335,7 @@ impl Process {
                     env.close(End(id), None);
                 }
             }
-            Action::Log(_) => {}
+            Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {
                 trace!(env, party, "drops its memory: {refusal}");
                 std::mem::take(&mut self.served)

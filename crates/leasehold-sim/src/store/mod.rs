@@ -1,6 +1,7 @@
 //! A model of the store: the contract that both databases keep, and the ways in which it fails.
 
 mod calls;
+mod contexts;
 mod reads;
 mod schedules;
 mod service;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Progress, RequestKey, RequestRecord, Seat,
+    AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Parent, Progress, RequestKey, RequestRecord, Seat,
     TaskRecord,
 };
 
+pub use self::contexts::ContextRow;
 pub use self::schedules::ScheduleRow;
 pub use self::service::{Mishap, Query, Service};
 
@@ -26,6 +28,7 @@ pub struct TaskRow {
     pub archived: Vec<AttemptRecord>,
     pub output: Option<Json>,
     pub weight: u32,
+    pub parent: Option<Parent>,
 }
 
 impl TaskRow {
@@ -79,6 +82,7 @@ pub struct Store {
     pub seat: Seat,
     pub tasks: BTreeMap<u64, TaskRow>,
     pub jobs: BTreeMap<u64, JobRow>,
+    contexts: BTreeMap<u64, ContextRow>,
     /// The tasks that are unfinished or claimed.
     live: BTreeSet<u64>,
     task_keys: BTreeMap<Key, TaskId>,

@@ -14,7 +14,7 @@ use super::{JobRow, Store, TaskRow};
 fn head(row: &TaskRow) -> TaskHead {
     let TaskRecord { id, origin, submitted_at, .. } = &row.record;
     let (member, firing) = (origin.member, origin.firing.clone());
-    TaskHead { id: *id, member, firing, submitted_at: *submitted_at, weight: row.weight }
+    TaskHead { id: *id, member, parent: row.parent, firing, submitted_at: *submitted_at, weight: row.weight }
 }
 
 impl Store {
@@ -79,9 +79,20 @@ impl Store {
     }
 
     pub(super) fn lookup(&self, lookup: Lookup) -> Found {
-        let Lookup { tasks, tasks_with_jobs, jobs, task_keys, job_keys, requests, outputs, claimed } = lookup;
+        let Lookup {
+            tasks,
+            tasks_with_jobs,
+            jobs,
+            task_keys,
+            job_keys,
+            requests,
+            outputs,
+            contexts,
+            claimed,
+        } = lookup;
         Found {
             units: self.units(tasks, tasks_with_jobs, jobs),
+            contexts: self.find_contexts(contexts),
             task_keys: (task_keys.iter().filter_map(|key| self.task_keys.get_key_value(key)))
                 .map(|(key, &id)| (key.clone(), id))
                 .collect(),

@@ -19,6 +19,7 @@ impl Store {
             granted: Vec::new(),
             reclaimed: Vec::new(),
             closed: Vec::new(),
+            contexts: Vec::new(),
             flaws: Vec::new(),
         };
         let ordered = batch.tasks.is_sorted_by(|a, b| a.id.seq() < b.id.seq())
@@ -33,6 +34,11 @@ impl Store {
             let id = write.id;
             let written = self.write_task(write, &mut commit);
             commit.flaws.extend(written.err().map(|flaw| format!("{id} {flaw}")));
+        }
+        for write in batch.contexts {
+            let (id, before) = (write.task, self.context(write.task.seq()).cloned().unwrap_or_default());
+            commit.flaws.extend(self.write_context(&write).err().map(|flaw| format!("{id} {flaw}")));
+            commit.contexts.push((write, before));
         }
         self.requests.extend(batch.requests.into_iter().map(|request| (request.key.clone(), request)));
         for write in batch.entries {
@@ -86,7 +92,12 @@ impl Store {
                 Source::Own(spec) => spec,
                 Source::Plan(revision) => self.spec_of(head.member, revision)?,
             };
-            let origin = Origin { member: head.member, item, firing: head.firing };
+            let origin = Origin {
+                member: head.member,
+                parent: head.parent.map(|parent| parent.id),
+                item,
+                firing: head.firing,
+            };
             let record = TaskRecord { id, spec, origin, submitted_at: head.submitted_at };
             if self.tasks.range(seq..).next().is_some() {
                 return Err("is created with a number that is not new");
@@ -99,7 +110,14 @@ impl Store {
             let progress = write.progress.clone();
             self.tasks.insert(
                 seq,
-                TaskRow { record, progress, archived: Vec::new(), output: None, weight: head.weight },
+                TaskRow {
+                    record,
+                    progress,
+                    archived: Vec::new(),
+                    output: None,
+                    weight: head.weight,
+                    parent: head.parent,
+                },
             );
         }
         let member = self.task(id).and_then(|row| row.record.origin.member);

@@ -286,7 +286,7 @@ impl World {
                 let holdings = worker.holdings();
                 self.tell_server(name, FromWorker::Inventory(holdings));
             }
-            Ok(ToWorker::HeartbeatAck(_)) => {}
+            Ok(ToWorker::HeartbeatAck(_) | ToWorker::Answer(..)) => {}
         }
     }
 }

@@ -123,6 +123,7 @@ impl World {
                         Action::Reply(caller, reply) => self.answered(caller, reply),
                         Action::Log(incident) => self.log(name, incident),
                         Action::DropAll(refusal) => self.drop_all(name, &refusal),
+                        Action::Notify(_) => {}
                     }
                 }
             }

@@ -24,7 +24,7 @@ impl Engine {
 
         if tasks.is_empty() {
             return match (source, obstacle) {
-                _ if job.progress.cancelled => self.end_step(seq, position, TaskState::Cancelled),
+                _ if job.is_halted() => self.end_step(seq, position, TaskState::Cancelled),
                 (_, Some(_)) => self.end_step(seq, position, TaskState::Skipped),
                 (Some(_), None) => self.read_list(seq, position, None),
                 (None, None) => self.end_step(seq, position, TaskState::Succeeded),
@@ -102,18 +102,19 @@ impl Engine {
     /// Starts the commit or the cleanup, or ends the job, once all before that has ended and stopped.
     pub(in crate::engine) fn review_job(&mut self, seq: u64) {
         let job = self.job(seq);
-        if job.progress.state.is_final() || job.steps_left > 0 || self.leases.any_of_job(seq) {
+        if job.progress.state.is_final() || job.steps_left > 0 || self.is_stopping(seq) {
             return;
         }
         let (commit, cleanup, cancelled) =
             (job.hook(Trigger::Commit), job.hook(Trigger::Cleanup), job.progress.cancelled);
+        let is_halted = job.is_halted();
         let ordinary = job.record.outline.steps.iter().zip(&job.steps).filter(|(step, _)| step.is_ordinary());
         let all_succeeded =
             ordinary.into_iter().all(|(_, run)| run.phase == Phase::Done(TaskState::Succeeded));
 
         let succeeded = match commit {
-            None => all_succeeded && !cancelled,
-            Some(commit) => match self.run_hook(seq, commit, all_succeeded && !cancelled) {
+            None => all_succeeded && !is_halted,
+            Some(commit) => match self.run_hook(seq, commit, all_succeeded && !is_halted) {
                 Some(state) => state == TaskState::Succeeded,
                 None => return,
             },
@@ -133,6 +134,11 @@ impl Engine {
         if let Some(run) = self.job(seq).run() {
             self.job_run_ended(&run, state);
         }
+    }
+
+    /// Whether some of a job's attempts are open, or the end of one of its tasks is still passing down.
+    pub(super) fn is_stopping(&self, seq: u64) -> bool {
+        self.leases.any_of_job(seq) || self.families.holds_up(seq)
     }
 
     /// Runs the commit or the cleanup if it is called for, and returns its state once it is done.
@@ -173,18 +179,40 @@ impl Engine {
         let job = self.job(seq);
         let cleanup = job.hook(Trigger::Cleanup).map(|position| job.step(position).1);
         // After a restart the step stays closed for as long as its attempt is open.
-        let has_begun = |task| matches!(self.task(task).state(), TaskState::Ready | TaskState::Running);
+        let has_begun = |task| {
+            let task = self.task(task);
+            matches!(task.state(), TaskState::Ready | TaskState::Running) || task.progress().course.keeps_turn
+        };
         !job.progress.state.is_final()
             && cleanup.is_some_and(|run| run.phase != Phase::Closed || run.tasks.clone().any(has_begun))
     }
 
     pub(in crate::engine) fn cancel_job(&mut self, id: JobId) -> Result<(), Refusal> {
         let (job, seq) = (self.find_job(id).ok_or_else(|| Refusal::no_such("job", id))?, id.seq());
-        if job.progress.state.is_final() || self.is_cleaning_up(seq) {
+        if job.progress.state.is_final() || job.progress.expired || self.is_cleaning_up(seq) {
             return Ok(());
         }
-        let (cleanup, steps) = (job.hook(Trigger::Cleanup), job.steps.len() as u32);
         self.set_job_progress(seq, JobProgress { cancelled: true, ..job.progress });
+        self.halt(seq, |engine, task| engine.cancel_task(task, "its job was cancelled"));
+        Ok(())
+    }
+
+    /// The job's deadline has passed.
+    pub(in crate::engine) fn expire_job(&mut self, seq: u64) {
+        let progress = self.job(seq).progress;
+        if self.is_cleaning_up(seq) {
+            // It has failed for another reason, and its cleanup is never cut short.
+            self.set_job_progress(seq, JobProgress { deadline: None, ..progress });
+            return;
+        }
+        self.set_job_progress(seq, JobProgress { expired: true, ..progress });
+        self.halt(seq, |engine, task| engine.expire(task, "its job had not ended by its deadline".into()));
+    }
+
+    /// Ends every task of a job but its cleanup.
+    fn halt(&mut self, seq: u64, end: impl Fn(&mut Self, u64)) {
+        let job = self.job(seq);
+        let (cleanup, steps) = (job.hook(Trigger::Cleanup), job.steps.len() as u32);
         for position in (0..steps).filter(|position| Some(*position) != cleanup) {
             let run = self.job(seq).step(position).1;
             let tasks = run.tasks.clone();
@@ -192,9 +220,8 @@ impl Engine {
                 self.end_step(seq, position, TaskState::Cancelled);
             }
             for task in tasks {
-                self.cancel_task(task, "its job was cancelled");
+                end(self, task);
             }
         }
-        Ok(())
     }
 }

@@ -77,7 +77,7 @@ impl Engine {
         }
         if !job.progress.state.is_final() {
             ensure!((job.steps_left, &job.under_way) == (steps_left, &under_way), "the steps are miscounted");
-            let is_stopping = self.leases.any_of_job(job.record.id.seq());
+            let is_stopping = self.is_stopping(job.record.id.seq());
             ensure!(!under_way.is_empty() || is_stopping, "nothing is under way, and the job is not final");
         }
         Ok(())

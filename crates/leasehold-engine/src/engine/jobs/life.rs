@@ -8,6 +8,7 @@ use leasehold_record::plan::Plan;
 use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead};
 
 use super::{Job, Phase, outline_usage};
+use crate::engine::clocks::Alarm;
 use crate::engine::submit::Making;
 use crate::engine::task::Scheduling;
 use crate::engine::{Chore, Engine};
@@ -47,6 +48,7 @@ impl Engine {
 
     fn insert_job(&mut self, job: Job) {
         self.ledger.charge(job.tenant(), outline_usage(&job.record.outline));
+        self.clocks.move_alarm(Alarm::Job(job.record.id.seq()), None, job.alarm());
         self.jobs.insert(job.record.id.seq(), job);
     }
 

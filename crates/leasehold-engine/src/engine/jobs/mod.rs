@@ -14,12 +14,14 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{JobId, TaskState};
+use leasehold_model::{JobId, TaskState, Timestamp};
 use leasehold_record::outline::{Outline, Step, Trigger};
-use leasehold_record::{JobProgress, JobRecord, JobWrite};
+use leasehold_record::{JobProgress, JobRecord, JobWrite, Member};
 
 pub(super) use self::expand::FanOuts;
+pub(super) use self::retry::Saves;
 use super::Engine;
+use super::clocks::Alarm;
 use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
 use super::task::{Scheduling, Task};
@@ -100,6 +102,17 @@ impl Job {
         Self { record, progress, schedulings, steps, steps_left: 0, under_way, task_count: 0, unsaved: None }
     }
 
+    /// When its deadline passes, if that is still to come.
+    pub(super) fn alarm(&self) -> Option<Timestamp> {
+        let JobProgress { state, cancelled, deadline, expired, .. } = self.progress;
+        deadline.filter(|_| !state.is_final() && !cancelled && !expired)
+    }
+
+    /// Whether it is to start nothing more but its cleanup.
+    fn is_halted(&self) -> bool {
+        self.progress.cancelled || self.progress.expired
+    }
+
     fn tenant(&self) -> &Arc<str> {
         &self.schedulings[0].profile.tenant
     }
@@ -163,10 +176,18 @@ impl Engine {
         task.job().is_some_and(|job| !self.jobs.contains_key(&job))
     }
 
+    /// Whether a task is its job's commit or cleanup.
+    pub(super) fn is_hook(&self, task: &Task) -> bool {
+        let step = |member: Member| Some(self.jobs.get(&member.job.seq())?.step(member.step).0);
+        task.member().and_then(step).is_some_and(|step| !step.is_ordinary())
+    }
+
     /// The only way to change a job's progress, so that no change goes unsaved.
     fn set_job_progress(&mut self, seq: u64, progress: JobProgress) -> &mut JobWrite {
         let job = self.jobs.get_mut(&seq).expect("only a job in memory is changed");
+        let alarm = job.alarm();
         job.progress = progress;
+        self.clocks.move_alarm(Alarm::Job(seq), alarm, job.alarm());
         let write = job.unsaved.get_or_insert_with(|| {
             self.draft.jobs.push(seq);
             JobWrite { id: job.record.id, created: None, progress, plans: Vec::new() }

@@ -12,6 +12,13 @@ use crate::engine::Engine;
 use crate::engine::ledger::Usage;
 use crate::engine::task::{Scheduling, Task};
 
+/// What becomes of what the tasks that run again have saved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::engine) enum Saves {
+    Kept,
+    Forgotten,
+}
+
 fn conflict(message: String) -> Refusal {
     Refusal::new(code::CONFLICT, message)
 }
@@ -21,7 +28,8 @@ fn difference(old: &Outline, new: &Outline) -> Option<String> {
     let changed = |(before, after): &(&Step, &Step)| {
         let same =
             before.needs == after.needs && before.trigger == after.trigger && before.each == after.each;
-        !same || old.queue(before) != new.queue(after)
+        let topic = |outline: &Outline, step: &Step| outline.brief(step.brief).receive;
+        !same || old.queue(before) != new.queue(after) || topic(old, before) != topic(new, after)
     };
     if old.tenant() != new.tenant() {
         Some("its tenant has changed".into())
@@ -29,7 +37,7 @@ fn difference(old: &Outline, new: &Outline) -> Option<String> {
         Some("tasks were added, removed, renamed or reordered".into())
     } else {
         let (step, _) = old.steps.iter().zip(&new.steps).find(changed)?;
-        Some(format!("the needs, each, when or queue of {} have changed", step.name))
+        Some(format!("the needs, each, when, receive or queue of {} have changed", step.name))
     }
 }
 
@@ -38,6 +46,7 @@ impl Engine {
         &mut self,
         id: JobId,
         edited: Option<Arc<Plan>>,
+        saves: Saves,
     ) -> Result<(), Refusal> {
         let job = self.find_job(id).ok_or_else(|| Refusal::no_such("job", id))?;
         self.check_retry(id)?;
@@ -48,10 +57,15 @@ impl Engine {
             )));
         }
         let revived = self.admit_revival(id.seq(), |_| true)?;
-        if let Some(edited) = edited.filter(|edited| edited.outline.steps != outline.steps) {
+        if let Some(edited) = edited.filter(|edited| {
+            edited.outline.steps != outline.steps || edited.outline.deadline != outline.deadline
+        }) {
             let growth = outline_usage(&edited.outline).bytes.saturating_sub(outline_usage(&outline).bytes);
             let schedulings = self.admit_outline(&edited.outline, |_| Usage::bytes(growth as usize))?;
             self.revise(id.seq(), edited, schedulings);
+        }
+        if saves == Saves::Forgotten {
+            revived.iter().for_each(|&task| self.forget_all(task));
         }
         self.revive_job(id.seq(), false, revived);
         Ok(())
@@ -120,7 +134,8 @@ impl Engine {
         for task in self.job(seq).tasks().collect::<Vec<_>>() {
             // An `always` task may have been ready because of a failure that is now being retried.
             let known = self.task(task);
-            if known.state() == TaskState::Ready
+            let is_open_approval = known.profile.receive.is_some() && known.suspension().is_some();
+            if (known.state() == TaskState::Ready || is_open_approval)
                 && known.progress().reclaimable().is_none()
                 && !self.needs_are_met(known)
             {
@@ -150,6 +165,10 @@ impl Engine {
                 if self.task(task).state() != TaskState::Succeeded || new.trigger == Trigger::Cleanup {
                     let scheduling = self.jobs[&seq].scheduling(position).share(&mut self.ledger);
                     self.revise_task(task, scheduling, revision);
+                    // What the old definition saved may be wrong for the new. A task that is under way goes on with it.
+                    if self.task(task).state().is_final() {
+                        self.forget_all(task);
+                    }
                 }
             }
         }

@@ -181,7 +181,7 @@ impl Engine {
                 is_unchecked: true,
             };
             self.ledger.charge(&key.tenant, usage);
-            self.clocks.move_alarm(Alarm::Schedule(key.clone()), None, Some(AT_ONCE));
+            self.clocks.move_alarm(Alarm::Schedule(Box::new(key.clone())), None, Some(AT_ONCE));
             self.schedules.all.insert(key, Slot::new(usage, read));
         }
     }
@@ -206,6 +206,10 @@ impl Engine {
 
     fn set_schedule_alarm(&mut self, key: &ScheduleKey, at: Option<Timestamp>) {
         let schedule = self.schedules.all.get_mut(key).expect("only a schedule that exists has an alarm");
-        self.clocks.move_alarm(Alarm::Schedule(key.clone()), std::mem::replace(&mut schedule.alarm, at), at);
+        self.clocks.move_alarm(
+            Alarm::Schedule(Box::new(key.clone())),
+            std::mem::replace(&mut schedule.alarm, at),
+            at,
+        );
     }
 }
