@@ -53,6 +53,13 @@ impl Client {
         lifecycle::retry(&self.link, &id, &Request::post(&["jobs", &id, "retry"])).await
     }
 
+    /// As [`Client::retry_job`], but the tasks that run again forget all that they have saved.
+    pub async fn retry_job_fresh(&self, id: JobId) -> Result<Job, Error> {
+        let id = id.to_string();
+        let request = Request::post(&["jobs", &id, "retry"]).query("fresh", Some(true));
+        lifecycle::retry(&self.link, &id, &request).await
+    }
+
     /// As [`Client::retry_job`], but the tasks that have not succeeded take their definitions from
     /// `edited`, which must have the same tasks, queues and edges.
     pub async fn retry_job_with(&self, id: JobId, edited: impl Borrow<JobSpec>) -> Result<Job, Error> {

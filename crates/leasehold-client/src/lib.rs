@@ -17,6 +17,7 @@
 
 mod client;
 mod error;
+mod events;
 mod fleet;
 #[doc(hidden)]
 pub mod internal;
@@ -25,9 +26,11 @@ mod jobs;
 mod lifecycle;
 mod link;
 mod logs;
+mod messages;
 mod proxy;
 mod query;
 mod request;
+mod saved;
 mod schedules;
 mod servers;
 mod submit;
@@ -38,16 +41,20 @@ mod worker;
 
 pub use client::{Client, ClientBuilder, DEFAULT_SERVER};
 pub use error::Error;
+pub use events::{EventQuery, EventStream};
 pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::{
     Amount, ApiToken, Attempt, BadDuration, BadId, Counts, Each, Failure, Job, JobId, JobSpec, JobState,
-    JobStep, Json, LeaseState, Limit, LimitSpec, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run,
-    Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
-    SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskId, TaskSpec, TaskState, Timestamp,
-    TokenRole, WaitReason, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
+    JobStep, Json, LeaseState, Limit, LimitSpec, Message, Missed, Outcome, Overlap, Page, Queue, Rate,
+    Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,
+    ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskEvent,
+    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, TokenRole, WaitReason, WaitsFor, When, Why,
+    Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
+pub use messages::{Recipient, Sent};
 pub use query::{JobQuery, TaskQuery};
+pub use saved::SavedQuery;
 pub use schedules::{ScheduleName, ScheduleQuery};
 pub use submit::Submitted;
 pub use worker::{Context, Control, HandlerError, Kind, Worker, WorkerBuilder, WorkerError};

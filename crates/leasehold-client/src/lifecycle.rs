@@ -11,9 +11,9 @@ use crate::link::{Effect, Link};
 use crate::request::Request;
 
 /// Shorter than the minute after which load balancers tend to cut a quiet request.
-const LONG_POLL: &str = "30s";
+pub(crate) const LONG_POLL: &str = "30s";
 /// Keeps a server that answers early, as one that is shutting down does, from being asked in a spin.
-const POLL_SPACING: Duration = Duration::from_millis(100);
+pub(crate) const POLL_SPACING: Duration = Duration::from_millis(100);
 
 /// A task or a job.
 pub(crate) trait Work: DeserializeOwned {

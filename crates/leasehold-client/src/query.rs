@@ -1,6 +1,6 @@
 //! Which tasks or jobs to list.
 
-use leasehold_model::{JobId, JobState, TaskState};
+use leasehold_model::{JobId, JobState, TaskId, TaskState};
 
 use crate::request::Request;
 
@@ -12,6 +12,7 @@ pub struct TaskQuery {
     queue: Option<String>,
     tenant: Option<String>,
     job: Option<JobId>,
+    parent: Option<TaskId>,
     limit: Option<u32>,
     cursor: Option<String>,
 }
@@ -37,6 +38,11 @@ impl TaskQuery {
         Self { job: Some(job), ..self }
     }
 
+    /// Only the children of this task.
+    pub fn parent(self, parent: TaskId) -> Self {
+        Self { parent: Some(parent), ..self }
+    }
+
     /// At most this many in a page, up to 1,000. A page may have fewer and still not be the last.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit: Some(limit), ..self }
@@ -53,6 +59,7 @@ impl TaskQuery {
             .query("queue", self.queue.as_ref())
             .query("tenant", self.tenant.as_ref())
             .query("job", self.job)
+            .query("parent", self.parent)
             .query("limit", self.limit)
             .query("cursor", self.cursor.as_ref())
     }

@@ -1,6 +1,7 @@
 //! Calls about tasks that have been submitted.
 
 use leasehold_model::{Page, Task, TaskId, Why};
+use serde_json::json;
 
 use crate::request::Request;
 use crate::{Client, Error, TaskQuery, lifecycle};
@@ -44,9 +45,28 @@ impl Client {
         Request::post(&["tasks", &id.to_string(), "cancel"]).send(&self.link).await
     }
 
-    /// Runs a task again that ended without success, and revives its job. Its history is kept.
+    /// Runs a task again that ended without success, and revives its job. Its history and what it has saved are
+    /// kept, and its children that failed or were cancelled run again too.
     pub async fn retry(&self, id: TaskId) -> Result<Task, Error> {
         let id = id.to_string();
         lifecycle::retry(&self.link, &id, &Request::post(&["tasks", &id, "retry"])).await
+    }
+
+    /// As [`Client::retry`], but the task forgets what it has saved under these names. Each must exist.
+    pub async fn retry_forgetting(
+        &self,
+        id: TaskId,
+        names: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Task, Error> {
+        let (id, names) = (id.to_string(), names.into_iter().map(Into::into).collect::<Vec<String>>());
+        let request = Request::post(&["tasks", &id, "retry"]).body(&json!({"forget": names}))?;
+        lifecycle::retry(&self.link, &id, &request).await
+    }
+
+    /// As [`Client::retry`], but the task forgets all that it has saved, and so spawns its children anew.
+    pub async fn retry_fresh(&self, id: TaskId) -> Result<Task, Error> {
+        let id = id.to_string();
+        let request = Request::post(&["tasks", &id, "retry"]).body(&json!({"fresh": true}))?;
+        lifecycle::retry(&self.link, &id, &request).await
     }
 }

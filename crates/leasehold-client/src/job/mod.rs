@@ -6,6 +6,8 @@ mod step;
 mod tests;
 pub(crate) mod wiring;
 
+use std::time::Duration;
+
 use leasehold_model::graph;
 use leasehold_model::{Each, JobSpec, Refusal, StepSpec, TaskSpec, When, code};
 use serde::Serialize;
@@ -92,6 +94,12 @@ impl JobBuilder {
     /// Adds a string of your own, which is returned with the job.
     pub fn meta(&mut self, name: impl Into<String>, value: impl Into<String>) -> &mut Self {
         self.job.meta.insert(name.into(), value.into());
+        self
+    }
+
+    /// Fails the job if it is not final this long after it was submitted or retried. Its cleanup still runs.
+    pub fn deadline(&mut self, deadline: Duration) -> &mut Self {
+        self.job.deadline = Some(deadline);
         self
     }
 

@@ -87,6 +87,26 @@ impl<I, O> Step<I, O> {
     }
 }
 
+impl<O> Step<(), O> {
+    /// An approval, which needs no worker. It waits for a message with this topic, and that is its output.
+    /// [`Client::send`](crate::Client::send) reaches it by the job's id.
+    ///
+    /// ```
+    /// # use leasehold_client::{JobBuilder, Kind, Step};
+    /// const BUILD: Kind<(), String> = Kind::new("build");
+    /// const DEPLOY: Kind<(String, bool), ()> = Kind::new("deploy");
+    ///
+    /// let mut job = JobBuilder::new("release");
+    /// let image = job.task("build", BUILD, &());
+    /// let go = job.task("approve", Step::<(), bool>::approval("go-live").after(&image), &());
+    /// job.task("deploy", DEPLOY, (&image, &go));
+    /// assert!(job.build().is_ok());
+    /// ```
+    pub fn approval(topic: impl Into<String>) -> Self {
+        Self::unchecked(TaskSpec::approval(topic))
+    }
+}
+
 impl<I, O> From<Kind<I, O>> for Step<I, O> {
     fn from(kind: Kind<I, O>) -> Self {
         Self::new(kind)

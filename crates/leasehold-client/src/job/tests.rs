@@ -29,6 +29,20 @@ fn argument(task: &TaskSpec, item: Value, needs: Value) -> Result<Value, String>
     wiring::argument(task.input.clone().unwrap(), Some(&item), Some(&needs)).map(|json| json.parse().unwrap())
 }
 
+#[test]
+fn a_built_job_can_have_a_deadline_and_an_approval() {
+    let mut job = JobBuilder::new("release");
+    let list = job.deadline(Duration::from_secs(7200)).task("list", LIST, "dir");
+    job.task("approve", Step::<(), bool>::approval("go").after(&list), &());
+    let file = "
+name: release
+deadline: 2h
+tasks:
+  list: {kind: list, input: dir}
+  approve: {receive: go, needs: list}";
+    assert_eq!(job.build().unwrap(), read_job_file("job.yaml", file.as_bytes()).unwrap());
+}
+
 /// This also pins the form of a recipe, which stored jobs hold.
 #[test]
 fn a_built_job_is_one_that_a_file_could_describe() {
