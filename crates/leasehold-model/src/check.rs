@@ -57,7 +57,7 @@ pub fn task(task: &TaskSpec) -> Checked {
     Ok(())
 }
 
-/// An approval may inherit a `timeout` from its job's defaults, but one of its own is a mistake.
+/// An approval passes over a `timeout` in its job's defaults, but one of its own is a mistake.
 pub(crate) fn approval_with_timeout() -> Mistake {
     Mistake::invalid("an approval has no attempt to time out: use `deadline`").within("timeout")
 }

@@ -41,6 +41,8 @@ pub(crate) struct Text;
 pub(crate) struct Names;
 /// Stands for a duration.
 pub(crate) struct Span;
+/// Stands for a task's `overlap`, which lacks the `allow` of a schedule's.
+pub(crate) struct TaskOverlap;
 /// Stands for a job's `tasks`.
 pub(crate) struct Steps;
 
@@ -75,6 +77,7 @@ schemas! {
         "minimum": 0,
         "examples": ["500ms", "90s", "1h30m", "7d"],
     },
+    TaskOverlap: |_| {"type": "string", "enum": ["queue", "replace", "skip"]},
     Steps: |generator| {
         "type": "object",
         "minProperties": 1,

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use self::amount::Amount;
 use crate::id::serde_as_text;
 #[cfg(feature = "schema")]
-use crate::schema::{Names, Span, Text};
+use crate::schema::{Names, Span, TaskOverlap, Text};
 use crate::time::optional_duration;
 use crate::{Json, Overlap, Timestamp, format_duration, parse_duration};
 
@@ -108,6 +108,7 @@ pub struct TaskSpec {
     /// What it does about unfinished tasks with its `serial` value: `queue` behind them, which is the default,
     /// `replace` them, or `skip` itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<TaskOverlap>"))]
     pub overlap: Option<Overlap>,
     /// Strings of the user's own, returned with the task.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -37,6 +37,9 @@ pub struct Task {
     /// The task that spawned it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<TaskId>,
+    /// Whether it has spawned a child.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_children: bool,
     /// The schedule that started it or its job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
@@ -115,6 +118,7 @@ impl Task {
             tenant: spec.tenant.take().unwrap_or_else(|| DEFAULT_NAME.into()),
             job: None,
             parent: None,
+            has_children: false,
             waits_for: None,
             suspensions: 0,
             progress: None,

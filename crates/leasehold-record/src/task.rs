@@ -343,6 +343,7 @@ impl TaskDetail {
             *name += &format!("[{index}]");
         }
         task.job = origin.member.map(|member| member.job);
+        task.has_children = progress.course.has_children;
         let Course { deadline, suspension, suspensions, .. } = progress.course;
         (task.parent, task.deadline_at, task.suspensions) = (origin.parent, deadline, suspensions);
         task.waits_for = suspension.map(|suspension| {

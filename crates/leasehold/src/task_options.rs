@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use leasehold_client::{Amount, JobSpec, Json, Run, TaskSpec, Timestamp, parse_duration};
+use leasehold_client::{Amount, JobSpec, Json, Overlap, Run, TaskSpec, Timestamp, parse_duration};
 
 use crate::settings;
 
@@ -21,6 +21,9 @@ pub struct TaskOptions {
     /// The name of a handler, instead of a command
     #[arg(long)]
     pub kind: Option<String>,
+    /// Make it an approval, which runs nothing and waits for a message with this topic
+    #[arg(long, value_name = "TOPIC")]
+    pub receive: Option<String>,
     /// Any JSON, for the handler or the command
     #[arg(long, value_name = "JSON", value_parser = json, allow_negative_numbers = true)]
     input: Option<Json>,
@@ -51,6 +54,9 @@ pub struct TaskOptions {
     /// Stop an attempt after this long, and count it as a failure
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    /// Fail the task or the job if it has not ended this long from now, waiting included
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    deadline: Option<Duration>,
     /// How long an attempt has to end once it is told to stop [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     stop_grace: Option<Duration>,
@@ -72,6 +78,9 @@ pub struct TaskOptions {
     /// Tasks with the same value run one at a time, in order
     #[arg(long, value_name = "VALUE")]
     serial: Option<String>,
+    /// If tasks with its --serial value are unfinished: queue, replace or skip [default: queue]
+    #[arg(long, value_name = "POLICY")]
+    pub overlap: Option<Overlap>,
     /// A string of your own, returned with the task
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     meta: Vec<(String, String)>,
@@ -96,6 +105,7 @@ impl TaskOptions {
         spec.run = self.run.map(Run::Shell);
         spec.shell = self.shell;
         spec.kind = self.kind;
+        spec.receive = self.receive;
         spec.input = self.input;
         spec.env.extend(self.env);
         spec.workdir = self.workdir;
@@ -106,6 +116,7 @@ impl TaskOptions {
         spec.delay = self.delay;
         spec.at = self.at;
         spec.timeout = self.timeout;
+        spec.deadline = self.deadline;
         spec.stop_grace = self.stop_grace;
         spec.retries = self.retries;
         spec.backoff = self.backoff;
@@ -113,6 +124,7 @@ impl TaskOptions {
         spec.exclusive = self.exclusive;
         spec.key = self.key;
         spec.serial = self.serial;
+        spec.overlap = self.overlap;
         spec.meta.extend(self.meta);
         spec.resources.extend(self.resources);
         spec.labels.extend(self.labels);
@@ -121,7 +133,8 @@ impl TaskOptions {
     }
 }
 
-/// Applies options to a job: `env`, `tenant`, `key` and `name` go to the job, and the rest override its `defaults`.
+/// Applies options to a job: `env`, `tenant`, `key`, `name` and `deadline` go to the job, and the rest override
+/// its `defaults`.
 pub fn apply(mut options: TaskSpec, job: &mut JobSpec) {
     // The job's `env` is the weakest, so the flag must also displace what `defaults` says.
     job.defaults.env.retain(|name, _| !options.env.contains_key(name));
@@ -129,6 +142,7 @@ pub fn apply(mut options: TaskSpec, job: &mut JobSpec) {
     job.tenant = options.tenant.take().or(job.tenant.take());
     job.key = options.key.take().or(job.key.take());
     job.name = options.name.take().or(job.name.take());
+    job.deadline = options.deadline.take().or(job.deadline);
     job.defaults = options.or_defaults(&job.defaults);
 }
 

@@ -14,9 +14,10 @@ use crate::task_options::{self, TaskOptions};
 #[derive(clap::Args)]
 pub struct WorkArguments {
     /// A job file, in YAML or JSON; - reads stdin
+    #[arg(conflicts_with = "receive")]
     pub file: Option<PathBuf>,
     /// A command and its arguments, run as they are
-    #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "run", "kind"])]
+    #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "run", "kind", "receive"])]
     pub command: Vec<String>,
     #[command(flatten)]
     pub options: TaskOptions,
@@ -38,9 +39,9 @@ impl WorkArguments {
         if !self.command.is_empty() {
             task.run = Some(Run::Args(self.command));
         }
-        if task.run.is_none() && task.kind.is_none() {
+        if task.run.is_none() && task.kind.is_none() && task.receive.is_none() {
             return Err(Failure::usage(
-                "there is nothing to run: give a job FILE, `-- CMD ARG...` or --kind",
+                "there is nothing to run: give a job FILE, `-- CMD ARG...`, --kind or --receive",
             ));
         }
         task.validate().map_err(Failure::usage)?;

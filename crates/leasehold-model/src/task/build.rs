@@ -162,10 +162,34 @@ impl TaskSpec {
 
     /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win.
     ///
-    /// `run`, `kind` and `receive` count as one field, and so do `delay` and `at`.
+    /// `run`, `kind` and `receive` count as one field, and so do `delay` and `at`. An approval has no attempt, so it
+    /// takes none of the fields that are about one.
     #[must_use]
     #[doc(hidden)]
     pub fn or_defaults(self, defaults: &Self) -> Self {
+        if self.receive.is_none() {
+            return self.filled_from(defaults);
+        }
+        let for_approvals = Self {
+            input: defaults.input.clone(),
+            // A resume learns the job's variables from any of its tasks.
+            env: defaults.env.clone(),
+            name: defaults.name.clone(),
+            queue: defaults.queue.clone(),
+            tenant: defaults.tenant.clone(),
+            delay: defaults.delay,
+            at: defaults.at,
+            deadline: defaults.deadline,
+            key: defaults.key.clone(),
+            serial: defaults.serial.clone(),
+            overlap: defaults.overlap,
+            meta: defaults.meta.clone(),
+            ..Self::default()
+        };
+        self.filled_from(&for_approvals)
+    }
+
+    fn filled_from(self, defaults: &Self) -> Self {
         fn or<T: Clone>(own: Option<T>, default: &Option<T>) -> Option<T> {
             own.or_else(|| default.clone())
         }

@@ -28,6 +28,8 @@ struct Flat {
     tenant: String,
     job: Option<JobId>,
     parent: Option<TaskId>,
+    #[serde(default)]
+    has_children: bool,
     waits_for: Option<WaitsFor>,
     #[serde(default)]
     suspensions: u32,
@@ -129,6 +131,7 @@ impl<'de> Deserialize<'de> for Task {
             tenant: flat.tenant,
             job: flat.job,
             parent: flat.parent,
+            has_children: flat.has_children,
             waits_for: flat.waits_for,
             suspensions: flat.suspensions,
             progress: flat.progress,

@@ -88,7 +88,7 @@ impl<'a> Comparison<'a> {
             };
             this.variables.push(Difference { name, before, now });
         }
-        (before.run, before.kind) = (None, None);
+        (before.run, before.kind, before.receive) = (None, None, None);
         this.lost = fields(&before).difference(&fields(&own.or_defaults(&spec.defaults))).cloned().collect();
         Ok(this)
     }

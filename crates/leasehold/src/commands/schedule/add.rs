@@ -11,12 +11,13 @@ use crate::exit::Failure;
 use crate::terminal::{Format, warn};
 use crate::work::{Work, WorkArguments};
 
-// The task option `--at` is the schedule's here, since its runs cannot have one.
+// The task option `--at` is the schedule's here, since its runs cannot have one. So is `--overlap`.
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("timing").args(["cron", "every", "at"]).required(true),
     mut_arg("at", |at| at.help("Fire once, at a time like 2030-01-31T09:00:00Z").help_heading(None).display_order(1)),
     mut_arg("delay", |delay| delay.help("Start each run this long after its instant")),
+    mut_arg("overlap", Policies::overlap_option),
     mut_arg("key", |key| key.hide(true)),
 )]
 pub struct Arguments {
@@ -36,7 +37,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, format: Format, connection: &Connection) -> Result<(), Failure> {
-    let Arguments { schedule: name, cron, every, policies, mut work } = arguments;
+    let Arguments { schedule: name, cron, every, mut policies, mut work } = arguments;
+    policies.overlap = work.options.overlap.take();
     let mut spec = ScheduleSpec::default();
     (spec.cron, spec.every, spec.at) = (cron, every, work.options.at.take());
     policies.apply_to(&mut spec);

@@ -60,8 +60,8 @@ struct Policies {
     /// The IANA zone that cron times are in, like Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<Zone>,
-    /// While the last run is still going: skip, queue, allow or replace [default: skip]
-    #[arg(long, value_name = "POLICY")]
+    /// It is read among the task options, which have one of the same name.
+    #[arg(skip)]
     overlap: Option<Overlap>,
     /// Which instants to make up for after an outage: latest, skip or all [default: latest]
     #[arg(long, value_name = "POLICY")]
@@ -69,6 +69,12 @@ struct Policies {
 }
 
 impl Policies {
+    /// Describes the task option `--overlap` as the schedule's.
+    fn overlap_option(option: clap::Arg) -> clap::Arg {
+        let help = "While the last run is still going: skip, queue, allow or replace [default: skip]";
+        option.help(help).help_heading(None).display_order(3)
+    }
+
     fn apply_to(&self, spec: &mut ScheduleSpec) {
         spec.timezone = spec.timezone.take().or_else(|| Some(self.timezone.as_ref()?.name().into()));
         (spec.overlap, spec.missed) = (self.overlap, self.missed);

@@ -69,6 +69,7 @@ pub fn details(schedule: &Schedule) -> String {
     if let Some(task) = schedule.task.as_ref().and_then(|task| task.parse::<TaskSpec>().ok()) {
         fields.text("run", task.run.as_ref().map(text::command));
         fields.text("kind", task.kind);
+        fields.text("receive", task.receive);
         fields.text("queue", task.queue);
     }
     if let Some(job) = schedule.job.as_ref().and_then(|job| job.parse::<JobSpec>().ok()) {

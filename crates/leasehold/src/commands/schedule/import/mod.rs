@@ -22,6 +22,8 @@ use crate::work;
 #[command(
     mut_arg("run", |run| run.hide(true).conflicts_with("crontab")),
     mut_arg("kind", |kind| kind.hide(true).conflicts_with("crontab")),
+    mut_arg("receive", |receive| receive.hide(true).conflicts_with("crontab")),
+    mut_arg("overlap", Policies::overlap_option),
     mut_arg("at", |at| at.hide(true)),
     mut_arg("key", |key| key.hide(true)),
     mut_arg("delay", |delay| delay.help("Start each run this long after its instant")),
@@ -48,7 +50,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, format: Format, connection: &Connection) -> Result<(), Failure> {
-    let Arguments { crontab: path, system, dry_run, prefix, prune, policies, options } = arguments;
+    let Arguments { crontab: path, system, dry_run, prefix, prune, mut policies, mut options } = arguments;
+    policies.overlap = options.overlap.take();
     let source = prefix.is_none().then(|| source_of(&path));
     let (mut defaults, prefix) = (options.into_spec(), prefix.unwrap_or_else(|| default_prefix(&path)) + ":");
     // A line of a system's crontab adds an entry of its own.
