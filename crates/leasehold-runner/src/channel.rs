@@ -20,22 +20,28 @@ const READ_BYTES: usize = 16 << 10;
 /// Room for the most descriptors that come with one message.
 const DESCRIPTOR_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 
-fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame = vec![0; LENGTH_BYTES];
     serde_json::to_writer(&mut frame, message)?;
     let length = u32::try_from(frame.len() - LENGTH_BYTES).map_err(io::Error::other)?;
-    frame[..LENGTH_BYTES].copy_from_slice(&length.to_ne_bytes());
+    frame[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
     Ok(frame)
 }
 
 /// Takes the first message out of `received`, if all of it is there.
 fn decode<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
     let Some((length, rest)) = received.split_first_chunk() else { return Ok(None) };
-    let Some(body) = rest.get(..u32::from_ne_bytes(*length) as usize) else { return Ok(None) };
+    let Some(body) = rest.get(..u32::from_be_bytes(*length) as usize) else { return Ok(None) };
     let message = serde_json::from_slice(body)?;
     received.drain(..LENGTH_BYTES + body.len());
     received.shrink_to(2 * READ_BYTES);
     Ok(Some(message))
+}
+
+/// Whether the other end is gone.
+pub fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
 /// The worker's end.
@@ -49,7 +55,11 @@ impl Link {
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (near, far) = UnixStream::pair()?;
         near.set_nonblocking(true)?;
-        Ok((Self { socket: tokio::net::UnixStream::from_std(near)?, received: Vec::new() }, far.into()))
+        Ok((Self::over(tokio::net::UnixStream::from_std(near)?), far.into()))
+    }
+
+    pub fn over(socket: tokio::net::UnixStream) -> Self {
+        Self { socket, received: Vec::new() }
     }
 
     pub async fn send(&mut self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
@@ -68,7 +78,16 @@ impl Link {
 
     /// Loses nothing if it is cancelled.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.receive_at_most(usize::MAX).await
+    }
+
+    /// The same, from a process that may send anything.
+    pub async fn receive_at_most<T: DeserializeOwned>(&mut self, bytes: usize) -> io::Result<T> {
         loop {
+            if self.received.first_chunk().is_some_and(|length| u32::from_be_bytes(*length) as usize > bytes)
+            {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
             if let Some(message) = decode(&mut self.received)? {
                 return Ok(message);
             }
@@ -80,7 +99,7 @@ impl Link {
     }
 }
 
-/// The end that a keeper or a reaper has. Any error from it means that the worker is gone.
+/// The end that a keeper, a reaper or a command has. Any error from it means that the worker is gone.
 pub struct Channel {
     socket: UnixStream,
     received: Vec<u8>,
@@ -91,11 +110,19 @@ impl Channel {
     pub fn from_stdin() -> io::Result<Self> {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         socket.local_addr().map_err(|_| io::Error::other("only `leasehold worker` starts this command"))?;
-        Ok(Self { socket, received: Vec::new(), descriptors: VecDeque::new() })
+        Ok(Self::over(socket))
+    }
+
+    pub fn over(socket: UnixStream) -> Self {
+        Self { socket, received: Vec::new(), descriptors: VecDeque::new() }
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        self.socket.write_all(&encode(message)?)
+        self.send_frame(&encode(message)?)
+    }
+
+    pub fn send_frame(&mut self, frame: &[u8]) -> io::Result<()> {
+        self.socket.write_all(frame)
     }
 
     /// Waits for the next message.
@@ -160,7 +187,7 @@ mod tests {
     #[test]
     fn half_a_message_does_not_block_the_reader() {
         let (mut worker, socket) = UnixStream::pair().unwrap();
-        let mut channel = Channel { socket, received: Vec::new(), descriptors: VecDeque::new() };
+        let mut channel = Channel::over(socket);
         let frames = [encode(&"one").unwrap(), encode(&"two").unwrap()].concat();
         let (early, late) = frames.split_at(frames.len() - 2);
 

@@ -12,11 +12,14 @@
 //!
 //! All three are one program, which must answer `keeper DIR` with [`keep`] and `reaper DIR` with [`reap`].
 //! Each holds a socket to the worker, and learns of the worker's death when that closes. A command costs
-//! one message to a reaper and one back; the keeper takes no part in it.
+//! one message to a reaper and one back; the keeper takes no part in it. Its verbs go straight to the
+//! worker, as [`context`] describes.
 
 mod channel;
+pub mod context;
 mod keeper;
 mod mark;
+mod own_program;
 mod processes;
 mod protocol;
 mod worker;

@@ -9,6 +9,7 @@ use leasehold_client::{Failure, Json, WorkerId};
 use serde::{Deserialize, Serialize};
 
 use crate::mark::Mark;
+use crate::own_program::OwnProgram;
 
 /// What a keeper needs in order to report its worker's death.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub enum ToReaper {
     Start(Box<Invocation>),
     /// Stop the attempt. It may have ended already.
     Stop,
+    /// The same with no warning and no grace, so that no handler of a signal can go on with the script.
+    Halt,
     /// The attempt's lease was renewed.
     Fence(#[serde(with = "FenceFields")] Fence),
     /// Asks for a sign of life, if the attempt has not ended.
@@ -83,6 +86,8 @@ pub struct Invocation {
     /// It is written to a file, whose path becomes the last argument.
     pub script: Option<String>,
     pub env: BTreeMap<String, String>,
+    /// It is added to `PATH`.
+    pub own_program: Option<OwnProgram>,
     pub workdir: Option<String>,
     pub input: Input,
     pub fence: Option<FirstFence>,
@@ -141,6 +146,7 @@ pub enum Verdict {
     Stopped,
     /// It was stopped, and had not ended when its grace had.
     Killed,
+    Halted,
     Fenced,
 }
 

@@ -20,6 +20,8 @@ pub enum Failure {
     Usage(String),
     /// No server was reached: status 3.
     NoServer(String),
+    /// `ctx` could not do its verb: status 125, which a script can tell from an answer and from a step's own.
+    Context(String),
     /// The user would not wait: the status by which shells know the signal.
     Interrupted(ExitCode),
 }
@@ -39,6 +41,7 @@ impl Failure {
             Self::Failed(message) => (1, message),
             Self::Usage(message) => (2, message),
             Self::NoServer(message) => (3, message),
+            Self::Context(message) => (125, message),
             Self::Interrupted(status) => return status,
         };
         if crate::logging::is_json() {

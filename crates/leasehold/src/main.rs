@@ -35,6 +35,9 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    if let Some(exit) = commands::ctx::run_if_named() {
+        return exit.unwrap_or_else(exit::Failure::report);
+    }
     settings::tidy_variables(Arguments::command);
     Arguments::parse().command.run().unwrap_or_else(exit::Failure::report)
 }

@@ -13,6 +13,7 @@ use super::scratch::Scratch;
 use super::standalone::Standalone;
 use crate::channel::Channel;
 use crate::mark::Mark;
+use crate::own_program::OwnProgram;
 use crate::processes::{self, descendants, kill_all, marked};
 use crate::protocol::{Identity, ToKeeper};
 
@@ -47,6 +48,7 @@ pub fn keep(dir: &Path) -> io::Result<Option<Identity>> {
     let options = if processes::LISTED { WaitOptions::NOHANG } else { WaitOptions::empty() };
     while let Ok(Some(_)) = rustix::process::wait(options) {}
     Scratch::of(dir).clear();
+    OwnProgram::withdraw(dir);
     drop(lock);
     Ok(died.then_some(identity))
 }

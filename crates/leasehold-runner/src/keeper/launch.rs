@@ -23,17 +23,20 @@ pub fn launch(
     files: &Files,
     streams: [OwnedFd; 2],
 ) -> Result<Pid, Verdict> {
-    let Invocation { program, args, env, workdir, .. } = invocation;
+    let Invocation { program, args, env, workdir, own_program, .. } = invocation;
+    let given_path = env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    let whole_path = own_program.as_ref().map(|own| own.added_to(given_path.as_deref()));
     let mut env: BTreeMap<&OsStr, &OsStr> =
         env.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).collect();
     env.insert("LEASEHOLD_INPUT".as_ref(), files.input.as_ref());
     env.insert("LEASEHOLD_OUTPUT".as_ref(), files.output.as_ref());
+    env.extend(whole_path.as_deref().map(|path| (OsStr::new("PATH"), path)));
     // Only shells correct an inherited `PWD`.
     let absolute = workdir.as_ref().and_then(|workdir| std::path::absolute(workdir).ok());
     env.extend(absolute.as_ref().map(|folder| (OsStr::new("PWD"), folder.as_os_str())));
 
     let args = args.iter().map(OsStr::new).chain(files.script.as_ref().map(|script| script.as_os_str()));
-    let started = match (locate(invocation), workdir) {
+    let started = match (locate(invocation, given_path.as_deref()), workdir) {
         (Some(path), None) => {
             spawner.spawn(&path, std::iter::once(program.as_ref()).chain(args), &env, &streams)
         }
@@ -56,12 +59,14 @@ pub fn launch(
 
 /// Finds a program in the command's `PATH`. The system would try to run it from each folder in turn, which
 /// costs far more. Whatever is not plain is left to the system, and so is the error.
-fn locate(Invocation { program, env, .. }: &Invocation) -> Option<PathBuf> {
+fn locate(Invocation { program, own_program, .. }: &Invocation, path: Option<&OsStr>) -> Option<PathBuf> {
     if program.contains('/') {
         return Some(program.into());
     }
-    let folders = env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"))?;
-    let folders = std::env::split_paths(&folders).take_while(|folder| folder.is_absolute());
+    if let Some(own) = own_program.as_ref().and_then(|own| own.locate(program)) {
+        return Some(own);
+    }
+    let folders = std::env::split_paths(path?).take_while(|folder| folder.is_absolute());
     folders
         .map(|folder| folder.join(program))
         .find(|path| rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file())

@@ -13,7 +13,7 @@ use super::scratch::{Files, Scratch};
 use super::spawn::Spawner;
 use super::standalone::Standalone;
 use super::tree::Tree;
-use crate::channel::Channel;
+use crate::channel::{Channel, is_hang_up};
 use crate::protocol::{Finished, FromReaper, Input, Invocation, ToReaper, Verdict};
 
 /// What a command leaves behind has this long to end by itself, as a `tee` of its output will.
@@ -35,11 +35,6 @@ pub fn reap(dir: &Path) -> io::Result<()> {
         Err(error) if !is_hang_up(&error) => Err(error),
         _ => Ok(()),
     }
-}
-
-fn is_hang_up(error: &io::Error) -> bool {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
 struct Reaper {
@@ -67,6 +62,10 @@ impl Shutdown {
 
     fn of_command(verdict: Verdict, now: Duration, grace: Duration) -> Self {
         Self { verdict: Some(verdict), terminate_at: Some(now), kill_at: now + grace }
+    }
+
+    fn at_once(now: Duration) -> Self {
+        Self { verdict: Some(Verdict::Halted), terminate_at: None, kill_at: now }
     }
 }
 
@@ -97,7 +96,7 @@ impl Reaper {
                     }
                 }
                 // They crossed the end of their attempt.
-                ToReaper::Stop | ToReaper::Fence(_) | ToReaper::Ping => {}
+                ToReaper::Stop | ToReaper::Halt | ToReaper::Fence(_) | ToReaper::Ping => {}
             }
         }
     }
@@ -159,11 +158,12 @@ impl Reaper {
     ) -> io::Result<(Option<Verdict>, bool)> {
         let mut shutdown: Option<Shutdown> = None;
         let abandoned = loop {
-            let mut told_to_stop = false;
+            let (mut told_to_stop, mut told_to_halt) = (false, false);
             while let Some(message) = self.channel.try_receive()? {
                 match message {
                     ToReaper::Fence(renewed) => fence = Some(renewed),
                     ToReaper::Ping => self.channel.send(&FromReaper::Alive)?,
+                    ToReaper::Halt => told_to_halt = true,
                     _ => told_to_stop = true,
                 }
             }
@@ -174,6 +174,8 @@ impl Reaper {
             shutdown = shutdown.or_else(|| {
                 if tree.status().is_some() {
                     Some(Shutdown::of_leftovers(now))
+                } else if told_to_halt {
+                    Some(Shutdown::at_once(now))
                 } else if fence.is_some_and(|fence| now >= fence.stop_at) {
                     Some(Shutdown::of_command(Verdict::Fenced, now, grace))
                 } else {

@@ -44,9 +44,10 @@ impl Tree {
         self.signal(&[Signal::TERM, Signal::CONT]);
     }
 
-    /// Returns false if nothing is left that this user may kill.
+    /// Returns false if nothing is left that this user may kill. All are frozen first, so that none sees another
+    /// end and acts on that.
     pub fn kill(&self) -> bool {
-        self.signal(&[Signal::KILL])
+        self.signal(&[Signal::STOP, Signal::KILL])
     }
 
     /// No process gets a signal twice: many take a second SIGTERM as an order to skip their cleanup.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use leasehold_client::internal::{Ending, Execution, Executor, Fence};
+use leasehold_client::internal::{Ending, Execution, Executor, Fence, Verbs};
 use leasehold_client::{Failure, code};
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -13,10 +13,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
 use super::confinement::Confinement;
+use super::description::{describe, variables};
 use super::fitness::Fitness;
 use super::invocation::invocation;
 use super::reapers::{Reaper, Reapers};
+use super::socket::Socket;
 use super::starting::{NotBegun, begin, unstartable};
+use crate::context::CONTEXT_VARIABLE;
+use crate::own_program::OwnProgram;
 use crate::protocol::{Finished, FirstFence, FromReaper, ToReaper, Verdict};
 
 const REAPER: &str = "the worker's process that watched over the command";
@@ -26,9 +30,12 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 const PINGS_WHEN_STOPPING: u32 = 3;
 const PINGS: u32 = 60;
 
+#[derive(Clone)]
 pub struct Commands {
     pub reapers: Arc<Reapers>,
     pub fitness: Fitness,
+    pub socket: Arc<Socket>,
+    pub own_program: Option<OwnProgram>,
     /// What runs in place of the task's own command.
     pub script: Option<String>,
     pub confinement: Option<Arc<Confinement>>,
@@ -42,23 +49,24 @@ impl Executor for Commands {
             // Another attempt would ask for the same.
             return Box::pin(std::future::ready(Ending::Failed { error, exit_code: None, retry: false }));
         }
-        Box::pin(run(self.reapers.clone(), self.fitness.clone(), self.script.clone(), execution))
+        Box::pin(run(self.clone(), execution))
     }
 }
 
-async fn run(
-    reapers: Arc<Reapers>,
-    fitness: Fitness,
-    script: Option<String>,
-    execution: Execution,
-) -> Ending {
-    let Execution { assignment, worker_name, log, stop, mut fence, .. } = execution;
+async fn run(commands: Commands, execution: Execution) -> Ending {
+    let Commands { reapers, fitness, socket, own_program, script, confinement } = commands;
+    let Execution { mut assignment, worker_name, log, stop, mut fence, context } = execution;
+    let task = describe(&mut assignment);
     let Some(mut invocation) = invocation(*assignment, script, &worker_name, &log) else {
         return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
     };
     if stop.is_cancelled() {
         return Ending::Released { started: false };
     }
+    invocation.env.extend(variables(&task, confinement.is_some()));
+    let pass = socket.issue(context.clone(), task);
+    invocation.env.insert(CONTEXT_VARIABLE.into(), pass.variable());
+    invocation.own_program = own_program;
     invocation.fence = fence.as_mut().map(|fence| FirstFence(*fence.borrow_and_update()));
     let started = async {
         let (capture, streams) =
@@ -73,7 +81,7 @@ async fn run(
     };
 
     let finished = tokio::select! {
-        finished = follow(&mut reaper, &stop, fence) => finished,
+        finished = follow(&mut reaper, &stop, &context, fence) => finished,
         never = capture.copy() => match never {},
     };
     let Finished { verdict, abandoned } = match finished {
@@ -108,6 +116,7 @@ async fn run(
 async fn follow(
     reaper: &mut Reaper,
     stop: &CancellationToken,
+    verbs: &Verbs,
     mut fence: Option<watch::Receiver<Fence>>,
 ) -> io::Result<Finished> {
     let (mut stopping, mut unanswered) = (false, 0);
@@ -137,7 +146,7 @@ async fn follow(
             Some(fence) = renewed => ToReaper::Fence(fence),
             () = stop.cancelled(), if !stopping => {
                 stopping = true;
-                ToReaper::Stop
+                if verbs.stop_cause().is_some() { ToReaper::Halt } else { ToReaper::Stop }
             }
         };
         // If this fails, the next read tells whether the reaper had its last word first.
@@ -166,7 +175,7 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
         Verdict::NotStarted(error) => failed(error, None),
         Verdict::WorkerUnfit(problem) => unfit(fitness, problem),
         Verdict::NoRoom(problem) => lost(format!("the task's input is too large for this worker: {problem}")),
-        Verdict::Stopped | Verdict::Killed => Ending::Released { started: true },
+        Verdict::Stopped | Verdict::Killed | Verdict::Halted => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
 }

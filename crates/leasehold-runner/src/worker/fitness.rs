@@ -69,6 +69,7 @@ async fn trial(reapers: &Reapers) -> Result<(), String> {
         args: vec!["-c".into(), ":".into()],
         script: None,
         env: BTreeMap::new(),
+        own_program: None,
         workdir: None,
         input: Input::of_trial(),
         fence: None,

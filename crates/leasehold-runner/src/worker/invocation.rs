@@ -7,7 +7,7 @@ use leasehold_model::{interpreter, is_like_sh};
 use crate::protocol::{Input, Invocation};
 
 /// Linux passes no argument and no variable of 128 KiB. This leaves room for a variable's name.
-const MOST_STRING_BYTES: usize = (128 << 10) - 64;
+pub const MOST_STRING_BYTES: usize = (128 << 10) - 64;
 /// By its path, so that a task's own PATH cannot hide it.
 const SH: &str = "/bin/sh";
 
@@ -15,15 +15,33 @@ const SH: &str = "/bin/sh";
 pub fn is_withheld(variable: &str) -> bool {
     const SECRETS: [&str; 5] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "TLS_KEY"];
     /// A worker that was started by a task has that task's.
-    const OF_A_TASK: [&str; 8] =
-        ["TASK_ID", "ATTEMPT", "WORKER_NAME", "JOB_ID", "ITEM", "SCHEDULED_AT", "INPUT", "OUTPUT"];
+    const OF_A_TASK: [&str; 17] = [
+        "TASK_ID",
+        "TASK_NAME",
+        "TASK_KEY",
+        "TASK_QUEUE",
+        "ATTEMPT",
+        "LAST_TRY",
+        "WORKER_NAME",
+        "JOB_ID",
+        "PARENT_ID",
+        "ITEM",
+        "META",
+        "SCHEDULE",
+        "SCHEDULED_AT",
+        "INPUT",
+        "OUTPUT",
+        "CONTEXT",
+        "STEP",
+    ];
     /// They would be read as settings by a `leasehold` that a command runs.
-    const OF_THE_WORKER: [&str; 11] = [
+    const OF_THE_WORKER: [&str; 12] = [
         "NAME",
         "DIR",
         "SLOTS",
         "QUEUE",
         "DRAIN_TIMEOUT",
+        "HAND_BACK_AT_SAVE",
         "HANDLER",
         "NO_COMMANDS",
         "ALLOW_ENV",
@@ -87,8 +105,6 @@ pub fn invocation(
     log: &LogWriter,
 ) -> Option<Invocation> {
     let Assignment {
-        situation: _,
-        about: _,
         terms,
         run,
         shell,
@@ -147,6 +163,7 @@ pub fn invocation(
         args,
         script,
         env,
+        own_program: None,
         workdir,
         input: Input { input, item, needs, states },
         fence: None,

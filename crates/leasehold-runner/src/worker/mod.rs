@@ -3,9 +3,12 @@
 mod attempt;
 mod capture;
 mod confinement;
+mod description;
 mod fitness;
 mod invocation;
 mod reapers;
+mod session;
+mod socket;
 mod starting;
 mod supervisor;
 
@@ -21,8 +24,10 @@ use self::attempt::Commands;
 pub use self::confinement::{AllowedVariable, Confinement};
 use self::fitness::Fitness;
 use self::reapers::Reapers;
+use self::socket::Socket;
 use self::supervisor::{Request, Supervisor};
 use crate::mark::Mark;
+use crate::own_program::OwnProgram;
 use crate::protocol::Identity;
 
 /// Attempts that need a new reaper wait their turn once this many are ahead.
@@ -39,8 +44,7 @@ pub struct Error {
 /// A worker's means of running commands. Dropping it without [`leave`](Self::leave) counts as the worker's
 /// death: the keeper kills the commands and reports it.
 pub struct Runner {
-    reapers: Arc<Reapers>,
-    fitness: Fitness,
+    commands: Commands,
     restorer: JoinHandle<()>,
     requests: mpsc::Sender<Request>,
     supervisor: JoinHandle<Result<(), Error>>,
@@ -53,16 +57,18 @@ impl Runner {
         let error = |cause| Error { dir: dir.to_owned(), cause };
         let dir = dir.canonicalize().map_err(error)?;
         let mark = Mark::of_worker(identity.worker, &dir).map_err(error)?;
+        let socket = Arc::new(Socket::open().map_err(error)?);
         let (requests, inbox) = mpsc::channel(REQUESTS);
         let stalled = Arc::new(Notify::new());
         let reapers = Arc::new(Reapers::new(mark, requests.clone(), stalled.clone()));
         let supervisor = Supervisor { dir, identity, mark, stalled };
         let keeper = supervisor.start_keeper(true).await?;
+        // The last keeper has removed its own link by now.
+        let own_program = OwnProgram::provide(&supervisor.dir);
         let fitness = Fitness::default();
         let restorer = tokio::spawn(fitness.clone().restore(reapers.clone()));
         Ok(Self {
-            reapers,
-            fitness,
+            commands: Commands { reapers, fitness, socket, own_program, script: None, confinement: None },
             restorer,
             requests,
             supervisor: tokio::spawn(supervisor.run(keeper, inbox)),
@@ -71,28 +77,18 @@ impl Runner {
 
     /// Runs each task's own command.
     pub fn commands(&self) -> impl Executor + use<> {
-        Commands {
-            reapers: self.reapers.clone(),
-            fitness: self.fitness.clone(),
-            script: None,
-            confinement: None,
-        }
+        self.commands.clone()
     }
 
     /// Runs one shell command for every task, whatever its kind. Without a `confinement`, a task chooses the
     /// command's folder and variables.
     pub fn handler(&self, script: String, confinement: Option<Arc<Confinement>>) -> impl Executor + use<> {
-        Commands {
-            reapers: self.reapers.clone(),
-            fitness: self.fitness.clone(),
-            script: Some(script),
-            confinement,
-        }
+        Commands { script: Some(script), confinement, ..self.commands.clone() }
     }
 
     /// Why commands cannot start, while they cannot. The runner finds out by itself when that is over.
     pub fn problem(&self) -> watch::Receiver<Option<String>> {
-        self.fitness.problem()
+        self.commands.fitness.problem()
     }
 
     /// Ends if the keeper has died and no other can be started. [`leave`](Self::leave) then gives the cause.

@@ -5,6 +5,7 @@ mod bench;
 mod cancel;
 mod check;
 mod completions;
+pub mod ctx;
 mod keeper;
 mod limit;
 mod list;
@@ -57,6 +58,8 @@ pub enum Command {
     Cancel(cancel::Arguments),
     /// Run a task or a job again, keeping what succeeded
     Retry(retry::Arguments),
+    #[command(about = ctx::ABOUT)]
+    Ctx(ctx::Arguments),
     /// Start tasks and jobs by cron, at an interval or at a time
     Schedule(Group<schedule::Action>),
     /// List the workers
@@ -121,6 +124,7 @@ impl Command {
             Self::Why(arguments) => as_client(why::run(arguments)),
             Self::Cancel(arguments) => as_client(cancel::run(arguments)),
             Self::Retry(arguments) => as_client(retry::run(arguments)),
+            Self::Ctx(arguments) => ctx::run(arguments),
             Self::Schedule(arguments) => as_client(schedule::run(arguments)),
             Self::Workers(arguments) => as_client(workers::run(arguments)),
             Self::Servers(arguments) => as_client(servers::run(arguments)),

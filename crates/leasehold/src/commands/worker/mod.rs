@@ -43,6 +43,10 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_DRAIN_TIMEOUT", value_name = "DURATION", value_parser = parse_duration)]
     drain_timeout: Option<Duration>,
 
+    /// After a signal, hand each task back at its next step or save, to go on from there on another worker
+    #[arg(long, env = "LEASEHOLD_HAND_BACK_AT_SAVE", value_parser = BoolishValueParser::new())]
+    hand_back_at_save: bool,
+
     /// Run tasks of this kind with this command; may be repeated
     #[arg(long, env = "LEASEHOLD_HANDLER", value_name = "KIND=SHELL_COMMAND", value_parser = handler)]
     handler: Vec<(String, String)>,
@@ -115,7 +119,7 @@ pub async fn run(arguments: Arguments) -> Exit {
     let confinement = arguments.no_commands.then(|| Confinement::allowing(arguments.allow_env));
     let repertoire = Repertoire { confinement, handlers: arguments.handler };
 
-    let mut builder = Worker::builder(&connection.client()?);
+    let mut builder = Worker::builder(&connection.client()?).hand_back_at_save(arguments.hand_back_at_save);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
     builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
     builder = drain_timeout.into_iter().fold(builder, |builder, timeout| builder.drain_timeout(timeout));
