@@ -67,10 +67,10 @@ impl Cluster {
             return env.schedule(thaw, Event::Cue(party, cue));
         }
         match party {
-            Party::Server(number) => self.servers[number].handle(env, cue),
+            Party::Server(number) => self.servers[number].handle(env, &self.service.store, cue),
             Party::Worker(number) => self.workers[number].handle(env, cue),
             Party::Keeper(number) => self.workers[number].handle_for_keeper(env, cue),
-            Party::Poller(number) => self.pollers[number].handle(env, cue),
+            Party::Poller(number) => self.pollers[number].handle(env, &self.service.store, cue),
             Party::Client(number) => self.clients[number].handle(env, &self.service.store, cue),
         }
     }

@@ -6,12 +6,14 @@ use std::fmt::{self, Write as _};
 use std::time::Duration;
 
 use leasehold_engine::{Call, StoreFault, StoreReply};
-use leasehold_wire::Report;
+use leasehold_model::Token;
+use leasehold_wire::{Note, Report};
 
 use crate::dice::Dice;
 use crate::facts::Fact;
 use crate::marks::Marks;
 use crate::network::{End, Network, Packet};
+use crate::programs::Programs;
 use crate::runs::{RunId, Runs};
 use crate::scene::Scene;
 use crate::store::Query;
@@ -75,6 +77,8 @@ pub enum Cue {
     /// Try this errand again.
     Retry(u64),
     Ended(RunId),
+    /// A run with a program may be able to go on.
+    Proceed(RunId),
     /// The store's answer to one life of a server.
     Stored {
         life: u64,
@@ -87,6 +91,13 @@ pub enum Cue {
         life: u64,
         report: Report,
     },
+    /// The same for notes, of which the first has this number.
+    Journaled {
+        life: u64,
+        token: Token,
+        first: u64,
+        notes: Vec<Note>,
+    },
     /// SIGTERM.
     Terminate,
 }
@@ -98,6 +109,7 @@ pub struct Env {
     pub scene: Scene,
     pub network: Network,
     pub runs: Runs,
+    pub programs: Programs,
     pub marks: Marks,
     /// What has happened since the checkers last looked.
     pub facts: Vec<Fact>,
@@ -120,6 +132,7 @@ impl Env {
             dice,
             network: Network::default(),
             runs: Runs::default(),
+            programs: Programs::default(),
             marks: Marks::default(),
             facts: Vec::new(),
             frozen_until: BTreeMap::new(),

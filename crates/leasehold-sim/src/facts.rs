@@ -26,6 +26,8 @@ pub enum Fact {
     Committed(Commit),
     /// A worker has started a process, perhaps for an attempt that had one before.
     Started { run: RunId, again: bool },
+    /// A run has read all that its task has saved.
+    Loaded(RunId),
     /// A worker has exited with so many results undelivered, though its drain had not been cut short.
     LeftEarly(Party, usize),
     /// A grant has vanished on a connection that is otherwise sound.
@@ -72,6 +74,11 @@ pub struct Commit {
 impl Commit {
     pub fn opened(&self) -> impl Iterator<Item = Token> {
         self.granted.iter().chain(&self.reclaimed).copied()
+    }
+
+    /// How a task was before, if this has changed it.
+    pub fn before(&self, seq: u64) -> Option<&TaskRow> {
+        self.tasks.iter().find(|&&(written, _)| written == seq)?.1.as_ref()
     }
 
     pub fn wrote(&self, seq: u64) -> bool {

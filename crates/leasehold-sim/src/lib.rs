@@ -11,6 +11,7 @@
 //! actors       servers, workers, keepers, HTTP workers and clients
 //! store        the durable state, and how calls to it fail
 //! workloads    what clients ask for, one sort to a file
+//! programs     what tasks that keep their progress do
 //! faults       what goes wrong
 //! checkers     what must hold, one rule to a file
 //! ```
@@ -26,6 +27,7 @@ mod facts;
 mod faults;
 mod marks;
 mod network;
+mod programs;
 mod runs;
 mod scene;
 mod simulation;

@@ -6,15 +6,19 @@ use std::time::Duration;
 use leasehold_client::internal::Fence;
 use leasehold_engine::Grant;
 use leasehold_model::{Failure, Json, Token, code};
-use leasehold_wire::Ending;
+use leasehold_wire::{Abilities, Ending};
 
 use crate::clock::Clock;
 use crate::env::{Cue, Env, Event, Party, trace};
 use crate::facts::Fact;
+use crate::programs::Performance;
 use crate::words;
 
 /// The times from SIGTERM to SIGKILL, in milliseconds: mostly the usual one, and else longer than a lease.
 const STOP_GRACES: [u64; 4] = [5000, 5000, 5000, 25_000];
+
+/// The length of a run that its program ends.
+const OPEN_ENDED: Duration = Duration::from_secs(1_000_000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId(usize);
@@ -28,6 +32,8 @@ pub struct Run {
     pub ending: Option<Ending>,
     /// The process that started it has died.
     pub orphaned: bool,
+    /// Present if its task has a program.
+    pub performance: Option<Performance>,
     /// When it will end unless something intervenes, and how.
     fate: (Duration, Ending),
     /// How long it takes to end once it is asked to.
@@ -74,6 +80,22 @@ impl Runs {
         self.by_token.get(&token).map(|&id| &self[id])
     }
 
+    pub fn id_of(&self, token: Token) -> Option<RunId> {
+        self.by_token.get(&token).copied()
+    }
+
+    /// That of a run which goes on, and whose worker is alive.
+    pub fn performance(&mut self, token: Token) -> Option<&mut Performance> {
+        self.of_mut(token).filter(|(_, run)| !run.orphaned)?.1.performance.as_mut()
+    }
+
+    /// A server has refused the notes of a run, which may have ended since.
+    pub fn note_refusal(&mut self, token: Token) {
+        if let Some(performance) = self.id_of(token).and_then(|id| self.all[id.0].performance.as_mut()) {
+            performance.was_refused = true;
+        }
+    }
+
     fn of_mut(&mut self, token: Token) -> Option<(RunId, &mut Run)> {
         let id = *self.by_token.get(&token)?;
         Some((id, &mut self.all[id.0])).filter(|(_, run)| run.ending.is_none())
@@ -90,14 +112,21 @@ impl Env {
         let (id, token) = (RunId(self.runs.all.len()), grant.terms.token);
         trace!(self, party, "starts {token:?}");
         let stop_grace = self.dice.pick(&STOP_GRACES);
+        let has_verbs = self.scene.offer_of(&party.to_string()).abilities.has(Abilities::CONTEXT);
+        let performance = if has_verbs { self.draw_performance(&grant) } else { None };
+        let length = if performance.is_some() { OPEN_ENDED } else { self.draw_length() };
+        if performance.is_some() {
+            self.cue(party, Duration::ZERO, Cue::Proceed(id));
+        }
         let run = Run {
+            performance,
             grant,
             party,
             started_at: self.now,
             stopped_at: None,
             ending: None,
             orphaned: false,
-            fate: (self.now + self.draw_length(), self.draw_ending(token)),
+            fate: (self.now + length, self.draw_ending(token)),
             reluctance: self.dice.span(1..=stop_grace),
             fence: fence.map(|fence| true_fence(clock, fence)),
         };
@@ -127,6 +156,15 @@ impl Env {
         let items: Vec<_> = (0..self.dice.roll(0..=3)).map(|item| format!("{token:?}/{item}")).collect();
         let output = if self.dice.percent(95) { Json::from_value(&items) } else { Json::from_value(&token) };
         Ending::Succeeded { output: output.ok(), exit_code: Some(0) }
+    }
+
+    /// A run's program has come to its end, or else ends it in this way. One that is stopping does not begin to wait.
+    pub fn finish_run(&mut self, id: RunId, ending: Option<Ending>) {
+        let run = &mut self.runs.all[id.0];
+        if run.stopped_at.is_none() {
+            run.fate = (self.now, ending.unwrap_or_else(|| run.fate.1.clone()));
+            self.schedule(self.now, Event::Run(id));
+        }
     }
 
     pub fn stop_run(&mut self, token: Token) {

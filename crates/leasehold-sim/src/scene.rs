@@ -8,6 +8,7 @@ use leasehold_wire::{Abilities, Offer};
 use crate::clock::WORST_DRIFT;
 use crate::dice::Dice;
 use crate::env::Party;
+use crate::workloads::Features;
 
 pub const QUEUES: [&str; 2] = ["default", "other"];
 const KINDS: [&str; 2] = ["build", "test"];
@@ -36,6 +37,9 @@ pub struct Scene {
     pub page: usize,
     pub longest_run_millis: u64,
     pub failing_percent: u32,
+    /// Of the tasks, how many keep their progress.
+    pub programs_percent: u32,
+    pub features: Features,
 }
 
 #[derive(Debug)]
@@ -73,6 +77,8 @@ impl Scene {
             page: dice.pick(&[1, 3, 1000]),
             longest_run_millis: dice.pick(&[100, 3000, 20_000, 60_000]),
             failing_percent: dice.pick(&[0, 10, 40]),
+            programs_percent: dice.pick(&[0, 20, 80]),
+            features: Features::draw(dice),
         }
     }
 
@@ -98,7 +104,9 @@ fn draw_timings(dice: &mut Dice, bounds: &Settings) -> Settings {
 }
 
 fn draw_poller(dice: &mut Dice, number: usize) -> Offer {
-    let abilities = [Abilities::STOP_GRACE].into_iter().collect();
+    // One without `context` stands for any worker of an earlier release.
+    let abilities =
+        [Abilities::STOP_GRACE].into_iter().chain(dice.percent(70).then_some(Abilities::CONTEXT)).collect();
     Offer { exclusive: dice.percent(50), abilities, ..draw_offer(dice, Party::Poller(number)) }
 }
 

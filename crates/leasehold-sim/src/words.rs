@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use leasehold_engine::{Grant, Reply, Request};
+use leasehold_engine::{Change, Grant, Reply, Request};
 use leasehold_model::{Refusal, TaskSpec};
 use leasehold_record::AttemptRecord;
 use leasehold_wire::{Ending, FromWorker, ToWorker};
@@ -53,6 +53,17 @@ pub fn request(request: &Request) -> String {
         }
         Request::SetSchedule(key, definition) => format!("set {} to {}", key.name, definition.encode()),
         Request::RetryJob(job, edited) => format!("RetryJob({job}, edited: {})", edited.is_some()),
+        Request::RetryJobAfresh(job, edited) => {
+            format!("RetryJobAfresh({job}, edited: {})", edited.is_some())
+        }
+        Request::Send(task, topic, _, id) => format!("send {topic} to {task}{}", copy(id)),
+        Request::Change(token, change) => match &**change {
+            Change::Write { first, notes } => {
+                format!("{token:?} writes {} notes from {first:?}", notes.len())
+            }
+            Change::Spawn { name, .. } => format!("{token:?} spawns {name}"),
+            receive => format!("{token:?} {receive:?}"),
+        },
         Request::Lease(offer, wait, _) => format!("lease {} within {wait:?}", offer.slots),
         Request::Report(report) => format!("{:?} {}", report.token, ending(&report.ending)),
         request => format!("{request:?}"),
@@ -81,7 +92,7 @@ fn attempt(attempt: &AttemptRecord) -> String {
     format!("#{} on {} {standing}", attempt.number, attempt.worker)
 }
 
-/// A line for each job and task that was written.
+/// A line for each job, task and context that was written.
 pub fn commit(store: &Store, commit: &Commit) -> String {
     let mut text = String::new();
     for (row, before) in commit.jobs.iter().filter_map(|(seq, before)| Some((store.jobs.get(seq)?, before))) {
@@ -95,6 +106,12 @@ pub fn commit(store: &Store, commit: &Commit) -> String {
     for (seq, before) in &commit.tasks {
         let row = &store.tasks[seq];
         let _ = write!(text, "\n{:22}{} {}", "", row.id(), row.progress.state);
+        if let Some(wait) = &row.progress.course.suspension {
+            let _ = write!(text, " for {wait:?} until {:?}", row.progress.not_before);
+        }
+        if let Some(error) = &row.progress.error {
+            let _ = write!(text, " ({})", error.code);
+        }
         for new in row.attempts() {
             if before.as_ref().and_then(|before| before.attempt(new.number)) != Some(new) {
                 let _ = write!(text, ", {}", attempt(new));
@@ -112,6 +129,18 @@ pub fn commit(store: &Store, commit: &Commit) -> String {
                 firing.unwrap_or_default(),
                 spec(row.spec())
             );
+        }
+    }
+    for (write, _) in &commit.contexts {
+        let saved: Vec<_> = write.saved.iter().map(|it| format!("{} ({})", it.name, it.kind)).collect();
+        let (sent, events) = (write.sent.len(), write.events.len());
+        let _ = write!(
+            text,
+            "\n{:22}{} saves {saved:?}, takes {:?}, gets {sent}, emits {events}",
+            "", write.task, write.taken
+        );
+        if write.forgets_all || !write.forgotten.is_empty() {
+            let _ = write!(text, ", forgets {:?}", write.forgotten);
         }
     }
     text

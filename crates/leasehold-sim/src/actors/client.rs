@@ -36,7 +36,9 @@ impl Client {
             let pause = if env.dice.percent(25) { env.scene.store_latency } else { self.pace };
             (self.workload.next(env, store), env.dice.up_to(pause))
         } else {
-            (self.workload.wind_down(store).filter(|_| self.is_idle()), Duration::from_secs(2))
+            let request = self.workload.wind_down(store);
+            let pause = Duration::from_millis(if request.is_some() { 300 } else { 2000 });
+            (request.filter(|_| self.is_idle()), pause)
         };
         request.into_iter().for_each(|request| self.errands.start(env, request));
         env.cue(self.party, pause, Cue::Alarm);

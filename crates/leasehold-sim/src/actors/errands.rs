@@ -29,6 +29,15 @@ impl Errands {
         self.pending.is_empty()
     }
 
+    /// Whether this cue is for one of them.
+    pub fn awaits(&self, cue: &Cue) -> bool {
+        match cue {
+            Cue::Retry(errand) => self.pending.contains_key(errand),
+            Cue::Packet(end, _) => self.calls.contains_key(end),
+            _ => false,
+        }
+    }
+
     pub fn start(&mut self, env: &mut Env, request: Request) {
         let errand = env.fresh_id();
         self.pending.insert(errand, request);
@@ -67,7 +76,8 @@ impl Errands {
         // An impatient caller's second copy may overtake its first.
         let patience = if env.dice.percent(10) { env.dice.span(1..=100) } else { usual };
         self.calls.insert(env.call(self.party, self.server, request.clone(), patience), errand);
-        if let Request::Submit(_, Some(id)) | Request::SubmitJob(_, Some(id)) = request
+        if let Request::Submit(_, Some(id)) | Request::SubmitJob(_, Some(id)) | Request::Send(.., Some(id)) =
+            request
             && id.sent == Sent::First
         {
             id.sent = Sent::Again;

@@ -1,9 +1,12 @@
 //! The processes of a cluster. Servers and workers wrap the real state machines in a model of their I/O.
 
+mod calls;
 mod client;
 mod errands;
 mod forwarding;
+mod journal;
 mod keeper;
+mod polled_verbs;
 mod poller;
 mod server;
 mod worker;

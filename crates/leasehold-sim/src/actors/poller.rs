@@ -10,10 +10,12 @@ use leasehold_record::PollId;
 use leasehold_wire::{Ending, Offer, Report, Terms};
 
 use super::errands::Errands;
+use super::polled_verbs::PolledVerbs;
 use crate::clock::Clock;
 use crate::env::{Alarm, Cue, Env, Party};
 use crate::marks::Mark;
 use crate::network::{End, Packet};
+use crate::store::Store;
 
 const RENEW_EVERY: Duration = Duration::from_millis(1500);
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -36,6 +38,7 @@ struct Process {
     /// The leases in the renewal that is under way.
     renewed: Vec<Token>,
     reports: Errands,
+    verbs: PolledVerbs,
     alarm: Alarm,
 }
 
@@ -92,7 +95,7 @@ impl Poller {
         }
     }
 
-    pub fn handle(&mut self, env: &mut Env, cue: Cue) {
+    pub fn handle(&mut self, env: &mut Env, store: &Store, cue: Cue) {
         let (party, clock) = (Party::Poller(self.number), self.clock);
         if self.process.is_none() && matches!(cue, Cue::Start) {
             self.process = Some(Process {
@@ -105,6 +108,7 @@ impl Poller {
                 renewing: Routine::default(),
                 renewed: Vec::new(),
                 reports: Errands::new(env, party),
+                verbs: PolledVerbs::new(env, party),
                 alarm: Alarm::default(),
             });
         }
@@ -129,6 +133,8 @@ impl Poller {
                 };
                 process.reports.start(env, Request::Report(Report { token, ending }));
             }
+            Cue::Proceed(run) => process.verbs.proceed(env, run),
+            cue if process.verbs.awaits(&cue) => process.verbs.handle(env, store, cue),
             cue => {
                 if let Some((Request::Report(report), answer)) = process.reports.handle(env, cue) {
                     env.marks.hit_if(answer.is_ok(), Mark::HttpLeaseCompleted);

@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Action, Caller, Closure, Input, Node, Now, RareEvents, Role, SessionId, Settings, StoreCall, StoreReply,
+    Action, Caller, Closure, Input, Node, Now, RareEvents, Request, Role, SessionId, Settings, StoreCall,
+    StoreReply,
 };
 use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_record::Epoch;
-use leasehold_wire::FromWorker;
+use leasehold_wire::{Call, FromWorker, ToWorker};
 
+use super::calls;
 use super::forwarding::Forwarding;
 use crate::clock::Clock;
 use crate::env::{Alarm, Cue, Env, Event, Party, trace};
 use crate::facts::{Asked, Fact, Provenance};
 use crate::marks::Mark;
 use crate::network::{End, Packet};
-use crate::store::Query;
+use crate::store::{Query, Store};
 use crate::words;
 
 /// The wall clock's reading when true time begins.
@@ -68,6 +70,8 @@ struct Process {
     served: BTreeMap<End, Served>,
     /// The requests that the node has yet to answer, whether or not their callers still wait.
     asked: BTreeMap<Caller, Asked>,
+    /// Those of them that stand for a call on a stream.
+    calls: BTreeMap<Caller, (End, Call)>,
     forwarding: Forwarding,
     alarm: Alarm,
     committing: bool,
@@ -137,7 +141,7 @@ impl Server {
         true
     }
 
-    pub fn handle(&mut self, env: &mut Env, cue: Cue) {
+    pub fn handle(&mut self, env: &mut Env, store: &Store, cue: Cue) {
         let (party, now) = (self.party(), self.now(env));
         match &cue {
             Cue::Start if self.process.is_none() && env.now >= self.down_until => self.start(env),
@@ -162,7 +166,7 @@ impl Server {
             let at = env.now + env.dice.span(1..=3);
             process.alarm.set(env, party, at);
         } else {
-            self.poll(env);
+            self.poll(env, store);
         }
     }
 
@@ -178,6 +182,7 @@ impl Server {
             epoch: Epoch::default(),
             served: BTreeMap::new(),
             asked: BTreeMap::new(),
+            calls: BTreeMap::new(),
             forwarding: Forwarding::default(),
             alarm: Alarm::default(),
             committing: false,
@@ -186,7 +191,7 @@ impl Server {
         });
     }
 
-    fn poll(&mut self, env: &mut Env) {
+    fn poll(&mut self, env: &mut Env, store: &Store) {
         let (party, now) = (self.party(), self.now(env));
         let Some(process) = &mut self.process else { return };
         let actions = process.node.poll(now);
@@ -215,7 +220,7 @@ impl Server {
                     let at = env.now + env.dice.up_to(env.scene.store_latency);
                     env.schedule(at, Event::Query(Box::new(query)));
                 }
-                action => process.answer(env, party, action),
+                action => process.answer(env, store, party, action),
             }
             if (is_commit && self.springs(env, Step::DuringCommit))
                 || (is_reply && env.dice.percent(30) && self.springs(env, Step::AmidReplies))
@@ -284,6 +289,13 @@ impl Process {
         let Served { caller, is_stream } = self.served[&end];
         let (session, id) = (SessionId(end.0), end.0);
         match packet {
+            Packet::Up(FromWorker::Call(call)) => {
+                let request = calls::request_for(call.token, call.verb.clone());
+                trace!(env, party, "<- {caller}/{id} call {}: {}", call.number, words::request(&request));
+                let caller = Caller(env.fresh_id() * 2);
+                self.calls.insert(caller, (end, *call));
+                self.ask(env, caller, request)
+            }
             Packet::Up(message) => {
                 trace!(env, party, "<- {caller}/{id} {}", words::from_worker(&message));
                 Input::Message(session, message)
@@ -292,10 +304,7 @@ impl Process {
             Packet::Piece(_) => Input::Message(session, FromWorker::Heartbeat(0)),
             Packet::Request(request) => {
                 trace!(env, party, "<- {caller}/{id} {}", words::request(&request));
-                let (caller, while_reloading) = (Caller(id), !self.node.is_reloaded());
-                self.asked
-                    .insert(caller, Asked { caller, request: request.clone(), at: env.now, while_reloading });
-                Input::Request(caller, request)
+                self.ask(env, Caller(id), request)
             }
             last => {
                 let by_standby = matches!((&last, caller), (Packet::Closed(_), Party::Server(_)));
@@ -309,7 +318,13 @@ impl Process {
         }
     }
 
-    fn answer(&mut self, env: &mut Env, party: Party, action: Action) {
+    fn ask(&mut self, env: &Env, caller: Caller, request: Request) -> Input {
+        let while_reloading = !self.node.is_reloaded();
+        self.asked.insert(caller, Asked { caller, request: request.clone(), at: env.now, while_reloading });
+        Input::Request(caller, request)
+    }
+
+    fn answer(&mut self, env: &mut Env, store: &Store, party: Party, action: Action) {
         match action {
             Action::Send(SessionId(id), message) => {
                 env.facts.push(Fact::Sent(self.epoch, SessionId(id), message.clone()));
@@ -329,7 +344,11 @@ impl Process {
             Action::Reply(Caller(id), reply) => {
                 let asked = self.asked.remove(&Caller(id)).expect("a request is answered once");
                 env.facts.push(Fact::Answered(self.epoch, asked, reply.clone()));
-                if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
+                if let Some((end, Call { number, token, verb })) = self.calls.remove(&Caller(id)) {
+                    trace!(env, party, "-> {} call {number}: {}", end.0, words::reply(&reply));
+                    let answer = calls::answer(store, token, &verb, reply).map(Box::new);
+                    env.send(end, Packet::Down(ToWorker::Answer(number, answer)));
+                } else if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
                     trace!(env, party, "-> {caller}/{id} {}", words::reply(&reply));
                     env.send(End(id), Packet::Reply(reply));
                     env.close(End(id), None);

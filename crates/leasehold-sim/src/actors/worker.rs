@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leasehold_client::internal::{Action, Holder, HolderConfig};
+use leasehold_client::internal::{Action, ContextAction, Holder, HolderConfig};
 use leasehold_engine::{Grant, Request};
 use leasehold_model::{Token, WorkerId};
-use leasehold_wire::{Ending, Report, Terms, ToWorker};
+use leasehold_wire::{Ending, Terms, ToWorker};
 
 use super::errands::Errands;
-use super::keeper::Keeper;
+use super::keeper::{Folder, Keeper};
 use crate::clock::Clock;
 use crate::env::{Alarm, Cue, Env, Party, trace};
 use crate::facts::Fact;
 use crate::marks::Mark;
 use crate::network::{End, Packet};
+use crate::programs::Act;
 
 /// How a worker's process ends unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,8 +40,7 @@ pub struct Worker {
     clock: Clock,
     pub id: WorkerId,
     incarnation: u64,
-    /// The results in its folder.
-    pub saved: BTreeMap<Token, Report>,
+    pub folder: Folder,
     pub disk_full_until: Duration,
     /// Until when it cannot start commands.
     pub broken_until: Duration,
@@ -62,6 +62,8 @@ struct Process {
     logs: Errands,
     /// The results that it has asked to have saved, and has not since forgotten.
     saving: Vec<Token>,
+    /// How far each attempt's notes have been trimmed. A trim that overtakes an append applies to it too.
+    trimmed: BTreeMap<Token, u64>,
     signalled: bool,
     /// When its drain is cut short, on its own clock.
     hands_back_at: Option<Duration>,
@@ -77,7 +79,7 @@ impl Worker {
             clock: Clock::draw(&mut env.dice, env.scene.drift),
             id: WorkerId::from_bytes(env.dice.bytes()),
             incarnation: 0,
-            saved: BTreeMap::new(),
+            folder: Folder::default(),
             disk_full_until: Duration::ZERO,
             broken_until: Duration::ZERO,
             mislays_grant: false,
@@ -98,7 +100,7 @@ impl Worker {
     }
 
     pub fn holds_results(&self) -> bool {
-        !self.saved.is_empty() || self.process.as_ref().is_some_and(|it| it.holder.results_at_risk() > 0)
+        !self.folder.is_empty() || self.process.as_ref().is_some_and(|it| it.holder.results_at_risk() > 0)
     }
 
     pub fn die(&mut self, env: &mut Env, death: Death, downtime: Duration) {
@@ -110,7 +112,7 @@ impl Worker {
         env.orphan_runs(self.party(), !has_keeper || death != Death::KilledWithKeeper);
         env.close_all(Party::Keeper(self.number));
         self.keeper = (has_keeper && death == Death::Killed)
-            .then(|| Keeper::new(env, self.number, (self.id, self.incarnation), &self.saved));
+            .then(|| Keeper::new(env, self.number, (self.id, self.incarnation), &self.folder));
         env.cue(self.party(), downtime, Cue::Start);
     }
 
@@ -118,14 +120,14 @@ impl Worker {
     pub fn replace(&mut self, env: &mut Env) {
         if self.process.is_none() {
             (self.id, self.incarnation) = (WorkerId::from_bytes(env.dice.bytes()), 0);
-            self.saved.clear();
+            self.folder = Folder::default();
         }
     }
 
     pub fn handle_for_keeper(&mut self, env: &mut Env, cue: Cue) {
-        let is_needed = self.process.is_none() && !self.saved.is_empty();
-        if let Some(token) = self.keeper.as_mut().and_then(|keeper| keeper.handle(env, cue, is_needed)) {
-            self.saved.remove(&token);
+        let is_needed = self.process.is_none() && !self.folder.is_empty();
+        if let Some(keeper) = &mut self.keeper {
+            keeper.handle(env, cue, &mut self.folder, is_needed);
         }
     }
 
@@ -164,9 +166,23 @@ impl Worker {
                 let (token, succeeded) = (report.token, env.now >= self.disk_full_until);
                 if succeeded && process.saving.contains(&token) {
                     trace!(env, party, "has saved {token:?}");
-                    self.saved.insert(token, report);
+                    self.folder.results.insert(token, report);
                 }
                 holder.handle_saved(now, token, succeeded);
+            }
+            (Cue::Proceed(run), _) => match (env.runs[run].token(), env.proceed(run)) {
+                (token, Some(Act::Note(_, note))) => holder.handle_note(now, token, note),
+                (token, Some(Act::Call(call, verb))) => holder.handle_call(token, call, verb),
+                (_, None) => {}
+            },
+            (Cue::Journaled { life, token, first, notes }, _) if life == process.life => {
+                let succeeded = env.now >= self.disk_full_until;
+                if succeeded {
+                    trace!(env, party, "has {} notes of {token:?} from {first} in its journal", notes.len());
+                    self.folder.journal.append(token, first, notes);
+                    self.folder.journal.trim(token, process.trimmed.get(&token).copied().unwrap_or(0));
+                }
+                holder.handle_journaled(now, token, succeeded);
             }
             (Cue::Terminate, _) if process.signalled => {
                 process.hands_back_at = Some(now);
@@ -212,8 +228,13 @@ impl Worker {
             seed: u64::from_le_bytes(env.dice.bytes()),
         };
         let mut holder = Holder::new(config, self.clock.read(env.now));
-        self.saved.values().for_each(|report| holder.restore(report.clone(), false));
-        env.marks.hit_if(!self.saved.is_empty(), Mark::ResultInherited);
+        self.folder.results.values().for_each(|report| holder.restore(report.clone(), false));
+        self.folder
+            .journal
+            .entries()
+            .for_each(|(token, first, notes)| holder.restore_notes(token, first, notes));
+        env.marks.hit_if(!self.folder.results.is_empty(), Mark::ResultInherited);
+        env.marks.hit_if(!self.folder.journal.is_empty(), Mark::NotesInherited);
         self.process = Some(Process {
             life: env.fresh_id(),
             holder,
@@ -222,6 +243,7 @@ impl Worker {
             first_server: env.dice.index(env.scene.servers),
             logs: Errands::new(env, self.party()),
             saving: Vec::new(),
+            trimmed: BTreeMap::new(),
             signalled: false,
             hands_back_at: None,
             unhindered_at: env.now,
@@ -264,10 +286,25 @@ impl Worker {
                 Action::Forget { token, saved } => {
                     process.saving.retain(|&saving| saving != token);
                     if saved {
-                        self.saved.remove(&token);
+                        self.folder.results.remove(&token);
                     }
                 }
-                Action::Context(..) => {}
+                Action::Context(token, action) => match action {
+                    ContextAction::Journal { first, notes } => {
+                        let latency = env.dice.span(1..=50);
+                        env.cue(party, latency, Cue::Journaled { life: process.life, token, first, notes });
+                    }
+                    ContextAction::Trim(last) => {
+                        process.trimmed.insert(token, last);
+                        self.folder.journal.trim(token, last);
+                    }
+                    ContextAction::Confirm { confirmed, stored } => {
+                        env.marks.hit_if(confirmed > stored, Mark::StepWentOnWithoutServer);
+                        env.confirm_notes(token, confirmed);
+                    }
+                    ContextAction::Refuse(refusal) => env.refuse_notes(token, refusal),
+                    ContextAction::Answer(call, answer) => env.answer_call(token, call, answer.map(|it| *it)),
+                },
                 Action::Exit(ended) => {
                     assert_eq!(ended, Ok(()), "{party} has no reason to give up");
                     trace!(env, party, "exits");

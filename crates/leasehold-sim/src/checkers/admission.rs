@@ -1,7 +1,6 @@
 //! No submit, retry or fan-out takes the unfinished tasks past the server's bound, or past a tenant's share.
 
 use leasehold_model::{DEFAULT_NAME, TaskState, code};
-use leasehold_record::outline::Step;
 
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
@@ -9,11 +8,6 @@ use crate::marks::{Mark, Marks};
 use crate::store::{Store, TaskRow};
 
 pub struct Admission;
-
-fn step_of<'a>(store: &'a Store, row: &TaskRow) -> Option<&'a Step> {
-    let member = row.record.origin.member?;
-    Some(&store.job(member.job)?.record.outline.steps[member.step as usize])
-}
 
 /// Checks one bound, on the tasks of one tenant or of all.
 fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Verdict {
@@ -28,12 +22,12 @@ fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Ver
         new.map(|(seq, _)| &store.tasks[seq]).filter(counts)
     };
     // A commit or a cleanup is made whatever the bounds.
-    let hooks = added().filter(|row| step_of(store, row).is_some_and(|step| !step.is_ordinary())).count();
+    let hooks = added().filter(|row| store.step_of(row).is_some_and(|step| !step.is_ordinary())).count();
     let unfinished = store.live().filter(counts).count() - hooks;
     if added().count() == hooks || unfinished as u64 <= most {
         return Ok(());
     }
-    let fans_out = added().any(|row| step_of(store, row).is_some_and(|step| step.source().is_some()));
+    let fans_out = added().any(|row| store.step_of(row).is_some_and(|step| step.source().is_some()));
     let was_moving =
         |row: &TaskRow| row.progress.state != TaskState::Waiting && !commit.wrote(row.id().seq());
     let stood_still = !store.live().filter(counts).any(was_moving);

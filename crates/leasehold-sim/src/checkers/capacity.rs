@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use leasehold_model::{Amount, TaskSpec, Token};
-use leasehold_wire::Offer;
+use leasehold_wire::{Abilities, Offer};
 
 use super::{Checker, Verdict, View};
 use crate::env::Party;
@@ -53,6 +53,8 @@ impl Checker for Capacity {
             let (row, attempt) = view.store().lease(token);
             let offer = view.env.scene.offer_of(&attempt.worker);
             ensure!(suits(offer, row.spec()), "{token:?} went to {}, which cannot run it", offer.name);
+            let can_load = !row.progress.course.has_saved || offer.abilities.has(Abilities::CONTEXT);
+            ensure!(can_load, "{token:?} went to {}, which cannot load what it has saved", offer.name);
             for device in offer.devices.keys() {
                 let given = Amount::from(attempt.devices.get(device).map_or(0, Vec::len) as u64);
                 let wanted = row.spec().resources.get(device).copied().unwrap_or_default();

@@ -40,9 +40,9 @@ impl Intent {
     fn of(store: &Store, request: &Request) -> Option<Self> {
         Some(match *request {
             Request::Cancel(id) => Self::Cancel(Unit::of(store.task(id)?)),
-            Request::Retry(id) => Self::Retry(Unit::of(store.task(id)?)),
+            Request::Retry(id) | Request::RetryForgetting(id, _) => Self::Retry(Unit::of(store.task(id)?)),
             Request::CancelJob(id) => Self::Cancel(Unit::Job(id)),
-            Request::RetryJob(id, _) => Self::Retry(Unit::Job(id)),
+            Request::RetryJob(id, _) | Request::RetryJobAfresh(id, _) => Self::Retry(Unit::Job(id)),
             Request::Pause(..) => Self::Pause,
             Request::SetLimit(..) => Self::SetLimit,
             Request::SetSchedule(..) | Request::PauseSchedule(..) => Self::ChangeSchedule,

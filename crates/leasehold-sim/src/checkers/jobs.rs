@@ -57,7 +57,7 @@ impl<'a> Graph<'a> {
             (true, &Some(FanOut::From(source))) if self.list(source).is_some_and(|it| it.is_empty()) => {
                 Some(true)
             }
-            (true, _) => self.1.progress.cancelled.then_some(false),
+            (true, _) => self.is_halted().then_some(false),
             (false, _) => Some(false),
         }
     }
@@ -87,7 +87,11 @@ impl<'a> Graph<'a> {
     fn has_succeeded(self) -> Option<bool> {
         let succeeded = self.all_succeeded(self.with(|trigger| trigger != Trigger::Cleanup))?;
         let commits = self.with(|trigger| trigger == Trigger::Commit).next().is_some();
-        Some(succeeded && (commits || !self.1.progress.cancelled))
+        Some(succeeded && (commits || !self.is_halted()))
+    }
+
+    fn is_halted(self) -> bool {
+        self.1.progress.cancelled || self.1.progress.expired
     }
 
     fn open_attempts(self) -> usize {
@@ -185,8 +189,18 @@ impl Checker for Jobs {
                 check_fan_out(graph, position, is_cramped, marks)?;
             }
             let was = before.as_ref().map(|before| before.progress.state);
+            let is_approved = row.spec().receive.is_some() && row.progress.state == TaskState::Succeeded;
+            if is_approved && was != Some(TaskState::Succeeded) && is_stable(row) {
+                ensure!(
+                    graph.is_called_for(position) == Some(true),
+                    "{} was approved before its turn",
+                    row.id()
+                );
+            }
             if row.progress.state == TaskState::Skipped && was != Some(TaskState::Skipped) && is_stable(row) {
-                let is_sound = graph.1.progress.cancelled || graph.is_called_for(position) == Some(false);
+                let is_sound = graph.is_halted()
+                    || row.has_failed_with(code::OVERLAP)
+                    || graph.is_called_for(position) == Some(false);
                 ensure!(is_sound, "{} was skipped for no reason", row.id());
             }
         }

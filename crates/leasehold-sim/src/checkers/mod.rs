@@ -14,6 +14,8 @@ mod acknowledged;
 mod admission;
 mod cancels;
 mod capacity;
+mod children;
+mod deadlines;
 mod exclusive;
 mod finishing;
 mod hedging;
@@ -24,16 +26,20 @@ mod jobs;
 mod lease_times;
 mod leftovers;
 mod limits;
+mod messages;
 mod one_result;
 mod order;
 mod outages;
+mod overlap;
 mod pauses;
 mod readiness;
 mod reasons;
 mod retries;
+mod saves;
 mod schedules;
 mod serial;
 mod submits;
+mod wakeups;
 
 use std::time::Duration;
 
@@ -118,9 +124,15 @@ impl Default for Checkers {
             ("leftovers", Box::<leftovers::Leftovers>::default()),
             ("reasons", Box::new(reasons::Reasons)),
             ("readiness", Box::<readiness::Readiness>::default()),
+            ("saves", Box::new(saves::Saves)),
+            ("messages", Box::<messages::Messages>::default()),
+            ("wakeups", Box::<wakeups::Wakeups>::default()),
+            ("children", Box::new(children::Children)),
+            ("deadlines", Box::new(deadlines::Deadlines)),
+            ("overlap", Box::new(overlap::Overlaps)),
             ("idleness", Box::<idleness::Idleness>::default()),
             ("exclusive", Box::<exclusive::Exclusive>::default()),
-            ("retries", Box::new(retries::Retries)),
+            ("retries", Box::<retries::Retries>::default()),
             ("cancels", Box::new(cancels::Cancels)),
             ("jobs", Box::new(jobs::Jobs)),
             ("schedules", Box::<schedules::Schedules>::default()),

@@ -3,7 +3,6 @@
 use leasehold_engine::{Reply, Request};
 use leasehold_model::{Outcome, Refusal, TaskState, Token, code};
 use leasehold_record::AttemptRecord;
-use leasehold_record::outline::Trigger;
 use leasehold_wire::{Ending, Report, StopReason};
 
 use super::{Checker, Verdict, View};
@@ -20,14 +19,16 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
     let is_true = match (outcome, ending) {
         (Some(Outcome::Succeeded), Some(Ending::Succeeded { output, .. })) => *output == row.output,
         (Some(Outcome::Failed), Some(Ending::Failed { .. })) | (Some(Outcome::Lost), _) => true,
-        (Some(Outcome::TimedOut), _) if attempt.grantee.is_none() => {
+        (Some(Outcome::TimedOut), _) if attempt.grantee.is_none() || attempt.stopping.is_some() => {
             attempt.stopping == Some(StopReason::TimedOut)
         }
         (Some(Outcome::TimedOut), Some(_)) => run.is_some_and(|run| {
             let allowed = run.grant.terms.timeout.map(|timeout| run.started_at + at_least(timeout));
             allowed.is_some() && run.stopped_at >= allowed
         }),
-        (Some(Outcome::Released), Some(Ending::Released { .. } | Ending::Fenced)) => true,
+        (Some(Outcome::Released), Some(Ending::Released { .. } | Ending::Fenced)) => !attempt.is_suspension(),
+        // A suspension whose notes were refused is reported as a release.
+        (Some(Outcome::Released), Some(Ending::Suspended(_) | Ending::Postponed { .. })) => true,
         (Some(Outcome::Released), None) => run.is_none(),
         (Some(Outcome::Cancelled), _) => attempt.stopping == Some(StopReason::Cancelled),
         (Some(Outcome::Superseded), _) => row.attempts().any(|it| it.outcome() == Some(Outcome::Succeeded)),
@@ -44,14 +45,6 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
     Ok(())
 }
 
-/// A cleanup runs again when its job is retried, even if it has succeeded.
-fn is_cleanup(view: &View, row: &TaskRow) -> bool {
-    let trigger = |member: leasehold_record::Member| {
-        view.store().jobs[&member.job.seq()].record.outline.steps[member.step as usize].trigger
-    };
-    row.record.origin.member.map(trigger) == Some(Trigger::Cleanup)
-}
-
 fn check_history(view: &View, before: Option<&TaskRow>, row: &TaskRow) -> Verdict {
     let id = row.id();
     let mut numbers: Vec<u32> = row.attempts().map(|attempt| attempt.number).collect();
@@ -59,7 +52,10 @@ fn check_history(view: &View, before: Option<&TaskRow>, row: &TaskRow) -> Verdic
     ensure!(numbers.iter().copied().eq(1..=numbers.len() as u32), "{id} has the attempts {numbers:?}");
     let successes = row.attempts().filter(|attempt| attempt.outcome() == Some(Outcome::Succeeded)).count();
     let has_succeeded = row.progress.state == TaskState::Succeeded;
-    let is_sound = if is_cleanup(view, row) {
+    // A cleanup runs again when its job is retried, even if it has succeeded.
+    let is_sound = if row.spec().receive.is_some() {
+        numbers.is_empty()
+    } else if view.store().is_cleanup(row) {
         successes > 0 || !has_succeeded
     } else {
         successes == usize::from(has_succeeded)
@@ -85,7 +81,8 @@ fn check_answer(
 ) -> Verdict {
     let (token, accepted) = match (request, answer) {
         (_, Err(refusal)) if refusal.code == code::UNAVAILABLE => return Ok(()),
-        (Request::CheckLease(token), _) => (*token, answer.is_ok()),
+        (Request::CheckLease(token) | Request::Unfinished(token, _), _) => (*token, answer.is_ok()),
+        (Request::Change(token, _), _) if view.store().attempt(*token).is_none() => (*token, answer.is_ok()),
         (Request::Report(Report { token, ending: Ending::Succeeded { .. } }), _) => (*token, answer.is_ok()),
         (Request::Renew(tokens), Ok(Reply::Stops(stops))) if tokens.len() == 1 => {
             (tokens[0], stops.iter().all(|&(_, reason)| reason != StopReason::Lost))

@@ -26,7 +26,7 @@ fn have_same_places(a: &TaskSpec, b: &TaskSpec) -> bool {
 
 /// Whether nothing but its turn can have held a task back.
 fn is_in_line(row: &TaskRow) -> bool {
-    row.progress.state == TaskState::Ready && row.progress.attempts.is_empty() && row.spec().serial.is_none()
+    row.progress.state == TaskState::Ready && row.progress.last_number() == 0 && row.spec().serial.is_none()
 }
 
 impl Checker for Order {

@@ -39,8 +39,7 @@ impl Checker for Outages {
                 continue;
             };
             if run.orphaned {
-                let is_saved =
-                    matches!(run.party, Party::Worker(it) if view.workers[it].saved.contains_key(&token));
+                let is_saved = matches!(run.party, Party::Worker(it) if view.workers[it].folder.results.contains_key(&token));
                 let has_result = matches!(run.ending, Some(Ending::Succeeded { .. } | Ending::Failed { .. }));
                 let thrown_away = is_saved && has_result && cause.code == code::WORKER_DIED;
                 ensure!(

@@ -24,7 +24,13 @@ fn possible(store: &Store, row: &TaskRow) -> Vec<WaitReason> {
     }
     if progress.state == TaskState::Waiting {
         reasons.extend(row.job().map(|_| Needs));
-        reasons.extend(progress.not_before.map(|_| if progress.failures > 0 { Backoff } else { Delayed }));
+        reasons.extend(match (progress.course.suspension.as_deref(), progress.not_before) {
+            (Some(wait), _) if wait.is_postponed => Some(Backoff),
+            (Some(wait), _) if !wait.children.is_empty() => Some(Children),
+            (Some(wait), _) => Some(if wait.topics.is_empty() { Sleeping } else { Receiving }),
+            (None, Some(_)) => Some(if progress.failures > 0 { Backoff } else { Delayed }),
+            (None, None) => serial::rivals(store, row).next().map(|_| Serial),
+        });
         return reasons;
     }
     reasons.extend(serial::rivals(store, row).next().map(|_| Serial));

@@ -29,6 +29,12 @@ impl Checker for Serial {
                 let keeps_its_place = rival.job().is_none() && !view.history.was_ever_retried(rival);
                 let jumps = keeps_its_place && rival.id() < row.id() && !rival.progress.state.is_final();
                 ensure!(!jumps, "{token:?} started before {}, of its series, was final", rival.id());
+                let takes_its_turn = rival.progress.course.keeps_turn && !view.history.has_retry_under_way();
+                ensure!(
+                    !takes_its_turn || attempt.end.is_some(),
+                    "{token:?} took the turn of {}, which is suspended",
+                    rival.id()
+                );
                 marks.hit(Mark::SerialWaited);
             }
         }

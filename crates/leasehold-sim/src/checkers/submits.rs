@@ -43,7 +43,9 @@ impl Checker for Submits {
             }
         }
         let new = commit.tasks.iter().filter(|(_, before)| before.is_none());
-        let is_submitted = |row: &&TaskRow| row.job().is_none() && row.record.origin.firing.is_none();
+        let is_submitted = |row: &&TaskRow| {
+            row.job().is_none() && row.record.origin.firing.is_none() && row.parent.is_none()
+        };
         for row in new.map(|(seq, _)| &view.store().tasks[seq]).filter(is_submitted) {
             self.created(false, &row.spec().name, row.spec().tenant_or_default(), &row.spec().key)?;
         }
@@ -80,7 +82,8 @@ impl Checker for Submits {
                 );
                 request_id
             }
-            (Request::Trigger(_, request_id), Receipt::Trigger(_)) => request_id,
+            (Request::Trigger(_, request_id), Receipt::Trigger(_))
+            | (Request::Send(.., request_id), Receipt::Message { .. }) => request_id,
             (request, _) => return Err(format!("{request:?} got {receipt:?}")),
         };
         let Some(request_id) = request_id else { return Ok(()) };

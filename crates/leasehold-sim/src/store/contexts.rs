@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leasehold_model::{Message, Saved, TaskEvent};
+use leasehold_model::{Message, Saved, TaskEvent, TaskId};
 use leasehold_record::{ContextQuestion, ContextWrite, FoundContext};
 use leasehold_wire::Totals;
 
@@ -31,6 +31,12 @@ impl ContextRow {
 impl Store {
     pub fn context(&self, seq: u64) -> Option<&ContextRow> {
         self.contexts.get(&seq)
+    }
+
+    /// Whether a task's mailbox has a message with one of these topics.
+    pub fn has_mail(&self, id: TaskId, topics: &[String]) -> bool {
+        self.context(id.seq())
+            .is_some_and(|row| row.mailbox.values().any(|message| topics.contains(&message.topic)))
     }
 
     pub(super) fn write_context(&mut self, write: &ContextWrite) -> Result<(), &'static str> {

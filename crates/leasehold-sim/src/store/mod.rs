@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
+use leasehold_record::outline::{Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
     AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Parent, Progress, RequestKey, RequestRecord, Seat,
@@ -46,6 +47,11 @@ impl TaskRow {
 
     pub fn is_exclusive(&self) -> bool {
         self.spec().exclusive == Some(true)
+    }
+
+    /// Whether it has ended without success, and with this code.
+    pub fn has_failed_with(&self, code: &str) -> bool {
+        self.progress.error.as_ref().is_some_and(|error| error.code == code)
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &AttemptRecord> {
@@ -98,6 +104,16 @@ impl Store {
 
     pub fn job(&self, id: JobId) -> Option<&JobRow> {
         self.jobs.get(&id.seq()).filter(|row| row.record.id == id)
+    }
+
+    /// The step of its job that a task belongs to.
+    pub fn step_of(&self, row: &TaskRow) -> Option<&Step> {
+        let member = row.record.origin.member?;
+        Some(&self.job(member.job)?.record.outline.steps[member.step as usize])
+    }
+
+    pub fn is_cleanup(&self, row: &TaskRow) -> bool {
+        self.step_of(row).is_some_and(|step| step.trigger == Trigger::Cleanup)
     }
 
     /// The attempt that this token is the proof of.

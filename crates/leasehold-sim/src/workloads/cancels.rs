@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use leasehold_engine::Request;
+use leasehold_engine::{Forget, Request};
 use leasehold_model::TaskState;
-use leasehold_record::outline::OutlineBuilder;
+use leasehold_record::outline::{Outline, OutlineBuilder};
 use leasehold_record::plan::Plan;
 
 use super::Workload;
@@ -23,17 +23,31 @@ impl Workload for Cancels {
         let cancel = dice.percent(50);
         let fitting: &[_] = match cancel {
             _ if dice.percent(30) => TaskState::ALL,
-            true => &[TaskState::Running],
+            true => &[TaskState::Running, TaskState::Waiting][..dice.roll(1..=2)],
             false => &[TaskState::Failed, TaskState::Cancelled],
         };
         let task = dice.choose(store.tasks.values().filter(|row| fitting.contains(&row.progress.state)))?;
         Some(match task.job().filter(|_| dice.percent(60)) {
             None if cancel => Request::Cancel(task.id()),
-            None => Request::Retry(task.id()),
+            None if dice.percent(70) => Request::Retry(task.id()),
+            None => {
+                let names =
+                    store.context(task.id().seq()).into_iter().flat_map(|context| context.saved.keys());
+                let name = dice.choose(names).filter(|_| dice.percent(60));
+                Request::RetryForgetting(
+                    task.id(),
+                    name.map_or(Forget::All, |name| Forget::Names(vec![name.clone()])),
+                )
+            }
             Some(job) if cancel => Request::CancelJob(job),
             Some(job) => {
                 let plan = store.job(job)?.plan();
-                Request::RetryJob(job, dice.percent(30).then(|| edit(plan, dice.index(plan.contents.len()))))
+                let edited = dice.percent(30).then(|| edit(plan, dice.index(plan.contents.len())));
+                if dice.percent(80) {
+                    Request::RetryJob(job, edited)
+                } else {
+                    Request::RetryJobAfresh(job, edited)
+                }
             }
         })
     }
@@ -50,5 +64,6 @@ fn edit(plan: &Plan, step: usize) -> Arc<Plan> {
     for (step, content) in plan.outline.steps.iter().zip(&plan.contents) {
         outline.push(&content.own, step.needs.clone(), step.trigger, step.each);
     }
-    Arc::new(Plan { outline: Arc::new(outline.finish()), ..plan })
+    let outline = Outline { deadline: plan.outline.deadline, ..outline.finish() };
+    Arc::new(Plan { outline: Arc::new(outline), ..plan })
 }

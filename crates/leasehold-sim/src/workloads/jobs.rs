@@ -20,6 +20,7 @@ impl Jobs {
         for number in 0..env.dice.roll(1..=5) {
             job.tasks.push((format!("step{number}"), self.step(env, &job.tasks)));
         }
+        job.deadline = env.dice.percent(self.0.deadline).then(|| env.dice.millis(500..=120_000));
         job.commit = env.dice.percent(50).then(|| self.0.task(env));
         job.cleanup = env.dice.percent(50).then(|| self.0.task(env));
         job

@@ -4,6 +4,7 @@ mod cancels;
 mod forgeries;
 mod jobs;
 mod limits;
+mod messages;
 mod pauses;
 mod questions;
 mod schedules;
@@ -12,7 +13,7 @@ mod tasks;
 
 use leasehold_engine::Request;
 
-use self::specs::Features;
+pub use self::specs::Features;
 use crate::env::Env;
 use crate::store::Store;
 
@@ -31,11 +32,13 @@ pub trait Workload {
 }
 
 pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
-    let features = Features::draw(&mut env.dice);
+    let features = env.scene.features;
+    let has_receivers = features.approvals > 0 || env.scene.programs_percent > 0;
     let candidates: [(u32, Box<dyn Workload>); _] = [
         (100, Box::new(tasks::Tasks(features))),
         (50, Box::new(jobs::Jobs(features))),
         (60, Box::new(cancels::Cancels)),
+        (if has_receivers { 100 } else { 0 }, Box::new(messages::Messages)),
         (30, Box::new(pauses::Pauses)),
         (if features.limits > 0 { 80 } else { 0 }, Box::new(limits::Limits::draw(&mut env.dice))),
         (50, Box::new(questions::Questions)),

@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use leasehold_engine::{RequestId, Sent};
-use leasehold_model::{Amount, TaskSpec};
+use leasehold_model::{Amount, Overlap, TaskSpec};
 use leasehold_record::RequestKey;
 
 use super::limits::LIMITS;
 use crate::dice::Dice;
 use crate::env::Env;
+use crate::programs::TOPICS;
 
 /// The percentage of a seed's tasks that use each feature.
 #[derive(Clone, Copy)]
 pub struct Features {
     pub keys: u32,
     pub limits: u32,
+    pub approvals: u32,
     tenants: u32,
     priority: u32,
     delay: u32,
@@ -26,6 +28,8 @@ pub struct Features {
     resources: u32,
     labels: u32,
     hedge: u32,
+    pub deadline: u32,
+    overlap: u32,
 }
 
 impl Features {
@@ -45,6 +49,9 @@ impl Features {
             resources: share(),
             labels: share(),
             hedge: share(),
+            approvals: share() / 4,
+            deadline: share() / 2,
+            overlap: share(),
         }
     }
 
@@ -85,6 +92,14 @@ impl Features {
         }
         if let Some(units) = offer.devices.get("gpu").filter(|_| dice.percent(self.resources)) {
             task.resources.insert("gpu".into(), dice.roll(1..=units.len() as u64).into());
+        }
+        task.deadline = dice.percent(self.deadline).then(|| dice.millis(500..=120_000));
+        if task.serial.is_some() && dice.percent(self.overlap) {
+            task.overlap = Some(dice.pick(&[Overlap::Replace, Overlap::Skip]));
+        }
+        if dice.percent(self.approvals) {
+            (task.run, task.kind, task.timeout, task.receive) =
+                (None, None, None, Some(dice.pick(&TOPICS).into()));
         }
         task.hedge_after = dice.percent(self.hedge).then(|| dice.millis(10..=10_000));
         if task.validate().is_err() {

@@ -1,0 +1,58 @@
+//! A task with `overlap` replaces the others of its series, or is skipped for them, and nothing else is.
+
+use leasehold_model::{Overlap, code};
+
+use super::{Checker, Verdict, View, serial};
+use crate::facts::Commit;
+use crate::marks::{Mark, Marks};
+use crate::store::TaskRow;
+
+pub struct Overlaps;
+
+impl Checker for Overlaps {
+    fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
+        let store = view.store();
+        let written = || commit.tasks.iter().map(|(seq, before)| (&store.tasks[seq], before.as_ref()));
+        let is_judged = |row: &TaskRow, before: Option<&TaskRow>| {
+            before.is_none_or(|before| before.progress.course.is_unjudged) && !row.progress.course.is_unjudged
+        };
+        for (row, before) in written() {
+            let (id, overlap) = (row.id(), row.spec().overlap);
+            let has_ended =
+                before.is_none_or(|before| before.progress.finished_at != row.progress.finished_at);
+            let others =
+                || written().filter(|(other, _)| other.id() != id && serial::share_series(row, other));
+            if has_ended && row.has_failed_with(code::REPLACED) {
+                let mut judged = others().filter(|&(other, before)| is_judged(other, before));
+                ensure!(
+                    judged.any(|(other, _)| other.spec().overlap == Some(Overlap::Replace)),
+                    "nothing replaced {id}"
+                );
+                ensure!(
+                    store.step_of(row).is_none_or(|step| step.is_ordinary()),
+                    "{id} is a commit or a cleanup, and was replaced"
+                );
+                marks.hit(Mark::Replaced);
+            }
+            if has_ended && row.has_failed_with(code::OVERLAP) {
+                let has_rival = others().next().is_some() || serial::rivals(store, row).next().is_some();
+                ensure!(overlap == Some(Overlap::Skip) && has_rival, "{id} was skipped for no overlap");
+                marks.hit(Mark::SkippedForOverlap);
+            }
+            if overlap.is_none() || !is_judged(row, before) || row.progress.state.is_final() {
+                continue;
+            }
+            // A task of a job joins its series only when its needs are met.
+            let was_in_series = |rival: &&TaskRow| {
+                rival.id() < id
+                    && rival.job().is_none()
+                    && !rival.progress.state.is_final()
+                    && !commit.wrote(rival.id().seq())
+            };
+            let rival = serial::rivals(store, row).find(was_in_series).map(TaskRow::id);
+            ensure!(rival.is_none(), "{id} has {overlap:?}, and is unfinished beside {rival:?}");
+            marks.hit_if(before.is_some() && row.job().is_none(), Mark::OverlapJudgedAfterReload);
+        }
+        Ok(())
+    }
+}
