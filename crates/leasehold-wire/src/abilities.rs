@@ -28,7 +28,7 @@ impl Abilities {
     pub const CONTEXT: &str = "context";
 
     /// Those that a task may need of its worker.
-    pub const FOR_TASKS: [&str; 2] = [Self::SHELL, Self::STOP_GRACE];
+    pub const FOR_TASKS: [&str; 3] = [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT];
 
     /// What this release's workers can do.
     pub fn of_workers() -> Self {
