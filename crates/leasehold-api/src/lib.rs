@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! operations   one method of `Api` for each; it takes the caller, and begins by naming its rule
+//! verbs        carries out what an attempt asks, such as a save or a receive, and bounds a session's calls
 //! assignment   adds to a lease what its worker needs in order to run the task
 //! api          holds the scheduler and the store, which only a caller that has passed a rule can reach
 //! access       knows the tokens, and what each may do
@@ -20,24 +21,31 @@ mod operations;
 mod page;
 pub mod policy;
 mod refusals;
+mod revivals;
 mod scheduler;
 mod shares;
+mod verbs;
+mod vigil;
 
 pub use access::{Principal, Rule, Secret};
 pub use api::{Api, Setup};
-pub use leasehold_engine::{Closure, Histogram, Role, Sent, Settings, Vitals};
+pub use leasehold_engine::{Closure, Forget, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::outline::Trigger;
 pub use leasehold_store::{
     LogChunk, Options as StoreOptions, StepAttempt, StepSummary, StepTask, StoreError, backup,
 };
 pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
+pub use operations::context::Order;
 pub use operations::jobs::{JobQuery, JobStanding};
 pub use operations::leases::{Leased, Poller};
 pub use operations::logs::{Follow, gap_in_log};
+pub use operations::messages::Recipient;
 pub use operations::request_name::RequestName;
+pub use operations::retries::Saves;
 pub use operations::sessions::{SessionEnd, SessionInput, SessionOutput};
 pub use operations::steps::{Step, Steps, work_of_steps};
 pub use operations::tasks::TaskQuery;
 pub use page::Paging;
 pub use refusals::shutting_down;
 pub use shares::{Charge, Party, Pool, Turn};
+pub use verbs::{Answered, check_wait};

@@ -40,8 +40,8 @@ impl Paging {
         Self { cursor: None, limit }
     }
 
-    /// In a list that has the newest first, the number to go on below.
-    pub(crate) fn before(&self) -> Result<Option<u64>, Refusal> {
+    /// In a list by numbers, the one to go on from, up or down.
+    pub(crate) fn number(&self) -> Result<Option<u64>, Refusal> {
         self.cursor.as_deref().map(|cursor| cursor.parse().map_err(|_| bad_cursor())).transpose()
     }
 

@@ -118,6 +118,9 @@ pub trait Store: Send + Sync + 'static {
     /// The task that has a key.
     async fn task_by_key(&self, key: Key) -> Result<Option<TaskId>>;
 
+    /// The job that has a key.
+    async fn job_by_key(&self, key: Key) -> Result<Option<JobId>>;
+
     /// For each of these tasks in turn how it stands, unless it does not exist. Nothing if their outputs together
     /// have more than `most_bytes`. Past [`LIST_BYTES`](crate::LIST_BYTES) of errors' messages, further errors have only their codes.
     /// A task that cannot be read ends the call in [`StoreError::Unreadable`].

@@ -272,6 +272,10 @@ impl<D: Database> Store for Tables<D> {
         self.read(Purpose::Item, move |view| read::load::task_by_key(view, key)).await
     }
 
+    async fn job_by_key(&self, key: Key) -> Result<Option<JobId>> {
+        self.read(Purpose::Item, move |view| read::load::job_by_key(view, key)).await
+    }
+
     async fn outcomes(
         &self,
         ids: Vec<TaskId>,

@@ -7,7 +7,7 @@ use leasehold_model::{Refusal, code};
 
 use crate::access::Principal;
 use crate::measures::Reads;
-use crate::shares::{Turn, Turns, joined};
+use crate::shares::{Pool, Turn, Turns, joined};
 
 /// A text larger than this is read off the threads that carry heartbeats.
 const PARSED_IN_PLACE: usize = 64 << 10;
@@ -28,6 +28,10 @@ pub(super) struct Costly {
     lookups_for_grants: Arc<Turns>,
     /// The bytes of large grants, from when they are read until they have been sent.
     pub large_grants: Arc<Turns>,
+    /// The same for the answers to attempts' calls. A session sends both, so neither may wait for the other's room.
+    pub large_answers: Arc<Turns>,
+    /// The bytes of the calls that sessions have in flight.
+    pub calls: Arc<Pool>,
     reads: Mutex<Reads>,
 }
 
@@ -39,6 +43,8 @@ impl Costly {
             lookups: Turns::new(4, ANY),
             lookups_for_grants: Turns::new(4, ANY),
             large_grants: Turns::new(128 << 20, 192 << 20),
+            large_answers: Turns::new(128 << 20, 192 << 20),
+            calls: Pool::new(256 << 20, "calls of workers under way"),
             reads: Mutex::default(),
         }
     }

@@ -21,6 +21,7 @@ use crate::access::{Keyring, Principal, Rule, Secret};
 use crate::measures::{FleetMeasures, QueueMeasures, Reading};
 use crate::needs_cache::NeedsCache;
 use crate::refusals::shutting_down;
+use crate::revivals::Revivals;
 use crate::scheduler::{self, Scheduler};
 
 /// A store that has been opened, and what to do with it.
@@ -56,6 +57,7 @@ struct Shared {
     costly: Costly,
     needs_cache: NeedsCache,
     readings: Readings,
+    revivals: Revivals,
     /// How much the store keeps of the start of a log, and again of its end.
     log_half: u64,
     url: String,
@@ -89,6 +91,7 @@ impl Api {
             costly,
             needs_cache: NeedsCache::default(),
             readings,
+            revivals: Revivals::default(),
             log_half,
             url,
             stopping: halt.child_token(),

@@ -15,8 +15,9 @@ use crate::access::{Keyring, Principal, Rule};
 use crate::measures::Reads;
 use crate::needs_cache::NeedsCache;
 use crate::refusals::from_store;
+use crate::revivals::Revivals;
 use crate::scheduler::{Lane, Question, Scheduler};
-use crate::shares::{Turn, joined};
+use crate::shares::{Charge, Turn, joined};
 
 /// With this bit, an attempt's number names the log that holds the preface of its own.
 const PREFACE: u32 = 1 << 30;
@@ -120,6 +121,29 @@ impl Scope {
     /// Waits until this many bytes more of large grants may be on their way to workers.
     pub(crate) async fn room_for_grant(&self, bytes: usize) -> Turn {
         self.shared.costly.large_grants.take(self.principal.party(), bytes).await
+    }
+
+    /// The same for large answers to attempts' calls.
+    pub(crate) async fn room_for_answer(&self, bytes: usize) -> Turn {
+        self.shared.costly.large_answers.take(self.principal.party(), bytes).await
+    }
+
+    /// Counts a session's call of this many bytes, unless the caller's party has too many in flight.
+    pub(crate) fn charge_for_call(&self, bytes: usize) -> Result<Charge, Refusal> {
+        self.shared.costly.calls.take(self.principal.party(), bytes)
+    }
+
+    /// As [`Api::parse`](super::Api::parse).
+    pub(crate) async fn parse<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        read: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.shared.costly.parse(&self.principal, bytes, read).await
+    }
+
+    pub(crate) fn revivals(&self) -> &Revivals {
+        &self.shared.revivals
     }
 
     /// The reads of all callers since the server started.

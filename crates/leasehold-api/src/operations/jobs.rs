@@ -79,7 +79,7 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<JobStanding>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let (tenant, before, limit) = (scope.tenant(tenant)?, paging.before()?, paging.limit);
+        let (tenant, before, limit) = (scope.tenant(tenant)?, paging.number()?, paging.limit);
         let filter = JobFilter { state, tenant, before, limit, ..JobFilter::default() };
         let found = scope.scan(async move |store| store.jobs(filter).await).await?;
         let jobs = found.items.into_iter().map(JobStanding::of);
@@ -118,24 +118,7 @@ impl Api {
         Ok(scope.job(id).await?.into_view())
     }
 
-    /// Runs again what has not succeeded in a job, as the JSON of an edited copy has it if there is one.
-    pub async fn retry_job(
-        &self,
-        principal: &Principal,
-        id: JobId,
-        edited: Option<Bytes>,
-    ) -> Result<Job, Refusal> {
-        let scope = self.enter(principal, Rule::Submit)?;
-        scope.job(id).await?;
-        let edited = match edited {
-            Some(json) => Some(self.read_plan(&scope, json).await?),
-            None => None,
-        };
-        scope.ask(question::retry_job(id, edited)).await?;
-        Ok(scope.job(id).await?.into_view())
-    }
-
-    async fn read_plan(&self, scope: &Scope, json: Bytes) -> Result<Arc<Plan>, Refusal> {
+    pub(super) async fn read_plan(&self, scope: &Scope, json: Bytes) -> Result<Arc<Plan>, Refusal> {
         let owner = scope.clone();
         // A small file can resolve to a large plan, so no job is read in place.
         self.parse(scope.principal(), usize::MAX, move || {

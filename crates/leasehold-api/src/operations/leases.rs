@@ -11,12 +11,13 @@ use leasehold_record::PollId;
 use leasehold_wire::{Assignment, Ending, Offer, Report, StopReason};
 use sha2::{Digest, Sha256};
 
-use super::wait::LONGEST_WAIT;
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
 use crate::assignment::{Assembled, assemble, read_ahead};
 use crate::scheduler::{Granted, question};
 use crate::shares::Turn;
+use crate::verbs::check_wait;
+use crate::vigil::LONGEST_WAIT;
 
 /// The most leases in one reply.
 const MOST_LEASES: u32 = 1000;
@@ -139,13 +140,18 @@ async fn assemble_what_fits(scope: &Scope, grants: &mut VecDeque<Granted>) -> Re
 }
 
 /// Turns a success whose output is past the limits into the failure that says so. Another attempt would be paid
-/// for and give the same, so there is none, though a worker of the first release asks for one.
+/// for and give the same, so there is none, though a worker of the first release asks for one. The same
+/// goes for a suspension whose wait is past them.
 pub(super) fn within_limits(mut report: Report) -> Report {
     if let Ending::Failed { error, exit_code: Some(0), retry } = &mut report.ending {
         *retry &= error.code != code::TOO_LARGE;
     }
-    let Ending::Succeeded { output: Some(output), exit_code } = &report.ending else { return report };
-    let Err(refusal) = output.check("the output") else { return report };
-    let error = Failure::new(code::TOO_LARGE, refusal.message);
-    Report { token: report.token, ending: Ending::Failed { error, exit_code: *exit_code, retry: false } }
+    let (checked, exit_code) = match &report.ending {
+        Ending::Succeeded { output: Some(output), exit_code } => (output.check("the output"), *exit_code),
+        Ending::Suspended(wait) => (check_wait(wait), None),
+        _ => return report,
+    };
+    let Err(refusal) = checked else { return report };
+    let error = Failure::new(refusal.code, refusal.message);
+    Report { token: report.token, ending: Ending::Failed { error, exit_code, retry: false } }
 }

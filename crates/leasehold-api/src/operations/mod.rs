@@ -1,12 +1,16 @@
 //! The operations, each a method of [`Api`](crate::Api) that begins with `enter` and its rule.
 
+mod calls;
+pub(crate) mod context;
 mod fleet;
 pub(crate) mod jobs;
 pub(crate) mod leases;
 pub(crate) mod logs;
 mod measures;
+pub(crate) mod messages;
 mod queues;
 pub(crate) mod request_name;
+pub(crate) mod retries;
 mod schedules;
 pub(crate) mod sessions;
 pub(crate) mod steps;

@@ -15,6 +15,7 @@ use crate::assignment::{Assembled, SMALL_BYTES, assemble, read_ahead};
 use crate::refusals::invalid;
 use crate::scheduler::{Granted, Outbound};
 use crate::shares::Turn;
+use crate::verbs::{Answers, Calls, in_flight};
 
 /// Roughly the bytes of a message that is no grant.
 const PLAIN_BYTES: usize = 48;
@@ -27,6 +28,7 @@ pub struct SessionInput {
     session: SessionId,
     /// The messages that opened the session, until they are passed on.
     first: Vec<FromWorker>,
+    calls: Calls,
 }
 
 /// Gives what the worker is to be told, in order.
@@ -36,6 +38,9 @@ pub struct SessionOutput {
     pending: VecDeque<ToWorker<Granted>>,
     /// The room for the large grant that was last given out.
     room: Option<Turn>,
+    answers: Answers,
+    /// Whether the last batch was the scheduler's. Answers have the next, so that neither can keep the other waiting.
+    owes_answers: bool,
 }
 
 /// Why a session has nothing more to say.
@@ -59,9 +64,20 @@ impl Api {
         if !matches!(first.first(), Some(FromWorker::Hello(_))) {
             return Err(invalid("a session begins with a hello"));
         }
+        if first.iter().any(|message| matches!(message, FromWorker::Call(_))) {
+            return Err(invalid("a call waits for the welcome"));
+        }
         let (session, outbound) = scope.scheduler().open_session().await?;
-        let output = SessionOutput { scope: scope.clone(), room: None, outbound, pending: VecDeque::new() };
-        Ok((SessionInput { scope, session, first }, output))
+        let ((calls, answers), pending) = (in_flight(&scope), VecDeque::new());
+        let output = SessionOutput {
+            scope: scope.clone(),
+            room: None,
+            outbound,
+            pending,
+            answers,
+            owes_answers: false,
+        };
+        Ok((SessionInput { scope, session, first, calls }, output))
     }
 }
 
@@ -88,10 +104,23 @@ impl SessionInput {
         self.scope.scheduler().deliver(self.session, std::mem::take(&mut self.first)).await;
     }
 
-    /// Passes on later messages.
+    /// Passes on later messages. Calls are answered here, and never reach the scheduler as messages.
     pub async fn deliver(&self, messages: Vec<FromWorker>) -> Result<(), Refusal> {
-        self.scope.scheduler().deliver(self.session, checked(&self.scope, messages)?).await;
+        let mut messages = checked(&self.scope, messages)?;
+        for message in messages.extract_if(.., |message| matches!(message, FromWorker::Call(_))) {
+            if let FromWorker::Call(call) = message {
+                self.calls.begin(call.number, Ok(*call))?;
+            }
+        }
+        if !messages.is_empty() {
+            self.scope.scheduler().deliver(self.session, messages).await;
+        }
         Ok(())
+    }
+
+    /// Answers a call that could not be read. If that ended the session, the worker would repeat it in every other.
+    pub fn refuse_call(&self, number: u64, refusal: Refusal) -> Result<(), Refusal> {
+        self.calls.begin(number, Err(refusal))
     }
 
     /// Says who ended the session.
@@ -109,13 +138,26 @@ impl SessionOutput {
     /// Waits for the next messages. Call it only once the last have been sent.
     pub async fn next(&mut self) -> Result<Vec<ToWorker<Assignment>>, SessionEnd> {
         self.room = None;
+        self.answers.release();
+        if std::mem::take(&mut self.owes_answers) {
+            let answers = self.answers.take(SMALL_BYTES);
+            if !answers.is_empty() {
+                return Ok(answers);
+            }
+        }
         if self.pending.is_empty() {
-            let Some(messages) = self.outbound.messages.recv().await else {
+            let messages = tokio::select! {
+                biased;
+                messages = self.outbound.messages.recv() => messages,
+                () = self.answers.ready() => return Ok(self.answers.take(SMALL_BYTES)),
+            };
+            let Some(messages) = messages else {
                 let ended = |_| Refusal::new(code::UNAVAILABLE, "the session has ended");
                 return Err(SessionEnd::Closed((&mut self.outbound.end).await.unwrap_or_else(ended)));
             };
             self.pending = messages.into();
         }
+        self.owes_answers = true;
         self.assemble()
             .await
             .map_err(|refusal| SessionEnd::Fault(Refusal::new(code::UNAVAILABLE, refusal.message)))

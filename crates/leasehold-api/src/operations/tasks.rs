@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use leasehold_model::{
     Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason,
     Why,
@@ -29,6 +30,8 @@ pub struct TaskQuery {
     pub tenant: Option<String>,
     /// Only those of this job.
     pub job: Option<JobId>,
+    /// Only the children of this task.
+    pub parent: Option<TaskId>,
     /// Only those with these sequence numbers, as the tasks of one step have.
     pub within: Option<Range<u64>>,
 }
@@ -74,17 +77,17 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<Task>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let TaskQuery { state, queue, tenant, job, within } = query;
-        let before = paging.before()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();
+        let TaskQuery { state, queue, tenant, job, parent, within } = query;
+        let before = paging.number()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();
         let (tenant, limit) = (scope.tenant(tenant)?, paging.limit);
-        let filter = TaskFilter { state, queue, tenant, job, before, limit, ..TaskFilter::default() };
+        let filter = TaskFilter { state, queue, tenant, job, parent, before, limit, ..TaskFilter::default() };
         let found = scope.scan(async move |store| store.tasks(filter).await).await?;
         let lowest = within.map_or(0, |within| within.start);
         let tasks = found.items.into_iter().filter(|task| task.record.id.seq() >= lowest);
         let beyond = found.next.filter(|next| *next > lowest).map(|next| next.to_string());
         let mut page =
             paging.page(tasks.map(TaskDetail::into_list_view), beyond, |task| task.id.seq().to_string());
-        mark_reserved(&scope, &mut page.items).await;
+        add_what_the_engine_knows(&scope, &mut page.items).await;
         Ok(page)
     }
 
@@ -110,7 +113,7 @@ impl Api {
     ) -> Result<Page<Attempt>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         scope.task_progress(id).await?;
-        let before = paging.before()?.and_then(|before| u32::try_from(before).ok()).unwrap_or(u32::MAX);
+        let before = paging.number()?.and_then(|before| u32::try_from(before).ok()).unwrap_or(u32::MAX);
         let found = scope.read(async move |store| store.attempts(id, before, paging.limit).await).await?;
         let found = found.ok_or_else(|| Refusal::no_such("task", id))?;
         let mut attempts: Vec<Attempt> = found.into_iter().rev().map(AttemptRecord::into_view).collect();
@@ -137,29 +140,32 @@ impl Api {
         scope.ask(question::cancel(id)).await?;
         Ok(view(&scope, scope.task(id).await?).await)
     }
-
-    /// Runs a failed or cancelled task again.
-    pub async fn retry_task(&self, principal: &Principal, id: TaskId) -> Result<Task, Refusal> {
-        let scope = self.enter(principal, Rule::Submit)?;
-        scope.task_progress(id).await?;
-        scope.ask(question::retry(id)).await?;
-        Ok(view(&scope, scope.task(id).await?).await)
-    }
 }
 
-async fn view(scope: &Scope, task: TaskDetail) -> Task {
+pub(super) async fn view(scope: &Scope, task: TaskDetail) -> Task {
     let mut task = task.into_view();
     scope.principal().hide_env(&mut task.spec.env);
-    mark_reserved(scope, std::slice::from_mut(&mut task)).await;
+    add_what_the_engine_knows(scope, std::slice::from_mut(&mut task)).await;
     task
 }
 
-async fn mark_reserved(scope: &Scope, tasks: &mut [Task]) {
-    let mut attempts = Vec::new();
-    for Task { id, attempts: own, .. } in tasks {
+/// Adds the progress of running tasks and the state of their leases, neither of which is stored.
+async fn add_what_the_engine_knows(scope: &Scope, tasks: &mut [Task]) {
+    let (mut attempts, mut running) = (Vec::new(), Vec::new());
+    for Task { id, state, attempts: own, .. } in tasks.iter_mut() {
         attempts.extend(own.iter_mut().map(|attempt| (*id, attempt)));
+        if *state == TaskState::Running {
+            running.push(*id);
+        }
     }
-    mark_attempts(scope, attempts).await;
+    let progress = async {
+        if running.is_empty() { Ok(Vec::new()) } else { scope.ask(question::progress(running)).await }
+    };
+    let (progress, ()) = tokio::join!(progress, mark_attempts(scope, attempts));
+    let mut progress: HashMap<_, _> = progress.into_iter().flatten().collect();
+    for task in tasks {
+        task.progress = progress.remove(&task.id);
+    }
 }
 
 /// The store knows that a lease is open, and only the engine knows whether its worker is in touch.

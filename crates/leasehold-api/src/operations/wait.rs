@@ -8,9 +8,7 @@ use tokio::time::Instant;
 use crate::api::Scope;
 use crate::refusals::shutting_down;
 use crate::scheduler::Subject;
-
-/// A longer `wait` is cut to this, so that nothing waits for a client that has vanished.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(300);
+use crate::vigil::LONGEST_WAIT;
 
 /// Reads something, and again when it has become final or the time is up.
 pub(super) async fn until_final<T, F: Future<Output = Result<T, Refusal>>>(

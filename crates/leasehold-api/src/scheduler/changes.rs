@@ -20,6 +20,8 @@ pub(crate) enum Subject {
     TaskEnd(u64),
     /// A job's becoming final.
     JobEnd(u64),
+    /// A new message or event of a task, or the end of its child while it runs.
+    Context(u64),
     /// The logs of a task.
     Log(u64),
 }

@@ -242,7 +242,7 @@ impl Loop {
                     let _ = sender.send(reply);
                 }
             }
-            Action::Notify(_) => {}
+            Action::Notify(task) => self.calls.changes.announce([Subject::Context(task.seq())]),
             Action::Log(incident) => self.notices.tell(Notice::Incident(incident)),
             Action::DropAll(refusal) => {
                 self.recent = Recent::default();

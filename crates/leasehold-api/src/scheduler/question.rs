@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_engine::{Grant, Identity, Reply, Request, RequestId, ScheduleFilter, ScheduleKey};
+use leasehold_engine::{
+    Change, Forget, Grant, Identity, Reply, Request, RequestId, ScheduleFilter, ScheduleKey,
+};
 use leasehold_model::{
-    JobId, Limit, LimitSpec, Refusal, Schedule, ScheduleEvent, SchedulesChanged, TaskId, TaskSpec, Token,
-    Why, Worker, WorkerId, code,
+    JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent, SchedulesChanged, TaskId,
+    TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
 };
 use leasehold_record::Receipt;
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
-use leasehold_wire::{Offer, Report, StopReason};
+use leasehold_wire::{self as wire, Note, Offer, Report, StopReason};
 
 /// A request that the engine answers with a `T`.
 pub(crate) struct Question<T> {
@@ -38,7 +40,16 @@ impl<T> Question<T> {
         use Request::*;
         let may_touch_others = matches!(
             self.request,
-            Renew(_) | Report(_) | CheckLease(_) | Why(_) | WhyJob(_) | Workers | LimitsAfter(..)
+            Renew(_)
+                | Report(_)
+                | CheckLease(_)
+                | Change(..)
+                | Unfinished(..)
+                | SetProgress(..)
+                | Why(_)
+                | WhyJob(_)
+                | Workers
+                | LimitsAfter(..)
         );
         if let Some(tenant) = tenant
             && may_touch_others
@@ -46,6 +57,14 @@ impl<T> Question<T> {
             self.request = Confined(tenant.clone(), Box::new(self.request));
         }
         self
+    }
+}
+
+fn received(reply: Reply) -> Option<wire::Answer> {
+    match reply {
+        Reply::Saved(saved) => Some(wire::Answer::Saved(*saved)),
+        Reply::Pending(until) => Some(wire::Answer::Pending { until, children: Vec::new() }),
+        _ => None,
     }
 }
 
@@ -66,6 +85,10 @@ questions! {
         Request::Submit(vec![spec], id), Reply::Receipt(receipt) => receipt.tasks().next()?;
     cancel(id: TaskId) -> () = Request::Cancel(id), Reply::Done => ();
     retry(id: TaskId) -> () = Request::Retry(id), Reply::Done => ();
+    retry_forgetting(id: TaskId, forget: Forget) -> () = Request::RetryForgetting(id, forget), Reply::Done => ();
+    send(id: TaskId, topic: String, value: Option<Json>, name: Option<RequestId>) -> (TaskId, u64) =
+        Request::Send(id, topic, value, name), Reply::Receipt(Receipt::Message { task, number }) => (task, number);
+    progress(ids: Vec<TaskId>) -> Vec<(TaskId, TaskProgress)> = Request::Progress(ids), Reply::Progress(found) => found;
     why(id: TaskId) -> Why = Request::Why(id), Reply::Why(why) => why;
     reserved(ids: Vec<TaskId>) -> Vec<(TaskId, u32)> = Request::Reserved(ids), Reply::Reserved(found) => found;
 
@@ -73,6 +96,7 @@ questions! {
         Request::SubmitJob(plan, id), Reply::Receipt(Receipt::Job { id, duplicate }) => (id, duplicate);
     cancel_job(id: JobId) -> () = Request::CancelJob(id), Reply::Done => ();
     retry_job(id: JobId, edited: Option<Arc<Plan>>) -> () = Request::RetryJob(id, edited), Reply::Done => ();
+    retry_job_afresh(id: JobId, edited: Option<Arc<Plan>>) -> () = Request::RetryJobAfresh(id, edited), Reply::Done => ();
     why_job(id: JobId) -> Why = Request::WhyJob(id), Reply::Why(why) => why;
 
     schedules(filter: ScheduleFilter) -> Vec<Schedule> = Request::Schedules(filter), Reply::Schedules(all) => all;
@@ -93,6 +117,16 @@ questions! {
     report(report: Report) -> () = Request::Report(report), Reply::Done => ();
     check_lease(token: Token) -> () = Request::CheckLease(token), Reply::Done => ();
     death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
+
+    write(token: Token, first: Option<u64>, notes: Vec<Note>) -> () =
+        Request::Change(token, Box::new(Change::Write { first, notes })), Reply::Done => ();
+    receive(token: Token, name: String, topics: Vec<String>, timeout: Option<Duration>) -> wire::Answer =
+        Request::Change(token, Box::new(Change::Receive { name, topics, timeout })),
+        reply @ (Reply::Saved(_) | Reply::Pending(_)) => received(reply)?;
+    spawn(token: Token, name: String, spec: TaskSpec) -> Saved =
+        Request::Change(token, Box::new(Change::Spawn { name, spec })), Reply::Saved(saved) => *saved;
+    unfinished(token: Token, ids: Vec<TaskId>) -> Vec<TaskId> = Request::Unfinished(token, ids), Reply::Unfinished(ids) => ids;
+    set_progress(token: Token, progress: TaskProgress) -> () = Request::SetProgress(token, progress), Reply::Done => ();
 
     workers() -> Vec<Worker> = Request::Workers, Reply::Workers(workers) => workers;
     paused() -> Vec<String> = Request::Paused, Reply::Paused(queues) => queues;

@@ -29,6 +29,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         queue: address.text("queue").map(Into::into),
         tenant: visit.named_tenant(),
         job,
+        parent: None,
         within: None,
     };
     let counts = match query.job {

@@ -6,17 +6,20 @@ mod policy;
 mod submit;
 mod work;
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use leasehold_api::{Api, Follow, Principal};
+use leasehold_api::{Answered, Api, Follow, Principal};
 use leasehold_model::limits::REQUEST_BYTES;
 use leasehold_model::{Refusal, code};
 use leasehold_proto::v1::read_log_request::Follow as WireFollow;
 use leasehold_proto::v1::scheduler_server::{Scheduler, SchedulerServer};
 use leasehold_proto::{status_from_refusal, v1};
+use leasehold_wire::Call;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_health::pb::health_server::HealthServer;
 use tower::ServiceExt;
@@ -144,8 +147,28 @@ impl Scheduler for Service {
         .await
     }
 
-    async fn ask(&self, _: Request<v1::Call>) -> Result<Response<v1::Answer>, Status> {
-        Err(Status::unimplemented("ask"))
+    async fn ask(&self, request: Request<v1::Call>) -> Answer<v1::Answer> {
+        let (principal, call) = open(request).map_err(status_from_refusal)?;
+        let (number, bytes) = (call.number, call.verb_json.len());
+        let answered = async {
+            let Call { token, verb, .. } = self.0.parse(&principal, bytes, move || call.try_into()).await?;
+            self.0.call(&principal, token, verb).await
+        };
+        match answered.await {
+            Ok(Answered { answer, room }) => {
+                let mut response = Response::new(v1::Answer::new(number, Ok(&answer)));
+                // The front keeps the room for as long as it has the reply.
+                response.extensions_mut().insert(Arc::new(room));
+                Ok(response)
+            }
+            // These are no verdict on the verb, and a client repeats the call.
+            Err(refusal)
+                if [code::UNAVAILABLE, code::OVERLOADED, code::UNAUTHENTICATED].contains(&&*refusal.code) =>
+            {
+                Err(status_from_refusal(refusal))
+            }
+            Err(refusal) => Ok(Response::new(v1::Answer::new(number, Err(&refusal)))),
+        }
     }
 
     async fn deliver(&self, request: Request<v1::Report>) -> Answer<v1::Done> {

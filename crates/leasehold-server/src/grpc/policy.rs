@@ -11,6 +11,7 @@ pub(crate) fn policy(path: &str) -> Option<Policy> {
         "/leasehold.v1.Scheduler/AppendLog"
         | "/leasehold.v1.Scheduler/Deliver"
         | "/leasehold.v1.Scheduler/ReportDeath" => (Rule::Work, Answerer::Active, Reply::Whole),
+        "/leasehold.v1.Scheduler/Ask" => (Rule::Work, Answerer::Active, Reply::Awaited),
         "/grpc.health.v1.Health/Check" => (Rule::Anyone, Answerer::EachReplica, Reply::Whole),
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
         | "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo" => {
@@ -38,7 +39,8 @@ mod tests {
                 let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
                 let policy = policy(&path).unwrap_or_else(|| panic!("give {path} a rule"));
                 assert_ne!(policy.rule, Rule::Anyone, "{path}");
-                assert_eq!(policy.reply != Reply::Whole, method.server_streaming(), "{path}");
+                let streams = matches!(policy.reply, Reply::Stream | Reply::Duplex);
+                assert_eq!(streams, method.server_streaming(), "{path}");
                 assert_eq!(policy.reply == Reply::Duplex, method.client_streaming(), "{path}");
             }
         }

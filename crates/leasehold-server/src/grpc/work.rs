@@ -15,6 +15,7 @@ use tokio_stream::wrappers::WatchStream;
 use tonic::Streaming;
 use tonic::metadata::MetadataMap;
 
+use super::FRAMING_BYTES;
 use crate::headers::{FORWARDED, HUNG_UP, PULSE_INTERVAL, PULSES};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -152,7 +153,17 @@ impl Reader {
 
     async fn deliver(&mut self, input: &SessionInput, batch: v1::WorkerMessages) -> Result<(), Refusal> {
         let is_piece = batch.flow.as_ref().is_some_and(|flow| !flow.piece.is_empty());
-        let mut messages = read(self.valve.receive(batch, REQUEST_BYTES)?)?;
+        let mut messages = Vec::new();
+        for message in self.valve.receive(batch, REQUEST_BYTES + FRAMING_BYTES)?.messages {
+            let call = match &message.message {
+                Some(v1::worker_message::Message::Call(call)) => Some(call.number),
+                _ => None,
+            };
+            match (message.into_model(), call) {
+                (Err(refusal), Some(number)) => input.refuse_call(number, refusal)?,
+                (message, _) => messages.extend(message?),
+            }
+        }
         for message in &messages {
             if let FromWorker::Heartbeat(number) = message {
                 self.heartbeat = *number;

@@ -3,7 +3,7 @@
 use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
-use leasehold_api::JobQuery;
+use leasehold_api::{JobQuery, Saves};
 use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
 use super::extract::{Call, Named, Params, request_name, says_nothing};
@@ -45,7 +45,9 @@ pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<JobId
 pub(super) async fn retry(
     Call { api, principal }: Call,
     Named(id): Named<JobId>,
+    params: Params,
     body: Bytes,
 ) -> Answer<Job> {
-    Ok(Json(api.retry_job(&principal, id, (!says_nothing(&body)).then_some(body)).await?))
+    let saves = if params.only(&["fresh"])?.flag("fresh")? { Saves::Forgotten } else { Saves::Kept };
+    Ok(Json(api.retry_job(&principal, id, (!says_nothing(&body)).then_some(body), saves).await?))
 }

@@ -1,11 +1,10 @@
 //! `/v1/leases`: all that a worker in any language needs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use bytes::Bytes;
 use leasehold_api::{Leased, Poller};
 use leasehold_model::limits::SLOTS;
@@ -17,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Call, invalid};
-use super::reply::{Answer, Done, Refused};
+use super::reply::{Answer, Done, Refused, with_room};
 
 type Value = leasehold_model::Json;
 
@@ -41,7 +40,7 @@ pub(super) struct Take {
     holding: Option<Vec<Token>>,
 }
 
-fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(super) fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": ["string", "number", "null"], "examples": ["30s"]})
 }
 
@@ -70,13 +69,25 @@ struct Lease {
     #[serde(skip_serializing_if = "Option::is_none")]
     stop_grace_ms: Option<u128>,
     exclusive: bool,
+    name: Option<String>,
+    key: Option<String>,
+    queue: String,
+    /// The schedule that started it or its job.
+    schedule: Option<String>,
+    /// The task that spawned it.
+    parent: Option<TaskId>,
+    meta: BTreeMap<String, String>,
+    /// Whether a failure of this attempt fails the task.
+    last_try: bool,
+    /// Whether an earlier attempt may have saved anything. If not, there is nothing to load.
+    has_saved: bool,
 }
 
 impl From<Assignment> for Lease {
     fn from(assignment: Assignment) -> Self {
         let Assignment {
-            situation: _,
-            about: _,
+            situation,
+            about,
             terms,
             kind,
             input,
@@ -98,6 +109,14 @@ impl From<Assignment> for Lease {
             timeout_ms: terms.timeout.map(|timeout| timeout.as_millis()),
             stop_grace_ms: (stop_grace != USUAL_STOP_GRACE).then_some(stop_grace.as_millis()),
             exclusive: terms.exclusive,
+            name: about.name,
+            key: about.key,
+            queue: about.queue.unwrap_or_else(|| DEFAULT_NAME.into()),
+            schedule: about.schedule,
+            parent: about.parent,
+            meta: about.meta,
+            last_try: situation.is_last_try,
+            has_saved: situation.has_saved,
             kind,
             input,
             item,
@@ -128,18 +147,17 @@ pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, R
             .into());
         }
     };
-    // Such a worker has always taken as long over a stop as it needs.
-    let (slots, abilities) = (max.unwrap_or(1), [Abilities::STOP_GRACE].into_iter().collect());
+    // Such a worker has always taken as long over a stop as it needs, and has the verbs as routes.
+    let (slots, abilities) =
+        (max.unwrap_or(1), [Abilities::STOP_GRACE, Abilities::CONTEXT].into_iter().collect());
     let offer = Offer { name, slots, queues, kinds, labels, exclusive, abilities, ..Offer::default() };
     let Leased { assignments, room } =
         call.api.take_leases(&call.principal, offer, wait.unwrap_or_default(), poller).await?;
-    // The front keeps the room for as long as it has the reply.
-    let room = (!room.is_empty()).then(|| Extension(Arc::new(room)));
-    Ok((room, Json(Leases { leases: assignments.into_iter().map(Lease::from).collect() })))
+    Ok(with_room(room, Leases { leases: assignments.into_iter().map(Lease::from).collect() }))
 }
 
 /// A token that this server could not have issued has no lease either.
-fn token(text: &str) -> Result<Token, Refusal> {
+pub(super) fn token(text: &str) -> Result<Token, Refusal> {
     text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, "that is not the token of a lease"))
 }
 
@@ -178,7 +196,7 @@ pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
     Ok(Json(Stops { stop }))
 }
 
-async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
+pub(super) async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
     call.api.report(&call.principal, Report { token: token(text)?, ending }).await?;
     Ok(Json(Done {}))
 }
@@ -202,8 +220,13 @@ pub(super) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
 #[serde(deny_unknown_fields)]
 pub(super) struct Fail {
     token: String,
-    error: Error,
+    /// It may be left out with `retry_after`.
+    error: Option<Error>,
     retry: Option<bool>,
+    /// Has the task tried again after this long, which spends no retry.
+    #[serde(default, with = "optional_duration")]
+    #[schemars(schema_with = "duration")]
+    retry_after: Option<Duration>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -214,14 +237,27 @@ enum Error {
 }
 
 pub(super) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
-    let Fail { token, error, retry } = call.read(body).await?;
-    let error = match error {
+    let Fail { token, error, retry, retry_after } = call.read(body).await?;
+    let error = error.map(|error| match error {
         Error::Message(message) | Error::Coded { code: None, message } => {
             Failure::new(code::HANDLER_ERROR, message)
         }
         Error::Coded { code: Some(code), message } => Failure::new(code, message),
+    });
+    let ending = match (error, retry.unwrap_or(true), retry_after) {
+        (_, false, Some(_)) => {
+            return Err(invalid(
+                "`retry_after` asks for another attempt, and `retry: false` for none: give one",
+            )
+            .into());
+        }
+        (error, true, Some(after)) => {
+            Ending::Postponed { after, message: error.map(|error| error.message).unwrap_or_default() }
+        }
+        (Some(error), retry, None) => Ending::Failed { error, exit_code: None, retry },
+        (None, _, None) => return Err(invalid("missing field `error`").into()),
     };
-    end(&call, &token, Ending::Failed { error, exit_code: None, retry: retry.unwrap_or(true) }).await
+    end(&call, &token, ending).await
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -118,6 +118,14 @@ impl Collector for Reading {
         ];
         out.counters("sweep_repairs", "Disagreements that the sweep has settled.", "action", swept)?;
         out.counter("dispatch_tries", "How often dispatch has tried to start a task.", meters.tries)?;
+        out.counter("saves", "Names that attempts have saved or replaced, by any verb.", meters.saves)?;
+        out.counter("messages", "Messages that have been sent to tasks.", meters.messages)?;
+        let suspended = vitals.suspended as f64;
+        out.gauge(
+            "tasks_suspended",
+            "Tasks that wait without a slot, and approvals whose turn has come.",
+            suspended,
+        )?;
         let bytes = vitals.unfinished_bytes as f64;
         out.gauge("unfinished_bytes", "The memory that counts against --max-unfinished-bytes.", bytes)?;
         out.gauge(

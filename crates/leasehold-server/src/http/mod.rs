@@ -1,5 +1,6 @@
 //! The HTTP/JSON routes. A handler reads a request, calls one operation, and renders its answer.
 
+mod context;
 mod extract;
 mod fleet;
 mod health;
@@ -7,6 +8,7 @@ mod jobs;
 mod leases;
 mod logs;
 mod metrics;
+mod notes;
 mod openapi;
 mod reply;
 mod route;
@@ -14,6 +16,7 @@ mod schedules;
 mod table;
 mod tasks;
 mod tokens;
+mod waits;
 
 pub(crate) use self::reply::{Refused, no_route, wrong_method};
 pub(crate) use self::table::routes;

@@ -1,9 +1,12 @@
 //! The forms of a reply.
 
-use axum::Json;
+use std::sync::Arc;
+
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{Method, StatusCode, Uri};
+use leasehold_api::Turn;
 use leasehold_api::policy::http_status;
 use leasehold_model::{Refusal, code};
 use schemars::JsonSchema;
@@ -14,6 +17,11 @@ pub(super) type Answer<T> = Result<Json<T>, Refused>;
 /// The answer of a route that has nothing to say: `{}`.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Done {}
+
+/// A large reply to a worker, with the room that the front is to keep for as long as it has the reply.
+pub(super) fn with_room(room: Vec<Turn>, reply: impl Serialize) -> Response {
+    ((!room.is_empty()).then(|| Extension(Arc::new(room))), Json(reply)).into_response()
+}
 
 /// The body of every reply whose status is not 200.
 #[derive(Serialize, JsonSchema)]

@@ -12,14 +12,17 @@ use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::{
-    ApiToken, Attempt, Job, JobSpec, JobStep, Limit, LimitSpec, Page, Queue, Schedule, ScheduleChanges,
-    ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskSpec, Why, Worker,
+    ApiToken, Attempt, Job, JobSpec, JobStep, Limit, LimitSpec, Message, Page, Queue, Saved, Schedule,
+    ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskEvent, TaskSpec,
+    Why, Worker,
 };
 
 use super::reply::Done;
 use super::route::Content::{Media, Nothing, Stream};
 use super::route::{Route, doc, json, route};
-use super::{fleet, health, jobs, leases, logs, metrics, openapi, schedules, tasks, tokens};
+use super::{
+    context, fleet, health, jobs, leases, logs, metrics, notes, openapi, schedules, tasks, tokens, waits,
+};
 
 type Parameter = (&'static str, &'static str);
 
@@ -28,6 +31,7 @@ const QUEUE: Parameter = ("queue", "Only those in this queue.");
 const TENANT: Parameter = ("tenant", "Only those of this tenant.");
 const OWNER: Parameter = ("tenant", "Whose it is. By default the token's tenant, or else `default`.");
 const JOB: Parameter = ("job", "Only those of this job.");
+const PARENT: Parameter = ("parent", "Only the children of this task.");
 const LIMIT: Parameter = ("limit", "The most items in the page: 100 by default, and 1,000 at most.");
 const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by default, and at most.");
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
@@ -35,6 +39,12 @@ const WAIT: Parameter = ("wait", "Answer once it is final, or after this duratio
 const ATTEMPT: Parameter = ("attempt", "The attempt's number. By default, the latest.");
 const OFFSET: Parameter = ("offset", "Start at this byte of the attempt's log, and mark later attempts.");
 const FOLLOW: Parameter = ("follow", "With `true`, go on until the attempt or the task has ended.");
+const NEWEST_FIRST: Parameter = ("newest_first", "With `true`, begin with the last name.");
+const AFTER: Parameter =
+    ("after", "The `next` of the page before, or the `cursor` of the last event that was seen.");
+const WAIT_FOR_EVENT: Parameter =
+    ("wait", "Wait this long for an event (5m at most), and give a `next` until the task has ended.");
+const FRESH: Parameter = ("fresh", "With `true`, the tasks that run again forget what they have saved.");
 
 async fn describe() -> impl IntoResponse {
     static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::document(&routes())));
@@ -49,7 +59,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/tasks/batch", tasks::submit_batch, Submit, WithKey, Active,
             doc("Submit tasks, all or none", json::<tasks::Batch>(), json::<tasks::Ids>())),
         route(M::GET, "/v1/tasks", tasks::list, Look, Harmless, Active,
-            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, LIMIT, CURSOR])),
+            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, PARENT, LIMIT, CURSOR])),
         route(M::GET, "/v1/tasks/{id}", tasks::show, Look, Harmless, Active,
             doc("Show a task, or wait for it", Nothing, json::<Task>()).query(&[WAIT])),
         route(M::GET, "/v1/tasks/{id}/attempts", tasks::attempts, Look, Harmless, Active,
@@ -61,7 +71,19 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/tasks/{id}/cancel", tasks::cancel, Submit, Harmless, Active,
             doc("Cancel a task", Nothing, json::<Task>())),
         route(M::POST, "/v1/tasks/{id}/retry", tasks::retry, Submit, Never, Active,
-            doc("Run a failed or cancelled task again", Nothing, json::<Task>())),
+            doc("Run a failed or cancelled task again, and such children of it", json::<Option<tasks::Retry>>(), json::<Task>())),
+        route(M::GET, "/v1/tasks/{id}/saved", context::saved, Look, Harmless, Active,
+            doc("List what a task has saved, without the values", Nothing, json::<Page<Saved>>()).query(&[NEWEST_FIRST, LIMIT, CURSOR])),
+        route(M::GET, "/v1/tasks/{id}/saved/{name}", context::saved_value, Look, Harmless, Active,
+            doc("Show what a task has saved under a name", Nothing, json::<Saved>())),
+        route(M::GET, "/v1/tasks/{id}/events", context::events, Look, Harmless, Active,
+            doc("List or follow a task's events", Nothing, json::<Page<TaskEvent>>()).query(&[AFTER, LIMIT, WAIT_FOR_EVENT])),
+        route(M::GET, "/v1/tasks/{id}/messages", context::mailbox, Look, Harmless, Active,
+            doc("List the messages that a task has not received, without their values", Nothing, json::<Page<Message>>()).query(&[LIMIT, CURSOR])),
+        route(M::POST, "/v1/tasks/{id}/messages", context::send, Submit, WithKey, Active,
+            doc("Send a message to a task", json::<context::NewMessage>(), json::<context::Sent>())),
+        route(M::POST, "/v1/messages", context::send_by_key, Submit, WithKey, Active,
+            doc("Send a message to the task or job that has a key", json::<context::KeyedMessage>(), json::<context::Sent>())),
 
         route(M::POST, "/v1/jobs", jobs::submit, Submit, WithKey, Active,
             doc("Submit a job", json::<JobSpec>(), json::<Job>())),
@@ -76,7 +98,9 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/jobs/{id}/cancel", jobs::cancel, Submit, Harmless, Active,
             doc("Cancel a job", Nothing, json::<Job>())),
         route(M::POST, "/v1/jobs/{id}/retry", jobs::retry, Submit, Never, Active,
-            doc("Run again what has not succeeded in a job, from an edited copy if one is sent", json::<Option<JobSpec>>(), json::<Job>())),
+            doc("Run again what has not succeeded in a job, from an edited copy if one is sent", json::<Option<JobSpec>>(), json::<Job>()).query(&[FRESH])),
+        route(M::POST, "/v1/jobs/{id}/messages", context::send_to_job, Submit, WithKey, Active,
+            doc("Send a message to a job's approval of its topic", json::<context::NewMessage>(), json::<context::Sent>())),
 
         route(M::GET, "/v1/schedules", schedules::list, Look, Harmless, Active,
             doc("List schedules", Nothing, json::<Page<Schedule>>()).query(&[TENANT, LIMIT, CURSOR])),
@@ -102,11 +126,33 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/leases/complete", leases::complete, Work, Harmless, Active,
             doc("Report that an attempt succeeded", json::<leases::Complete>(), json::<Done>())),
         route(M::POST, "/v1/leases/fail", leases::fail, Work, Harmless, Active,
-            doc("Report that an attempt failed", json::<leases::Fail>(), json::<Done>())),
+            doc("Report that an attempt failed, or is to be tried again later", json::<leases::Fail>(), json::<Done>())),
         route(M::POST, "/v1/leases/release", leases::release, Work, Harmless, Active,
             doc("Hand a task back, or confirm a stop", json::<leases::Release>(), json::<Done>())),
         route(M::POST, "/v1/leases/log", leases::log, Work, Never, Active,
             doc("Add to an attempt's log", json::<leases::Log>(), json::<Done>())),
+        route(M::POST, "/v1/leases/step", notes::step, Work, Harmless, Active,
+            doc("Save the result of a step", json::<notes::Step>(), json::<Done>())),
+        route(M::POST, "/v1/leases/save", notes::save, Work, Harmless, Active,
+            doc("Save a value that may be replaced", json::<notes::Save>(), json::<Done>())),
+        route(M::POST, "/v1/leases/load", notes::load, Work, Harmless, Active,
+            doc("Read what is saved under a name", json::<notes::Load>(), json::<notes::Loaded>())),
+        route(M::POST, "/v1/leases/saved", notes::load_all, Work, Harmless, Active,
+            doc("Read a page of all that is saved, with the values", json::<notes::LoadAll>(), json::<Page<Saved>>())),
+        route(M::POST, "/v1/leases/emit", notes::emit, Work, Never, Active,
+            doc("Emit an event", json::<notes::Emit>(), json::<Done>())),
+        route(M::POST, "/v1/leases/progress", notes::progress, Work, Harmless, Active,
+            doc("Say how far an attempt has come", json::<notes::Progress>(), json::<Done>())),
+        route(M::POST, "/v1/leases/spawn", notes::spawn, Work, Harmless, Active,
+            doc("Submit a child, once for its name", json::<notes::Spawn>(), json::<notes::Spawned>())),
+        route(M::POST, "/v1/leases/sleep", waits::sleep, Work, Harmless, Active,
+            doc("Save a time to wake, and learn whether it has come", json::<waits::Sleep>(), json::<waits::Slept>())).awaited(),
+        route(M::POST, "/v1/leases/receive", waits::receive, Work, Harmless, Active,
+            doc("Take a message, and save it under a name", json::<waits::Receive>(), json::<waits::Received>())).awaited(),
+        route(M::POST, "/v1/leases/join", waits::join, Work, Harmless, Active,
+            doc("Read the outputs of children, once all are final", json::<waits::Join>(), json::<waits::Outputs>())).awaited(),
+        route(M::POST, "/v1/leases/suspend", waits::suspend, Work, Harmless, Active,
+            doc("End an attempt, so that its task waits without a slot", json::<waits::Suspend>(), json::<Done>())),
 
         route(M::GET, "/v1/workers", fleet::workers, Look, Harmless, Active,
             doc("List workers", Nothing, json::<Page<Worker>>()).query(&[LONG_LIMIT, CURSOR])),

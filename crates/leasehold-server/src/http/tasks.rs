@@ -3,12 +3,12 @@
 use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
-use leasehold_api::TaskQuery;
+use leasehold_api::{Forget, TaskQuery};
 use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, read_tasks};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, Named, Params, request_name};
+use super::extract::{Call, Named, Params, invalid, request_name, says_nothing};
 use super::reply::Answer;
 
 /// Describes what `read_tasks` takes.
@@ -44,12 +44,13 @@ pub(super) async fn submit_batch(
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Task>> {
-    let params = params.only(&["state", "queue", "tenant", "job", "limit", "cursor"])?;
+    let params = params.only(&["state", "queue", "tenant", "job", "parent", "limit", "cursor"])?;
     let query = TaskQuery {
         state: params.get("state")?,
         queue: params.name("queue")?,
         tenant: params.name("tenant")?,
         job: params.get("job")?,
+        parent: params.get("parent")?,
         within: None,
     };
     Ok(Json(api.list_tasks(&principal, query, params.paging()?).await?))
@@ -79,6 +80,23 @@ pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskI
     Ok(Json(api.cancel_task(&principal, id).await?))
 }
 
-pub(super) async fn retry(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Task> {
-    Ok(Json(api.retry_task(&principal, id).await?))
+/// What the task is to forget of what it has saved. By default, nothing.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Retry {
+    /// These names, each of which must exist.
+    forget: Option<Vec<String>>,
+    /// Everything.
+    fresh: Option<bool>,
+}
+
+pub(super) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> Answer<Task> {
+    let Retry { forget, fresh } =
+        if says_nothing(&body) { Retry::default() } else { call.read(body).await? };
+    let forget = match (forget.filter(|names| !names.is_empty()), fresh.unwrap_or_default()) {
+        (Some(_), true) => return Err(invalid("give `forget` or `fresh`, not both").into()),
+        (None, true) => Some(Forget::All),
+        (names, false) => names.map(Forget::Names),
+    };
+    Ok(Json(call.api.retry_task(&call.principal, id, forget).await?))
 }

@@ -38,9 +38,16 @@ fn check(name: &str, layers: &[&[&str]]) {
 #[test]
 fn a_module_uses_only_the_layers_below_it() {
     check("leasehold-server", &[&["server"], &["front"], &["http", "grpc"], &["config", "headers"]]);
-    let below_scheduler: [&[&str]; 2] = [&["measures", "needs_cache", "page", "shares"], &["refusals"]];
-    let above: [&[&str]; 5] =
-        [&["operations"], &["assignment"], &["api", "policy"], &["access"], &["scheduler"]];
+    let below_scheduler: [&[&str]; 2] =
+        [&["measures", "needs_cache", "page", "revivals", "shares"], &["refusals"]];
+    let above: [&[&str]; 6] = [
+        &["operations"],
+        &["assignment", "verbs"],
+        &["vigil"],
+        &["api", "policy"],
+        &["access"],
+        &["scheduler"],
+    ];
     check("leasehold-api", &[&above[..], &below_scheduler].concat());
 }
 

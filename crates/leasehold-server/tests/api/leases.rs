@@ -19,6 +19,8 @@ fn a_poll_waits_for_a_task_whose_completion_may_be_repeated() {
     let expected = json!({
         "token": null, "task": id, "attempt": 1, "ttl_ms": 3_600_000, "kind": "k", "input": {"n": 1}, "item": null,
         "needs": {}, "tenant": "default", "job": null, "scheduled_at": null, "timeout_ms": 3_600_000, "exclusive": false,
+        "name": null, "key": null, "queue": "default", "schedule": null, "parent": null, "meta": {}, "last_try": true,
+        "has_saved": false,
     });
     assert_eq!(lease, expected);
 

@@ -30,7 +30,7 @@ fn rule(method: &str, path: &str) -> (&'static [&'static str], bool) {
             "tasks" | "jobs" | "schedules" | "workers" | "servers" | "stats" | "queues" | "limits"
             | "openapi.json",
         ) => (&["read", "submit", "admin"], true),
-        (_, "tasks" | "jobs" | "schedules") => (&["submit", "admin"], true),
+        (_, "tasks" | "jobs" | "schedules" | "messages") => (&["submit", "admin"], true),
         _ => panic!("say here who may {method} {path}"),
     }
 }
@@ -74,6 +74,7 @@ fn every_grpc_method_admits_exactly_its_roles() {
         ("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", lookers),
         ("Work", workers),
         ("AppendLog", workers),
+        ("Ask", workers),
         ("Deliver", workers),
         ("ReportDeath", workers),
     ];

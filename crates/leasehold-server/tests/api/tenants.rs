@@ -18,7 +18,8 @@ fn another_tenants_ids_look_like_ids_that_never_were() {
     for (method, path) in crate::roles::routes(&admin) {
         if path.contains("{id}") {
             let path = path.replace("{id}", if path.starts_with("/v1/tasks") { &task } else { job });
-            outsider.send(&method, &path, ()).refused(404, "there is no");
+            let body = if method == "POST" && path.ends_with("/messages") { r#"{"topic": "t"}"# } else { "" };
+            outsider.send(&method, &path.replace("{name}", "n"), body).refused(404, "there is no");
         } else if path.starts_with("/v1/schedules/") && method != "PUT" {
             outsider.send(&method, &path.replace("{name}", "s"), ()).refused(404, "not_found");
             outsider.send(&method, &(path.replace("{name}", "s") + "?tenant=b"), ()).refused(403, "confined");

@@ -190,6 +190,10 @@ pub(crate) fn task_by_key(view: View, key: Key) -> Result<Option<TaskId>> {
     Ok(keys(view, TASK_KEY, &[key], TaskId::new)?.pop().map(|(_, id)| id))
 }
 
+pub(crate) fn job_by_key(view: View, key: Key) -> Result<Option<JobId>> {
+    Ok(keys(view, JOB_KEY, &[key], JobId::new)?.pop().map(|(_, id)| id))
+}
+
 fn keys<Id>(view: View, kind: &str, keys: &[Key], id: fn(u64, u32) -> Id) -> Result<Vec<(Key, Id)>> {
     let sql = "SELECT tenant, key, seq, salt FROM keys WHERE kind = ?1 AND tenant = ?2 AND key = ?3";
     let mut found = Vec::new();
