@@ -45,6 +45,9 @@ impl Client {
 
     /// Sets a fleet-wide limit, replacing all that it allowed before.
     ///
+    /// A name that ends in `*`, such as `user:*`, is a pattern. Each name that begins in the same way and has no
+    /// setting of its own is allowed this much by itself. Of several patterns the longest counts.
+    ///
     /// ```no_run
     /// # use leasehold_client::{Client, LimitSpec};
     /// # async fn example(client: Client) -> Result<(), leasehold_client::Error> {
@@ -57,7 +60,7 @@ impl Client {
         Request::new(Method::PUT, &["limits", named(name)?]).body(&limit)?.send(&self.link).await
     }
 
-    /// Forgets a limit's setting. Tasks that name it then run one at a time.
+    /// Forgets a limit's setting. Tasks that name it then keep to a pattern that it matches, or else run one at a time.
     pub async fn remove_limit(&self, name: &str) -> Result<(), Error> {
         let request = Request::new(Method::DELETE, &["limits", named(name)?]);
         request.send::<IgnoredAny>(&self.link).await.map(drop)

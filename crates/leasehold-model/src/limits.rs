@@ -38,6 +38,8 @@ pub const SCHEDULES: usize = 250_000;
 pub const BATCH_SCHEDULES: usize = 10_000;
 /// Runs of one schedule that are going, and again its instants that wait for their turn.
 pub const SCHEDULE_RUNS: usize = 1000;
+/// Limits that have their rate from a pattern, and whose recent starts are remembered.
+pub const RATED_NAMES: usize = 250_000;
 /// The least that a schedule's `every` can be.
 pub const SHORTEST_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
 /// Names that one task has saved, by any verb.

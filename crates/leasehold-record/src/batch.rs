@@ -193,6 +193,8 @@ pub enum EntryKind {
     Pause,
     /// A limit, with its recent starts.
     Limit,
+    /// The recent starts of a limit that has its rate from a pattern.
+    LimitStarts,
     /// What a user has said about a schedule.
     Schedule,
     /// How far a schedule has come.
@@ -203,13 +205,14 @@ pub enum EntryKind {
 
 impl EntryKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::Schedule, Self::ScheduleState, Self::Token];
+    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::LimitStarts, Self::Schedule, Self::ScheduleState, Self::Token];
 
     /// The stored name.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Pause => "pause",
             Self::Limit => "limit",
+            Self::LimitStarts => "limit_starts",
             Self::Schedule => "schedule",
             Self::ScheduleState => "schedule_state",
             Self::Token => "token",

@@ -117,13 +117,20 @@ fn limits_card(visit: &Visit<'_>, limits: &[Limit], has_more: bool) -> Markup {
                     thead { tr { th { "Limit" } th { "Running" } th.number { "Rate" } } }
                     tbody {
                         @for limit in limits {
+                            @let is_pattern = limit.pattern.as_ref() == Some(&limit.name);
                             tr data-key=(limit.name) {
                                 td.lead {
                                     b { bdi { (limit.name) } }
+                                    @if is_pattern {
+                                        span.remark { "for each matching name" }
+                                    } @else if let Some(pattern) = &limit.pattern {
+                                        span.remark { "set by " bdi { (pattern) } }
+                                    }
                                     @if let Some(problem) = &limit.problem { span.remark.s-failed { (problem) } }
                                 }
                                 td.meter {
                                     @match limit.concurrency {
+                                        Some(most) if is_pattern && limit.running == 0 => span.soft { "up to " (most) " each" },
                                         Some(most) => (usage(limit.running, most)),
                                         None => (limit.running)
                                     }

@@ -174,7 +174,7 @@ impl Engine {
 
     /// Looks again at the tasks that wait for a limit.
     pub(super) fn stir_limit(&mut self, name: &Arc<str>) {
-        for (queue, own) in self.limits.take_waiting(name) {
+        for (queue, own) in self.limits.take_waiting(name, self.clocks.wall()) {
             self.lines.lift(&queue, own.as_deref(), &Lift::Limit(name.clone()));
         }
     }

@@ -93,7 +93,7 @@ impl Engine {
             chores: Default::default(),
             draft: Default::default(),
         };
-        let mut schedules = Vec::new();
+        let (mut schedules, mut starts) = (Vec::new(), Vec::new());
         for entry in entries {
             match entry.kind {
                 EntryKind::Pause => engine.lines.load_pause(entry.name.into()),
@@ -105,9 +105,11 @@ impl Engine {
                         engine.draft.log(Incident::Unreadable { what, consequence });
                     }
                 }
+                EntryKind::LimitStarts => starts.push(entry),
                 EntryKind::Schedule | EntryKind::ScheduleState => schedules.push(entry),
             }
         }
+        starts.iter().for_each(|entry| engine.limits.load_starts(&entry.name, &entry.body, wall));
         engine.load_schedules(schedules);
         for unit in claimed {
             engine.load(unit);

@@ -18,6 +18,7 @@ mod ids;
 mod jobs;
 mod leases;
 mod ledger;
+mod limits;
 mod load;
 mod lookup;
 mod outcome;
@@ -46,7 +47,7 @@ use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{LimitSpec, Refusal, SeqHasher, Timestamp};
+use leasehold_model::{Refusal, SeqHasher, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
@@ -193,12 +194,6 @@ impl Engine {
         self.draft.reply(caller, reply);
     }
 
-    fn set_limit(&mut self, name: Arc<str>, spec: Option<LimitSpec>) -> Reply {
-        self.limits.set(&name, spec);
-        self.stir_limit(&name);
-        Reply::Limits(vec![self.limits.view(&name)])
-    }
-
     /// Works off the consequences of the last input.
     pub(crate) fn follow_up(&mut self) {
         while let Some(chore) = self.chores.pop_front() {
@@ -216,6 +211,7 @@ impl Engine {
     pub(crate) fn decide(&mut self) {
         self.fire_timers();
         self.pass_down();
+        self.tend_limits();
         self.dispatch();
         self.answer_polls();
         self.resume_fan_outs();

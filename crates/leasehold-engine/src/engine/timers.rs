@@ -53,6 +53,6 @@ impl Engine {
             return Some(Duration::ZERO);
         }
         let alarm = self.clocks.until_alarm().filter(|_| !self.draft.is_heavy());
-        self.clocks.until_timer().into_iter().chain(alarm).min()
+        self.clocks.until_timer().into_iter().chain(alarm).chain(self.until_limits_need_tending()).min()
     }
 }

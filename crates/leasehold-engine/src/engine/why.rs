@@ -322,9 +322,13 @@ impl Engine {
     }
 
     fn explain_limit(&self, name: &str, how: Exhausted, viewer: Option<&str>) -> String {
+        let limit = match self.limits.pattern_of(name).filter(|pattern| ***pattern != *name) {
+            Some(pattern) => format!("limit {name:?} (set by {pattern:?})"),
+            None => format!("limit {name:?}"),
+        };
         match how {
-            Exhausted::Unreadable => format!("limit {name:?}: {}", Limits::UNREADABLE),
-            Exhausted::Concurrency(0) => format!("limit {name:?} is set to a concurrency of 0"),
+            Exhausted::Unreadable => format!("{limit}: {}", Limits::UNREADABLE),
+            Exhausted::Concurrency(0) => format!("{limit} is set to a concurrency of 0"),
             Exhausted::Concurrency(most) => {
                 let tasks = || self.limits.leases(name).map(|lease| self.task(lease.seq));
                 let is_seen = |task: &&Task| viewer.is_none_or(|viewer| *task.profile.tenant == *viewer);
@@ -332,11 +336,11 @@ impl Engine {
                 let count = tasks().filter(is_seen).count() + usize::from(unseen.is_some());
                 let users =
                     some_of(tasks().filter(is_seen).map(|task| self.label(task)).chain(unseen), count);
-                format!("limit {name:?} allows {most} at a time, and is held by {users}")
+                format!("{limit} allows {most} at a time, and is held by {users}")
             }
             Exhausted::Rate(rate, until) => {
                 format!(
-                    "limit {name:?} allows {rate}, and the next start is in {}",
+                    "{limit} allows {rate}, and the next start is in {}",
                     format_duration(until.since(self.clocks.wall()))
                 )
             }

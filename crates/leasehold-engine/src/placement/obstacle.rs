@@ -91,7 +91,8 @@ impl Survey<'_> {
     fn fails_alone(&self, test: &Test) -> Option<Lift> {
         match test {
             Test::Limit(name) => {
-                self.limits.exhausted(std::slice::from_ref(name), self.now).map(|_| Lift::Limit(name.clone()))
+                self.limits.exhausted(std::slice::from_ref(name), self.now)?;
+Some(Lift::Limit(self.limits.awaited(name).clone()))
             }
             Test::Has(wanted) => {
                 let mut free = self.fleet.all_free(&self.pass.queue, self.pass.own.as_deref());

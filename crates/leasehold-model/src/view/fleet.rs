@@ -156,6 +156,10 @@ pub struct Limit {
     pub rate: Option<Rate>,
     /// How many attempts count against it now.
     pub running: u32,
+    /// The pattern that gives it its setting, such as `user:*`. A pattern has its own name here, and allows that
+    /// much to each name that it matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
     /// Why nothing starts under it, if its stored setting cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,

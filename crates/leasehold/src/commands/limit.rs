@@ -15,6 +15,7 @@ pub enum Action {
     /// Set a limit, replacing all that it allowed before
     #[command(group = clap::ArgGroup::new("allowance").required(true).multiple(true))]
     Set {
+        /// A name, or a pattern like 'user:*' for each matching name that has no setting of its own
         name: String,
         /// How many attempts may run at once
         #[arg(long, value_name = "N", group = "allowance")]
@@ -23,7 +24,7 @@ pub enum Action {
         #[arg(long, value_name = "N/DURATION", group = "allowance")]
         rate: Option<Rate>,
     },
-    /// Forget a limit's setting; tasks that name it then run one at a time
+    /// Forget a limit's setting; tasks that name it then keep to a matching pattern, or else run one at a time
     Remove { name: String },
 }
 
@@ -55,7 +56,11 @@ pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
 
 fn table<'a>(limits: impl IntoIterator<Item = &'a Limit>) -> Table<4> {
     let rows = limits.into_iter().map(|limit| {
-        let running = limit.running.to_string();
+        let running = match &limit.pattern {
+            Some(pattern) if *pattern == limit.name => format!("{} (each matching name counts apart)", limit.running),
+            Some(pattern) => format!("{} (set by {})", limit.running, text::safe(pattern)),
+            None => limit.running.to_string(),
+        };
         [text::safe(&limit.name), text::or_dash(limit.concurrency), text::or_dash(limit.rate), running]
     });
     Table::new(["LIMIT", "CONCURRENCY", "RATE", "RUNNING"], rows)

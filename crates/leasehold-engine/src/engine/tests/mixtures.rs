@@ -10,6 +10,8 @@ use rand::{RngExt, SeedableRng};
 use super::{Rig, offer, success, task};
 use crate::{Closure, Request, Settings};
 
+const SET_LIMITS: [&str; 6] = ["db", "api", "*", "customer-*", "customer-1*", "customer-12"];
+
 fn pick<T: Copy>(rng: &mut ChaCha12Rng, options: &[T]) -> T {
     options[rng.random_range(..options.len())]
 }
@@ -64,7 +66,8 @@ fn play(seed: u64) {
             4 => {
                 let mut limit = LimitSpec::default();
                 limit.concurrency = Some(rng.random_range(0..4));
-                rig.ask(Request::SetLimit(pick(rng, &["db", "api"]).into(), Some(limit))).unwrap();
+let name = pick(rng, &SET_LIMITS);
+                rig.ask(Request::SetLimit(name.into(), rng.random_bool(0.8).then_some(limit))).unwrap();
             }
             5 if !ids.is_empty() => {
                 let id = ids.swap_remove(rng.random_range(..ids.len()));
@@ -88,7 +91,7 @@ fn play(seed: u64) {
     }
 
     // With room for all, nothing stays parked.
-    for name in ["db", "api"] {
+    for name in SET_LIMITS {
         rig.ask(Request::SetLimit(name.into(), None)).unwrap();
     }
     for labels in [["a", "a"], ["a", "b"], ["b", "a"], ["b", "b"]] {

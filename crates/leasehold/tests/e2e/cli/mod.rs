@@ -4,6 +4,7 @@ mod advice;
 mod examples;
 mod fleet;
 mod later_server;
+mod limit_patterns;
 mod looking;
 mod reports;
 mod resuming;
