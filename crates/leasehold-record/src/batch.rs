@@ -205,7 +205,8 @@ pub enum EntryKind {
 
 impl EntryKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Pause, Self::Limit, Self::LimitStarts, Self::Schedule, Self::ScheduleState, Self::Token];
+    pub const ALL: &[Self] =
+        &[Self::Pause, Self::Limit, Self::LimitStarts, Self::Schedule, Self::ScheduleState, Self::Token];
 
     /// The stored name.
     pub const fn as_str(self) -> &'static str {

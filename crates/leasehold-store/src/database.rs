@@ -54,6 +54,12 @@ impl From<Vec<u8>> for Value {
     }
 }
 
+impl From<&[u8]> for Value {
+    fn from(bytes: &[u8]) -> Self {
+        Self::Bytes(bytes.to_vec())
+    }
+}
+
 /// An array of [`Value`]s.
 macro_rules! values {
     ($($value:expr),* $(,)?) => { [$($crate::database::Value::from($value)),*] };
@@ -111,6 +117,11 @@ impl Row {
             Some(Value::Text(text)) => Ok(text),
             _ => Err(unreadable("a column is not text")),
         }
+    }
+
+    /// Text that is stored as bytes. If those are damaged, it fails the checksum that covers it.
+    pub fn utf8(&mut self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
 
     pub fn bytes(&mut self) -> Result<Vec<u8>> {

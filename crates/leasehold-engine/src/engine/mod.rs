@@ -44,7 +44,6 @@ mod why;
 
 use std::collections::VecDeque;
 use std::hash::BuildHasherDefault;
-use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Refusal, SeqHasher, Timestamp};

@@ -92,7 +92,7 @@ impl Survey<'_> {
         match test {
             Test::Limit(name) => {
                 self.limits.exhausted(std::slice::from_ref(name), self.now)?;
-Some(Lift::Limit(self.limits.awaited(name).clone()))
+                Some(Lift::Limit(self.limits.awaited(name).clone()))
             }
             Test::Has(wanted) => {
                 let mut free = self.fleet.all_free(&self.pass.queue, self.pass.own.as_deref());

@@ -146,6 +146,21 @@ fn a_tenants_worker_gets_that_tenants_tasks_alone_and_in_their_order() {
 }
 
 #[test]
+fn a_pattern_shows_a_tenant_its_own_names_alone() {
+    let rig = Rig::new();
+    let (admin, own) = (rig.admin(), rig.as_a("submit", Some("a")));
+    admin.send("PUT", "/v1/limits/user:*", r#"{"concurrency": 2}"#).ok();
+    admin.submit(json!({"kind": "k", "tenant": "b", "limits": ["user:theirs", "user:both"]}));
+    assert_eq!(admin.take().len(), 1);
+    own.submit(json!({"kind": "k", "limits": ["user:both"]}));
+    assert_eq!(admin.items("/v1/limits").len(), 3);
+    let shown =
+        json!({"name": "user:both", "concurrency": 2, "rate": null, "running": 0, "pattern": "user:*"});
+    assert_eq!(own.items("/v1/limits"), [shown]);
+    assert_eq!(own.send("PUT", "/v1/limits/user:b*", r#"{"concurrency": 9}"#).status, 403);
+}
+
+#[test]
 fn own_and_shared_workers_take_turns_at_a_limit() {
     let rig = Rig::new();
     let admin = rig.admin();

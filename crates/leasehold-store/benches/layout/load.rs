@@ -56,7 +56,7 @@ impl Load {
             queue: queue.into(),
             job: None,
             created: Some(NewTask {
-                head: TaskHead { id, member: None, firing: None, submitted_at: now, weight: 0 },
+                head: TaskHead { id, member: None, parent: None, firing: None, submitted_at: now, weight: 0 },
                 source: Source::Own(Arc::new(spec)),
                 item: None,
             }),

@@ -57,12 +57,13 @@ CREATE TABLE leasehold.contexts (
 ) WITH (vacuum_truncate = false);
 
 -- These two tables have two indexes that begin with the task, and the wrong one would go through all its rows.
--- So every query of them asks for an order that only the right one has.
+-- So every query of them asks for an order that only the right one has. Names and topics are UTF-8, kept as
+-- bytes since `text` refuses NUL.
 CREATE TABLE leasehold.saved (
     task bigint,
     revision bigint GENERATED ALWAYS AS IDENTITY,
     number bigint NOT NULL,
-    name text COLLATE "C",
+    name bytea,
     head bytea NOT NULL,
     value bytea NOT NULL,
     PRIMARY KEY (task, name, revision)
@@ -72,7 +73,7 @@ CREATE INDEX saved_by_number ON leasehold.saved (task, number NULLS FIRST);
 CREATE TABLE leasehold.messages (
     task bigint,
     number bigint,
-    topic text COLLATE "C",
+    topic bytea,
     head bytea NOT NULL,
     value bytea NOT NULL,
     PRIMARY KEY (task, topic, number)
@@ -221,7 +222,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION leasehold.drop_saved(bigint[], text[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION leasehold.drop_saved(bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r record;
 BEGIN
@@ -232,7 +233,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION leasehold.put_saved(bigint[], text[], bigint[], bytea[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION leasehold.put_saved(bigint[], bytea[], bigint[], bytea[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM leasehold.drop_saved($1, $2);
     INSERT INTO leasehold.saved (task, name, number, head, value) SELECT * FROM unnest($1, $2, $3, $4, $5);
@@ -250,15 +251,17 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION leasehold.add_messages(bigint[], bigint[], text[], bytea[], bytea[])
+CREATE FUNCTION leasehold.add_messages(bigint[], bigint[], bytea[], bytea[], bytea[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO leasehold.messages SELECT * FROM unnest($1, $2, $3, $4, $5);
+    INSERT INTO leasehold.messages SELECT * FROM unnest($1, $2, $3, $4, $5)
+    ON CONFLICT (task, topic, number) DO UPDATE SET head = excluded.head, value = excluded.value;
 END $$;
 
 CREATE FUNCTION leasehold.add_events(bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO leasehold.events SELECT * FROM unnest($1, $2, $3);
+    INSERT INTO leasehold.events SELECT * FROM unnest($1, $2, $3)
+    ON CONFLICT (task, number) DO UPDATE SET value = excluded.value;
 END $$;
 
 CREATE FUNCTION leasehold.put_contexts(bigint[], bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$

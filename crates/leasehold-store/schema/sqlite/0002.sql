@@ -48,7 +48,7 @@ CREATE TABLE contexts (
 CREATE TABLE saved (
     revision INTEGER PRIMARY KEY,
     task INTEGER NOT NULL,
-    name TEXT NOT NULL,
+    name BLOB NOT NULL,
     number INTEGER NOT NULL,
     head BLOB NOT NULL,
     value BLOB NOT NULL
@@ -59,7 +59,7 @@ CREATE INDEX saved_by_number ON saved (task, number);
 CREATE TABLE messages (
     task INTEGER NOT NULL,
     number INTEGER NOT NULL,
-    topic TEXT NOT NULL,
+    topic BLOB NOT NULL,
     head BLOB NOT NULL,
     value BLOB NOT NULL,
     PRIMARY KEY (task, number)

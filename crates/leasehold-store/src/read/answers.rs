@@ -39,9 +39,9 @@ pub(super) fn contexts(view: View, questions: &[ContextQuestion]) -> Result<Vec<
 fn add_saved(view: View, questions: &[ContextQuestion], answers: &mut Answers) -> Result<()> {
     let has_names = |task| answers.get(&task).is_some_and(|(context, _)| context.totals.names > 0);
     let sets = (questions.iter().filter(|question| has_names(question.task)))
-        .flat_map(|question| question.names.iter().map(|name| values![question.task, name.as_str()]));
+        .flat_map(|question| question.names.iter().map(|name| values![question.task, name.as_bytes()]));
     for mut row in view.snapshot.query_each(SAVED_BY_NAME, sets)? {
-        let (task, number, name) = (row.bits()?, row.bits()?, row.text()?);
+        let (task, number, name) = (row.bits()?, row.bits()?, row.utf8()?);
         let Some((_, found)) = answers.get_mut(&task).filter(|(context, _)| number > context.forgotten)
         else {
             continue;
@@ -58,7 +58,7 @@ fn add_messages(view: View, questions: &[ContextQuestion], answers: &mut Answers
     let sql = "SELECT task, number, topic, head FROM messages WHERE task = ?1 AND topic = ?2 ORDER BY number LIMIT 1";
     let has_mail = |task| answers.get(&task).is_some_and(|(context, _)| context.totals.messages > 0);
     let sets = (questions.iter().filter(|question| has_mail(question.task)))
-        .flat_map(|question| question.topics.iter().map(|topic| values![question.task, topic.as_str()]));
+        .flat_map(|question| question.topics.iter().map(|topic| values![question.task, topic.as_bytes()]));
     let mut firsts = BTreeMap::new();
     for mut row in view.snapshot.query_each(sql, sets)? {
         firsts.insert((row.bits()?, row.bits()?), row);
@@ -67,7 +67,7 @@ fn add_messages(view: View, questions: &[ContextQuestion], answers: &mut Answers
         let Some((_, found)) = answers.get_mut(&task).filter(|(_, found)| found.message.is_none()) else {
             continue;
         };
-        let read = decode_message(task, number, row.text()?, &row.bytes()?);
+        let read = decode_message(task, number, row.utf8()?, &row.bytes()?);
         found.message = view.aside.skip(message_record(task, number), read)?;
         if found.message.is_none() {
             answers.remove(&task);

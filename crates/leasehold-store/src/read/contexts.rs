@@ -119,7 +119,7 @@ pub(crate) fn saved(
     }
     let sql = "SELECT number, name, head FROM saved WHERE task = ?1 AND number > ?2 ORDER BY number NULLS FIRST LIMIT ?3";
     for mut row in pager.rows(view, sql, task)? {
-        let (number, name) = (row.bits()?, row.text()?);
+        let (number, name) = (row.bits()?, row.utf8()?);
         let (record, read) = (saved_record(task, &name), decode_saved(task, number, &name, &row.bytes()?));
         // An attempt that was not told of a name would do its step again.
         let saved = if with_values {
@@ -146,11 +146,11 @@ pub(crate) fn saved_by_name(view: View, id: TaskId, name: &str) -> Result<Option
     if context.totals.names == 0 {
         return Ok(None);
     }
-    let Some(mut row) = view.snapshot.query(SAVED_BY_NAME, &values![task, name])?.pop() else {
+    let Some(mut row) = view.snapshot.query(SAVED_BY_NAME, &values![task, name.as_bytes()])?.pop() else {
         return Ok(None);
     };
-    let (_, number, stored_name) = (row.bits()?, row.bits()?, row.text()?);
-    if number <= context.forgotten || stored_name != name {
+    let (_, number, _) = (row.bits()?, row.bits()?, row.utf8()?);
+    if number <= context.forgotten {
         return Ok(None);
     }
     let mut saved =
@@ -183,7 +183,7 @@ pub(crate) fn messages(view: View, id: TaskId, stretch: Stretch) -> Result<Conte
     }
     let sql = "SELECT number, topic, head FROM messages WHERE task = ?1 AND number > ?2 ORDER BY number NULLS FIRST LIMIT ?3";
     for mut row in pager.rows(view, sql, task)? {
-        let (number, topic) = (row.bits()?, row.text()?);
+        let (number, topic) = (row.bits()?, row.utf8()?);
         if !pager.admits(number, topic.len()) {
             break;
         }

@@ -59,8 +59,8 @@ const fn statements(step: Step) -> &'static [&'static str] {
             &["REPLACE INTO saved (task, name, number, head, value) VALUES (?1, ?2, ?3, ?4, ?5)"]
         }
         Step::DropMessages => &["DELETE FROM messages WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
-        Step::AddMessage => &["INSERT INTO messages VALUES (?1, ?2, ?3, ?4, ?5)"],
-        Step::AddEvent => &["INSERT INTO events VALUES (?1, ?2, ?3)"],
+        Step::AddMessage => &["REPLACE INTO messages VALUES (?1, ?2, ?3, ?4, ?5)"],
+        Step::AddEvent => &["REPLACE INTO events VALUES (?1, ?2, ?3)"],
         Step::DropEvents => &["DELETE FROM events WHERE task = ?1 AND number BETWEEN ?2 AND ?3"],
         Step::PutContext => &["INSERT INTO contexts (task, salt, last_name, totals) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT DO UPDATE SET last_name = ?3, totals = ?4"],

@@ -21,11 +21,14 @@ pub(super) fn add(context: &ContextWrite, write: &mut Write) {
         write.push(Step::ForgetAll, values![seq]);
     }
     for name in forgotten {
-        write.push(Step::DropSaved, values![seq, name.as_str()]);
+        write.push(Step::DropSaved, values![seq, name.as_bytes()]);
     }
     for saved in saved {
         let value = encode_value(seq, saved.number.into(), saved.value.as_ref());
-        write.push(Step::PutSaved, values![seq, &*saved.name, saved.number, encode_saved(seq, saved), value]);
+        write.push(
+            Step::PutSaved,
+            values![seq, saved.name.as_bytes(), saved.number, encode_saved(seq, saved), value],
+        );
     }
     for &number in taken {
         write.push(Step::DropMessages, values![seq, number, number]);
@@ -33,7 +36,7 @@ pub(super) fn add(context: &ContextWrite, write: &mut Write) {
     for message in sent {
         let (head, value) =
             (encode_message(seq, message), encode_value(seq, message.number, message.value.as_ref()));
-        write.push(Step::AddMessage, values![seq, message.number, &*message.topic, head, value]);
+        write.push(Step::AddMessage, values![seq, message.number, message.topic.as_bytes(), head, value]);
     }
     for event in events {
         write.push(Step::AddEvent, values![seq, event.cursor, encode_event(seq, event)]);

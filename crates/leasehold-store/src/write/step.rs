@@ -72,7 +72,8 @@ pub(crate) enum Step {
     PutSaved,
     /// Task, first number, last number.
     DropMessages,
-    /// Task, number, topic, head, value.
+    /// Task, number, topic, head, value. Here and in the next, a number that is there already is replaced. It comes
+    /// twice only if the totals were lost, and that must not fail the commit of every other task.
     AddMessage,
     /// Task, number, value.
     AddEvent,

@@ -19,7 +19,7 @@ on_both_databases!(
 );
 
 #[track_caller]
-fn assert_unreadable<T: std::fmt::Debug>(result: Result<T, StoreError>, name: &str) {
+pub fn assert_unreadable<T: std::fmt::Debug>(result: Result<T, StoreError>, name: &str) {
     let is_clear = |message: &str| message.starts_with(name) && message.contains("restore the store");
     assert!(matches!(&result, Err(StoreError::Unreadable(message)) if is_clear(message)), "{result:?}");
 }

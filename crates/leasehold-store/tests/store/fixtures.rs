@@ -8,7 +8,7 @@ use leasehold_model::{JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskStat
 use leasehold_record::plan::Plan;
 use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, Grantee, JobProgress, JobRecord, JobWrite, Key, Member, NewTask,
-    Origin, Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
+    Origin, Parent, Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
 };
 use leasehold_store::{JobFilter, QueueFilter, Retention, TaskFilter};
 use leasehold_wire::Dial;
@@ -52,6 +52,16 @@ pub fn in_job(job: u64, mut record: TaskRecord) -> TaskRecord {
     record
 }
 
+pub fn child_of(parent: u64, mut record: TaskRecord) -> TaskRecord {
+    record.origin.parent = Some(task_id(parent));
+    record
+}
+
+pub fn with_context(mut progress: Progress) -> Progress {
+    progress.course.has_context = true;
+    progress
+}
+
 pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
     let dial = Dial { incarnation: 3, number: 4 };
     AttemptRecord {
@@ -89,10 +99,11 @@ pub fn succeeded(millis: i64) -> Progress {
 
 pub fn create(record: TaskRecord, progress: Progress) -> TaskWrite {
     let write = change(&record, &progress, progress.clone());
-    let TaskRecord { id, spec, origin: Origin { member, item, firing }, submitted_at } = record;
+    let TaskRecord { id, spec, origin: Origin { member, parent, item, firing }, submitted_at } = record;
     let weight = Some(spec.weight()).filter(|&weight| weight >= TaskHead::LIGHT).unwrap_or(0) as u32;
     let source = if member.is_some() { Source::Plan(1) } else { Source::Own(spec) };
-    let head = TaskHead { id, member, firing, submitted_at, weight };
+    let parent = parent.map(|id| Parent { id, depth: 2 });
+    let head = TaskHead { id, member, parent, firing, submitted_at, weight };
     TaskWrite { created: Some(NewTask { head, source, item }), before: None, ..write }
 }
 
@@ -149,7 +160,8 @@ impl NewJob {
     pub fn task(&self, seq: u64, step: u32, index: Option<u32>) -> TaskRecord {
         let item =
             index.and_then(|index| self.plan.contents[step as usize].items.get(index as usize).cloned());
-        let origin = Origin { member: Some(Member { job: self.record.id, step, index }), item, firing: None };
+        let origin =
+            Origin { member: Some(Member { job: self.record.id, step, index }), item, ..Origin::default() };
         TaskRecord { id: task_id(seq), spec: Arc::new(self.plan.spec(step)), origin, submitted_at: at(1) }
     }
 
@@ -185,6 +197,7 @@ pub fn job_progress(state: JobState, millis: i64) -> JobProgress {
         state,
         cancelled: state == JobState::Cancelled,
         finished_at: state.is_final().then(|| at(millis)),
+        ..JobProgress::running(None)
     }
 }
 

@@ -31,17 +31,21 @@ macro_rules! on_both_databases {
 
 mod budgets;
 mod connecting;
+mod contexts;
 mod damage;
 mod disk;
 mod engine_calls;
 mod fixtures;
 mod folder;
 mod given_up;
+mod kept;
 mod lanes;
 mod limits;
 mod locations;
 mod logs;
 mod model;
+mod model_contexts;
+mod model_lists;
 mod place;
 mod postgres;
 mod records;

@@ -3,23 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use leasehold_model::{Counts, JobId, JobState, TaskId, TaskState};
+use leasehold_model::{JobId, TaskId};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    Batch, Entry, EntryKind, JobProgress, JobRecord, JobSummary, Key, Lookup, NewTask, Origin, RequestKey,
-    RequestRecord, Source, TaskDetail, TaskHead, TaskRecord, Unit,
+    Batch, Entry, EntryKind, JobProgress, JobRecord, Key, Lookup, NewTask, Origin, RequestKey, RequestRecord,
+    Source, TaskDetail, TaskHead, TaskRecord, Unit,
 };
-use leasehold_store::{
-    JobFilter, LISTED_ATTEMPTS, QueueCounts, QueueFilter, Retention, Store, TaskFilter, TaskProgress,
-};
+use leasehold_store::{Retention, Store, TaskProgress};
 
-use crate::fixtures::{every_job, every_task, key};
+use crate::fixtures::key;
+use crate::kept::Kept;
 use crate::simulated::EngineCalls;
 
 #[derive(Default)]
 pub struct Model {
     pub tasks: BTreeMap<u64, TaskDetail>,
     pub jobs: BTreeMap<u64, (JobRecord, JobProgress)>,
+    /// That of a task that has been deleted stays here, empty, to be read still.
+    pub contexts: BTreeMap<u64, Kept>,
     heads: BTreeMap<u64, TaskHead>,
     /// By job and revision.
     pub plans: BTreeMap<(u64, u32), Arc<Plan>>,
@@ -32,19 +33,8 @@ pub struct Model {
     entries: BTreeMap<(EntryKind, String), String>,
 }
 
-fn job_of(task: &TaskDetail) -> Option<JobId> {
+pub fn job_of(task: &TaskDetail) -> Option<JobId> {
     task.record.origin.member.map(|member| member.job)
-}
-
-/// The task as a list has it.
-fn listed(task: &TaskDetail) -> TaskDetail {
-    let mut task = task.clone();
-    let spec = Arc::make_mut(&mut task.record.spec);
-    (spec.input, spec.env) = Default::default();
-    task.archived.drain(..task.archived.len().saturating_sub(LISTED_ATTEMPTS));
-    task.output = None;
-    task.record.origin.item.take_if(|item| item.as_str().len() > 7500);
-    task
 }
 
 fn present<K: Clone, V: Clone>(map: &BTreeMap<K, Option<V>>) -> Vec<(K, V)> {
@@ -94,7 +84,8 @@ impl Model {
                 };
                 self.task_keys
                     .extend(spec.key.as_ref().map(|name| (key(&write.tenant, name), Some(write.id))));
-                let origin = Origin { member: head.member, item, firing: head.firing.clone() };
+                let parent = head.parent.map(|parent| parent.id);
+                let origin = Origin { member: head.member, parent, item, firing: head.firing.clone() };
                 let record = TaskRecord { id: head.id, spec, origin, submitted_at: head.submitted_at };
                 let progress = write.progress.clone();
                 self.tasks.insert(seq, TaskDetail { record, progress, archived: Vec::new(), output: None });
@@ -108,6 +99,9 @@ impl Model {
             if let Some(revision) = write.revised {
                 task.record.spec = in_plan(&self.heads[&seq], revision);
             }
+        }
+        for write in &batch.contexts {
+            self.contexts.entry(write.task.seq()).or_default().apply(write);
         }
         self.requests
             .extend(batch.requests.iter().map(|request| (request.key.clone(), Some(request.clone()))));
@@ -128,10 +122,18 @@ impl Model {
         self.jobs.retain(|seq, (record, progress)| {
             young(progress.finished_at) || pinned.contains(&record.id) || rule.spare_jobs.contains(seq)
         });
-        self.tasks.retain(|_, task| match job_of(task) {
-            Some(job) => self.jobs.contains_key(&job.seq()),
-            None => stays(task) || young(task.progress.finished_at),
+        let mut left = BTreeSet::new();
+        self.tasks.retain(|&seq, task| {
+            let has_parent = task.record.origin.parent.is_some_and(|parent| left.contains(&parent.seq()));
+            let is_left = match job_of(task) {
+                Some(job) => self.jobs.contains_key(&job.seq()),
+                None => stays(task) || young(task.progress.finished_at) || has_parent,
+            };
+            is_left && left.insert(seq)
         });
+        for (_, kept) in self.contexts.iter_mut().filter(|(seq, _)| !left.contains(seq)) {
+            *kept = Kept::default();
+        }
         self.task_keys.values_mut().for_each(|id| _ = id.take_if(|id| !self.tasks.contains_key(&id.seq())));
         self.job_keys.values_mut().for_each(|id| _ = id.take_if(|id| !self.jobs.contains_key(&id.seq())));
         self.requests
@@ -139,7 +141,11 @@ impl Model {
             .for_each(|known| _ = known.take_if(|known| known.at < rule.requests_before));
     }
 
-    fn members(&self, job: JobId) -> impl Iterator<Item = &TaskDetail> {
+    pub fn kept(&self, seq: u64) -> Kept {
+        self.contexts.get(&seq).cloned().unwrap_or_default()
+    }
+
+    pub fn members(&self, job: JobId) -> impl Iterator<Item = &TaskDetail> {
         self.tasks.values().filter(move |task| job_of(task) == Some(job))
     }
 
@@ -168,6 +174,8 @@ impl Model {
         self.check_lookups(store).await;
         self.check_lists(store).await;
         self.check_jobs(store).await;
+        self.check_contexts(store).await;
+        self.check_families(store).await;
         assert_eq!(store.set_aside(), 0);
     }
 
@@ -205,6 +213,7 @@ impl Model {
     }
 
     pub async fn check_engine_lookups(&self, store: &(impl EngineCalls + ?Sized)) {
+        self.check_answers(store).await;
         let chosen = |task: &TaskDetail| task.record.id.seq() % 7 == 1;
         let with_job = |task: &TaskDetail| task.record.id.seq() % 5 == 1;
         let range = self.last_task.saturating_sub(300)..self.last_task + 2;
@@ -221,6 +230,7 @@ impl Model {
             job_keys: self.job_keys.keys().cloned().collect(),
             requests: self.requests.keys().cloned().collect(),
             outputs: vec![range.clone()],
+            contexts: Vec::new(),
             claimed: true,
         };
         let found = store.lookup(lookup).await.unwrap();
@@ -254,113 +264,6 @@ impl Model {
             let (tenant, progress) = (task.record.spec.tenant_or_default().into(), task.progress.clone());
             let expected = TaskProgress { tenant, job: job_of(task), progress };
             assert_eq!(store.task_progress(task.record.id).await.unwrap(), Some(expected));
-        }
-    }
-
-    async fn check_lists(&self, store: &dyn Store) {
-        let names = |name: fn(&TaskDetail) -> &str| -> Vec<Option<String>> {
-            let known: BTreeSet<_> = self.tasks.values().map(name).collect();
-            known
-                .into_iter()
-                .take(2)
-                .chain(["no\0body"])
-                .map(|name| Some(name.into()))
-                .chain([None])
-                .collect()
-        };
-        let tenants = names(|task| task.record.spec.tenant_or_default());
-        let queues = names(|task| task.record.spec.queue_or_default());
-        let jobs: Vec<_> = self.jobs.values().take(2).map(|(record, _)| Some(record.id)).collect();
-        let mut filters = vec![every_task()];
-        for (turn, state) in TaskState::ALL.iter().copied().map(Some).chain([None]).enumerate() {
-            let before = (turn % 2 == 0).then_some(self.last_task * 2 / 3);
-            let base = TaskFilter { state, before, limit: 1 + 5 * turn, ..every_task() };
-            for (tenant, queue) in
-                tenants.iter().flat_map(|tenant| queues.iter().map(move |queue| (tenant, queue)))
-            {
-                filters.push(TaskFilter { tenant: tenant.clone(), queue: queue.clone(), ..base.clone() });
-            }
-            for &job in &jobs {
-                filters.push(TaskFilter { job, before: None, ..base.clone() });
-                filters.push(TaskFilter {
-                    job,
-                    queue: queues[0].clone(),
-                    tenant: tenants[0].clone(),
-                    ..base.clone()
-                });
-            }
-        }
-        for filter in filters {
-            let expected = self.tasks.values().rev().filter(|task| {
-                let spec = &task.record.spec;
-                filter.state.is_none_or(|state| state == task.progress.state)
-                    && filter.queue.as_ref().is_none_or(|queue| queue == spec.queue_or_default())
-                    && filter.tenant.as_ref().is_none_or(|tenant| tenant == spec.tenant_or_default())
-                    && filter.job.is_none_or(|job| job_of(task) == Some(job))
-                    && filter.before.is_none_or(|before| task.record.id.seq() < before)
-            });
-            let expected: Vec<_> = expected.take(filter.limit).map(listed).collect();
-            assert_eq!(store.tasks(filter.clone()).await.unwrap().items, expected, "{filter:?}");
-        }
-        for tenant in tenants {
-            let mut queues = BTreeMap::<&str, Counts>::new();
-            for TaskDetail { record, progress, .. } in self.tasks.values() {
-                if tenant.as_ref().is_none_or(|tenant| tenant == record.spec.tenant_or_default()) {
-                    queues.entry(record.spec.queue_or_default()).or_default()[progress.state] += 1;
-                }
-            }
-            let expected =
-                queues.into_iter().map(|(queue, counts)| QueueCounts { queue: queue.into(), counts });
-            let (mut counted, mut after) = (Vec::new(), None);
-            loop {
-                let page =
-                    store.counts(QueueFilter { tenant: tenant.clone(), after, limit: 2 }).await.unwrap();
-                counted.extend(page.items);
-                let Some(next) = page.next else { break };
-                after = Some(next);
-            }
-            assert_eq!(counted, expected.collect::<Vec<_>>());
-            let mut totals = Counts::default();
-            counted
-                .iter()
-                .flat_map(|queue| queue.counts.iter())
-                .for_each(|(state, count)| totals[state] += count);
-            assert_eq!(store.totals(tenant).await, Ok(totals));
-        }
-    }
-
-    async fn check_jobs(&self, store: &dyn Store) {
-        let summary = |(record, progress): &(JobRecord, JobProgress)| {
-            let mut counts = Counts::default();
-            self.members(record.id).for_each(|task| counts[task.progress.state] += 1);
-            let JobRecord { id, firing, submitted_at, .. } = record.clone();
-            let plan = self.plans.range((id.seq(), 0)..).next().unwrap().1;
-            let (name, tenant, key, meta) =
-                (plan.name.clone(), plan.tenant().into(), plan.key.clone(), plan.meta.clone());
-            JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress: *progress, counts }
-        };
-        let all: Vec<_> = self.jobs.values().rev().map(summary).collect();
-        for job in all.iter().take(5) {
-            assert_eq!(store.job(job.id).await.unwrap().as_ref(), Some(job));
-        }
-        for state in JobState::ALL.iter().copied().map(Some).chain([None]) {
-            let some_tenant = all.first().map(|job| job.tenant.clone());
-            for (tenant, before, limit) in [(None, None, 1000), (some_tenant, Some(self.last_job), 3)] {
-                let expected = all.iter().filter(|job| {
-                    state.is_none_or(|state| state == job.progress.state)
-                        && tenant.as_ref().is_none_or(|tenant| *tenant == job.tenant)
-                        && before.is_none_or(|before| job.id.seq() < before)
-                });
-                let expected: Vec<_> = expected.take(limit).cloned().collect();
-                assert_eq!(
-                    store
-                        .jobs(JobFilter { state, tenant, before, limit, ..every_job() })
-                        .await
-                        .unwrap()
-                        .items,
-                    expected
-                );
-            }
         }
     }
 }

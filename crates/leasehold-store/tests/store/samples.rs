@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasehold_model::{Failure, JobState, Outcome, TaskState};
+use leasehold_model::{Failure, JobState, Outcome, Saved, SavedKind, TaskState};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, EntryKind, EntryWrite, Firing, JobWrite, Progress, Receipt,
-    RequestRecord, Source, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Course, EntryKind, EntryWrite, Firing, JobProgress, JobWrite, Progress,
+    Receipt, RequestRecord, Source, Suspension, TaskWrite,
 };
 use leasehold_store::Store;
 use leasehold_testkit::Postgres;
@@ -16,6 +16,7 @@ use leasehold_wire::StopReason;
 use serde_json::json;
 
 use crate::fixtures::*;
+use crate::kept::{Edit, Kept};
 use crate::model::Model;
 use crate::place::{Active, Place, eventually};
 
@@ -67,6 +68,7 @@ fn contents(version: usize) -> [Batch; 2] {
         error,
         output_weight: 0,
         finished_at: Some(at(8)),
+        course: Course::PLAIN,
     };
     let mut member = in_job(1, plain(70_000));
     member.origin.item = Some(json("[1]"));
@@ -110,6 +112,7 @@ fn contents(version: usize) -> [Batch; 2] {
         }
     } else {
         add_version_2(&mut first, &mut second);
+        add_waits(&mut first, &mut second);
     }
     [first, second]
 }
@@ -119,7 +122,7 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
     let large = "x".repeat(4096);
     let edition = |run: &str| {
         plan(&json!({
-            "meta": {"large": large}, "env": {"LARGE": large},
+            "deadline": "4h", "meta": {"large": large}, "env": {"LARGE": large},
             "defaults": {"run": run, "input": [1], "retries": 1, "workdir": "/w", "meta": {"m": "v"}},
             "tasks": {
                 "list": {"kind": "k", "input": 2},
@@ -137,13 +140,57 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
         record(70_020, &json!({"run": large, "env": {"A": "1"}, "meta": {"m": "v"}, "input": 1}).to_string());
     first.tasks.push(create(heavy.clone(), running()));
 
-    let (progress, plans) = (job_progress(JobState::Running, 0), vec![(2, edition("second"))]);
+    let progress = JobProgress { expired: true, ..JobProgress::running(Some(at(11))) };
+    let plans = vec![(2, edition("second"))];
     second.jobs.push(JobWrite { id: job_id(3), created: None, progress, plans });
     second
         .tasks
         .push(TaskWrite { revised: Some(2), ..change(&job.task(70_011, 1, Some(0)), &ready(), ready()) });
     let done = Progress { output_weight: 1, ..succeeded(9) };
     second.tasks.push(TaskWrite { output: Some(json("1")), ..change(&heavy, &running(), done) });
+}
+
+/// A suspended task with a context and a child, which is an approval. These are in version 2 too.
+fn add_waits(first: &mut Batch, second: &mut Batch) {
+    let suspension =
+        Suspension { topics: vec!["t".into()], children: vec![70_031], spare: 1, is_postponed: true };
+    let course = Course {
+        deadline: Some(at(12)),
+        suspension: Some(Arc::new(suspension)),
+        suspensions: 6,
+        last_suspended: 6,
+        has_context: true,
+        has_saved: true,
+        has_children: true,
+        passes_down: true,
+        keeps_turn: true,
+        is_unjudged: true,
+    };
+    let archived = (1..=6).map(|number| attempt(number, Some(Outcome::Released))).collect();
+    let parent = create(plain(70_030), Progress { course, ..Progress::new(TaskState::Waiting) });
+    let approval =
+        record(70_031, r#"{"receive": "go", "deadline": "1d", "serial": "s", "overlap": "replace"}"#);
+    first.tasks.extend([TaskWrite { archived, ..parent }, create(child_of(70_030, approval), ready())]);
+    first.entries.push(EntryWrite {
+        kind: EntryKind::LimitStarts,
+        name: "q".into(),
+        body: Some("[]".into()),
+    });
+
+    let mut edit = Edit::new(task_id(70_030), Kept::default());
+    edit.save_value("forgotten", json("1"));
+    first.contexts.push(edit.take_write());
+    edit.forget_all();
+    for &kind in SavedKind::ALL {
+        let mut saved = Saved::new(kind.to_string(), kind, 3, at(14)).with_value(Some(json("[2]")));
+        (saved.until, saved.topic, saved.child) = (Some(at(15)), Some("t".into()), Some(task_id(70_031)));
+        saved.started_at = at(13);
+        edit.save(saved);
+    }
+    edit.send("a", Some(json("3")));
+    edit.emit(json("4"));
+    edit.kept.totals.last_note = (6, 7);
+    second.contexts.push(edit.take_write());
 }
 
 async fn check_reads(store: &dyn Store, version: usize) -> Model {

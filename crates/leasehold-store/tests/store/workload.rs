@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leasehold_model::{JobState, Outcome, TaskState};
+use leasehold_model::{JobState, Outcome, Saved, SavedKind, TaskId, TaskState};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    Batch, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, TaskRecord, TaskWrite,
+    Batch, ContextWrite, Course, EntryKind, EntryWrite, JobWrite, Progress, RequestRecord, Suspension,
+    TaskRecord, TaskWrite,
 };
 use leasehold_store::Retention;
 use rand::rngs::ChaCha8Rng;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::engine_calls::take_seat;
 use crate::fixtures::*;
+use crate::kept::{Edit, ODD_NAMES};
 use crate::model::Model;
 use crate::place::{Place, URL};
 use crate::simulated::{EngineCalls, Simulated};
@@ -39,6 +41,8 @@ async fn every_read_agrees_with_the_writes_through_folds_retention_and_restarts(
         let before = workload.model.tasks.len();
         workload.model.tour(&rule);
         assert!(workload.model.tasks.len() < before);
+        store.tour(&rule).await;
+        // The children of a job's task may have been passed before the job was emptied.
         store.tour(&rule).await;
         if round == 1 {
             drop(store);
@@ -97,6 +101,49 @@ impl Workload {
         }
     }
 
+    fn course(&mut self, number: u32) -> Course {
+        let topics = vec![self.pick(&ODD_NAMES).into()];
+        let suspension =
+            Suspension { topics, children: vec![7, 9, 1 << 40], spare: 1, is_postponed: self.one_in(2) };
+        Course {
+            deadline: self.one_in(2).then(|| at(self.now + 5)),
+            suspension: self.one_in(2).then(|| Arc::new(suspension)),
+            suspensions: number / 2,
+            last_suspended: number - 1,
+            has_context: self.one_in(2),
+            has_saved: self.one_in(2),
+            has_children: self.one_in(2),
+            passes_down: self.one_in(10),
+            keeps_turn: self.one_in(2),
+            is_unjudged: self.one_in(2),
+        }
+    }
+
+    fn changed_context(&mut self, task: TaskId) -> ContextWrite {
+        let mut edit = Edit::new(task, self.model.kept(task.seq()));
+        if self.one_in(6) {
+            edit.forget_all();
+            if self.one_in(2) {
+                return edit.take_write();
+            }
+        }
+        edit.forget(self.pick(&ODD_NAMES));
+        let numbers: Vec<u64> = edit.kept.mailbox.keys().copied().filter(|_| self.one_in(3)).collect();
+        numbers.into_iter().for_each(|number| edit.take(number));
+        for name in ODD_NAMES {
+            let value = (!self.one_in(4)).then(|| json(&self.value()));
+            let kind =
+                self.pick(&[SavedKind::Value, SavedKind::Value, SavedKind::Receiving, SavedKind::Message]);
+            match self.random.random_range(0..5) {
+                0 | 1 => edit.save(Saved::new(name.into(), kind, 1, at(self.now)).with_value(value)),
+                2 => edit.send(name, value),
+                3 => edit.emit(json(&self.value())),
+                _ => {}
+            }
+        }
+        edit.take_write()
+    }
+
     /// The fields of a spec that are its content, small or large.
     fn content(&mut self) -> Value {
         let mut fields = json!({});
@@ -116,7 +163,12 @@ impl Workload {
         if self.one_in(8) {
             spec["key"] = format!("k{seq}").into();
         }
-        record(seq, &spec.to_string())
+        let task = record(seq, &spec.to_string());
+        // Few tasks have children, so that each has several.
+        match self.model.tasks.range(..seq / 100 * 100).next_back() {
+            Some((&parent, _)) if self.random.random_ratio(1, 5) => child_of(parent, task),
+            _ => task,
+        }
     }
 
     /// Every revision of a job has the same graph and queues, and other content.
@@ -130,6 +182,7 @@ impl Workload {
         let mut job =
             json!({"tenant": tenant, "meta": {"m": self.value()}, "defaults": defaults, "tasks": tasks});
         if seq.is_multiple_of(2) {
+            job["deadline"] = "90m".into();
             job["key"] = format!("k{seq}").into();
         }
         plan(&job)
@@ -138,9 +191,15 @@ impl Workload {
     fn changed_task(&mut self) -> Option<TaskWrite> {
         let near = self.model.last_task.saturating_sub(self.random.random_range(..60_u64));
         let from = if self.one_in(4) { self.random.random_range(..=self.model.last_task) } else { near };
+        // A few tasks change again and again.
+        let from = if self.one_in(3) { from / 50 * 50 } else { from };
         let task = self.model.tasks.range(from..).next()?.1.clone();
         let number = task.progress.attempts.last().map_or(1, |attempt| attempt.number + 1);
         let mut write = change(&task.record, &task.progress, self.progress(number));
+        if self.one_in(2) {
+            write.progress.course = self.course(number);
+        }
+        write.progress.course.has_context |= task.progress.course.has_context;
         write.archived = task.progress.attempts;
         write.output = self.one_in(2).then(|| json(&self.value()));
         write.progress.output_weight = self.pick(&[0, 5000]);
@@ -157,6 +216,9 @@ impl Workload {
             writes.extend(self.changed_task().map(|write| (write.id, write)));
         }
         let mut batch = Batch::default();
+        for write in writes.values().filter(|write| write.progress.course.has_context) {
+            batch.contexts.push(self.changed_context(write.id));
+        }
         let tenant = self.pick(&["default", "a", "b"]);
         let job_seq = self.one_in(8).then_some(self.model.last_job + 1);
         let first = self.model.last_task + if self.one_in(100) { 40_000 } else { self.pick(&[1, 1, 1, 70]) };
@@ -175,7 +237,8 @@ impl Workload {
 
         let some_job = self.random.random_range(..=self.model.last_job);
         if let Some((record, _)) = self.model.jobs.get(&some_job).cloned() {
-            let progress = job_progress(self.pick(JobState::ALL), self.now);
+            let mut progress = job_progress(self.pick(JobState::ALL), self.now);
+            (progress.deadline, progress.expired) = (self.one_in(2).then(|| at(self.now)), self.one_in(4));
             let edits = 1..=self.pick(&[0, 0, 0, 1, 2]);
             let plans = edits
                 .map(|nth| (record.revision + nth, self.plan(some_job, record.outline.tenant())))

@@ -57,7 +57,9 @@ pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
 fn table<'a>(limits: impl IntoIterator<Item = &'a Limit>) -> Table<4> {
     let rows = limits.into_iter().map(|limit| {
         let running = match &limit.pattern {
-            Some(pattern) if *pattern == limit.name => format!("{} (each matching name counts apart)", limit.running),
+            Some(pattern) if *pattern == limit.name => {
+                format!("{} (each matching name counts apart)", limit.running)
+            }
             Some(pattern) => format!("{} (set by {})", limit.running, text::safe(pattern)),
             None => limit.running.to_string(),
         };

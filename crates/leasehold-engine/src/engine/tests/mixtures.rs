@@ -66,7 +66,7 @@ fn play(seed: u64) {
             4 => {
                 let mut limit = LimitSpec::default();
                 limit.concurrency = Some(rng.random_range(0..4));
-let name = pick(rng, &SET_LIMITS);
+                let name = pick(rng, &SET_LIMITS);
                 rig.ask(Request::SetLimit(name.into(), rng.random_bool(0.8).then_some(limit))).unwrap();
             }
             5 if !ids.is_empty() => {
