@@ -112,11 +112,11 @@ impl WorkerBuilder {
         self
     }
 
-    /// A folder of its own, in which to keep its identity and any results that no server has yet
-    /// acknowledged. Started again there, it delivers those results and frees its other tasks at once.
+    /// A folder of its own, in which to keep its identity, and any results and [saves](Context::save) that no
+    /// server has yet acknowledged. Started again there, it delivers those and frees its other tasks at once.
     ///
-    /// Without a folder each start is a new worker, and results made during an outage last only as long as
-    /// the process.
+    /// Without a folder each start is a new worker, and what is made or saved during an outage lasts only as long
+    /// as the process.
     pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.dir = Some(dir.into());
         self

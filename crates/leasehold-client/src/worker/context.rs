@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use leasehold_model::{JobId, Json, TaskId, TaskState, Timestamp, code};
+use leasehold_model::{DEFAULT_NAME, JobId, Json, TaskId, TaskState, Timestamp, code};
 use serde::de::DeserializeOwned;
 
 use super::error::HandlerError;
@@ -70,7 +70,7 @@ impl Context {
 
     /// The task's queue.
     pub fn queue(&self) -> &str {
-        self.execution().assignment.about.queue.as_deref().unwrap_or("default")
+        self.execution().assignment.about.queue.as_deref().unwrap_or(DEFAULT_NAME)
     }
 
     /// The submitter's own strings.

@@ -20,7 +20,7 @@ pub(super) struct Memory {
     entries: BTreeMap<String, Entry>,
     /// The names that a verb of this attempt is using or has used.
     used: BTreeMap<String, SavedKind>,
-    held_bytes: usize,
+    pub held_bytes: usize,
     spill: Option<Box<Spill>>,
 }
 

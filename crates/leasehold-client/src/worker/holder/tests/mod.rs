@@ -5,6 +5,7 @@ mod dialling;
 mod leaving;
 mod readiness;
 mod reports;
+mod verbs;
 
 use leasehold_model::TaskId;
 use leasehold_wire::{Ending, StopReason, ToWorker};
@@ -178,9 +179,8 @@ impl Story {
             Action::Send(FromWorker::Report(Report { token, ending })) => {
                 format!("report {} {ending:?}", task(token))
             }
-            Action::Send(message @ (FromWorker::Call(_) | FromWorker::Progress(..))) => {
-                format!("{message:?}")
-            }
+            Action::Send(FromWorker::Call(call)) => verbs::tell_call(*call),
+            Action::Send(FromWorker::Progress(_, progress)) => format!("progress {}", progress.fraction),
             Action::Send(FromWorker::Inventory(holdings)) => format!("inventory {}", held(holdings)),
             Action::Send(FromWorker::Readiness(problem)) => problem.unwrap_or_else(|| "ready".into()),
             Action::Send(FromWorker::Drain) => "drain".into(),
@@ -195,7 +195,7 @@ impl Story {
             Action::Forget { token, saved } => {
                 format!("{} {}", if saved { "erase" } else { "forget" }, task(token))
             }
-            Action::Context(token, action) => format!("{} {action:?}", task(token)),
+            Action::Context(_, action) => verbs::tell_context(action),
             Action::Exit(Ok(())) => "exit".into(),
             Action::Exit(Err(Fatal::Duplicate)) => "exit as a duplicate".into(),
             Action::Exit(Err(Fatal::Refused(refusal))) => format!("exit saying {refusal}"),
