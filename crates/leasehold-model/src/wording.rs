@@ -1,8 +1,9 @@
 //! Wording that the engine's messages, the command line and the dashboard share.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::{Amount, Attempt, Outcome, Task, TaskState, WaitsFor, code};
+use crate::{Amount, Attempt, Outcome, Saved, SavedKind, Task, TaskProgress, TaskState, Timestamp, WaitsFor, code};
 
 /// `1 task`, `2 tasks`.
 pub fn plural(count: u64, noun: &str) -> String {
@@ -19,8 +20,23 @@ pub fn resources(amounts: &BTreeMap<String, Amount>) -> impl Iterator<Item = Str
 
 /// Whether an attempt ended so that its task could wait, which is neither a failure nor a reason for a retry.
 pub fn is_suspension(attempt: &Attempt) -> bool {
-    let code = attempt.error.as_ref().map(|error| error.code.as_str());
-    attempt.outcome == Some(Outcome::Released) && matches!(code, Some(code::SUSPENDED | code::RETRY_AFTER))
+    matches!(outcome(attempt), Some("suspended" | "postponed"))
+}
+
+/// How an attempt ended. The API has one word, `released`, for a suspension and for a worker that hands a task back.
+pub fn outcome(attempt: &Attempt) -> Option<&'static str> {
+    Some(match (attempt.outcome?, attempt.error.as_ref().map(|error| error.code.as_str())) {
+        (Outcome::Released, Some(code::SUSPENDED)) => "suspended",
+        (Outcome::Released, Some(code::RETRY_AFTER)) => "postponed",
+        (outcome, _) => outcome.as_str(),
+    })
+}
+
+/// Whether the attempt with this number goes on after a wait. One before it that is no longer shown is taken for a
+/// suspension, if the task has had any.
+pub fn follows_a_wait(task: &Task, number: u32) -> bool {
+    let before = task.attempts.iter().find(|attempt| attempt.number + 1 == number);
+    before.map_or(number > 1 && task.suspensions > 0, is_suspension)
 }
 
 /// How often a task has been tried. An attempt that follows a suspension goes on with the same try.
@@ -35,8 +51,39 @@ pub fn has_telling_error(task: &Task) -> bool {
     task.state == TaskState::Failed || matches!(code, Some(code::DEADLINE | code::REPLACED | code::OVERLAP))
 }
 
+/// `40%: page 4 of 10`. Nothing short of the end is rounded up to 100%.
+pub fn progress(progress: &TaskProgress) -> String {
+    let percent = (progress.fraction * 100.0).round().min(if progress.fraction < 1.0 { 99.0 } else { 100.0 });
+    if progress.text.is_empty() { format!("{percent}%") } else { format!("{percent}%: {}", progress.text) }
+}
+
+/// How long a step ran or a wait lasted, or has lasted so far.
+pub fn time_taken(saved: &Saved, now: Timestamp) -> Option<Duration> {
+    let end = match saved.kind {
+        SavedKind::Step | SavedKind::Message | SavedKind::Timeout => saved.saved_at,
+        SavedKind::Sleep | SavedKind::Receiving => saved.until?.min(now),
+        _ => return None,
+    };
+    Some(end.since(saved.started_at))
+}
+
+/// What a suspended task or an open approval is doing, to follow its name: `sleeps for another 5m`.
+pub fn wait(task: &Task, now: Timestamp, span: fn(Duration) -> String) -> Option<String> {
+    let waits_for = task.waits_for.as_ref()?;
+    if let Some(topic) = &task.spec.receive {
+        return Some(format!("waits for the approval {topic:?}"));
+    }
+    let is_postponed = task.attempts.last().and_then(outcome) == Some("postponed");
+    Some(match (awaited(waits_for), waits_for.until.map(|until| span(until.since(now)))) {
+        (Some(what), Some(left)) => format!("waits for {what}, for at most another {left}"),
+        (Some(what), None) => format!("waits for {what}"),
+        (None, Some(left)) if is_postponed => format!("has asked to be tried again in {left}"),
+        (None, left) => format!("sleeps for another {}", left?),
+    })
+}
+
 /// What is awaited besides a time, as in `the message "go" or 2 children`. It is absent for a mere sleep.
-pub fn awaited(waits_for: &WaitsFor) -> Option<String> {
+fn awaited(waits_for: &WaitsFor) -> Option<String> {
     const NAMED: usize = 3;
     let named: Vec<_> = waits_for.topics.iter().take(NAMED).map(|topic| format!("{topic:?}")).collect();
     let message = match waits_for.topics.len() {

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use leasehold_client::{JobId, TaskId};
+use leasehold_client::{Client, Error, JobId, TaskId, Why};
 
 use crate::exit::{Exit, Failure};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Id {
     Task(TaskId),
     Job(JobId),
@@ -24,6 +24,13 @@ impl Id {
 
     pub fn parse_all(texts: &[String]) -> Result<Vec<Self>, Failure> {
         texts.iter().map(|text| Self::parse(text)).collect()
+    }
+
+    pub async fn why(self, client: &Client) -> Result<Why, Error> {
+        match self {
+            Self::Task(id) => client.why(id).await,
+            Self::Job(id) => client.why_job(id).await,
+        }
     }
 }
 

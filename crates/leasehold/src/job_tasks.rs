@@ -6,8 +6,10 @@ use std::fmt;
 use leasehold_client::{
     Client, Counts, Error, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp,
 };
+use leasehold_model::wording;
 
-use crate::pages::PAGE;
+use crate::pages;
+use crate::sight::{self, Oldest};
 use crate::terminal::{Table, text};
 
 /// A fan-out with more tasks than this is one row, and one for each of its first failures.
@@ -18,16 +20,8 @@ const ROWS: usize = 200;
 const FAILURES: usize = 5;
 
 /// Shows `see` each task of a job, the newest first.
-pub async fn visit(client: &Client, job: JobId, mut see: impl FnMut(Task)) -> Result<(), Error> {
-    let mut query = TaskQuery::default().job(job).limit(PAGE);
-    loop {
-        let page = client.tasks(&query).await?;
-        page.items.into_iter().for_each(&mut see);
-        match page.next {
-            Some(next) => query = query.cursor(next),
-            None => return Ok(()),
-        }
-    }
+pub async fn visit(client: &Client, job: JobId, see: impl FnMut(Task)) -> Result<(), Error> {
+    pages::visit_tasks(client, TaskQuery::default().job(job), see).await
 }
 
 /// Where each task of a job stands.
@@ -39,6 +33,10 @@ pub struct Results {
     taskless: Vec<JobStep>,
     /// The first few tasks that failed, in order.
     pub failures: Vec<Task>,
+    /// Those that wait for a message.
+    pub receiving: Oldest,
+    /// Those that have children.
+    pub parents: Vec<TaskId>,
 }
 
 /// The tasks that one entry of the job file stands for.
@@ -57,7 +55,7 @@ struct Step {
 
 #[derive(Clone)]
 struct Row {
-    state: TaskState,
+    needs_attention: bool,
     cells: [String; 5],
 }
 
@@ -113,7 +111,12 @@ impl Results {
         if step.counts.total() <= FAN_OUT_ROWS {
             step.rows.push(Row::of(&task));
         }
-        if task.state == TaskState::Failed {
+        if task.has_children {
+            self.parents.push(task.id);
+        }
+        if sight::is_receiving(&task) {
+            self.receiving.add(task);
+        } else if task.state == TaskState::Failed {
             step.failed.push_back(Row::of(&task));
             step.failed.drain(..step.failed.len().saturating_sub(FAILURES));
             self.failures.insert(0, task);
@@ -128,16 +131,20 @@ pub fn step_name(name: &str) -> &str {
     split.filter(|(_, index)| index.parse::<u32>().is_ok()).map_or(name, |(step, _)| step)
 }
 
+fn is_notable(state: TaskState) -> bool {
+    matches!(state, TaskState::Failed | TaskState::Running)
+}
+
 impl Row {
     fn of(task: &Task) -> Self {
-        let count = text::attempt_count(task);
-        let attempts = (count > 1).then(|| format!("attempt {count}"));
-        let notes: Vec<_> =
-            attempts.into_iter().chain([text::remark(task)]).filter(|it| !it.is_empty()).collect();
-        let time = text::or_dash(task.attempts.last().map(text::attempt_time));
+        let attempts = (wording::tries(task) > 1).then(|| format!("attempt {}", text::attempt_count(task)));
+        let waits = (task.suspensions > 0 && task.is_final()).then(|| text::plural(task.suspensions.into(), "wait"));
+        let notes = attempts.into_iter().chain(waits).chain([text::remark(task)]);
+        let notes: Vec<_> = notes.filter(|it| !it.is_empty()).collect();
+        let time = text::or_dash(text::task_time(task));
         let state = text::state(task.state).to_string();
         Self {
-            state: task.state,
+            needs_attention: is_notable(task.state) || task.waits_for.is_some(),
             cells: [text::label(task), state, time, task.id.to_string(), notes.join(", ")],
         }
     }
@@ -149,7 +156,7 @@ impl Row {
             _ => "it got no tasks",
         };
         let (name, state) = (text::clipped(&step.name, 60), text::state(step.state).to_string());
-        Self { state: step.state, cells: [name, state, "-".into(), "-".into(), note.into()] }
+        Self { needs_attention: is_notable(step.state), cells: [name, state, "-".into(), "-".into(), note.into()] }
     }
 
     fn summing_up(step: &Step) -> Self {
@@ -159,7 +166,7 @@ impl Row {
         let name = format!("{}[0..{}]", text::clipped(&step.name, 60), step.counts.total() - 1);
         let time = text::or_dash(step.span.map(|(start, end)| text::elapsed(start, Some(end))));
         Self {
-            state,
+            needs_attention: is_notable(state),
             cells: [name, text::state(state).to_string(), time, "-".into(), text::counts(&step.counts)],
         }
     }
@@ -179,7 +186,7 @@ impl fmt::Display for Results {
         rows.extend(self.taskless.iter().map(Row::without_tasks));
         let all = rows.len();
         if all > ROWS {
-            rows.retain(|row| matches!(row.state, TaskState::Failed | TaskState::Running));
+            rows.retain(|row| row.needs_attention);
             rows.truncate(ROWS);
         }
         let left_out = all - rows.len();

@@ -1,10 +1,14 @@
 //! A task's log, copied to the user as it is.
 
-use leasehold_client::{LogChunk, LogStream};
+use std::pin::pin;
+
+use futures_util::{Stream, TryStreamExt};
+use leasehold_client::{Client, Error, LogChunk, TaskId};
+use leasehold_model::wording::follows_a_wait;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::exit::Failure;
-use crate::terminal::{note, still_open};
+use crate::terminal::{Screen, still_open};
 
 /// How a copy has gone.
 #[derive(PartialEq, Eq)]
@@ -16,19 +20,39 @@ pub enum Copied {
     ReaderLeft,
 }
 
-pub async fn copy(mut log: LogStream, mut out: impl AsyncWrite + Unpin) -> Result<Copied, Failure> {
-    let (mut attempt, mut missing) = (None, 0);
-    while let Some(chunk) = log.next().await {
-        let chunk = chunk?;
+pub async fn copy(
+    client: &Client,
+    task: TaskId,
+    log: impl Stream<Item = Result<LogChunk, Error>>,
+    mut out: impl AsyncWrite + Unpin,
+    screen: &Screen,
+) -> Result<Copied, Failure> {
+    let (mut log, mut attempt, mut missing) = (pin!(log), None, 0);
+    while let Some(chunk) = log.try_next().await? {
         if attempt.replace(chunk.attempt).is_some_and(|earlier| earlier != chunk.attempt) {
-            note(format_args!("[attempt {}]", chunk.attempt));
+            screen.note(mark(client, task, chunk.attempt).await);
         }
         missing += chunk.cut;
-        if !write(&mut out, &with_gap(chunk)).await? {
+        let bytes = with_gap(chunk);
+        screen.lend();
+        if !write(&mut out, &bytes).await? {
             return Ok(Copied::ReaderLeft);
+        }
+        if bytes.ends_with(b"\n") {
+            screen.take_back();
         }
     }
     Ok(Copied::ToTheEnd { missing })
+}
+
+/// What stands before the log of a later attempt. One that follows a wait is no retry, yet may print the same again.
+pub async fn mark(client: &Client, task: TaskId, attempt: u32) -> String {
+    match client.task(task).await {
+        Ok(task) if follows_a_wait(&task, attempt) => {
+            format!("[attempt {attempt}: after a wait it starts from the top, and skips its saved steps]")
+        }
+        _ => format!("[attempt {attempt}]"),
+    }
 }
 
 /// A piece's bytes, after a line for any that are missing before them.

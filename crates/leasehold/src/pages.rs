@@ -1,6 +1,6 @@
 //! Reading a list to a given length. A server may end a page early, to bound its bytes.
 
-use leasehold_client::{Client, Error, Job, JobQuery, Page, Task, TaskQuery};
+use leasehold_client::{Client, Error, Job, JobQuery, Page, Saved, SavedQuery, Task, TaskId, TaskQuery};
 
 /// The largest page that a server gives.
 pub const PAGE: u32 = 1000;
@@ -9,6 +9,27 @@ pub const PAGE: u32 = 1000;
 pub async fn tasks(client: &Client, query: TaskQuery, count: u32) -> Result<Page<Task>, Error> {
     first(count, async |limit, cursor| {
         client.tasks(&cursor.into_iter().fold(query.clone().limit(limit), TaskQuery::cursor)).await
+    })
+    .await
+}
+
+/// Shows `see` each task that a query finds, the newest first.
+pub async fn visit_tasks(client: &Client, query: TaskQuery, mut see: impl FnMut(Task)) -> Result<(), Error> {
+    let mut query = query.limit(PAGE);
+    loop {
+        let page = client.tasks(&query).await?;
+        page.items.into_iter().for_each(&mut see);
+        match page.next {
+            Some(next) => query = query.cursor(next),
+            None => return Ok(()),
+        }
+    }
+}
+
+/// As [`tasks`], for what a task has saved.
+pub async fn saved(client: &Client, id: TaskId, query: SavedQuery, count: u32) -> Result<Page<Saved>, Error> {
+    first(count, async |limit, cursor| {
+        client.saved(id, &cursor.into_iter().fold(query.clone().limit(limit), SavedQuery::cursor)).await
     })
     .await
 }

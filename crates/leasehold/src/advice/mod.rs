@@ -4,7 +4,7 @@ mod script;
 
 use std::collections::BTreeMap;
 
-use leasehold_client::{Amount, Each, JobSpec, Run, TaskSpec, When};
+use leasehold_client::{Amount, Each, JobSpec, Overlap, Run, TaskSpec, When};
 
 use crate::terminal::warn;
 
@@ -55,6 +55,7 @@ impl Advice {
                 advice.add(&format!("tasks.{name}"), warning);
             }
         }
+        advice.look_at_overlap(job);
         advice
     }
 
@@ -87,6 +88,10 @@ impl Advice {
                 "`limits` names fleet-wide limits; amounts of cpu and memory go under `resources`",
             );
         }
+        if task.receive.is_some() && place != "defaults" {
+            self.look_at_approval(place, task);
+        }
+        self.look_at_deadline(place, task, defaults);
         match (&task.run, &task.kind) {
             (Some(Run::Shell(text)), _) => {
                 let shell = task.shell.as_deref().or(defaults.shell.as_deref());
@@ -103,6 +108,42 @@ impl Advice {
                 self.add(place, "`shell` changes nothing here, since it runs only a `run` that is a string");
             }
             _ => {}
+        }
+    }
+
+    fn look_at_approval(&mut self, place: &str, task: &TaskSpec) {
+        let about_attempts = [
+            ("shell", task.shell.is_some()),
+            ("workdir", task.workdir.is_some()),
+            ("retries", task.retries.is_some()),
+            ("hedge_after", task.hedge_after.is_some()),
+            ("resources", !task.resources.is_empty()),
+            ("labels", !task.labels.is_empty()),
+            ("limits", !task.limits.is_empty()),
+        ];
+        for (field, _) in about_attempts.into_iter().filter(|(_, is_set)| *is_set) {
+            self.add(place, format!("`{field}` changes nothing here, since an approval runs on no worker"));
+        }
+    }
+
+    fn look_at_deadline(&mut self, place: &str, task: &TaskSpec, defaults: &TaskSpec) {
+        if let (Some(delay), Some(deadline)) = (task.delay.or(defaults.delay), task.deadline.or(defaults.deadline))
+            && (task.delay.is_some() || task.deadline.is_some())
+            && deadline <= delay
+        {
+            self.add(place, "`deadline` counts from the submission, so it passes before `delay` does; make it longer");
+        }
+    }
+
+    /// Tasks of one job that share a `serial` value are each other's rivals, and a job cannot spare any of them.
+    fn look_at_overlap(&mut self, job: &JobSpec) {
+        for (name, step) in job.tasks.iter().filter(|(_, step)| step.each.is_some()) {
+            if let Some(overlap @ (Overlap::Replace | Overlap::Skip)) = step.task.overlap.or(job.defaults.overlap) {
+                let warning = format!(
+                    "the tasks of an `each` share their `serial` value, so with `overlap: {overlap}` only one of them runs"
+                );
+                self.add(&format!("tasks.{name}"), warning);
+            }
         }
     }
 

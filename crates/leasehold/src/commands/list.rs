@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::str::FromStr;
 
 use leasehold_client::{Job, JobQuery, Page, Task, TaskQuery};
+use leasehold_model::wording;
 use serde::Serialize;
 
 use crate::connection::Connection;
@@ -15,7 +16,7 @@ use crate::terminal::{Format, Table, note, print, print_json, text};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// List jobs instead of tasks
-    #[arg(long, conflicts_with_all = ["queue", "job"])]
+    #[arg(long, conflicts_with_all = ["queue", "job", "parent"])]
     jobs: bool,
     /// Only those in this state: waiting, ready, running, succeeded, failed, cancelled or skipped
     #[arg(long)]
@@ -29,6 +30,9 @@ pub struct Arguments {
     /// Only the tasks of this job
     #[arg(long, value_name = "ID")]
     job: Option<String>,
+    /// Only the children of this task
+    #[arg(long, value_name = "ID")]
+    parent: Option<String>,
     /// At most this many
     #[arg(long, short = 'n', value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -57,6 +61,11 @@ pub async fn run(arguments: Arguments) -> Exit {
         match arguments.job.as_deref().map(Id::parse).transpose()? {
             Some(Id::Job(job)) => query = query.job(job),
             Some(task) => return Err(Failure::usage(format!("--job: {task} is a task, not a job"))),
+            None => {}
+        }
+        match arguments.parent.as_deref().map(Id::parse).transpose()? {
+            Some(Id::Task(parent)) => query = query.parent(parent),
+            Some(job) => return Err(Failure::usage(format!("--parent: {job} is a job; use --job for its tasks"))),
             None => {}
         }
         query = arguments.cursor.iter().fold(query, TaskQuery::cursor);
@@ -96,8 +105,8 @@ fn task_table(tasks: &[Task]) -> Table<9> {
             text::state(task.state).to_string(),
             text::safe(&task.queue),
             text::or_dash(task.job),
-            text::attempt_count(task).to_string(),
-            text::or_dash(task.attempts.last().map(text::attempt_time)),
+            wording::tries(task).to_string(),
+            text::or_dash(text::task_time(task)),
             text::age(task.submitted_at),
             text::label(task),
             text::remark(task),

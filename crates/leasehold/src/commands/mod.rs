@@ -14,6 +14,7 @@ mod queue;
 mod retry;
 mod run;
 mod schedule;
+mod send;
 mod server;
 mod servers;
 mod show;
@@ -48,12 +49,14 @@ pub enum Command {
     List(list::Arguments),
     /// Show a task or a job
     Show(show::Arguments),
-    /// Print a task's log
+    /// Print a task's log, or its events
     Logs(logs::Arguments),
     /// Wait for tasks or jobs to end; fails unless all succeed
     Wait(wait::Arguments),
     /// Say why a task or a job is waiting
     Why(why::Arguments),
+    /// Send a message to a task, or approve one
+    Send(send::Arguments),
     /// Cancel tasks or jobs
     Cancel(cancel::Arguments),
     /// Run a task or a job again, keeping what succeeded
@@ -122,6 +125,7 @@ impl Command {
             Self::Logs(arguments) => as_client(logs::run(arguments)),
             Self::Wait(arguments) => as_client(wait::run(arguments)),
             Self::Why(arguments) => as_client(why::run(arguments)),
+            Self::Send(arguments) => as_client(send::run(arguments)),
             Self::Cancel(arguments) => as_client(cancel::run(arguments)),
             Self::Retry(arguments) => as_client(retry::run(arguments)),
             Self::Ctx(arguments) => ctx::run(arguments),

@@ -1,6 +1,6 @@
 //! `leasehold retry`.
 
-use leasehold_client::{Client, JobState};
+use leasehold_client::{Client, JobId, JobState};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
@@ -12,25 +12,39 @@ pub struct Arguments {
     /// Tasks or jobs that ended without success
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
+    /// Drop what a task has saved under this name, so that the step runs again; may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "fresh")]
+    forget: Vec<String>,
+    /// Drop all that the tasks which run again have saved
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Arguments { ids, format, connection }: Arguments) -> Exit {
+pub async fn run(Arguments { ids, forget, fresh, format, connection }: Arguments) -> Exit {
+    let job = ids.iter().find_map(|id| id.trim().parse::<JobId>().ok());
+    if let Some(job) = job.filter(|_| !forget.is_empty()) {
+        return Err(Failure::usage(format!("--forget takes a task: `leasehold show {job}` lists the job's tasks")));
+    }
     let client = connection.client()?;
-    act_on_each(&ids, async |id| retry(&client, id, format).await).await
+    act_on_each(&ids, async |id| retry(&client, id, &forget, fresh, format).await).await
 }
 
-async fn retry(client: &Client, id: Id, format: Format) -> Result<(), Failure> {
+async fn retry(client: &Client, id: Id, forget: &[String], fresh: bool, format: Format) -> Result<(), Failure> {
     match id {
         Id::Task(id) => {
-            let task = client.retry(id).await?;
+            let task = match forget {
+                [] if fresh => client.retry_fresh(id).await?,
+                [] => client.retry(id).await?,
+                names => client.retry_forgetting(id, names).await?,
+            };
             format.print(&task, || format!("{id} {}", text::state(task.state)))
         }
         Id::Job(id) => {
-            let job = client.retry_job(id).await?;
+            let job = if fresh { client.retry_job_fresh(id).await? } else { client.retry_job(id).await? };
             format.print(&job, || format!("{id} {}", text::state(job.state)))?;
             if job.state == JobState::Failed {
                 return Err(Failure::failed(format!(

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use crate::connection::Connection;
 use crate::exit::Exit;
 use crate::id::Id;
-use crate::terminal::{Format, text};
+use crate::sending;
+use crate::terminal::{Format, print, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,10 +21,11 @@ pub struct Arguments {
 pub async fn run(Arguments { id, format, connection }: Arguments) -> Exit {
     let id = Id::parse(&id)?;
     let client = connection.client_or_run(false).await?;
-    let why = match id {
-        Id::Task(id) => client.why(id).await?,
-        Id::Job(id) => client.why_job(id).await?,
-    };
+    let why = id.why(&client).await?;
     format.print(&why, || text::why(&why))?;
+    if !format.json {
+        let receiving = sending::holding_up(&client, id, &why).await?;
+        print(sending::instructions_for_some(&receiving, &connection.options_to_repeat()))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,9 +2,11 @@
 //!
 //! Nothing here panics on a closed pipe, as `println!` does.
 
+mod screen;
 mod table;
 pub mod text;
 
+pub use screen::Screen;
 pub use table::Table;
 
 use std::fmt::Display;

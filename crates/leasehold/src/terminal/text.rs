@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use console::{Style, StyledObject};
 use leasehold_client::{Attempt, Counts, Failure, Run, Task, TaskState, Timestamp, Why};
-use leasehold_model::format_duration;
 pub use leasehold_model::wording::plural;
+use leasehold_model::{format_duration, wording};
 
 /// A user's text on one line, with whatever could steer a terminal written as an escape.
 pub fn safe(text: &str) -> String {
@@ -95,6 +95,26 @@ pub fn attempt_time(attempt: &Attempt) -> String {
     elapsed(attempt.started_at, attempt.ended_at)
 }
 
+/// How long a task's last attempt took or, if it has waited, all since its first. Of a longer history than a reply
+/// has, that is a lower bound.
+pub fn task_time(task: &Task) -> Option<String> {
+    let (first, last) = (task.attempts.first()?, task.attempts.last()?);
+    Some(match (task.suspensions, first.number) {
+        (0, _) => attempt_time(last),
+        (_, 1) => elapsed(first.started_at, task.finished_at),
+        _ => format!(">{}", elapsed(first.started_at, task.finished_at)),
+    })
+}
+
+/// What a task waits for without a slot, to follow its name.
+pub fn wait(task: &Task) -> Option<String> {
+    wording::wait(task, Timestamp::now(), duration).map(|wait| clipped(&wait, 400))
+}
+
+pub fn progress(task: &Task) -> Option<String> {
+    task.progress.as_ref().map(|progress| safe(&wording::progress(progress)))
+}
+
 /// The counts that are not zero: `2 running, 5 succeeded`.
 pub fn counts(counts: &Counts) -> String {
     let used = counts.iter().filter(|&(_, count)| count > 0);
@@ -110,9 +130,9 @@ pub fn command(run: &Run) -> String {
     }
 }
 
-/// What a task goes by: its name, or else its kind or command.
+/// What a task goes by: its name, or else its kind, its command or the topic that approves it.
 pub fn label(task: &Task) -> String {
-    let named = task.name.clone().or_else(|| task.spec.kind.clone());
+    let named = task.name.clone().or_else(|| task.spec.kind.clone()).or_else(|| task.spec.receive.clone());
     clipped(&named.or_else(|| task.spec.run.as_ref().map(command)).unwrap_or_default(), 60)
 }
 
@@ -133,11 +153,12 @@ pub fn with_circumstances(text: impl Display, task: &Task) -> String {
     }
 }
 
-/// What a row says of a task after its columns: its [`circumstances`], and why it failed.
+/// What a row says of a task after its columns: its [`circumstances`], and its progress, its wait or why it ended.
 pub fn remark(task: &Task) -> String {
-    let error = task.error.as_ref().filter(|_| task.state == TaskState::Failed).map(headline);
+    let error = task.error.as_ref().filter(|_| wording::has_telling_error(task)).map(headline);
+    let news = error.or_else(|| wait(task)).or_else(|| progress(task));
     let circumstances = Some(circumstances(task)).filter(|text| !text.is_empty());
-    circumstances.into_iter().chain(error).collect::<Vec<_>>().join(": ")
+    circumstances.into_iter().chain(news).collect::<Vec<_>>().join(": ")
 }
 
 /// What went wrong, fit for one line.

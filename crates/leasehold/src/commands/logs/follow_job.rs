@@ -65,28 +65,34 @@ impl Watch<'_> {
 }
 
 /// A task's log in whole lines, so that none is mixed with another task's.
-fn lines(client: &Client, task: &Task, attempt: u32) -> impl Stream<Item = Result<Vec<u8>, Error>> + use<> {
-    let mut lines = Lines { prefix: format!("{} | ", text::label(task)), attempt, unfinished: Vec::new() };
-    let chunks = client.logs(task.id).attempt(attempt).follow().stream();
-    chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(move |chunk| lines.take(chunk))
+fn lines<'a>(client: &'a Client, task: &Task, attempt: u32) -> impl Stream<Item = Result<Vec<u8>, Error>> + use<'a> {
+    let mut lines = Lines { prefix: format!("{} | ", text::label(task)), unfinished: Vec::new() };
+    let (id, mut last) = (task.id, attempt);
+    let pieces = client.logs(id).attempt(attempt).follow().stream().and_then(move |chunk| {
+        let is_new = std::mem::replace(&mut last, chunk.attempt) != chunk.attempt;
+        async move {
+            let mark = if is_new { Some(log_output::mark(client, id, chunk.attempt).await) } else { None };
+            Ok(Some((mark, chunk)))
+        }
+    });
+    pieces.chain(stream::iter([Ok(None)])).map_ok(move |piece| lines.take(piece))
 }
 
 struct Lines {
     prefix: String,
-    attempt: u32,
     unfinished: Vec<u8>,
 }
 
 impl Lines {
-    /// The lines that this piece completes. With no piece, the log has ended.
-    fn take(&mut self, chunk: Option<LogChunk>) -> Vec<u8> {
+    /// The lines that this piece completes. It has a mark if it begins an attempt. With no piece, the log has ended.
+    fn take(&mut self, piece: Option<(Option<String>, LogChunk)>) -> Vec<u8> {
         let mut text = Vec::new();
-        if chunk.as_ref().is_none_or(|chunk| chunk.attempt != self.attempt) && !self.unfinished.is_empty() {
+        if piece.as_ref().is_none_or(|(mark, _)| mark.is_some()) && !self.unfinished.is_empty() {
             self.end_line(&mut text);
         }
-        let Some(chunk) = chunk else { return text };
-        if std::mem::replace(&mut self.attempt, chunk.attempt) != chunk.attempt {
-            text.extend(format!("{}[attempt {}]\n", self.prefix, chunk.attempt).bytes());
+        let Some((mark, chunk)) = piece else { return text };
+        if let Some(mark) = mark {
+            text.extend(format!("{}{mark}\n", self.prefix).bytes());
         }
         for piece in log_output::with_gap(chunk).split_inclusive(|byte| *byte == b'\n') {
             self.unfinished.extend(piece.strip_suffix(b"\n").unwrap_or(piece));

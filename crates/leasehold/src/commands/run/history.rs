@@ -1,11 +1,13 @@
-//! Finding the job that a run is to resume.
+//! Finding the job or the task that a run is to resume.
 
-use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, TaskSpec, TaskState, code};
+use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, Task, TaskId, TaskSpec, TaskState, code};
 
 use super::Run;
 use super::marks::{FILE, Given};
+use super::single::Start;
 use super::variables::Comparison;
 use crate::exit::Failure;
+use crate::id::Id;
 use crate::pages::PAGE;
 use crate::terminal::{note, text};
 use crate::work::Work;
@@ -16,11 +18,35 @@ pub enum Resume {
     /// The last job of the same file, key and variables.
     Last,
     Job(JobId),
+    Task(TaskId),
+}
+
+/// What a run goes on with.
+#[derive(Clone)]
+pub enum Earlier {
+    Job(Box<Job>),
+    Task(Box<Task>),
+}
+
+impl Earlier {
+    pub fn id(&self) -> Id {
+        match self {
+            Self::Job(job) => Id::Job(job.id),
+            Self::Task(task) => Id::Task(task.id),
+        }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        match self {
+            Self::Job(job) => job.state == JobState::Succeeded,
+            Self::Task(task) => task.state == TaskState::Succeeded,
+        }
+    }
 }
 
 /// What a run is to do.
 pub struct Order {
-    /// Absent if a job is to be resumed as it is stored.
+    /// Absent if something is to be resumed as it is stored.
     pub work: Option<Work>,
     pub resume: Option<Resume>,
     /// The task options of the command line, which have gone into the work.
@@ -28,8 +54,19 @@ pub struct Order {
 }
 
 impl Order {
-    /// The job to go on with, if there is one. `is_shared` says that others may be using the server.
-    pub async fn find_earlier(&mut self, client: &Client, is_shared: bool) -> Result<Option<Job>, Failure> {
+    /// What to go on with, if anything. `is_shared` says that others may be using the server.
+    pub async fn find_earlier(&mut self, client: &Client, is_shared: bool) -> Result<Option<Earlier>, Failure> {
+        let Some(Resume::Task(id)) = self.resume else {
+            return Ok(self.find_job(client, is_shared).await?.map(|job| Earlier::Job(job.into())));
+        };
+        let task = client.task(id).await?;
+        match task.job.map(Id::Job).or(task.parent.map(Id::Task)) {
+            Some(whole) => Err(Failure::usage(format!("task {id} is a part of {whole}: resume that instead"))),
+            None => Ok(Some(Earlier::Task(task.into()))),
+        }
+    }
+
+    async fn find_job(&mut self, client: &Client, is_shared: bool) -> Result<Option<Job>, Failure> {
         let spec = if let Some(Work::Job { job, .. }) = &mut self.work { Some(job) } else { None };
         match (self.resume, spec) {
             (Some(Resume::Job(id)), None) => Ok(Some(client.job(id).await?)),
@@ -58,7 +95,7 @@ impl Order {
                 }
                 found => Ok(found),
             },
-            (None, _) | (Some(Resume::Last), None) => Ok(None),
+            (None | Some(Resume::Task(_)), _) | (Some(Resume::Last), None) => Ok(None),
         }
     }
 }
@@ -119,4 +156,20 @@ pub async fn resume(run: &Run, job: Job, edited: Option<&JobSpec>) -> Result<Job
     let kept = text::plural(job.counts[TaskState::Succeeded], "task");
     run.screen.note(format_args!("Job {id} resumed, keeping {kept} that succeeded."));
     Ok(resumed)
+}
+
+/// Runs a task again, or joins one that is unfinished.
+pub async fn resume_task(run: &Run, id: TaskId) -> Result<Start, Failure> {
+    let task = run.client.task(id).await?;
+    let ended = task.attempts.iter().rfind(|attempt| attempt.ended_at.is_some());
+    let start = Start::Resumed(ended.map_or(0, |attempt| attempt.number));
+    if task.state == TaskState::Succeeded {
+        run.screen.note(format_args!("Task {id} has succeeded, so there is nothing to resume."));
+        return Ok(start);
+    }
+    if task.is_final() {
+        run.client.retry(id).await?;
+    }
+    run.screen.note(format_args!("Task {id} resumed, keeping what it has saved."));
+    Ok(start)
 }

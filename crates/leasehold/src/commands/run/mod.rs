@@ -1,33 +1,38 @@
 //! `leasehold run`: submit work and watch it, serving it too if no server is there.
 
+mod attendant;
 mod history;
 mod leftovers;
 mod local;
 mod marks;
 mod progress;
+mod questions;
 mod report;
-mod screen;
 mod single;
 mod stall;
 mod variables;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use leasehold_client::{Client, Job, JobState, TaskSpec};
+use leasehold_client::{Client, Job, TaskId, TaskSpec};
 use leasehold_model::limits::LOG_HALF_BYTES;
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 
-use self::history::{Order, Resume};
+use self::attendant::Attendant;
+use self::history::{Earlier, Order, Resume};
 use self::local::Local;
-use self::screen::Screen;
+use self::single::Start;
 use crate::connection::Connection;
 use crate::embedded::Store;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
+use crate::job_tasks::Results;
 use crate::settings;
+use crate::sight::Sight;
 use crate::signals::Interrupts;
-use crate::terminal::{Format, note, text};
+use crate::terminal::{Format, Screen, note, text};
 use crate::work::{Work, WorkArguments};
 
 /// The log of one command is also its way to the terminal, which may lag this far behind it.
@@ -35,8 +40,8 @@ const COMMAND_LOG_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Continue this job, or the last one of the same file, key and variables, keeping the tasks that succeeded
-    #[arg(long, value_name = "JOB_ID", conflicts_with = "command")]
+    /// Continue this job or task, or the last job of the same file, key and variables, keeping what is done
+    #[arg(long, value_name = "ID", conflicts_with = "command")]
     resume: Option<Option<String>>,
     /// With no server: how many tasks to run at once [default: the number of cores]
     #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -61,18 +66,27 @@ struct Run {
     embedded: Option<(String, Store)>,
     /// As [`Connection::options_to_repeat`].
     options_to_repeat: String,
+    /// What the attendant last saw.
+    sight: watch::Sender<Arc<Sight>>,
     /// What an interrupt cancels.
     started: SetOnce<Id>,
     /// The exit status that an interrupt has called for.
     interrupted: SetOnce<ExitCode>,
 }
 
+/// Work that has been submitted or resumed.
+enum Started {
+    Task(TaskId, Start),
+    /// See [`report::print`] for `can_repeat`.
+    Job { job: Box<Job>, can_repeat: bool },
+}
+
 pub async fn run(Arguments { resume, slots, log_limit, work, format, connection }: Arguments) -> Exit {
     let alone = connection.is_alone().await;
     let order = read_order(resume, work, alone)?;
     if alone {
-        let usual =
-            if matches!(order.work, Some(Work::Task(_))) { COMMAND_LOG_BYTES } else { 2 * LOG_HALF_BYTES };
+        let is_one_task = matches!(order.work, Some(Work::Task(_))) || matches!(order.resume, Some(Resume::Task(_)));
+        let usual = if is_one_task { COMMAND_LOG_BYTES } else { 2 * LOG_HALF_BYTES };
         run_here(&connection, order, slots, log_limit.unwrap_or(usual), format).await
     } else {
         run_on(&connection, order, format).await
@@ -84,8 +98,9 @@ fn read_order(
     mut given: WorkArguments,
     alone: bool,
 ) -> Result<Order, Failure> {
-    let resume = match resume.map(|word| word.map(|word| (word.trim().parse(), word))) {
-        Some(Some((Ok(id), _))) => Some(Resume::Job(id)),
+    let resume = match resume.map(|word| word.map(|word| (Id::parse(&word), word))) {
+        Some(Some((Ok(Id::Job(id)), _))) => Some(Resume::Job(id)),
+        Some(Some((Ok(Id::Task(id)), _))) if given.file.is_none() => Some(Resume::Task(id)),
         Some(Some((_, word))) if given.file.is_some() => {
             return Err(Failure::usage(format!("--resume: {word:?} is not the id of a job")));
         }
@@ -102,9 +117,9 @@ fn read_order(
     }
     let options = given.options.clone().into_spec();
     let work = match (resume, &given.file) {
-        (Some(Resume::Job(_)), None) if options == TaskSpec::default() => None,
+        (Some(Resume::Job(_) | Resume::Task(_)), None) if options == TaskSpec::default() => None,
         (Some(_), None) => {
-            return Err(Failure::usage("--resume takes a job's FILE, or its id and no task option"));
+            return Err(Failure::usage("--resume takes a job's FILE, or an id and no task option"));
         }
         _ => Some(given.read()?),
     };
@@ -134,7 +149,7 @@ async fn run_here(
     let store = connection.store();
     let mut local = Local::serve(store, order.work.as_mut(), log_limit).await?;
     let earlier = order.find_earlier(&local.client, false).await?;
-    let resumed = earlier.clone().filter(|job| job.state != JobState::Succeeded);
+    let resumed = earlier.clone().filter(|earlier| !earlier.has_succeeded());
     let survey = leftovers::survey(&local.client, store, resumed.as_ref()).await?;
     if survey.foreign > 0 {
         local = local.reserve_old_leases().await?;
@@ -161,44 +176,72 @@ impl Run {
         embedded: Option<(String, Store)>,
         connection: &Connection,
     ) -> Self {
-        let (started, interrupted) = Default::default();
-        let options_to_repeat = connection.options_to_repeat();
-        Self { client, format, screen: Screen::new(), embedded, options_to_repeat, started, interrupted }
+        let (sight, started, interrupted) = Default::default();
+        let (screen, options_to_repeat) = (Screen::new(), connection.options_to_repeat());
+        Self { client, format, screen, embedded, options_to_repeat, sight, started, interrupted }
+    }
+
+    fn sight(&self) -> Arc<Sight> {
+        self.sight.borrow().clone()
+    }
+
+    /// What a command needs to reach this run's server from another shell, in any folder. It starts with a space.
+    fn options_from_anywhere(&self) -> String {
+        let Some((url, store)) = &self.embedded else { return self.options_to_repeat.clone() };
+        let token_file = local::absolute(&store.token_file()).unwrap_or_else(|_| store.token_file().display().to_string());
+        format!(" --server {url} --token-file {}", text::safe(&text::shell_word(&token_file)))
     }
 
     /// `once_stored` is awaited between submitting the work and watching it.
     async fn carry_out(
         &self,
         work: Option<Work>,
-        earlier: Option<Job>,
+        earlier: Option<Earlier>,
         once_stored: impl Future<Output = Result<(), Failure>>,
     ) -> Exit {
         let mut interrupts = Interrupts::catch()?;
         let main = async {
-            let spec = match work {
-                Some(Work::Task(task)) => {
-                    let submitted = self.client.submit(task).await?;
-                    let _ = self.started.set(Id::Task(submitted.id));
-                    once_stored.await?;
-                    return single::watch(self, submitted).await;
-                }
-                Some(Work::Job { job, .. }) => Some(job),
-                None => None,
-            };
-            let job = match (earlier, &spec) {
-                (Some(job), _) => history::resume(self, job, spec.as_deref()).await?,
-                (None, Some(spec)) => history::submit(self, spec).await?,
-                (None, None) => unreachable!("an order has work, or names a job"),
-            };
-            let _ = self.started.set(Id::Job(job.id));
+            let started = self.start(work, earlier).await?;
+            let _ = self.started.set(match &started {
+                Started::Task(id, _) => Id::Task(*id),
+                Started::Job { job, .. } => Id::Job(job.id),
+            });
             once_stored.await?;
-            let job = progress::watch(self, job).await?;
-            report::print(self, &job, spec.is_none_or(|spec| spec.meta.contains_key(marks::FILE))).await
+            match started {
+                Started::Task(id, start) => single::watch(self, id, start).await,
+                Started::Job { job, can_repeat } => self.watch_job(*job, can_repeat).await,
+            }
         };
         tokio::select! {
             exit = main => exit.map(|status| self.interrupted.get().copied().unwrap_or(status)),
             failure = self.cancel_on_interrupt(&mut interrupts) => Err(failure),
         }
+    }
+
+    async fn start(&self, work: Option<Work>, earlier: Option<Earlier>) -> Result<Started, Failure> {
+        let spec = match work {
+            Some(Work::Task(task)) => {
+                let task = self.client.submit(task).await?;
+                return Ok(Started::Task(task.id, if task.duplicate { Start::Found } else { Start::Submitted }));
+            }
+            Some(Work::Job { job, .. }) => Some(job),
+            None => None,
+        };
+        let job = match (earlier, &spec) {
+            (Some(Earlier::Task(task)), _) => return Ok(Started::Task(task.id, history::resume_task(self, task.id).await?)),
+            (Some(Earlier::Job(job)), _) => history::resume(self, *job, spec.as_deref()).await?,
+            (None, Some(spec)) => history::submit(self, spec).await?,
+            (None, None) => unreachable!("an order has work, or names what to resume"),
+        };
+        Ok(Started::Job { job: job.into(), can_repeat: spec.is_none_or(|spec| spec.meta.contains_key(marks::FILE)) })
+    }
+
+    async fn watch_job(&self, job: Job, can_repeat: bool) -> Exit {
+        let mut attendant = Attendant::new(self, Id::Job(job.id));
+        let job = attendant.during(progress::watch(self, job)).await?;
+        let results = Results::fetch(&self.client, job.id).await?;
+        attendant.see_children_out(&results.parents).await?;
+        report::print(self, &job, &results, can_repeat).await
     }
 
     /// Ends only if the run must be left before its work has stopped.

@@ -5,18 +5,19 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use leasehold_client::{Counts, Error, Job, Task, TaskId, TaskQuery, TaskState};
+use leasehold_model::wording;
 
-use super::Run;
+use super::{Run, attendant};
 use super::stall::{self, Stall};
+use crate::id::Id;
 use crate::pages;
-use crate::terminal::{Table, text};
+use crate::sight::SMALL_JOB;
+use crate::terminal::{Screen, Table, text};
 
 const LOOK: Duration = Duration::from_millis(200);
 /// A job that has stood still is looked at less often, down to this.
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
-/// Without a terminal, a job up to this size gets a line for each change of a task.
-const SMALL_JOB: u32 = 100;
-/// And a larger one gets a line of counts this often.
+/// Without a terminal, a small job gets a line for each change of a task, and a larger one a line of counts this often.
 const COUNTS_EVERY: Duration = Duration::from_secs(2);
 const RUNNING_ROWS: u32 = 10;
 
@@ -125,13 +126,14 @@ impl Watcher<'_> {
         if more > 0 {
             lines += &format!("  and {more} more\n");
         }
+        lines += &attendant::live_lines(&self.run.sight(), Id::Job(self.job.id));
         if let Some(why) = &self.why {
             lines += &self.run.screen.wrap(why);
         }
         let (done, total) = self.done_of_total();
         let time = leasehold_model::format_duration(Duration::from_secs(self.began.elapsed().as_secs()));
         let caption = format!("{done}/{total}  {time}  {}", text::counts(&self.job.counts));
-        self.run.screen.draw(done, total, &caption, &lines);
+        self.run.screen.draw(&format!("{} {caption}\n{lines}", Screen::bar(done, total)));
         Ok(())
     }
 
@@ -159,12 +161,12 @@ impl Watcher<'_> {
     }
 }
 
-fn running_row(task: &Task) -> Option<[String; 5]> {
+pub fn running_row(task: &Task) -> Option<[String; 6]> {
     let attempt = task.attempts.last()?;
-    let again = if attempt.number > 1 { format!("attempt {}", attempt.number) } else { String::new() };
+    let again = if wording::tries(task) > 1 { format!("attempt {}", attempt.number) } else { String::new() };
     let worker = console::style(text::clipped(&attempt.worker, 30)).for_stderr().dim().to_string();
     let item = text::clipped(&task.item_in_brief().unwrap_or_default(), 60);
-    Some([format!("  {}", text::label(task)), text::attempt_time(attempt), worker, again, item])
+    Some([format!("  {}", text::label(task)), text::attempt_time(attempt), worker, again, item, text::progress(task).unwrap_or_default()])
 }
 
 fn news(task: &Task) -> Option<String> {
@@ -174,15 +176,19 @@ fn news(task: &Task) -> Option<String> {
     Some(match task.state {
         TaskState::Running => match attempt?.number {
             1 => "started".into(),
+            number if wording::follows_a_wait(task, number) => "goes on after its wait".into(),
             number => format!("started, attempt {number}"),
         },
+        TaskState::Succeeded if task.spec.receive.is_some() => "was approved".into(),
         // A cleanup that is not called for after a resume ends again, on the strength of its old attempt.
         TaskState::Succeeded if is_cleanup && attempt?.ended_at != task.finished_at => return None,
-        TaskState::Succeeded => format!("succeeded in {}", text::attempt_time(attempt?)),
+        TaskState::Succeeded => format!("succeeded in {}", text::task_time(task)?),
         TaskState::Failed => {
             format!("{}: {}", text::with_circumstances("failed", task), text::headline(task.error.as_ref()?))
         }
+        TaskState::Waiting | TaskState::Ready if wording::is_suspension(attempt?) => return None,
         TaskState::Waiting | TaskState::Ready => format!("will run again; its last attempt: {}", cause()?),
+        state if wording::has_telling_error(task) => format!("{state}: {}", text::headline(task.error.as_ref()?)),
         state => state.to_string(),
     })
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use console::style;
-use leasehold_client::{Client, Error, Job, JobId, JobState, Task, TaskState};
+use leasehold_client::{Client, Error, Job, JobId, JobState, Task, TaskState, code};
 
 use super::Run;
 use crate::exit::Exit;
@@ -16,8 +16,7 @@ const SHOWN_BYTES: usize = 4096;
 const HIDDEN: &str = "<hidden>";
 
 /// `can_repeat` says whether this command line would read the same job again, as it would not from a pipe.
-pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
-    let results = Results::fetch(&run.client, job.id).await?;
+pub async fn print(run: &Run, job: &Job, results: &Results, can_repeat: bool) -> Exit {
     if !run.format.json {
         note("");
     }
@@ -38,6 +37,9 @@ pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
     if job.state == JobState::Unknown {
         note(text::ended_unknown(job.id));
     }
+    if let Some(error) = &job.error {
+        note(format_args!("Job {} {}: {}", job.id, job.state, text::headline(error)));
+    }
     for task in &results.failures {
         explain(run, task).await?;
     }
@@ -46,8 +48,9 @@ pub async fn print(run: &Run, job: &Job, can_repeat: bool) -> Exit {
         let (id, options) = (job.id, &run.options_to_repeat);
         note(format_args!("\n{unexplained} more failed: leasehold list --job {id} --state failed{options}"));
     }
-    // A task that failed with no attempt stands for a list that was unusable, and that a resume would keep.
-    if results.failures.is_empty() || results.failures.iter().any(|task| !task.attempts.is_empty()) {
+    // A task that failed with no attempt, and in time, stands for a list that was unusable. A resume would keep that.
+    let was_late = |task: &Task| task.error.as_ref().is_some_and(|error| error.code == code::DEADLINE);
+    if results.failures.is_empty() || results.failures.iter().any(|task| !task.attempts.is_empty() || was_late(task)) {
         let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let command = match can_repeat {
             true => resume_command(words, job.id),
@@ -74,11 +77,13 @@ fn output(task: &Task) -> String {
     format!("\nOutput of {}:\n{}{more}\n", text::label(task), text::safe_lines(&start, "  "))
 }
 
-async fn explain(run: &Run, task: &Task) -> Result<(), Error> {
+/// Says how a task has failed, with the end of its log.
+pub async fn explain(run: &Run, task: &Task) -> Result<(), Error> {
     let tail = tail(&run.client, task).await?;
-    let title = style(format!("{} failed", text::label(task))).for_stderr().red().bold();
+    let child = if task.parent.is_some() { "The child " } else { "" };
+    let title = style(format!("{child}{} failed", text::label(task))).for_stderr().red().bold();
     let headline = task.error.as_ref().map(|error| text::safe_lines(&error.headline(), ""));
-    note(format_args!("\n{}: {}", text::with_circumstances(title, task), headline.unwrap_or_default()));
+    run.screen.note(format_args!("\n{}: {}", text::with_circumstances(title, task), headline.unwrap_or_default()));
     // The rest of a command's error is the end of its stderr, which the log has too.
     if !tail.trim().is_empty() {
         note(text::safe_lines(&tail, "  | "));

@@ -3,11 +3,15 @@
 use std::convert::Infallible;
 use std::process::ExitCode;
 
-use leasehold_client::{Error, Submitted, Task, TaskId, TaskState, code};
+use futures_util::{TryStreamExt, future};
+use leasehold_client::{Error, SavedQuery, Task, TaskId, TaskState, code};
+use leasehold_model::wording;
 
 use super::Run;
+use super::attendant::Attendant;
 use super::stall::{QUIET, Stall};
 use crate::exit::{Exit, Failure};
+use crate::id::Id;
 use crate::log_output::{self, Copied};
 use crate::terminal::{note, print, print_json, text};
 
@@ -15,33 +19,51 @@ use crate::terminal::{note, print, print_json, text};
 const NOT_FOUND: u8 = 127;
 const BROKEN_PIPE: u8 = 141;
 
-pub async fn watch(run: &Run, Submitted { id, duplicate, .. }: Submitted) -> Exit {
-    let mut log = run.client.logs(id).follow();
-    if duplicate {
-        note(format_args!("Task {id} has this key already, so nothing new was submitted."));
-    } else {
-        log = log.attempt(1);
-    }
-    let copy = async {
-        if run.format.json {
-            log_output::copy(log.stream(), tokio::io::stderr()).await
-        } else {
-            log_output::copy(log.stream(), tokio::io::stdout()).await
+/// How a run has come by its task.
+#[derive(Clone, Copy)]
+pub enum Start {
+    Submitted,
+    /// Another with its key was there.
+    Found,
+    /// It goes on after this many attempts that have ended.
+    Resumed(u32),
+}
+
+pub async fn watch(run: &Run, id: TaskId, start: Start) -> Exit {
+    let log = run.client.logs(id).follow();
+    let (log, earlier) = match start {
+        Start::Submitted => (log.attempt(1), 0),
+        Start::Resumed(earlier) => (log.attempt(earlier.max(1)), earlier),
+        Start::Found => {
+            note(format_args!("Task {id} has this key already, so nothing new was submitted."));
+            (log, 0)
         }
     };
+    let log = log.stream().try_filter(|chunk| future::ready(chunk.attempt > earlier));
+    let copy = async {
+        if run.format.json {
+            log_output::copy(&run.client, id, log, tokio::io::stderr(), &run.screen).await
+        } else {
+            log_output::copy(&run.client, id, log, tokio::io::stdout(), &run.screen).await
+        }
+    };
+    let mut attendant = Attendant::new(run, Id::Task(id));
     let copied = tokio::select! {
-        copied = copy => copied?,
+        copied = attendant.during(copy) => copied?,
         Err(error) = explain_waits(run, id) => return Err(error.into()),
     };
     let Copied::ToTheEnd { missing } = copied else {
         // A task with this key that someone else started is not ours to stop.
-        if !duplicate {
+        if !matches!(start, Start::Found) {
             run.client.cancel(id).await?;
         }
         return Ok(BROKEN_PIPE.into());
     };
     let task = run.client.wait(id).await?;
-    let answers = task.spec.kind.is_some() && task.state == TaskState::Succeeded;
+    if task.has_children {
+        attendant.see_children_out(&[id]).await?;
+    }
+    let answers = task.spec.run.is_none() && task.state == TaskState::Succeeded;
     if run.format.json {
         print_json(&task)?;
     } else if let Some(output) = task.output.as_ref().filter(|_| answers) {
@@ -59,7 +81,20 @@ pub async fn watch(run: &Run, Submitted { id, duplicate, .. }: Submitted) -> Exi
             return Ok(status);
         }
     }
-    Ok(status(&task))
+    let status = status(&task);
+    offer_to_resume(run, &task).await;
+    Ok(status)
+}
+
+/// A task that has saved nothing may as well be run anew.
+async fn offer_to_resume(run: &Run, task: &Task) {
+    if matches!(task.state, TaskState::Failed | TaskState::Cancelled)
+        && let Ok(saved) = run.client.saved(task.id, &SavedQuery::default().limit(1)).await
+        && !saved.items.is_empty()
+    {
+        let (id, options) = (task.id, &run.options_to_repeat);
+        note(format_args!("To continue, keeping what it has saved:\n  leasehold run --resume {id}{options}"));
+    }
 }
 
 async fn explain_waits(run: &Run, id: TaskId) -> Result<Infallible, Error> {
@@ -90,6 +125,10 @@ fn status(task: &Task) -> ExitCode {
         }
         _ if task.state == TaskState::Unknown => {
             note(text::ended_unknown(task.id));
+            ExitCode::FAILURE
+        }
+        (Some(error), _) if wording::has_telling_error(task) => {
+            note(format_args!("Task {} was {}: {}", task.id, task.state, text::headline(error)));
             ExitCode::FAILURE
         }
         _ => {

@@ -47,8 +47,10 @@ impl Stall {
 }
 
 pub fn describe(run: &Run, who: &str, why: &Why) -> Option<String> {
+    use WaitReason::{Children, Final, Receiving, Running, Sleeping};
     let reason = why.reason.parse();
-    if matches!(reason, Ok(WaitReason::Running | WaitReason::Final)) {
+    // A task that waits by its own wish is not held up, and the attendant says what it waits for.
+    if matches!(reason, Ok(Running | Final | Sleeping | Receiving | Children)) {
         return None;
     }
     let mut line = format!("{who} is waiting ({}): {}", text::safe(&why.reason), text::safe(&why.message));
