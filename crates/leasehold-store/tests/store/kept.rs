@@ -46,7 +46,8 @@ impl Edit {
 
     /// It does nothing if the engine would keep what the name has.
     pub fn save(&mut self, mut saved: Saved) {
-        if self.kept.totals.save(&mut saved, self.kept.saved.get(&saved.name)) == Ok(true) {
+        let old = self.kept.saved.get(&saved.name);
+        if self.kept.totals.save(&mut saved, old) == Ok(true) {
             self.kept.saved.insert(saved.name.clone(), saved.clone());
             self.write.saved.push(saved);
         }
