@@ -60,3 +60,10 @@ async fn the_file_worker_measures_a_file_and_does_not_retry_a_missing_one() {
     assert_eq!((missing.state, missing.attempts.len()), (TaskState::Failed, 1));
     server.shutdown().await;
 }
+
+#[tokio::test]
+async fn the_agent_pays_for_each_step_once() {
+    let report = r#""Sailing: notes on tides, notes on winds""#;
+    let expected = format!("paying for: a plan\npaying for: a draft\napproving: {report}\n{report}\n");
+    assert_eq!(stdout_of(env!("CARGO_BIN_EXE_agent")).await, expected);
+}

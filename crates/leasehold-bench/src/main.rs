@@ -17,6 +17,8 @@ mod peers;
 mod placement;
 mod rig;
 mod steady;
+mod steps;
+mod suspended;
 
 use clap::Parser;
 
@@ -42,6 +44,10 @@ enum Benchmark {
     Placement(placement::Arguments),
     /// The time and memory of a large job, against one a tenth of its size
     Jobs(jobs::Arguments),
+    /// Steps a second, and how a task's time grows with its steps and its waits
+    Steps(steps::Arguments),
+    /// Memory and idle cost, with a million suspended tasks
+    Suspended(suspended::Arguments),
     /// What one tenant sees while another does its worst; exits with 1 if a target is missed
     Neighbours(neighbours::Arguments),
     /// Some of the workers of `fleet`
@@ -61,5 +67,7 @@ async fn main() -> Result<()> {
         Benchmark::Placement(arguments) => placement::run(arguments).await,
         Benchmark::Neighbours(arguments) => tokio::task::block_in_place(|| neighbours::run(&arguments)),
         Benchmark::Jobs(arguments) => jobs::run(arguments).await,
+        Benchmark::Steps(arguments) => steps::run(arguments).await,
+        Benchmark::Suspended(arguments) => suspended::run(arguments).await,
     }
 }

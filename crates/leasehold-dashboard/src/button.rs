@@ -12,12 +12,14 @@ pub(super) struct Button {
     done: String,
     results: BTreeMap<&'static str, String>,
     question: Option<String>,
+    body: Option<String>,
 }
 
 impl Button {
     /// `done` is what the reader is told once the server has agreed.
     pub(super) fn new(label: &'static str, route: impl Display, done: impl Into<String>) -> Self {
-        Self { label, route: route.to_string(), done: done.into(), results: BTreeMap::new(), question: None }
+        let (route, done) = (route.to_string(), done.into());
+        Self { label, route, done, results: BTreeMap::new(), question: None, body: None }
     }
 
     /// Tells the reader this instead, if the reply has `word` as its state or its outcome.
@@ -33,6 +35,11 @@ impl Button {
             .unless("skipped", "It had already ended: it was skipped.")
     }
 
+    /// Posts this. Without it, a button posts the message in its form, or else an empty object.
+    pub(super) fn sending(self, body: serde_json::Value) -> Self {
+        Self { body: Some(body.to_string()), ..self }
+    }
+
     /// Asks this first, if there is a question.
     pub(super) fn asking(self, question: impl Into<Option<String>>) -> Self {
         Self { question: question.into(), ..self }
@@ -45,7 +52,7 @@ impl Render for Button {
         // The key keeps an update from turning the button under the reader's finger into another.
         html! {
             button.button data-key=(self.label) data-post=(self.route) data-done=(self.done)
-                data-results=[results] data-confirm=[&self.question] { (self.label) }
+                data-results=[results] data-confirm=[&self.question] data-body=[&self.body] { (self.label) }
         }
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn tone(word: &str) -> &str {
         "connected" | "active" => "succeeded",
         "timed_out" | "broken" | "failing" => "failed",
         "released" | "superseded" => "cancelled",
-        "standby" => "waiting",
+        "standby" | "suspended" | "postponed" => "waiting",
         "lost" | "missed" | "reconnecting" | "stopping" | "silent" => "warning",
         "queued" => "ready",
         "over" => "skipped",
@@ -127,11 +127,16 @@ pub(super) fn progress(counts: &Counts) -> Markup {
 
 /// A bar of how much of a capacity is in use.
 pub(super) fn usage(used: u32, capacity: u32) -> Markup {
-    let width = 100.0 * f64::from(used) / f64::from(capacity.max(used).max(1));
+    let fraction = f64::from(used) / f64::from(capacity.max(used).max(1));
+    share(fraction, html! { (number(used.into())) " / " (number(capacity.into())) })
+}
+
+/// A bar that is filled to a fraction, with its words.
+pub(super) fn share(fraction: f64, label: Markup) -> Markup {
     html! {
         div.progress {
-            svg.bar aria-hidden="true" { rect.s-running width=(percent(width)) height="100%" {} }
-            span { (number(used.into())) " / " (number(capacity.into())) }
+            svg.bar aria-hidden="true" { rect.s-running width=(percent(100.0 * fraction)) height="100%" {} }
+            span { (label) }
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Amount, Attempt, Outcome, Saved, SavedKind, Task, TaskProgress, TaskState, Timestamp, WaitsFor, code};
+use crate::{
+    Amount, Attempt, Outcome, Saved, SavedKind, Task, TaskProgress, TaskState, Timestamp, WaitsFor, code,
+};
 
 /// `1 task`, `2 tasks`.
 pub fn plural(count: u64, noun: &str) -> String {

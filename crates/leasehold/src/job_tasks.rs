@@ -138,7 +138,8 @@ fn is_notable(state: TaskState) -> bool {
 impl Row {
     fn of(task: &Task) -> Self {
         let attempts = (wording::tries(task) > 1).then(|| format!("attempt {}", text::attempt_count(task)));
-        let waits = (task.suspensions > 0 && task.is_final()).then(|| text::plural(task.suspensions.into(), "wait"));
+        let waits =
+            (task.suspensions > 0 && task.is_final()).then(|| text::plural(task.suspensions.into(), "wait"));
         let notes = attempts.into_iter().chain(waits).chain([text::remark(task)]);
         let notes: Vec<_> = notes.filter(|it| !it.is_empty()).collect();
         let time = text::or_dash(text::task_time(task));
@@ -156,7 +157,10 @@ impl Row {
             _ => "it got no tasks",
         };
         let (name, state) = (text::clipped(&step.name, 60), text::state(step.state).to_string());
-        Self { needs_attention: is_notable(step.state), cells: [name, state, "-".into(), "-".into(), note.into()] }
+        Self {
+            needs_attention: is_notable(step.state),
+            cells: [name, state, "-".into(), "-".into(), note.into()],
+        }
     }
 
     fn summing_up(step: &Step) -> Self {

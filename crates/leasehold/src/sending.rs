@@ -20,7 +20,8 @@ pub fn instructions(task: &Task, options: &str) -> String {
     let mut lines = format!("{} ({id}) {wait}.", text::label(task));
     for topic in task.waits_for.iter().flat_map(|waits_for| &waits_for.topics).take(SHOWN) {
         let end_of_options = if topic.starts_with('-') { " --" } else { "" };
-        let send = format!("leasehold send{options}{end_of_options} {id} {}", text::safe(&text::shell_word(topic)));
+        let send =
+            format!("leasehold send{options}{end_of_options} {id} {}", text::safe(&text::shell_word(topic)));
         lines += &match task.spec.receive {
             Some(_) => format!("\n  To approve: {send} true\n  To decline: leasehold cancel{options} {id}"),
             None => format!("\n  To send it, with any value as one more word: {send}"),
@@ -41,7 +42,9 @@ pub fn instructions_for_some(receiving: &Oldest, options: &str) -> String {
 /// The tasks whose messages some work is waiting for, going by its reason. They may be its descendants.
 pub async fn holding_up(client: &Client, id: Id, why: &Why) -> Result<Oldest, Error> {
     match why.reason.parse() {
-        Ok(WaitReason::Receiving | WaitReason::Children) => Ok(Lookout::new(client, id).look().await?.receiving),
+        Ok(WaitReason::Receiving | WaitReason::Children) => {
+            Ok(Lookout::new(client, id).look().await?.receiving)
+        }
         _ => Ok(Oldest::default()),
     }
 }

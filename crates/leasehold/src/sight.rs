@@ -120,7 +120,9 @@ impl<'a> Lookout<'a> {
                 if counts.total() <= SMALL_JOB.into() {
                     pages::visit_tasks(client, all, &mut see).await?;
                 } else {
-                    for state in [TaskState::Running, TaskState::Waiting].into_iter().filter(|&it| counts[it] > 0) {
+                    for state in
+                        [TaskState::Running, TaskState::Waiting].into_iter().filter(|&it| counts[it] > 0)
+                    {
                         pages::visit_tasks(client, all.clone().state(state), &mut see).await?;
                     }
                 }

@@ -37,6 +37,8 @@ pub struct Step {
     pub fans_out: bool,
     /// The position of the step whose output is that list.
     pub source: Option<u32>,
+    /// Whether its tasks are approvals.
+    pub is_approval: bool,
     /// Where its tasks wait.
     pub queue: String,
     /// As [`JobStep::state`].
@@ -71,6 +73,7 @@ impl Api {
                 waits_for: step.waits_for().collect(),
                 fans_out: step.each.is_some(),
                 source: step.source(),
+                is_approval: outline.brief(step.brief).receive.is_some(),
                 queue: outline.queue(step).into(),
                 state,
                 tasks,

@@ -13,7 +13,7 @@ const SAME_WISH_MS = 60_000;
 const PATIENCE_MS = 30_000;
 
 /**
- * By route, the last request of which it is not known whether it was carried out.
+ * By route and body, the last request of which it is not known whether it was carried out.
  * @type {Map<string, {key: string, at: number}>}
  */
 const unanswered = new Map();
@@ -49,27 +49,52 @@ function confirmed(question, verb) {
 
 /**
  * A request's `Idempotency-Key`, with which the server makes only one run however often it gets a trigger.
- * @param {string} route
+ * @param {string} wish
  */
-function keyFor(route) {
-  const earlier = unanswered.get(route);
+function keyFor(wish) {
+  const earlier = unanswered.get(wish);
   if (earlier && Date.now() - earlier.at < SAME_WISH_MS) return earlier.key;
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-/** @param {DOMStringMap} button */
-async function send({ post: route = "", done = "", results = "{}" }) {
-  const key = keyFor(route);
+/**
+ * JSON is sent as it was typed, since parsing it would round long numbers. Any other text is a string.
+ * @param {string} text
+ */
+function asJson(text) {
+  if (text === "") return "null";
+  try {
+    JSON.parse(text);
+    return text;
+  } catch {
+    return JSON.stringify(text);
+  }
+}
+
+/** @param {HTMLFormElement} form */
+function messageIn(form) {
+  const fields = new FormData(form);
+  return `{"topic":${JSON.stringify(fields.get("topic"))},"value":${asJson(String(fields.get("value")))}}`;
+}
+
+/**
+ * @param {DOMStringMap} button
+ * @param {string} body
+ * @returns {Promise<boolean>} Whether the server has agreed.
+ */
+async function send({ post: route = "", done = "", results = "{}" }, body) {
+  const wish = `${route} ${body}`;
+  const key = keyFor(wish);
   const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  const request = fetch(route, { method: "POST", headers, body: "{}", redirect: "manual", signal });
+  const request = fetch(route, { method: "POST", headers, body, redirect: "manual", signal });
   const response = await request.catch(() => null);
   const reply = response && (await readJson(response));
   const isKnown = response && response.status < 500;
   // A refusal of the repeat says nothing of the first request, so only a success ends the doubt.
-  if (response?.ok) unanswered.delete(route);
+  if (response?.ok) unanswered.delete(wish);
   if (!isKnown) {
-    unanswered.set(route, { key, at: Date.now() });
+    unanswered.set(wish, { key, at: Date.now() });
     const cause = reply?.error?.message ?? "the server did not answer";
     toast(`This may or may not have been done: ${cause}`, "failed");
   } else if (response.ok) {
@@ -78,6 +103,7 @@ async function send({ post: route = "", done = "", results = "{}" }) {
   } else {
     toast(`Refused: ${reply?.error?.message ?? `status ${response.status}`}`, "failed");
   }
+  return Boolean(response?.ok);
 }
 
 /**
@@ -86,13 +112,15 @@ async function send({ post: route = "", done = "", results = "{}" }) {
  * @param {HTMLElement} group
  */
 async function act(button, group) {
-  const { confirm } = button.dataset;
+  const { confirm, body = "{}" } = button.dataset;
+  const form = group instanceof HTMLFormElement ? group : null;
+  if (form?.reportValidity() === false) return;
   const place = all("button", group).indexOf(button);
   if (group.ariaBusy || (confirm && !(await confirmed(confirm, button.textContent)))) return;
   group.ariaBusy = "true";
   const doubleTap = new Promise((resolve) => setTimeout(resolve, DOUBLE_TAP_MS));
   const hadFocus = document.activeElement === button;
-  await send(button.dataset);
+  if (await send(button.dataset, form ? messageIn(form) : body)) form?.reset();
   await refresh();
   // An update that removes the focused element leaves the focus on the content as a whole.
   if (hadFocus && document.activeElement === byId("content")) all("button", group)[place]?.focus();
@@ -116,5 +144,8 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("click", (event) => {
   const button = around(event, "[data-post]");
-  if (button?.parentElement) act(button, button.parentElement);
+  if (!button?.parentElement) return;
+  // In a form, Enter clicks the button, which must not also load another page.
+  event.preventDefault();
+  act(button, button.parentElement);
 });

@@ -4,13 +4,13 @@ use leasehold_api::{JobStanding, Rule, TaskQuery, Trigger};
 use leasehold_model::{Job, JobState, Refusal, TaskState};
 use maud::{Markup, Render, html};
 
-use super::{Page, ROWS, cause, fact, fired_by, jobs, tasks};
+use super::{Page, ROWS, cause, fact, fired_by, jobs, messages, tasks};
 use crate::address::{self, Address};
 use crate::button::Button;
 use crate::running::Running;
 use crate::steps::{self, StepView};
 use crate::visit::Visit;
-use crate::widgets::{badge, empty, lasted, moment, notice, pairs, progress, tags};
+use crate::widgets::{badge, empty, lasted, moment, notice, pairs, progress, relative, tags};
 use crate::words::{counted, shorten};
 use crate::{graph, pager, timeline, waits};
 
@@ -42,7 +42,11 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
                 (notice("warning", "Cancelled", "It ends once its tasks have stopped and any cleanup has run."))
             }
         }
+        @if let Some(error) = &job.error {
+            div #error { (notice("failed", &error.code.replace('_', " "), &error.message)) }
+        }
         (cause.render(job))
+        (messages::approvals(visit, job, &steps).await?)
         (facts(visit, job, &steps))
         section #graph .card {
             header { h2 { "Graph" } @if let Some(count) = count { span.aside { (count) } } }
@@ -89,6 +93,9 @@ fn facts(visit: &Visit<'_>, job: &Job, steps: &[StepView<'_>]) -> Markup {
     html! {
         dl #facts .card.facts {
             (fact("Submitted", moment(job.submitted_at)))
+            @if let Some(time) = job.deadline_at.filter(|_| !job.is_final()) {
+                (fact("Deadline", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
+            }
             @if let Some(time) = job.finished_at { (fact("Finished", moment(time))) }
             (fact("Elapsed", lasted(job.submitted_at, job.finished_at, visit.now)))
             @if let Some(time) = running.describe(visit.now) { (fact("Running time", time)) }

@@ -3,8 +3,10 @@
 mod cause;
 mod job;
 mod jobs;
+mod messages;
 mod overview;
 mod queues;
+mod saved;
 mod schedule;
 mod schedules;
 mod spec;

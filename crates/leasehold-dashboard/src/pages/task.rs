@@ -1,16 +1,16 @@
-//! One task: why it waits, its attempts, its log, and what it was given.
+//! One task: why it waits, its steps, its attempts, its log, and what it was given.
 
 use std::time::Duration;
 
 use leasehold_api::Rule;
-use leasehold_model::{Attempt, Refusal, Task, TaskState};
+use leasehold_model::{Attempt, Refusal, Task, TaskState, wording};
 use maud::{Markup, Render, html};
 
-use super::{Page, ROWS, fact, fired_by, spec, tasks};
+use super::{Page, ROWS, fact, fired_by, messages, saved, spec, tasks};
 use crate::button::Button;
 use crate::visit::Visit;
-use crate::widgets::{badge, empty, lasted, moment, notice, relative};
-use crate::words::shorten;
+use crate::widgets::{badge, empty, lasted, moment, notice, relative, share};
+use crate::words::{number, shorten};
 use crate::{address, log, waits};
 
 pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
@@ -45,13 +45,16 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
                 }
                 div.title { h1 { bdi { (name) } } (badge(tasks::standing(&task))) }
             }
-            @if visit.may(Rule::Submit) { div.actions { (buttons(&task)) } }
+            @if visit.may(Rule::Submit) { div.actions { (messages::approve(&task)) (buttons(&task)) } }
         }
         @if let Some(why) = why.and_then(waits::unless_plain) { (waits::banner(&why)) }
         @if let Some(error) = &task.error {
             div #error { (notice(task.state.as_str(), &error.code.replace('_', " "), &error.message)) }
         }
         (facts(visit, &task))
+        (messages::card(visit, &task).await?)
+        (saved::steps(visit, &task).await?)
+        (saved::children(visit, &task).await?)
         @if let Some(shown) = shown { (attempts(visit, &task.attempts, shown.number)) }
         section #log .card data-outcome=[shown.and_then(|attempt| attempt.outcome)] {
             @match shown.map(|attempt| attempt.number) {
@@ -64,7 +67,9 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
                 }
                 None => {
                     header { h2 { "Log" } }
-                    @if task.state.is_final() {
+                    @if task.spec.receive.is_some() {
+                        (empty("tasks", "An approval runs nothing", "So it has no log.", None))
+                    } @else if task.state.is_final() {
                         (empty("tasks", "It never ran", "So it has no log.", None))
                     } @else {
                         (empty(
@@ -114,8 +119,11 @@ fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
     html! {
         dl #facts .card.facts {
             (fact("Submitted", moment(task.submitted_at)))
-            @if let Some(time) = task.not_before {
+            @if let Some(time) = task.not_before.filter(|_| task.waits_for.is_none()) {
                 (fact("Not before", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
+            }
+            @if let Some(time) = task.deadline_at.filter(|_| !task.state.is_final()) {
+                (fact("Deadline", html! { (moment(time)) " (" (relative(time, visit.now)) ")" }))
             }
             @if let Some(time) = task.finished_at { (fact("Finished", moment(time))) }
             @if let Some(first) = task.attempts.first().filter(|first| first.number == 1) {
@@ -124,6 +132,15 @@ fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
             (fact("Queue", link("queue", &task.queue)))
             (fact("Tenant", link("tenant", &task.tenant)))
             (fired_by(task.schedule.as_deref(), &task.tenant))
+            @if let Some(parent) = task.parent {
+                (fact("Parent", html! { a.id href=(address::task(parent)) { (parent) } }))
+            }
+            @if task.suspensions > 0 { (fact("Suspensions", number(task.suspensions.into()))) }
+            @if let Some(progress) = &task.progress {
+                div.wide data-key="Progress" {
+                    dt { "Progress" } dd { (share(progress.fraction, html! { bdi { (wording::progress(progress)) } })) }
+                }
+            }
         }
     }
 }
@@ -133,8 +150,9 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
         section #attempts .card {
             header {
                 h2 { "Attempts" }
-                @if let Some(last) = attempts.last().filter(|last| last.number as usize > ROWS) {
-                    span.aside { "The latest " (ROWS) " of " (last.number) }
+                @let listed = attempts.len().min(ROWS);
+                @if let Some(last) = attempts.last().filter(|last| last.number as usize > listed) {
+                    span.aside { "The latest " (listed) " of " (last.number) }
                 }
             }
             div.scroll.short { table {
@@ -144,7 +162,8 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                 } }
                 tbody {
                     @for attempt in attempts.iter().rev().take(ROWS) {
-                        @let outcome = attempt.outcome.map(|outcome| outcome.as_str());
+                        @let outcome = wording::outcome(attempt);
+                        @let error = attempt.error.as_ref().filter(|_| outcome != Some("suspended"));
                         @let lease = attempt.lease.map(|lease| lease.as_str()).filter(|lease| *lease != "held");
                         tr data-key=(attempt.number) {
                             td.fit.choices {
@@ -156,14 +175,14 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                             td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
                             td.label {
                                 bdi { (attempt.worker) }
-                                @if let Some(error) = &attempt.error {
+                                @if let Some(error) = error {
                                     span.remark.whole.instead { (shorten(&error.headline(), 160)) }
                                 }
                             }
                             td.soft.minor { (moment(attempt.started_at)) }
                             td.number { (lasted(attempt.started_at, attempt.ended_at, visit.now)) }
                             td.prose.extra {
-                                @if let Some(error) = &attempt.error { (shorten(&error.message, 400)) }
+                                @if let Some(error) = error { (shorten(&error.message, 400)) }
                             }
                         }
                     }

@@ -2,14 +2,14 @@
 
 use http::StatusCode;
 use leasehold_api::TaskQuery;
-use leasehold_model::{Counts, Refusal, Task, TaskState};
+use leasehold_model::{Counts, Refusal, Task, TaskState, wording};
 use maud::{Markup, html};
 
 use super::{Page, ROWS, fields, no_match};
 use crate::address::{self, Address};
 use crate::visit::Visit;
 use crate::widgets::{badge, choice, empty, filters, heading, lasted, relative};
-use crate::words::{abridge, shorten, work};
+use crate::words::{abridge, rough, shorten, work};
 use crate::{hint, pager};
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
@@ -29,12 +29,13 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         queue: address.text("queue").map(Into::into),
         tenant: visit.named_tenant(),
         job,
-        parent: None,
+        parent: address.get("parent")?,
         within: None,
     };
-    let counts = match query.job {
-        Some(_) => None,
-        None => {
+    let parent = query.parent;
+    let counts = match (query.job, parent) {
+        (Some(_), _) | (_, Some(_)) => None,
+        (None, None) => {
             Some(visit.api.count_tasks(visit.principal, visit.named_tenant(), query.queue.as_deref()).await?)
         }
     };
@@ -43,7 +44,12 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let content = html! {
         (heading)
         section.card {
-            header { (states(address, counts.as_ref())) }
+            header {
+                (states(address, counts.as_ref()))
+                @if let Some(parent) = parent {
+                    span.aside { "Children of " a.id href=(address::task(parent)) { (parent) } }
+                }
+            }
             @if !tasks.is_empty() {
                 (table(visit, &tasks, true))
             } @else if address.has_query() {
@@ -79,9 +85,10 @@ pub(super) fn states(address: &Address, counts: Option<&Counts>) -> Markup {
     }
 }
 
-/// Its label, or else what it runs.
+/// Its label, or else what it runs or the topic that approves it.
 pub(super) fn name(task: &Task) -> String {
-    task.name.clone().unwrap_or_else(|| abridge(work(&task.spec).trim(), 120).into())
+    let label = task.name.as_ref().or(task.spec.receive.as_ref());
+    label.cloned().unwrap_or_else(|| abridge(work(&task.spec).trim(), 120).into())
 }
 
 /// The state, or the lease's while that is in doubt or a cancelled attempt has yet to stop.
@@ -92,6 +99,11 @@ pub(super) fn standing(task: &Task) -> &'static str {
         (TaskState::Cancelled, Some(_)) => "stopping",
         (state, _) => state.as_str(),
     }
+}
+
+/// How far it has come, or what it waits for.
+fn doing(visit: &Visit<'_>, task: &Task) -> Option<String> {
+    task.progress.as_ref().map(wording::progress).or_else(|| wording::wait(task, visit.now, rough))
 }
 
 pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Markup {
@@ -110,13 +122,14 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                         td.fit { (badge(standing(task))) }
                         td.lead {
                             a href=(address::task(task.id)) { bdi { (name(task)) } }
-                            @if let Some(last) = last.filter(|last| last.number > 1) {
+                            @if let Some(last) = last.filter(|_| wording::tries(task) > 1) {
                                 " " span.unit { "attempt " (last.number) }
                             }
+                            @if let Some(doing) = doing(visit, task) { span.remark { bdi { (doing) } } }
                             @if let Some(item) = task.item_in_brief() {
                                 span.remark { "item " bdi { (shorten(&item, 100)) } }
                             }
-                            @if let Some(error) = task.error.as_ref().filter(|_| task.state == TaskState::Failed) {
+                            @if let Some(error) = task.error.as_ref().filter(|_| wording::has_telling_error(task)) {
                                 span.remark.s-failed { (shorten(&error.headline(), 160)) }
                             }
                         }

@@ -14,3 +14,4 @@ mod roles;
 mod sizes;
 mod tenants;
 mod tokens;
+mod verbs;

@@ -9,6 +9,7 @@ mod link_faults;
 mod replica_faults;
 mod schedules;
 mod server_faults;
+mod steps;
 mod worker_faults;
 
 use std::process::ExitCode;
@@ -24,6 +25,7 @@ const ALL: &[&[Drill]] = &[
     replica_faults::DRILLS,
     database_waits::DRILLS,
     schedules::DRILLS,
+    steps::DRILLS,
 ];
 
 /// One fault.

@@ -127,18 +127,24 @@ impl Advice {
     }
 
     fn look_at_deadline(&mut self, place: &str, task: &TaskSpec, defaults: &TaskSpec) {
-        if let (Some(delay), Some(deadline)) = (task.delay.or(defaults.delay), task.deadline.or(defaults.deadline))
+        if let (Some(delay), Some(deadline)) =
+            (task.delay.or(defaults.delay), task.deadline.or(defaults.deadline))
             && (task.delay.is_some() || task.deadline.is_some())
             && deadline <= delay
         {
-            self.add(place, "`deadline` counts from the submission, so it passes before `delay` does; make it longer");
+            self.add(
+                place,
+                "`deadline` counts from the submission, so it passes before `delay` does; make it longer",
+            );
         }
     }
 
     /// Tasks of one job that share a `serial` value are each other's rivals, and a job cannot spare any of them.
     fn look_at_overlap(&mut self, job: &JobSpec) {
         for (name, step) in job.tasks.iter().filter(|(_, step)| step.each.is_some()) {
-            if let Some(overlap @ (Overlap::Replace | Overlap::Skip)) = step.task.overlap.or(job.defaults.overlap) {
+            if let Some(overlap @ (Overlap::Replace | Overlap::Skip)) =
+                step.task.overlap.or(job.defaults.overlap)
+            {
                 let warning = format!(
                     "the tasks of an `each` share their `serial` value, so with `overlap: {overlap}` only one of them runs"
                 );

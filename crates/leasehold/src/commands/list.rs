@@ -65,7 +65,9 @@ pub async fn run(arguments: Arguments) -> Exit {
         }
         match arguments.parent.as_deref().map(Id::parse).transpose()? {
             Some(Id::Task(parent)) => query = query.parent(parent),
-            Some(job) => return Err(Failure::usage(format!("--parent: {job} is a job; use --job for its tasks"))),
+            Some(job) => {
+                return Err(Failure::usage(format!("--parent: {job} is a job; use --job for its tasks")));
+            }
             None => {}
         }
         query = arguments.cursor.iter().fold(query, TaskQuery::cursor);

@@ -27,13 +27,21 @@ pub struct Arguments {
 pub async fn run(Arguments { ids, forget, fresh, format, connection }: Arguments) -> Exit {
     let job = ids.iter().find_map(|id| id.trim().parse::<JobId>().ok());
     if let Some(job) = job.filter(|_| !forget.is_empty()) {
-        return Err(Failure::usage(format!("--forget takes a task: `leasehold show {job}` lists the job's tasks")));
+        return Err(Failure::usage(format!(
+            "--forget takes a task: `leasehold show {job}` lists the job's tasks"
+        )));
     }
     let client = connection.client()?;
     act_on_each(&ids, async |id| retry(&client, id, &forget, fresh, format).await).await
 }
 
-async fn retry(client: &Client, id: Id, forget: &[String], fresh: bool, format: Format) -> Result<(), Failure> {
+async fn retry(
+    client: &Client,
+    id: Id,
+    forget: &[String],
+    fresh: bool,
+    format: Format,
+) -> Result<(), Failure> {
     match id {
         Id::Task(id) => {
             let task = match forget {

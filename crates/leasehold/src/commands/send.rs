@@ -56,7 +56,12 @@ pub async fn run(Arguments { words, key, tenant, format, connection }: Arguments
     let client = connection.client_or_run(false).await?;
     let sent = client.send(recipient, topic, &value).await?;
     format.print(&json!({"task": sent.task, "number": sent.number}), || {
-        format!("{} has message {}, with the topic {}", sent.task, sent.number, text::safe(&format!("{topic:?}")))
+        format!(
+            "{} has message {}, with the topic {}",
+            sent.task,
+            sent.number,
+            text::safe(&format!("{topic:?}"))
+        )
     })?;
     warn_of_a_refusal_that_approves(&client, sent, &value).await;
     Ok(ExitCode::SUCCESS)

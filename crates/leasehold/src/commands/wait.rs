@@ -89,7 +89,8 @@ async fn print_if_final(
             let mut task = if wait { client.wait(id).await? } else { client.task(id).await? };
             // A task that is cancelled or past its deadline is final at once, but may still be writing its checkpoint.
             let is_stopping = |task: &Task| {
-                matches!(task.state, TaskState::Cancelled | TaskState::Failed) && task.attempts.iter().any(|it| it.ended_at.is_none())
+                matches!(task.state, TaskState::Cancelled | TaskState::Failed)
+                    && task.attempts.iter().any(|it| it.ended_at.is_none())
             };
             while wait && is_stopping(&task) {
                 tokio::time::sleep(STOP_LOOK).await;
@@ -98,7 +99,10 @@ async fn print_if_final(
             if !task.is_final() || is_stopping(&task) {
                 return Ok(None);
             }
-            let cause = task.error.as_ref().filter(|_| task.state != TaskState::Cancelled || has_telling_error(&task));
+            let cause = task
+                .error
+                .as_ref()
+                .filter(|_| task.state != TaskState::Cancelled || has_telling_error(&task));
             let cause = cause.map(|error| format!(": {}", text::headline(error))).unwrap_or_default();
             format.print(&task, || format!("{id} {}{cause}", text::state(task.state)))?;
             if task.state == TaskState::Unknown {
@@ -111,8 +115,11 @@ async fn print_if_final(
             if !job.is_final() {
                 return Ok(None);
             }
-            let cause = job.error.as_ref().map(|error| format!("; {}", text::headline(error))).unwrap_or_default();
-            format.print(&job, || format!("{id} {}: {}{cause}", text::state(job.state), text::counts(&job.counts)))?;
+            let cause =
+                job.error.as_ref().map(|error| format!("; {}", text::headline(error))).unwrap_or_default();
+            format.print(&job, || {
+                format!("{id} {}: {}{cause}", text::state(job.state), text::counts(&job.counts))
+            })?;
             if job.state == JobState::Unknown {
                 note(text::ended_unknown(id));
             }

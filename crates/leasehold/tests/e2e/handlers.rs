@@ -18,21 +18,21 @@ use crate::{
     output, patient,
 };
 
-const WORK: Kind<Value, Value> = Kind::new("work");
+pub(crate) const WORK: Kind<Value, Value> = Kind::new("work");
 
-fn builder(url: &str) -> WorkerBuilder {
+pub(crate) fn builder(url: &str) -> WorkerBuilder {
     Worker::builder(&Client::new(url).unwrap()).name("library")
 }
 
 /// A program that runs a worker, on a runtime with one thread.
-struct Program {
+pub(crate) struct Program {
     runtime: Runtime,
     control: Control,
     running: JoinHandle<Result<(), WorkerError>>,
 }
 
 impl Program {
-    fn start(builder: WorkerBuilder) -> Self {
+    pub(crate) fn start(builder: WorkerBuilder) -> Self {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let worker = builder.build().unwrap();

@@ -17,6 +17,7 @@ mod dead_workers;
 mod deploy;
 mod draining;
 mod durability;
+mod handler_progress;
 mod handlers;
 mod http_clients;
 mod jobs;

@@ -33,6 +33,11 @@ fn line(event: &TaskEvent, json: bool) -> Result<String, Failure> {
     Ok(if json {
         flatten(&serde_json::to_string(event).map_err(Failure::failed)?) + "\n"
     } else {
-        format!("{}  attempt {}  {}\n", event.cursor, event.attempt, text::safe(&flatten(event.value.as_str())))
+        format!(
+            "{}  attempt {}  {}\n",
+            event.cursor,
+            event.attempt,
+            text::safe(&flatten(event.value.as_str()))
+        )
     })
 }

@@ -65,7 +65,11 @@ impl Watch<'_> {
 }
 
 /// A task's log in whole lines, so that none is mixed with another task's.
-fn lines<'a>(client: &'a Client, task: &Task, attempt: u32) -> impl Stream<Item = Result<Vec<u8>, Error>> + use<'a> {
+fn lines<'a>(
+    client: &'a Client,
+    task: &Task,
+    attempt: u32,
+) -> impl Stream<Item = Result<Vec<u8>, Error>> + use<'a> {
     let mut lines = Lines { prefix: format!("{} | ", text::label(task)), unfinished: Vec::new() };
     let (id, mut last) = (task.id, attempt);
     let pieces = client.logs(id).attempt(attempt).follow().stream().and_then(move |chunk| {

@@ -78,7 +78,9 @@ async fn point_out_earlier_attempts(client: &Client, id: TaskId, options: &str) 
     if let attempt @ 2.. = text::attempt_count(&task)
         && task.suspensions > 0
     {
-        note(format_args!("This is attempt {attempt}. For those before its waits too: leasehold logs {id} --all{options}"));
+        note(format_args!(
+            "This is attempt {attempt}. For those before its waits too: leasehold logs {id} --all{options}"
+        ));
     }
     Ok(())
 }
@@ -103,7 +105,8 @@ async fn job_logs(client: &Client, job: JobId) -> Result<(), Failure> {
         let copied = if has_waited {
             every_attempt(client, id).await?
         } else {
-            log_output::copy(client, id, client.logs(id).stream(), tokio::io::stdout(), &Screen::new()).await?
+            log_output::copy(client, id, client.logs(id).stream(), tokio::io::stdout(), &Screen::new())
+                .await?
         };
         if copied == Copied::ReaderLeft {
             break;

@@ -54,7 +54,10 @@ impl<'a> Attendant<'a> {
     }
 
     /// Attends to the work for as long as `watch` takes.
-    pub async fn during<T, E: From<Error>>(&mut self, watch: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    pub async fn during<T, E: From<Error>>(
+        &mut self,
+        watch: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
         let run = self.run;
         let ended = tokio::select! {
             ended = watch => ended,
@@ -92,7 +95,9 @@ impl<'a> Attendant<'a> {
         let (counts, options) = (text::counts(&sight.children), &run.options_to_repeat);
         let whose = if parents.len() > 1 { "For those of one task" } else { "To list them" };
         let left = if sight.live_children.is_empty() { "" } else { " The unfinished go on, on the server." };
-        run.screen.note(format_args!("Children: {counts}.{left} {whose}: leasehold list --parent {first}{options}"));
+        run.screen.note(format_args!(
+            "Children: {counts}.{left} {whose}: leasehold list --parent {first}{options}"
+        ));
         Ok(())
     }
 
@@ -101,7 +106,8 @@ impl<'a> Attendant<'a> {
         loop {
             let began = Instant::now();
             let sight = self.look().await?;
-            let (rest, is_interrupted) = ((began.elapsed() * 4).clamp(LOOK, LONGEST_REST), run.interrupted.get().is_some());
+            let (rest, is_interrupted) =
+                ((began.elapsed() * 4).clamp(LOOK, LONGEST_REST), run.interrupted.get().is_some());
             if sight.live_children.is_empty() || (run.embedded.is_none() && !is_interrupted) {
                 return Ok(sight);
             }
@@ -149,7 +155,12 @@ impl<'a> Attendant<'a> {
         let Self { run, told_waits, .. } = self;
         for task in sight.receiving.iter().filter(|task| told_waits.insert(questions::wait_id(task))) {
             if questions::can_ask_for(task) {
-                run.screen.note(format_args!("{} ({}) {}.", text::label(task), task.id, text::wait(task).unwrap_or_default()));
+                run.screen.note(format_args!(
+                    "{} ({}) {}.",
+                    text::label(task),
+                    task.id,
+                    text::wait(task).unwrap_or_default()
+                ));
             } else {
                 run.screen.note(sending::instructions(task, &run.options_from_anywhere()));
             }
@@ -164,7 +175,8 @@ impl<'a> Attendant<'a> {
     fn tell_progress(&mut self, sight: &Sight) {
         self.told_progress.retain(|id, _| sight.advancing.iter().any(|task| task.id == *id));
         for task in sight.advancing.iter() {
-            let (progress, told) = (text::progress(task).unwrap_or_default(), self.told_progress.get(&task.id));
+            let (progress, told) =
+                (text::progress(task).unwrap_or_default(), self.told_progress.get(&task.id));
             if told.is_none_or(|(at, told)| *told != progress && at.elapsed() >= PROGRESS_EVERY) {
                 self.run.screen.note(format_args!("{} is at {progress}", name(task, self.id)));
                 self.told_progress.insert(task.id, (Instant::now(), progress));
@@ -186,7 +198,8 @@ pub fn live_lines(sight: &Sight, watched: Id) -> String {
     let mut lines = String::new();
     if let Some(task) = sight.advancing.iter().find(|task| Id::Task(task.id) == watched) {
         let percent = task.progress.as_ref().map_or(0.0, |progress| progress.fraction * 100.0);
-        lines += &format!("{} {}\n", Screen::bar(percent as u64, 100), text::progress(task).unwrap_or_default());
+        lines +=
+            &format!("{} {}\n", Screen::bar(percent as u64, 100), text::progress(task).unwrap_or_default());
     }
     let waiting: Vec<_> = sight.receiving.iter().chain(sight.suspended.iter()).collect();
     for task in &waiting {

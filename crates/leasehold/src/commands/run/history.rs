@@ -1,6 +1,8 @@
 //! Finding the job or the task that a run is to resume.
 
-use leasehold_client::{Client, Job, JobId, JobQuery, JobSpec, JobState, Task, TaskId, TaskSpec, TaskState, code};
+use leasehold_client::{
+    Client, Job, JobId, JobQuery, JobSpec, JobState, Task, TaskId, TaskSpec, TaskState, code,
+};
 
 use super::Run;
 use super::marks::{FILE, Given};
@@ -55,13 +57,19 @@ pub struct Order {
 
 impl Order {
     /// What to go on with, if anything. `is_shared` says that others may be using the server.
-    pub async fn find_earlier(&mut self, client: &Client, is_shared: bool) -> Result<Option<Earlier>, Failure> {
+    pub async fn find_earlier(
+        &mut self,
+        client: &Client,
+        is_shared: bool,
+    ) -> Result<Option<Earlier>, Failure> {
         let Some(Resume::Task(id)) = self.resume else {
             return Ok(self.find_job(client, is_shared).await?.map(|job| Earlier::Job(job.into())));
         };
         let task = client.task(id).await?;
         match task.job.map(Id::Job).or(task.parent.map(Id::Task)) {
-            Some(whole) => Err(Failure::usage(format!("task {id} is a part of {whole}: resume that instead"))),
+            Some(whole) => {
+                Err(Failure::usage(format!("task {id} is a part of {whole}: resume that instead")))
+            }
             None => Ok(Some(Earlier::Task(task.into()))),
         }
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use leasehold_client::{
-    Client, Error, JobId, JobQuery, JobState, Task, TaskId, TaskQuery, TaskState, Timestamp, WorkerState, code,
+    Client, Error, JobId, JobQuery, JobState, Task, TaskId, TaskQuery, TaskState, Timestamp, WorkerState,
+    code,
 };
 
 use super::attendant::Attendant;
@@ -128,7 +129,9 @@ impl Owners<'_> {
         while let Some(parent) = task.parent {
             task = self.client.task(parent).await?;
         }
-        let Some(job) = task.job else { return Ok(self.of(Id::Task(task.id), &task.spec.meta, task.submitted_at)) };
+        let Some(job) = task.job else {
+            return Ok(self.of(Id::Task(task.id), &task.spec.meta, task.submitted_at));
+        };
         let job = self.client.job(job).await?;
         Ok(self.of(Id::Job(job.id), &job.meta, job.submitted_at))
     }
@@ -201,7 +204,9 @@ async fn choose_queues(
 ) -> Result<Queues, Failure> {
     // A job keeps its queues when it is resumed.
     let apart = match resumed {
-        Some(Earlier::Job(job)) => newest_task(client, job.id).await?.is_some_and(|task| task.queue == OWN_QUEUE),
+        Some(Earlier::Job(job)) => {
+            newest_task(client, job.id).await?.is_some_and(|task| task.queue == OWN_QUEUE)
+        }
         Some(Earlier::Task(task)) => task.queue == OWN_QUEUE,
         None => foreign > 0,
     };
@@ -213,7 +218,9 @@ async fn choose_queues(
             local::queues(work)
         }
         (None, Some(Earlier::Task(task))) => [task.queue.clone()].into(),
-        (None, Some(Earlier::Job(job))) => client.job_steps(job.id).await?.into_iter().map(|step| step.queue).collect(),
+        (None, Some(Earlier::Job(job))) => {
+            client.job_steps(job.id).await?.into_iter().map(|step| step.queue).collect()
+        }
         (None, None) => [EMPTY_QUEUE.into()].into(),
     };
     if foreign == 0 {
@@ -226,9 +233,7 @@ async fn choose_queues(
             Id::Task(_) => 0,
         };
         let served = client.queues().await?.into_iter().filter(|queue| queues.contains(&queue.name));
-        if served.map(|queue| queue.counts.unfinished()).sum::<u64>()
-            > in_job + resumed_tasks
-        {
+        if served.map(|queue| queue.counts.unfinished()).sum::<u64>() > in_job + resumed_tasks {
             return Err(Failure::failed(format!(
                 "{store} has {tasks} of `leasehold server`, which resuming {resumed} here would run too\n\
                  Start `leasehold server` and `leasehold worker`, then resume again."

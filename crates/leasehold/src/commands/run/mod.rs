@@ -78,14 +78,18 @@ struct Run {
 enum Started {
     Task(TaskId, Start),
     /// See [`report::print`] for `can_repeat`.
-    Job { job: Box<Job>, can_repeat: bool },
+    Job {
+        job: Box<Job>,
+        can_repeat: bool,
+    },
 }
 
 pub async fn run(Arguments { resume, slots, log_limit, work, format, connection }: Arguments) -> Exit {
     let alone = connection.is_alone().await;
     let order = read_order(resume, work, alone)?;
     if alone {
-        let is_one_task = matches!(order.work, Some(Work::Task(_))) || matches!(order.resume, Some(Resume::Task(_)));
+        let is_one_task =
+            matches!(order.work, Some(Work::Task(_))) || matches!(order.resume, Some(Resume::Task(_)));
         let usual = if is_one_task { COMMAND_LOG_BYTES } else { 2 * LOG_HALF_BYTES };
         run_here(&connection, order, slots, log_limit.unwrap_or(usual), format).await
     } else {
@@ -188,7 +192,8 @@ impl Run {
     /// What a command needs to reach this run's server from another shell, in any folder. It starts with a space.
     fn options_from_anywhere(&self) -> String {
         let Some((url, store)) = &self.embedded else { return self.options_to_repeat.clone() };
-        let token_file = local::absolute(&store.token_file()).unwrap_or_else(|_| store.token_file().display().to_string());
+        let token_file =
+            local::absolute(&store.token_file()).unwrap_or_else(|_| store.token_file().display().to_string());
         format!(" --server {url} --token-file {}", text::safe(&text::shell_word(&token_file)))
     }
 
@@ -222,18 +227,26 @@ impl Run {
         let spec = match work {
             Some(Work::Task(task)) => {
                 let task = self.client.submit(task).await?;
-                return Ok(Started::Task(task.id, if task.duplicate { Start::Found } else { Start::Submitted }));
+                return Ok(Started::Task(
+                    task.id,
+                    if task.duplicate { Start::Found } else { Start::Submitted },
+                ));
             }
             Some(Work::Job { job, .. }) => Some(job),
             None => None,
         };
         let job = match (earlier, &spec) {
-            (Some(Earlier::Task(task)), _) => return Ok(Started::Task(task.id, history::resume_task(self, task.id).await?)),
+            (Some(Earlier::Task(task)), _) => {
+                return Ok(Started::Task(task.id, history::resume_task(self, task.id).await?));
+            }
             (Some(Earlier::Job(job)), _) => history::resume(self, *job, spec.as_deref()).await?,
             (None, Some(spec)) => history::submit(self, spec).await?,
             (None, None) => unreachable!("an order has work, or names what to resume"),
         };
-        Ok(Started::Job { job: job.into(), can_repeat: spec.is_none_or(|spec| spec.meta.contains_key(marks::FILE)) })
+        Ok(Started::Job {
+            job: job.into(),
+            can_repeat: spec.is_none_or(|spec| spec.meta.contains_key(marks::FILE)),
+        })
     }
 
     async fn watch_job(&self, job: Job, can_repeat: bool) -> Exit {

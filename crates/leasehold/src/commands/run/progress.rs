@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use leasehold_client::{Counts, Error, Job, Task, TaskId, TaskQuery, TaskState};
 use leasehold_model::wording;
 
-use super::{Run, attendant};
 use super::stall::{self, Stall};
+use super::{Run, attendant};
 use crate::id::Id;
 use crate::pages;
 use crate::sight::SMALL_JOB;
@@ -166,7 +166,14 @@ pub fn running_row(task: &Task) -> Option<[String; 6]> {
     let again = if wording::tries(task) > 1 { format!("attempt {}", attempt.number) } else { String::new() };
     let worker = console::style(text::clipped(&attempt.worker, 30)).for_stderr().dim().to_string();
     let item = text::clipped(&task.item_in_brief().unwrap_or_default(), 60);
-    Some([format!("  {}", text::label(task)), text::attempt_time(attempt), worker, again, item, text::progress(task).unwrap_or_default()])
+    Some([
+        format!("  {}", text::label(task)),
+        text::attempt_time(attempt),
+        worker,
+        again,
+        item,
+        text::progress(task).unwrap_or_default(),
+    ])
 }
 
 fn news(task: &Task) -> Option<String> {
@@ -188,7 +195,9 @@ fn news(task: &Task) -> Option<String> {
         }
         TaskState::Waiting | TaskState::Ready if wording::is_suspension(attempt?) => return None,
         TaskState::Waiting | TaskState::Ready => format!("will run again; its last attempt: {}", cause()?),
-        state if wording::has_telling_error(task) => format!("{state}: {}", text::headline(task.error.as_ref()?)),
+        state if wording::has_telling_error(task) => {
+            format!("{state}: {}", text::headline(task.error.as_ref()?))
+        }
         state => state.to_string(),
     })
 }

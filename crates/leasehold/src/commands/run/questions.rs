@@ -39,7 +39,8 @@ fn topic(task: &Task) -> Option<&str> {
 
 /// A process in the background that touched its terminal would be stopped, and with it the run's server.
 fn has_terminal() -> bool {
-    let is_in_front = || termios::tcgetpgrp(io::stdin()).map_or(true, |front| front == rustix::process::getpgrp());
+    let is_in_front =
+        || termios::tcgetpgrp(io::stdin()).map_or(true, |front| front == rustix::process::getpgrp());
     io::stdin().is_terminal() && io::stderr().is_terminal() && is_in_front()
 }
 
@@ -123,7 +124,8 @@ async fn act(run: &Run, task: &Task, line: &str) -> Result<Turn, Error> {
     let done = match Answer::of(line, task.spec.receive.is_some()) {
         Answer::Later => return Ok(Turn::PutOff(Instant::now())),
         Answer::Unclear => {
-            run.screen.note("Say y to approve, or n to decline, which cancels the task and skips what needs it.");
+            run.screen
+                .note("Say y to approve, or n to decline, which cancels the task and skips what needs it.");
             return Ok(Turn::Unasked);
         }
         Answer::Decline => run.client.cancel(task.id).await.map(|task| {
@@ -132,7 +134,9 @@ async fn act(run: &Run, task: &Task, line: &str) -> Result<Turn, Error> {
                 state => format!("Too late to decline: {} has already {state}.", task.id),
             });
         }),
-        Answer::Send(value) => run.client.send(task.id, topic(task).unwrap_or_default(), &value).await.map(drop),
+        Answer::Send(value) => {
+            run.client.send(task.id, topic(task).unwrap_or_default(), &value).await.map(drop)
+        }
     };
     match done {
         // The work goes on, and someone else may yet send the message.

@@ -50,7 +50,9 @@ pub async fn print(run: &Run, job: &Job, results: &Results, can_repeat: bool) ->
     }
     // A task that failed with no attempt, and in time, stands for a list that was unusable. A resume would keep that.
     let was_late = |task: &Task| task.error.as_ref().is_some_and(|error| error.code == code::DEADLINE);
-    if results.failures.is_empty() || results.failures.iter().any(|task| !task.attempts.is_empty() || was_late(task)) {
+    if results.failures.is_empty()
+        || results.failures.iter().any(|task| !task.attempts.is_empty() || was_late(task))
+    {
         let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let command = match can_repeat {
             true => resume_command(words, job.id),
@@ -83,7 +85,11 @@ pub async fn explain(run: &Run, task: &Task) -> Result<(), Error> {
     let child = if task.parent.is_some() { "The child " } else { "" };
     let title = style(format!("{child}{} failed", text::label(task))).for_stderr().red().bold();
     let headline = task.error.as_ref().map(|error| text::safe_lines(&error.headline(), ""));
-    run.screen.note(format_args!("\n{}: {}", text::with_circumstances(title, task), headline.unwrap_or_default()));
+    run.screen.note(format_args!(
+        "\n{}: {}",
+        text::with_circumstances(title, task),
+        headline.unwrap_or_default()
+    ));
     // The rest of a command's error is the end of its stderr, which the log has too.
     if !tail.trim().is_empty() {
         note(text::safe_lines(&tail, "  | "));

@@ -102,7 +102,12 @@ async fn mailbox(client: &Client, id: TaskId) -> Result<(), Failure> {
         return Ok(());
     }
     let rows = messages.iter().take(ROWS as usize).map(|message| {
-        [message.number.to_string(), text::safe(&message.topic), message.sent_at.to_string(), message.bytes.to_string()]
+        [
+            message.number.to_string(),
+            text::safe(&message.topic),
+            message.sent_at.to_string(),
+            message.bytes.to_string(),
+        ]
     });
     print_section(Table::new(["MAILBOX", "TOPIC", "SENT", "BYTES"], rows))?;
     if messages.len() > ROWS as usize || next.is_some() {

@@ -61,3 +61,11 @@ fn publishing_is_all_or_nothing() {
 fn resources_and_limits_let_every_task_run() {
     run(&User::alone(), "shared-machine", &[]).exits(0).prints("5 succeeded");
 }
+
+#[test]
+fn the_agent_pays_for_each_step_once() {
+    let user = User::alone();
+    let ended = run(&user, "agent", &["--slots", "1", "--env", "PATIENCE=10ms"]).exits(0).prints("declined");
+    let steps = user.run(&["show", ended.row("agent")[2]]).exits(0);
+    assert_eq!((&steps.row("plan")[..2], &steps.row("draft")[..2]), (&["step", "1"][..], &["step", "2"][..]));
+}

@@ -11,10 +11,13 @@ mod resuming;
 mod run;
 mod schedules;
 mod settings;
+mod steps;
 mod submitting;
+mod waits;
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 
 use leasehold_testkit::{Cluster, Process, Server};
@@ -128,16 +131,19 @@ impl User {
     }
 }
 
+/// A process that does not outlive its test.
+struct Killed(std::process::Child);
+
+impl Drop for Killed {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// Runs a command to its end. One that hangs is killed, and fails the test.
 #[track_caller]
 fn finish(command: &mut Command) -> Ended {
-    struct Killed(std::process::Child);
-    impl Drop for Killed {
-        fn drop(&mut self) {
-            let _ = self.0.kill();
-            let _ = self.0.wait();
-        }
-    }
     let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
     let [stdout, stderr] = files.each_ref().map(|file| File::create(file).unwrap());
     let mut child = Killed(command.stdout(stdout).stderr(stderr).spawn().unwrap());
@@ -146,8 +152,8 @@ fn finish(command: &mut Command) -> Ended {
     Ended { status: status.code().expect("an exit status"), stdout, stderr }
 }
 
-/// What a command prints on a terminal of this width. That must fit the terminal's buffer.
-fn on_terminal(mut command: Command, columns: u16) -> String {
+/// The user's end of a terminal of this width, and the program's.
+fn terminal(columns: u16) -> (OwnedFd, OwnedFd) {
     use rustix::{pty, termios};
     let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC;
     let screen = pty::openpt(flags).unwrap();
@@ -155,6 +161,12 @@ fn on_terminal(mut command: Command, columns: u16) -> String {
     let size = termios::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
     termios::tcsetwinsize(&screen, size).unwrap();
     let terminal = pty::ioctl_tiocgptpeer(&screen, flags).unwrap();
+    (screen, terminal)
+}
+
+/// What a command prints on a terminal of this width. That must fit the terminal's buffer.
+fn on_terminal(mut command: Command, columns: u16) -> String {
+    let (screen, terminal) = terminal(columns);
     assert!(command.env("NO_COLOR", "1").stdout(terminal).status().unwrap().success());
     drop(command);
     let mut shown = Vec::new();

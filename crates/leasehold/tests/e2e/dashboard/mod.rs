@@ -7,6 +7,7 @@ mod jobs;
 mod layout;
 mod logs;
 mod pages;
+mod progress;
 mod routes;
 
 use leasehold_model::{Job, JobId, TaskId};
