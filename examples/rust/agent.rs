@@ -36,7 +36,7 @@ async fn agent(context: Context, subject: String) -> Result<String, HandlerError
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let client = Client::new(std::env::var("LEASEHOLD_SERVER").unwrap_or(DEFAULT_SERVER.into()))?;
+    let client = Client::new(&std::env::var("LEASEHOLD_SERVER").unwrap_or(DEFAULT_SERVER.into()))?;
     let worker = Worker::builder(&client)
         .slots(1)
         .handle(AGENT, agent)
