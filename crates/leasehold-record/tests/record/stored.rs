@@ -12,9 +12,9 @@ fn every_field_of_a_spec_is_stored() {
         "queue": "q", "tenant": "t", "priority": -1, "delay": "1s", "timeout": "1h1ms", "retries": 2,
         "backoff": "3s", "lost_retries": 4, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
         "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
-        "shell": "bash -e", "stop_grace": "1m"}"#;
+        "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip"}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;
-    let specs = [command, handler].map(|text| read_task(text.as_bytes()).unwrap());
+    let specs = [command, handler, r#"{"receive": "go"}"#].map(|text| read_task(text.as_bytes()).unwrap());
     for spec in &specs {
         assert_eq!(decode_spec(&SpecForm::of(spec).encode()).unwrap(), *spec);
         // Schema 1 stored the public form.
@@ -25,7 +25,7 @@ fn every_field_of_a_spec_is_stored() {
         format!("{:#?}", TaskSpec::default()).lines().skip(1).zip(std::iter::repeat(&described))
     {
         let is_set = other.iter().any(|spec| !spec.lines().any(|line| line == one));
-        assert!(is_set || one == "}", "neither spec of this test sets {one}");
+        assert!(is_set || one == "}", "no spec of this test sets {one}");
     }
 }
 

@@ -8,7 +8,7 @@ use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, rea
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, Named, Params, invalid, request_name, says_nothing};
+use super::extract::{Call, Named, Params, invalid, request_name};
 use super::reply::Answer;
 
 /// Describes what `read_tasks` takes.
@@ -80,9 +80,8 @@ pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskI
     Ok(Json(api.cancel_task(&principal, id).await?))
 }
 
-/// What the task is to forget of what it has saved. By default, nothing.
+/// What the task is to forget of what it has saved. By default, nothing. Other fields are passed over.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub(super) struct Retry {
     /// These names, each of which must exist.
     forget: Option<Vec<String>>,
@@ -91,8 +90,9 @@ pub(super) struct Retry {
 }
 
 pub(super) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> Answer<Task> {
-    let Retry { forget, fresh } =
-        if says_nothing(&body) { Retry::default() } else { call.read(body).await? };
+    // Clients of the first release could send any body here.
+    let is_object = body.trim_ascii_start().starts_with(b"{");
+    let Retry { forget, fresh } = if is_object { call.read(body).await? } else { Retry::default() };
     let forget = match (forget.filter(|names| !names.is_empty()), fresh.unwrap_or_default()) {
         (Some(_), true) => return Err(invalid("give `forget` or `fresh`, not both").into()),
         (None, true) => Some(Forget::All),

@@ -192,7 +192,7 @@ fn a_failure_names_its_cause() {
 fn bytes_under(path: &Path) -> u64 {
     match path.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
-        Err(_) => path.metadata().map_or(0, |file| file.len()),
+        Err(_) => path.symlink_metadata().map_or(0, |file| file.len()),
     }
 }
 

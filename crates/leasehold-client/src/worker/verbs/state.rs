@@ -115,7 +115,8 @@ impl Verbs {
     /// Waits until a server has committed all that the attempt has saved and emitted so far.
     pub async fn sync(&self) -> Result<(), Refusal> {
         self.ready().await?;
-        let (last, _busy) = (self.state().last_note, self.busy());
+        let _busy = self.busy();
+        let last = self.state().last_note;
         self.until_notes(|state| state.stored >= last).await
     }
 

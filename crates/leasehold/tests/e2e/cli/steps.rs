@@ -136,8 +136,9 @@ fn a_retry_keeps_what_is_saved_unless_it_is_told_to_forget() {
 #[test]
 fn each_mistake_has_a_status_and_a_message_and_loses_nothing() {
     let script = r#"
-        ctx() { leasehold ctx "$@"; echo "$1: $?"; }
+        ctx() { leasehold ctx "$@" 2>> errors; echo "$1: $?"; }
         printf 'a\0\377' | leasehold ctx save bytes
+        ctx sync
         ctx load nothing
         ctx step flaky -- sh -c 'exit 7'
         ctx step flaky -- true
@@ -147,12 +148,15 @@ fn each_mistake_has_a_status_and_a_message_and_loses_nothing() {
         ctx join t1-000000
         leasehold ctx load bytes | od -An -tx1
     "#;
-    let statuses = "load: 1\nstep: 7\nstep: 0\nstep: 125\nsave: 125\nsave: 125\njoin: 125\n 61 00 ff\n";
+    let statuses = "sync: 0\nload: 1\nstep: 7\nstep: 0\nstep: 125\nsave: 125\nsave: 125\njoin: 125\n 61 00 ff\n";
     let user = User::alone();
-    user.run(&["run", "--run", script]).exits(0).prints(statuses).says("1 MiB").says("has no child");
+    user.run(&["run", "--run", script]).exits(0).prints(statuses);
+    for cause in ["a name of its own", "was saved by `step`", "1 MiB", "has no child"] {
+        assert!(user.read("errors").contains(cause), "{}", user.read("errors"));
+    }
     user.run(&["run", "--hedge-after", "1h", "--run", "leasehold ctx save a 1"])
         .exits(125)
-        .says("hedge_after");
+        .prints("hedge_after");
     user.run(&["ctx", "load", "a"]).exits(2).says("LEASEHOLD_CONTEXT");
 }
 

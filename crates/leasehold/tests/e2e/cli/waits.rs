@@ -117,7 +117,7 @@ fn deadlines_approvals_and_overlap_need_no_worker() {
     let job =
         json!({"deadline": "200ms", "tasks": {"a": {"run": "true"}, "b": {"needs": "a", "run": "true"}}});
     let late = api.post::<Job>("/v1/jobs", &job).id;
-    user.run(&["wait", &late.to_string()]).exits(1).says("deadline");
+    user.run(&["wait", &late.to_string()]).exits(1).prints("deadline");
 
     let gate = api.post::<Job>("/v1/jobs", &json!({"tasks": {"gate": {"receive": "go-live"}}})).id;
     user.run(&["send", &gate.to_string(), "golive"]).exits(1).says("\"go-live\"");
