@@ -32,8 +32,8 @@ impl Engine {
         let rivals = || members().filter(|other| !other.state().is_final());
         let (mut obstacle, mut replaced) = (None, Vec::new());
         match overlap {
-            Overlap::Skip => obstacle = rivals().next().map(|other| other.id),
-            // A job's commit or cleanup that was cut short could leave its work half done.
+            // A job's commit or cleanup that was left out or cut short could leave its work half done.
+            Overlap::Skip if !self.is_hook(task) => obstacle = rivals().next().map(|other| other.id),
             Overlap::Replace => {
                 replaced.extend(rivals().filter(|other| !self.is_hook(other)).map(|other| other.id.seq()))
             }

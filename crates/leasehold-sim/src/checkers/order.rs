@@ -20,8 +20,9 @@ pub struct Order {
 }
 
 fn have_same_places(a: &TaskSpec, b: &TaskSpec) -> bool {
-    (&a.queue, &a.kind, a.exclusive, &a.labels, &a.resources, &a.limits)
-        == (&b.queue, &b.kind, b.exclusive, &b.labels, &b.resources, &b.limits)
+    let abilities = |spec: &TaskSpec| (spec.stop_grace.is_some(), spec.interpreter().is_some());
+    (&a.queue, &a.kind, a.exclusive, &a.labels, &a.resources, &a.limits, abilities(a))
+        == (&b.queue, &b.kind, b.exclusive, &b.labels, &b.resources, &b.limits, abilities(b))
 }
 
 /// Whether nothing but its turn can have held a task back.

@@ -18,6 +18,7 @@ impl Checker for Overlaps {
         };
         for (row, before) in written() {
             let (id, overlap) = (row.id(), row.spec().overlap);
+            let is_hook = store.step_of(row).is_some_and(|step| !step.is_ordinary());
             let has_ended =
                 before.is_none_or(|before| before.progress.finished_at != row.progress.finished_at);
             let others =
@@ -28,18 +29,17 @@ impl Checker for Overlaps {
                     judged.any(|(other, _)| other.spec().overlap == Some(Overlap::Replace)),
                     "nothing replaced {id}"
                 );
-                ensure!(
-                    store.step_of(row).is_none_or(|step| step.is_ordinary()),
-                    "{id} is a commit or a cleanup, and was replaced"
-                );
+                ensure!(!is_hook, "{id} is a commit or a cleanup, and was replaced");
                 marks.hit(Mark::Replaced);
             }
             if has_ended && row.has_failed_with(code::OVERLAP) {
                 let has_rival = others().next().is_some() || serial::rivals(store, row).next().is_some();
                 ensure!(overlap == Some(Overlap::Skip) && has_rival, "{id} was skipped for no overlap");
+                ensure!(!is_hook, "{id} is a commit or a cleanup, and was skipped");
                 marks.hit(Mark::SkippedForOverlap);
             }
-            if overlap.is_none() || !is_judged(row, before) || row.progress.state.is_final() {
+            let only_queues = overlap.is_none() || (is_hook && overlap == Some(Overlap::Skip));
+            if only_queues || !is_judged(row, before) || row.progress.state.is_final() {
                 continue;
             }
             // A task of a job joins its series only when its needs are met.

@@ -10,6 +10,7 @@ use leasehold_record::{Receipt, RequestKey};
 use leasehold_wire::ToWorker;
 
 use crate::fields::Fields;
+use crate::verbs::describe_saved;
 use crate::world::World;
 
 /// Who gets a reply.
@@ -114,6 +115,8 @@ impl World {
             }
             Ok(Reply::Done | Reply::Stops(_)) => "ok".into(),
             Ok(Reply::Receipt(receipt)) => self.describe_receipt(&receipt),
+            Ok(Reply::Saved(saved)) => describe_saved(&saved),
+            Ok(Reply::Pending(_)) => "not yet".into(),
             Ok(Reply::Why(why)) => return self.say(format!("{}: {}", why.reason, why.message)),
             Ok(Reply::Workers(workers)) => {
                 let each = workers

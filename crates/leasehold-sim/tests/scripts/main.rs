@@ -8,8 +8,8 @@
 //!   a line of the trace
 //! ```
 //!
-//! The commands are documented where they are carried out: in `clients`, `workers`, `servers` and `store`,
-//! and at [`World::command`]. Nothing takes time but `wait`, and the settings are the defaults.
+//! The commands are documented where they are carried out: in `clients`, `workers`, `verbs`, `servers`
+//! and `store`, and at [`World::command`]. Nothing takes time but `wait`, and the settings are the defaults.
 //!
 //! `REWRITE=1 cargo test -p leasehold-sim --test scripts` writes the present traces into the files. Read
 //! the diff before you keep it.
@@ -18,6 +18,7 @@ mod clients;
 mod fields;
 mod servers;
 mod store;
+mod verbs;
 mod words;
 mod workers;
 mod world;
@@ -97,4 +98,9 @@ fn jobs() {
 #[test]
 fn placement() {
     check("placement");
+}
+
+#[test]
+fn progress() {
+    check("progress");
 }

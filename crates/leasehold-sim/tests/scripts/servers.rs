@@ -9,7 +9,7 @@ use crate::fields::Fields;
 use crate::world::World;
 
 /// 2030-01-01T00:00:00Z.
-const BEGINNING_MILLIS: i64 = 1_893_456_000_000;
+pub const BEGINNING_MILLIS: i64 = 1_893_456_000_000;
 
 #[derive(Default)]
 pub struct Server {

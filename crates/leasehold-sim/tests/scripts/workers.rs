@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasehold_engine::{Closure, Grant, Identity, Input, Request, SessionId};
 use leasehold_model::{Failure, Json, Refusal, Token, WorkerId};
 use leasehold_record::PollId;
-use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, ToWorker};
+use leasehold_wire::{Abilities, Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, ToWorker};
 
 use crate::clients::Asker;
 use crate::fields::Fields;
@@ -49,7 +49,7 @@ impl Worker {
 fn offer(name: &str, mut fields: Fields) -> Offer {
     let kinds = fields.list("kinds").unwrap_or_default();
     let offer = Offer {
-        abilities: Default::default(),
+        abilities: Abilities::read(fields.list("abilities").unwrap_or_default()).unwrap(),
         name: fields.text("name").unwrap_or_else(|| name.into()),
         slots: fields.text("slots").map_or(1, |slots| slots.parse().unwrap()),
         queues: fields.list("queues").unwrap_or_else(|| vec!["default".into()]),
@@ -84,8 +84,8 @@ fn ending(verb: &str, rest: &[&str]) -> Option<Ending> {
 }
 
 impl World {
-    /// - `worker W [slots=1] [queues=] [kinds=] [labels.K=] [resources.K=] [devices.K=] [name=] [exclusive=]`
-    ///   connects a new one. With `kinds` it runs no commands.
+    /// - `worker W [slots=1] [queues=] [kinds=] [labels.K=] [resources.K=] [devices.K=] [name=] [exclusive=]
+    ///   [abilities=]` connects a new one. With `kinds` it runs no commands.
     /// - `W polls [wait=D] [poll=N] [the same fields]`, `W renews`: a worker on the HTTP routes. With `poll`
     ///   it gives its identity, that number and what it holds.
     /// - `W completes T [OUTPUT]`, `fails T [permanently]`, `times-out T`, `releases T [unstarted]`, `fences T`.
@@ -123,9 +123,8 @@ impl World {
             ["work", count] => self.work(count.parse().unwrap()),
             [name, verb] if self.workers.contains_key(name) => self.act(name, verb)?,
             [name, verb, task, ref rest @ ..] if self.workers.contains_key(name) => {
-                let task = self.task_named(task).expect("a known task");
+                let token = self.latest_lease(name, task);
                 let worker = self.worker(name);
-                let token = *worker.granted.iter().rfind(|token| token.task == task).expect("a lease");
                 match verb {
                     "forgets" => _ = worker.running.remove(&token),
                     "resurrects" => _ = worker.running.insert(token),
@@ -178,6 +177,11 @@ impl World {
         Some(())
     }
 
+    pub fn latest_lease(&self, name: &str, task: &str) -> Token {
+        let task = self.task_named(task).expect("a known task");
+        *self.workers[name].granted.iter().rfind(|token| token.task == task).expect("a lease")
+    }
+
     fn worker(&mut self, name: &str) -> &mut Worker {
         self.workers.get_mut(name).expect("a known worker")
     }
@@ -205,7 +209,7 @@ impl World {
         }
     }
 
-    fn report(&mut self, name: &str, token: Token, ending: Ending) {
+    pub fn report(&mut self, name: &str, token: Token, ending: Ending) {
         let (worker, report) = (self.worker(name), Report { token, ending });
         worker.running.remove(&token);
         if worker.id.is_none() {

@@ -68,6 +68,7 @@ impl World {
             } else {
                 (self.server_command(&words))
                     .or_else(|| self.store_command(&words))
+                    .or_else(|| self.verb_command(&words))
                     .or_else(|| self.worker_command(&words))
                     .or_else(|| self.client_command(&words, file))
                     .expect("a known command");

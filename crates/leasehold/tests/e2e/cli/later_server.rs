@@ -92,9 +92,9 @@ fn lists_follow_their_cursors_and_show_what_they_do_not_know() {
 #[test]
 fn a_task_is_shown_with_a_new_field_and_without_its_old_attempts() {
     let (user, _server) = served_by(|uri| match uri.path().rsplit_once('/') {
- Some((_, "saved" | "messages")) => json!({"items": []}),
- _ => task(1, "asleep", false),
-});
+        Some((_, "saved" | "messages")) => json!({"items": []}),
+        _ => task(1, "asleep", false),
+    });
     let shown = user.run(&["show", &TaskId::new(1, 1).to_string()]).exits(0).says("before number 2122");
     assert_eq!((shown.row("state")[0], shown.row("2122")[1]), ("unknown", "unknown"));
 }

@@ -148,7 +148,8 @@ fn each_mistake_has_a_status_and_a_message_and_loses_nothing() {
         ctx join t1-000000
         leasehold ctx load bytes | od -An -tx1
     "#;
-    let statuses = "sync: 0\nload: 1\nstep: 7\nstep: 0\nstep: 125\nsave: 125\nsave: 125\njoin: 125\n 61 00 ff\n";
+    let statuses =
+        "sync: 0\nload: 1\nstep: 7\nstep: 0\nstep: 125\nsave: 125\nsave: 125\njoin: 125\n 61 00 ff\n";
     let user = User::alone();
     user.run(&["run", "--run", script]).exits(0).prints(statuses);
     for cause in ["a name of its own", "was saved by `step`", "1 MiB", "has no child"] {
