@@ -38,6 +38,7 @@ impl Engine {
         let Some(line) = self.lines.get_mut(&pass.queue) else { return };
         line.lift(own, &Lift::Pass);
         // The room that is kept for a task shuts gates to others, and must not hide that task behind them.
+        let mut with_room = Vec::new();
         for (key, KeptRoom { shape, profile }) in self.fleet.keeping() {
             let worker = &self.fleet[key];
             if profile.queue == pass.queue
@@ -45,6 +46,7 @@ impl Engine {
                 && worker.not_now(profile, *shape).is_none()
             {
                 line.bring_forward(&profile.tenant, *shape, own.is_some());
+                with_room.extend(own.is_none().then_some(*shape));
             }
         }
         while *budget > 0
@@ -65,6 +67,9 @@ impl Engine {
             } else {
                 self.keep_room(&profile, shape, own);
                 self.park(&profile, shape, pass, budget);
+                // That room is also for other tenants' tasks of the same shape, which a gate may now hide.
+                let line = self.lines.get_mut(&pass.queue).expect("a task has just been parked in it");
+                with_room.drain(..).for_each(|shape| line.bring_first_forward(shape));
             }
         }
     }

@@ -268,6 +268,15 @@ impl Line {
         }
     }
 
+    /// Brings forward, in the shared sieve, the lane of this shape whose tenant is first in turn. This looks
+    /// at every tenant.
+    pub(crate) fn bring_first_forward(&mut self, shape: Shape) {
+        let having = self.shares.iter().filter(|(_, share)| share.lanes.contains_key(&shape));
+        if let Some((tenant, _)) = having.min_by_key(|(_, share)| self.shared.turn_of(share.root)) {
+            self.bring_forward(&tenant.clone(), shape, false);
+        }
+    }
+
     pub(crate) fn lift(&mut self, own: Option<&str>, event: &Lift) {
         if let Some(sieve) = self.sieve(own) {
             sieve.lift(event);

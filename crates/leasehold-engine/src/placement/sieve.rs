@@ -132,6 +132,14 @@ impl Sieve {
         debug_assert_eq!(root.lanes, 0, "a tenant leaves after its last lane");
     }
 
+    /// A tenant's turn, whether or not its lanes are parked. The lowest goes first.
+    pub(super) fn turn_of(&self, root: BranchId) -> Option<u64> {
+        match self.branch(root).place {
+            Place::Root { turn, .. } => Some(turn),
+            Place::Gate { .. } => None,
+        }
+    }
+
     /// Sends a tenant to the back, because a task on this side has started.
     pub(super) fn served(&mut self, root: BranchId, turn: u64, last_side: usize) {
         self.edit(root, |branch| branch.place = Place::Root { turn, last_side });

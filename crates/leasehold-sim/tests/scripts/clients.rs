@@ -151,6 +151,7 @@ impl World {
         let tasks: Vec<String> =
             receipt.tasks().map(|(id, duplicate)| format!("{}{}", id.seq(), mark(duplicate))).collect();
         match &tasks[..] {
+            [] => "ok".into(),
             [one] => format!("task {one}"),
             [first, _, _, _, .., last] => format!("tasks {first} to {last}"),
             _ => format!("tasks {}", tasks.join(", ")),

@@ -18,7 +18,7 @@ pub fn describe_saved(saved: &Saved) -> String {
     match (&saved.value, saved.child) {
         (_, Some(child)) => format!("{}=task {}", saved.name, child.seq()),
         (Some(value), _) => format!("{}={}", saved.name, String::from(value.clone())),
-        (None, None) => format!("{} has no value", saved.name),
+        (None, None) => format!("{} is in the store", saved.name),
     }
 }
 
