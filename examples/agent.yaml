@@ -21,7 +21,7 @@ tasks:
       notes=$(leasehold ctx join $children)
       draft=$(leasehold ctx step draft -- sh -c "$ask" "a draft" "A report from $notes")
 
-      if [ "$(leasehold ctx receive approval --timeout "${PATIENCE:-3d}")" = true ]; then
+      if answer=$(leasehold ctx receive approval --timeout "${PATIENCE:-3d}") && [ "$answer" != false ]; then
         echo "$draft" > "$LEASEHOLD_OUTPUT"
       else
         echo declined > "$LEASEHOLD_OUTPUT"

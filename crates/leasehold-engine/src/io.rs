@@ -162,7 +162,7 @@ pub enum Forget {
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "a request has the whole change in a box")]
 pub enum Change {
-    /// As [`Verb::Write`](leasehold_wire::Verb::Write). Gets `Done`.
+    /// As [`Verb::Write`](leasehold_wire::Verb::Write). Gets `Done` or `Overtaken`.
     Write {
         /// The sequence number of the first note.
         first: Option<u64>,
@@ -254,6 +254,8 @@ pub enum Reply {
     Receipt(Receipt),
     /// What is saved under a name. It has its value only if this request has saved it.
     Saved(Box<Saved>),
+    /// A note with a higher sequence number is stored, so these were passed over.
+    Overtaken,
     /// No message has come. The receive gives up at this time.
     Pending(Option<Timestamp>),
     /// Children, in the order asked.

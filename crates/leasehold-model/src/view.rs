@@ -328,12 +328,6 @@ words! {
         Delayed = "delayed",
         /// It pauses after a failure, or has asked to be tried again later.
         Backoff = "backoff",
-        /// It is suspended until a time.
-        Sleeping = "sleeping",
-        /// It is suspended until a message comes, or is an approval.
-        Receiving = "receiving",
-        /// It is suspended until its children are final.
-        Children = "children",
         /// An earlier task with its `serial` value is not final.
         Serial = "serial",
         /// Its queue is paused.
@@ -346,6 +340,12 @@ words! {
         NoCapacity = "no_capacity",
         /// A fan-out waits until the bounds on unfinished work have room for its tasks.
         NoRoom = "no_room",
+        /// It is suspended until a time.
+        Sleeping = "sleeping",
+        /// It is suspended until a message comes, or is an approval.
+        Receiving = "receiving",
+        /// It is suspended until its children are final.
+        Children = "children",
     }
 }
 

@@ -138,6 +138,8 @@ pub struct Course {
     pub keeps_turn: bool,
     /// Whether its `overlap` has yet to be applied.
     pub is_unjudged: bool,
+    /// Whether it is an approval that has been retried, and may still have a message from before, which does not count.
+    pub has_outdated_message: bool,
 }
 
 impl Course {
@@ -153,6 +155,7 @@ impl Course {
         passes_down: false,
         keeps_turn: false,
         is_unjudged: false,
+        has_outdated_message: false,
     };
 }
 

@@ -129,6 +129,9 @@ pub enum Answer {
     },
     /// The notes are stored.
     Written,
+    /// A note with a higher sequence number is stored, so these were passed over. To a worker that sends its notes
+    /// in order, that is the same as `Written`.
+    Overtaken,
     /// What is saved under the name.
     Saved(Saved),
     /// It has not come yet.
@@ -147,7 +150,7 @@ impl Answer {
     pub fn weight(&self) -> usize {
         48 + match self {
             Self::Loaded { saved, .. } => saved.iter().map(saved_weight).sum(),
-            Self::Written => 0,
+            Self::Written | Self::Overtaken => 0,
             Self::Saved(saved) => saved_weight(saved),
             Self::Pending { children, .. } => 20 * children.len(),
             Self::Joined(children) => children.iter().map(Joined::weight).sum(),

@@ -144,7 +144,9 @@ impl Connection {
         if urls == NO_SERVER {
             let cause =
                 if self.local { "--local rules one out" } else { "--server or LEASEHOLD_SERVER is `none`" };
-            return Err(Error::Unreachable(cause.into()).into());
+            let remedy = "This command needs a server or a `leasehold run` that is under way. To go on with \
+                          a local job or task, use `leasehold run --local --resume ID`.";
+            return Err(Failure::NoServer(format!("{}\n{remedy}", Error::Unreachable(cause.into()))));
         }
         let mut builder = Client::builder(urls).fail_fast(true);
         if let Some(retry_for) = self.retry_for.or(patient.then_some(PATIENCE)) {

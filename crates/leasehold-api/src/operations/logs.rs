@@ -70,7 +70,7 @@ impl Api {
         let watchers = [Subject::Task(task.seq()), Subject::Log(task.seq())]
             .map(|subject| scope.scheduler().watch(subject));
         let TaskProgress { job, progress, .. } = scope.task_progress(task).await?;
-        let latest = latest_attempt(&progress);
+        let latest = progress.last_number();
         if let Some(attempt) = attempt.filter(|attempt| *attempt > latest.max(1) || *attempt == 0) {
             return Err(Refusal::new(
                 code::NOT_FOUND,
@@ -111,10 +111,6 @@ struct Reader {
     preface: Option<Vec<u8>>,
 }
 
-fn latest_attempt(progress: &Progress) -> u32 {
-    progress.attempts.last().map_or(0, |attempt| attempt.number)
-}
-
 impl Reader {
     async fn next(&mut self) -> Result<Option<Vec<LogChunk>>, Refusal> {
         loop {
@@ -124,7 +120,7 @@ impl Reader {
                 return Ok(Some(chunks));
             }
             // A worker delivers its log before its report, so a log is whole once its attempt has ended.
-            let (latest, is_over) = (latest_attempt(&self.progress), !self.progress.standing().is_live());
+            let (latest, is_over) = (self.progress.last_number(), !self.progress.standing().is_live());
             let has_ended = self.attempt <= latest
                 && self.progress.open_attempts().all(|open| open.number != self.attempt);
             match self.follow {

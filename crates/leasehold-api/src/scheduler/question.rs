@@ -60,6 +60,14 @@ impl<T> Question<T> {
     }
 }
 
+fn written(reply: Reply) -> Option<wire::Answer> {
+    match reply {
+        Reply::Done => Some(wire::Answer::Written),
+        Reply::Overtaken => Some(wire::Answer::Overtaken),
+        _ => None,
+    }
+}
+
 fn received(reply: Reply) -> Option<wire::Answer> {
     match reply {
         Reply::Saved(saved) => Some(wire::Answer::Saved(*saved)),
@@ -118,8 +126,8 @@ questions! {
     check_lease(token: Token) -> () = Request::CheckLease(token), Reply::Done => ();
     death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
 
-    write(token: Token, first: Option<u64>, notes: Vec<Note>) -> () =
-        Request::Change(token, Box::new(Change::Write { first, notes })), Reply::Done => ();
+    write(token: Token, first: Option<u64>, notes: Vec<Note>) -> wire::Answer =
+        Request::Change(token, Box::new(Change::Write { first, notes })), reply @ (Reply::Done | Reply::Overtaken) => written(reply)?;
     receive(token: Token, name: String, topics: Vec<String>, timeout: Option<Duration>) -> wire::Answer =
         Request::Change(token, Box::new(Change::Receive { name, topics, timeout })),
         reply @ (Reply::Saved(_) | Reply::Pending(_)) => received(reply)?;

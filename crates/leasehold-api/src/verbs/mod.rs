@@ -85,7 +85,7 @@ async fn carry_out(scope: &Scope, token: Token, verb: Verb) -> Result<Answer, Re
         Verb::Load { after } => load(scope, token, after).await,
         Verb::Write { first, notes } => {
             let notes = check::notes(first, notes)?;
-            scope.ask(question::write(token, first, notes)).await.map(|()| Answer::Written)
+            scope.ask(question::write(token, first, notes)).await
         }
         Verb::Receive { name, topics, timeout, wait_ms } => {
             check::receive(&name, &topics)?;

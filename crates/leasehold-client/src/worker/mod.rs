@@ -127,6 +127,7 @@ impl Worker {
         let mut terminate = signal(SignalKind::terminate()).map_err(WorkerError::System)?;
         let mut interrupt = signal(SignalKind::interrupt()).map_err(WorkerError::System)?;
         let control = self.control();
+        let plan = if self.hands_back_at_save { ", or handing each back at its next save" } else { "" };
         let mut running = std::pin::pin!(self.run());
         let mut signalled = false;
         loop {
@@ -139,7 +140,7 @@ impl Worker {
                 tracing::info!("stopping the running tasks, to hand them back");
                 control.stop();
             } else {
-                tracing::info!("finishing the running tasks; signal again to hand them back now");
+                tracing::info!("finishing the running tasks{plan}; signal again to hand them back now");
                 control.drain();
             }
         }

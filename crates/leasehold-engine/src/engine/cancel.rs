@@ -1,6 +1,6 @@
 //! Cancelling a task, and running a finished one again.
 
-use leasehold_model::{Failure, Refusal, TaskId, TaskState, code};
+use leasehold_model::{Failure, Overlap, Refusal, TaskId, TaskState, code};
 use leasehold_wire::StopReason;
 
 use super::Engine;
@@ -45,8 +45,19 @@ impl Engine {
         if self.task(seq).state() == TaskState::Succeeded {
             self.forget_all(seq);
         }
+        let task = self.task(seq);
+        let (id, progress) = (task.id, task.progress());
+        // What was approved may not be what the retry makes.
+        let has_outdated_message = task.profile.receive.is_some() && progress.course.has_context;
+        let is_unjudged =
+            task.job().is_some() && progress.last_number() == 0 && task.profile.overlap != Overlap::Queue;
+        if has_outdated_message {
+            self.lookups.ask_for_message(id);
+        }
         let progress = self.set_state(seq, TaskState::Waiting);
-        progress.course.passes_down = false;
+        let course = &mut progress.course;
+        (course.passes_down, course.is_unjudged, course.has_outdated_message) =
+            (false, is_unjudged, has_outdated_message);
         (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
         self.restart_deadline(seq);
         self.settle_family(seq);

@@ -71,6 +71,7 @@ impl Engine {
             schedules: Default::default(),
             ledger: Default::default(),
             fan_outs: Default::default(),
+            unjudged: BTreeSet::new(),
             families: Default::default(),
             waits: Default::default(),
             contexts: Default::default(),

@@ -42,7 +42,7 @@ mod tokens;
 mod waits;
 mod why;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::BuildHasherDefault;
 use std::time::Duration;
 
@@ -108,6 +108,8 @@ pub(crate) struct Engine {
     fan_outs: FanOuts,
     families: Families,
     waits: Waits,
+    /// The tasks whose `overlap` is to be applied in a later step.
+    unjudged: BTreeSet<u64>,
 
     // Who runs what, and what may start next.
     fleet: Fleet,
@@ -210,6 +212,7 @@ impl Engine {
     pub(crate) fn decide(&mut self) {
         self.fire_timers();
         self.pass_down();
+        self.resume_judging();
         self.tend_limits();
         self.dispatch();
         self.answer_polls();

@@ -1,13 +1,17 @@
 //! What a task with `overlap` does about the others of its series.
 //!
-//! That is decided once, when it would join the series: as it is made, or in a job when its needs are met. A server
-//! that is reloading does not know the others yet, so the task stays out of its series, marked, until it does.
+//! That is decided once: as it is made, or in a job when its needs are met. Until then the task is marked, and cannot
+//! start. It stays so while a server is reloading, and does not know the others yet, and while it replaces more tasks
+//! than one step has time for.
 
 use leasehold_model::{Failure, Overlap, TaskState, code};
 use leasehold_wire::StopReason;
 
 use super::task::Task;
 use super::{Chore, Engine};
+
+/// How many tasks are replaced at once, before heartbeats have their turn.
+pub(super) const REPLACED_PER_STEP: usize = 10_000;
 
 impl Engine {
     /// Sees to it that a task is judged, if it is time.
@@ -25,31 +29,57 @@ impl Engine {
         task.progress().course.is_unjudged && self.needs_are_met(task)
     }
 
+    /// Judges a task now, unless it has to wait behind one that has more to replace.
     pub(super) fn judge_overlap(&mut self, seq: u64) {
-        let Some(task) = self.tasks.get(&seq).filter(|task| self.awaits_judgement(task)) else { return };
+        if !self.unjudged.is_empty() || !self.try_to_judge(seq) {
+            self.unjudged.insert(seq);
+        }
+    }
+
+    /// Goes on with the judgements that were put off, in order of submission.
+    pub(super) fn resume_judging(&mut self) {
+        let mut left = REPLACED_PER_STEP;
+        while let Some(&seq) = self.unjudged.first().filter(|_| left > 0 && !self.draft.is_heavy()) {
+            left = if self.try_to_judge(seq) && self.unjudged.remove(&seq) { left - 1 } else { 0 };
+            self.follow_up();
+        }
+    }
+
+    /// Says whether that is done, or there are more tasks to replace.
+    fn try_to_judge(&mut self, seq: u64) -> bool {
+        let Some(task) = self.tasks.get(&seq).filter(|task| self.awaits_judgement(task)) else { return true };
         let (id, overlap, key) = (task.id, task.profile.overlap, task.serial());
         let members = || key.iter().flat_map(|key| self.serials.members(key)).map(|other| self.task(other));
-        let rivals = || members().filter(|other| !other.state().is_final());
+        // A single task is judged as of its submission, however late that is done.
+        let came_first = |other: &Task| task.job().is_some() || other.id < id;
+        let rivals = || members().filter(|other| !other.state().is_final() && came_first(other));
         let (mut obstacle, mut replaced) = (None, Vec::new());
         match overlap {
             // A job's commit or cleanup that was left out or cut short could leave its work half done.
             Overlap::Skip if !self.is_hook(task) => obstacle = rivals().next().map(|other| other.id),
+            // The last go first, so that none gets the turn only to be cancelled.
             Overlap::Replace => {
-                replaced.extend(rivals().filter(|other| !self.is_hook(other)).map(|other| other.id.seq()))
+                let ordinary = rivals().rev().filter(|other| !self.is_hook(other));
+                replaced.extend(ordinary.take(REPLACED_PER_STEP).map(|other| other.id.seq()))
             }
             _ => {}
         }
         if let Some(other) = obstacle {
             let message =
                 format!("it has `overlap: skip`, and task {other} with the same serial value was unfinished");
-            return self.finish(seq, TaskState::Skipped, Some(Failure::new(code::OVERLAP, message)));
+            self.finish(seq, TaskState::Skipped, Some(Failure::new(code::OVERLAP, message)));
+            return true;
         }
+        let is_done = replaced.len() < REPLACED_PER_STEP;
         for other in replaced {
             self.stop_attempts(other, StopReason::Cancelled);
             let error = Failure::new(code::REPLACED, format!("task {id} has replaced it"));
             self.finish(other, TaskState::Cancelled, Some(error));
         }
-        self.edit(seq).0.course.is_unjudged = false;
-        self.settle(seq);
+        if is_done {
+            self.edit(seq).0.course.is_unjudged = false;
+            self.settle(seq);
+        }
+        is_done
     }
 }

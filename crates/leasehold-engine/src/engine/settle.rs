@@ -74,14 +74,15 @@ impl Engine {
     }
 
     pub(super) fn is_next_in_series(&self, task: &Task) -> bool {
-        task.serial().is_none_or(|key| self.serials.first(&key) == Some(task.id.seq()))
+        let is_first = |key| self.serials.first(&key) == Some(task.id.seq());
+        task.serial().is_none_or(|key| is_first(key) && !task.progress().course.is_unjudged)
     }
 
     /// A task takes its place in a series only once its needs are met. Otherwise it could hold up a task
     /// that it needs.
     pub(super) fn belongs_in_series(&self, task: &Task) -> bool {
         match task.state() {
-            _ if task.progress().course.is_unjudged => false,
+            _ if task.progress().course.is_unjudged && task.job().is_some() => false,
             _ if task.progress().standing().claimed => true,
             TaskState::Waiting if task.progress().course.keeps_turn && self.is_reloading() => true,
             TaskState::Waiting => self.needs_are_met(task),

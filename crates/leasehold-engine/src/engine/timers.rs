@@ -49,7 +49,8 @@ impl Engine {
 
     /// How long until there is something to decide, if no input comes.
     pub(crate) fn next_timer(&self) -> Option<Duration> {
-        if self.lines.is_behind() || (self.families.is_behind() && !self.draft.is_heavy()) {
+        let has_cancels = self.families.is_behind() || !self.unjudged.is_empty();
+        if self.lines.is_behind() || (has_cancels && !self.draft.is_heavy()) {
             return Some(Duration::ZERO);
         }
         let alarm = self.clocks.until_alarm().filter(|_| !self.draft.is_heavy());

@@ -55,7 +55,7 @@ impl Serials {
     }
 
     /// All the tasks of a series.
-    pub(crate) fn members(&self, key: &SerialKey) -> impl Iterator<Item = u64> + use<'_> {
+    pub(crate) fn members(&self, key: &SerialKey) -> impl DoubleEndedIterator<Item = u64> + use<'_> {
         self.series
             .get(key)
             .into_iter()

@@ -21,7 +21,12 @@ impl Call {
     }
 
     async fn note(&self, lease: &str, sequence: Option<u64>, note: Note) -> Answer<Done> {
-        self.verb(lease, Verb::Write { first: sequence, notes: vec![note] }).await?;
+        let written = self.verb(lease, Verb::Write { first: sequence, notes: vec![note] }).await?;
+        if matches!(written.answer, Said::Overtaken) {
+            let message = "sequence: a higher one is stored, so this request has changed nothing: number an \
+                           attempt's saves and events with one counter, and send them one at a time";
+            return Err(Refusal::new(code::CONFLICT, message).into());
+        }
         Ok(Json(Done {}))
     }
 }
@@ -55,7 +60,7 @@ pub(super) struct Save {
     token: String,
     name: String,
     value: Option<Value>,
-    /// Counts the attempt's saves and events from 1. One that is no higher than the last is passed over.
+    /// Counts the attempt's saves and events from 1. A repeat of the last is passed over, and a lower one is refused.
     sequence: Option<u64>,
 }
 
@@ -99,6 +104,7 @@ pub(super) struct Loaded {
 pub(super) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
     let load: Load = call.read(body).await?;
     let saved = call.api.load_one(&call.principal, token(&load.token)?, load.name).await?;
+    let saved = saved.filter(|saved| !matches!(saved.kind, SavedKind::Receiving | SavedKind::Timeout));
     let kind = saved.as_ref().map(|saved| saved.kind);
     Ok(Json(Loaded { found: saved.is_some(), kind, value: saved.and_then(|saved| saved.value) }))
 }

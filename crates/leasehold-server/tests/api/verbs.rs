@@ -34,9 +34,13 @@ fn what_is_saved_reaches_the_next_attempt_and_a_stale_one_changes_nothing() {
     for value in [1, 2] {
         first.call("step", json!({"name": "plan", "value": value})).ok();
     }
-    for sequence in [1, 3, 2] {
+    for sequence in [1, 3, 3] {
         first.call("save", json!({"name": "page", "value": sequence, "sequence": sequence})).ok();
     }
+    first.call("save", json!({"name": "page", "value": 2, "sequence": 2})).refused(409, "one at a time");
+    first.call("emit", json!({"value": 2, "sequence": 2})).refused(409, "one at a time");
+    first.call("receive", json!({"name": "open", "timeout": "1h"})).ok();
+    assert_eq!(first.call("load", json!({"name": "open"})).ok()["found"], false);
     first.call("save", json!({"name": "plan"})).refused(409, "plan");
     first.call("save", json!({"name": "page", "value": "x".repeat(1 << 20)})).refused(413, "1 MiB");
     first.call("release", json!({})).ok();

@@ -33,6 +33,7 @@ impl Messages {
         row: &TaskRow,
         write: &ContextWrite,
         before: &ContextRow,
+        may_be_outdated: bool,
         marks: &mut Marks,
     ) -> Verdict {
         let id = row.id();
@@ -46,6 +47,13 @@ impl Messages {
             };
             let older = before.mailbox.values().find(is_older);
             ensure!(older.is_none(), "{id} took {message:?} before {older:?}");
+        }
+        // A retry drops the message that an approval had before it.
+        if may_be_outdated && !row.progress.course.has_outdated_message {
+            let is_used = taken().any(|message| message.value.is_some() && message.value == row.output);
+            ensure!(!is_used, "{id} was approved by a message from before its retry");
+            let is_approved = row.progress.state == TaskState::Succeeded;
+            return if is_approved { self.arrived(&row.output) } else { Ok(()) };
         }
         let mut left: Vec<String> = taken().map(|message| text(&message.value)).collect();
         let saved = write.saved.iter().filter(|saved| saved.kind == SavedKind::Message);
@@ -70,14 +78,17 @@ impl Checker for Messages {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         for (write, before) in &commit.contexts {
             let row = &view.store().tasks[&write.task.seq()];
-            let was_final = commit.before(write.task.seq()).unwrap_or(row).progress.state.is_final();
+            let earlier = &commit.before(write.task.seq()).unwrap_or(row).progress;
+            let was_final = earlier.state.is_final();
+            let may_be_outdated =
+                row.spec().receive.is_some() && (was_final || earlier.course.has_outdated_message);
             let is_retried = view.history.is_under_way(Intent::Retry(Unit::of(row)));
             ensure!(
                 write.sent.is_empty() || !was_final || is_retried,
                 "{} took a message though it was final",
                 row.id()
             );
-            self.check_write(row, write, before, marks)?;
+            self.check_write(row, write, before, may_be_outdated, marks)?;
         }
         Ok(())
     }

@@ -31,6 +31,8 @@ pub(super) struct StoredCourse {
     keeps_turn: bool,
     #[prost(bool, tag = 10)]
     is_unjudged: bool,
+    #[prost(bool, tag = 11)]
+    has_outdated_message: bool,
 }
 
 #[derive(Message)]
@@ -60,6 +62,7 @@ impl From<&Course> for StoredCourse {
             passes_down,
             keeps_turn,
             is_unjudged,
+            has_outdated_message,
         } = course;
         Self {
             deadline: deadline.map(Timestamp::as_millis),
@@ -72,6 +75,7 @@ impl From<&Course> for StoredCourse {
             passes_down,
             keeps_turn,
             is_unjudged,
+            has_outdated_message,
         }
     }
 }
@@ -89,6 +93,7 @@ impl StoredCourse {
             passes_down: self.passes_down,
             keeps_turn: self.keeps_turn,
             is_unjudged: self.is_unjudged,
+            has_outdated_message: self.has_outdated_message,
         })
     }
 }

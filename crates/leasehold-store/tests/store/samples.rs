@@ -165,6 +165,7 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
         passes_down: true,
         keeps_turn: true,
         is_unjudged: true,
+        has_outdated_message: true,
     };
     let archived = (1..=6).map(|number| attempt(number, Some(Outcome::Released))).collect();
     let parent = create(plain(70_030), Progress { course, ..Progress::new(TaskState::Waiting) });

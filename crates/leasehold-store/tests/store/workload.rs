@@ -116,6 +116,7 @@ impl Workload {
             passes_down: self.one_in(10),
             keeps_turn: self.one_in(2),
             is_unjudged: self.one_in(2),
+            has_outdated_message: self.one_in(2),
         }
     }
 

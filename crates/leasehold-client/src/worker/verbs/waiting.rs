@@ -246,10 +246,9 @@ impl Verbs {
         is_due
     }
 
-    /// An attempt that only an outage has kept in place must not time out or be fenced for that.
+    /// An attempt that is only waiting, in place or for a server to hear of it, must not time out or be fenced for that.
     pub(super) fn suspend_if_overdue(&self, state: &mut State) {
-        let has_rested = state.active_at.is_some_and(|at| at.elapsed() >= IN_PLACE);
-        if self.has_waited(state) || (has_rested && state.busy == 0 && !state.waits.is_empty()) {
+        if state.busy == 0 && !state.waits.is_empty() {
             self.suspend(state);
         }
     }

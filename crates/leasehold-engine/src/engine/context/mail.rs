@@ -35,6 +35,7 @@ impl Engine {
         let is_awaited = task.suspension().is_some_and(|wait| wait.topics.binary_search(&topic).is_ok());
         let (is_open, has_attempt) = (self.is_open_approval(task), task.has_open_attempt());
 
+        self.drop_outdated_message(id);
         let mut totals = self.contexts.known(id)?.totals;
         if approval.is_some() && totals.messages > 0 {
             return Err(conflict(format!("task {id} is an approval that has had its message already")));
@@ -101,6 +102,7 @@ impl Engine {
 
     /// Gives an approval the message that came before its turn, if the lookup has found one.
     pub(in crate::engine) fn take_early_message(&mut self, id: TaskId) {
+        self.drop_outdated_message(id);
         if !self.find_task(id).is_some_and(|task| self.is_open_approval(task)) {
             return;
         }
@@ -118,6 +120,24 @@ impl Engine {
         self.draft.add_weight(message.bytes as usize);
         self.edit_context(id, totals).write.taken.push(message.number);
         self.approve(id.seq(), message);
+    }
+
+    /// Empties the mailbox of an approval that has been retried. It has one message at most.
+    fn drop_outdated_message(&mut self, id: TaskId) {
+        if !self.find_task(id).is_some_and(|task| task.progress().course.has_outdated_message) {
+            return;
+        }
+        let Ok(known) = self.contexts.known(id) else { return };
+        let mut totals = known.totals;
+        known.message = None;
+        if totals.messages > 0 {
+            (totals.messages, totals.message_bytes) = (0, 0);
+            let write = &mut self.edit_context(id, totals).write;
+            if write.sent.pop().is_none() {
+                write.taken.push(totals.last_message);
+            }
+        }
+        self.edit(id.seq()).0.course.has_outdated_message = false;
     }
 
     fn approve(&mut self, seq: u64, message: Message) {

@@ -136,9 +136,7 @@ impl Engine {
         // An attempt that is stopping may leave a checkpoint, until a retry begins the task anew.
         let is_outdated = open.is_some() && !goes_on && !task.state().is_final() && !task.is_running();
         match change {
-            Change::Write { first, notes } if !is_outdated => {
-                self.write(token, first, notes).map(|()| Reply::Done)
-            }
+            Change::Write { first, notes } if !is_outdated => self.write(token, first, notes),
             Change::Receive { name, topics: _, timeout } if goes_on => self.receive(token, name, timeout),
             Change::Spawn { name, spec } if goes_on => self.spawn(token, name, spec),
             _ => Err(lease_lost(token)),

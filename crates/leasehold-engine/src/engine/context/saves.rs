@@ -23,12 +23,15 @@ impl Engine {
         token: Token,
         first: Option<u64>,
         notes: Vec<Note>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Reply, Refusal> {
         let (now, known) = (self.clocks.wall(), self.contexts.known(token.task)?);
         let mut totals = known.totals;
         let mut repeated = 0;
         if let Some(first) = first {
             let had = if totals.last_note.0 == token.attempt { totals.last_note.1 } else { 0 };
+            if first.saturating_add(notes.len() as u64) <= had {
+                return Ok(Reply::Overtaken);
+            }
             repeated = had.saturating_add(1).saturating_sub(first).min(notes.len() as u64) as usize;
             if repeated < notes.len() {
                 totals.last_note = (token.attempt, first.saturating_add(notes.len() as u64 - 1));
@@ -50,7 +53,7 @@ impl Engine {
             }
         }
         if totals == known.totals && saved.is_empty() {
-            return Ok(());
+            return Ok(Reply::Done);
         }
         self.keep(token, totals, saved.into_values());
         if !events.is_empty() {
@@ -58,7 +61,7 @@ impl Engine {
             self.contexts.unsaved(token.task).write.events.extend(events);
             self.notify(token.task);
         }
-        Ok(())
+        Ok(Reply::Done)
     }
 
     /// Stores what an attempt has saved, which `totals` has counted in.

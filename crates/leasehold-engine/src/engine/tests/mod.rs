@@ -4,6 +4,7 @@ mod admission;
 mod backlogs;
 mod jobs;
 mod mixtures;
+mod overlap;
 mod patterns;
 
 use std::sync::Arc;

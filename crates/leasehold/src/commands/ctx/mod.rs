@@ -88,6 +88,9 @@ enum Action {
         /// JSON, or else text; with - or nothing, all of stdin
         #[arg(allow_hyphen_values = true)]
         value: Option<OsString>,
+        /// Emit exactly this string, even if it looks like JSON
+        #[arg(long, allow_hyphen_values = true, conflicts_with = "value")]
+        text: Option<String>,
     },
     /// Wait until a server has all that this attempt has saved and emitted
     Sync,
@@ -117,6 +120,7 @@ pub fn run(Arguments { action }: Arguments) -> Exit {
     let text = |text: Option<OsString>| text.unwrap_or_default().to_string_lossy().into_owned();
     let millis = |duration: Duration| duration.as_millis() as u64;
     let as_json = matches!(action, Action::Receive { json: true, .. });
+    let is_receive = matches!(action, Action::Receive { .. });
     let verb = match action {
         Action::Step(arguments) => return step::run(arguments, worker),
         Action::Spawn(arguments) => return children::spawn(*arguments, worker),
@@ -128,7 +132,10 @@ pub fn run(Arguments { action }: Arguments) -> Exit {
             Verb::Receive { name, topics: topic, timeout_ms: timeout.map(millis) }
         }
         Action::Progress { fraction, text: line } => Verb::Progress { fraction, text: text(line) },
-        Action::Emit { value } => Verb::Emit { value: value::event(value::read(value)?)? },
+        Action::Emit { text: Some(text), .. } => {
+            Verb::Emit { value: leasehold_client::Json::from_value(&text).map_err(Failure::usage)? }
+        }
+        Action::Emit { value, text: None } => Verb::Emit { value: value::event(value::read(value)?)? },
         Action::Sync => Verb::Sync,
         Action::RetryAfter { duration, message } => {
             Verb::RetryAfter { duration_ms: millis(duration), message: text(message) }
@@ -137,6 +144,12 @@ pub fn run(Arguments { action }: Arguments) -> Exit {
     };
     match worker.call(verb)? {
         Reply::Done => {}
+        Reply::Nothing if is_receive => {
+            let message = "the receive has timed out, and later attempts will find the same. To have it wait \
+                           again, use `leasehold retry` with --forget and its name";
+            eprintln!("{message}");
+            return Ok(ExitCode::FAILURE);
+        }
         Reply::Nothing => return Ok(ExitCode::FAILURE),
         Reply::Value(value) => write(&value::decode(&value))?,
         Reply::Message(message) if as_json => print_json(&message).map_err(in_context)?,

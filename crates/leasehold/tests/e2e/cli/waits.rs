@@ -152,6 +152,50 @@ fn a_command_knows_its_task_and_its_events_can_be_followed() {
     assert_eq!((&last["cursor"], &last["attempt"], &last["value"]), (&json!(4), &json!(2), &json!("try 2")));
 }
 
+#[test]
+fn an_event_given_as_text_is_not_read_as_json() {
+    let (user, server) = User::with_server();
+    let script = r#"for token in " 12" - null; do leasehold ctx emit --text "$token"; done"#;
+    let id = server.api().submit(json!({"run": script})).to_string();
+    let _worker = user.cluster.worker(&server, "w", &[]);
+    let followed = user.run(&["logs", "--events", "--follow", "--json", &id]).stdout;
+    let values = followed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["value"].take());
+    assert_eq!(values.collect::<Vec<_>>(), [" 12", "-", "null"]);
+}
+
+#[test]
+fn a_suspended_task_has_the_logs_of_all_its_attempts() {
+    let (user, server) = User::with_server();
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "w", &[]));
+    let script = r#"echo "at $LEASEHOLD_ATTEMPT"; leasehold ctx receive one; leasehold ctx receive two"#;
+    let id = api.submit(json!({"run": script}));
+    suspended(&api, id);
+    user.run(&["send", &id.to_string(), "one"]).exits(0);
+    api.wait_for_task(id, "the second wait", |task| task.suspensions == 2);
+    user.run(&["logs", &id.to_string()]).exits(0).prints("at 2");
+    user.run(&["logs", "--all", &id.to_string()]).exits(0).prints("at 1").prints("at 2");
+}
+
+#[test]
+fn a_task_that_is_waiting_at_its_timeout_is_suspended() {
+    let (user, server) = User::with_server();
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "w", &[]));
+    // However slowly the attempt starts, some retry gets as far as its wait.
+    let id = api.submit(
+        json!({"run": "leasehold ctx sleep nap 1h", "timeout": "1500ms", "retries": 5, "backoff": 0}),
+    );
+    suspended(&api, id);
+}
+
+#[test]
+fn a_receive_that_has_timed_out_says_how_to_wait_again() {
+    let (user, server) = User::with_server();
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "w", &[]));
+    let id = api.submit(json!({"run": "leasehold ctx receive ok --timeout 1ms"}));
+    let error = api.finished(id).error.unwrap().message;
+    assert!(error.contains("timed out") && error.contains("--forget"), "{error}");
+}
+
 const RELEASE: &str = r#"
 tasks:
   build:
