@@ -144,8 +144,8 @@ impl Connection {
         if urls == NO_SERVER {
             let cause =
                 if self.local { "--local rules one out" } else { "--server or LEASEHOLD_SERVER is `none`" };
-            let remedy = "This command needs a server or a `leasehold run` that is under way. To go on with \
-                          a local job or task, use `leasehold run --local --resume ID`.";
+            let remedy = "Start one with `leasehold server`, and name it with --server. To go on with a job or \
+                          task that ran with none, use `leasehold run --local --resume ID`.";
             return Err(Failure::NoServer(format!("{}\n{remedy}", Error::Unreachable(cause.into()))));
         }
         let mut builder = Client::builder(urls).fail_fast(true);

@@ -39,8 +39,6 @@ fn what_is_saved_reaches_the_next_attempt_and_a_stale_one_changes_nothing() {
     }
     first.call("save", json!({"name": "page", "value": 2, "sequence": 2})).refused(409, "one at a time");
     first.call("emit", json!({"value": 2, "sequence": 2})).refused(409, "one at a time");
-    first.call("receive", json!({"name": "open", "timeout": "1h"})).ok();
-    assert_eq!(first.call("load", json!({"name": "open"})).ok()["found"], false);
     first.call("save", json!({"name": "plan"})).refused(409, "plan");
     first.call("save", json!({"name": "page", "value": "x".repeat(1 << 20)})).refused(413, "1 MiB");
     first.call("release", json!({})).ok();
@@ -61,6 +59,8 @@ fn what_is_saved_reaches_the_next_attempt_and_a_stale_one_changes_nothing() {
     assert_eq!(second.call("load", json!({"name": "other"})).ok()["found"], false);
     assert_eq!(second.call("saved", json!({})).ok()["items"][1]["value"], 3);
     assert_eq!(rig.admin().items(&format!("/v1/tasks/{id}/saved?newest_first=true"))[0]["name"], "page");
+    second.call("receive", json!({"name": "open", "timeout": "1h"})).ok();
+    assert_eq!(second.call("load", json!({"name": "open"})).ok()["found"], false);
 }
 
 #[test]
