@@ -103,8 +103,8 @@ pub struct Progress {
     /// Its latest attempt and any others that were open when that began, oldest first. Earlier ones
     /// are archived, so that this stays small however often the task is retried. A suspended task has none here.
     pub attempts: Vec<AttemptRecord>,
-    /// Why it ended without success.
-    pub error: Option<Failure>,
+    /// Why it ended without success. The box makes a task that waits smaller.
+    pub error: Option<Box<Failure>>,
     /// The bytes of its output. It is 0 for what schema 1 stored.
     pub output_weight: u32,
     /// When it became final.
@@ -358,7 +358,7 @@ impl TaskDetail {
         (task.schedule, task.scheduled_at) =
             origin.firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
         (task.item, task.output, task.error) =
-            (origin.item, Some(output.unwrap_or_default()), progress.error);
+            (origin.item, Some(output.unwrap_or_default()), progress.error.map(|error| *error));
         (task.not_before, task.finished_at) = (progress.not_before, progress.finished_at);
         archived.extend(progress.attempts);
         archived.sort_by_key(|attempt| attempt.number);

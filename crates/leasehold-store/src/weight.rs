@@ -26,7 +26,10 @@ pub(crate) fn of_progress(progress: &Progress) -> usize {
         let topics = suspension.topics.iter().map(|topic| size_of::<String>() + topic.len());
         topics.sum::<usize>() + size_of_val(suspension.children.as_slice())
     });
-    size_of::<Progress>() + of_attempts(&progress.attempts) + of_failure(progress.error.as_ref()) + suspension
+    size_of::<Progress>()
+        + of_attempts(&progress.attempts)
+        + of_failure(progress.error.as_deref())
+        + suspension
 }
 
 /// What a saved value, a message or an event takes besides its name, its topic and its value.

@@ -79,7 +79,8 @@ impl Calls {
         };
         let is_crowded = self.places.available_permits() < CALLS / 2;
         let (scope, room, replies) = (self.scope.clone(), self.answer_room.clone(), self.replies.clone());
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
+        let ended = self.ended.clone();
+        let serve = async move || {
             let answer = async {
                 let Call { token, mut verb, .. } = call?;
                 if let Verb::Receive { wait_ms, .. } | Verb::Join { wait_ms, .. } = &mut verb
@@ -96,7 +97,14 @@ impl Calls {
             });
             drop((bytes, charge));
             let _ = replies.send(Reply(number, Some(Box::new((answer, place))))).await;
-        }));
+        };
+        // `run_until_cancelled` would hold the future three times over, which is much for thousands of calls.
+        tokio::spawn(async move {
+            tokio::select! {
+                () = serve() => {}
+                () = ended.cancelled() => {}
+            }
+        });
         Ok(())
     }
 }

@@ -30,8 +30,8 @@ pub(super) enum Alarm {
     Deadline(u64),
     /// A running job's does.
     Job(u64),
-    /// A limit's rate allows another start.
-    Rate(Arc<str>),
+    /// A limit's rate allows another start. It is boxed for the same reason as the next.
+    Rate(Box<Arc<str>>),
     /// A schedule's next instant comes, or one that waits may have its turn.
     /// The box keeps the others small, of which there may be millions.
     Schedule(Box<ScheduleKey>),

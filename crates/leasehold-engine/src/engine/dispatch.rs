@@ -112,7 +112,7 @@ impl Engine {
             self.limits.wait(&name, (pass.queue.clone(), pass.own.clone()));
             if let Some((_, Exhausted::Rate(_, at))) = self.limits.exhausted(std::slice::from_ref(&name), now)
             {
-                self.clocks.move_alarm(Alarm::Rate(name), None, Some(at));
+                self.clocks.move_alarm(Alarm::Rate(name.into()), None, Some(at));
             }
         }
     }

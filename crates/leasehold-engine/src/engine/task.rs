@@ -61,7 +61,7 @@ fn extra_bytes(is_member: bool, serial: Option<&str>) -> Usage {
 
 fn message_bytes(progress: &Progress) -> u32 {
     let ends = progress.attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.error.as_ref());
-    let messages: usize = ends.chain(&progress.error).map(|error| error.message.len()).sum();
+    let messages: usize = ends.chain(progress.error.as_deref()).map(|error| error.message.len()).sum();
     (messages + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
 }
 
@@ -326,7 +326,7 @@ impl Engine {
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
         assert!(state.is_final() && !self.task(seq).state().is_final(), "a task ends once");
         let progress = self.set_state(seq, state);
-        progress.error = error;
+        progress.error = error.map(Box::new);
         let course = &mut progress.course;
         (course.keeps_turn, course.is_unjudged) = (false, false);
         course.passes_down = course.has_children && state != TaskState::Succeeded;

@@ -88,5 +88,5 @@ fn outcome(tasks: &mut Tasks, id: TaskId) -> Result<Option<TaskOutcome>> {
     let progress = tasks.progress(seq)?;
     let output = if progress.state == TaskState::Succeeded { tasks.json(seq, Part::Output)? } else { None };
     let parent = head.parent.map(|parent| parent.id);
-    Ok(Some(TaskOutcome { parent, state: progress.state, output, error: progress.error }))
+    Ok(Some(TaskOutcome { parent, state: progress.state, output, error: progress.error.map(|error| *error) }))
 }

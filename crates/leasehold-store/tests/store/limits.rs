@@ -143,8 +143,12 @@ impl Extremes {
         let end = last.end.as_mut().unwrap();
         (end.error, end.exit_code, end.at) = (error.clone(), Some(i32::MIN), at(self.pick(&[0, i64::MAX])));
         let finished_at = Some(at(i64::MAX));
-        let progress =
-            Progress { attempts: vec![last], error, finished_at, ..Progress::new(TaskState::Failed) };
+        let progress = Progress {
+            attempts: vec![last],
+            error: error.map(Box::new),
+            finished_at,
+            ..Progress::new(TaskState::Failed)
+        };
         TaskWrite { output: Some(json(&self.value())), ..change(task, &ready(), progress) }
     }
 }

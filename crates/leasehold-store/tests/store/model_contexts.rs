@@ -66,7 +66,7 @@ impl Model {
             parent: task.record.origin.parent,
             state: task.progress.state,
             output: task.output.clone().filter(|_| task.progress.state == TaskState::Succeeded),
-            error: task.progress.error.clone(),
+            error: task.progress.error.as_deref().cloned(),
         });
         let expected = outcomes.map(Some).chain([None, None]).collect();
         assert_eq!(store.outcomes(ids, usize::MAX).await, Ok(Some(expected)));

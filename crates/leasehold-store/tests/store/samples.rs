@@ -65,7 +65,7 @@ fn contents(version: usize) -> [Batch; 2] {
         failures: 1,
         losses: 2,
         attempts: vec![AttemptRecord { stopping: Some(StopReason::Cancelled), ..attempt(2, None) }],
-        error,
+        error: error.map(Box::new),
         output_weight: 0,
         finished_at: Some(at(8)),
         course: Course::PLAIN,
