@@ -150,6 +150,11 @@ impl Engine {
                 ahead.retain(|seq| self.tasks.get(seq).is_some_and(|task| self.lacks_job(task)));
                 self.chores.extend(ahead.into_iter().map(Chore::Settle));
                 self.chores.extend(self.serials.complete().into_iter().map(Chore::Settle));
+                // A suspended task has kept its turn so far, even if a task that it needs is being retried.
+                let turns = self.serials.firsts().filter(|&seq| !self.needs_are_met(self.task(seq)));
+                let mut turns: Vec<u64> = turns.collect();
+                turns.sort_unstable();
+                self.chores.extend(turns.into_iter().map(Chore::Settle));
             }
         }
     }

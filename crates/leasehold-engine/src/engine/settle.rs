@@ -84,10 +84,14 @@ impl Engine {
         match task.state() {
             _ if task.progress().course.is_unjudged && task.job().is_some() => false,
             _ if task.progress().standing().claimed => true,
-            TaskState::Waiting if task.progress().course.keeps_turn && self.is_reloading() => true,
-            TaskState::Waiting => self.needs_are_met(task),
+            TaskState::Waiting => self.needs_are_met(task) || self.keeps_turn_in_closed_step(task),
             state => !state.is_final(),
         }
+    }
+
+    /// Whether a suspended task's step is closed only because of a restart, and not for a need that is being retried.
+    fn keeps_turn_in_closed_step(&self, task: &Task) -> bool {
+        task.progress().course.keeps_turn && (self.is_reloading() || self.is_hook(task))
     }
 
     pub(super) fn leave_series(&mut self, key: &SerialKey, seq: u64) {

@@ -31,6 +31,7 @@ impl Serials {
         let series = self.series.entry(key).or_default();
         if series.first.is_none() && (claimed || self.complete) {
             series.first = Some(seq);
+            series.waiting.remove(&seq);
         } else if series.first != Some(seq) {
             series.waiting.insert(seq);
         }
@@ -52,6 +53,11 @@ impl Serials {
     /// The task whose turn it is.
     pub(crate) fn first(&self, key: &SerialKey) -> Option<u64> {
         self.series.get(key)?.first
+    }
+
+    /// The tasks that have the turn in any series, in no order.
+    pub(crate) fn firsts(&self) -> impl Iterator<Item = u64> {
+        self.series.values().filter_map(|series| series.first)
     }
 
     /// All the tasks of a series.

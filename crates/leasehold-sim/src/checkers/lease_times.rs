@@ -130,6 +130,11 @@ impl LeaseTimes {
                     contact.allow(now, Duration::ZERO);
                 }
             }
+            // A verb gives a lost attempt back, as a renewal does.
+            &Input::Request(_, Request::Change(token, _)) => {
+                let attempt = view.store().attempt(token).filter(|attempt| attempt.end.is_some())?;
+                self.contacts.entry(Lifeline::Token(token)).or_default().allow(now, attempt.ttl);
+            }
             Input::Request(_, Request::Renew(tokens)) => {
                 let attempts = tokens.iter().filter_map(|&token| Some((token, view.store().attempt(token)?)));
                 for (token, attempt) in attempts.filter(|(_, attempt)| attempt.stopping.is_none()) {

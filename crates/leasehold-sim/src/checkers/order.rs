@@ -41,13 +41,20 @@ impl Checker for Order {
             if !commit.provenance.reloaded || view.history.was_ever_retried(row) {
                 continue;
             }
+            // Room that is kept for a task is open to its own tenant's higher priorities, and to no other's.
+            let may_use_kept_room = !spec.resources.is_empty()
+                && store.live().map(TaskRow::spec).any(|other| {
+                    (other.tenant_or_default(), &other.queue) == (spec.tenant_or_default(), &spec.queue)
+                        && !other.resources.is_empty()
+                        && other.priority.unwrap_or(0) < spec.priority.unwrap_or(0)
+                });
             let rivals =
                 store.live().filter(|rival| is_in_line(rival) && have_same_places(spec, rival.spec()));
             for rival in rivals.filter(|rival| !commit.wrote(rival.id().seq())) {
                 if rival.spec().tenant_or_default() != spec.tenant_or_default() {
                     let missed =
                         self.passed_over.entry((rival.id(), spec.tenant_or_default().into())).or_default();
-                    *missed += 1;
+                    *missed += u32::from(!may_use_kept_room);
                     continue;
                 }
                 let (priority, its_priority) =

@@ -14,7 +14,15 @@ impl Checker for Overlaps {
         let store = view.store();
         let written = || commit.tasks.iter().map(|(seq, before)| (&store.tasks[seq], before.as_ref()));
         let is_judged = |row: &TaskRow, before: Option<&TaskRow>| {
-            before.is_none_or(|before| before.progress.course.is_unjudged) && !row.progress.course.is_unjudged
+            // A retry has a job's task judged anew, unless it has run.
+            let was_due = |before: &TaskRow| {
+                let progress = &before.progress;
+                let is_retried =
+                    progress.state.is_final() && progress.finished_at != row.progress.finished_at;
+                progress.course.is_unjudged
+                    || (is_retried && row.job().is_some() && progress.last_number() == 0)
+            };
+            before.is_none_or(was_due) && !row.progress.course.is_unjudged
         };
         for (row, before) in written() {
             let (id, overlap) = (row.id(), row.spec().overlap);

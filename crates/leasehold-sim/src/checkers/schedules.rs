@@ -19,6 +19,8 @@ pub struct Schedules {
     known: BTreeMap<ScheduleKey, Known>,
     /// Those that a user has asked to remove. A late copy of an add brings one back without its runs.
     removed: BTreeSet<ScheduleKey>,
+    /// Since when each has had an instant that waits, and no run. That lasts until the next commit.
+    idle_since: BTreeMap<ScheduleKey, Duration>,
 }
 
 struct Known {
@@ -123,6 +125,7 @@ impl Checker for Schedules {
 
     fn inspect(&mut self, view: &View, _: &mut Marks) -> Verdict {
         if view.now() < view.steady_since() + SLACK {
+            self.idle_since.clear();
             return Ok(());
         }
         let skew = Duration::from_millis(view.env.scene.wall_skew.unsigned_abs());
@@ -130,11 +133,12 @@ impl Checker for Schedules {
             let next = row.timing.next(row.position).filter(|_| !row.paused);
             let late = next.map_or(Duration::ZERO, |next| true_wall(view.now()).since(next));
             ensure!(late <= SLACK + skew, "{} is {late:?} late for {next:?}", key.name);
-            ensure!(
-                row.waiting == 0 || !row.going.is_empty(),
-                "an instant of {} waits for nothing",
-                key.name
-            );
+            if row.waiting == 0 || !row.going.is_empty() {
+                self.idle_since.remove(key);
+                continue;
+            }
+            let since = *self.idle_since.entry(key.clone()).or_insert(view.now());
+            ensure!(view.now() < since + SLACK, "an instant of {} waits for nothing", key.name);
         }
         Ok(())
     }

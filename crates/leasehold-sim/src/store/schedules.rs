@@ -71,7 +71,7 @@ impl Store {
             Some(ScheduledRun {
                 id: row.id().to_string(),
                 firing,
-                is_going: row.progress.standing().is_live(),
+                is_going: !row.progress.state.is_final() || row.progress.open_attempts().next().is_some(),
             })
         });
         tasks.chain(self.jobs.values().filter_map(move |row| {
