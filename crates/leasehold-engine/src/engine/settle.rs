@@ -36,6 +36,10 @@ impl Engine {
                 let progress = task.progress();
                 self.serials.join(key, seq, progress.standing().claimed || progress.course.keeps_turn);
             } else {
+                // A suspended task gives way while a task that it needs is retried, which may be of this series.
+                if task.progress().course.keeps_turn && task.state() == TaskState::Waiting {
+                    self.edit(seq).0.course.keeps_turn = false;
+                }
                 self.leave_series(&key, seq);
             }
         }

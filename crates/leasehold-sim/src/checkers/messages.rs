@@ -80,14 +80,16 @@ impl Checker for Messages {
             let row = &view.store().tasks[&write.task.seq()];
             let earlier = &commit.before(write.task.seq()).unwrap_or(row).progress;
             let was_final = earlier.state.is_final();
-            let may_be_outdated =
-                row.spec().receive.is_some() && (was_final || earlier.course.has_outdated_message);
             let is_retried = view.history.is_under_way(Intent::Retry(Unit::of(row)));
             ensure!(
                 write.sent.is_empty() || !was_final || is_retried,
                 "{} took a message though it was final",
                 row.id()
             );
+            // One commit may hold a cancel, a retry and the loss of the message.
+            let is_renewed = is_retried && row.progress.state != TaskState::Succeeded;
+            let may_be_outdated = row.spec().receive.is_some()
+                && (was_final || is_renewed || earlier.course.has_outdated_message);
             self.check_write(row, write, before, may_be_outdated, marks)?;
         }
         Ok(())
