@@ -208,9 +208,12 @@ impl Progress {
 
     /// What a store needs in order to count and find the task.
     pub fn standing(&self) -> Standing {
-        let claimed =
-            self.open_attempts().next().is_some() || self.reclaimable().is_some() || self.course.passes_down;
-        Standing { state: self.state, claimed }
+        Standing { state: self.state, claimed: self.may_be_running() || self.course.passes_down }
+    }
+
+    /// Whether some worker's token for it may still be good.
+    pub fn may_be_running(&self) -> bool {
+        self.open_attempts().next().is_some() || self.reclaimable().is_some()
     }
 }
 

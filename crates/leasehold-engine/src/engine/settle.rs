@@ -34,7 +34,7 @@ impl Engine {
         if let Some(key) = task.serial() {
             if self.belongs_in_series(task) {
                 let progress = task.progress();
-                self.serials.join(key, seq, progress.standing().claimed || progress.course.keeps_turn);
+                self.serials.join(key, seq, progress.may_be_running() || progress.course.keeps_turn);
             } else {
                 // A suspended task gives way while a task that it needs is retried, which may be of this series.
                 if task.progress().course.keeps_turn && task.state() == TaskState::Waiting {
@@ -87,7 +87,7 @@ impl Engine {
     pub(super) fn belongs_in_series(&self, task: &Task) -> bool {
         match task.state() {
             _ if task.progress().course.is_unjudged && task.job().is_some() => false,
-            _ if task.progress().standing().claimed => true,
+            _ if task.progress().may_be_running() => true,
             TaskState::Waiting => self.needs_are_met(task) || self.keeps_turn_in_closed_step(task),
             state => !state.is_final(),
         }

@@ -6,18 +6,13 @@ use leasehold_model::code;
 
 use super::{Checker, SLACK, Verdict, View};
 use crate::actors::true_wall;
-use crate::facts::{Commit, Fact};
+use crate::facts::Commit;
 use crate::marks::{Mark, Marks};
 
-#[derive(Default)]
-pub struct Deadlines {
-    /// When the server was first seen to have reloaded every task. It cannot fail one that it does not know.
-    reloaded_at: Option<Duration>,
-}
+pub struct Deadlines;
 
 impl Checker for Deadlines {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
-        self.reloaded_at = commit.provenance.reloaded.then(|| self.reloaded_at.unwrap_or(view.now()));
         let store = view.store();
         for (seq, before) in &commit.tasks {
             let (row, progress) = (&store.tasks[seq], &store.tasks[seq].progress);
@@ -53,16 +48,12 @@ impl Checker for Deadlines {
         Ok(())
     }
 
-    fn observe(&mut self, _: &View, fact: &Fact, _: &mut Marks) -> Verdict {
-        self.reloaded_at.take_if(|_| matches!(fact, Fact::Serving(..)));
-        Ok(())
-    }
-
     fn inspect(&mut self, view: &View, _: &mut Marks) -> Verdict {
         let store = view.store();
         // A commit may be slow, and another may be under way.
         let patience = SLACK * 2 + view.env.scene.task_latency * store.tasks.len() as u32 / 50;
-        let Some(reloaded_at) = self.reloaded_at else { return Ok(()) };
+        // A server cannot fail a task that it has not reloaded.
+        let Some(reloaded_at) = view.history.reloaded_at else { return Ok(()) };
         if view.now() < view.steady_since().max(reloaded_at) + patience || view.history.has_retry_under_way()
         {
             return Ok(());

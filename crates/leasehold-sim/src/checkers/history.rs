@@ -58,6 +58,8 @@ pub struct History {
     pub settings: Settings,
     /// When that server began to serve, or last resumed.
     pub serving_since: Duration,
+    /// When a commit first showed that it has reloaded every task.
+    pub reloaded_at: Option<Duration>,
     pub last_commit: Duration,
     under_way: BTreeMap<Caller, (Epoch, Intent)>,
     /// When each last stopped being under way.
@@ -74,6 +76,7 @@ impl History {
         match fact {
             Fact::Serving(epoch, settings) if *epoch >= self.epoch => {
                 (self.epoch, self.settings, self.serving_since) = (*epoch, settings.clone(), now);
+                self.reloaded_at = None;
                 self.ended.extend(self.under_way.values().map(|&(_, intent)| (intent, now)));
                 self.under_way.retain(|_, (heard_in, _)| heard_in == epoch);
             }
@@ -89,6 +92,7 @@ impl History {
                 self.ended.extend(self.under_way.remove(&asked.caller).map(|(_, intent)| (intent, now)));
             }
             Fact::Committed(commit) => {
+                self.reloaded_at = commit.provenance.reloaded.then(|| self.reloaded_at.unwrap_or(now));
                 self.last_commit = now;
                 for row in commit.tasks.iter().filter_map(|(seq, _)| cluster.store().tasks.get(seq)) {
                     if row

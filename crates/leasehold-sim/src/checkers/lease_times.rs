@@ -130,11 +130,6 @@ impl LeaseTimes {
                     contact.allow(now, Duration::ZERO);
                 }
             }
-            // A verb gives a lost attempt back, as a renewal does.
-            &Input::Request(_, Request::Change(token, _)) => {
-                let attempt = view.store().attempt(token).filter(|attempt| attempt.end.is_some())?;
-                self.contacts.entry(Lifeline::Token(token)).or_default().allow(now, attempt.ttl);
-            }
             Input::Request(_, Request::Renew(tokens)) => {
                 let attempts = tokens.iter().filter_map(|&token| Some((token, view.store().attempt(token)?)));
                 for (token, attempt) in attempts.filter(|(_, attempt)| attempt.stopping.is_none()) {
@@ -187,6 +182,13 @@ impl Checker for LeaseTimes {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         let decided_after = commit.provenance.decided_after;
         self.opened.extend(commit.opened().map(|token| (token, decided_after)));
+        // A verb gives a lost attempt back as a renewal does, and may have waited long for its lookup.
+        for &token in &commit.reclaimed {
+            let attempt = view.store().lease(token).1;
+            if attempt.grantee.is_none() {
+                self.contacts.entry(Lifeline::Token(token)).or_default().allow(view.now(), attempt.ttl);
+            }
+        }
         for &token in &commit.granted {
             let attempt = view.store().lease(token).1;
             if attempt.grantee.is_none() {

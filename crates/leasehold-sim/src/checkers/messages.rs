@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use leasehold_engine::{Reply, Request, Sent};
 use leasehold_model::{Json, Message, SavedKind, TaskState};
-use leasehold_record::ContextWrite;
+use leasehold_record::{ContextWrite, Receipt};
 
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};
@@ -16,6 +16,8 @@ use crate::store::{ContextRow, TaskRow};
 #[derive(Default)]
 pub struct Messages {
     stored: BTreeSet<String>,
+    /// The task and number of those that a retry may have dropped, or used up, in the commit that brought them.
+    passing: BTreeSet<(u64, u64)>,
 }
 
 fn text(value: &Option<Json>) -> String {
@@ -49,11 +51,13 @@ impl Messages {
             ensure!(older.is_none(), "{id} took {message:?} before {older:?}");
         }
         // A retry drops the message that an approval had before it.
-        if may_be_outdated && !row.progress.course.has_outdated_message {
+        if may_be_outdated {
+            if row.progress.state != TaskState::Succeeded {
+                return Ok(());
+            }
             let is_used = taken().any(|message| message.value.is_some() && message.value == row.output);
             ensure!(!is_used, "{id} was approved by a message from before its retry");
-            let is_approved = row.progress.state == TaskState::Succeeded;
-            return if is_approved { self.arrived(&row.output) } else { Ok(()) };
+            return self.arrived(&row.output);
         }
         let mut left: Vec<String> = taken().map(|message| text(&message.value)).collect();
         let saved = write.saved.iter().filter(|saved| saved.kind == SavedKind::Message);
@@ -90,16 +94,22 @@ impl Checker for Messages {
             let is_renewed = is_retried && row.progress.state != TaskState::Succeeded;
             let may_be_outdated = row.spec().receive.is_some()
                 && (was_final || is_renewed || earlier.course.has_outdated_message);
+            if let Some(totals) = write.totals.filter(|_| may_be_outdated && is_retried) {
+                let numbers = before.totals.last_message + 1..=totals.last_message;
+                self.passing.extend(numbers.map(|number| (write.task.seq(), number)));
+            }
             self.check_write(row, write, before, may_be_outdated, marks)?;
         }
         Ok(())
     }
 
     fn observe(&mut self, _: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
-        let Fact::Answered(_, asked, Ok(Reply::Receipt(_))) = fact else { return Ok(()) };
+        let Fact::Answered(_, asked, Ok(Reply::Receipt(Receipt::Message { number, .. }))) = fact else {
+            return Ok(());
+        };
         let Request::Send(task, _, value, id) = &asked.request else { return Ok(()) };
         ensure!(
-            self.stored.contains(&text(value)),
+            self.stored.contains(&text(value)) || self.passing.contains(&(task.seq(), *number)),
             "{} to {task} was acknowledged, and is not stored",
             text(value)
         );

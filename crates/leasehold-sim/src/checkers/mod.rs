@@ -128,7 +128,7 @@ impl Default for Checkers {
             ("messages", Box::<messages::Messages>::default()),
             ("wakeups", Box::<wakeups::Wakeups>::default()),
             ("children", Box::new(children::Children)),
-            ("deadlines", Box::<deadlines::Deadlines>::default()),
+            ("deadlines", Box::new(deadlines::Deadlines)),
             ("overlap", Box::new(overlap::Overlaps)),
             ("idleness", Box::<idleness::Idleness>::default()),
             ("exclusive", Box::<exclusive::Exclusive>::default()),

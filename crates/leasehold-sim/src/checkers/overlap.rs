@@ -32,7 +32,11 @@ impl Checker for Overlaps {
             let others =
                 || written().filter(|(other, _)| other.id() != id && serial::share_series(row, other));
             if has_ended && row.has_failed_with(code::REPLACED) {
-                let mut judged = others().filter(|&(other, before)| is_judged(other, before));
+                // Within one commit a job's task may be replaced, be retried, and replace in its turn.
+                let may_be_retried =
+                    |other: &TaskRow| other.job().is_some() && view.history.has_retry_under_way();
+                let mut judged =
+                    others().filter(|&(other, before)| is_judged(other, before) || may_be_retried(other));
                 ensure!(
                     judged.any(|(other, _)| other.spec().overlap == Some(Overlap::Replace)),
                     "nothing replaced {id}"

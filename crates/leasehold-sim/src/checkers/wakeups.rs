@@ -93,12 +93,14 @@ impl Checker for Wakeups {
         let (known, now) = (std::mem::take(&mut self.due), view.now());
         // An approval's message is found by a lookup, which may wait for another.
         let patience = SLACK * 3 + view.env.scene.task_latency * 2 * view.store().tasks.len() as u32;
+        // A server wakes no task that it has not reloaded, and no parent before it has reloaded all.
+        let able_since = view.steady_since().max(view.history.reloaded_at.unwrap_or(now));
         for row in view.store().live() {
             let Some(cause) = cause_to_wake(view, row) else { continue };
             let key = (row.id(), row.progress.last_number());
             let since = *self.due.entry(key).or_insert(*known.get(&key).unwrap_or(&now));
             ensure!(
-                now <= since.max(view.steady_since()) + patience,
+                now <= since.max(able_since) + patience,
                 "{} still waits, though {cause} since {since:?}",
                 row.id()
             );
