@@ -27,3 +27,11 @@ fn a_seed_replays_exactly() {
         assert_eq!(simulate(seed, false).marks, first.marks, "tracing changed seed {seed}");
     }
 }
+
+/// In each, a restart meets a series whose turn belongs to a suspended task. The fixed seeds are too few for that.
+#[test]
+fn the_turn_of_a_suspended_task_is_kept_through_restarts() {
+    for seed in [1279, 2715, 8323, 15603, 83505] {
+        assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
+    }
+}
