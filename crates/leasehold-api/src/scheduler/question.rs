@@ -60,16 +60,10 @@ impl<T> Question<T> {
     }
 }
 
-fn written(reply: Reply) -> Option<wire::Answer> {
+fn for_worker(reply: Reply) -> Option<wire::Answer> {
     match reply {
         Reply::Done => Some(wire::Answer::Written),
         Reply::Overtaken => Some(wire::Answer::Overtaken),
-        _ => None,
-    }
-}
-
-fn received(reply: Reply) -> Option<wire::Answer> {
-    match reply {
         Reply::Saved(saved) => Some(wire::Answer::Saved(*saved)),
         Reply::Pending(until) => Some(wire::Answer::Pending { until, children: Vec::new() }),
         _ => None,
@@ -127,10 +121,11 @@ questions! {
     death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
 
     write(token: Token, first: Option<u64>, notes: Vec<Note>) -> wire::Answer =
-        Request::Change(token, Box::new(Change::Write { first, notes })), reply @ (Reply::Done | Reply::Overtaken) => written(reply)?;
+        Request::Change(token, Box::new(Change::Write { first, notes })),
+        reply @ (Reply::Done | Reply::Overtaken) => for_worker(reply)?;
     receive(token: Token, name: String, topics: Vec<String>, timeout: Option<Duration>) -> wire::Answer =
         Request::Change(token, Box::new(Change::Receive { name, topics, timeout })),
-        reply @ (Reply::Saved(_) | Reply::Pending(_)) => received(reply)?;
+        reply @ (Reply::Saved(_) | Reply::Pending(_)) => for_worker(reply)?;
     spawn(token: Token, name: String, spec: TaskSpec) -> Saved =
         Request::Change(token, Box::new(Change::Spawn { name, spec })), Reply::Saved(saved) => *saved;
     unfinished(token: Token, ids: Vec<TaskId>) -> Vec<TaskId> = Request::Unfinished(token, ids), Reply::Unfinished(ids) => ids;

@@ -174,11 +174,8 @@ impl Engine {
                     let Lift::Limit(name) = event else { continue };
                     let is_told = self.limits.will_tell(name, &(profile.queue.clone(), own.clone()));
                     ensure!(is_told, "{id} is parked for the limit {name}, which does not know");
-                    let has_alarm = self
-                        .clocks
-                        .alarms()
-                        .iter()
-                        .any(|(_, alarm)| *alarm == Alarm::Rate(name.clone().into()));
+                    let wanted = Alarm::Rate(name.clone().into());
+                    let has_alarm = self.clocks.alarms().iter().any(|(_, alarm)| *alarm == wanted);
                     let how = self.limits.exhausted(std::slice::from_ref(name), now).map(|(_, how)| how);
                     let ends =
                         has_alarm || matches!(how, Some(Exhausted::Concurrency(_) | Exhausted::Unreadable));

@@ -161,7 +161,7 @@ impl Verbs {
     /// The holder wants the attempt stopped.
     pub(in crate::worker) fn stop(&self) {
         let mut state = self.state();
-        self.suspend_if_overdue(&mut state);
+        self.suspend_if_waiting(&mut state);
         self.0.stop.cancel();
         self.0.changed.notify_waiters();
     }

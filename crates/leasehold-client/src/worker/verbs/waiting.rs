@@ -247,7 +247,7 @@ impl Verbs {
     }
 
     /// An attempt that is only waiting, in place or for a server to hear of it, must not time out or be fenced for that.
-    pub(super) fn suspend_if_overdue(&self, state: &mut State) {
+    pub(super) fn suspend_if_waiting(&self, state: &mut State) {
         if state.busy == 0 && !state.waits.is_empty() {
             self.suspend(state);
         }
