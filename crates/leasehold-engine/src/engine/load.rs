@@ -31,8 +31,6 @@ pub(super) struct Reload {
     pub evicted: HashSet<UnitKey>,
     /// The tasks that were loaded ahead of their jobs.
     ahead: Vec<u64>,
-    /// The tasks whose `overlap` is to be applied once it has ended.
-    pub unjudged: BTreeSet<u64>,
 }
 
 impl UnitKey {
@@ -86,7 +84,6 @@ impl Engine {
                 last_task,
                 evicted: HashSet::default(),
                 ahead: Vec::new(),
-                unjudged: BTreeSet::new(),
             }),
             lookups: Default::default(),
             requests: Requests::new(overtakers),
@@ -144,8 +141,7 @@ impl Engine {
         match next {
             Some(after) => self.ask_for_page(after),
             None => {
-                let Reload { mut ahead, unjudged, .. } = self.reload.take().expect("it was there just now");
-                self.chores.extend(unjudged.into_iter().map(Chore::Judge));
+                let Reload { mut ahead, .. } = self.reload.take().expect("it was there just now");
                 self.complete_families();
                 ahead.retain(|seq| self.tasks.get(seq).is_some_and(|task| self.lacks_job(task)));
                 self.chores.extend(ahead.into_iter().map(Chore::Settle));

@@ -108,7 +108,7 @@ pub(crate) struct Engine {
     fan_outs: FanOuts,
     families: Families,
     waits: Waits,
-    /// The tasks whose `overlap` is to be applied in a later step.
+    /// The tasks whose `overlap` is to be applied in a later step, or once the reload has ended.
     unjudged: BTreeSet<u64>,
 
     // Who runs what, and what may start next.

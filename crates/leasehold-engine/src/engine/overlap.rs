@@ -16,12 +16,8 @@ pub(super) const REPLACED_PER_STEP: usize = 10_000;
 impl Engine {
     /// Sees to it that a task is judged, if it is time.
     pub(super) fn settle_overlap(&mut self, seq: u64) {
-        if !self.awaits_judgement(self.task(seq)) {
-            return;
-        }
-        match &mut self.reload {
-            Some(reload) => _ = reload.unjudged.insert(seq),
-            None => self.chores.push_back(Chore::Judge(seq)),
+        if self.awaits_judgement(self.task(seq)) {
+            self.chores.push_back(Chore::Judge(seq));
         }
     }
 
@@ -29,17 +25,22 @@ impl Engine {
         task.progress().course.is_unjudged && self.needs_are_met(task)
     }
 
-    /// Judges a task now, unless it has to wait behind one that has more to replace.
+    /// Judges a task now, unless it has to wait for the reload, or behind one that has more to replace.
     pub(super) fn judge_overlap(&mut self, seq: u64) {
-        if !self.unjudged.is_empty() || !self.try_to_judge(seq) {
+        if self.is_reloading() || !self.unjudged.is_empty() || !self.try_to_judge(seq) {
             self.unjudged.insert(seq);
         }
+    }
+
+    /// The first task whose judgement was put off, if that can now go on.
+    pub(super) fn next_to_judge(&self) -> Option<u64> {
+        self.unjudged.first().copied().filter(|_| !self.is_reloading())
     }
 
     /// Goes on with the judgements that were put off, in order of submission.
     pub(super) fn resume_judging(&mut self) {
         let mut left = REPLACED_PER_STEP;
-        while let Some(&seq) = self.unjudged.first().filter(|_| left > 0 && !self.draft.is_heavy()) {
+        while let Some(seq) = self.next_to_judge().filter(|_| left > 0 && !self.draft.is_heavy()) {
             left = if self.try_to_judge(seq) && self.unjudged.remove(&seq) { left - 1 } else { 0 };
             self.follow_up();
         }

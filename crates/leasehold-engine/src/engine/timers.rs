@@ -49,7 +49,7 @@ impl Engine {
 
     /// How long until there is something to decide, if no input comes.
     pub(crate) fn next_timer(&self) -> Option<Duration> {
-        let has_cancels = self.families.is_behind() || !self.unjudged.is_empty();
+        let has_cancels = self.families.is_behind() || self.next_to_judge().is_some();
         if self.lines.is_behind() || (has_cancels && !self.draft.is_heavy()) {
             return Some(Duration::ZERO);
         }
