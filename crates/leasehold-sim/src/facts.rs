@@ -14,6 +14,8 @@ use crate::store::{ContextRow, TaskRow};
 pub enum Fact {
     /// A server has begun to serve under this epoch, or has resumed after it could not check it.
     Serving(Epoch, Settings),
+    /// It has all unfinished work in memory. This follows every `Serving`, unless the server stops first.
+    Reloaded(Epoch),
     /// The node of this epoch has taken an input from a client or a worker.
     Heard(Epoch, Input),
     /// It has answered a request.

@@ -64,6 +64,8 @@ struct Process {
     node: Node,
     settings: Settings,
     role: Role,
+    /// Whether it has been said, in this role, that its reload has ended.
+    has_reloaded: bool,
     /// The epoch of its latest registration.
     epoch: Epoch,
     /// The connections whose streams and requests the node has been given.
@@ -179,6 +181,7 @@ impl Server {
             node: Node::new(settings.clone(), self.party().to_string(), env.dice.bytes()),
             settings,
             role: Role::Between,
+            has_reloaded: false,
             epoch: Epoch::default(),
             served: BTreeMap::new(),
             asked: BTreeMap::new(),
@@ -200,6 +203,7 @@ impl Server {
             env.facts.extend(process.node.check().err().map(Fact::Inconsistent));
         }
         process.follow_role(env, party);
+        process.follow_reload(env);
         let provenance = process.provenance;
         let prunes = actions.iter().any(|action| matches!(action, Action::Store(_, StoreCall::Prune(..))));
         if !process.committing && !prunes {
@@ -251,7 +255,17 @@ impl Process {
         if matches!(role, Role::Active(_) | Role::Standby(..)) {
             self.forwarding.end_all(env);
         }
-        self.role = role;
+        (self.role, self.has_reloaded) = (role, false);
+    }
+
+    fn follow_reload(&mut self, env: &mut Env) {
+        if let Role::Active(epoch) = self.role
+            && !self.has_reloaded
+            && self.node.is_reloaded()
+        {
+            self.has_reloaded = true;
+            env.facts.push(Fact::Reloaded(epoch));
+        }
     }
 
     fn receive(&mut self, env: &mut Env, party: Party, now: Now, end: End, packet: Packet) {

@@ -58,7 +58,7 @@ pub struct History {
     pub settings: Settings,
     /// When that server began to serve, or last resumed.
     pub serving_since: Duration,
-    /// When a commit first showed that it has reloaded every task.
+    /// Since when it has had every task in memory.
     pub reloaded_at: Option<Duration>,
     pub last_commit: Duration,
     under_way: BTreeMap<Caller, (Epoch, Intent)>,
@@ -80,6 +80,7 @@ impl History {
                 self.ended.extend(self.under_way.values().map(|&(_, intent)| (intent, now)));
                 self.under_way.retain(|_, (heard_in, _)| heard_in == epoch);
             }
+            Fact::Reloaded(epoch) if *epoch == self.epoch => self.reloaded_at = Some(now),
             Fact::Heard(epoch, Input::Request(caller, request)) => {
                 self.under_way.extend(Intent::of(cluster.store(), request).map(|it| (*caller, (*epoch, it))));
                 if let Request::SetSchedule(key, definition) = request
@@ -92,7 +93,6 @@ impl History {
                 self.ended.extend(self.under_way.remove(&asked.caller).map(|(_, intent)| (intent, now)));
             }
             Fact::Committed(commit) => {
-                self.reloaded_at = commit.provenance.reloaded.then(|| self.reloaded_at.unwrap_or(now));
                 self.last_commit = now;
                 for row in commit.tasks.iter().filter_map(|(seq, _)| cluster.store().tasks.get(seq)) {
                     if row
