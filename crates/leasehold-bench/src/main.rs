@@ -8,6 +8,7 @@
 
 mod backlog;
 mod beanstalkd;
+mod bounds;
 mod figures;
 mod fleet;
 mod history;
@@ -48,6 +49,8 @@ enum Benchmark {
     Steps(steps::Arguments),
     /// Memory and idle cost, with a million suspended tasks
     Suspended(suspended::Arguments),
+    /// One task filled to each bound of its context and read back; exits with 1 if anything is lost
+    Bounds(bounds::Arguments),
     /// What one tenant sees while another does its worst; exits with 1 if a target is missed
     Neighbours(neighbours::Arguments),
     /// Some of the workers of `fleet`
@@ -69,5 +72,6 @@ async fn main() -> Result<()> {
         Benchmark::Jobs(arguments) => jobs::run(arguments).await,
         Benchmark::Steps(arguments) => steps::run(arguments).await,
         Benchmark::Suspended(arguments) => suspended::run(arguments).await,
+        Benchmark::Bounds(arguments) => bounds::run(arguments).await,
     }
 }

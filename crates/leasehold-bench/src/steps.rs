@@ -10,6 +10,7 @@ use crate::rig::{Rig, Store};
 const STEPS: Kind<usize, ()> = Kind::new("steps");
 const MESSAGES: Kind<usize, ()> = Kind::new("messages");
 const RETURNS: Kind<usize, ()> = Kind::new("returns");
+const WAKES: Kind<usize, f64> = Kind::new("wakes");
 const RESULT_BYTES: usize = 200;
 
 #[derive(clap::Args)]
@@ -48,10 +49,22 @@ async fn come_back(context: Context, count: usize) -> std::result::Result<(), Ha
     if attempt < count { Err(HandlerError::retry_after(Duration::ZERO, "")) } else { Ok(()) }
 }
 
+/// Takes its steps in one attempt, and gives the seconds that the next needs to load and pass them.
+async fn wake(context: Context, count: usize) -> std::result::Result<f64, HandlerError> {
+    let (began, attempt) = (Instant::now(), context.attempt());
+    take_steps(context, count).await?;
+    if attempt == 1 {
+        Err(HandlerError::retry_after(Duration::ZERO, ""))
+    } else {
+        Ok(began.elapsed().as_secs_f64())
+    }
+}
+
 pub async fn run(Arguments { steps, waits, store }: Arguments) -> Result<()> {
     let mut rig = Rig::on(store, &[])?;
     let worker = Worker::builder(&rig.client).slots(100).dir(rig.cluster.dir().join("worker"));
-    rig.add_worker(worker.handle(STEPS, take_steps).handle(MESSAGES, converse).handle(RETURNS, come_back))?;
+    let worker = worker.handle(STEPS, take_steps).handle(MESSAGES, converse);
+    rig.add_worker(worker.handle(RETURNS, come_back).handle(WAKES, wake))?;
     println!(
         "{:36} {:>7} {:>8} {:>9} {:>9}",
         format!("on {store}"),
@@ -73,6 +86,11 @@ pub async fn run(Arguments { steps, waits, store }: Arguments) -> Result<()> {
     }
     for count in [waits / 10, waits] {
         row("waits that end the attempt", count, time(&rig, RETURNS.task(&count), 1).await?);
+    }
+    for count in [steps / 10, steps] {
+        let task = rig.client.wait(rig.client.submit(WAKES.task(&count)).await?.id).await?;
+        let seconds = task.output.ok_or("a task that was woken has no output")?.parse()?;
+        row("steps passed after a wake-up", count, Duration::from_secs_f64(seconds));
     }
     Ok(())
 }

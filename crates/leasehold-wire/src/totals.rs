@@ -140,3 +140,55 @@ impl Totals {
         self.message_bytes = self.message_bytes.saturating_sub(bytes.into());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use leasehold_model::Timestamp;
+
+    use super::*;
+
+    fn saved(kind: SavedKind, bytes: u32) -> Saved {
+        let mut saved = Saved::new("name".into(), kind, 1, Timestamp::EPOCH);
+        saved.bytes = bytes;
+        saved
+    }
+
+    fn text(bytes: usize) -> Json {
+        Json::from_value(&"x".repeat(bytes - 2)).unwrap()
+    }
+
+    /// From these totals there is room for one more, and the next is refused in these words and not counted.
+    fn assert_last<T>(mut totals: Totals, words: &str, add: impl Fn(&mut Totals) -> Result<T, Refusal>) {
+        assert!(add(&mut totals).is_ok(), "{words}");
+        let full = totals;
+        let refusal = add(&mut totals).err().expect(words);
+        assert_eq!((&*refusal.code, totals), (code::TOO_LARGE, full));
+        assert!(refusal.message.contains(words), "{refusal}");
+    }
+
+    #[test]
+    fn each_bound_can_be_reached_and_not_passed() {
+        let none = Totals::default();
+        let save = |kind| move |totals: &mut Totals| totals.save(&mut saved(kind, 9), None);
+        let (step, child) = (save(SavedKind::Step), save(SavedKind::Child));
+        assert_last(Totals { names: SAVED_NAMES - 1, ..none }, "200000 saved names", step);
+        assert_last(Totals { bytes: SAVED_BYTES - 9, ..none }, "512 MiB", step);
+        assert_last(Totals { children: CHILDREN - 1, ..none }, "100000 children", child);
+        let send = |totals: &mut Totals| totals.send(9);
+        assert_last(Totals { messages: MAILBOX_MESSAGES - 1, ..none }, "100000 messages", send);
+        assert_last(Totals { message_bytes: MAILBOX_BYTES - 9, ..none }, "256 MiB", send);
+        let emit = |totals: &mut Totals| totals.emit(&text(9));
+        assert_last(Totals { events: TASK_EVENTS - 1, ..none }, "1000000 events", emit);
+        assert_last(Totals { event_bytes: TASK_EVENT_BYTES - 9, ..none }, "256 MiB", emit);
+        let emit = |totals: &mut Totals| totals.emit(&text(EVENT_BYTES + totals.events as usize));
+        assert_last(none, "16 KiB", emit);
+    }
+
+    #[test]
+    fn a_full_task_can_still_overwrite_a_checkpoint_with_one_that_is_no_larger() {
+        let mut totals = Totals { names: SAVED_NAMES, bytes: SAVED_BYTES, ..Totals::default() };
+        let old = saved(SavedKind::Value, 9);
+        assert!(totals.save(&mut saved(SavedKind::Value, 10), Some(&old)).is_err());
+        assert_eq!(totals.save(&mut saved(SavedKind::Value, 9), Some(&old)), Ok(true));
+    }
+}

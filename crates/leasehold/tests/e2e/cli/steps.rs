@@ -109,6 +109,7 @@ fn a_drain_hands_a_task_back_at_its_next_save() {
     user.wait_until_paid("ab");
     old.signal(Signal::TERM);
     wait_until("the drain", || api.workers()[0].state == leasehold_model::WorkerState::Draining);
+    old.wait_for_log("handing each back at its next save");
     user.release("b");
     assert!(old.wait().success());
     assert_eq!(user.paid(), "ab");
