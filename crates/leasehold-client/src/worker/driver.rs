@@ -311,7 +311,8 @@ impl Driver {
         let (log, stop) = (self.logs.open(token, assignment.log_half), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
         let (situation, is_supported) = (assignment.situation, self.holder.has_context());
-        let context = Verbs::new(token, situation, is_supported, stop.clone(), self.surroundings.clone());
+        let context =
+            Verbs::new(assignment.terms, situation, is_supported, stop.clone(), self.surroundings.clone());
         // The grant and the drain may have come in one turn.
         if self.is_leaving_at_save {
             context.leave_at_save();

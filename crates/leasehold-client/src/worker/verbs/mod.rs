@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use leasehold_model::{MAX_DURATION, Refusal, TaskProgress, Timestamp, Token, code};
-use leasehold_wire::{Ending, Situation};
+use leasehold_wire::{Ending, Situation, Terms};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -47,6 +47,8 @@ struct Attempt {
     situation: Situation,
     /// When the server's clock read `situation.now`.
     granted_at: Instant,
+    /// How long the attempt may run from then.
+    timeout: Option<Duration>,
     stop: CancellationToken,
     worker: Arc<Surroundings>,
     state: Mutex<State>,
@@ -78,7 +80,7 @@ pub enum StopCause {
 
 impl Verbs {
     pub(super) fn new(
-        token: Token,
+        Terms { token, timeout, .. }: Terms,
         mut situation: Situation,
         is_supported: bool,
         stop: CancellationToken,
@@ -89,7 +91,17 @@ impl Verbs {
         (state.is_loading, state.is_supported) = (situation.has_saved, is_supported);
         let (state, memory, changed) = (Mutex::new(state), Mutex::default(), Notify::new());
         let granted_at = Instant::now();
-        Self(Arc::new(Attempt { token, situation, granted_at, stop, worker, state, memory, changed }))
+        Self(Arc::new(Attempt {
+            token,
+            situation,
+            granted_at,
+            timeout,
+            stop,
+            worker,
+            state,
+            memory,
+            changed,
+        }))
     }
 
     /// Says how far the attempt has come. The latest word wins, and may be lost.

@@ -15,6 +15,10 @@ const STOPPED: Ending = Ending::Released { started: true };
 
 /// Runs a story with an attempt whose worker has a session.
 fn story(situation: Situation, tell: impl FnOnce(&Verbs)) {
+    story_with_timeout(situation, None, tell);
+}
+
+fn story_with_timeout(situation: Situation, timeout: Option<Duration>, tell: impl FnOnce(&Verbs)) {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
     let (_timers, folder) = (runtime.enter(), tempfile::tempdir().unwrap());
     let worker = Arc::new(Surroundings {
@@ -24,7 +28,8 @@ fn story(situation: Situation, tell: impl FnOnce(&Verbs)) {
         backlog: 0.into(),
     });
     let token = Token { task: TaskId::new(1, 0), attempt: 1, secret: [0; 16] };
-    tell(&Verbs::new(token, situation, true, CancellationToken::new(), worker.clone()));
+    let terms = Terms { token, ttl: Duration::from_secs(10), timeout, exclusive: false };
+    tell(&Verbs::new(terms, situation, true, CancellationToken::new(), worker.clone()));
     assert_eq!(Arc::into_inner(worker).unwrap().backlog.into_inner(), 0);
 }
 
@@ -211,6 +216,18 @@ fn a_suspension_waits_for_open_calls_and_names_all_that_is_awaited() {
         assert_eq!(verbs.stop_cause(), Some(StopCause::Suspended));
         let wait =
             Wait { until: None, topics: vec!["x".into(), "y".into()], children: children.into(), spare: 2 };
+        assert_eq!(verbs.conclude(STOPPED), Ending::Suspended(Box::new(wait)));
+    });
+}
+
+#[test]
+fn a_wait_near_the_timeout_is_suspended_before_it_and_names_its_topic() {
+    story_with_timeout(Situation::default(), Some(Duration::from_millis(100)), |verbs| {
+        let mut receive = waiting(verbs.receive("go", &[], None));
+        verbs.nothing_yet();
+        assert!(poll(&mut receive).is_pending());
+        let wait = Wait { topics: vec!["go".into()], ..Wait::default() };
+        assert_eq!(verbs.stop_cause(), Some(StopCause::Suspended));
         assert_eq!(verbs.conclude(STOPPED), Ending::Suspended(Box::new(wait)));
     });
 }

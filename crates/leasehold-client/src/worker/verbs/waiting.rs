@@ -131,9 +131,9 @@ impl<'a> Waiter<'a> {
         if let Some(Awaited::Message(_)) = state.waits.awaited.get(&self.number) {
             state.waits.unsure.insert(self.number);
         }
-        let patience = match state.active_at.map(|at| IN_PLACE.saturating_sub(at.elapsed())) {
+        let patience = match self.verbs.left_in_place(&state) {
             _ if state.is_leaving && state.busy == 0 => Duration::ZERO,
-            Some(left) if !left.is_zero() => left,
+            left if !left.is_zero() => left,
             _ if self.verbs.is_due(&state) => Duration::ZERO,
             _ => IN_PLACE,
         };
@@ -222,14 +222,21 @@ impl Verbs {
         state.broken.clone().or_else(|| state.has_ended.then(ended)).map_or(Ok(()), Err)
     }
 
+    /// How much longer a wait stays in place. That ends before the attempt's `timeout`, at which a call could be
+    /// open: the suspension would then name nothing, and the task would start over and over.
+    fn left_in_place(&self, state: &State) -> Duration {
+        let left = IN_PLACE.saturating_sub(state.active_at.map_or(Duration::ZERO, |at| at.elapsed()));
+        let until_timeout = |timeout: Duration| timeout.saturating_sub(self.0.granted_at.elapsed() + MOMENT);
+        self.0.timeout.map_or(left, |timeout| left.min(until_timeout(timeout)))
+    }
+
     /// Whether the attempt has done nothing but wait for long enough.
     fn has_waited(&self, state: &State) -> bool {
         if state.waits.is_empty() || state.busy > 0 {
             return false;
         }
         let left = state.waits.times.first().map_or(Duration::MAX, |(until, _)| until.since(self.now()));
-        let waited = state.active_at.map_or(Duration::ZERO, |at| at.elapsed());
-        state.is_leaving || (left > MOMENT && waited >= IN_PLACE)
+        state.is_leaving || (left > MOMENT && self.left_in_place(state).is_zero())
     }
 
     fn is_due(&self, state: &State) -> bool {
