@@ -156,9 +156,11 @@ pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, R
     Ok(with_room(room, Leases { leases: assignments.into_iter().map(Lease::from).collect() }))
 }
 
+const NO_TOKEN: &str = "that is not the token of a lease: give the `token` from the reply of /v1/leases";
+
 /// A token that this server could not have issued has no lease either.
 pub(super) fn token(text: &str) -> Result<Token, Refusal> {
-    text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, "that is not the token of a lease"))
+    text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, NO_TOKEN))
 }
 
 #[derive(Deserialize, JsonSchema)]

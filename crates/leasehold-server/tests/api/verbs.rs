@@ -39,6 +39,8 @@ fn what_is_saved_reaches_the_next_attempt_and_a_stale_one_changes_nothing() {
     }
     first.call("save", json!({"name": "page", "value": 2, "sequence": 2})).refused(409, "one at a time");
     first.call("emit", json!({"value": 2, "sequence": 2})).refused(409, "one at a time");
+    first.call("emit", json!({"value": 3, "sequence": 3})).refused(409, "one counter");
+    first.call("save", json!({"name": "line", "value": 3, "sequence": 3})).refused(409, "one counter");
     first.call("save", json!({"name": "plan"})).refused(409, "plan");
     first.call("save", json!({"name": "page", "value": "x".repeat(1 << 20)})).refused(413, "1 MiB");
     first.call("release", json!({})).ok();

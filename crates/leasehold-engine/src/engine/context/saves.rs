@@ -33,6 +33,14 @@ impl Engine {
                 return Ok(Reply::Overtaken);
             }
             repeated = had.saturating_add(1).saturating_sub(first).min(notes.len() as u64) as usize;
+            // A worker that keeps a counter for each verb would otherwise lose a note without a word.
+            let is_stored = |note: &Note| match note {
+                Note::Save(saved) => known.saved.contains_key(&saved.name),
+                Note::Emit(_) => totals.events > 0,
+            };
+            if repeated == 1 && matches!(&notes[..], [only] if !is_stored(only)) {
+                return Ok(Reply::Overtaken);
+            }
             if repeated < notes.len() {
                 totals.last_note = (token.attempt, first.saturating_add(notes.len() as u64 - 1));
             }
