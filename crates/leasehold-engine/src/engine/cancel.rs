@@ -45,19 +45,13 @@ impl Engine {
         if self.task(seq).state() == TaskState::Succeeded {
             self.forget_all(seq);
         }
+        self.outdate_approval(seq);
         let task = self.task(seq);
-        let (id, progress) = (task.id, task.progress());
-        // What was approved may not be what the retry makes.
-        let has_outdated_message = task.profile.receive.is_some() && progress.course.has_context;
-        let is_unjudged =
-            task.job().is_some() && progress.last_number() == 0 && task.profile.overlap != Overlap::Queue;
-        if has_outdated_message {
-            self.lookups.ask_for_message(id);
-        }
+        let is_unjudged = task.job().is_some()
+            && task.progress().last_number() == 0
+            && task.profile.overlap != Overlap::Queue;
         let progress = self.set_state(seq, TaskState::Waiting);
-        let course = &mut progress.course;
-        (course.passes_down, course.is_unjudged, course.has_outdated_message) =
-            (false, is_unjudged, has_outdated_message);
+        (progress.course.passes_down, progress.course.is_unjudged) = (false, is_unjudged);
         (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
         self.restart_deadline(seq);
         self.settle_family(seq);

@@ -50,10 +50,12 @@ impl Engine {
     fn try_to_judge(&mut self, seq: u64) -> bool {
         let Some(task) = self.tasks.get(&seq).filter(|task| self.awaits_judgement(task)) else { return true };
         let (id, overlap, key) = (task.id, task.profile.overlap, task.serial());
-        let members = || key.iter().flat_map(|key| self.serials.members(key)).map(|other| self.task(other));
         // A single task is judged as of its submission, however late that is done.
-        let came_first = |other: &Task| task.job().is_some() || other.id < id;
-        let rivals = || members().filter(|other| !other.state().is_final() && came_first(other));
+        let end = if task.job().is_some() { u64::MAX } else { seq };
+        let members =
+            || key.iter().flat_map(|key| self.serials.members(key, end)).map(|other| self.task(other));
+        let comes_later = |other: &Task| other.id > id && other.progress().course.is_unjudged;
+        let rivals = || members().filter(|other| !other.state().is_final() && !comes_later(other));
         let (mut obstacle, mut replaced) = (None, Vec::new());
         match overlap {
             // A job's commit or cleanup that was left out or cut short could leave its work half done.

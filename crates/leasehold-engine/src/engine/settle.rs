@@ -93,9 +93,10 @@ impl Engine {
         }
     }
 
-    /// Whether a suspended task's step is closed only because of a restart, and not for a need that is being retried.
+    /// Whether a suspended task's step is closed only while it is worked out again, and not for a need that is retried.
     fn keeps_turn_in_closed_step(&self, task: &Task) -> bool {
-        task.progress().course.keeps_turn && (self.is_reloading() || self.is_hook(task))
+        task.progress().course.keeps_turn
+            && (self.is_reloading() || self.is_hook(task) || !self.follows_work(task))
     }
 
     pub(super) fn leave_series(&mut self, key: &SerialKey, seq: u64) {

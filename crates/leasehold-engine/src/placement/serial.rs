@@ -60,13 +60,15 @@ impl Serials {
         self.series.values().filter_map(|series| series.first)
     }
 
-    /// All the tasks of a series.
-    pub(crate) fn members(&self, key: &SerialKey) -> impl DoubleEndedIterator<Item = u64> + use<'_> {
-        self.series
-            .get(key)
-            .into_iter()
-            .flat_map(|series| series.first.iter().chain(&series.waiting))
-            .copied()
+    /// The tasks of a series whose numbers are below `end`.
+    pub(crate) fn members(
+        &self,
+        key: &SerialKey,
+        end: u64,
+    ) -> impl DoubleEndedIterator<Item = u64> + use<'_> {
+        let series = self.series.get(key).into_iter();
+        let first = move |series: &Series| series.first.filter(|&first| first < end);
+        series.flat_map(move |series| first(series).into_iter().chain(series.waiting.range(..end).copied()))
     }
 
     /// How many tasks wait between the first and this one, counting no further than `most`.

@@ -122,6 +122,15 @@ impl Engine {
         self.approve(id.seq(), message);
     }
 
+    /// Has an approval drop its early message, if it has one. What was approved may not be what a retry makes.
+    pub(in crate::engine) fn outdate_approval(&mut self, seq: u64) {
+        let task = self.task(seq);
+        if task.profile.receive.is_some() && task.progress().course.has_context {
+            self.lookups.ask_for_message(task.id);
+            self.edit(seq).0.course.has_outdated_message = true;
+        }
+    }
+
     /// Empties the mailbox of an approval that has been retried. It has one message at most.
     fn drop_outdated_message(&mut self, id: TaskId) {
         if !self.find_task(id).is_some_and(|task| task.progress().course.has_outdated_message) {

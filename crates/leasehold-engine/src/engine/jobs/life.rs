@@ -77,6 +77,9 @@ impl Engine {
             let scheduling = scheduling.share(&mut self.ledger);
             self.create_task(making, scheduling, firing.clone());
         }
+        if self.job(seq).step(step).1.unfinished > 0 {
+            self.note_work(seq, step);
+        }
     }
 
     pub(in crate::engine) fn load_job(
@@ -127,6 +130,24 @@ impl Engine {
                 if run.needs_left == 0 {
                     self.chores.push_back(Chore::OpenStep(seq, position));
                 }
+            }
+        }
+        for (position, step) in job.record.outline.steps.iter().enumerate() {
+            let mut needs = step.waits_for().map(|need| &job.steps[need as usize]);
+            job.steps[position].follows_work = needs.any(|need| need.follows_work || need.unfinished > 0);
+        }
+    }
+
+    /// Tells the steps after this one that it has got tasks, for which one that is suspended must give up its turn.
+    fn note_work(&mut self, seq: u64, position: u32) {
+        let job = self.jobs.get_mut(&seq).expect("a step's job is in memory");
+        let mut after = job.steps[position as usize].dependants.clone();
+        while let Some(position) = after.pop() {
+            let run = &mut job.steps[position as usize];
+            if !std::mem::replace(&mut run.follows_work, true) {
+                after.extend(&run.dependants);
+                let keeps_turn = |task: &u64| self.tasks[task].progress().course.keeps_turn;
+                self.chores.extend(run.tasks.clone().filter(keeps_turn).map(Chore::Settle));
             }
         }
     }

@@ -50,6 +50,9 @@ struct StepRun {
     tasks: Range<u64>,
     phase: Phase,
     needs_left: u32,
+    /// Whether a step before it has had unfinished tasks since the steps were last worked out. If not, it is closed
+    /// only until the lists of empty fan-outs have been read again.
+    follows_work: bool,
     unfinished: u32,
     /// How many of its first tasks are final.
     finished_prefix: u32,
@@ -180,6 +183,11 @@ impl Engine {
     pub(super) fn is_hook(&self, task: &Task) -> bool {
         let step = |member: Member| Some(self.jobs.get(&member.job.seq())?.step(member.step).0);
         task.member().and_then(step).is_some_and(|step| !step.is_ordinary())
+    }
+
+    pub(super) fn follows_work(&self, task: &Task) -> bool {
+        let step = |member: Member| Some(self.jobs.get(&member.job.seq())?.step(member.step).1);
+        task.member().and_then(step).is_some_and(|run| run.follows_work)
     }
 
     /// The only way to change a job's progress, so that no change goes unsaved.

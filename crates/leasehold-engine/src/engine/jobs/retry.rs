@@ -122,7 +122,25 @@ impl Engine {
         Ok(revived)
     }
 
+    /// The unfinished tasks that need one of these, directly or not.
+    fn waiting_after(&self, seq: u64, tasks: &[u64]) -> Vec<u64> {
+        let job = self.job(seq);
+        let (mut is_redone, mut after) = (vec![false; job.steps.len()], Vec::new());
+        for member in tasks.iter().filter_map(|&task| self.task(task).member()) {
+            is_redone[member.step as usize] = true;
+        }
+        for (position, step) in job.record.outline.steps.iter().enumerate() {
+            if step.waits_for().any(|need| is_redone[need as usize]) {
+                is_redone[position] = true;
+                after.extend(job.steps[position].tasks.clone());
+            }
+        }
+        after.retain(|&task| !self.task(task).state().is_final());
+        after
+    }
+
     fn revive_job(&mut self, seq: u64, cancelled: bool, revived: Vec<u64>) {
+        self.waiting_after(seq, &revived).into_iter().for_each(|task| self.outdate_approval(task));
         revived.into_iter().for_each(|task| self.revive(task));
         let deadline = self.job(seq).record.outline.deadline.map(|span| self.clocks.wall() + span);
         self.set_job_progress(seq, JobProgress { cancelled, ..JobProgress::running(deadline) });
