@@ -187,7 +187,7 @@ async fn try_bound(bound: Bound, store: Store) -> Result<()> {
     let (filling, first_peak) = (filling.await?, rig.server.pid().peak_memory());
     rig.server.kill();
     rig.server.start_again();
-    rig.add_worker(Worker::builder(&client).handle(RECEIVER, receive))?;
+    rig.spawn_worker(Worker::builder(&client).handle(RECEIVER, receive))?;
 
     let mut found = 0;
     let reading = beside(&client, &mut longest, async {

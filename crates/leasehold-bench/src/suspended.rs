@@ -9,9 +9,7 @@ use crate::figures::MIB;
 use crate::rig::{Rig, Store};
 
 const AGENT: Kind<(), ()> = Kind::new("agent");
-/// Each task waits in place for two seconds, so this many slots suspend half as many tasks a second.
-const SLOTS: u32 = 10_000;
-const WORKERS: usize = 2;
+const WORKERS: u32 = 2;
 const IDLE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -19,6 +17,9 @@ pub struct Arguments {
     /// How many tasks save a step and then wait for a message
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     tasks: usize,
+    /// The attempts at a time. Each waits in place for two seconds, so half as many tasks are suspended in a second
+    #[arg(long, value_name = "N", default_value_t = 20_000)]
+    slots: u32,
     #[arg(long, default_value = "sqlite")]
     store: Store,
 }
@@ -28,11 +29,11 @@ async fn agent(context: Context, (): ()) -> std::result::Result<(), HandlerError
     context.receive::<bool>("approval", "approval", Some(Duration::from_secs(30 * 86_400))).await.map(drop)
 }
 
-pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
+pub async fn run(Arguments { tasks, slots, store }: Arguments) -> Result<()> {
     let mut rig = Rig::on(store, &[])?;
     let row = |what: &str, figure: f64| println!("{what:52} {figure:9.3}");
     for _ in 0..WORKERS {
-        rig.add_worker(Worker::builder(&rig.client).slots(SLOTS).handle(AGENT, agent))?;
+        rig.add_worker(Worker::builder(&rig.client).slots(slots.div_ceil(WORKERS)).handle(AGENT, agent))?;
     }
     let began = Instant::now();
     rig.submit(&AGENT.task(&()), tasks).await?;
@@ -45,6 +46,7 @@ pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
     });
     let idle = idle.await?;
     row("server's CPU when idle, cores", idle.server_cpu.div_duration_f64(idle.time));
+    row("its memory then, MiB", rig.server.pid().memory() as f64 / MIB);
 
     // The last task is reloaded last.
     let last = rig.client.tasks(&TaskQuery::default().limit(1)).await?.items[0].id;

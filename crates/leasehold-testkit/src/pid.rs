@@ -111,9 +111,18 @@ impl Pid {
 
     /// The same for a process that may have ended.
     pub fn peak_memory_if_alive(self) -> Option<u64> {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// The bytes that it has resident now.
+    pub fn memory(self) -> u64 {
+        self.status_bytes("VmRSS:").expect("a live process")
+    }
+
+    fn status_bytes(self, field: &str) -> Option<u64> {
         self.stat()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.number)).ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field))?;
         Some(line.trim().trim_end_matches(" kB").parse::<u64>().ok()? << 10)
     }
 }
