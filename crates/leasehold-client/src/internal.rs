@@ -4,13 +4,14 @@ pub use leasehold_proto::names::Names;
 pub use leasehold_proto::renewable::can_read_again;
 pub use leasehold_wire::{Assignment, Ending, Terms};
 
+pub use crate::job::wiring::argument;
 pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;
 pub use crate::worker::executor::{Execution, Executor, Fence};
 pub use crate::worker::folder::Folder;
 pub use crate::worker::holder::{Action, ContextAction, Fatal, Grant, Holder, HolderConfig};
 pub use crate::worker::log::LogWriter;
-pub use crate::worker::verbs::{Begun, StepGuard, StopCause, Verbs};
+pub use crate::worker::verbs::{Begun, StepGuard, StopCause, Verbs, postponed};
 
 /// Has a client look names up with these, so that a test can make that slow.
 pub fn with_names(builder: crate::ClientBuilder, names: Names) -> crate::ClientBuilder {

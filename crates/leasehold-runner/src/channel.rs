@@ -76,6 +76,12 @@ impl Link {
         self.socket.write_all(&frame[sent..]).await
     }
 
+    /// Says no more, and waits until the other end has closed too.
+    pub async fn hang_up(&mut self) -> io::Result<()> {
+        self.socket.shutdown().await?;
+        tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await.map(drop)
+    }
+
     /// Loses nothing if it is cancelled.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         self.receive_at_most(usize::MAX).await

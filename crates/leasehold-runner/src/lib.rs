@@ -8,9 +8,10 @@
 //!        |- reaper           reap(): runs one attempt at a time, and adopts its orphans
 //!        |    `- command ...
 //!        `- reaper
+//!             `- host        runs many attempts of handlers in another language
 //! ```
 //!
-//! All three are one program, which must answer `keeper DIR` with [`keep`] and `reaper DIR` with [`reap`].
+//! The first three are one program, which must answer `keeper DIR` with [`keep`] and `reaper DIR` with [`reap`].
 //! Each holds a socket to the worker, and learns of the worker's death when that closes. A command costs
 //! one message to a reaper and one back; the keeper takes no part in it. Its verbs go straight to the
 //! worker, as [`context`] describes.
@@ -30,7 +31,7 @@ use std::process::Command;
 
 pub use keeper::{keep, reap};
 pub use protocol::Identity;
-pub use worker::{AllowedVariable, Confinement, Error, Runner};
+pub use worker::{AllowedVariable, Confinement, Error, HostCommand, Hosts, Offer, Runner};
 
 /// The subcommand that must call [`keep`].
 pub const KEEPER: &str = "keeper";

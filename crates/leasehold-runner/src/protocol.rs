@@ -56,6 +56,8 @@ pub enum ToReaper {
     Halt,
     /// The attempt's lease was renewed.
     Fence(#[serde(with = "FenceFields")] Fence),
+    /// A host has no `exclusive` attempt any more.
+    Unfence,
     /// Asks for a sign of life, if the attempt has not ended.
     Ping,
 }
@@ -110,11 +112,14 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn none() -> Self {
+        let needs = Json::from_text("{}".into()).expect("it is JSON");
+        Self { input: None, item: None, needs, states: None }
+    }
+
     /// A worker that has no room for this is broken, whatever its tasks are.
     pub fn of_trial() -> Self {
-        let json = |text| Json::from_text(text).expect("it is JSON");
-        let input = Some(json(format!("\"{}\"", " ".repeat(64 << 10))));
-        Self { input, item: None, needs: json("{}".into()), states: None }
+        Self { input: Json::from_value(&" ".repeat(64 << 10)).ok(), ..Self::none() }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leasehold_client::internal::Folder;
 use leasehold_client::{Control, Worker, WorkerBuilder, WorkerError};
-use leasehold_runner::{Confinement, Identity, Runner};
+use leasehold_runner::{Confinement, HostCommand, Hosts, Identity, Runner};
 
 use crate::connection::Connection;
 use crate::exit::Failure;
@@ -16,11 +16,15 @@ pub struct Repertoire {
     pub confinement: Option<Confinement>,
     /// Kinds, each with its shell command.
     pub handlers: Vec<(String, String)>,
+    pub hosts: Option<HostCommand>,
+    /// Whether it serves the queues that its hosts name.
+    pub follows_hosts: bool,
 }
 
 pub struct CommandWorker {
     worker: Worker,
     runner: Runner,
+    hosts: Option<Hosts>,
 }
 
 impl CommandWorker {
@@ -35,6 +39,14 @@ impl CommandWorker {
         let contact = report_to.map(serde_json::to_string).transpose().map_err(Failure::failed)?;
         let identity = Identity { worker: folder.id(), incarnation: folder.incarnation(), contact };
         let runner = Runner::start(folder.path(), identity).await.map_err(Failure::failed)?;
+        let hosts = match repertoire.hosts {
+            Some(command) => runner.hosts(command).await.map(Some),
+            None => Ok(None),
+        };
+        let hosts = match hosts {
+            Ok(hosts) => hosts,
+            Err(problem) => return leave(runner, None).await.and(Err(Failure::failed(problem))),
+        };
         let confinement = repertoire.confinement.map(Arc::new);
         if confinement.is_none() {
             builder = builder.commands(Arc::new(runner.commands()));
@@ -42,12 +54,19 @@ impl CommandWorker {
         for (kind, script) in repertoire.handlers {
             builder = builder.executor(kind, Arc::new(runner.handler(script, confinement.clone())));
         }
-        match builder.folder(folder).problem(runner.problem()).build() {
-            Ok(worker) => Ok(Self { worker, runner }),
-            Err(error) => {
-                runner.leave().await.map_err(Failure::failed)?;
-                Err(error.into())
-            }
+        if let Some(hosts) = &hosts {
+            let (offer, executor) = (hosts.offer(), Arc::new(hosts.executor()));
+            builder = offer
+                .kinds
+                .into_iter()
+                .fold(builder, |builder, kind| builder.executor(kind, executor.clone()));
+            let queues = offer.queues.into_iter().filter(|_| repertoire.follows_hosts);
+            builder = queues.fold(builder, WorkerBuilder::queue);
+        }
+        let problem = hosts.as_ref().map_or_else(|| runner.problem(), Hosts::problem);
+        match builder.folder(folder).problem(problem).build() {
+            Ok(worker) => Ok(Self { worker, runner, hosts }),
+            Err(error) => leave(runner, hosts).await.and(Err(error.into())),
         }
     }
 
@@ -70,9 +89,16 @@ impl CommandWorker {
                 working.await
             }
         };
-        self.runner.leave().await.map_err(Failure::failed)?;
+        leave(self.runner, self.hosts).await?;
         Ok(ended?)
     }
+}
+
+async fn leave(runner: Runner, hosts: Option<Hosts>) -> Result<(), Failure> {
+    if let Some(hosts) = hosts {
+        hosts.leave().await;
+    }
+    runner.leave().await.map_err(Failure::failed)
 }
 
 impl From<WorkerError> for Failure {

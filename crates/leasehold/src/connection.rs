@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use leasehold_client::internal::can_read_again;
-use leasehold_client::{Client, DEFAULT_SERVER, Error, parse_duration};
+use leasehold_client::{Client, DEFAULT_SERVER, Error, Json, parse_duration};
 
 use crate::exit::Failure;
 use crate::terminal::text;
@@ -82,6 +82,19 @@ impl Connection {
     /// The servers that were named, or else the default one.
     pub fn urls(&self) -> String {
         self.named().unwrap_or(DEFAULT_SERVER).into()
+    }
+
+    /// The same settings, for the clients in a worker's hosts.
+    pub fn for_hosts(&self) -> Json {
+        let token = self.token_file.as_ref().map(|file| file.content.trim()).or(self.token.as_deref());
+        let settings = serde_json::json!({
+            "server": self.urls(),
+            "token": token.filter(|token| !token.is_empty()),
+            "token_file": self.token_file.as_ref().and_then(|file| file.path.as_ref()),
+            "tls_ca": self.tls_ca.as_ref().map(|file| &file.content),
+            "proxy": self.proxy.as_ref().filter(|url| !url.is_empty()),
+        });
+        Json::from_value(&settings).expect("it is JSON")
     }
 
     fn named(&self) -> Option<&str> {

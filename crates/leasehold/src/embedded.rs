@@ -86,7 +86,12 @@ impl Store {
     /// A client of that `leasehold run`. Its server never comes back, so there is no point in retrying.
     pub fn join(self, url: &str) -> Result<Client, Failure> {
         note(format_args!("Asking the `leasehold run` that is serving {self}."));
-        impatient_client(url, &fs::read_to_string(self.token_file()).map_err(|error| self.unusable(error))?)
+        impatient_client(url, &self.token()?)
+    }
+
+    /// The token of that `leasehold run`.
+    pub fn token(self) -> Result<String, Failure> {
+        fs::read_to_string(self.token_file()).map_err(|error| self.unusable(error))
     }
 
     /// Opens it for queries, without locking or changing it.

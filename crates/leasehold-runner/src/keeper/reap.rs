@@ -96,7 +96,8 @@ impl Reaper {
                     }
                 }
                 // They crossed the end of their attempt.
-                ToReaper::Stop | ToReaper::Halt | ToReaper::Fence(_) | ToReaper::Ping => {}
+                ToReaper::Stop | ToReaper::Halt | ToReaper::Fence(_) | ToReaper::Unfence | ToReaper::Ping => {
+                }
             }
         }
     }
@@ -162,6 +163,7 @@ impl Reaper {
             while let Some(message) = self.channel.try_receive()? {
                 match message {
                     ToReaper::Fence(renewed) => fence = Some(renewed),
+                    ToReaper::Unfence => fence = None,
                     ToReaper::Ping => self.channel.send(&FromReaper::Alive)?,
                     ToReaper::Halt => told_to_halt = true,
                     _ => told_to_stop = true,

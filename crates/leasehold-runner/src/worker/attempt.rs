@@ -123,11 +123,6 @@ async fn follow(
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let renewed = async {
-            let fence = fence.as_mut()?;
-            fence.changed().await.ok()?;
-            Some(*fence.borrow_and_update())
-        };
         let message = tokio::select! {
             word = reaper.link.receive() => match word? {
                 FromReaper::Finished(finished) => return Ok(finished),
@@ -143,7 +138,7 @@ async fn follow(
                 unanswered += 1;
                 ToReaper::Ping
             }
-            Some(fence) = renewed => ToReaper::Fence(fence),
+            Some(fence) = renewed(&mut fence) => ToReaper::Fence(fence),
             () = stop.cancelled(), if !stopping => {
                 stopping = true;
                 if verbs.stop_cause().is_some() { ToReaper::Halt } else { ToReaper::Stop }
@@ -167,10 +162,8 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
             failed(failure(code::EXIT_STATUS, format!("exited with status {status}")), Some(status))
         }
         Verdict::Signalled(number) => {
-            let name = signal_hook::low_level::signal_name(number).map(|name| format!(" ({name})"));
-            let summary = format!("killed by signal {number}{}", name.unwrap_or_default());
             // As a shell reports it, so that the status does not depend on whether one stood in between.
-            failed(failure(code::SIGNAL, summary), Some(128 + number))
+            failed(failure(code::SIGNAL, killed_by(number)), Some(128 + number))
         }
         Verdict::NotStarted(error) => failed(error, None),
         Verdict::WorkerUnfit(problem) => unfit(fitness, problem),
@@ -178,6 +171,18 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
         Verdict::Stopped | Verdict::Killed | Verdict::Halted => Ending::Released { started: true },
         Verdict::Fenced => Ending::Fenced,
     }
+}
+
+pub fn killed_by(signal: i32) -> String {
+    let name = signal_hook::low_level::signal_name(signal).map(|name| format!(" ({name})"));
+    format!("killed by signal {signal}{}", name.unwrap_or_default())
+}
+
+/// Waits for the next renewal of an `exclusive` attempt's lease. It gives nothing if none can come.
+pub async fn renewed(fence: &mut Option<watch::Receiver<Fence>>) -> Option<Fence> {
+    let fence = fence.as_mut()?;
+    fence.changed().await.ok()?;
+    Some(*fence.borrow_and_update())
 }
 
 fn failed(error: Failure, exit_code: Option<i32>) -> Ending {

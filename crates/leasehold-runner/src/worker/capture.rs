@@ -17,14 +17,14 @@ const PIPE_BYTES: usize = 1 << 20;
 const TAIL_BYTES: usize = 2000;
 const TAIL_LINES: usize = 20;
 
-struct Stream {
+pub struct Stream {
     /// `None` after its end.
     pipe: Option<Receiver>,
     chunk: Vec<u8>,
 }
 
 impl Stream {
-    fn open() -> io::Result<(Self, OwnedFd)> {
+    pub fn open() -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
         let pipe = Some(Receiver::from_owned_fd_unchecked(reader.into())?);
@@ -32,7 +32,7 @@ impl Stream {
     }
 
     /// Waits for ever once the stream has ended. Loses nothing if it is cancelled.
-    async fn read(&mut self) -> &[u8] {
+    pub async fn read(&mut self) -> &[u8] {
         let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
         self.chunk.clear();
         if pipe.read_buf(&mut self.chunk).await.unwrap_or(0) == 0 {
@@ -42,7 +42,7 @@ impl Stream {
     }
 
     /// Asks the pipe itself, since the runtime may not yet have heard that it is readable.
-    fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+    pub fn drain(&mut self, mut take: impl FnMut(&[u8])) {
         let Some(pipe) = self.pipe.take() else { return };
         for _ in 0..=PIPE_BYTES / READ_BYTES {
             self.chunk.clear();
@@ -99,7 +99,7 @@ impl Capture {
 }
 
 #[derive(Default)]
-struct Tail {
+pub struct Tail {
     bytes: VecDeque<u8>,
     /// Whether a carriage return came last.
     has_returned: bool,
@@ -108,7 +108,7 @@ struct Tail {
 impl Tail {
     /// A progress bar redraws its line after a carriage return. Only its last frame is kept, or the frames
     /// would push out the lines that say what went wrong.
-    fn push(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         for (position, piece) in bytes.split(|byte| *byte == b'\r').enumerate() {
             self.has_returned |= position > 0;
             let Some(first) = piece.first() else { continue };
@@ -122,7 +122,7 @@ impl Tail {
     }
 
     /// The last lines as plain text: colours are dropped, and other control characters are replaced.
-    fn into_text(mut self) -> String {
+    pub fn into_text(mut self) -> String {
         let raw = String::from_utf8_lossy(self.bytes.make_contiguous());
         let mut text = String::new();
         let mut characters = raw.chars().peekable();

@@ -35,7 +35,7 @@ pub fn is_withheld(variable: &str) -> bool {
         "STEP",
     ];
     /// They would be read as settings by a `leasehold` that a command runs.
-    const OF_THE_WORKER: [&str; 12] = [
+    const OF_THE_WORKER: [&str; 14] = [
         "NAME",
         "DIR",
         "SLOTS",
@@ -43,6 +43,8 @@ pub fn is_withheld(variable: &str) -> bool {
         "DRAIN_TIMEOUT",
         "HAND_BACK_AT_SAVE",
         "HANDLER",
+        "HOST",
+        "PROCESSES",
         "NO_COMMANDS",
         "ALLOW_ENV",
         "LABEL",

@@ -1,10 +1,12 @@
 //! The part of the runner that lives in the worker's own process.
 
 mod attempt;
+mod calls;
 mod capture;
 mod confinement;
 mod description;
 mod fitness;
+mod hosts;
 mod invocation;
 mod reapers;
 mod session;
@@ -23,6 +25,7 @@ use tokio::task::JoinHandle;
 use self::attempt::Commands;
 pub use self::confinement::{AllowedVariable, Confinement};
 use self::fitness::Fitness;
+pub use self::hosts::{HostCommand, Hosts, Offer};
 use self::reapers::Reapers;
 use self::socket::Socket;
 use self::supervisor::{Request, Supervisor};
@@ -84,6 +87,11 @@ impl Runner {
     /// command's folder and variables.
     pub fn handler(&self, script: String, confinement: Option<Arc<Confinement>>) -> impl Executor + use<> {
         Commands { script: Some(script), confinement, ..self.commands.clone() }
+    }
+
+    /// Starts the hosts, and returns once all are ready. The error says why one could not start.
+    pub async fn hosts(&self, command: HostCommand) -> Result<Hosts, String> {
+        Hosts::start(command, self.commands.reapers.clone(), self.problem()).await
     }
 
     /// Why commands cannot start, while they cannot. The runner finds out by itself when that is over.

@@ -15,20 +15,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::calls::Served;
 use super::session;
 use crate::channel::Link;
 use crate::context::{Address, Description};
 
 /// Callers wait in the socket's backlog meanwhile.
 const PAUSE_WITHOUT_DESCRIPTORS: Duration = Duration::from_millis(100);
-
-/// An attempt whose secret is good.
-pub struct Served {
-    pub verbs: Verbs,
-    pub task: Description,
-    /// Fires when none of its processes is left.
-    pub ended: CancellationToken,
-}
 
 /// The attempts that are running, by their secrets.
 #[derive(Clone, Default)]
@@ -62,7 +55,7 @@ impl Socket {
     /// Serves an attempt until the pass is dropped.
     pub fn issue(&self, verbs: Verbs, task: Description) -> Pass<'_> {
         let secret = format!("{:032x}", rand::random::<u128>());
-        let served = Served { verbs, task, ended: CancellationToken::new() };
+        let served = Served { verbs, task, ended: Some(CancellationToken::new()) };
         self.attempts.lock().insert(secret.clone(), Arc::new(served));
         Pass { socket: self, secret }
     }
@@ -90,7 +83,7 @@ impl Pass<'_> {
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
         if let Some(served) = self.socket.attempts.lock().remove(&self.secret) {
-            served.ended.cancel();
+            served.ended.iter().for_each(CancellationToken::cancel);
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod ctx;
 mod keeper;
 mod limit;
 mod list;
+mod local;
 mod logs;
 mod queue;
 mod retry;
@@ -81,6 +82,9 @@ pub enum Command {
     Backup(backup::Arguments),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Arguments),
+    /// Serve the store in this folder with one worker, for as long as stdin is open. The SDKs start this
+    #[command(hide = true)]
+    Local(local::Arguments),
     #[command(name = leasehold_runner::KEEPER, hide = true)]
     Keeper(keeper::Arguments),
     #[command(name = leasehold_runner::REAPER, hide = true)]
@@ -138,6 +142,7 @@ impl Command {
             Self::Bench(arguments) => as_client(bench::run(arguments)),
             Self::Backup(arguments) => as_client(backup::run(arguments)),
             Self::Completions(arguments) => completions::run(arguments),
+            Self::Local(arguments) => as_host(local::run(arguments)),
             Self::Keeper(arguments) => keeper::keep(arguments),
             Self::Reaper(arguments) => keeper::reap(arguments),
         }

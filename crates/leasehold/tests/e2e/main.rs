@@ -19,6 +19,7 @@ mod draining;
 mod durability;
 mod handler_progress;
 mod handlers;
+mod hosts;
 mod http_clients;
 mod jobs;
 mod keeper;

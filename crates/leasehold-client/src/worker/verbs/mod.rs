@@ -209,7 +209,8 @@ impl fmt::Debug for Verbs {
     }
 }
 
-pub(super) fn postponed(after: Duration, message: &str) -> Ending {
+/// The end of an attempt that asks to be tried again later, within the bounds of its parts.
+pub fn postponed(after: Duration, message: &str) -> Ending {
     let message = Refusal::new(code::RETRY_AFTER, message).message;
     Ending::Postponed { after: after.min(MAX_DURATION), message }
 }

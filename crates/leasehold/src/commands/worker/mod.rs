@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use leasehold_client::internal::Folder;
 use leasehold_client::{Amount, Worker, parse_duration};
-use leasehold_runner::{AllowedVariable, Confinement};
+use leasehold_runner::{AllowedVariable, Confinement, HostCommand};
 
 use crate::advice::Advice;
 use crate::command_worker::{CommandWorker, Repertoire};
@@ -35,7 +35,7 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N")]
     slots: Option<NonZeroU32>,
 
-    /// A queue to serve; of several, the earlier is served first [default: default]
+    /// A queue to serve; of several, the earlier is served first [default: default, or those that --host names]
     #[arg(long, env = "LEASEHOLD_QUEUE", value_parser = settings::word, value_delimiter = ',')]
     queue: Vec<String>,
 
@@ -50,6 +50,14 @@ pub struct Arguments {
     /// Run tasks of this kind with this command; may be repeated
     #[arg(long, env = "LEASEHOLD_HANDLER", value_name = "KIND=SHELL_COMMAND", value_parser = handler)]
     handler: Vec<(String, String)>,
+
+    /// Run handlers in a long-lived process that this command starts, as the SDKs do
+    #[arg(long, env = "LEASEHOLD_HOST", value_name = "SHELL_COMMAND")]
+    host: Option<String>,
+
+    /// How many processes of --host there are [default: 1]
+    #[arg(long, env = "LEASEHOLD_PROCESSES", value_name = "N", requires = "host", value_parser = processes)]
+    processes: Option<NonZeroU32>,
 
     /// Run only the handlers, never a task's own command, and let no task set their folder or variables
     #[arg(long, env = "LEASEHOLD_NO_COMMANDS", value_parser = BoolishValueParser::new())]
@@ -88,6 +96,12 @@ fn handler(text: &str) -> Result<(String, String), String> {
     pair(text, "resize=./resize.sh")
 }
 
+pub fn processes(text: &str) -> Result<NonZeroU32, String> {
+    const MOST: u32 = 1024;
+    let count = text.parse().ok().filter(|count: &NonZeroU32| count.get() <= MOST);
+    count.ok_or_else(|| format!("give a number from 1 to {MOST}"))
+}
+
 fn label(text: &str) -> Result<(String, String), String> {
     pair(text, "region=eu")
 }
@@ -107,8 +121,10 @@ fn device(text: &str) -> Result<(String, Vec<String>), String> {
 pub async fn run(arguments: Arguments) -> Exit {
     let Arguments { name, dir, slots, queue, drain_timeout, label, resource, device, connection, .. } =
         arguments;
-    if arguments.no_commands && arguments.handler.is_empty() {
-        return Err(Failure::usage("with --no-commands the worker has nothing to run: add a --handler"));
+    if arguments.no_commands && arguments.handler.is_empty() && arguments.host.is_none() {
+        return Err(Failure::usage(
+            "with --no-commands the worker has nothing to run: add a --handler or a --host",
+        ));
     }
     if !arguments.no_commands && !arguments.allow_env.is_empty() {
         return Err(Failure::usage(
@@ -117,7 +133,11 @@ pub async fn run(arguments: Arguments) -> Exit {
     }
     Advice::on_resources(resource.iter().map(|(name, amount)| (name, amount))).give();
     let confinement = arguments.no_commands.then(|| Confinement::allowing(arguments.allow_env));
-    let repertoire = Repertoire { confinement, handlers: arguments.handler };
+    let processes = arguments.processes.unwrap_or(NonZeroU32::MIN);
+    let hosts =
+        arguments.host.map(|script| HostCommand { script, processes, connection: connection.for_hosts() });
+    let follows_hosts = queue.iter().all(String::is_empty);
+    let repertoire = Repertoire { confinement, handlers: arguments.handler, hosts, follows_hosts };
 
     let mut builder = Worker::builder(&connection.client()?).hand_back_at_save(arguments.hand_back_at_save);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));

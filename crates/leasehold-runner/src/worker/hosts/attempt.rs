@@ -1,0 +1,249 @@
+//! One attempt in a host, from the worker's side.
+//!
+//! A handler cannot be killed alone. So one that outlasts its `stop_grace` is killed with its host, whose other
+//! attempts are handed back. An attempt that its own verbs have stopped is different: it is at rest, and if it does
+//! not end, that is most likely because another has blocked the host. It is reported as ended all the same, and its
+//! grace begins only when the host says that it has been told.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::Fuse;
+use leasehold_client::internal::{Assignment, Ending, Execution, StopCause, argument, boot_time, postponed};
+use leasehold_client::{Failure, Json, Refusal, Timestamp, code};
+use leasehold_model::limits::VALUE_BYTES;
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+
+use super::frames::{Cause, Frame, FromHost, ToHost, write_line};
+use super::host::{Gone, Seat};
+use crate::context::{Description, REQUEST_BYTES, Reply, Verb};
+use crate::worker::attempt::renewed;
+use crate::worker::calls::{Calls, Served};
+use crate::worker::description::describe;
+
+const STOPPED: Ending = Ending::Released { started: true };
+/// Whatever its `stop_grace`, a host has this long to end a handler, since the price is paid by the others.
+const LEAST_GRACE: Duration = Duration::from_secs(1);
+
+/// All that a handler may know of its task, apart from its input.
+#[derive(Serialize)]
+struct Task<'a> {
+    #[serde(flatten)]
+    description: &'a Description,
+    tenant: &'a str,
+    worker: &'a str,
+    scheduled_at: Option<Timestamp>,
+    item: &'a Option<Json>,
+    needs: &'a Option<Json>,
+    states: &'a Option<Json>,
+    env: &'a BTreeMap<String, String>,
+    devices: &'a BTreeMap<String, Vec<String>>,
+}
+
+pub async fn run(mut seat: Seat, mut execution: Execution) -> Ending {
+    let input = match input(&mut execution.assignment) {
+        Ok(input) => input,
+        Err(message) => return failed_for_good(code::BAD_INPUT, message),
+    };
+    if let Some(fence) = execution.fence.as_mut().map(|fence| *fence.borrow_and_update()) {
+        // The clock is read, since after a freeze this may run before the timer that fires `stop`.
+        if boot_time() >= fence.stop_at {
+            return Ending::Released { started: false };
+        }
+        let _ = seat.move_fence(Some(fence.kill_at)).await;
+    }
+    if execution.stop.is_cancelled() || seat.host.gone.get().is_some() {
+        return Ending::Released { started: false };
+    }
+    let task = start(&seat, &mut execution, input);
+    follow(seat, execution, task).await
+}
+
+/// A job's builder may have written how to put the input together from the task's item and needs.
+fn input(assignment: &mut Assignment) -> Result<Option<Json>, String> {
+    match assignment.input.take() {
+        Some(input) if assignment.job.is_some() => {
+            argument(input, assignment.item.as_ref(), assignment.needs.as_ref()).map(Some)
+        }
+        plain => Ok(plain),
+    }
+}
+
+fn start(seat: &Seat, execution: &mut Execution, input: Option<Json>) -> Description {
+    let description = describe(&mut execution.assignment);
+    let Assignment { kind, tenant, scheduled_at, item, needs, states, env, devices, .. } =
+        &*execution.assignment;
+    let (worker, scheduled_at) = (&*execution.worker_name, *scheduled_at);
+    let task =
+        Task { description: &description, tenant, worker, scheduled_at, item, needs, states, env, devices };
+    seat.host.send(
+        &ToHost::Start { attempt: seat.number, kind: kind.as_deref().unwrap_or_default() },
+        |body| {
+            write_line(body, &task);
+            body.extend(input.as_ref().map_or("null", Json::as_str).as_bytes());
+        },
+    );
+    description
+}
+
+async fn follow(mut seat: Seat, execution: Execution, task: Description) -> Ending {
+    let Execution { assignment, log, stop, context, mut fence, .. } = execution;
+    let (attempt, grace) = (seat.number, assignment.stop_grace.max(LEAST_GRACE));
+    drop(assignment);
+    let (served, mut calls) = (Arc::new(Served { verbs: context, task, ended: None }), Calls::default());
+    let (mut told_to_stop, mut overdue) = (pin!(stop.cancelled().fuse()), pin!(Fuse::terminated()));
+    let mut has_heard = false;
+    loop {
+        // A host hears of a stop before any refusal that is due to it, and a call is begun before the next frame.
+        let (call, reply) = tokio::select! {
+            biased;
+            () = &mut told_to_stop => {
+                seat.host.send(&ToHost::Stop { attempt, cause: cause(served.verbs.stop_cause()) }, |_| {});
+                overdue.set(sleep(grace).fuse());
+                continue;
+            }
+            Some(fence) = renewed(&mut fence) => {
+                seat.move_fence(Some(fence.kill_at));
+                continue;
+            }
+            () = &mut overdue => {
+                if !has_heard && served.verbs.stop_cause().is_some() && fence.is_none() {
+                    tokio::spawn(see_out(seat, grace));
+                    return STOPPED;
+                }
+                log.write(b"\nleasehold: the handler was still running at the end of its `stop_grace`, and was killed\n");
+                condemn(&seat);
+                continue;
+            }
+            answered = calls.next() => answered,
+            frame = seat.frames.recv() => match frame {
+                Some(frame @ Frame { head: FromHost::Call { call, .. }, .. }) => {
+                    match verb(&frame).and_then(|verb| calls.begin(call, served.clone(), verb)) {
+                        Ok(()) => continue,
+                        Err(refusal) => (call, Reply::Refused(refusal)),
+                    }
+                }
+                Some(Frame { head: FromHost::Withdraw { call, .. }, .. }) => {
+                    calls.withdraw(call);
+                    continue;
+                }
+                Some(Frame { head: FromHost::Stopping { .. }, .. }) => {
+                    has_heard = true;
+                    continue;
+                }
+                // A handler that was interrupted may well return with its work half done.
+                _ if stop.is_cancelled() => return STOPPED,
+                Some(frame) => return ending(frame),
+                None => break,
+            },
+        };
+        seat.host.send(&ToHost::Reply { attempt, call }, |body| write_line(body, &reply));
+    }
+    match seat.host.gone.get() {
+        Some(Gone::Crashed { how, last_lines }) => {
+            let message =
+                format!("its host {how}{}{last_lines}", if last_lines.is_empty() { "" } else { ": " });
+            Ending::Lost { error: Failure::new(code::WORKER_FAULT, message) }
+        }
+        _ if fence.is_some_and(|fence| boot_time() >= fence.borrow().kill_at) => Ending::Fenced,
+        _ => {
+            log.write(b"\nleasehold: the host was killed because another of its attempts had to end\n");
+            STOPPED
+        }
+    }
+}
+
+fn cause(cause: Option<StopCause>) -> Cause {
+    match cause {
+        None => Cause::Stopped,
+        Some(StopCause::Suspended) => Cause::Suspended,
+        Some(StopCause::Postponed) => Cause::Postponed,
+        Some(StopCause::HandedBack) => Cause::HandedBack,
+    }
+}
+
+fn condemn(seat: &Seat) {
+    tracing::warn!("a handler has outlasted its `stop_grace`, so its host is killed and replaced");
+    seat.host.condemned.cancel();
+}
+
+/// Sees to it that an attempt ends which has been reported as ended while its host was blocked.
+async fn see_out(mut seat: Seat, grace: Duration) {
+    if is_left_after_hearing(&mut seat).await
+        && timeout(grace, is_left_after_hearing(&mut seat)).await.is_err()
+    {
+        condemn(&seat);
+    }
+}
+
+/// Waits until the attempt has ended or has heard of its stop, and says whether it is the second.
+async fn is_left_after_hearing(seat: &mut Seat) -> bool {
+    loop {
+        match seat.frames.recv().await.map(|frame| frame.head) {
+            Some(FromHost::Call { call, .. }) => {
+                let reply = Reply::Refused(Refusal::new(code::LEASE_LOST, "the attempt has ended"));
+                seat.host
+                    .send(&ToHost::Reply { attempt: seat.number, call }, |body| write_line(body, &reply));
+            }
+            Some(FromHost::Withdraw { .. }) => {}
+            head => return matches!(head, Some(FromHost::Stopping { .. })),
+        }
+    }
+}
+
+fn verb(frame: &Frame) -> Result<Verb, Refusal> {
+    if frame.is_cut() {
+        let message = format!(
+            "the call has {} bytes, and the limit is {} MiB, or {} MiB for a value: put large data in shared \
+             storage and pass its location",
+            frame.body_bytes,
+            REQUEST_BYTES >> 20,
+            VALUE_BYTES >> 20
+        );
+        return Err(Refusal::new(code::TOO_LARGE, message));
+    }
+    serde_json::from_slice(&frame.body)
+        .map_err(|error| Refusal::new(code::INVALID, format!("the worker cannot read the call: {error}")))
+}
+
+fn ending(frame: Frame) -> Ending {
+    match &frame.head {
+        FromHost::Succeeded { .. } => succeeded(frame),
+        FromHost::Failed { code, retry, .. } => {
+            let code = if code.is_empty() { code::HANDLER_ERROR } else { code };
+            Ending::Failed { error: Failure::new(code, frame.text()), exit_code: None, retry: *retry }
+        }
+        FromHost::Postponed { after_ms, .. } => postponed(Duration::from_millis(*after_ms), &frame.text()),
+        // If this cost nothing, a host that always said so would be given the task for ever.
+        _ => Ending::Lost { error: Failure::new(code::WORKER_FAULT, "its host stopped it unasked") },
+    }
+}
+
+fn succeeded(Frame { body, body_bytes, .. }: Frame) -> Ending {
+    if body_bytes > VALUE_BYTES {
+        let message = format!(
+            "the output has {body_bytes} bytes, and the limit is {VALUE_BYTES}: store it elsewhere and return where it is"
+        );
+        return failed_for_good(code::TOO_LARGE, message);
+    }
+    if body.is_empty() || body == b"null" {
+        return Ending::Succeeded { output: None, exit_code: None };
+    }
+    let output =
+        serde_json::from_slice::<Json>(&body).map_err(|error| format!("the output is not JSON: {error}"));
+    match output
+        .and_then(|output| output.check("the output").map(|()| output).map_err(|refusal| refusal.message))
+    {
+        Ok(output) => Ending::Succeeded { output: Some(output), exit_code: None },
+        Err(message) => failed_for_good(code::BAD_OUTPUT, message),
+    }
+}
+
+/// Another attempt would come to the same.
+fn failed_for_good(code: &str, message: String) -> Ending {
+    Ending::Failed { error: Failure::new(code, message), exit_code: None, retry: false }
+}

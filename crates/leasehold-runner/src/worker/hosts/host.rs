@@ -1,0 +1,183 @@
+//! A host that is ready, as its attempts see it: where their frames go, and come from.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use leasehold_client::internal::LogWriter;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::frames::{self, Frame, FromHost, ToHost};
+
+/// The room that the buffer of outgoing frames keeps after a large one.
+const KEPT_BYTES: usize = 256 << 10;
+
+/// Why a host is gone.
+pub enum Gone {
+    /// The worker has killed it, or its reaper has at a fence.
+    Killed,
+    /// It ended by itself, or could not go on. `how` follows "the host", and `last_lines` are those that it printed.
+    Crashed { how: String, last_lines: String },
+}
+
+impl Gone {
+    pub fn crashed(how: impl Into<String>) -> Self {
+        Self::Crashed { how: how.into(), last_lines: String::new() }
+    }
+}
+
+/// A change to the time at which an `exclusive` attempt must be dead.
+pub struct FenceMove {
+    pub seat: u64,
+    pub from: Option<Duration>,
+    pub to: Option<Duration>,
+    /// Dropped once the reaper has been told.
+    pub _told: oneshot::Sender<()>,
+}
+
+pub struct Host {
+    outgoing: Mutex<Vec<u8>>,
+    has_outgoing: Notify,
+    seats: Mutex<Seats>,
+    fence_moves: mpsc::UnboundedSender<FenceMove>,
+    /// Fired to have it killed.
+    pub condemned: CancellationToken,
+    /// Set once none of its processes is left.
+    pub gone: OnceLock<Gone>,
+}
+
+#[derive(Default)]
+struct Seats {
+    last: u64,
+    taken: HashMap<u64, (LogWriter, mpsc::UnboundedSender<Frame>)>,
+}
+
+impl Host {
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<FenceMove>) {
+        let (fence_moves, moves) = mpsc::unbounded_channel();
+        let host = Self {
+            outgoing: Mutex::default(),
+            has_outgoing: Notify::new(),
+            seats: Mutex::default(),
+            fence_moves,
+            condemned: CancellationToken::new(),
+            gone: OnceLock::new(),
+        };
+        (Arc::new(host), moves)
+    }
+
+    fn seats(&self) -> MutexGuard<'_, Seats> {
+        self.seats.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn outgoing(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.outgoing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many attempts it has.
+    pub fn load(&self) -> usize {
+        self.seats().taken.len()
+    }
+
+    pub fn has_had_attempts(&self) -> bool {
+        self.seats().last > 0
+    }
+
+    /// Gives an attempt a place, unless the host is gone.
+    pub fn seat(self: Arc<Self>, log: LogWriter) -> Option<Seat> {
+        let (sender, frames) = mpsc::unbounded_channel();
+        let number = {
+            let mut seats = self.seats();
+            if self.gone.get().is_some() {
+                return None;
+            }
+            seats.last += 1;
+            let number = seats.last;
+            seats.taken.insert(number, (log, sender));
+            number
+        };
+        Some(Seat { host: self, number, frames, kill_at: None })
+    }
+
+    /// It never waits. What a host has not read is bounded by its attempts and their calls.
+    pub fn send(&self, head: &ToHost<'_>, body: impl FnOnce(&mut Vec<u8>)) {
+        frames::write(&mut self.outgoing(), head, body);
+        self.has_outgoing.notify_one();
+    }
+
+    /// Writes all that is sent, many frames at a time. A host that hangs up is noticed by its reader.
+    pub async fn write_to(&self, mut socket: OwnedWriteHalf) -> Infallible {
+        let mut batch = Vec::new();
+        loop {
+            self.has_outgoing.notified().await;
+            std::mem::swap(&mut batch, &mut self.outgoing());
+            let _ = socket.write_all(&batch).await;
+            batch.clear();
+            batch.shrink_to(KEPT_BYTES);
+        }
+    }
+
+    /// Gives a frame to its attempt. One whose attempt has ended is dropped.
+    pub fn deliver(&self, frame: Frame) {
+        let (FromHost::Call { attempt, .. }
+        | FromHost::Withdraw { attempt, .. }
+        | FromHost::Log { attempt }
+        | FromHost::Stopping { attempt }
+        | FromHost::Succeeded { attempt }
+        | FromHost::Failed { attempt, .. }
+        | FromHost::Postponed { attempt, .. }
+        | FromHost::Stopped { attempt }) = frame.head
+        else {
+            return;
+        };
+        let seats = self.seats();
+        let Some((log, frames)) = seats.taken.get(&attempt) else { return };
+        if let FromHost::Log { .. } = frame.head {
+            log.write(&frame.body);
+            if frame.is_cut() {
+                log.write(b"\nleasehold: the rest of one very long write is left out\n");
+            }
+        } else {
+            let _ = frames.send(frame);
+        }
+    }
+
+    /// Ends the frames of every attempt.
+    pub fn close(&self, gone: Gone) {
+        let mut seats = self.seats();
+        let _ = self.gone.set(gone);
+        seats.taken.clear();
+    }
+}
+
+/// One attempt's place in a host.
+pub struct Seat {
+    pub host: Arc<Host>,
+    pub number: u64,
+    /// What the host says of the attempt, apart from its log. It ends when the host is gone.
+    pub frames: mpsc::UnboundedReceiver<Frame>,
+    kill_at: Option<Duration>,
+}
+
+impl Seat {
+    /// Has the host's reaper kill it at this reading of `boot_time`, even if the worker is frozen by then.
+    /// What it gives ends once the reaper has been told.
+    pub fn move_fence(&mut self, to: Option<Duration>) -> oneshot::Receiver<()> {
+        let (from, (_told, told)) = (std::mem::replace(&mut self.kill_at, to), oneshot::channel());
+        let _ = self.host.fence_moves.send(FenceMove { seat: self.number, from, to, _told });
+        told
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.host.seats().taken.remove(&self.number);
+        if self.kill_at.is_some() {
+            self.move_fence(None);
+        }
+    }
+}
