@@ -23,6 +23,7 @@ mod write;
 pub use contract::{Result, Store, StoreError};
 pub use leasehold_record::Retention;
 pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};
+pub use postgres::UsersDatabase;
 pub use queries::{
     ContextPage, JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, QueueCounts,
     QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt, StepSummary, StepTask, Stretch, TaskFilter,

@@ -13,7 +13,7 @@ const SH: &str = "/bin/sh";
 
 /// Whether commands must not inherit this variable from the worker.
 pub fn is_withheld(variable: &str) -> bool {
-    const SECRETS: [&str; 5] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "TLS_KEY"];
+    const SECRETS: [&str; 6] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "DATABASE", "TLS_KEY"];
     /// A worker that was started by a task has that task's.
     const OF_A_TASK: [&str; 17] = [
         "TASK_ID",

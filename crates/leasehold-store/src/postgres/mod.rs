@@ -10,6 +10,7 @@ mod session;
 mod settings;
 mod statements;
 mod tls;
+mod users;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use self::connect::{Connector, Files};
 use self::names::Resolver;
 use self::pool::{Pool, Target};
 use self::session::{Parameter, Session};
+pub use self::users::UsersDatabase;
 use crate::database::{
     CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, LogWrite, Reading,
     Write, blocking, damaged,
@@ -36,6 +38,15 @@ const SEAT_TIMEOUT: Duration = Duration::from_secs(5);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a registration waits for the old server's writes before it ends them.
 const BLOCKER_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Reads the URL and the files that it names. This blocks.
+fn target(url: &str, variable: impl Fn(&str) -> Option<String>, resolver: &Resolver) -> Result<Arc<Target>> {
+    let name = describe(url);
+    let bad = |cause| StoreError::Unusable(format!("cannot use the database URL {name}: {cause}"));
+    let settings = settings::parse(url, variable).map_err(bad)?;
+    Files::read(&settings).map_err(bad)?;
+    Ok(Target::new(name, Connector::new(settings, resolver)))
+}
 
 /// It has at most 10 connections.
 pub(crate) struct Postgres {
@@ -56,11 +67,7 @@ impl Postgres {
     }
 
     fn open_with(url: &str, variable: impl Fn(&str) -> Option<String>, resolver: &Resolver) -> Result<Self> {
-        let name = describe(url);
-        let bad = |cause| StoreError::Unusable(format!("cannot use the database URL {name}: {cause}"));
-        let settings = settings::parse(url, variable).map_err(bad)?;
-        Files::read(&settings).map_err(bad)?;
-        let target = Target::new(name, Connector::new(settings, resolver));
+        let target = target(url, variable, resolver)?;
         let pool = |connections| Pool::new(&target, connections);
         let (engine, clients) = (pool(ENGINE_CONNECTIONS), pool(CLIENT_CONNECTIONS));
         Ok(Self { seat: pool(2), commits: pool(2), engine, clients, target })

@@ -12,6 +12,7 @@ mod list;
 mod local;
 mod logs;
 mod queue;
+mod relay;
 mod retry;
 mod run;
 mod schedule;
@@ -42,6 +43,8 @@ pub enum Command {
     Server(Service<server::Arguments>),
     /// Run tasks for a server
     Worker(Service<worker::Arguments>),
+    /// Submit the rows of an outbox table in your own PostgreSQL as tasks
+    Relay(Service<relay::Arguments>),
     /// Store a task, a batch or a job, and print the ids
     Submit(submit::Arguments),
     /// Check job files without running them
@@ -121,6 +124,9 @@ impl Command {
             }
             Self::Worker(Service { arguments, logging }) => {
                 as_service(logging, Builder::new_current_thread(), worker::run(arguments))
+            }
+            Self::Relay(Service { arguments, logging }) => {
+                as_service(logging, Builder::new_current_thread(), relay::run(arguments))
             }
             Self::Submit(arguments) => as_client(submit::run(arguments)),
             Self::Check(arguments) => check::run(arguments),

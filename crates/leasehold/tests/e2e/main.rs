@@ -30,6 +30,7 @@ mod partitions;
 mod process_trees;
 mod proxy;
 mod python;
+mod relay;
 mod released;
 mod renewal;
 mod replicas;
