@@ -1,0 +1,68 @@
+import type { Counts, ServerInfo, WorkerInfo } from "../model.js";
+import { Limits, Queues, Tokens } from "./fleet.js";
+import { Jobs } from "./jobs.js";
+import { type CallOptions, Link } from "./link.js";
+import { Schedules, type TenantOptions } from "./schedules.js";
+import type { ClientOptions } from "./settings.js";
+import { Tasks } from "./tasks.js";
+import { readText } from "./transport.js";
+
+/**
+ * The HTTP API. Calls ride out a restart or a takeover, and nothing is submitted twice. A client needs no
+ * closing: its idle connections keep no program alive.
+ */
+export class Client {
+  readonly tasks: Tasks;
+  readonly jobs: Jobs;
+  readonly schedules: Schedules;
+  readonly queues: Queues;
+  readonly limits: Limits;
+  readonly tokens: Tokens;
+  readonly #link: Link;
+
+  constructor(options?: ClientOptions);
+  /** @internal */
+  constructor(link: Link);
+  constructor(options: ClientOptions | Link = {}) {
+    const link = options instanceof Link ? options : new Link(options);
+    this.#link = link;
+    this.tasks = new Tasks(link);
+    this.jobs = new Jobs(link);
+    this.schedules = new Schedules(link);
+    this.queues = new Queues(link);
+    this.limits = new Limits(link);
+    this.tokens = new Tokens(link);
+  }
+
+  workers({ signal }: CallOptions = {}): AsyncIterable<WorkerInfo> {
+    return this.#link.list("/v1/workers", { signal });
+  }
+
+  servers({ signal }: CallOptions = {}): AsyncIterable<ServerInfo> {
+    return this.#link.list("/v1/servers", { signal });
+  }
+
+  /** The retained tasks in each state. */
+  stats({ signal, tenant }: TenantOptions = {}): Promise<{ tasks: Counts }> {
+    return this.#link.call("GET", "/v1/stats", { signal, query: { tenant } });
+  }
+
+  /** Resolves once a server's process is alive. */
+  async health({ signal }: CallOptions = {}): Promise<void> {
+    await this.#link.call("GET", "/healthz", { signal });
+  }
+
+  /** Resolves once a server can serve requests. */
+  ready({ signal }: CallOptions = {}): Promise<ServerInfo> {
+    return this.#link.call("GET", "/readyz", { signal });
+  }
+
+  /** One replica's metrics, in the text format of Prometheus. */
+  metrics({ signal }: CallOptions = {}): Promise<string> {
+    return this.#link.call("GET", "/metrics", { signal, read: readText });
+  }
+
+  openapi({ signal }: CallOptions = {}): Promise<Record<string, unknown>> {
+    return this.#link.call("GET", "/openapi.json", { signal });
+  }
+}

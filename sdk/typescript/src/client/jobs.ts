@@ -1,0 +1,65 @@
+import type { JobInfo, JobSpec, JobState, JobStep, Sent, Why } from "../model.js";
+import { retry, wait } from "./lifecycle.js";
+import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
+
+export interface JobFilter extends CallOptions {
+  state?: JobState | undefined;
+  tenant?: string | undefined;
+}
+
+export interface JobRetryOptions extends CallOptions {
+  /** An edited copy of the job, to go on with. */
+  job?: JobSpec | undefined;
+  /** Drops what the tasks that run again have saved. */
+  fresh?: boolean | undefined;
+}
+
+export class Jobs {
+  readonly #link: Link;
+
+  /** @internal */
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  async submit(job: JobSpec, options?: SubmitOptions): Promise<JobInfo> {
+    return this.#link.call("POST", "/v1/jobs", { ...once(options), body: job });
+  }
+
+  /** Newest first. */
+  list({ signal, ...query }: JobFilter = {}): AsyncIterable<JobInfo> {
+    return this.#link.list("/v1/jobs", { signal, query });
+  }
+
+  async get(id: string, { signal }: CallOptions = {}): Promise<JobInfo> {
+    return this.#link.call("GET", route`/v1/jobs/${id}`, { signal });
+  }
+
+  /** Gives the job once it is final, however it has ended. */
+  async wait(id: string, { signal }: CallOptions = {}): Promise<JobInfo> {
+    return wait(this.#link, route`/v1/jobs/${id}`, signal);
+  }
+
+  /** The job's entries, with their states and counts. */
+  steps(id: string, { signal }: CallOptions = {}): AsyncIterable<JobStep> {
+    return this.#link.list(route`/v1/jobs/${id}/steps`, { signal });
+  }
+
+  async why(id: string, { signal }: CallOptions = {}): Promise<Why> {
+    return this.#link.call("GET", route`/v1/jobs/${id}/why`, { signal });
+  }
+
+  async cancel(id: string, { signal }: CallOptions = {}): Promise<JobInfo> {
+    return this.#link.call("POST", route`/v1/jobs/${id}/cancel`, { signal });
+  }
+
+  async retry(id: string, { signal, job, fresh }: JobRetryOptions = {}): Promise<JobInfo> {
+    return retry<JobInfo>(this.#link, route`/v1/jobs/${id}`, { signal, body: job, query: { fresh } });
+  }
+
+  /** Answers the job's approval that has this topic. */
+  async send(id: string, topic: string, value?: unknown, options?: SubmitOptions): Promise<Sent> {
+    const body = { topic, value };
+    return this.#link.call("POST", route`/v1/jobs/${id}/messages`, { ...once(options), body });
+  }
+}

@@ -1,0 +1,56 @@
+import type { ScheduleEvent, ScheduleInfo, ScheduleSpec, SchedulesChanged } from "../model.js";
+import { remove } from "./fleet.js";
+import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
+
+export interface TenantOptions extends CallOptions {
+  tenant?: string | undefined;
+}
+
+export class Schedules {
+  readonly #link: Link;
+
+  /** @internal */
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  /** Adds a schedule or updates it. Setting one just as it is changes nothing. */
+  async set(name: string, body: ScheduleSpec, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    return this.#link.call("PUT", route`/v1/schedules/${name}`, { signal, query: { tenant }, body });
+  }
+
+  /** Makes all the changes or none. */
+  async change(
+    body: { set?: Record<string, ScheduleSpec>; remove?: readonly string[] },
+    { signal, tenant }: TenantOptions = {},
+  ): Promise<SchedulesChanged> {
+    return this.#link.call("POST", "/v1/schedules", { signal, query: { tenant }, body });
+  }
+
+  list({ signal, tenant }: TenantOptions = {}): AsyncIterable<ScheduleInfo> {
+    return this.#link.list("/v1/schedules", { signal, query: { tenant } });
+  }
+
+  async get(name: string, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    return this.#link.call("GET", route`/v1/schedules/${name}`, { signal, query: { tenant } });
+  }
+
+  async pause(name: string, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    return this.#link.call("POST", route`/v1/schedules/${name}/pause`, { signal, query: { tenant } });
+  }
+
+  async resume(name: string, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    return this.#link.call("POST", route`/v1/schedules/${name}/resume`, { signal, query: { tenant } });
+  }
+
+  /** Starts a run now. */
+  async trigger(name: string, options?: TenantOptions & SubmitOptions): Promise<ScheduleEvent> {
+    const query = { tenant: options?.tenant };
+    return this.#link.call("POST", route`/v1/schedules/${name}/trigger`, { ...once(options), query });
+  }
+
+  /** Its runs go on. */
+  async remove(name: string, { signal, tenant }: TenantOptions = {}): Promise<void> {
+    await remove(this.#link, route`/v1/schedules/${name}`, { signal, query: { tenant } });
+  }
+}

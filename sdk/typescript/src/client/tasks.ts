@@ -1,0 +1,150 @@
+import type {
+  AttemptInfo,
+  LogChunk,
+  Message,
+  Saved,
+  Sent,
+  TaskEvent,
+  TaskInfo,
+  TaskSpec,
+  TaskState,
+  Why,
+} from "../model.js";
+import { POLL_SPACING_MS, retry, wait } from "./lifecycle.js";
+import {
+  type CallOptions,
+  type Link,
+  LONG_POLL_MS,
+  once,
+  type Page,
+  pause,
+  route,
+  type SubmitOptions,
+} from "./link.js";
+import { type LogOptions, readLog } from "./logs.js";
+
+export interface TaskFilter extends CallOptions {
+  state?: TaskState | undefined;
+  queue?: string | undefined;
+  tenant?: string | undefined;
+  job?: string | undefined;
+  parent?: string | undefined;
+}
+
+export interface RetryOptions extends CallOptions {
+  /** Names to drop from what the task has saved. */
+  forget?: readonly string[] | undefined;
+  /** Drops all that it has saved. */
+  fresh?: boolean | undefined;
+}
+
+export interface EventOptions extends CallOptions {
+  /** The `cursor` of the last event that you have. */
+  after?: number | undefined;
+  /** Goes on until the task is final. */
+  follow?: boolean | undefined;
+}
+
+const PAGE = 1000;
+
+export class Tasks {
+  readonly #link: Link;
+
+  /** @internal */
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  async submit(task: TaskSpec, options?: SubmitOptions): Promise<TaskInfo> {
+    return this.#link.call("POST", "/v1/tasks", { ...once(options), body: task });
+  }
+
+  /** Submits up to 10,000 tasks, all or none, and gives their ids. */
+  async submitMany(tasks: readonly TaskSpec[], options?: SubmitOptions): Promise<string[]> {
+    if (tasks.length === 0) return [];
+    const request = { ...once(options), body: { tasks } };
+    return (await this.#link.call<{ ids: string[] }>("POST", "/v1/tasks/batch", request)).ids;
+  }
+
+  /** Newest first, and without their inputs and outputs. */
+  list({ signal, ...filter }: TaskFilter = {}): AsyncIterable<TaskInfo> {
+    return this.#link.list("/v1/tasks", { signal, query: { ...filter, limit: PAGE } });
+  }
+
+  async get(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
+    return this.#link.call("GET", route`/v1/tasks/${id}`, { signal });
+  }
+
+  /** Gives the task once it is final, however it has ended. */
+  async wait(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
+    return wait(this.#link, route`/v1/tasks/${id}`, signal);
+  }
+
+  async why(id: string, { signal }: CallOptions = {}): Promise<Why> {
+    return this.#link.call("GET", route`/v1/tasks/${id}/why`, { signal });
+  }
+
+  async cancel(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
+    return this.#link.call("POST", route`/v1/tasks/${id}/cancel`, { signal });
+  }
+
+  async retry(id: string, { signal, ...body }: RetryOptions = {}): Promise<TaskInfo> {
+    return retry<TaskInfo>(this.#link, route`/v1/tasks/${id}`, { signal, body });
+  }
+
+  /** Newest first. */
+  attempts(id: string, { signal }: CallOptions = {}): AsyncIterable<AttemptInfo> {
+    return this.#link.list(route`/v1/tasks/${id}/attempts`, { signal });
+  }
+
+  /** What the task has saved, without the values. */
+  saved(id: string, options: CallOptions & { newestFirst?: boolean } = {}): AsyncIterable<Saved> {
+    const query = { newest_first: options.newestFirst };
+    return this.#link.list(route`/v1/tasks/${id}/saved`, { signal: options.signal, query });
+  }
+
+  /** What it has saved under one name, with the value. */
+  async load(id: string, name: string, { signal }: CallOptions = {}): Promise<Saved> {
+    return this.#link.call("GET", route`/v1/tasks/${id}/saved/${name}`, { signal });
+  }
+
+  async send(id: string, topic: string, value?: unknown, options?: SubmitOptions): Promise<Sent> {
+    const body = { topic, value };
+    return this.#link.call("POST", route`/v1/tasks/${id}/messages`, { ...once(options), body });
+  }
+
+  /** Sends to the task or the job that has this key. */
+  async sendByKey(
+    key: string,
+    topic: string,
+    value?: unknown,
+    options?: SubmitOptions & { tenant?: string | undefined },
+  ): Promise<Sent> {
+    const body = { key, tenant: options?.tenant, topic, value };
+    return this.#link.call("POST", "/v1/messages", { ...once(options), body });
+  }
+
+  /** The messages that it has not taken. */
+  messages(id: string, { signal }: CallOptions = {}): AsyncIterable<Message> {
+    return this.#link.list(route`/v1/tasks/${id}/messages`, { signal });
+  }
+
+  /** After a restart or a takeover it goes on from the byte that it had reached. */
+  logs(id: string, options: LogOptions = {}): AsyncIterable<LogChunk> {
+    return readLog(this.#link, route`/v1/tasks/${id}`, options);
+  }
+
+  async *events(id: string, { signal, after = 0, follow }: EventOptions = {}): AsyncIterable<TaskEvent> {
+    const holdMs = follow ? LONG_POLL_MS : undefined;
+    for (let cursor: string | null = String(after); cursor !== null; ) {
+      const asked = performance.now();
+      const query = { after: cursor, limit: PAGE, wait: holdMs && `${holdMs}ms` };
+      const request = { signal, query, holdMs };
+      const page: Page<TaskEvent> = await this.#link.call("GET", route`/v1/tasks/${id}/events`, request);
+      yield* page.items;
+      cursor = page.next ?? null;
+      const isEmpty = cursor !== null && page.items.length === 0;
+      if (isEmpty) await pause(asked + POLL_SPACING_MS - performance.now(), signal);
+    }
+  }
+}

@@ -1,0 +1,270 @@
+/**
+ * What the HTTP API takes and gives. Fields have the names that they have in job files and in the manual.
+ * Later servers may add fields and words.
+ */
+
+import type { Duration } from "./duration.js";
+
+/** One of these words, or one that a later server has added. */
+type Open<Known extends string> = Known | (string & Record<never, never>);
+type Optional<T> = { [Key in keyof T]?: T[Key] | undefined };
+
+export type TaskState = Open<
+  "waiting" | "ready" | "running" | "succeeded" | "failed" | "cancelled" | "skipped"
+>;
+export type JobState = Open<"running" | "succeeded" | "failed" | "cancelled">;
+export type Counts = Partial<Record<TaskState, number>>;
+
+/** How a task is run, whatever it runs. docs/tasks.md describes each field. */
+export type TaskOptions = Optional<{
+  queue: string;
+  tenant: string;
+  priority: number;
+  delay: Duration;
+  at: Date | string;
+  serial: string;
+  overlap: "queue" | "replace" | "skip";
+  resources: Record<string, number | string>;
+  labels: Record<string, string>;
+  limits: string | readonly string[];
+  timeout: Duration;
+  deadline: Duration;
+  stop_grace: Duration;
+  retries: number;
+  backoff: Duration;
+  lost_retries: number;
+  exclusive: boolean;
+  hedge_after: Duration;
+  name: string;
+  key: string;
+  meta: Record<string, string>;
+  env: Record<string, string>;
+  workdir: string;
+}>;
+
+/** A task to submit. It has exactly one of `kind`, `run` and `receive`. */
+export type TaskSpec = TaskOptions &
+  Optional<{ kind: string; input: unknown; run: string | readonly string[]; shell: string; receive: string }>;
+
+export type JobEntry = TaskSpec &
+  Optional<{
+    needs: string | readonly string[];
+    when: "succeeded" | "always";
+    each: readonly unknown[] | { from: string };
+  }>;
+
+export type JobOptions = Optional<{
+  tenant: string;
+  key: string;
+  meta: Record<string, string>;
+  env: Record<string, string>;
+  deadline: Duration;
+  defaults: TaskSpec;
+}>;
+
+/** A job to submit, as a job file has it. */
+export type JobSpec = JobOptions &
+  Optional<{ name: string; commit: TaskSpec; cleanup: TaskSpec }> & { tasks: Record<string, JobEntry> };
+
+export type ScheduleOptions = ({ cron: string } | { every: Duration } | { at: Date | string }) &
+  Optional<{
+    timezone: string;
+    overlap: "skip" | "queue" | "allow" | "replace";
+    missed: "latest" | "skip" | "all";
+  }>;
+
+export type ScheduleSpec = ScheduleOptions & ({ task: TaskSpec } | { job: JobSpec });
+
+export interface Failure {
+  code: string;
+  message: string;
+}
+
+export interface AttemptInfo {
+  number: number;
+  worker: string;
+  outcome: Open<
+    "succeeded" | "failed" | "timed_out" | "lost" | "released" | "cancelled" | "superseded"
+  > | null;
+  lease: string | null;
+  exit_code: number | null;
+  error: Failure | null;
+  started_at: string;
+  ended_at: string | null;
+}
+
+export interface TaskInfo extends Omit<TaskSpec, "name" | "at"> {
+  id: string;
+  state: TaskState;
+  name: string | null;
+  job: string | null;
+  parent?: string;
+  has_children?: boolean;
+  schedule?: string;
+  scheduled_at?: string;
+  at?: string;
+  item?: unknown;
+  item_preview?: string;
+  output?: unknown;
+  error: Failure | null;
+  attempts: AttemptInfo[];
+  submitted_at: string;
+  not_before?: string;
+  waits_for?: { until?: string; topics?: string[]; children?: number };
+  suspensions?: number;
+  progress?: { fraction: number; text: string };
+  deadline_at?: string;
+  finished_at: string | null;
+  duplicate?: boolean;
+}
+
+export interface JobInfo {
+  id: string;
+  name: string | null;
+  state: JobState;
+  counts: Counts;
+  tenant: string;
+  key?: string;
+  meta?: Record<string, string>;
+  schedule?: string;
+  scheduled_at?: string;
+  submitted_at: string;
+  finished_at: string | null;
+  deadline_at?: string;
+  error?: Failure | null;
+  duplicate?: boolean;
+}
+
+export interface JobStep {
+  name: string;
+  state: TaskState;
+  fans_out: boolean;
+  queue: string;
+  counts: Counts;
+}
+
+export interface Why {
+  reason: string;
+  message: string;
+}
+
+export interface Saved {
+  name: string;
+  kind: Open<"step" | "value" | "sleep" | "receiving" | "message" | "timeout" | "child">;
+  number: number;
+  value?: unknown;
+  bytes: number;
+  until?: string;
+  topic?: string;
+  child?: string;
+  attempt: number;
+  started_at: string;
+  saved_at: string;
+}
+
+export interface Message {
+  number: number;
+  topic: string;
+  value?: unknown;
+  bytes: number;
+  sent_at: string;
+}
+
+export interface Sent {
+  task: string;
+  number: number;
+}
+
+export interface TaskEvent {
+  cursor: number;
+  attempt: number;
+  at: string;
+  value: unknown;
+}
+
+export interface LogChunk {
+  attempt: number;
+  text: string;
+}
+
+export interface ScheduleEvent {
+  at: string;
+  until?: string;
+  count: number;
+  outcome: Open<"queued" | "running" | "succeeded" | "failed" | "cancelled" | "skipped" | "missed">;
+  task?: string;
+  job?: string;
+  reason?: string;
+}
+
+export interface ScheduleInfo {
+  name: string;
+  tenant: string;
+  cron?: string;
+  every?: string;
+  at?: string;
+  timezone: string;
+  overlap: Open<"skip" | "queue" | "allow" | "replace">;
+  missed: Open<"latest" | "skip" | "all">;
+  paused: boolean;
+  next: string | null;
+  last: ScheduleEvent | null;
+  running: number;
+  queued: number;
+  counts: { started: number; skipped: number; missed: number };
+  problem?: string;
+  upcoming?: string[];
+  warnings?: string[];
+  history?: ScheduleEvent[];
+  task?: TaskSpec;
+  job?: JobSpec;
+}
+
+export type SchedulesChanged = Record<"added" | "updated" | "unchanged" | "removed", string[]>;
+
+export interface WorkerInfo {
+  id: string;
+  name: string;
+  state: Open<"connected" | "draining" | "silent" | "reconnecting">;
+  slots: number;
+  running: number;
+  queues: string[];
+  kinds: string[];
+  commands: boolean;
+  labels: Record<string, string>;
+  resources: Record<string, number | string>;
+  devices: Record<string, string[]>;
+  abilities?: string[];
+  tenant?: string;
+  problem?: string;
+}
+
+export interface ServerInfo {
+  url: string;
+  role: Open<"active" | "standby">;
+  epoch: number;
+}
+
+export interface QueueInfo {
+  name: string;
+  paused: boolean;
+  counts: Counts;
+}
+
+export interface LimitInfo {
+  name: string;
+  concurrency: number | null;
+  rate: string | null;
+  running: number;
+  pattern?: string;
+  problem?: string;
+}
+
+export type Role = Open<"admin" | "submit" | "read" | "worker">;
+
+export interface TokenInfo {
+  name: string;
+  role: Role;
+  tenant: string | null;
+  created_at: string;
+}

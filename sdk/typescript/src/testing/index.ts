@@ -1,0 +1,2 @@
+export { type CallSetup, callHandler, type Outcome } from "./call.js";
+export { startTestServer, type TestServer } from "./server.js";
