@@ -226,7 +226,8 @@ fn bad_rows_are_set_aside_and_can_be_put_back_while_odd_ones_pass_unchanged() {
         ('typo', '{{"kind": "k", "retrys": 1}}'), ('nul', '{{"\u0000": 1}}'), ('list', '[]'),
         ('odd', '{{"kind": "k", "input": {input}}}'), ('mine', '{{"kind": "k", "key": "other"}}'),
         ('', '{{"kind": "k"}}'), ('large', json_build_object('kind', 'k', 'input', repeat('x', 1100000))),
-        ('huge', json_build_object('kind', 'k', 'input', repeat('x', 34000000))), ('last', '{{"kind": "k"}}')"#
+        ('huge', json_build_object('kind', 'k', 'input', repeat('x', 34000000))),
+        ('last', '{{"kind": "k"}}')"#
     ));
     let _relay = outbox.relay(&server.url(), &[]);
     outbox.wait_until_drained();

@@ -78,12 +78,12 @@ pub async fn relay(
     Ok(outcome)
 }
 
-/// Takes out the entries with a `serial` value that could overtake a row outside the batch, and gives those of
-/// them that must join a line of held rows.
+/// Takes out the entries with a `serial` value that could overtake a row outside the batch, and gives those
+/// of them that must join a line of held rows.
 ///
-/// An older new row outside the batch is locked by another relay, or by a lost connection of this one, and may
-/// be of any series. What comes after it is left for a later batch. New rows are looked at before held ones,
-/// so a row that another relay is just holding is seen as the one or the other.
+/// An older new row outside the batch is locked by another relay, or by a lost connection of this one, and
+/// may be of any series. What comes after it is left for a later batch. New rows are looked at before held
+/// ones, so a row that another relay is just holding is seen as the one or the other.
 async fn keep_series_in_order(
     session: &tokio_postgres::Client,
     table: &Table,

@@ -22,7 +22,8 @@ pub struct Entry {
     pub verdict: OnceCell<Verdict>,
 }
 
-/// Gives each entry a verdict, unless it fails for a reason that is no task's own. `submit` stores all or none.
+/// Gives each entry a verdict, unless it fails for a reason that is no task's own. `submit` stores all or
+/// none.
 pub async fn deliver(
     entries: &[Entry],
     submit: impl AsyncFn(&[&Entry]) -> Result<(), Error>,
@@ -88,7 +89,8 @@ fn decide(entries: &[&Entry], verdict: &Verdict) {
     }
 }
 
-/// `forbidden` is not among these, since the relay may have been given the wrong token. Nor is an unknown code.
+/// `forbidden` is not among these, since the relay may have been given the wrong token. Nor is an unknown
+/// code.
 fn is_for_good(refusal: &Refusal) -> bool {
     [code::INVALID, code::TOO_LARGE, code::CONFLICT, code::UNREADABLE].contains(&refusal.code.as_str())
 }

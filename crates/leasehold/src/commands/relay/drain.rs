@@ -1,7 +1,7 @@
 //! The relay's loop: which batch comes next, and when.
 //!
-//! New rows and held rows take turns, so neither starves the other. The held ones are tried in rounds, in which
-//! each line gets at most one batch.
+//! New rows and held rows take turns, so neither starves the other. The held ones are tried in rounds, in
+//! which each line gets at most one batch.
 
 use std::time::{Duration, Instant};
 

@@ -1,8 +1,8 @@
 //! `leasehold relay`: submits the rows of an outbox table in the user's own PostgreSQL.
 //!
-//! One transaction locks a batch of rows, submits them, and deletes those that a server has stored. If anything
-//! dies before it commits, the rows are submitted again, and their keys make that harmless. No position in the
-//! table is remembered, since ids are not committed in order.
+//! One transaction locks a batch of rows, submits them, and deletes those that a server has stored. If
+//! anything dies before it commits, the rows are submitted again, and their keys make that harmless. No
+//! position in the table is remembered, since ids are not committed in order.
 
 mod batch;
 mod delivery;

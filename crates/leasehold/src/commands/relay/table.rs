@@ -150,7 +150,8 @@ CREATE INDEX IF NOT EXISTS {held} ON {table} (held, id) WHERE error IS NULL AND 
     /// The oldest new row that is not among these.
     pub async fn first_new_besides(&self, session: &Client, ids: &[i64]) -> Result<Option<i64>, Error> {
         let sql = format!(
-            "SELECT (SELECT id FROM {} WHERE error IS NULL AND held IS NULL AND id <> ALL($1) ORDER BY id LIMIT 1)",
+            "SELECT (SELECT id FROM {} WHERE error IS NULL AND held IS NULL AND id <> ALL($1)
+            ORDER BY id LIMIT 1)",
             self.quoted
         );
         session.query_typed_one(&sql, &[(&ids, Type::INT8_ARRAY)]).await?.try_get(0)
