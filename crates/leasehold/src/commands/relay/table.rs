@@ -106,8 +106,8 @@ CREATE INDEX IF NOT EXISTS {held} ON {table} (held, id) WHERE error IS NULL AND 
 
     /// Begins a transaction, which the database ends if the relay falls silent, and locks a batch.
     pub async fn claim(&self, session: &Client, source: Source<'_>, pace: Pace) -> Result<Vec<Row>, Error> {
-        // The table goes from empty to huge and back faster than its statistics follow, so the planner is left
-        // no choice but the indexes.
+        // The table goes from empty to huge and back faster than its statistics follow, so the planner is
+        // left no choice but the indexes.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {};
             SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
