@@ -1,0 +1,45 @@
+"""What a context needs of whatever runs its attempt: a host, or a test."""
+
+from __future__ import annotations
+
+import asyncio
+from contextvars import ContextVar
+from typing import Any
+
+from ._errors import Cancelled, Suspended
+
+# The attempt to which the running code belongs, and the one in whose step it is.
+current: ContextVar[Attempt | None] = ContextVar("leasehold_attempt", default=None)
+stepping: ContextVar[Attempt | None] = ContextVar("leasehold_step", default=None)
+
+
+class Attempt:
+    # Why it has been told to stop, if it has.
+    stop_cause: str | None = None
+    # Whether its handler has returned or raised.
+    is_closing = False
+    # The steps under way, by their calls, each with the task that runs it unless a thread does.
+    steps: dict[int, asyncio.Task[Any] | None]
+
+    def describe(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def next_call(self) -> int:
+        raise NotImplementedError
+
+    async def call(self, number: int, verb: bytes) -> bytes | bytearray:
+        """Sends a verb of the host protocol, and gives the reply."""
+        raise NotImplementedError
+
+    def call_blocking(self, number: int, verb: bytes) -> bytes | bytearray:
+        raise NotImplementedError
+
+    def withdraw(self, number: int) -> None:
+        raise NotImplementedError
+
+    def write_log(self, data: bytes, flush: bool) -> bool:
+        """Says whether the attempt has taken it."""
+        return False
+
+    def interruption(self) -> type[BaseException]:
+        return Cancelled if self.stop_cause in (None, "stopped") else Suspended

@@ -1,0 +1,1 @@
+"""The client half of the SDK, which speaks HTTP to a server."""

@@ -1,0 +1,97 @@
+"""The handle of a job that has been submitted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, TypeVar
+
+from .._durations import Duration
+from .._errors import Error, JobFailed
+from .._job import Job, Output
+from .._values.text import dumps
+from .._values.untyped import ANY
+from ..records import JobInfo, JobStep, Sent, TaskInfo, Why
+from .request import Request
+from .run import Run, message_body
+from .session import Session, as_record
+
+T = TypeVar("T")
+
+
+def job_body(job: Job | Mapping[str, Any]) -> bytes:
+    return dumps(job._as_data()) if isinstance(job, Job) else ANY.dump(job, "the job")
+
+
+class JobRun:
+    """A stored job. `duplicate` says that its `key` was taken, so this is the job that has it."""
+
+    def __init__(self, session: Session, id: str, duplicate: bool = False) -> None:
+        self.id = id
+        self.duplicate = duplicate
+        self._session = session
+
+    def __repr__(self) -> str:
+        return f"<JobRun {self.id}>"
+
+    async def result(self, output: Output[T], timeout: Duration | None = None) -> T:
+        """Waits for the whole job, and gives the result of one of its tasks. Raises `JobFailed`."""
+        job = await self.wait(timeout)
+        if job.state != "succeeded":
+            failed = await anext(self.tasks(state="failed"), None)
+            if failed is None:
+                raise JobFailed(job)
+            raise JobFailed(job) from await Run(self._session, failed.id, ANY)._failure(failed)
+        pattern = re.compile(re.escape(output.name) + (r"\[(\d+)\]" if output._fans_out else "()"))
+        ids = {
+            int(m[1] or 0): task.id
+            async for task in self.tasks()
+            if (m := pattern.fullmatch(task.name or ""))
+        }
+        if not ids and not output._fans_out:
+            raise Error(f"job {self.id} has no task named {output.name!r}")
+        values = [
+            (await self._session.send(Request("GET", "tasks", ids[i]))).get("output") for i in sorted(ids)
+        ]
+        result: T = output._codec.restore(
+            values if output._fans_out else values[0], f"the result of {output.name!r}"
+        )
+        return result
+
+    async def wait(self, timeout: Duration | None = None) -> JobInfo:
+        """Waits until the job is final, however it ends."""
+        return as_record(JobInfo, await self._session.wait("jobs", self.id, timeout))
+
+    async def info(self) -> JobInfo:
+        """The job as it is now."""
+        return await self._session.read(JobInfo, Request("GET", "jobs", self.id))
+
+    async def why(self) -> Why:
+        """Why one of its tasks is waiting."""
+        return await self._session.read(Why, Request("GET", "jobs", self.id, "why"))
+
+    def steps(self) -> AsyncIterator[JobStep]:
+        """Its entries with their states and counts."""
+        return self._session.items(JobStep, Request("GET", "jobs", self.id, "steps"))
+
+    def tasks(self, *, state: str | None = None) -> AsyncIterator[TaskInfo]:
+        """Its tasks, newest first."""
+        return self._session.items(
+            TaskInfo, Request("GET", "tasks").query(job=self.id, state=state, limit=1000)
+        )
+
+    async def send(self, topic: str, value: object = None) -> Sent:
+        """Approves its approval of that topic."""
+        request = Request("POST", "jobs", self.id, "messages", body=message_body(topic, value), once=True)
+        return await self._session.read(Sent, request)
+
+    async def cancel(self) -> JobInfo:
+        """Cancels its unfinished tasks. Its cleanup then runs."""
+        return await self._session.read(JobInfo, Request("POST", "jobs", self.id, "cancel"))
+
+    async def retry(self, edited: Job | Mapping[str, Any] | None = None, *, fresh: bool = False) -> JobInfo:
+        """Runs again what has not succeeded, perhaps as an edited copy of the job defines it."""
+        request = Request("POST", "jobs", self.id, "retry", body=b"" if edited is None else job_body(edited))
+        return as_record(
+            JobInfo, await self._session.retry("jobs", self.id, request.query(fresh=fresh or None))
+        )

@@ -1,0 +1,143 @@
+"""A task that is ready to be submitted, and the options that it may have."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
+
+from ._durations import Duration, duration_text, time_text
+from ._values.codec import Codec
+from ._values.compile import codec_for
+from ._values.text import Verbatim, dumps
+from ._values.untyped import ANY
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+
+class Options(TypedDict, total=False):
+    """The fields of a task, as docs/tasks.md describes them. `None` takes back an earlier setting."""
+
+    queue: str | None
+    tenant: str | None
+    priority: int | None
+    delay: Duration | None
+    at: datetime | str | None
+    serial: str | None
+    overlap: Literal["queue", "replace", "skip"] | None
+    resources: Mapping[str, float | str] | None
+    labels: Mapping[str, str] | None
+    limits: str | Sequence[str] | None
+    timeout: Duration | None
+    deadline: Duration | None
+    stop_grace: Duration | None
+    retries: int | None
+    backoff: Duration | None
+    lost_retries: int | None
+    exclusive: bool | None
+    hedge_after: Duration | None
+    name: str | None
+    key: str | None
+    meta: Mapping[str, str] | None
+    env: Mapping[str, str] | None
+    workdir: str | None
+    shell: str | None
+
+
+_NAMES = frozenset(Options.__annotations__)
+_DURATIONS = frozenset({"delay", "timeout", "deadline", "stop_grace", "backoff", "hedge_after"})
+_MAPS = frozenset({"resources", "labels", "meta", "env"})
+_RIVALS = {"delay": "at", "at": "delay"}
+
+
+def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Lays options over a task's fields, as a job's tasks are laid over its defaults."""
+    merged = dict(fields)
+    for name, value in options.items():
+        if name not in _NAMES:
+            nearest = difflib.get_close_matches(name, _NAMES, 1)
+            raise TypeError(
+                f"there is no option {name!r}" + "".join(f"; did you mean {n!r}?" for n in nearest)
+            )
+        if value is None:
+            merged.pop(name, None)
+            continue
+        if name in _RIVALS and options.get(_RIVALS[name]) is None:
+            merged.pop(_RIVALS[name], None)
+        if name in _DURATIONS:
+            value = duration_text(value)
+        elif name == "at":
+            value = time_text(value)
+        elif name in _MAPS:
+            value = {**merged.get(name, {}), **value}
+        merged[name] = ANY.store(value, f"the option {name!r}")
+    return merged
+
+
+def opening(fields: Mapping[str, Any]) -> bytes:
+    """A task's JSON up to its input, which is the same for every submission of a handler."""
+    return dumps(fields)[:-1] + b',"input":'
+
+
+class TaskSpec(Generic[R_co]):
+    """One task with its input and options, for a batch, a schedule, a job or the outbox.
+
+    `task.spec(...)` makes one for a handler of this program, and the methods here for other work.
+    """
+
+    __slots__ = ("_fields", "_input", "_json", "_output")
+
+    def __init__(self, fields: Mapping[str, Any], start: bytes, input: bytes, output: Codec) -> None:
+        self._fields = fields
+        self._input = input
+        self._json = start + input + b"}"
+        self._output = output
+
+    @staticmethod
+    def command(run: str | Sequence[str], input: object = None, **options: Unpack[Options]) -> TaskSpec[Any]:
+        """A script, or a program with its arguments."""
+        return _make({"run": ANY.store(run, "the command")}, input, Any, options)
+
+    @staticmethod
+    def approval(topic: str, **options: Unpack[Options]) -> TaskSpec[Any]:
+        """A task that needs no worker, and succeeds when it gets a message of this topic."""
+        return _make({"receive": topic}, None, Any, options)
+
+    @overload
+    @staticmethod
+    def handler(
+        kind: str, input: object = None, *, returns: type[T], **options: Unpack[Options]
+    ) -> TaskSpec[T]: ...
+    @overload
+    @staticmethod
+    def handler(
+        kind: str, input: object = None, *, returns: Any = Any, **options: Unpack[Options]
+    ) -> TaskSpec[Any]: ...
+    @staticmethod
+    def handler(
+        kind: str, input: object = None, *, returns: Any = Any, **options: Unpack[Options]
+    ) -> TaskSpec[Any]:
+        """A task for a handler that is defined elsewhere, perhaps in another language."""
+        return _make({"kind": kind}, input, returns, options)
+
+    def _as_data(self) -> dict[str, Any]:
+        return {**self._fields, "input": Verbatim(self._input.decode())}
+
+    def __repr__(self) -> str:
+        return f"<TaskSpec {dict(self._fields)}>"
+
+
+def _make(work: dict[str, Any], input: object, returns: Any, options: Mapping[str, Any]) -> TaskSpec[Any]:
+    fields = with_options(work, options)
+    return TaskSpec(fields, opening(fields), ANY.dump(input, "the input"), codec_for(returns))
+
+
+def require_spec(spec: TaskSpec[T]) -> TaskSpec[T]:
+    if not isinstance(spec, TaskSpec):
+        raise TypeError(f"expected a TaskSpec, got {spec!r}: make one with `task.spec(input)`")
+    return spec

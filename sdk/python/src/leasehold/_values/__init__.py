@@ -1,0 +1,1 @@
+"""How Python values become JSON and come back, guided by their annotations."""

@@ -1,0 +1,131 @@
+import contextlib
+import os
+import signal
+import sys
+
+import pytest
+from support import log_of, processes_in, python, running, until
+
+from leasehold import Schedule, TaskSpec
+
+APP = """
+import asyncio, os, pathlib, threading, time, leasehold
+app = leasehold.App()
+
+@app.on_startup
+async def load():
+    pathlib.Path(f"up-{os.getpid()}").touch(exist_ok=False)
+
+@app.on_shutdown
+def unload():
+    pathlib.Path(f"down-{os.getpid()}").touch(exist_ok=False)
+
+@app.task
+def hold():
+    print("begun")
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    return os.getpid(), "first"
+
+@app.task
+async def stubborn(ctx):
+    print("begun")
+    await ctx.step("stuck", threading.Event().wait)
+
+@app.task(queue="risky")
+def crash(ctx):
+    print("last words")
+    return ctx.task.attempt > 1 or os._exit(9)
+
+app.schedule("mine/nightly", leasehold.Schedule(hold.spec(), cron="0 0 1 1 *"))
+"""
+
+
+@pytest.fixture
+def submit(leasehold_server):
+    return lambda kind, **options: leasehold_server.client.submit(TaskSpec.handler(kind, **options))
+
+
+@pytest.fixture
+def worker(leasehold_server, tmp_path):
+    (tmp_path / "tasks.py").write_text(APP)
+    with contextlib.ExitStack() as stack:
+        command = [sys.executable, "-m", "leasehold", "worker", "tasks:app", "--dir", tmp_path / ".worker"]
+        yield lambda *options, **more: stack.enter_context(running(*command, *options, cwd=tmp_path, **more))
+        (tmp_path / "go").touch()
+    until(lambda: not processes_in(tmp_path))
+
+
+def begun(*runs):
+    until(lambda: all("begun" in log_of(run) for run in runs))
+
+
+def test_processes_hooks_schedules_and_a_drain(worker, submit, leasehold_server, tmp_path):
+    process, runs, client = (
+        worker("--processes", "2"),
+        [submit("hold"), submit("hold")],
+        leasehold_server.client,
+    )
+    begun(*runs)
+    (listed,) = client.workers()
+    assert (listed.slots, listed.commands, listed.queues) == (2, False, ["default", "risky"])
+    assert until(lambda: list(client.schedules()))[0].name == "mine/nightly"
+    process.terminate()
+    # A service manager signals the hosts too.
+    hosts = {int(path.name[3:]) for path in tmp_path.glob("up-*")}
+    for host in hosts:
+        os.kill(host, signal.SIGTERM)
+    until(lambda: next(client.workers()).state == "draining")
+    (tmp_path / "go").touch()
+    assert {run.result()[0] for run in runs} == hosts and process.wait() == 0
+    assert {int(path.name[5:]) for path in tmp_path.glob("down-*")} == hosts and len(hosts) == 2
+
+
+def test_a_handler_that_ignores_a_cancel_is_killed_at_no_cost_to_others(worker, submit, tmp_path):
+    worker()
+    stubborn, innocent = submit("stubborn", stop_grace=1), submit("hold", lost_retries=1)
+    begun(stubborn, innocent)
+    stubborn.cancel()
+    until(lambda: "was killed" in log_of(stubborn))
+    (tmp_path / "go").touch()
+    assert [attempt.outcome for attempt in innocent.wait().attempts] == ["released", "succeeded"]
+
+
+def test_a_host_that_crashes_is_replaced_and_commands_can_be_allowed(worker, submit, leasehold_server):
+    worker("--allow-commands")
+    run = submit("crash", queue="risky")
+    assert run.result() is True and log_of(run, attempt=1) == "last words\n"
+    assert leasehold_server.client.submit(TaskSpec.command('echo 7 > "$LEASEHOLD_OUTPUT"')).result() == 7
+
+
+def test_reload_hands_back_and_outlasts_a_syntax_error(worker, submit, tmp_path):
+    with (tmp_path / "stderr").open("w") as stderr:
+        process, run = worker("--reload", stderr=stderr), submit("hold")
+    begun(run)
+    (tmp_path / "tasks.py").write_text(APP + "def broken(:")
+    until(lambda: "starts again when a file changes" in (tmp_path / "stderr").read_text())
+    assert "SyntaxError" in (tmp_path / "stderr").read_text()
+    (tmp_path / "go").touch()
+    (tmp_path / "tasks.py").write_text(APP.replace("first", "later"))
+    assert run.result()[1] == "later" and run.info().attempts[0].outcome == "released"
+    process.terminate()
+    assert process.wait() == 0
+
+
+def test_a_killed_watch_leaves_no_worker(worker, leasehold_server, tmp_path):
+    process = worker("--reload")
+    until(lambda: list(leasehold_server.client.workers()))
+    process.kill()
+    until(lambda: not processes_in(tmp_path))
+
+
+def test_a_wrong_name_is_explained(worker, tmp_path):
+    ended = python("-m", "leasehold", "worker", "tasks.py:ap", "--dir", ".worker", cwd=tmp_path)
+    assert ended.returncode == 1 and "did you mean `app`" in ended.stderr
+
+
+def test_schedules_are_set_and_pruned(worker, leasehold_server, tmp_path):
+    old = Schedule(TaskSpec.handler("hold"), every="1d")
+    leasehold_server.client.change_schedules({"mine/old": old, "theirs": old})
+    assert python("-m", "leasehold", "schedules", "tasks", "--prune", "mine/", cwd=tmp_path).returncode == 0
+    assert [schedule.name for schedule in leasehold_server.client.schedules()] == ["mine/nightly", "theirs"]

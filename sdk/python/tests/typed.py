@@ -1,0 +1,76 @@
+"""Checked by mypy and never run. Each `type: ignore` is an error that it must find."""
+
+from dataclasses import dataclass
+
+from typing_extensions import assert_type
+
+import leasehold
+from leasehold.testing import FakeWorker
+
+app = leasehold.App()
+
+
+@dataclass
+class Mail:
+    text: str
+
+
+async def plan(mail: Mail) -> list[str]:
+    return [mail.text]
+
+
+@app.task
+def length(text: str) -> int:
+    return len(text)
+
+
+@app.task
+async def words(text: str) -> list[str]:
+    return text.split()
+
+
+@app.task(retries=1)
+def scale(ctx: leasehold.SyncContext, numbers: list[int], by: float = 1) -> float:
+    assert_type(ctx.step("length", len, numbers), int)
+    assert_type(ctx.join([ctx.spawn("child", length, "a")]), list[int])
+    ctx.sleep("nap", [])  # type: ignore[arg-type]
+    return sum(numbers) * by
+
+
+@app.task(deadline="1d")
+async def agent(ctx: leasehold.Context, mail: Mail) -> str:
+    assert_type(await ctx.step("plan", plan, mail), list[str])
+    assert_type(await ctx.step("upper", mail.text.upper), str)
+    assert_type(await ctx.join([await ctx.spawn("child", length, "a")]), list[int])
+    assert_type(await ctx.receive("mail", Mail, timeout=1, default=None), Mail | None)
+    assert_type(await ctx.load("count", int, default=0), int)
+    await ctx.step("plan", plan, 1)  # type: ignore[arg-type]
+    await ctx.spawn("child", length, 1)  # type: ignore[arg-type]
+    return ""
+
+
+async def submit() -> None:
+    assert_type(await (await agent.options(key="k").submit(Mail(""))).result(), str)
+    assert_type(scale.submit_sync([1], by=2).result(), float)
+    assert_type(await length.submit_batch(["a"]), list[leasehold.Run[int]])
+    assert_type(await agent.attach("id").result(), str)
+    assert_type(app.sync_client.stats(tenant="a"), leasehold.records.Stats)
+    assert_type(next(length.submit_sync("a").logs(follow=True)), str)
+    assert_type(FakeWorker().run_sync(length, "a"), int)
+    await agent.submit("mail")  # type: ignore[arg-type]
+    await agent.submit()  # type: ignore[call-arg]
+    scale.submit_sync([1], by="2")  # type: ignore[arg-type]
+    await length.submit_batch([1])  # type: ignore[list-item]
+    agent.options(retries="3")  # type: ignore[arg-type]
+    agent.options(retires=3)  # type: ignore[call-arg]
+    app.sync_client.stats(tenant=1)  # type: ignore[arg-type]
+
+
+def build() -> None:
+    job = leasehold.Job()
+    split = job.task("split", words, "a b")
+    lengths = job.each("lengths", length, split)
+    assert_type(lengths, leasehold.Output[list[int]])
+    assert_type(app.sync_client.submit_job(job).result(job.task("scale", scale, lengths, 2.0)), float)
+    job.task("wrong", length, lengths)  # type: ignore[misc]
+    job.each("wrong", length, lengths)  # type: ignore[misc]
