@@ -77,8 +77,17 @@ struct Current {
     /// Tells connections apart, so that many calls that fail on one leave it once.
     serial: u64,
     transport: Option<Transport>,
+    /// For the next connection.
+    watch: Watch,
     /// When the last round of dials failed, and why.
     failed: Option<(Instant, String)>,
+}
+
+impl Current {
+    /// Gives up its connection, and says whether it had one.
+    fn close(&mut self) -> bool {
+        self.transport.take().map(|transport| self.watch = transport.next_watch()).is_some()
+    }
 }
 
 impl Link {
@@ -171,13 +180,15 @@ impl Link {
         if let Some((_, cause)) = current.failed.as_ref().filter(|(at, _)| *at > asked) {
             return Err(cause.clone());
         }
-        let mut causes = Vec::new();
+        current.close();
+        let (mut causes, watch) = (Vec::new(), current.watch);
         for step in 0..self.servers.len() {
             let index = (current.index + step) % self.servers.len();
-            match self.servers.connect(index, Watch::Pings).await {
+            match self.servers.connect(index, watch).await {
                 Ok(transport) => {
                     let serial = current.serial + 1;
-                    *current = Current { index, serial, transport: Some(transport.clone()), failed: None };
+                    *current =
+                        Current { index, serial, transport: Some(transport.clone()), watch, failed: None };
                     return Ok((transport, index, serial));
                 }
                 Err(cause) => causes.push(cause),
@@ -191,7 +202,7 @@ impl Link {
     /// Turns to the next server. With one URL, a new connection lets a load balancer choose anew.
     async fn leave(&self, serial: u64) {
         let mut current = self.current.lock().await;
-        if current.serial == serial && current.transport.take().is_some() {
+        if current.serial == serial && current.close() {
             current.index = (current.index + 1) % self.servers.len();
         }
     }

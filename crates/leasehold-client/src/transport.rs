@@ -2,14 +2,18 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Request, Response, Uri};
-use hyper::body::Incoming;
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,14 +24,23 @@ const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 64 << 20;
 const PING_AFTER: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const LONGEST_PING_TIMEOUT: Duration = Duration::from_secs(128);
+/// On a slow link, a ping can be late behind this many bytes of requests.
+const UPLOAD_BYTES: usize = 32 << 10;
 
 /// Who notices a server that has fallen silent.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Watch {
-    /// The connection does, by pings, and then fails its calls.
-    Pings,
+    /// The connection does, by pings that must be answered in this time, and then fails its calls.
+    Pings(Duration),
     /// The caller does, as a worker does by its heartbeats.
     Caller,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self::Pings(PING_TIMEOUT)
+    }
 }
 
 /// What comes before the route in every request's URL.
@@ -45,6 +58,9 @@ pub(crate) struct Transport {
     sender: http2::SendRequest<Body>,
     base: Base,
     authorization: Option<HeaderValue>,
+    watch: Watch,
+    /// The bytes of the requests that have had no answer.
+    unanswered: Arc<AtomicUsize>,
 }
 
 impl Transport {
@@ -54,11 +70,28 @@ impl Transport {
         authorization: Option<HeaderValue>,
         watch: Watch,
     ) -> io::Result<Self> {
-        Ok(Self { sender: handshake(socket, watch).await?, base, authorization })
+        Ok(Self {
+            sender: handshake(socket, watch).await?,
+            base,
+            authorization,
+            watch,
+            unanswered: Arc::default(),
+        })
     }
 
     pub(crate) fn authorization(&self) -> Option<&HeaderValue> {
         self.authorization.as_ref()
+    }
+
+    /// How to watch the connection that replaces this one. If it has failed amid an upload, its ping may only have
+    /// been waiting behind that, and with no more time the same would happen for ever.
+    pub(crate) fn next_watch(&self) -> Watch {
+        match self.watch {
+            Watch::Pings(timeout) if self.unanswered.load(Relaxed) >= UPLOAD_BYTES => {
+                Watch::Pings((timeout * 2).min(LONGEST_PING_TIMEOUT))
+            }
+            _ => Watch::default(),
+        }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -70,12 +103,13 @@ async fn handshake(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     watch: Watch,
 ) -> io::Result<http2::SendRequest<Body>> {
+    let ping_timeout = if let Watch::Pings(timeout) = watch { Some(timeout) } else { None };
     let (sender, connection) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .keep_alive_interval((watch == Watch::Pings).then_some(PING_AFTER))
-        .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_interval(ping_timeout.and(Some(PING_AFTER)))
+        .keep_alive_timeout(ping_timeout.unwrap_or(PING_TIMEOUT))
         .handshake(TokioIo::new(socket))
         .await
         .map_err(io::Error::other)?;
@@ -103,6 +137,17 @@ impl tower::Service<Request<Body>> for Transport {
         }
         *request.uri_mut() = Uri::from_parts(parts).expect("every request of this crate has a path");
         request.headers_mut().extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
-        Box::pin(self.sender.send_request(request))
+        if self.watch == Watch::Caller {
+            return Box::pin(self.sender.send_request(request));
+        }
+        let (unanswered, own) = (self.unanswered.clone(), Arc::<AtomicUsize>::default());
+        let counts = [unanswered.clone(), own.clone()];
+        let count = move |frame: Frame<Bytes>| {
+            let bytes = frame.data_ref().map_or(0, Bytes::len);
+            counts.iter().for_each(|count| _ = count.fetch_add(bytes, Relaxed));
+            frame
+        };
+        let answer = self.sender.send_request(request.map(|body| Body::new(body.map_frame(count))));
+        Box::pin(answer.inspect_ok(move |_| _ = unanswered.fetch_sub(own.load(Relaxed), Relaxed)))
     }
 }

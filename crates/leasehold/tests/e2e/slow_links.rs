@@ -67,3 +67,15 @@ fn a_worker_that_dies_amid_a_large_result_causes_no_rerun() {
 
     assert_succeeded_first_time(&api.finished(id));
 }
+
+#[test]
+fn a_client_gets_a_large_message_through_though_its_pings_wait_behind_that() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let (api, proxy) = (server.api(), Proxy::to(server.address()));
+    let id = api.submit(json!({"receive": "go"}));
+    proxy.throttle(2 * BYTES_PER_SECOND);
+    let (client, message) = (leasehold_client::Client::new(&proxy.url()).unwrap(), "x".repeat(LOAD_BYTES));
+    tokio::runtime::Runtime::new().unwrap().block_on(client.send(id, "go", &message)).unwrap();
+    assert_eq!(output(&api.finished(id)).len(), LOAD_BYTES + 2);
+}
