@@ -50,8 +50,9 @@ export type Stored<T> = unknown extends T ? T : T extends void ? null : StoredPa
 
 const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}([^"]+)"`, "g");
-/** A double keeps any number that has up to 15 digits and an exponent of up to two. */
-const MAY_ROUND = /(?:^|[:,[\s])-?\d(?:[\d.]{15}|[\d.]*[eE][+-]?\d{3})/;
+/** A double keeps any number that has fewer characters than this, and an exponent of up to two digits. */
+const LONG = 16;
+const LONG_EXPONENT = /\d[eE][\d+-]\d\d\d*(?![^,\]}\s])/;
 const STRING_OR_LONG_NUMBER =
   /"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.eE+-])-?\d(?:[\d.]{15}|[\d.]*[eE][+-]?\d{3})[\d.eE+-]*/g;
 const INTEGER = /^-?\d+$/;
@@ -60,7 +61,7 @@ const DEEPEST = 200;
 
 export function decode(text: string): unknown {
   const value: unknown = JSON.parse(text);
-  if (!MAY_ROUND.test(text)) return value;
+  if (!hasLongDigits(text) && !LONG_EXPONENT.test(text)) return value;
   let [marked, end] = ["", 0];
   for (const { 0: token, index } of text.matchAll(STRING_OR_LONG_NUMBER)) {
     if (token.startsWith('"') || fitsDouble(token)) continue;
@@ -73,6 +74,21 @@ export function decode(text: string): unknown {
     const token = part.slice(MARK.length);
     return INTEGER.test(token) ? BigInt(token) : new Decimal(token);
   });
+}
+
+/** Looks back from the end of each stretch that could be a long number, and so skips most characters. */
+function hasLongDigits(text: string): boolean {
+  for (let end = LONG - 1; end < text.length; ) {
+    let at = end;
+    while (at > end - LONG && isDigitOrPoint(text.charCodeAt(at))) at--;
+    if (at === end - LONG) return true;
+    end = at + LONG;
+  }
+  return false;
+}
+
+function isDigitOrPoint(code: number): boolean {
+  return (code >= 0x30 && code <= 0x39) || code === 0x2e;
 }
 
 function fitsDouble(token: string): boolean {

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { refuseWhileImporting } from "./host/scope.js";
 import { encode } from "./json.js";
 import type { TaskSpec } from "./model.js";
 
@@ -21,6 +22,7 @@ export async function submitIn(
   task: TaskSpec,
   { table = "leasehold_outbox" }: OutboxOptions = {},
 ): Promise<string> {
+  refuseWhileImporting();
   const key = task.key ?? `outbox/${randomUUID()}`;
   const name = table.split(".").map((part) => `"${part.replaceAll('"', '""')}"`);
   // postgres.js would encode the text once more if the parameter itself had the type json.

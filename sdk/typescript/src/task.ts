@@ -60,11 +60,11 @@ export class Task<Input, Output> {
   }
 
   /** Submits a task for each of up to 10,000 inputs, all or none. */
-  async submitMany(inputs: Iterable<Input>, options?: SubmitOptions): Promise<Run<Output>[]> {
+  async submitBatch(inputs: Iterable<Input>, options?: SubmitOptions): Promise<Run<Output>[]> {
     checkServedLocally(this.app, this.kind, this.#options.queue);
     const [{ client }, { output }] = [this.app, this];
     const specs = Array.from(inputs, (input) => this.#spec(input));
-    return (await client.tasks.submitMany(specs, options)).map((id) => new Run(client, id, output));
+    return (await client.tasks.submitBatch(specs, options)).map((id) => new Run(client, id, output));
   }
 
   /** Submits through the outbox, if and when your PostgreSQL transaction commits. Gives the task's key. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
+import { getEventListeners, once } from "node:events";
 import http from "node:http";
 import net from "node:net";
 import { test } from "node:test";
@@ -44,7 +44,7 @@ test("the client has every route of the server's but those for workers, and each
   const odd = "a/b ?#%&語";
 
   const { id } = await tasks.submit({ kind: "k", key: odd, queue: odd });
-  assert.equal((await tasks.submitMany(Array(1200).fill({ kind: "k" }))).length, 1200);
+  assert.equal((await tasks.submitBatch(Array(1200).fill({ kind: "k" }))).length, 1200);
   assert.equal((await all(tasks.list())).length, 1201);
   assert.equal((await all(tasks.list({ queue: odd })))[0].id, id);
   assert.equal((await tasks.send(id, "t", 1)).number, 1);
@@ -174,10 +174,14 @@ test("a log goes on from where it broke, past a gap", async (t) => {
 test("a call ends when its signal is aborted or its time is up, and says what is in doubt", async (t) => {
   const silent = await standIn(t, () => {});
   const controller = new AbortController();
-  const waiting = new Client({ server: silent.url }).tasks.wait("t1", { signal: controller.signal });
+  const { signal } = controller;
+  const { tasks } = new Client({ server: silent.url });
+  // Some of so many are still queued for a socket.
+  const calls = Array.from({ length: 150 }, () => tasks.get("t1", { signal }));
   await once(silent, "request");
+  assert.equal(getEventListeners(signal, "abort").length, 1);
   controller.abort(new Error("enough"));
-  await assert.rejects(waiting, /enough/);
+  await Promise.all(calls.map((call) => assert.rejects(call, /enough/)));
 
   const dead = new Client({ server: `127.0.0.1:${await freePort()}`, retryFor: "50ms" });
   await assert.rejects(dead.tasks.submit({ kind: "k" }), {

@@ -84,7 +84,7 @@ describe("in one host", { concurrency: true }, () => {
 
   test("attempts that print at once each get their own lines", async () => {
     const names = Array.from({ length: 20 }, (_, index) => `n${index}`);
-    for (const [index, run] of (await tasks.prints.submitMany(names)).entries()) {
+    for (const [index, run] of (await tasks.prints.submitBatch(names)).entries()) {
       assert.equal(await logOf(run, { follow: true }), `n${index} 1\nn${index} 2\nn${index} 3\né\n`);
     }
   });
@@ -131,11 +131,8 @@ describe("in one host", { concurrency: true }, () => {
     assert.deepEqual(await resultOf(tasks.siblings), [1, 2]);
   });
 
-  test("a wait that is given up takes no message", async () => {
-    const run = await tasks.raced.submit();
-    await until("the race", async () => (await all(run.events())).length);
-    await run.send("go", "mine");
-    assert.equal(await run.result(), "mine");
+  test("a wait that is given up does not suspend the task", async () => {
+    assert.deepEqual(await resultOf(tasks.raced), [1, "given up"]);
   });
 
   test("a cancel and a timeout abort the signal, and the handler can still save", async () => {
@@ -154,6 +151,18 @@ describe("in one host", { concurrency: true }, () => {
 
   test("a handler's child cannot reach the worker's socket", async () => {
     assert.equal(await resultOf(tasks.readsStdin), "closed\n");
+  });
+
+  test("a job that fails runs its cleanup, and has no result", async () => {
+    const job = tasks.app.job("doomed");
+    const output = job.task("fails", tasks.throws, "permanent");
+    job.cleanup(tasks.echo, "tidied");
+    const run = await job.submit();
+    await assert.rejects(run.result(output), { name: "FailedError", state: "failed" });
+    const { id } = (await all(tasks.app.client.tasks.list({ job: run.id }))).find(
+      (it) => it.name === "cleanup",
+    );
+    assert.equal(await tasks.echo.attach(id).result(), "tidied");
   });
 
   test("a job passes outputs along its edges, fans out, and waits for its approval", async () => {
@@ -190,7 +199,7 @@ describe("afterwards", () => {
   });
 
   test("a result is not held back by the next handler that blocks the thread", async () => {
-    const [first, second] = await tasks.blocks.submitMany([null, sandbox.path("unblock")]);
+    const [first, second] = await tasks.blocks.submitBatch([null, sandbox.path("unblock")]);
     await first.result();
     sandbox.write("unblock", "");
     await second.result();
@@ -204,5 +213,12 @@ describe("afterwards", () => {
     await until("another attempt", async () => (await bystander.get()).attempts.length > 1);
     sandbox.write("gate", "");
     assert.notEqual(await bystander.result(), firstHost);
+  });
+
+  test("a host that exits is replaced, and the attempt's log has all that it printed", async () => {
+    const run = await tasks.exits.submit();
+    assert.equal(await run.result(), true);
+    assert.equal((await run.get()).attempts[0].error.code, "worker_fault");
+    assert.equal(await logOf(run, { attempt: 1 }), "last words\n");
   });
 });

@@ -14,6 +14,7 @@ test("a number that a double would change is a bigint or a Decimal, and is writt
     assert.deepEqual(decode(`{"a":\n${text},"b":[${text}]}`), { a: value, b: [value] });
     assert.equal(encode({ a: [value, "1"] }, "it"), `{"a":[${text},"1"]}`);
     assert.equal(encode(value, "it"), text);
+    for (let indent = 0; indent < 40; indent++) assert.deepEqual(decode(" ".repeat(indent) + text), value);
   }
 });
 

@@ -117,6 +117,15 @@ test("a script whose tasks an import does not declare is told so", async (t) => 
   assert.equal(status, 1);
 });
 
+test("a script's second copy does not write to the outbox", async (t) => {
+  const sandbox = new Sandbox(t).project();
+  const insert = 'await pid.submitIn({ query: async () => console.error("inserted") });';
+  sandbox.write("main.js", `${DECLARE} ${insert} await pid.submit();`);
+  const { stderr } = await sandbox.node(["main.js"]).ended;
+  assert.equal(stderr.match(/^inserted/gm).length, 1);
+  assert.match(stderr, /submits while a worker imports it/);
+});
+
 test("a server that is named is never replaced by a local store", async (t) => {
   const sandbox = new Sandbox(t).project();
   sandbox.write("serve.js", SERVE);

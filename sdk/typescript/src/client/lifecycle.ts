@@ -1,7 +1,8 @@
 /** Waiting and retrying, which go alike for tasks and jobs. */
 
+import { pause } from "../abort.js";
 import type { JobInfo, TaskInfo } from "../model.js";
-import { type Link, LONG_POLL_MS, pause, type Request } from "./link.js";
+import { type Link, LONG_POLL_MS, type Request } from "./link.js";
 
 /** A server that is shutting down answers a long poll at once, and must not be asked in a tight loop. */
 export const POLL_SPACING_MS = 100;

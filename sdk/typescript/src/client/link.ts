@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage } from "node:http";
-import { setTimeout } from "node:timers/promises";
+import { pause, unlessAborted } from "../abort.js";
 import { LeaseholdError, messageOf } from "../errors.js";
 import { holdWhileImporting } from "../host/scope.js";
 import { decode, encode } from "../json.js";
@@ -72,10 +72,6 @@ export function once({ signal, idempotencyKey = randomUUID() }: SubmitOptions = 
   return { signal, idempotencyKey };
 }
 
-export async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  if (ms > 0) await setTimeout(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
-}
-
 export class Link {
   readonly #options: ClientOptions;
   readonly #fallback: Fallback | undefined;
@@ -98,7 +94,7 @@ export class Link {
     for (;;) {
       signal?.throwIfAborted();
       const finding = this.#find();
-      const servers = await (signal ? unlessAborted(finding, signal) : finding);
+      const servers = await unlessAborted(finding, signal);
       const { settings, endpoints, current } = servers;
       const [endpoint, token] = [endpoints[current] as Endpoint, settings.token];
       const recovered = mayHaveArrived ? await request.recover?.() : undefined;
@@ -227,12 +223,4 @@ function refusalOf(response: IncomingMessage, text: string): LeaseholdError {
 function strangeAnswer({ statusCode }: IncomingMessage, text: string): LeaseholdError {
   const answer = `status ${statusCode}, ${JSON.stringify(text.slice(0, 200))}`;
   return new LeaseholdError("protocol", `the answer is not Leasehold's (${answer}): check the server's URL`);
-}
-
-function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener("abort", abort);
-    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }

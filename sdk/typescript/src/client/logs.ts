@@ -2,9 +2,10 @@
 
 import type { IncomingMessage } from "node:http";
 import { StringDecoder } from "node:string_decoder";
+import { pause } from "../abort.js";
 import type { LogChunk, TaskInfo } from "../model.js";
 import { isFinal, POLL_SPACING_MS } from "./lifecycle.js";
-import { type CallOptions, type Link, LONG_POLL_MS, pause } from "./link.js";
+import { type CallOptions, type Link, LONG_POLL_MS } from "./link.js";
 
 export interface LogOptions extends CallOptions {
   /** The attempt to begin with. By default it is the latest. */

@@ -1,3 +1,4 @@
+import { pause } from "../abort.js";
 import type {
   AttemptInfo,
   LogChunk,
@@ -17,7 +18,6 @@ import {
   LONG_POLL_MS,
   once,
   type Page,
-  pause,
   route,
   type SubmitOptions,
 } from "./link.js";
@@ -60,7 +60,7 @@ export class Tasks {
   }
 
   /** Submits up to 10,000 tasks, all or none, and gives their ids. */
-  async submitMany(tasks: readonly TaskSpec[], options?: SubmitOptions): Promise<string[]> {
+  async submitBatch(tasks: readonly TaskSpec[], options?: SubmitOptions): Promise<string[]> {
     if (tasks.length === 0) return [];
     const request = { ...once(options), body: { tasks } };
     return (await this.#link.call<{ ids: string[] }>("POST", "/v1/tasks/batch", request)).ids;

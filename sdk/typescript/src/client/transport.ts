@@ -5,6 +5,7 @@ import https from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
+import { onAbort } from "../abort.js";
 import { parseUrl, type Settings } from "./settings.js";
 
 const CONNECT_MS = 5000;
@@ -58,8 +59,7 @@ export class Endpoint {
           reject(signal.reason);
           request.destroy();
         };
-        signal.addEventListener("abort", abort);
-        request.once("close", () => signal.removeEventListener("abort", abort));
+        request.once("close", onAbort(signal, abort));
       }
       request.once("socket", (socket) => socket.connecting && socket.setTimeout(CONNECT_MS));
       request.setTimeout(silenceMs, () => (response ?? request).destroy(new Silence("no answer in time")));

@@ -10,6 +10,8 @@
  * A suspension and a stray exception end it without waiting for either.
  */
 
+import { setMaxListeners } from "node:events";
+import { onAbort } from "../abort.js";
 import { Context, type TaskDetails } from "../context.js";
 import { LeaseholdError, PermanentError, RetryAfter } from "../errors.js";
 import { decode } from "../json.js";
@@ -90,6 +92,8 @@ export class Attempt {
   get signal(): AbortSignal {
     if (!this.#controller) {
       this.#controller = new AbortController();
+      // Many steps at once may listen, and none can leak past the attempt.
+      setMaxListeners(0, this.#controller.signal);
       if (this.#abortedFor) this.#abort(this.#abortedFor);
     }
     return this.#controller.signal;
@@ -160,8 +164,7 @@ export class Attempt {
         this.#withdraw(number);
         call.reject(signal.reason);
       };
-      signal.addEventListener("abort", giveUp);
-      call.unlisten = () => signal.removeEventListener("abort", giveUp);
+      call.unlisten = onAbort(signal, giveUp);
     }
     return reply;
   }

@@ -9,8 +9,11 @@ import { hosting } from "./scope.js";
 /** A mistake whose message says all, so that a stack would only hide it. */
 export class SetupError extends Error {}
 
-export function loadApps(plan: Plan): Promise<App[]> {
-  return plan.kinds ? loadScript(plan.modules, plan.kinds) : loadModule(plan.modules[0] ?? "", plan.exported);
+export async function loadApps({ modules, kinds, exported }: Plan): Promise<App[]> {
+  hosting.isImporting = true;
+  const found = await (kinds ? loadScript(modules, kinds) : loadModule(modules[0] ?? "", exported));
+  hosting.isImporting = false;
+  return found;
 }
 
 async function importFile(path: string): Promise<Record<string, unknown>> {
@@ -23,9 +26,7 @@ async function importFile(path: string): Promise<Record<string, unknown>> {
 }
 
 async function loadModule(path: string, name: string | undefined): Promise<App[]> {
-  hosting.isImporting = true;
   const exports = await importFile(path);
-  hosting.isImporting = false;
   const candidates = name === undefined ? Object.values(exports) : [exports[name]];
   const exported = [...new Set(candidates)].filter((value) => value instanceof App);
   const found = exported.length === 0 && name === undefined ? apps : exported;

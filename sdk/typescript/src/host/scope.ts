@@ -49,11 +49,15 @@ export function holdWhileImporting(isSubmit: boolean): Promise<never> | undefine
     hosting.onScriptCall();
     return never();
   }
-  if (isSubmit && hosting.isImporting) {
-    throw new Error(
-      "the module submits while a worker imports it, so each start of a host would submit again: put that " +
-        "code under `if (!isHost())`, or in a file of its own",
-    );
-  }
+  if (isSubmit) refuseWhileImporting();
   return undefined;
+}
+
+/** The outbox is always refused, since a script that rested there would hold its transaction open. */
+export function refuseWhileImporting(): void {
+  if (!hosting.isImporting) return;
+  throw new Error(
+    "the module submits while a worker imports it, so each start of a host would submit again: put that " +
+      "code under `if (!isHost())`, or in a file of its own",
+  );
 }

@@ -47,7 +47,7 @@ count.submit();
 // @ts-expect-error It takes what the validator takes, and not what that gives.
 parsed.submit(1);
 // @ts-expect-error One of the inputs is wrong.
-count.submitMany([{ text: "a" }, "b"]);
+count.submitBatch([{ text: "a" }, "b"]);
 // @ts-expect-error The input is wrong.
 callHandler(count, 1);
 
