@@ -66,3 +66,23 @@ def test_no_process_is_left(tmp_path, number):
         assert script.stdout.readline() == "Hello, world!\n" and len(processes_in(tmp_path)) > 2
         script.send_signal(number)
         until(lambda: not processes_in(tmp_path))
+
+
+@pytest.mark.parametrize("setting", ["", ", filename='own.log'"])
+def test_logging_that_is_set_up_reaches_the_log_once_from_a_package(tmp_path, setting):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "__init__.py").write_text("import leasehold\napp = leasehold.App()")
+    (tmp_path / "shop" / "run.py").write_text(f"""
+import logging
+from . import app
+logging.basicConfig(level="DEBUG"{setting})
+
+@app.task
+def speak():
+    logging.debug("a detail")
+
+if __name__ == "__main__":
+    print("".join(speak.submit_sync().logs(follow=True)))
+""")
+    ended = python("-m", "shop.run", cwd=tmp_path)
+    assert ended.stdout.count("a detail") == 1, ended.stderr

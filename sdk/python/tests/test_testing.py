@@ -6,7 +6,13 @@ import pytest
 import leasehold
 from leasehold.testing import FakeWorker, WouldWait
 
-app = leasehold.App()
+# The fixture must keep this app and its handlers from the server that it names.
+app = leasehold.App("not a URL")
+
+
+@app.task
+def count_workers() -> int:
+    return len(list(app.sync_client.workers()))
 
 
 @app.task
@@ -53,3 +59,4 @@ def test_the_fixture_serves_an_app_of_a_test_module(leasehold_server):
     leasehold_server.serve(app)
     run = leasehold_server.client.submit(patient.spec())
     assert "paying" in next(run.logs(follow=True))
+    assert count_workers.submit_sync().result() == 1

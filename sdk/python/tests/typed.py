@@ -44,8 +44,8 @@ async def agent(ctx: leasehold.Context, mail: Mail) -> str:
     assert_type(await ctx.join([await ctx.spawn("child", length, "a")]), list[int])
     assert_type(await ctx.receive("mail", Mail, timeout=1, default=None), Mail | None)
     assert_type(await ctx.load("count", int, default=0), int)
-    await ctx.step("plan", plan, 1)  # type: ignore[arg-type]
-    await ctx.spawn("child", length, 1)  # type: ignore[arg-type]
+    await ctx.step("plan", plan, 1)  # type: ignore[call-overload]
+    await ctx.spawn("child", length, 1)  # type: ignore[call-overload]
     return ""
 
 
@@ -72,5 +72,5 @@ def build() -> None:
     lengths = job.each("lengths", length, split)
     assert_type(lengths, leasehold.Output[list[int]])
     assert_type(app.sync_client.submit_job(job).result(job.task("scale", scale, lengths, 2.0)), float)
-    job.task("wrong", length, lengths)  # type: ignore[misc]
+    job.task("wrong", length, lengths)  # type: ignore[arg-type]
     job.each("wrong", length, lengths)  # type: ignore[misc]

@@ -28,7 +28,9 @@ class Source:
     # What goes first in `sys.path`.
     path: list[str]
     argv: list[str]
-    sets_schedules: bool
+    # Unless it is, the worker is that of a local store or of a test. It then sets no schedules, and the app's
+    # own settings, which may name a real server, give way to the worker's.
+    is_deployed: bool
 
     def __str__(self) -> str:
         return f"{self.modules[0]}:{self.attribute}"
@@ -47,7 +49,7 @@ class Source:
         return cls([module], attribute, path, [module], True)
 
     @classmethod
-    def of(cls, app: App, *, sets_schedules: bool) -> Source:
+    def of(cls, app: App) -> Source:
         """The modules that define the app's handlers and hooks. A script that only submits is not among them."""
         functions = [task._handler.function for task in app._tasks.values()] + app._startup + app._shutdown
         definers = list(dict.fromkeys(getattr(function, "__module__", "") for function in functions))
@@ -56,9 +58,7 @@ class Source:
             for attribute, value in list(getattr(sys.modules.get(name), "__dict__", {}).items()):
                 if value is app:
                     modules = [_importable(m) for m in dict.fromkeys([name, *definers]) if m in sys.modules]
-                    return cls(
-                        modules, attribute, list(map(os.path.abspath, sys.path)), sys.argv, sets_schedules
-                    )
+                    return cls(modules, attribute, list(map(os.path.abspath, sys.path)), sys.argv, False)
         raise Error("a worker cannot import this app: assign it to a variable at the top level of a module")
 
     @classmethod

@@ -57,7 +57,7 @@ class LocalStore:
         )
 
     def _start(self) -> dict[str, Any] | None:
-        host = Source.of(self._app, sets_schedules=False).host_command()
+        host = Source.of(self._app).host_command()
         command = [find_binary(), "local", "--host", host]
         command += ["--slots", os.environ.get("LEASEHOLD_SLOTS") or str(DEFAULT_SLOTS)]
         command += ["--processes", os.environ.get("LEASEHOLD_PROCESSES") or "1"]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import socket
 import ssl
+import weakref
 from collections.abc import Awaitable, Callable
 
 from .waiting import is_ready
@@ -25,6 +26,8 @@ class Connection:
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         self._socket = sock
+        # In a cycle of garbage the socket could be finalized before this is, and would then warn.
+        weakref.finalize(self, sock.close).atexit = False
         self._buffer = bytearray()
         self.status = 0
         self.headers: dict[bytes, bytes] = {}

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._app import App
-from .._client.settings import Hosting
+from .._client.settings import Hosting, Settings
 from .._errors import Error, Refused, Unreachable
 from .._loading import Source
 from .._values.text import dumps
@@ -116,6 +116,15 @@ def _load(source: Source) -> App:
     for task in app._tasks.values():
         # An annotation that cannot work stops the deploy, and not the first task.
         _ = task._handler.shape
+    link, server = app.client._session.link, (Hosting.connection or {}).get("server")
+    if not source.is_deployed:
+        link.settings = Settings(retry_for=link.settings.retry_for)
+    elif link.settings.server not in (None, server):
+        print(
+            f"leasehold: the app submits to {link.settings.server}, and this worker serves {server}: "
+            "a worker's server comes from --server or LEASEHOLD_SERVER",
+            file=sys.stderr,
+        )
     return app
 
 
@@ -137,7 +146,7 @@ def main() -> None:
     except Exception as error:  # noqa: BLE001
         sys.exit(endings.trace(error).decode().rstrip())
     capture.capture_logging()
-    Host(app, channel, loop).serve(bool(app._schedules) and source.sets_schedules and welcome["process"] == 0)
+    Host(app, channel, loop).serve(bool(app._schedules) and source.is_deployed and welcome["process"] == 0)
     for hook in reversed(app._shutdown):
         try:
             _run_hook(loop, hook)

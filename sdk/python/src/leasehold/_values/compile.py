@@ -46,7 +46,8 @@ class _Compiler:
         self._begun: list[tuple[object, Codec]] = []
 
     def compile(self, annotation: Any, variables: dict[Any, Codec]) -> Codec:
-        if annotation is Any or annotation is object:
+        # A reference is left over only where an alias contains itself, as the usual one for JSON does.
+        if annotation is Any or annotation is object or isinstance(annotation, typing.ForwardRef):
             return ANY
         if annotation is None or annotation is typing.NoReturn:
             return SCALARS[type(None)]

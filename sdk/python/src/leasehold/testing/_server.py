@@ -29,7 +29,7 @@ _LISTENING = re.compile(r"listening on (http\S+)\s")
 class Server:
     """A real server on a free port of loopback, with a store of its own. Use it in a `with`.
 
-    `options` are those of `leasehold server`.
+    `options` are those of `leasehold server`. Its `client` and its workers have no token.
     """
 
     def __init__(self, *options: str) -> None:
@@ -73,10 +73,13 @@ class Server:
         self.connect(app)
         name = f"test-{next(self._numbers)}"
         own = ["--server", self.url, "--name", name, "--dir", os.path.join(self._folder, name)]
-        worker = _start(worker_command(Source.of(app, sets_schedules=False), [*own, *options]), None)
+        worker = _start(worker_command(Source.of(app), [*own, *options]), None)
         self._stack.callback(hand_back, worker)
         if not _comes_to(worker, lambda: any(listed.name == name for listed in self.client.workers())):
             raise Error("the worker could not start, for the reason on stderr")
+        kinds = {kind for listed in self.client.workers() if listed.name == name for kind in listed.kinds}
+        if missing := app._tasks.keys() - kinds:
+            raise Error(f"the worker has no handler {min(missing)!r}: define it at the top level of a module")
 
 
 def _comes_to(process: subprocess.Popen[bytes], condition: Callable[[], object]) -> bool:
