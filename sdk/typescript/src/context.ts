@@ -84,7 +84,7 @@ export class Context {
     return this.#attempt.signal;
   }
 
-  /** Runs `cleanup` however the attempt ends, even at a wait, where `finally` does not. The last runs first. */
+  /** Runs `cleanup` however the attempt ends, even at a wait, unlike `finally`. The last runs first. */
   defer(cleanup: () => unknown): void {
     this.#attempt.defer(cleanup);
   }

@@ -41,7 +41,7 @@ describe("in one host", { concurrency: true }, () => {
     }
   });
 
-  test("validators check and convert the input and the output, and name the field with no retry", async () => {
+  test("validators convert the input and the output, and name a bad field with no retry", async () => {
     const output = await resultOf(tasks.checked, { lines: [{ count: 1 }], at: new Date(0) });
     assert.deepEqual(output, { at: new Date(1000), count: 1 });
     const input = await failureOf(tasks.checked, { lines: [{ count: "1" }], at: 0 });

@@ -30,7 +30,8 @@ export function hostCommand(plan: Plan, scriptArguments: readonly string[] = [])
   const main = fileURLToPath(new URL("main.js", import.meta.url));
   const options = ["--enable-source-maps", ...inherited, ...loaderFor(plan.modules, inherited)];
   const words = [process.execPath, ...options, main, JSON.stringify(plan), ...scriptArguments];
-  return `cd ${quote(process.cwd())} && exec ${words.map(quote).join(" ")} ${SOCKET_DESCRIPTOR}<&0 </dev/null`;
+  const command = words.map(quote).join(" ");
+  return `cd ${quote(process.cwd())} && exec ${command} ${SOCKET_DESCRIPTOR}<&0 </dev/null`;
 }
 
 /** TypeScript is run by the user's own loader, else by the project's tsx, else by Node if it can. */

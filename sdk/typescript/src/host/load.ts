@@ -32,9 +32,10 @@ async function loadModule(path: string, name: string | undefined): Promise<App[]
   const found = exported.length === 0 && name === undefined ? apps : exported;
   if (found.length === 1) return found;
   if (found.length > 1) throw new SetupError(`${path} has several apps: name one, as in ${path}:NAME`);
+  const problem = name === undefined ? "makes no App" : `exports no App named "${name}"`;
   throw new SetupError(
-    `${path} ${name === undefined ? "makes no App" : `exports no App named "${name}"`}. If it seems to, see that ` +
-      "it is an ES module, and that this command is from the copy of the package that it imports",
+    `${path} ${problem}. If it seems to, see that it is an ES module, and that this command is from the ` +
+      "copy of the package that it imports",
   );
 }
 
@@ -56,7 +57,7 @@ async function loadScript(paths: readonly string[], kinds: readonly string[]): P
   return apps;
 }
 
-/** From now on a call with no scope may as well be a handler's that has lost it, so it must not rest unseen. */
+/** From now on a call with no scope may be a handler's that has lost it, so it must not rest unseen. */
 export function warnOfLaterScriptCalls(): void {
   if (!hosting.onScriptCall) return;
   hosting.onScriptCall = () => {
