@@ -17,6 +17,7 @@ use leasehold_wire::{Answer, Verb};
 
 pub use self::check::wait as check_wait;
 pub(crate) use self::in_flight::{Answers, Calls, in_flight};
+use self::waits::OnNews;
 pub(crate) use self::waits::sleep;
 use crate::api::Scope;
 use crate::scheduler::question;
@@ -50,8 +51,9 @@ pub(crate) async fn answer(
         room.push(scope.room_for_answer(bytes).await);
         room
     };
+    let on_news = if session.is_some() { OnNews::Answer } else { OnNews::Look };
     let again = without_wait(&verb);
-    let mut answer = carry_out(scope, token, verb).await?;
+    let mut answer = carry_out(scope, token, verb, on_news).await?;
     let (mut room, mut room_bytes) = (Vec::new(), SMALL_ANSWER_BYTES);
     while let Some(again) = again.as_ref().filter(|_| answer.weight() > room_bytes) {
         room.clear();
@@ -63,7 +65,7 @@ pub(crate) async fn answer(
         // Those who wait must hold nothing large, or the room would bound nothing.
         drop(answer);
         room = waiting.await;
-        answer = carry_out(scope, token, again.clone()).await?;
+        answer = carry_out(scope, token, again.clone(), on_news).await?;
     }
     Ok(Answered { answer, room })
 }
@@ -80,7 +82,7 @@ fn without_wait(verb: &Verb) -> Option<Verb> {
     Some(again)
 }
 
-async fn carry_out(scope: &Scope, token: Token, verb: Verb) -> Result<Answer, Refusal> {
+async fn carry_out(scope: &Scope, token: Token, verb: Verb, on_news: OnNews) -> Result<Answer, Refusal> {
     match verb {
         Verb::Load { after } => load(scope, token, after).await,
         Verb::Write { first, notes } => {
@@ -89,7 +91,8 @@ async fn carry_out(scope: &Scope, token: Token, verb: Verb) -> Result<Answer, Re
         }
         Verb::Receive { name, topics, timeout, wait_ms } => {
             check::receive(&name, &topics)?;
-            waits::receive(scope, token, name, topics, timeout, Duration::from_millis(wait_ms.into())).await
+            let wait = Duration::from_millis(wait_ms.into());
+            waits::receive(scope, token, name, topics, timeout, wait, on_news).await
         }
         Verb::Spawn { name, task } => {
             check_name("the name", &name)?;

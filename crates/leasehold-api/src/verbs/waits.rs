@@ -25,6 +25,16 @@ async fn saved_under(scope: &Scope, task: TaskId, name: String) -> Result<Saved,
     saved.ok_or_else(|| Refusal::new(code::UNAVAILABLE, "the task was retried during the call"))
 }
 
+/// What a `receive` that is held open does when a message may have come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnNews {
+    /// It takes the message, if there is one.
+    Look,
+    /// It answers that it is pending, and its worker asks again. The attempt may have given the call up meanwhile,
+    /// and the message is then for its next `receive`.
+    Answer,
+}
+
 pub(super) async fn receive(
     scope: &Scope,
     token: Token,
@@ -32,6 +42,7 @@ pub(super) async fn receive(
     topics: Vec<String>,
     timeout: Option<Duration>,
     wait: Duration,
+    on_news: OnNews,
 ) -> Result<Answer, Refusal> {
     let mut vigil = Vigil::begin(scope, token.task, wait);
     loop {
@@ -41,7 +52,7 @@ pub(super) async fn receive(
                 return saved_under(scope, token.task, name).await.map(Answer::Saved);
             }
             pending @ Answer::Pending { until, .. } => {
-                if !vigil.news_or(until).await? {
+                if !vigil.news_or(until).await? || on_news == OnNews::Answer {
                     return Ok(pending);
                 }
             }

@@ -225,3 +225,23 @@ fn a_local_store_is_served_on_the_queues_of_its_host_until_stdin_closes() {
     assert_history(&api(&said).finished(id), TaskState::Succeeded, &[Outcome::Released, Outcome::Succeeded]);
     assert!(third.wait().unwrap().success());
 }
+
+#[test]
+fn a_receive_that_is_withdrawn_leaves_a_later_message_in_the_mailbox() {
+    let scene = Scene::new(&[], &[]);
+    // The server holds the receive by the time that it has answered the saves, and has woken it when it answers the last.
+    let script = r#"
+say('call', b'{"receive": {"name": "first", "topics": ["go"]}}', call=0)
+for round in range(3): call({'save': {'name': 'a', 'value': round}})
+say('withdraw', call=0)
+call('sync')
+say('log', b'withdrawn')
+while not os.path.exists('sent'): threading.Event().wait(0.01)
+call({'save': {'name': 'a', 'value': 3}})
+succeed(call({'receive': {'name': 'second', 'topics': ['go'], 'timeout_ms': 0}}))"#;
+    let id = scene.submit(script, json!({}));
+    wait_until("the withdrawal", || scene.api.log(id) == "withdrawn");
+    scene.api.post::<Value>(&format!("/v1/tasks/{id}/messages"), &json!({"topic": "go", "value": 7}));
+    fs::write(scene.cluster.dir().join("sent"), "").unwrap();
+    assert_eq!(output(&scene.api.finished(id)).replace(' ', ""), r#"{"message":{"topic":"go","value":7}}"#);
+}

@@ -30,7 +30,7 @@ impl Verbs {
     /// Takes the oldest message of these topics, or with none of the topic that is the name. Gives its topic and its
     /// value, or nothing if the time is up. It does not return if the attempt is suspended.
     ///
-    /// One that is dropped may still take a message in the next two seconds, which is then saved under its name.
+    /// One that is dropped may just have taken a message, which is then saved under its name.
     pub async fn receive(
         &self,
         name: &str,

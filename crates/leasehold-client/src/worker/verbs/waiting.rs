@@ -27,6 +27,8 @@ const MOMENT: Duration = Duration::from_millis(500);
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// The least time from one call of a wait to its next, should a server not keep them open.
 const CALL_INTERVAL: Duration = Duration::from_millis(20);
+/// The first calls of a wait need no such pause. A server also ends one as soon as a message may have come.
+const QUICK_CALLS: u32 = 4;
 
 /// What a verb waits for, apart from a time.
 pub(super) enum Awaited {
@@ -111,7 +113,7 @@ impl<'a> Waiter<'a> {
 
     /// Makes a call, which the server may keep open for so many milliseconds, until the answer is not `Pending`.
     pub async fn poll(mut self, verb: impl Fn(u32) -> Verb) -> Result<Answer, Refusal> {
-        let verbs = self.verbs;
+        let (verbs, mut quick_calls) = (self.verbs, QUICK_CALLS);
         loop {
             let (asked_at, wait_ms) = (Instant::now(), self.begin_call());
             match verbs.ask_unless_stopping(verb(wait_ms)).await? {
@@ -122,7 +124,10 @@ impl<'a> Waiter<'a> {
             while verbs.suspend_if_due(&mut verbs.state()) {
                 verbs.pause(LOOK_INTERVAL).await?;
             }
-            sleep_until(asked_at + CALL_INTERVAL).await;
+            match quick_calls.checked_sub(1) {
+                Some(left) => quick_calls = left,
+                None => sleep_until(asked_at + CALL_INTERVAL).await,
+            }
         }
     }
 
