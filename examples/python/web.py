@@ -2,7 +2,7 @@
 
     python web.py [PORT]
 
-    curl --json '{"id": "m1", "thread": "t1", "text": "When do you open? Is there parking?"}' localhost:8000/mails
+    curl --json '{"id": "m1", "thread": "t1", "text": "When do you open? Where?"}' localhost:8000/mails
     curl localhost:8000/mails/TASK_ID/events         # follows the agent, and shows its draft
     curl --json true localhost:8000/mails/TASK_ID/approval
     curl localhost:8000/mails/TASK_ID

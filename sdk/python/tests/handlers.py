@@ -210,7 +210,7 @@ async def give_up_a_wait(ctx: Context) -> int:
         await asyncio.wait_for(ctx.receive("first", topic="go"), 0.05)
     except asyncio.TimeoutError:
         print("gave up")
-    return await ctx.receive("second", int, topic="go")
+    return await ctx.receive("first", int, topic="go")
 
 
 def stay(how: str) -> None:
@@ -273,3 +273,11 @@ async def flood(ctx: Context, lines: int) -> None:
         print(f"é {ctx.task.attempt} {number}")
     if ctx.task.attempt == 1:
         raise RuntimeError("once")
+
+
+@app.task
+async def block_unless_first(folder: Path) -> None:
+    is_first = not (folder / "first").exists()
+    (folder / "first").touch()
+    while not is_first and not (folder / "go").exists():
+        time.sleep(0.01)  # noqa: ASYNC251

@@ -174,6 +174,7 @@ def test_a_job_fans_out_and_passes_results(served):
     until(lambda: run.why().reason == "receiving")
     run.send("go")
     assert run.result(added) == list(range(100, 112)) and run.result(none) == []
+    assert asyncio.run(h.app.client.job(run.id).result(added)) == run.result(added)
     assert run.result(literal) == {"$from": "item"} and run.result(last) == 2266
 
 

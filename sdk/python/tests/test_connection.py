@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import handlers as h
 import pytest
-from support import free_port, server_process, until
+from support import free_port, server_process
 
 import leasehold
 from leasehold import SyncClient, TaskSpec
@@ -91,12 +91,10 @@ def test_a_log_goes_on_from_where_it_broke(served):
     run = h.flood.submit_sync(100)
     run.result()
     whole = "".join(run.logs())
-    slow = h.chatter.submit_sync("x")
-    until(lambda: "".join(slow.logs()))
     breaks = []
 
     def cuts(asked, answer):
-        if b"offset=0" in asked and b"logged" in answer:
+        if b"logged" in answer and not breaks:
             breaks.append(asked)
             return True
         return False
@@ -104,7 +102,8 @@ def test_a_log_goes_on_from_where_it_broke(served):
     with relay_to(served.url, piece=3) as relay:
         assert "".join(SyncClient(relay.url).task(run.id).logs()) == whole
     with relay_to(served.url, cuts) as relay:
-        pieces = SyncClient(relay.url).task(slow.id).logs(follow=True)
+        slow = h.chatter.submit_sync("x")
+        pieces = SyncClient(relay.url).task(slow.id).logs(attempt=1, follow=True)
         first = next(pieces)
         slow.send("go")
         assert first + "".join(pieces) == "".join(slow.logs(attempt=1, follow=True)) and breaks

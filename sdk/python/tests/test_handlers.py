@@ -115,8 +115,8 @@ def test_each_attempt_has_its_own_log():
     for w, run in runs.items():
         run.result()
         assert (
-            log_of(run)
-            == f"{w} printed\nINFO handlers: {w} logged\n{w} in a thread\n{w} in the executor\n{w} unfinished \0 é"
+            log_of(run) == f"{w} printed\nINFO handlers: {w} logged\n{w} in a thread\n"
+            f"{w} in the executor\n{w} unfinished \0 é"
         )
 
 
@@ -144,7 +144,7 @@ def test_a_step_in_flight_is_saved_when_another_fails():
     assert h.fail_beside_a_step.submit_sync().result() == "[1, 1]"
 
 
-def test_a_wait_that_is_given_up_takes_no_message():
+def test_a_wait_that_is_given_up_frees_its_name():
     run = h.give_up_a_wait.submit_sync()
     until(lambda: "gave up" in log_of(run))
     run.send("go", 5)
@@ -204,3 +204,12 @@ def test_a_log_is_followed_through_attempts():
     assert [line for line in text.splitlines() if line.startswith("é")] == [
         f"é {a} {n}" for a in (1, 2) for n in range(5000)
     ]
+
+
+def test_a_result_is_not_held_back_by_the_next_handler_that_blocks_the_loop(tmp_path):
+    runs = h.block_unless_first.submit_batch_sync([tmp_path] * 2)
+    try:
+        until(lambda: any(run.info().state == "succeeded" for run in runs), 10)
+    finally:
+        (tmp_path / "go").touch()
+    assert [len(run.wait().attempts) for run in runs] == [1, 1]

@@ -46,7 +46,8 @@ def test_a_second_program_joins_and_takes_over_when_the_first_is_killed(tmp_path
     (tmp_path / "first.py").write_text(STAYING)
     (tmp_path / "second.py").write_text(
         HELLO
-        + "    import os, sys; os.kill(int(sys.argv[1]), 9); print(greet.options(delay=1).submit_sync('b').result())"
+        + "    import os, sys; os.kill(int(sys.argv[1]), 9)\n"
+        + "    print(greet.options(delay=1).submit_sync('b').result())"
     )
     with running(sys.executable, "first.py", cwd=tmp_path) as first:
         assert first.stdout.readline() == "Hello, world!\n"

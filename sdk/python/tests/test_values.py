@@ -58,15 +58,32 @@ class Strict(pydantic.BaseModel, strict=True):
 @pytest.mark.parametrize(
     ("annotation", "value"),
     [
-        (datetime, NOW), (time, time(9, 30)), (timedelta, timedelta(seconds=1.5)), (bytes, b"\xff\0"),
-        (Decimal, Decimal("0.10000000000000000000000001")), (Path, Path("/a")), (NewType("Id", int), 2**70),
-        (dict[int, set[Colour]], {1: {Colour.RED}}), (dict[UUID, bool], {uuid4(): True}), (dict[str, int], {"1": 1}),
-        (tuple[int, ...], (1, 2)), (tuple[str, date], ("a", NOW.date())), (Literal["a", 1], 1), (int | None, None),
-        (float | int, 2**70), (str | UUID, uuid4()), (date | datetime, NOW), (datetime | date, NOW.date()),
-        (Point | Place, Place(1, "a")), (Place | Point, Point(1)), (Tree[date], Tree(NOW.date(), [Tree(NOW.date())])),
-        (Row, {"at": NOW.date()}), (Pair, Pair(uuid4(), Colour.RED)), (list[Strict], [Strict(when=NOW)]),
+        (datetime, NOW),
+        (time, time(9, 30)),
+        (timedelta, timedelta(seconds=1.5)),
+        (bytes, b"\xff\0"),
+        (Decimal, Decimal("0.10000000000000000000000001")),
+        (Path, Path("/a")),
+        (NewType("Id", int), 2**70),
+        (dict[int, set[Colour]], {1: {Colour.RED}}),
+        (dict[UUID, bool], {uuid4(): True}),
+        (dict[str, int], {"1": 1}),
+        (tuple[int, ...], (1, 2)),
+        (tuple[str, date], ("a", NOW.date())),
+        (Literal["a", 1], 1),
+        (int | None, None),
+        (float | int, 2**70),
+        (str | UUID, uuid4()),
+        (date | datetime, NOW),
+        (datetime | date, NOW.date()),
+        (Point | Place, Place(1, "a")),
+        (Place | Point, Point(1)),
+        (Tree[date], Tree(NOW.date(), [Tree(NOW.date())])),
+        (Row, {"at": NOW.date()}),
+        (Pair, Pair(uuid4(), Colour.RED)),
+        (list[Strict], [Strict(when=NOW)]),
     ],
-)  # fmt: skip
+)
 def test_a_value_comes_back_as_it_was(annotation, value):
     codec = codec_for(annotation)
     back = codec.load(codec.dump(value, "it"), "it")

@@ -1,6 +1,7 @@
 """Checked by mypy and never run. Each `type: ignore` is an error that it must find."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from typing_extensions import assert_type
 
@@ -74,3 +75,11 @@ def build() -> None:
     assert_type(app.sync_client.submit_job(job).result(job.task("scale", scale, lengths, 2.0)), float)
     job.task("wrong", length, lengths)  # type: ignore[arg-type]
     job.each("wrong", length, lengths)  # type: ignore[misc]
+
+
+@app.task
+async def loose(payload: dict[str, Any]) -> int:
+    return len(payload)
+
+
+assert_type(loose.submit_sync({}).result(), int)

@@ -20,7 +20,7 @@ Usage: python -m leasehold worker MODULE:APP [OPTIONS]
        python -m leasehold COMMAND ...
 
 worker     Runs the app's handlers. It takes the options of `leasehold worker`, and these:
-             --slots N         Tasks at once, in all [default: {DEFAULT_SLOTS}, or with --processes one for each]
+             --slots N         Tasks at once, in all [default: {DEFAULT_SLOTS}, or that of --processes]
              --processes N     Python processes, for work that needs the processor [default: 1]
              --reload          Start again when a Python file changes, handing the running tasks back
              --allow-commands  Also run tasks that are shell commands

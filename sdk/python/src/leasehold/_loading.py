@@ -50,7 +50,7 @@ class Source:
 
     @classmethod
     def of(cls, app: App) -> Source:
-        """The modules that define the app's handlers and hooks. A script that only submits is not among them."""
+        """The modules that define the app's handlers and hooks. A script that only submits is not one."""
         functions = [task._handler.function for task in app._tasks.values()] + app._startup + app._shutdown
         definers = list(dict.fromkeys(getattr(function, "__module__", "") for function in functions))
         others = sorted(sys.modules.copy(), key=lambda name: name == "__main__")

@@ -92,7 +92,8 @@ class LocalStore:
         )
         schedules = ", and which fires no schedules" if self._app._schedules else ""
         print(
-            f"leasehold: no server is in use, so this is the local store {announcement['store']}, {how}{schedules}",
+            f"leasehold: no server is in use, so this is the local store {announcement['store']}, "
+            f"{how}{schedules}",
             file=sys.stderr,
         )
 

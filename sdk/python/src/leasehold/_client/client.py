@@ -122,7 +122,7 @@ class Client:
             await session.until(has_worker, _JOIN_SECONDS)
         if missing := kinds - cluster.kinds:
             raise Error(
-                f"another program is serving this folder's local store, and has no handler for {min(missing)!r}: "
+                f"another program serves this folder's store, and has no handler for {min(missing)!r}: "
                 "end that program, run this one in another folder, or start a `leasehold server`"
             )
 

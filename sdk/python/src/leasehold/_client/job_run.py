@@ -50,13 +50,14 @@ class JobRun:
         }
         if not ids and not output._fans_out:
             raise Error(f"job {self.id} has no task named {output.name!r}")
-        values = [
-            (await self._session.send(Request("GET", "tasks", ids[i]))).get("output") for i in sorted(ids)
-        ]
+        values = await self._session.waiting.map(self._output_of, [ids[place] for place in sorted(ids)])
         result: T = output._codec.restore(
             values if output._fans_out else values[0], f"the result of {output.name!r}"
         )
         return result
+
+    async def _output_of(self, id: str) -> Any:
+        return (await self._session.send(Request("GET", "tasks", id))).get("output")
 
     async def wait(self, timeout: Duration | None = None) -> JobInfo:
         """Waits until the job is final, however it ends."""

@@ -135,7 +135,7 @@ class Poll:
         return await session.send(request.query(wait=f"{math.ceil(request.held_for * 1000)}ms"))
 
     async def pause(self) -> None:
-        """Keeps a server that answers early, as one that is shutting down does, from being asked in a spin."""
+        """Keeps a server that answers early, as at its shutdown, from being asked in a spin."""
         end = min(self._asked_at + self._spacing, self._deadline)
         if end > monotonic():
             await self._session.waiting.sleep(max(0.0, end - monotonic()))

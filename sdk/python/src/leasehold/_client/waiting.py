@@ -9,14 +9,17 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from .._blocking import finish
 
 T = TypeVar("T")
 
 # Together these keep a program that gathers thousands of calls well within its limit of open files.
 _REQUESTS_AT_ONCE = 32
 _LONG_POLLS_AT_ONCE = 256
+_LANES = 16
 # A cancel reaches a thread only when it is back in Python.
 _LONGEST_BLOCK = 0.1
 
@@ -45,6 +48,11 @@ class Blocking:
 
     async def call(self, function: Callable[[], T]) -> T:
         return function()
+
+    async def map(self, fetch: Callable[[str], Coroutine[Any, Any, T]], ids: list[str]) -> list[T]:
+        """Several at once, so that a distant server's round trips do not add up."""
+        with concurrent.futures.ThreadPoolExecutor(_LANES) as pool:
+            return list(pool.map(lambda id: finish(fetch(id)), ids))
 
     def turn(self, is_long_poll: bool) -> contextlib.AbstractAsyncContextManager[object]:
         return contextlib.nullcontext()
@@ -97,6 +105,12 @@ class OnLoop:
 
         threading.Thread(target=work, name="leasehold-connect", daemon=True).start()
         return await asyncio.wrap_future(result)
+
+    async def map(self, fetch: Callable[[str], Coroutine[Any, Any, T]], ids: list[str]) -> list[T]:
+        results: list[T] = []
+        for start in range(0, len(ids), _LANES):
+            results += await asyncio.gather(*map(fetch, ids[start : start + _LANES]))
+        return results
 
     def turn(self, is_long_poll: bool) -> contextlib.AbstractAsyncContextManager[object]:
         return self._turns().long_polls if is_long_poll else self._turns().requests

@@ -22,7 +22,7 @@ from .threads import Pool, Work
 
 _LOG_BUFFER_BYTES = 8 << 10
 _LOG_FRAME_BYTES = 256 << 10
-# When a handler fails, its other steps have this long to end and be saved, so that a retry need not pay again.
+# When a handler fails, its other steps have this long to end and be saved, so that no retry pays again.
 _STEPS_GRACE = 30.0
 _POLL_SECONDS = 0.005
 
@@ -134,7 +134,7 @@ class HostedAttempt(Attempt):
 
     def withdraw(self, number: int) -> None:
         if self._channel.is_open:
-            self._channel.send(b'{"type":"withdraw","attempt":%d,"call":%d}\n' % (self._number, number))
+            self._channel.send_now(b'{"type":"withdraw","attempt":%d,"call":%d}\n' % (self._number, number))
 
     def write_log(self, data: bytes, flush: bool) -> bool:
         """A whole line leaves at once, so that it is there even if the handler then blocks or crashes."""

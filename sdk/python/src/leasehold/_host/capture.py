@@ -11,7 +11,7 @@ from .._attempt import current
 
 
 class _Stream:
-    """Stands in for stdout or stderr, or for the `buffer` of one. What is no attempt's goes to the real one."""
+    """Stands in for stdout, stderr or the `buffer` of one. What is no attempt's goes to the real one."""
 
     def __init__(self, real: Any) -> None:
         self._real = real

@@ -10,6 +10,7 @@ import socket
 import struct
 import threading
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 Receiver = Callable[[dict[str, Any], bytearray], None]
@@ -18,6 +19,7 @@ Receiver = Callable[[dict[str, Any], bytearray], None]
 WRITING = threading.RLock()
 
 _LENGTH = struct.Struct(">I")
+_BURST_SECONDS = 0.001
 _READ_BYTES = 96 << 10
 _parse_head = json.JSONDecoder().raw_decode
 
@@ -38,6 +40,7 @@ class Channel:
         self._outgoing: list[bytes] = []
         self._is_flush_due = False
         self._is_writing = False
+        self._written_at = 0.0
         self.is_open = True
 
     def disown(self) -> None:
@@ -56,9 +59,16 @@ class Channel:
         self._loop.add_reader(self._socket, self._read, receiver)
 
     def send(self, frame: bytes) -> None:
-        """It is written with all others of this turn of the loop."""
+        """In a burst, it is written with the others of this turn of the loop.
+
+        A thread that may be interrupted must call `send_now`, or it could leave a flush due that never comes.
+        """
         self._outgoing.append(_LENGTH.pack(len(frame)) + frame)
-        if not self._is_flush_due:
+        if monotonic() - self._written_at > _BURST_SECONDS:
+            # The rest of the turn may be long, as when handlers compute on the loop.
+            with WRITING:
+                self._write()
+        elif not self._is_flush_due:
             self._is_flush_due = True
             if threading.get_ident() == self._loop_thread:
                 self._loop.call_soon(self.flush, context=self._context)
@@ -85,6 +95,7 @@ class Channel:
                 data = b"".join(self._outgoing[:count])
                 del self._outgoing[:count]
                 self._socket.sendall(data)
+                self._written_at = monotonic()
         except OSError:
             _leave()
         finally:

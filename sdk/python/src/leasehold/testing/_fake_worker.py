@@ -22,7 +22,7 @@ _VALUE_BYTES = 1 << 20
 
 
 class WouldWait(BaseException):
-    """The handler waits, with no timeout, for a message that it was not given. It passes as a suspension does."""
+    """The handler waits, with no timeout, for a message that it was not given. It is no `Exception`."""
 
 
 class FakeWorker:
