@@ -13,6 +13,7 @@ pub struct TaskQuery {
     tenant: Option<String>,
     job: Option<JobId>,
     parent: Option<TaskId>,
+    key: Option<String>,
     limit: Option<u32>,
     cursor: Option<String>,
 }
@@ -43,6 +44,11 @@ impl TaskQuery {
         Self { parent: Some(parent), ..self }
     }
 
+    /// Only the task with this key. It is looked for in the default tenant, unless the query or the token names another.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
     /// At most this many in a page, up to 1,000. A page may have fewer and still not be the last.
     pub fn limit(self, limit: u32) -> Self {
         Self { limit: Some(limit), ..self }
@@ -60,6 +66,7 @@ impl TaskQuery {
             .query("tenant", self.tenant.as_ref())
             .query("job", self.job)
             .query("parent", self.parent)
+            .query("key", self.key.as_ref())
             .query("limit", self.limit)
             .query("cursor", self.cursor.as_ref())
     }

@@ -9,7 +9,7 @@ use leasehold_model::{
     Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason,
     Why,
 };
-use leasehold_record::{AttemptRecord, TaskDetail};
+use leasehold_record::{AttemptRecord, Key, TaskDetail};
 use leasehold_store::TaskFilter;
 
 use super::request_name::RequestName;
@@ -32,6 +32,8 @@ pub struct TaskQuery {
     pub job: Option<JobId>,
     /// Only the children of this task.
     pub parent: Option<TaskId>,
+    /// Only the task with this key, which is looked for in the default tenant unless there is another.
+    pub key: Option<String>,
     /// Only those with these sequence numbers, as the tasks of one step have.
     pub within: Option<Range<u64>>,
 }
@@ -77,9 +79,14 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<Task>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let TaskQuery { state, queue, tenant, job, parent, within } = query;
+        let TaskQuery { state, queue, tenant, job, parent, key, mut within } = query;
+        let (tenant, mut limit) = (scope.tenant(tenant)?, paging.limit);
+        if let Some(key) = key {
+            let key = &Key { tenant: tenant.as_deref().unwrap_or(DEFAULT_NAME).into(), key: key.into() };
+            let id = scope.read(async move |store| store.task_by_key(key.clone()).await).await?;
+            (within, limit) = (Some(id.map_or(0..0, |id| id.seq()..id.seq() + 1)), 1);
+        }
         let before = paging.number()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();
-        let (tenant, limit) = (scope.tenant(tenant)?, paging.limit);
         let filter = TaskFilter { state, queue, tenant, job, parent, before, limit, ..TaskFilter::default() };
         let found = scope.scan(async move |store| store.tasks(filter).await).await?;
         let lowest = within.map_or(0, |within| within.start);

@@ -30,7 +30,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         tenant: visit.named_tenant(),
         job,
         parent: address.get("parent")?,
-        within: None,
+        ..TaskQuery::default()
     };
     let parent = query.parent;
     let counts = match (query.job, parent) {

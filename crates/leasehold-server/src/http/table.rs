@@ -32,6 +32,7 @@ const TENANT: Parameter = ("tenant", "Only those of this tenant.");
 const OWNER: Parameter = ("tenant", "Whose it is. By default the token's tenant, or else `default`.");
 const JOB: Parameter = ("job", "Only those of this job.");
 const PARENT: Parameter = ("parent", "Only the children of this task.");
+const KEY: Parameter = ("key", "Only the task with this key, in the default tenant unless another is named.");
 const LIMIT: Parameter = ("limit", "The most items in the page: 100 by default, and 1,000 at most.");
 const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by default, and at most.");
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
@@ -59,7 +60,7 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/tasks/batch", tasks::submit_batch, Submit, WithKey, Active,
             doc("Submit tasks, all or none", json::<tasks::Batch>(), json::<tasks::Ids>())),
         route(M::GET, "/v1/tasks", tasks::list, Look, Harmless, Active,
-            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, PARENT, LIMIT, CURSOR])),
+            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, PARENT, KEY, LIMIT, CURSOR])),
         route(M::GET, "/v1/tasks/{id}", tasks::show, Look, Harmless, Active,
             doc("Show a task, or wait for it", Nothing, json::<Task>()).query(&[WAIT])),
         route(M::GET, "/v1/tasks/{id}/attempts", tasks::attempts, Look, Harmless, Active,

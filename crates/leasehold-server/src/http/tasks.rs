@@ -44,13 +44,14 @@ pub(super) async fn submit_batch(
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Task>> {
-    let params = params.only(&["state", "queue", "tenant", "job", "parent", "limit", "cursor"])?;
+    let params = params.only(&["state", "queue", "tenant", "job", "parent", "key", "limit", "cursor"])?;
     let query = TaskQuery {
         state: params.get("state")?,
         queue: params.name("queue")?,
         tenant: params.name("tenant")?,
         job: params.get("job")?,
         parent: params.get("parent")?,
+        key: params.name("key")?,
         within: None,
     };
     Ok(Json(api.list_tasks(&principal, query, params.paging()?).await?))

@@ -209,3 +209,23 @@ fn a_tenants_worker_cannot_speak_for_another_worker() {
     victim.beat();
     assert_eq!(admin.task(&id)["attempts"][0]["lease"], "held");
 }
+
+#[test]
+fn a_key_finds_the_task_of_one_tenant() {
+    let rig = Rig::new();
+    let (admin, insider) = (rig.admin(), rig.as_a("admin", Some("a")));
+    let submit = |tenant, key| admin.submit(json!({"kind": "k", "tenant": tenant, "key": key}));
+    let [_, plain, own, _] =
+        [("default", "x"), ("default", "a/b"), ("a", "a/b"), ("a", "y")].map(|(t, k)| submit(t, k));
+    for (caller, query, wanted) in [
+        (&admin, "key=a%2Fb", vec![&plain]),
+        (&admin, "key=a%2Fb&tenant=a", vec![&own]),
+        (&insider, "key=a%2Fb", vec![&own]),
+        (&insider, "key=x", vec![]),
+        (&admin, "key=a%2Fb&state=failed", vec![]),
+    ] {
+        let page = caller.send("GET", &format!("/v1/tasks?{query}"), ()).ok();
+        let found: Vec<_> = page["items"].as_array().unwrap().iter().map(|task| &task["id"]).collect();
+        assert_eq!((json!(found), &page["next"]), (json!(wanted), &Value::Null), "{query}");
+    }
+}

@@ -16,7 +16,7 @@ use crate::terminal::{Format, Table, note, print, print_json, text};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// List jobs instead of tasks
-    #[arg(long, conflicts_with_all = ["queue", "job", "parent"])]
+    #[arg(long, conflicts_with_all = ["queue", "job", "parent", "key"])]
     jobs: bool,
     /// Only those in this state: waiting, ready, running, succeeded, failed, cancelled or skipped
     #[arg(long)]
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Only the children of this task
     #[arg(long, value_name = "ID")]
     parent: Option<String>,
+    /// Only the task with this key
+    #[arg(long)]
+    key: Option<String>,
     /// At most this many
     #[arg(long, short = 'n', value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -58,6 +61,7 @@ pub async fn run(arguments: Arguments) -> Exit {
         query = state(&arguments)?.into_iter().fold(query, TaskQuery::state);
         query = arguments.tenant.iter().fold(query, TaskQuery::tenant);
         query = arguments.queue.iter().fold(query, TaskQuery::queue);
+        query = arguments.key.iter().fold(query, TaskQuery::key);
         match arguments.job.as_deref().map(Id::parse).transpose()? {
             Some(Id::Job(job)) => query = query.job(job),
             Some(task) => return Err(Failure::usage(format!("--job: {task} is a task, not a job"))),
