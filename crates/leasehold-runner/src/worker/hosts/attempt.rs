@@ -19,7 +19,7 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use super::frames::{Cause, Frame, FromHost, ToHost, write_line};
-use super::host::{Gone, Seat};
+use super::host::{Berth, Gone};
 use crate::context::{Description, REQUEST_BYTES, Reply, Verb};
 use crate::worker::attempt::renewed;
 use crate::worker::calls::{Calls, Served};
@@ -44,7 +44,7 @@ struct Task<'a> {
     devices: &'a BTreeMap<String, Vec<String>>,
 }
 
-pub async fn run(mut seat: Seat, mut execution: Execution) -> Ending {
+pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
     let input = match input(&mut execution.assignment) {
         Ok(input) => input,
         Err(message) => return failed_for_good(code::BAD_INPUT, message),
@@ -54,13 +54,13 @@ pub async fn run(mut seat: Seat, mut execution: Execution) -> Ending {
         if boot_time() >= fence.stop_at {
             return Ending::Released { started: false };
         }
-        let _ = seat.move_fence(Some(fence.kill_at)).await;
+        let _ = berth.move_fence(Some(fence.kill_at)).await;
     }
-    if execution.stop.is_cancelled() || seat.host.gone.get().is_some() {
+    if execution.stop.is_cancelled() || berth.host.gone.get().is_some() {
         return Ending::Released { started: false };
     }
-    let task = start(&seat, &mut execution, input);
-    follow(seat, execution, task).await
+    let task = start(&berth, &mut execution, input);
+    follow(berth, execution, task).await
 }
 
 /// A job's builder may have written how to put the input together from the task's item and needs.
@@ -73,15 +73,15 @@ fn input(assignment: &mut Assignment) -> Result<Option<Json>, String> {
     }
 }
 
-fn start(seat: &Seat, execution: &mut Execution, input: Option<Json>) -> Description {
+fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Description {
     let description = describe(&mut execution.assignment);
     let Assignment { kind, tenant, scheduled_at, item, needs, states, env, devices, .. } =
         &*execution.assignment;
     let (worker, scheduled_at) = (&*execution.worker_name, *scheduled_at);
     let task =
         Task { description: &description, tenant, worker, scheduled_at, item, needs, states, env, devices };
-    seat.host.send(
-        &ToHost::Start { attempt: seat.number, kind: kind.as_deref().unwrap_or_default() },
+    berth.host.send(
+        &ToHost::Start { attempt: berth.number, kind: kind.as_deref().unwrap_or_default() },
         |body| {
             write_line(body, &task);
             body.extend(input.as_ref().map_or("null", Json::as_str).as_bytes());
@@ -90,9 +90,9 @@ fn start(seat: &Seat, execution: &mut Execution, input: Option<Json>) -> Descrip
     description
 }
 
-async fn follow(mut seat: Seat, execution: Execution, task: Description) -> Ending {
+async fn follow(mut berth: Berth, execution: Execution, task: Description) -> Ending {
     let Execution { assignment, log, stop, context, mut fence, .. } = execution;
-    let (attempt, grace) = (seat.number, assignment.stop_grace.max(LEAST_GRACE));
+    let (attempt, grace) = (berth.number, assignment.stop_grace.max(LEAST_GRACE));
     drop(assignment);
     let (served, mut calls) = (Arc::new(Served { verbs: context, task, ended: None }), Calls::default());
     let (mut told_to_stop, mut overdue) = (pin!(stop.cancelled().fuse()), pin!(Fuse::terminated()));
@@ -102,25 +102,25 @@ async fn follow(mut seat: Seat, execution: Execution, task: Description) -> Endi
         let (call, reply) = tokio::select! {
             biased;
             () = &mut told_to_stop => {
-                seat.host.send(&ToHost::Stop { attempt, cause: cause(served.verbs.stop_cause()) }, |_| {});
+                berth.host.send(&ToHost::Stop { attempt, cause: cause(served.verbs.stop_cause()) }, |_| {});
                 overdue.set(sleep(grace).fuse());
                 continue;
             }
             Some(fence) = renewed(&mut fence) => {
-                seat.move_fence(Some(fence.kill_at));
+                berth.move_fence(Some(fence.kill_at));
                 continue;
             }
             () = &mut overdue => {
                 if !has_heard && served.verbs.stop_cause().is_some() && fence.is_none() {
-                    tokio::spawn(see_out(seat, grace));
+                    tokio::spawn(see_out(berth, grace));
                     return STOPPED;
                 }
                 log.write(b"\nleasehold: the handler was still running at the end of its `stop_grace`, and was killed\n");
-                condemn(&seat);
+                condemn(&berth);
                 continue;
             }
             answered = calls.next() => answered,
-            frame = seat.frames.recv() => match frame {
+            frame = berth.frames.recv() => match frame {
                 Some(frame @ Frame { head: FromHost::Call { call, .. }, .. }) => {
                     match verb(&frame).and_then(|verb| calls.begin(call, served.clone(), verb)) {
                         Ok(()) => continue,
@@ -141,9 +141,9 @@ async fn follow(mut seat: Seat, execution: Execution, task: Description) -> Endi
                 None => break,
             },
         };
-        seat.host.send(&ToHost::Reply { attempt, call }, |body| write_line(body, &reply));
+        berth.host.send(&ToHost::Reply { attempt, call }, |body| write_line(body, &reply));
     }
-    match seat.host.gone.get() {
+    match berth.host.gone.get() {
         Some(Gone::Crashed { how, last_lines }) => {
             let message =
                 format!("its host {how}{}{last_lines}", if last_lines.is_empty() { "" } else { ": " });
@@ -166,28 +166,29 @@ fn cause(cause: Option<StopCause>) -> Cause {
     }
 }
 
-fn condemn(seat: &Seat) {
+fn condemn(berth: &Berth) {
     tracing::warn!("a handler has outlasted its `stop_grace`, so its host is killed and replaced");
-    seat.host.condemned.cancel();
+    berth.host.condemned.cancel();
 }
 
 /// Sees to it that an attempt ends which has been reported as ended while its host was blocked.
-async fn see_out(mut seat: Seat, grace: Duration) {
-    if is_left_after_hearing(&mut seat).await
-        && timeout(grace, is_left_after_hearing(&mut seat)).await.is_err()
+async fn see_out(mut berth: Berth, grace: Duration) {
+    if is_left_after_hearing(&mut berth).await
+        && timeout(grace, is_left_after_hearing(&mut berth)).await.is_err()
     {
-        condemn(&seat);
+        condemn(&berth);
     }
 }
 
 /// Waits until the attempt has ended or has heard of its stop, and says whether it is the second.
-async fn is_left_after_hearing(seat: &mut Seat) -> bool {
+async fn is_left_after_hearing(berth: &mut Berth) -> bool {
     loop {
-        match seat.frames.recv().await.map(|frame| frame.head) {
+        match berth.frames.recv().await.map(|frame| frame.head) {
             Some(FromHost::Call { call, .. }) => {
                 let reply = Reply::Refused(Refusal::new(code::LEASE_LOST, "the attempt has ended"));
-                seat.host
-                    .send(&ToHost::Reply { attempt: seat.number, call }, |body| write_line(body, &reply));
+                berth
+                    .host
+                    .send(&ToHost::Reply { attempt: berth.number, call }, |body| write_line(body, &reply));
             }
             Some(FromHost::Withdraw { .. }) => {}
             head => return matches!(head, Some(FromHost::Stopping { .. })),

@@ -32,7 +32,7 @@ impl Gone {
 
 /// A change to the time at which an `exclusive` attempt must be dead.
 pub struct FenceMove {
-    pub seat: u64,
+    pub berth: u64,
     pub from: Option<Duration>,
     pub to: Option<Duration>,
     /// Dropped once the reaper has been told.
@@ -42,7 +42,7 @@ pub struct FenceMove {
 pub struct Host {
     outgoing: Mutex<Vec<u8>>,
     has_outgoing: Notify,
-    seats: Mutex<Seats>,
+    berths: Mutex<Berths>,
     fence_moves: mpsc::UnboundedSender<FenceMove>,
     /// Fired to have it killed.
     pub condemned: CancellationToken,
@@ -51,7 +51,7 @@ pub struct Host {
 }
 
 #[derive(Default)]
-struct Seats {
+struct Berths {
     last: u64,
     taken: HashMap<u64, (LogWriter, mpsc::UnboundedSender<Frame>)>,
 }
@@ -62,7 +62,7 @@ impl Host {
         let host = Self {
             outgoing: Mutex::default(),
             has_outgoing: Notify::new(),
-            seats: Mutex::default(),
+            berths: Mutex::default(),
             fence_moves,
             condemned: CancellationToken::new(),
             gone: OnceLock::new(),
@@ -70,8 +70,8 @@ impl Host {
         (Arc::new(host), moves)
     }
 
-    fn seats(&self) -> MutexGuard<'_, Seats> {
-        self.seats.lock().unwrap_or_else(PoisonError::into_inner)
+    fn berths(&self) -> MutexGuard<'_, Berths> {
+        self.berths.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn outgoing(&self) -> MutexGuard<'_, Vec<u8>> {
@@ -80,27 +80,27 @@ impl Host {
 
     /// How many attempts it has.
     pub fn load(&self) -> usize {
-        self.seats().taken.len()
+        self.berths().taken.len()
     }
 
     pub fn has_had_attempts(&self) -> bool {
-        self.seats().last > 0
+        self.berths().last > 0
     }
 
     /// Gives an attempt a place, unless the host is gone.
-    pub fn seat(self: Arc<Self>, log: LogWriter) -> Option<Seat> {
+    pub fn berth(self: Arc<Self>, log: LogWriter) -> Option<Berth> {
         let (sender, frames) = mpsc::unbounded_channel();
         let number = {
-            let mut seats = self.seats();
+            let mut berths = self.berths();
             if self.gone.get().is_some() {
                 return None;
             }
-            seats.last += 1;
-            let number = seats.last;
-            seats.taken.insert(number, (log, sender));
+            berths.last += 1;
+            let number = berths.last;
+            berths.taken.insert(number, (log, sender));
             number
         };
-        Some(Seat { host: self, number, frames, kill_at: None })
+        Some(Berth { host: self, number, frames, kill_at: None })
     }
 
     /// It never waits. What a host has not read is bounded by its attempts and their calls.
@@ -134,8 +134,8 @@ impl Host {
         else {
             return;
         };
-        let seats = self.seats();
-        let Some((log, frames)) = seats.taken.get(&attempt) else { return };
+        let berths = self.berths();
+        let Some((log, frames)) = berths.taken.get(&attempt) else { return };
         if let FromHost::Log { .. } = frame.head {
             log.write(&frame.body);
             if frame.is_cut() {
@@ -148,14 +148,14 @@ impl Host {
 
     /// Ends the frames of every attempt.
     pub fn close(&self, gone: Gone) {
-        let mut seats = self.seats();
+        let mut berths = self.berths();
         let _ = self.gone.set(gone);
-        seats.taken.clear();
+        berths.taken.clear();
     }
 }
 
 /// One attempt's place in a host.
-pub struct Seat {
+pub struct Berth {
     pub host: Arc<Host>,
     pub number: u64,
     /// What the host says of the attempt, apart from its log. It ends when the host is gone.
@@ -163,19 +163,19 @@ pub struct Seat {
     kill_at: Option<Duration>,
 }
 
-impl Seat {
+impl Berth {
     /// Has the host's reaper kill it at this reading of `boot_time`, even if the worker is frozen by then.
     /// What it gives ends once the reaper has been told.
     pub fn move_fence(&mut self, to: Option<Duration>) -> oneshot::Receiver<()> {
         let (from, (_told, told)) = (std::mem::replace(&mut self.kill_at, to), oneshot::channel());
-        let _ = self.host.fence_moves.send(FenceMove { seat: self.number, from, to, _told });
+        let _ = self.host.fence_moves.send(FenceMove { berth: self.number, from, to, _told });
         told
     }
 }
 
-impl Drop for Seat {
+impl Drop for Berth {
     fn drop(&mut self) {
-        self.host.seats().taken.remove(&self.number);
+        self.host.berths().taken.remove(&self.number);
         if self.kill_at.is_some() {
             self.move_fence(None);
         }

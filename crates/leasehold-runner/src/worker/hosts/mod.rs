@@ -198,9 +198,9 @@ impl Executor for Dispatcher {
     fn execute(&self, execution: Execution) -> BoxFuture<'static, Ending> {
         let pool = self.0.borrow();
         let usable = pool.ready.iter().map(|(_, host)| host).filter(|host| !host.condemned.is_cancelled());
-        match usable.min_by_key(|host| host.load()).and_then(|host| host.clone().seat(execution.log.clone()))
+        match usable.min_by_key(|host| host.load()).and_then(|host| host.clone().berth(execution.log.clone()))
         {
-            Some(seat) => Box::pin(attempt::run(seat, execution)),
+            Some(berth) => Box::pin(attempt::run(berth, execution)),
             // The server is about to hear of the problem.
             None => Box::pin(std::future::ready(Ending::Released { started: false })),
         }

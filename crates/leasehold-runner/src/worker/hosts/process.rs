@@ -196,9 +196,9 @@ async fn follow(reaper: &mut Reaper, moves: &mut mpsc::UnboundedReceiver<FenceMo
         };
         let before = fences.first().map(|&(at, _)| at);
         if let Some(at) = moved.from {
-            fences.remove(&(at, moved.seat));
+            fences.remove(&(at, moved.berth));
         }
-        fences.extend(moved.to.map(|at| (at, moved.seat)));
+        fences.extend(moved.to.map(|at| (at, moved.berth)));
         let earliest = fences.first().map(|&(at, _)| at);
         if earliest != before {
             // The worker itself asks the attempt to stop, since a signal would reach the others too.
