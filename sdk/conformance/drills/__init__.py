@@ -1,0 +1,1 @@
+"""Faults on the SDKs' real workers, with a figure and a target for each."""

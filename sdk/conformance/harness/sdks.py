@@ -1,0 +1,13 @@
+"""The SDKs under test."""
+
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+APPS = ROOT / "sdk/conformance/apps"
+
+# The command with which a user would start a worker for the app. Options of `leasehold worker` are added.
+SDKS: dict[str, list[str | Path]] = {
+    "python": [sys.executable, "-m", "leasehold", "worker", f"{APPS}/app.py:app"],
+    "typescript": [ROOT / "sdk/typescript/dist/cli/main.js", "worker", APPS / "app.js"],
+}

@@ -1,0 +1,48 @@
+import os
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness.sdks import ROOT, SDKS
+from harness.server import Server
+from harness.worker import Fleet
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    wanted = os.environ.get("LEASEHOLD_BIN") or ROOT / "target/debug/leasehold"
+    if not (binary := shutil.which(wanted)):
+        pytest.exit(f"there is no program {wanted}: run `cargo build`, or set LEASEHOLD_BIN", 2)
+    with closing(Server(Path(binary).resolve(), tmp_path_factory.mktemp("server"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=SDKS)
+def sdk(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared_fleet(server, sdk, tmp_path_factory):
+    with closing(Fleet(server, sdk, tmp_path_factory.mktemp(sdk))) as fleet:
+        fleet.add_worker("--device", "gpu=left")
+        yield fleet
+
+
+@pytest.fixture
+def shared(shared_fleet):
+    """A fleet with one worker that many tests use. Whatever a test does there, the host must outlive it."""
+    host = shared_fleet.script(["pid"]).output()
+    yield shared_fleet
+    assert shared_fleet.script(["pid"]).output() == host, shared_fleet.workers[0].output()
+
+
+@pytest.fixture
+def fleet(server, sdk, tmp_path):
+    """A fleet with no worker yet, for a test that ends a host or needs options."""
+    with closing(Fleet(server, sdk, tmp_path)) as fleet:
+        yield fleet
+        for worker in fleet.workers:
+            print(worker.output())

@@ -1,0 +1,61 @@
+"""Cancels and timeouts. A long `stop_grace` shows that it is the host that ends an attempt, and no kill."""
+
+import pytest
+
+from harness.waiting import marks, until, until_marked
+
+CHECKPOINT = ["series", ["save", "checkpoint", ["value", 7]], ["emit", ["value", "stopping"]]]
+
+
+@pytest.mark.parametrize("place", [[], ["step", "slow"]], ids=["outside a step", "in a step"])
+def test_a_cancel_interrupts_the_handler_which_may_still_save(shared, tmp_path, place):
+    work = ["on_stop", ["series", ["mark", tmp_path / "begun"], ["gate", tmp_path / "never"]], CHECKPOINT]
+    task = shared.script([*place, work] if place else work, stop_grace="5m", retries=2)
+    until_marked(tmp_path / "begun")
+    task.cancel()
+    assert (task.ended_attempt()["outcome"], task.final()["state"]) == ("cancelled", "cancelled")
+    assert (task.saved_names(), task.events()) == (["checkpoint"], ["stopping"])
+
+
+def test_a_handler_that_catches_errors_does_not_run_on_past_a_cancelled_wait(shared, tmp_path):
+    wait = ["together", ["receive", "approval", ["go"], None], ["mark", tmp_path / "begun"]]
+    task = shared.script(["catch", wait], ["mark", tmp_path / "past"], stop_grace="5m")
+    until_marked(tmp_path / "begun")
+    task.cancel()
+    task.ended_attempt()
+    assert (task.final()["state"], marks(tmp_path / "past")) == ("cancelled", [])
+
+
+def test_a_timeout_interrupts_the_handler_and_the_retry_has_its_checkpoint(shared, tmp_path):
+    stuck = ["before_attempt", 2, ["on_stop", ["gate", tmp_path / "never"], CHECKPOINT]]
+    task = shared.script(
+        stuck, ["load", "checkpoint"], timeout="1s", stop_grace="5m", retries=5, backoff="1ms"
+    )
+    assert (task.output(), task.outcomes()[0]) == ([None, 7], "timed_out")
+
+
+@pytest.mark.parametrize(
+    ("cause", "how"), [("cancelled", "ignores"), ("timed_out", "ignores"), ("cancelled", "blocks")]
+)
+def test_a_handler_that_does_not_stop_is_killed_and_its_neighbour_spends_nothing(fleet, tmp_path, cause, how):
+    fleet.add_worker()
+    begun, stuck, go = tmp_path / "begun", tmp_path / "stuck", tmp_path / "go"
+    paid = ["step", "pay", ["mark", tmp_path / "paid"]]
+    neighbour = fleet.script(paid, ["mark", begun], ["gate", go], retries=0, lost_retries=1)
+    until_marked(begun)
+
+    actions = (
+        [["mark", stuck], ["ignore_stop"]] if how == "ignores" else [["block", stuck, tmp_path / "never"]]
+    )
+    task = fleet.script(*actions, stop_grace="1s", timeout="500ms" if cause == "timed_out" else None)
+    if cause == "cancelled":
+        until_marked(stuck)
+        task.cancel()
+    assert task.ended_attempt()["outcome"] == cause
+
+    killed, replacement = until_marked(begun, 2)
+    assert killed != replacement
+    until(lambda: killed not in fleet.workers[0].family(), "the host to end")
+    go.touch()
+    neighbour.output()
+    assert (neighbour.outcomes(), len(marks(tmp_path / "paid"))) == (["released", "succeeded"], 1)
