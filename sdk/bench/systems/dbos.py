@@ -1,0 +1,68 @@
+"""DBOS on PostgreSQL.
+
+Workflows start in the process that submits them, which is its fastest way: a queue would add polling.
+"""
+
+import asyncio
+
+import asyncpg
+from dbos import DBOS
+
+from . import common
+from .common import URL, Client, setting
+
+# Its database calls block, so `async` workflows pay for a hand-over to a thread at each.
+ASYNC = setting("async", 0)
+# Commits that are in flight together share a sync. Too many threads contend for the interpreter.
+POOL = setting("pool", 20)
+
+DBOS(
+    config={
+        "name": "bench",
+        "system_database_url": URL,
+        "sys_db_pool_size": POOL,
+        # Otherwise each use of a connection may begin with a round trip to test it.
+        "db_engine_kwargs": {"pool_pre_ping": False},
+        # All the workflows run at once.
+        "max_executor_threads": 2 * common.TASKS_WITH_STEPS,
+        "log_level": "WARNING",
+    }
+)
+
+
+async def step_async(number: int) -> str:
+    return common.step(number)
+
+
+def take_steps(first: int, end: int) -> None:
+    for number in range(first, end):
+        saved_step(number)
+
+
+async def take_steps_async(first: int, end: int) -> None:
+    for number in range(first, end):
+        await saved_step(number)
+
+
+saved_step = DBOS.step()(step_async if ASYNC else common.step)
+workflow = DBOS.workflow()(take_steps_async if ASYNC else take_steps)
+
+
+async def start(share: tuple[int, int]) -> None:
+    if ASYNC:
+        await DBOS.start_workflow_async(workflow, *share)
+    else:
+        await asyncio.to_thread(DBOS.start_workflow, workflow, *share)
+
+
+async def connect() -> Client:
+    DBOS.launch()
+    store = await asyncpg.connect(URL)
+
+    async def submit(numbers: range) -> None:
+        await common.in_tasks(start, common.shares(numbers), common.TASKS_WITH_STEPS)
+
+    async def finished() -> bool:
+        return await store.fetchval("SELECT 1 FROM dbos.workflow_status WHERE status <> 'SUCCESS'") is None
+
+    return Client([], submit, finished)
