@@ -33,7 +33,7 @@ export interface TaskDetails {
 export interface WaitOptions {
   /**
    * Gives up the wait, as for the loser of a `Promise.race`. It then rejects with the signal's reason. A
-   * `receive` may still take a message in the next two seconds, which is saved under its name.
+   * `receive` takes no later message, but one that crosses the abort is saved under its name.
    */
   signal?: AbortSignal | undefined;
 }

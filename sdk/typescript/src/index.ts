@@ -5,7 +5,7 @@ export type { CallOptions, SubmitOptions } from "./client/link.js";
 export type { LogOptions } from "./client/logs.js";
 export type { TenantOptions } from "./client/schedules.js";
 export type { ClientOptions } from "./client/settings.js";
-export type { EventOptions, RetryOptions, TaskFilter } from "./client/tasks.js";
+export type { EventOptions, FindOptions, RetryOptions, TaskFilter } from "./client/tasks.js";
 export type { Child, Context, ReceiveOptions, TaskDetails, WaitOptions } from "./context.js";
 export type { Duration } from "./duration.js";
 export { FailedError, LeaseholdError, PermanentError, RetryAfter } from "./errors.js";

@@ -10,6 +10,7 @@ import { findBinary } from "./binary.js";
 import { DEFAULT_SERVER } from "./client/settings.js";
 import { LeaseholdError } from "./errors.js";
 import { DEFAULT_SLOTS, hostCommand } from "./host/command.js";
+import { type Offer, warningOfUnserved } from "./joined.js";
 
 const OWN_FOLDER = fileURLToPath(new URL(".", import.meta.url));
 
@@ -64,8 +65,9 @@ export async function startLocal(apps: readonly App[], folder: string): Promise<
 }
 
 let running: Promise<LocalStore> | undefined;
-let served: { kinds: Set<string>; queues: Set<string> } | undefined;
+let served: Offer | undefined;
 let hasSaidSo = false;
+let lastWarning: string | undefined;
 /** An app that has used a local store keeps to it, and one that has found a server never comes here again. */
 const localApps = new WeakSet<App>();
 
@@ -103,6 +105,9 @@ async function serve(apps: readonly App[]): Promise<LocalStore> {
     console.error(`leasehold: there is no server, so tasks run from the local store ${local.store}, ${how}`);
   }
   hasSaidSo = true;
+  const warning = local.joined && (await warningOfUnserved(local.server, local.token, { kinds, queues }));
+  if (warning && warning !== lastWarning) console.error(`leasehold: ${warning}`);
+  lastWarning = warning || undefined;
   return local;
 }
 

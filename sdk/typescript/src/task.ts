@@ -1,5 +1,5 @@
 import type { App } from "./app.js";
-import type { SubmitOptions } from "./client/link.js";
+import type { CallOptions, SubmitOptions } from "./client/link.js";
 import type { Context } from "./context.js";
 import { checkServedLocally } from "./local.js";
 import type { TaskOptions, TaskSpec } from "./model.js";
@@ -78,6 +78,19 @@ export class Task<Input, Output> {
   /** The run of this task that has the id, such as one that another process has submitted. */
   attach(id: string): Run<Output> {
     return new Run(this.app.client, id, this.output);
+  }
+
+  /**
+   * The run that has the key, such as one that `submitIn` has given. It waits until there is one, which is
+   * for ever after a rollback or for a row that the relay has set aside, so give it a `signal`.
+   */
+  async attachByKey(key: string, { signal }: CallOptions = {}): Promise<Run<Output>> {
+    const { id } = await this.app.client.tasks.find(key, {
+      signal,
+      tenant: this.#options.tenant,
+      wait: true,
+    });
+    return this.attach(id);
   }
 
   #spec(input: unknown): TaskSpec {

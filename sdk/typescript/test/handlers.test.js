@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { Decimal } from "leasehold";
 import * as tasks from "./fixtures/app.js";
-import { all, logOf, Sandbox, SDK, until } from "./support.js";
+import { all, isAlive, logOf, Sandbox, SDK, until } from "./support.js";
 
 const sandbox = new Sandbox();
 const resultOf = async (task, input) => (await task.submit(input)).result();
 const hasLogged = (run, text) => until(text, async () => (await logOf(run)).includes(text));
-const hasStopped = (run) => until("its end", async () => (await run.get()).attempts.at(-1).ended_at);
+const hasEnded = async (run) => (await run.get()).attempts.at(-1).ended_at;
+const hasStopped = (run) => until("its end", () => hasEnded(run));
 let firstHost;
 
 async function failureOf(task, input) {
@@ -145,6 +146,38 @@ describe("in one host", { concurrency: true }, () => {
     assert.equal((await tasks.app.client.tasks.load(timed.id, "checkpoint")).value, "AbortError");
   });
 
+  test("a cancelled attempt lasts as long as the code beside its wait does", async () => {
+    for (const isInStep of [false, true]) {
+      const run = await tasks.beside.submit({ file: sandbox.path(`beside ${isInStep}`), isInStep });
+      await hasLogged(run, "started");
+      await run.cancel();
+      await until("its reaction", async () => (await logOf(run)).includes("going on") || hasEnded(run));
+      sandbox.write(`beside ${isInStep}`, "");
+      assert.equal(await logOf(run, { follow: true }), "started\ngoing on\nended\n");
+    }
+  });
+
+  test("a wait that only a listener of the signal has does not count as running", async () => {
+    const run = await tasks.listens.options({ timeout: "1s" }).submit();
+    assert.equal(await logOf(run, { follow: true }), "aborted at a Promise\n");
+  });
+
+  test("a task is found by its key, in its own tenant, and can be waited for before it exists", async () => {
+    const { tasks: client } = tasks.app.client;
+    const key = "a/b?c&d=é +%";
+    const theirs = tasks.echo.options({ key, tenant: "other" });
+    const attached = theirs.attachByKey(key);
+    assert.equal(await client.find(key), undefined);
+    const run = await tasks.echo.options({ key }).submit("ours");
+    await theirs.submit("theirs");
+    assert.equal(await (await attached).result(), "theirs");
+    const { id, input } = await client.find(key);
+    assert.deepEqual([id, input, (await all(client.list({ key }))).length], [run.id, "ours", 1]);
+    const signal = AbortSignal.timeout(100);
+    await assert.rejects(tasks.echo.attachByKey("rolled back", { signal }), { name: "TimeoutError" });
+    for (const missing of [undefined, ""]) await assert.rejects(client.find(missing), { code: "invalid" });
+  });
+
   test("a handler's client has its worker's server and token", async () => {
     assert.equal(await tasks.echo.attach(await resultOf(tasks.submits)).result(), 1);
   });
@@ -213,6 +246,14 @@ describe("afterwards", () => {
     await until("another attempt", async () => (await bystander.get()).attempts.length > 1);
     sandbox.write("gate", "");
     assert.notEqual(await bystander.result(), firstHost);
+  });
+
+  test("code beside a wait that ignores a timeout is killed at the end of the grace", async () => {
+    const host = await resultOf(tasks.pid);
+    const task = tasks.beside.options({ timeout: "1s", stop_grace: "1s" });
+    const run = await task.submit({ file: sandbox.path("never") });
+    assert.match(await logOf(run, { follow: true }), /still running at the end of its `stop_grace`/);
+    assert(!isAlive(host));
   });
 
   test("a host that exits is replaced, and the attempt's log has all that it printed", async () => {

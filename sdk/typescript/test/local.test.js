@@ -106,7 +106,29 @@ test("a script that is killed leaves no process, and one that had joined it take
   second.child.stdin.end("\n");
   const { stdout, stderr, status } = await second.ended;
   assert.match(stdout, /again \d+/);
+  assert.doesNotMatch(stderr, /does not serve/);
   assert.deepEqual([status, stderr.match(/local store/g).length], [0, 1]);
+});
+
+test("a script that joins a store is told of the kinds and queues that nothing there serves", async (t) => {
+  const sandbox = new Sandbox(t).project();
+  sandbox.write("serve.js", SERVE);
+  sandbox.write(
+    "other.js",
+    `${DECLARE}
+    const mine = app.task("mine", { queue: "q" }, () => "it has run");
+    const run = await mine.submit();
+    console.log("submitted");
+    console.log(await run.result());`,
+  );
+  const first = sandbox.node(["serve.js"]);
+  await first.says(/host \d+\n/);
+  const second = sandbox.node(["other.js"]);
+  await second.says(/submitted/);
+  first.child.stdin.end();
+  const { stdout, stderr } = await second.ended;
+  assert.match(stderr, /does not serve the kind "mine" or the queue "q", so such tasks wait/);
+  assert.match(stdout, /it has run/);
 });
 
 test("a script whose tasks an import does not declare is told so", async (t) => {

@@ -38,7 +38,7 @@ test("a commit submits once and a rollback nothing, with pg and with postgres.js
   const app = new App({ server: url });
   const task = app.task("receipt", { retries: 2 }, () => {});
   const value = { big: 2n ** 70n, text: "it's \0 語" };
-  const table = "shop.Outbox";
+  const table = 'shop.Out "box"';
   const [connection, sql] = [new pg.Client(database), postgres(database)];
   const keys = [];
   try {
@@ -62,10 +62,12 @@ test("a commit submits once and a rollback nothing, with pg and with postgres.js
       await task.options({ key: "mine" }).submitIn(transaction, value);
       keys.push(await submitIn(transaction, task.spec(value), { table }));
     });
+    const attached = Promise.all(keys.map((key) => task.attachByKey(key)));
     for (const words of [[], ["--table", table]]) {
       sandbox.start(BINARY, ["relay", "--database", database, "--server", url, ...words]);
     }
-    const rows = () => sql`SELECT 1 FROM leasehold_outbox UNION ALL SELECT 1 FROM shop."Outbox"`;
+    for (const [index, run] of (await attached).entries()) assert.equal((await run.get()).key, keys[index]);
+    const rows = () => sql`SELECT 1 FROM leasehold_outbox UNION ALL SELECT 1 FROM shop."Out ""box"""`;
     await until("the relays", async () => (await rows()).length === 0);
   } finally {
     await Promise.all([connection.end(), sql.end()]);
@@ -75,5 +77,13 @@ test("a commit submits once and a rollback nothing, with pg and with postgres.js
   for (const { id } of listed) {
     const { input, retries } = await app.client.tasks.get(id);
     assert.deepEqual([input, retries], [value, 2]);
+  }
+});
+
+test("a table that no relay could drain is refused before the transaction is touched", async () => {
+  const transaction = { query: () => assert.fail("a statement was sent") };
+  for (const table of ["", "shop.", "db.shop.outbox", "é".repeat(30), `${"s".repeat(64)}.t`, "a\nb"]) {
+    assert.throws(() => execFileSync(BINARY, ["relay", "--schema", "--table", table], { stdio: "ignore" }));
+    await assert.rejects(submitIn(transaction, { kind: "k" }, { table }), /NAME or SCHEMA\.NAME/);
   }
 });

@@ -43,6 +43,8 @@ export interface Request<T> extends SubmitOptions {
   body?: unknown;
   /** How long the server may keep the call open. A call that has this is waiting for work. */
   holdMs?: number | undefined;
+  /** Whether it is waiting for work though it is answered at once, and so needs no socket of its own. */
+  isPatient?: boolean | undefined;
   /** Reads a successful answer, if that is not JSON. */
   read?: (response: IncomingMessage) => T | Promise<T>;
   /** Is asked before a repeat. It gives the answer if it finds that an earlier try has had its effect. */
@@ -127,7 +129,8 @@ export class Link {
 
       failingSince ??= performance.now();
       const waited = performance.now() - failingSince;
-      const patience = settings.retryForMs ?? (exchange.isLasting ? PATIENCE_MS : RETRY_FOR_MS);
+      const isPatient = exchange.isLasting || request.isPatient;
+      const patience = settings.retryForMs ?? (isPatient ? PATIENCE_MS : RETRY_FOR_MS);
       const left = Math.min(patience, method === "GET" ? Infinity : LONGEST_WRITE_MS) - waited;
       const problem = `no server is answering (${causes.join("; ")})`;
       if (left <= 0) {

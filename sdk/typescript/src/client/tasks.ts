@@ -1,4 +1,5 @@
 import { pause } from "../abort.js";
+import { LeaseholdError } from "../errors.js";
 import type {
   AttemptInfo,
   LogChunk,
@@ -29,6 +30,15 @@ export interface TaskFilter extends CallOptions {
   tenant?: string | undefined;
   job?: string | undefined;
   parent?: string | undefined;
+  /** It is looked for in `tenant`, or else in the token's tenant or `default`. */
+  key?: string | undefined;
+}
+
+export interface FindOptions extends CallOptions {
+  /** By default the token's, or else `default`. */
+  tenant?: string | undefined;
+  /** Waits until there is such a task, as for one that is still in the outbox. */
+  wait?: boolean | undefined;
 }
 
 export interface RetryOptions extends CallOptions {
@@ -46,6 +56,9 @@ export interface EventOptions extends CallOptions {
 }
 
 const PAGE = 1000;
+/** The server has no long poll for a key, so the pause between looks doubles from the first to the second. */
+const FIRST_LOOK_MS = 25;
+const SLOWEST_LOOK_MS = 800;
 
 export class Tasks {
   readonly #link: Link;
@@ -73,6 +86,21 @@ export class Tasks {
 
   async get(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
     return this.#link.call("GET", route`/v1/tasks/${id}`, { signal });
+  }
+
+  /** Gives the task that has the key, or `undefined`. */
+  find(key: string, options: FindOptions & { wait: true }): Promise<TaskInfo>;
+  find(key: string, options?: FindOptions): Promise<TaskInfo | undefined>;
+  async find(key: string, { signal, tenant, wait }: FindOptions = {}): Promise<TaskInfo | undefined> {
+    // With no key, the list would give some other task.
+    if (!key) throw new LeaseholdError("invalid", "the key to look for is missing or empty");
+    const request = { signal, query: { key, tenant }, isPatient: wait };
+    for (let pauseMs = FIRST_LOOK_MS; ; pauseMs = Math.min(2 * pauseMs, SLOWEST_LOOK_MS)) {
+      const [found] = (await this.#link.call<Page<TaskInfo>>("GET", "/v1/tasks", request)).items;
+      if (found) return this.get(found.id, { signal });
+      if (!wait) return undefined;
+      await pause(pauseMs, signal);
+    }
   }
 
   /** Gives the task once it is final, however it has ended. */

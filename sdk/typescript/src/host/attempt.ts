@@ -8,6 +8,9 @@
  *
  * An attempt is over when its handler has returned, thrown or been parked, and no step or save is under way.
  * A suspension and a stray exception end it without waiting for either.
+ *
+ * A handler that is parked in one branch may be running in another. So after a cancel or a timeout the last
+ * frame is held back until it can run no more, and the worker kills it if that outlasts its grace.
  */
 
 import { setMaxListeners } from "node:events";
@@ -20,6 +23,7 @@ import { check, toStore } from "../schema.js";
 import type { Handler } from "../task.js";
 import { type Ending, endingOf, STOPPED, show } from "./ending.js";
 import type { Port } from "./frames.js";
+import { settledOrAbandoned } from "./rest.js";
 import { never, scopes } from "./scope.js";
 
 const FINAL_CODES = new Set(["invalid", "conflict", "too_large", "forbidden", "not_found", "child_failed"]);
@@ -61,6 +65,8 @@ export class Attempt {
   #controller: AbortController | undefined;
   #calls: Map<number, Call> | undefined;
   #cleanups: (() => unknown)[] | undefined;
+  /** The promises of the handler, and of its steps' work while that is under way. */
+  readonly #promises = new Set<Promise<unknown>>();
   #lastCall = 0;
   /** Open steps, and open calls that are not waits. */
   #busy = 0;
@@ -68,7 +74,8 @@ export class Attempt {
   #error: unknown;
   /** Why the signal is aborted, or will be as soon as it is made. */
   #abortedFor: string | undefined;
-  #isStopped = false;
+  /** The cause of the stop, once there has been one. */
+  #stop: string | undefined;
   #isParked = false;
   #phase: "running" | "cleaning" | "ended" = "running";
 
@@ -100,7 +107,7 @@ export class Attempt {
   }
 
   start(handler: Handler, input: string): void {
-    scopes.run({ attempt: this }, () => void this.#run(handler, input));
+    scopes.run({ attempt: this }, () => this.#promises.add(this.#run(handler, input)));
   }
 
   async #run(handler: Handler, json: string): Promise<void> {
@@ -151,7 +158,7 @@ export class Attempt {
   wait(verb: string, signal: AbortSignal | undefined): Promise<Reply> {
     const step = this.#enclosingStep();
     if (!this.#admits(step)) return never();
-    if (this.#isStopped) {
+    if (this.#stop) {
       this.#park(step);
       return never();
     }
@@ -174,13 +181,16 @@ export class Attempt {
     const outer = this.#enclosingStep();
     if (!this.#admits(outer)) return never();
     const [step, number] = [{ outer, isOpen: true }, ++this.#lastCall];
+    let working: Promise<string> | undefined;
     this.#busy++;
     try {
       const begin = JSON.stringify({ step: { name, inner: outer !== undefined } });
       const reply = await this.#ask(number, begin, step, false);
       if (typeof reply === "object") return { saved: reply.value };
       if (this.#phase !== "running") return never();
-      const json = await scopes.run({ attempt: this, step }, work);
+      working = scopes.run({ attempt: this, step }, work);
+      this.#promises.add(working);
+      const json = await working;
       await this.#ask(++this.#lastCall, `{"finish":{"step":${number},"value":${json}}}`, step, false);
       return undefined;
     } catch (error) {
@@ -188,6 +198,7 @@ export class Attempt {
       this.#withdraw(number);
       throw error;
     } finally {
+      if (working) this.#promises.delete(working);
       this.#leave(step);
     }
   }
@@ -204,7 +215,7 @@ export class Attempt {
   }
 
   onStop(cause: string): void {
-    this.#isStopped = true;
+    this.#stop ??= cause;
     this.#port.send(this.#head("stopping"));
     this.#port.flush();
     if (cause !== "stopped") {
@@ -222,7 +233,7 @@ export class Attempt {
   /** Takes an uncaught exception or an unhandled rejection of the handler's. */
   onStrayError(error: unknown): void {
     if (this.#isOwnAbort(error)) return;
-    if (this.#phase !== "running" || this.#isStopped) {
+    if (this.#phase !== "running" || this.#stop) {
       this.#report(error);
       return;
     }
@@ -328,7 +339,17 @@ export class Attempt {
     for (const call of this.#calls?.values() ?? []) call.unlisten?.();
     this.#calls = undefined;
     this.#abort(why);
-    if (this.#cleanups) void this.#cleanUp(this.#cleanups).then(() => this.#sendEnding());
+    if (this.#cleanups) void this.#cleanUp(this.#cleanups).then(() => this.#comeToRest());
+    else this.#comeToRest();
+  }
+
+  /** It follows the cleanups, which may clear a timer or close a socket that could resume the handler. */
+  #comeToRest(): void {
+    const rests = this.#stop === "stopped" ? Array.from(this.#promises, settledOrAbandoned) : undefined;
+    this.#promises.clear();
+    // The listeners of an aborted signal never run again, but what they refer to would seem to be alive.
+    if (rests) this.#controller = undefined;
+    if (rests) void Promise.all(rests).then(() => this.#sendEnding());
     else this.#sendEnding();
   }
 
@@ -343,7 +364,7 @@ export class Attempt {
   }
 
   #sendEnding(): void {
-    const { type, fields, body } = (!this.#isStopped && this.#ending) || STOPPED;
+    const { type, fields, body } = (!this.#stop && this.#ending) || STOPPED;
     this.#phase = "ended";
     this.#port.send(this.#head(type, fields), body);
     this.#onEnd(this.#number, this.#error);
