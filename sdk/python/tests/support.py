@@ -66,3 +66,10 @@ def server_process(store, *options, port=0):
     with running(*command, *options, stderr=subprocess.PIPE) as process:
         process.url = next(line for line in process.stderr if line.startswith("listening on ")).split()[2]
         yield process
+
+
+def make_certificate(folder, name="IP:127.0.0.1"):
+    make = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
+    make += f" -addext subjectAltName={name} -keyout key.pem -out cert.pem"
+    subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"

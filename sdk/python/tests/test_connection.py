@@ -4,13 +4,12 @@ import select
 import signal
 import socket
 import socketserver
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import handlers as h
 import pytest
-from support import free_port, server_process
+from support import free_port, make_certificate, server_process
 
 import leasehold
 from leasehold import SyncClient, TaskSpec
@@ -162,10 +161,8 @@ def test_a_named_server_that_is_away_is_never_replaced(tmp_path, monkeypatch):
 
 
 def test_tls_a_proxy_and_a_token_that_is_renewed(tmp_path, monkeypatch):
-    make = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
-    make += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
-    options = ["--tls-cert", tmp_path / "cert.pem", "--tls-key", tmp_path / "key.pem"]
+    certificate, key = make_certificate(tmp_path)
+    options = ["--tls-cert", certificate, "--tls-key", key]
     with server_process(tmp_path / "store", *options, "--admin-token", "a-secret-of-some-length") as server:
         with pytest.raises(leasehold.Unreachable, match="LEASEHOLD_TLS_CA"):
             SyncClient(server.url).stats()

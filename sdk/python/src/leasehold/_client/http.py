@@ -10,6 +10,7 @@ import ssl
 import weakref
 from collections.abc import Awaitable, Callable
 
+from .._values.text import loads
 from .waiting import is_ready
 
 # Waits until the socket can be written, if the flag is set, or else read. It raises `OSError` to give up.
@@ -56,7 +57,7 @@ class Connection:
             await self._send(message, wait)
             # An answer is never there at once, so reading first would only waste a call.
             await wait(self._socket, False)
-        except (BrokenPipeError, ConnectionResetError):
+        except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
             # A server that refuses a request early hangs up on the rest, and its answer says why.
             await self._read_head(wait)
             self._is_kept = False
@@ -70,7 +71,18 @@ class Connection:
             size += len(piece)
             if size > _MOST_BODY_BYTES:
                 raise OSError("its answer has more than 256 MiB")
-        return b"".join(pieces)
+        body = b"".join(pieces)
+        if (
+            self._length is None
+            and not self._is_chunked
+            and b"json" in self.headers.get(b"content-type", b"")
+        ):
+            # It ends with the connection, so only its content can show that it was cut off.
+            try:
+                loads(body)
+            except ValueError:
+                raise ConnectionError("its answer was cut off") from None
+        return body
 
     async def piece(self, wait: Wait) -> bytes:
         """The next part of the body, which is empty only at the end. A chunk comes whole."""

@@ -22,7 +22,7 @@ from .http import Connection, Wait
 from .request import Request
 from .servers import Cluster, Server
 from .settings import Hosting, Settings
-from .waiting import Waiting
+from .waiting import Waiting, unsent_bytes
 
 T = TypeVar("T")
 
@@ -37,6 +37,10 @@ _QUIET = 3.0
 _PROBE_SECONDS = 4.0
 # Behind a load balancer another server may answer that question, so there is a limit all the same.
 _LONGEST_SILENCE = 60.0
+# A tunnel or a proxy may take a request at once and pass it on slowly, so a large one is given longer.
+_SLOWEST_BYTES_PER_SECOND = 4 << 10
+_LONGEST_UPLOAD = 300.0
+_LARGE_BYTES = 16 << 10
 
 _log = logging.getLogger("leasehold")
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -85,9 +89,14 @@ class Try:
         self._server.put_back(connection)
 
     async def wait(self, sock: socket.socket, writing: bool) -> None:
-        end = min(self._request.deadline, monotonic() + self._request.held_for + _LONGEST_SILENCE)
+        request = self._request
+        upload = min(request.size / _SLOWEST_BYTES_PER_SECOND, _LONGEST_UPLOAD)
+        end = min(request.deadline, monotonic() + request.held_for + upload + _LONGEST_SILENCE)
+        unsent = unsent_bytes(sock) if request.size > _LARGE_BYTES else 0
         while not await self._waiting.until_ready(sock, writing, max(0.0, min(end - monotonic(), _QUIET))):
-            if monotonic() >= end or await self._is_frozen():
+            earlier, unsent = unsent, unsent and unsent_bytes(sock)
+            # A server that is taking the upload is alive, and a question would only queue behind that.
+            if monotonic() >= end or (unsent >= earlier and await self._is_frozen()):
                 raise TimeoutError("it does not answer")
 
     async def _is_frozen(self) -> bool:
@@ -233,8 +242,8 @@ def _refusal(server: Server, status: int, body: bytes) -> Exception:
         error = loads(body)["error"]
         code, message = error["code"], error["message"]
     except (ValueError, LookupError, TypeError):
-        if status in (502, 503, 504):
-            # A load balancer that has no server to pass the request to.
+        if status in (408, 502, 503, 504):
+            # A load balancer that has given up on a kept connection, or has no server to pass the request to.
             return OSError(f"it answered {status}")
         return Error(f"{server.url} answered {status}, and not as Leasehold does: {body[:200]!r}")
     return OSError(message) if code == "unavailable" else refusal(code, message)

@@ -24,6 +24,7 @@ class Request:
         self.target = "/v1/" + "/".join(map(_segment, segments))
         self.parameters: dict[str, object] = {}
         self._body = body
+        self.size = len(body)
         self._key = b"Idempotency-Key: %b\r\n" % _new_key() if once else b""
         # How long the server is asked to hold the request.
         self.held_for = 0.0

@@ -7,6 +7,7 @@ import concurrent.futures
 import contextlib
 import select
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -30,6 +31,17 @@ def is_ready(sock: socket.socket, writing: bool, seconds: float) -> bool:
     poller = select.poll()
     poller.register(sock, select.POLLOUT if writing else select.POLLIN)
     return bool(poller.poll(seconds * 1000))
+
+
+def unsent_bytes(sock: socket.socket) -> int:
+    """How much of what was written the peer has yet to acknowledge, or 0 where the system does not say."""
+    if sys.platform == "linux":
+        import fcntl
+        import termios
+
+        with contextlib.suppress(OSError):
+            return int.from_bytes(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+    return 0
 
 
 class Blocking:
