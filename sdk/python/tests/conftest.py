@@ -10,6 +10,9 @@ from support import ROOT, free_port, until
 
 from leasehold.testing import Server
 
+# It is read before the variables are cleared.
+REQUIRE_POSTGRES = bool(os.environ.get("LEASEHOLD_TEST_REQUIRE_POSTGRES"))
+
 
 def pytest_configure(config):
     binary = shutil.which(os.environ.get("LEASEHOLD_BIN") or ROOT / "target" / "debug" / "leasehold")
@@ -34,6 +37,8 @@ def postgres():
     """The URL of a throw-away PostgreSQL."""
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
     if not any(found):
+        if REQUIRE_POSTGRES:
+            pytest.fail("PostgreSQL is not installed, and LEASEHOLD_TEST_REQUIRE_POSTGRES is set")
         pytest.skip("PostgreSQL is not installed")
     programs, port = Path(next(filter(None, found))).resolve().parent, free_port()
     with tempfile.TemporaryDirectory() as home:

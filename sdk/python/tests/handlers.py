@@ -83,6 +83,26 @@ async def fail(how: str) -> None:
     raise KeyError(how)
 
 
+@dataclass
+class NoAccount(leasehold.Fail):
+    account: str
+
+
+class Busy(leasehold.RetryAfter):
+    def __init__(self):
+        pass
+
+
+class ApiError(Exception):
+    def __getattr__(self, name):
+        return {}[name]
+
+
+@app.task
+def raise_oddly(how: str) -> None:
+    raise {"fail": NoAccount("a-17"), "retry": Busy(), "lookup": ApiError("quota")}[how]
+
+
 @app.task
 async def later(ctx: Context) -> int:
     if ctx.task.attempt == 1:
@@ -205,12 +225,12 @@ async def fail_beside_a_step(ctx: Context) -> str:
 
 
 @app.task
-async def give_up_a_wait(ctx: Context) -> int:
+async def give_up_a_wait(ctx: Context, name: str = "first") -> int:
     try:
         await asyncio.wait_for(ctx.receive("first", topic="go"), 0.05)
     except asyncio.TimeoutError:
         print("gave up")
-    return await ctx.receive("first", int, topic="go")
+    return await ctx.receive(name, int, topic="go")
 
 
 def stay(how: str) -> None:

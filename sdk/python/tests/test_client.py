@@ -203,3 +203,21 @@ def test_mistakes_in_a_job_are_found_before_it_is_sent():
     job.commit(h.add, first)
     with pytest.raises(ValueError, match="commit gets only"):
         Schedule(job, every="1d")
+
+
+def test_a_task_is_found_by_its_key(served):
+    key = ODD + "&tenant=x+y"
+    run = h.add.options(key=key).submit_sync(1)
+    other = h.add.options(key=key, tenant="keyed").submit_sync(2)
+    assert [task.id for task in served.client.tasks(key=key)] == [run.id]
+    assert served.client.find(key, int).result() == 2
+    assert served.client.find(key, tenant="keyed").id == other.id
+    assert h.add.options(tenant="keyed").find_sync(key).result() == 3
+    with pytest.raises(leasehold.NotFound, match="'nobody'"):
+        h.add.find_sync("nobody")
+    with pytest.raises(leasehold.NotFound, match="outbox"):
+        h.add.find_sync("nobody", wait=0.1)
+    with pytest.raises(leasehold.Error, match="not of 'total'"):
+        h.total.find_sync(key)
+    with pytest.raises(TypeError, match="a key is a string"):
+        served.client.find(None)

@@ -213,3 +213,21 @@ def test_a_result_is_not_held_back_by_the_next_handler_that_blocks_the_loop(tmp_
     finally:
         (tmp_path / "go").touch()
     assert [len(run.wait().attempts) for run in runs] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("how", "words"), [("fail", "a-17"), ("retry", "Busy"), ("lookup", "ApiError: quota")]
+)
+def test_an_exception_that_is_hard_to_describe_still_ends_its_attempt(how, words):
+    run = h.raise_oddly.submit_sync(how)
+    task = run.wait(timeout=10)
+    assert task.error.code == "handler_error" and words in task.error.message
+    assert "in raise_oddly" in log_of(run)
+
+
+def test_a_receive_that_was_given_up_takes_no_later_message():
+    run = h.give_up_a_wait.submit_sync("second")
+    until(lambda: "gave up" in log_of(run))
+    run.send("go", 7)
+    assert run.result(timeout=20) == 7
+    assert [saved.name for saved in run.saved()] == ["second"]

@@ -1,6 +1,8 @@
 import asyncio
 import os
 import subprocess
+from datetime import datetime, timezone
+from uuid import uuid4
 
 import asyncpg
 import handlers as h
@@ -11,7 +13,7 @@ import sqlalchemy.ext.asyncio
 import sqlalchemy.orm
 from support import running, until
 
-from leasehold import outbox
+from leasehold import NotFound, outbox
 
 VALUE = {"text": "a\0b é %s :name $1 '", "number": 2**100}
 
@@ -25,53 +27,54 @@ def database(postgres, served):
         yield postgres
 
 
-def with_psycopg(url, spec, ending):
+def with_psycopg(url, spec, ending, table="leasehold_outbox"):
     with psycopg.connect(url) as connection:
-        key = outbox.submit_sync(connection, spec)
+        key = outbox.submit_sync(connection, spec, table=table)
         getattr(connection, ending)()
     return key
 
 
-def with_sqlalchemy(url, spec, ending):
+def with_sqlalchemy(url, spec, ending, table="leasehold_outbox"):
     engine = sqlalchemy.create_engine(url.replace("://", "+psycopg://"), poolclass=sqlalchemy.NullPool)
     with sqlalchemy.orm.Session(engine) as session:
-        key = outbox.submit_sync(session, spec, table="public.leasehold_outbox")
+        key = outbox.submit_sync(session, spec, table=table)
         getattr(session, ending)()
     return key
 
 
-async def with_async_psycopg(url, spec, ending):
+async def with_async_psycopg(url, spec, ending, table="leasehold_outbox"):
     async with await psycopg.AsyncConnection.connect(url) as connection:
-        key = await outbox.submit(connection, spec)
+        key = await outbox.submit(connection, spec, table=table)
         await getattr(connection, ending)()
     return key
 
 
-async def with_asyncpg(url, spec, ending):
+async def with_asyncpg(url, spec, ending, table="leasehold_outbox"):
     async with asyncpg.create_pool(url, min_size=1) as pool, pool.acquire() as connection:
         with pytest.raises(TypeError, match="no transaction"):
             await outbox.submit(pool, spec)
         with pytest.raises(TypeError, match="await outbox.submit"):
             outbox.submit_sync(connection, spec)
         await (transaction := connection.transaction()).start()
-        key = await outbox.submit(connection, spec)
+        key = await outbox.submit(connection, spec, table=table)
         await getattr(transaction, ending)()
     return key
 
 
-async def with_async_sqlalchemy(url, spec, ending):
+async def with_async_sqlalchemy(url, spec, ending, table="leasehold_outbox"):
     engine = sqlalchemy.ext.asyncio.create_async_engine(
         url.replace("://", "+asyncpg://"), poolclass=sqlalchemy.NullPool
     )
     async with sqlalchemy.ext.asyncio.AsyncSession(engine) as session:
-        key = await outbox.submit(session, spec)
+        key = await outbox.submit(session, spec, table=table)
         await getattr(session, ending)()
     return key
 
 
-@pytest.mark.parametrize(
-    "submit", [with_psycopg, with_sqlalchemy, with_async_psycopg, with_asyncpg, with_async_sqlalchemy]
-)
+DRIVERS = [with_psycopg, with_sqlalchemy, with_async_psycopg, with_asyncpg, with_async_sqlalchemy]
+
+
+@pytest.mark.parametrize("submit", DRIVERS)
 def test_a_commit_submits_and_a_rollback_does_not(database, served, submit):
     def in_transaction(ending):
         key = submit(database, h.echo.options(tenant=submit.__name__).spec(VALUE), ending)
@@ -83,7 +86,36 @@ def test_a_commit_submits_and_a_rollback_does_not(database, served, submit):
     assert task.key == key and h.echo.attach_sync(task.id).result() == VALUE
 
 
-def test_a_task_keeps_its_own_key_and_a_bad_table_is_refused(database):
+def test_a_task_keeps_its_own_key(database):
     assert with_psycopg(database, h.echo.options(key="order-1").spec(1), "commit") == "order-1"
-    with psycopg.connect(database) as connection, pytest.raises(ValueError, match="no table's name"):
-        outbox.submit_sync(connection, h.echo.spec(1), table='x"; --')
+    with pytest.raises(TypeError, match="a key is a string"):
+        with_psycopg(database, h.echo.options(key=17).spec(1), "commit")
+
+
+@pytest.mark.parametrize("table", ["", "a.", "a.b.c", "a\0b", "é" * 30])
+def test_a_table_that_the_relay_would_refuse_is_refused(database, table):
+    with pytest.raises(ValueError, match="no table's name"):
+        with_psycopg(database, h.echo.spec(1), "commit", table)
+
+
+def test_a_table_is_named_as_for_the_relay_and_its_tasks_are_awaited(postgres, served):
+    table = 'My-Shop.Out "é"; %s %(a)s :key $1 \\:x'
+    relay = [os.environ["LEASEHOLD_BIN"], "relay", "--table", table]
+    with psycopg.connect(postgres) as connection:
+        connection.execute('CREATE SCHEMA "My-Shop"')
+        connection.execute(subprocess.check_output([*relay, "--schema"]))
+    order = h.Order(uuid4(), datetime.now(timezone.utc), [h.Line(sku="a", count=2)])
+
+    async def result(key):
+        return await (await h.first_line.find(key, wait=30)).result()
+
+    async def main():
+        keys = [submit(postgres, h.first_line.spec(order), "commit", table) for submit in DRIVERS]
+        keys = [key if isinstance(key, str) else await key for key in keys]
+        results = asyncio.gather(*map(result, keys))
+        with pytest.raises(NotFound):
+            await h.first_line.find(keys[0], wait=0.1)
+        with running(*relay, "--database", postgres, "--server", served.url):
+            return await results
+
+    assert asyncio.run(main()) == [(order.at, order.lines[0])] * len(DRIVERS)

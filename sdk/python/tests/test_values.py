@@ -164,3 +164,9 @@ def test_pydantic_is_not_imported_unasked(tmp_path):
         python("-c", "import leasehold, sys; print('pydantic' in sys.modules)", cwd=tmp_path).stdout
         == "False\n"
     )
+
+
+@pytest.mark.parametrize("annotation", [Any, dict, dict[int | str, str]])
+def test_keys_that_json_cannot_tell_apart_are_refused(annotation):
+    with pytest.raises(BadValue, match="same in JSON"):
+        codec_for(annotation).dump({1: "a", "1": "b"}, "it")

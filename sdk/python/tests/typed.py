@@ -55,6 +55,8 @@ async def submit() -> None:
     assert_type(scale.submit_sync([1], by=2).result(), float)
     assert_type(await length.submit_batch(["a"]), list[leasehold.Run[int]])
     assert_type(await agent.attach("id").result(), str)
+    assert_type(await (await agent.find("key", wait="1m")).result(), str)
+    assert_type(app.sync_client.find("key", int).result(), int)
     assert_type(app.sync_client.stats(tenant="a"), leasehold.records.Stats)
     assert_type(next(length.submit_sync("a").logs(follow=True)), str)
     assert_type(FakeWorker().run_sync(length, "a"), int)

@@ -137,6 +137,12 @@ def _make(work: dict[str, Any], input: object, returns: Any, options: Mapping[st
     return TaskSpec(fields, opening(fields), ANY.dump(input, "the input"), codec_for(returns))
 
 
+def require_key(key: object) -> str:
+    if not isinstance(key, str) or not key:
+        raise TypeError(f"a key is a string that is not empty, and {key!r} is not")
+    return key
+
+
 def require_spec(spec: TaskSpec[T]) -> TaskSpec[T]:
     if not isinstance(spec, TaskSpec):
         raise TypeError(f"expected a TaskSpec, got {spec!r}: make one with `task.spec(input)`")

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from ._blocking import finish
 from ._client.run import Run
 from ._client.sync import SyncRun
+from ._durations import Duration
 from ._handler import Handler
 from ._job import TakesOne
 from ._spec import Options, TaskSpec, opening, with_options
@@ -71,6 +73,19 @@ class Task(Generic[P, R_co]):
     def attach_sync(self, id: str) -> SyncRun[R_co]:
         """As `attach`, for code that blocks."""
         return SyncRun(Run(self._app.sync_client._twin._session, id, self._handler.shape.output))
+
+    async def find(self, key: str, *, wait: Duration = 0) -> Run[R_co]:
+        """The handle of the task of this kind and tenant that has the key, such as one from the outbox.
+
+        Raises `NotFound` if there is none within `wait`.
+        """
+        session = self._app.client._session
+        return self.attach(await session.find(key, self._fields.get("tenant"), wait, self.kind))
+
+    def find_sync(self, key: str, *, wait: Duration = 0) -> SyncRun[R_co]:
+        """As `find`, for code that blocks."""
+        session = self._app.sync_client._twin._session
+        return self.attach_sync(finish(session.find(key, self._fields.get("tenant"), wait, self.kind)))
 
     def __repr__(self) -> str:
         return f"<Task {self.kind}>"

@@ -10,15 +10,20 @@ import re
 import uuid
 from typing import Any
 
-from ._spec import TaskSpec, require_spec
+from ._spec import TaskSpec, require_key, require_spec
 
 __all__ = ["submit", "submit_sync"]
 
 _TABLE = "leasehold_outbox"
+# The relay's limits. PostgreSQL would cut a longer name off, and might find another table by the rest.
+_SCHEMA_BYTES = 63
+_TABLE_BYTES = 58
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_PUNCTUATION = re.compile(r"[^\w\x80-\U0010ffff]", re.ASCII)
 
 
 async def submit(connection: object, spec: TaskSpec[Any], *, table: str = _TABLE) -> str:
-    """Adds the task's row, and gives the key by which the task can be found.
+    """Adds the task's row, and gives the key by which `task.find` finds the task.
 
     It takes a connection of asyncpg, an `async` connection or cursor of psycopg, or an `AsyncSession` or
     `AsyncConnection` of SQLAlchemy.
@@ -41,7 +46,8 @@ def submit_sync(connection: object, spec: TaskSpec[Any], *, table: str = _TABLE)
 
 def _key(spec: TaskSpec[Any]) -> str:
     key = require_spec(spec)._fields.get("key")
-    return f"outbox/{uuid.uuid4()}" if key is None else str(key)
+    # The relay would set a row with a bad key aside, long after the caller could be told.
+    return f"outbox/{uuid.uuid4()}" if key is None else require_key(key)
 
 
 def _is_async(connection: object) -> bool:
@@ -63,7 +69,7 @@ def _packages(connection: object) -> set[str]:
 
 def _insert(connection: Any, table: str, key: str, spec: TaskSpec[Any]) -> Any:
     """The task goes as text, which keeps a driver's own JSON codec from encoding it again."""
-    insert, task = f"INSERT INTO {_checked(table)} (key, task) VALUES ", spec._json.decode()
+    insert, task = f"INSERT INTO {_quoted(table)} (key, task) VALUES ", spec._json.decode()
     packages = _packages(connection)
     if "sqlalchemy" in packages:
         import sqlalchemy
@@ -78,9 +84,19 @@ def _insert(connection: Any, table: str, key: str, spec: TaskSpec[Any]) -> Any:
         return cursor.execute(insert + "(%s, %s::text::json)", (key, task))
 
 
-def _checked(table: str) -> str:
-    if not re.fullmatch(r"\w+(\.\w+)?", table, re.ASCII):
+def _quoted(table: str) -> str:
+    """It takes the names that `leasehold relay --table` takes, and means the same tables."""
+    parts = table.split(".")
+    limits = [_SCHEMA_BYTES, _TABLE_BYTES][-len(parts) :]
+    fits = all(0 < len(part.encode()) <= most for part, most in zip(parts, limits, strict=False))
+    if len(parts) > 2 or not fits or _CONTROL.search(table):
         raise ValueError(
-            f"{table!r} is no table's name: write `NAME` or `SCHEMA.NAME`, in letters, digits and _"
+            f"{table!r} is no table's name: write NAME or SCHEMA.NAME, with 1 to {_TABLE_BYTES} bytes in NAME"
         )
-    return ".".join(f'"{part}"' for part in table.split("."))
+    return ".".join(map(_identifier, parts))
+
+
+def _identifier(name: str) -> str:
+    """Punctuation goes as PostgreSQL's escapes, since drivers take `%` or `:` for a parameter in quotes too."""
+    escaped = _PUNCTUATION.sub(lambda mark: f"\\{ord(mark[0]):04x}", name)
+    return f'"{name}"' if escaped == name else f'U&"{escaped}"'

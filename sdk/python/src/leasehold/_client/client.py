@@ -134,6 +134,20 @@ class Client:
         """The handle of any task."""
         return Run(self._session, id, codec_for(returns))
 
+    @overload
+    async def find(
+        self, key: str, returns: type[T], *, tenant: str | None = None, wait: Duration = 0
+    ) -> Run[T]: ...
+    @overload
+    async def find(
+        self, key: str, returns: Any = Any, *, tenant: str | None = None, wait: Duration = 0
+    ) -> Run[Any]: ...
+    async def find(
+        self, key: str, returns: Any = Any, *, tenant: str | None = None, wait: Duration = 0
+    ) -> Run[Any]:
+        """The handle of the task that has this key. Raises `NotFound` if there is none within `wait`."""
+        return self.task(await self._session.find(key, tenant, wait), returns)
+
     def job(self, id: str) -> JobRun:
         """The handle of any job."""
         return JobRun(self._session, id)
@@ -146,10 +160,11 @@ class Client:
         tenant: str | None = None,
         job: str | None = None,
         parent: str | None = None,
+        key: str | None = None,
     ) -> AsyncIterator[TaskInfo]:
         """Tasks, newest first."""
         request = Request("GET", "tasks").query(
-            state=state, queue=queue, tenant=tenant, job=job, parent=parent
+            state=state, queue=queue, tenant=tenant, job=job, parent=parent, key=key
         )
         return self._session.items(TaskInfo, request)
 

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from .._durations import Duration, milliseconds
 from .._errors import Error, NotFound, Unreachable
+from .._spec import require_key
 from .._values.compile import codec_for
 from .._values.text import loads
-from ..records import Why, Worker
+from ..records import TaskInfo, Why, Worker
 from .link import Link
 from .request import Request
 from .waiting import Waiting
@@ -88,6 +89,30 @@ class Session:
             if monotonic() >= deadline:
                 raise TimeoutError(f"{id} is still {work['state']}, and goes on: `why()` gives the reason")
             await poll.pause()
+
+    async def find(self, key: str, tenant: str | None, wait: Duration, kind: str | None = None) -> str:
+        """Gives the id of the task that has the key. No request waits for one, so this asks repeatedly."""
+        seconds, spacing = milliseconds(wait) / 1000, _FIRST_SPACING / 2
+        end = monotonic() + seconds
+        while True:
+            request = Request("GET", "tasks").query(key=require_key(key), tenant=tenant)
+            if seconds:
+                request.is_patient, request.deadline = True, end + _LAST_ANSWER
+            if found := [task async for task in self.items(TaskInfo, request)]:
+                task = found[0]
+                if kind is not None and task.kind != kind:
+                    raise Error(f"the key {key!r} is that of {task.id}, a task that is not of {kind!r}")
+                return task.id
+            if (left := end - monotonic()) <= 0:
+                whose = "" if tenant is None else f" of the tenant {tenant!r}"
+                remedy = (
+                    "if it is in an outbox, check that its row is committed, has no `error`, and has a relay"
+                    if seconds
+                    else "give `wait` if it is yet to be submitted"
+                )
+                raise NotFound("not_found", f"no task{whose} has the key {key!r}: {remedy}")
+            await self.waiting.sleep(min(spacing, left))
+            spacing = min(1.5 * spacing, _LONGEST_SPACING)
 
     async def retry(self, route: str, id: str, request: Request) -> Any:
         """A second copy could run the work twice, so when an answer is lost this looks what the first did."""

@@ -121,6 +121,20 @@ class SyncClient:
         """The handle of any task."""
         return SyncRun(self._twin.task(id, returns))
 
+    @overload
+    def find(
+        self, key: str, returns: type[T], *, tenant: str | None = None, wait: Duration = 0
+    ) -> SyncRun[T]: ...
+    @overload
+    def find(
+        self, key: str, returns: Any = Any, *, tenant: str | None = None, wait: Duration = 0
+    ) -> SyncRun[Any]: ...
+    def find(
+        self, key: str, returns: Any = Any, *, tenant: str | None = None, wait: Duration = 0
+    ) -> SyncRun[Any]:
+        """The handle of the task that has this key. Raises `NotFound` if there is none within `wait`."""
+        return SyncRun(finish(self._twin.find(key, returns, tenant=tenant, wait=wait)))
+
     def job(self, id: str) -> SyncJobRun:
         """The handle of any job."""
         return SyncJobRun(self._twin.job(id))

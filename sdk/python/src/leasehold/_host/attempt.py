@@ -13,7 +13,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .._attempt import Attempt, current
-from .._errors import RetryAfter
 from .._handler import Handler
 from .._values.text import loads
 from . import endings
@@ -70,9 +69,11 @@ class HostedAttempt(Attempt):
         # A task that is cancelled before it has begun runs none of its code, and so would never report.
         if (task := self._task) is not None and self._has_begun:
             task.cancel()
+        # Listed first, since a thread may answer its interruption at once with a save, which must go through.
+        waiters = list(self._calls.values())
         if (work := self._work) is not None:
             work.interrupt(self.interruption())
-        for waiter in list(self._calls.values()):
+        for waiter in waiters:
             if isinstance(waiter, queue.SimpleQueue):
                 waiter.put(None)
             elif cause != "stopped":
@@ -195,8 +196,8 @@ class HostedAttempt(Attempt):
                 self.write_log(endings.trace(error), True)
         elif error is None:
             frame = b'{"type":"succeeded","attempt":%d}\n%b' % (self._number, output)
-        elif isinstance(error, RetryAfter):
-            frame = endings.postponed(self._number, error)
+        elif (postponement := endings.postponed(self._number, error)) is not None:
+            frame = postponement
         else:
             self.write_log(endings.trace(error), True)
             frame = endings.failed(self._number, error)

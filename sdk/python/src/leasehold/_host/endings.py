@@ -1,5 +1,9 @@
-"""How a handler's exception is reported."""
+"""How a handler's exception is reported.
 
+Looking at a user's exception runs the user's code. Nothing here may raise, or the attempt would never end.
+"""
+
+import contextlib
 import os
 import traceback
 
@@ -12,6 +16,15 @@ _MOST_MESSAGE = 16 << 10
 
 def trace(error: BaseException) -> bytes:
     """The traceback, without the SDK's own frames."""
+    try:
+        return _utf8(_whole_trace(error))
+    except Exception:  # noqa: BLE001
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_PACKAGE)]
+        stack = "".join(traceback.format_list(frames))
+        return _utf8(f"Traceback (most recent call last):\n{stack}{_named(error)}\n")
+
+
+def _whole_trace(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     pending = [report]
     while pending:
@@ -20,34 +33,48 @@ def trace(error: BaseException) -> bytes:
         pending += filter(
             None, [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())]
         )
-    return _utf8("".join(report.format()))
+    return "".join(report.format())
 
 
 def failed(attempt: int, error: BaseException) -> bytes:
-    error = _sole_member(error)
-    if isinstance(error, RetryAfter):
-        return postponed(attempt, error)
     try:
-        message = str(error)
+        code, retry, message = _failure(_sole_member(error))
     except Exception:  # noqa: BLE001
-        message = ""
-    if isinstance(error, Fail):
-        code, retry = str(error.code), bool(error.retry)
-    elif isinstance(error, BadValue):
-        code, retry = error._code, False
-    elif isinstance(error, Refused) and error._is_lasting:
-        code, retry, message = error.code, False, error.message
-    else:
-        code, retry = "handler_error", True
-        message = f"{type(error).__name__}: {message}".removesuffix(": ")
+        code, retry, message = "handler_error", True, _named(error)
     # A head that the worker cannot read would end the host, so the user's code is made safe for it.
     head = {"type": "failed", "attempt": attempt, "code": _utf8(code[:255]).decode(), "retry": retry}
     return dumps(head) + b"\n" + _utf8(message[:_MOST_MESSAGE])
 
 
-def postponed(attempt: int, error: RetryAfter) -> bytes:
-    head = {"type": "postponed", "attempt": attempt, "after_ms": min(error._milliseconds, 2**53)}
-    return dumps(head) + b"\n" + _utf8(str(error.why)[:_MOST_MESSAGE])
+def postponed(attempt: int, error: BaseException) -> bytes | None:
+    """Gives nothing unless it is a `RetryAfter` that has its delay."""
+    with contextlib.suppress(Exception):
+        if isinstance(error := _sole_member(error), RetryAfter):
+            head = {"type": "postponed", "attempt": attempt, "after_ms": min(error._milliseconds, 2**53)}
+            return dumps(head) + b"\n" + _utf8(str(error.why)[:_MOST_MESSAGE])
+    return None
+
+
+def _failure(error: BaseException) -> tuple[str, bool, str]:
+    """The code, whether a retry may help, and the message."""
+    if isinstance(error, Fail):
+        return str(error.code), bool(error.retry), _text(error)
+    if isinstance(error, BadValue):
+        return error._code, False, _text(error)
+    if isinstance(error, Refused) and error._is_lasting:
+        return error.code, False, error.message
+    return "handler_error", True, _named(error)
+
+
+def _named(error: BaseException) -> str:
+    return f"{type(error).__name__}: {_text(error)}".removesuffix(": ")
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # noqa: BLE001
+        return ""
 
 
 def _sole_member(error: BaseException) -> BaseException:

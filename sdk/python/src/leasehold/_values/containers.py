@@ -24,6 +24,8 @@ def convert_entries(convert_key: Convert, convert: Convert, entries: Mapping[Any
             converted[convert_key(key)] = convert(item)
         except Misfit as misfit:
             raise misfit.within(key) from None
+    if len(converted) < len(entries):
+        raise Misfit("two of its keys are the same in JSON, as 1 and '1' are: use keys of one type")
     return converted
 
 
@@ -100,7 +102,7 @@ def record(cls: type, fields: dict[str, Codec], required: Collection[str]) -> Co
 
     def encode(value: Any) -> Any:
         if not isinstance(value, cls):
-            raise expected(f"a {cls.__name__}", value)
+            raise expected(f"an instance of {cls.__name__}", value)
         return convert(value if isinstance(value, dict) else {n: getattr(value, n) for n in fields}, True)
 
     def decode(value: Any) -> Any:

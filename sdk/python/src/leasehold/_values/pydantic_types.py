@@ -32,7 +32,7 @@ def compile_codec(annotation: Any) -> Codec:
 
     def encode(value: Any) -> Any:
         if is_model and not isinstance(value, annotation):
-            raise expected(f"a {annotation.__name__}", value)
+            raise expected(f"an instance of {annotation.__name__}", value)
         try:
             return Verbatim(
                 adapter.dump_json(value, by_alias=True, round_trip=True, warnings="error").decode()
