@@ -233,13 +233,18 @@ async def give_up_a_wait(ctx: Context, name: str = "first") -> int:
     return await ctx.receive(name, int, topic="go")
 
 
+def keep_busy(how: str) -> None:
+    """A function of its own, since Python 3.13.0 can skip a `finally` that is right around a `while`."""
+    while how == "spin":
+        pass
+    while how == "log":
+        log.info("still here")
+
+
 def stay(how: str) -> None:
     try:
         print("begun")
-        while how == "spin":
-            pass
-        while how == "log":
-            log.info("still here")
+        keep_busy(how)
         time.sleep(600)
     finally:
         print("cleaned up")
