@@ -1,8 +1,8 @@
 """Celery on Redis, with hiredis.
 
 It has no result backend here, which would cost a second write: a task is done when it is acknowledged.
-A `group` sends its messages one by one, and `chunks` would make one task of many. So `bulk` is sent from
-threads too, which lets submits share a sync.
+A `group` sends its messages one by one, and `chunks` would make one task of many. So `bulk` is sent as
+`single` is, where submits share a sync.
 """
 
 import sys
@@ -11,11 +11,10 @@ from celery import Celery
 from redis import Redis
 
 from . import common
-from .common import SHAPE, URL, Client, setting
+from .common import URL, Client, setting
 
 # One thread does all the talking to the broker, so for short tasks a pool only adds hand-overs.
 THREADS = setting("threads", 0)
-BULK_SUBMITTERS = setting("submitters", 16)
 WORKER_OPTIONS = [
     *(["--pool=threads", f"--concurrency={THREADS}"] if THREADS else ["--pool=solo"]),
     # There is no other worker to talk to.
@@ -44,8 +43,7 @@ async def connect() -> Client:
     store = Redis.from_url(URL)
 
     async def submit(numbers: range) -> None:
-        submitters = BULK_SUBMITTERS if SHAPE == "bulk" else common.SUBMITTERS
-        await common.in_threads(noop.delay, numbers, submitters)
+        await common.in_threads(noop.delay, numbers, common.SUBMITTERS)
 
     async def finished() -> bool:
         return not store.exists("celery", "unacked")

@@ -1,9 +1,11 @@
 """DBOS on PostgreSQL.
 
 Workflows start in the process that submits them, which is its fastest way: a queue would add polling.
+They are plain functions. Its database calls block, so `async` ones pay for a hand-over to a thread at each.
 """
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import asyncpg
 from dbos import DBOS
@@ -11,8 +13,6 @@ from dbos import DBOS
 from . import common
 from .common import URL, Client, setting
 
-# Its database calls block, so `async` workflows pay for a hand-over to a thread at each.
-ASYNC = setting("async", 0)
 # Commits that are in flight together share a sync. Too many threads contend for the interpreter.
 POOL = setting("pool", 20)
 
@@ -28,10 +28,7 @@ DBOS(
         "log_level": "WARNING",
     }
 )
-
-
-async def step_async(number: int) -> str:
-    return common.step(number)
+saved_step = DBOS.step()(common.step)
 
 
 def take_steps(first: int, end: int) -> None:
@@ -39,24 +36,17 @@ def take_steps(first: int, end: int) -> None:
         saved_step(number)
 
 
-async def take_steps_async(first: int, end: int) -> None:
-    for number in range(first, end):
-        await saved_step(number)
-
-
-saved_step = DBOS.step()(step_async if ASYNC else common.step)
-workflow = DBOS.workflow()(take_steps_async if ASYNC else take_steps)
+workflow = DBOS.workflow()(take_steps)
 
 
 async def start(share: tuple[int, int]) -> None:
-    if ASYNC:
-        await DBOS.start_workflow_async(workflow, *share)
-    else:
-        await asyncio.to_thread(DBOS.start_workflow, workflow, *share)
+    await asyncio.to_thread(DBOS.start_workflow, workflow, *share)
 
 
 async def connect() -> Client:
     DBOS.launch()
+    # The default has so few threads that the first workflows could end before the last had started.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(common.TASKS_WITH_STEPS))
     store = await asyncpg.connect(URL)
 
     async def submit(numbers: range) -> None:

@@ -1,7 +1,7 @@
 """Dramatiq on Redis, with hiredis. It always acknowledges after the work.
 
 It has no result backend here, which would cost a second write: a task is done when it is acknowledged.
-A `group` sends its messages one by one, so `bulk` is sent from threads too, which lets submits share a sync.
+A `group` sends its messages one by one, so `bulk` is sent as `single` is, where submits share a sync.
 """
 
 import sys
@@ -10,11 +10,10 @@ import dramatiq
 from dramatiq.brokers.redis import RedisBroker
 
 from . import common
-from .common import SHAPE, URL, Client, setting
+from .common import URL, Client, setting
 
-# Each thread waits for the sync of its acknowledgement. Too many contend for the interpreter.
-THREADS = setting("threads", 16)
-BULK_SUBMITTERS = setting("submitters", 16)
+# Each thread waits for the sync of its acknowledgement, and those that wait together share one.
+THREADS = setting("threads", 64)
 # The default is two messages for each thread, and the consumer sleeps whenever it has that many.
 PREFETCH = setting("prefetch", 2000)
 # This bounds its sleep after an empty fetch, which is otherwise up to a second.
@@ -28,7 +27,7 @@ noop = dramatiq.actor(common.work, actor_name="noop")
 
 async def connect() -> Client:
     async def submit(numbers: range) -> None:
-        await common.in_threads(noop.send, numbers, BULK_SUBMITTERS if SHAPE == "bulk" else common.SUBMITTERS)
+        await common.in_threads(noop.send, numbers, common.SUBMITTERS)
 
     async def finished() -> bool:
         # A message stays in this hash until it is acknowledged.

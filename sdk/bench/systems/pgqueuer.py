@@ -17,16 +17,22 @@ from .common import SHAPE, URL, Client, Payload, setting
 
 # This many jobs are fetched in one query, and as many results are written in one. The default is 10.
 BATCH_SIZE = setting("batch_size", 1000)
-# Each insert notifies, and such commits take turns, so more connections only contend.
-SUBMIT_POOL = setting("submit_pool", 4)
+# Each insert notifies, and such commits take turns, so a connection for each submitter only contends.
+SUBMIT_POOL = setting("submit_pool", 16)
 # With a pool, fetches overlap the writing of results.
 WORKER_POOL = setting("worker_pool", 4)
 # A table this young has no statistics, and the planner may sort the whole backlog for each fetch.
-PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off"} if setting("index_scans", 1) else {}
+PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off"} if setting("index_scans", 0) else {}
+
+
+async def keep_as_it_is(connection: asyncpg.Connection) -> None:
+    """By default asyncpg spends a round trip on resetting a connection after each query."""
 
 
 async def open_pool(size: int) -> asyncpg.Pool:
-    return await asyncpg.create_pool(URL, min_size=size, max_size=size, server_settings=PLANNER)
+    return await asyncpg.create_pool(
+        URL, min_size=size, max_size=size, server_settings=PLANNER, reset=keep_as_it_is
+    )
 
 
 async def noop(job: Job) -> None:

@@ -16,7 +16,7 @@ from .common import URL, Client, Payload, setting
 # Each read is followed by a search for abandoned messages, so reads should be few and large.
 READ_COUNT = setting("read_count", 1000)
 # Acknowledgements that are in flight together share a sync.
-ASYNC_TASKS = setting("async_tasks", 100)
+ASYNC_TASKS = setting("async_tasks", 500)
 WORKER_OPTIONS = [
     "--workers=1",
     f"--max-async-tasks={ASYNC_TASKS}",
