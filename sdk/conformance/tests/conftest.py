@@ -10,6 +10,16 @@ from harness.server import Server
 from harness.worker import Fleet
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sdk", action="append", choices=list(SDKS), help="an SDK to test [default: all]")
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize(
+        "sdk", metafunc.config.getoption("sdk") or list(SDKS), indirect=True, scope="session"
+    )
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     wanted = os.environ.get("LEASEHOLD_BIN") or ROOT / "target/debug/leasehold"
@@ -19,7 +29,7 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="session", params=SDKS)
+@pytest.fixture(scope="session")
 def sdk(request):
     return request.param
 

@@ -26,6 +26,15 @@ def test_a_handler_that_catches_errors_does_not_run_on_past_a_cancelled_wait(sha
     assert (task.final()["state"], marks(tmp_path / "past")) == ("cancelled", [])
 
 
+def test_a_wait_that_begins_after_a_cancel_is_no_error_to_catch(shared, tmp_path):
+    work = ["series", ["mark", tmp_path / "begun"], ["gate", tmp_path / "never"]]
+    late = ["series", ["catch", ["receive", "approval", ["go"], None]], ["mark", tmp_path / "past"]]
+    task = shared.script(["on_stop", work, late], stop_grace="5m")
+    until_marked(tmp_path / "begun")
+    task.cancel()
+    assert (task.ended_attempt()["outcome"], marks(tmp_path / "past")) == ("cancelled", [])
+
+
 def test_a_timeout_interrupts_the_handler_and_the_retry_has_its_checkpoint(shared, tmp_path):
     stuck = ["before_attempt", 2, ["on_stop", ["gate", tmp_path / "never"], CHECKPOINT]]
     task = shared.script(
@@ -47,9 +56,9 @@ def test_a_handler_that_does_not_stop_is_killed_and_its_neighbour_spends_nothing
     actions = (
         [["mark", stuck], ["ignore_stop"]] if how == "ignores" else [["block", stuck, tmp_path / "never"]]
     )
-    task = fleet.script(*actions, stop_grace="1s", timeout="500ms" if cause == "timed_out" else None)
+    task = fleet.script(*actions, stop_grace="1s", timeout="1s" if cause == "timed_out" else None)
+    until_marked(stuck)
     if cause == "cancelled":
-        until_marked(stuck)
         task.cancel()
     assert task.ended_attempt()["outcome"] == cause
 

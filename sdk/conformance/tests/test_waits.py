@@ -38,13 +38,17 @@ def test_a_handler_that_catches_errors_does_not_run_on_past_a_wait(shared, tmp_p
     assert runs_past == {"receiving": 1, "sleeping": 0, "children": 1}
 
 
-def test_a_step_beside_a_wait_ends_and_is_saved_before_the_suspension(shared, tmp_path):
+def test_a_step_beside_or_around_a_wait_is_not_cut_short(shared, tmp_path):
     begun, go = tmp_path / "begun", tmp_path / "go"
     step = ["step", "slow", ["series", ["mark", begun], ["gate", go], ["value", 7]]]
     task = shared.submit("script", ["together", APPROVAL, step], stop_grace="5m")
+    inside = shared.submit("script", ["step", "asks", ["together", APPROVAL, ["mark", tmp_path / "asking"]]])
     until_marked(begun)
+    until_marked(tmp_path / "asking")
     outlast_a_suspension(shared)
-    assert task.outcomes() == [None]
+    assert task.outcomes() == inside.outcomes() == [None]
+    inside.send("go", 2)
+    assert inside.output() == [["go", 2], None]
 
     go.touch()
     task.until_suspended()
