@@ -15,13 +15,14 @@ from pgqueuer import Job, Queries, QueueManager
 from . import common
 from .common import SHAPE, URL, Client, Payload, setting
 
-# This many jobs are fetched in one query, and as many results are written in one. The default is 10.
-BATCH_SIZE = setting("batch_size", 1000)
+# This many jobs are fetched in one query, and as many results are written in one.
+# The default is 10, and thousands are slower again.
+BATCH_SIZE = setting("batch_size", 250)
 # Each insert notifies, and such commits take turns, so a connection for each submitter only contends.
 SUBMIT_POOL = setting("submit_pool", 16)
 # With a pool, fetches overlap the writing of results.
 WORKER_POOL = setting("worker_pool", 4)
-# A table this young has no statistics, and the planner may sort the whole backlog for each fetch.
+# A young table has no statistics, so the planner may choose badly. Forcing it has shown no gain here.
 PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off"} if setting("index_scans", 0) else {}
 
 
