@@ -1,6 +1,7 @@
 //! Times of day and durations, as users write them.
 
 use std::fmt::{self, Write as _};
+use std::num::NonZeroU64;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -9,24 +10,31 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::id::serde_as_text;
 
 /// A wall-clock instant, to the millisecond. Its text form is RFC 3339.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Timestamp(i64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// It holds one more than the milliseconds, so that an `Option` of it is no larger. A waiting task has three.
+pub struct Timestamp(NonZeroU64);
+
+impl Default for Timestamp {
+    fn default() -> Self {
+        Self::EPOCH
+    }
+}
 
 impl Timestamp {
     /// The start of the year 9999, after which RFC 3339 soon runs out of digits.
     const MAX_MILLIS: i64 = 253_370_764_800_000;
 
     #[doc(hidden)]
-    pub const EPOCH: Self = Self(0);
+    pub const EPOCH: Self = Self(NonZeroU64::MIN);
 
     /// The instant that many milliseconds after 1970 began, clamped to the years 1970 to 9999.
     pub fn from_millis(millis: i64) -> Self {
-        Self(millis.clamp(0, Self::MAX_MILLIS))
+        Self(NonZeroU64::MIN.saturating_add(millis.clamp(0, Self::MAX_MILLIS).cast_unsigned()))
     }
 
     /// Milliseconds since 1970 began.
     pub const fn as_millis(self) -> i64 {
-        self.0
+        (self.0.get() - 1).cast_signed()
     }
 
     /// The time on this machine's clock.
@@ -36,7 +44,7 @@ impl Timestamp {
 
     /// The time from `earlier` to this instant, or zero if that is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis((self.0 - earlier.0).max(0).cast_unsigned())
+        Duration::from_millis(self.0.get().saturating_sub(earlier.0.get()))
     }
 }
 
@@ -44,25 +52,27 @@ impl std::ops::Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self::from_millis(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self::from_millis(
+            self.as_millis().saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
-        Self(0) + time.duration_since(UNIX_EPOCH).unwrap_or_default()
+        Self::EPOCH + time.duration_since(UNIX_EPOCH).unwrap_or_default()
     }
 }
 
 impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
-        UNIX_EPOCH + time.since(Timestamp(0))
+        UNIX_EPOCH + time.since(Timestamp::EPOCH)
     }
 }
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.0).map_err(|_| fmt::Error)?)
+        write!(f, "{:.3}", jiff::Timestamp::from_millisecond(self.as_millis()).map_err(|_| fmt::Error)?)
     }
 }
 
