@@ -15,7 +15,7 @@ use super::table::{Changes, Source, Table};
 #[derive(Default)]
 pub struct Outcome {
     pub changes: Changes,
-    /// The line of its last row, if it had any held rows.
+    /// The last line that has had its turn, if it had any held rows.
     pub last_line: Option<String>,
     /// For each row that was refused for now, its tenant and the refusal.
     pub refusals: Vec<(String, Refusal)>,
@@ -32,6 +32,12 @@ impl Outcome {
     }
 }
 
+/// The last line of a batch may have had room for only a few of its rows, so it has another turn unless it was alone.
+fn last_whole_line<'a>(mut lines: impl DoubleEndedIterator<Item = &'a str>) -> Option<&'a str> {
+    let last = lines.next_back()?;
+    lines.rfind(|line| *line != last).or(Some(last))
+}
+
 pub async fn relay(
     session: &tokio_postgres::Client,
     table: &Table,
@@ -40,8 +46,8 @@ pub async fn relay(
     pace: Pace,
 ) -> Result<Outcome, tokio_postgres::Error> {
     let rows = table.claim(session, source, pace).await?;
-    let mut outcome =
-        Outcome { last_line: rows.last().and_then(|row| row.held.clone()), ..Outcome::default() };
+    let last_line = last_whole_line(rows.iter().filter_map(|row| row.held.as_deref()));
+    let mut outcome = Outcome { last_line: last_line.map(Into::into), ..Outcome::default() };
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
     let (mut entries, mut held_already) = (Vec::new(), HashSet::new());
     for row in rows {
@@ -119,5 +125,16 @@ async fn submit(client: &Client, entries: &[&Entry]) -> Result<(), Error> {
         // The client gathers single submits into few calls, each submit with an answer of its own.
         [only] => client.submit(&only.task).await.map(drop),
         _ => client.submit_batch(entries.iter().map(|entry| &entry.task)).await.map(drop),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_that_follows_another_in_a_batch_gets_a_batch_that_it_begins() {
+        let after = |lines: &[&'static str]| super::last_whole_line(lines.iter().copied());
+        assert_eq!(after(&["a", "b", "b", "c", "c"]), Some("b"));
+        assert_eq!(after(&["c", "c"]), Some("c"));
+        assert_eq!(after(&[]), None);
     }
 }
