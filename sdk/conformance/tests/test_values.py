@@ -87,7 +87,7 @@ def test_a_saved_value_that_does_not_fit_names_itself_and_its_field(shared):
     )
     message = task.error()["message"]
     assert "basket" in message and "count" in message
-    assert task.outcomes() == ["failed"]
+    assert (task.error()["code"], task.outcomes()) == ("bad_input", ["failed"])
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,23 @@ def test_a_host_that_crashes_is_replaced_and_commands_can_be_allowed(worker, sub
     assert leasehold_server.client.submit(TaskSpec.command('echo 7 > "$LEASEHOLD_OUTPUT"')).result() == 7
 
 
+def test_a_host_that_cannot_begin_an_attempt_ends_instead_of_stranding_it(worker, submit, tmp_path):
+    no_threads = """
+@app.task
+async def exhaust():
+    def refuse(thread):
+        raise RuntimeError("no more threads")
+    threading.Thread.start = refuse
+"""
+    (tmp_path / "tasks.py").write_text(APP + no_threads)
+    (tmp_path / "go").touch()
+    worker()
+    submit("exhaust").result()
+    run = submit("hold")
+    assert run.result(timeout=20)[1] == "first"
+    assert "no more threads" in run.info().attempts[0].error.message
+
+
 def test_reload_hands_back_and_outlasts_a_syntax_error(worker, submit, tmp_path):
     with (tmp_path / "stderr").open("w") as stderr:
         process, run = worker("--reload", stderr=stderr), submit("hold")

@@ -235,7 +235,7 @@ class Context(Facts):
         try:
             reply = loads(body)
         except ValueError as error:
-            raise unfit(f"the value of {subject}", error, "bad_value") from None
+            raise unfit(f"the value of {subject}", error, "bad_input") from None
         if isinstance(reply, dict) and "refused" in reply:
             code, message = reply["refused"]["code"], reply["refused"]["message"]
             if code == "lease_lost":

@@ -50,7 +50,7 @@ class Unreachable(Error):
 class BadValue(Error, ValueError):
     """A value does not fit its annotation, or cannot be stored. The message names the field."""
 
-    def __init__(self, message: str, code: str = "bad_value") -> None:
+    def __init__(self, message: str, code: str = "bad_output") -> None:
         super().__init__(message)
         self._code = code
 

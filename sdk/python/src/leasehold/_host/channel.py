@@ -9,6 +9,7 @@ import os
 import socket
 import struct
 import threading
+import traceback
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -130,8 +131,13 @@ class Channel:
                 done = end
                 newline = incoming.index(10, start, end)
                 receiver(_parse_head(incoming[start:newline].decode())[0], incoming[newline + 1 : end])
-        finally:
-            del incoming[:done]
+        except BaseException:
+            # The frame's attempt would wait for ever. The worker gives a host's attempts up if that ends.
+            try:
+                os.write(2, traceback.format_exc().encode(errors="replace"))
+            finally:
+                os._exit(1)
+        del incoming[:done]
 
 
 def _leave() -> None:

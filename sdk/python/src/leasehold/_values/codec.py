@@ -44,25 +44,25 @@ class Codec:
 
     # In what follows, users' validators run, and may raise anything.
 
-    def store(self, value: object, subject: str, code: str = "bad_value") -> Any:
+    def store(self, value: object, subject: str, code: str = "bad_output") -> Any:
         try:
             return self.encode(value)
         except Exception as error:  # noqa: BLE001
             raise unstorable(subject, error, code) from _cause(error)
 
-    def dump(self, value: object, subject: str, code: str = "bad_value") -> bytes:
+    def dump(self, value: object, subject: str, code: str = "bad_output") -> bytes:
         try:
             return dumps(self.encode(value))
         except Exception as error:  # noqa: BLE001
             raise unstorable(subject, error, code) from _cause(error)
 
-    def restore(self, data: object, subject: str, code: str = "bad_value", remedy: str = "") -> Any:
+    def restore(self, data: object, subject: str, code: str = "bad_input", remedy: str = "") -> Any:
         try:
             return self.decode(data)
         except Exception as error:  # noqa: BLE001
             raise unfit(subject, error, code, remedy) from _cause(error)
 
-    def load(self, text: bytes | bytearray, subject: str, code: str = "bad_value", remedy: str = "") -> Any:
+    def load(self, text: bytes | bytearray, subject: str, code: str = "bad_input", remedy: str = "") -> Any:
         try:
             return self.decode(loads(text))
         except Exception as error:  # noqa: BLE001
