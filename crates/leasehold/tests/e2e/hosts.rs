@@ -245,3 +245,37 @@ succeed(call({'receive': {'name': 'second', 'topics': ['go'], 'timeout_ms': 0}})
     fs::write(scene.cluster.dir().join("sent"), "").unwrap();
     assert_eq!(output(&scene.api.finished(id)).replace(' ', ""), r#"{"message":{"topic":"go","value":7}}"#);
 }
+
+#[test]
+fn a_suspended_handler_that_alone_can_be_blocking_its_host_is_killed_with_it() {
+    let scene = Scene::new(&[], &[]);
+    let script = r#"
+say('log', b'%d' % os.getpid())
+loop.acquire()
+say('call', b'{"receive": {"name": "go"}}', call=1)"#;
+    let id = scene.submit(script, json!({"stop_grace": "1ms"}));
+    let host = Pid::of(wait_for("the handler", || scene.api.log(id).trim().parse().ok()));
+    scene.api.wait_for_task(id, "the suspension", |task| task.state == TaskState::Waiting);
+    let later = scene.submit("succeed(None)", json!({}));
+    host.wait_until_gone();
+    assert_eq!(scene.api.finished(later).state, TaskState::Succeeded);
+}
+
+#[test]
+fn calls_wait_while_a_host_leaves_much_unread_and_are_all_answered_afterwards() {
+    let scene = Scene::new(&[], &[]);
+    let script = r#"
+call({'save': {'name': 'large', 'value': 'x' * 1000000}})
+with loop:
+    for number in range(100, 160): say('call', b'{"load": {"name": "large"}}', call=number)
+    say('call', b'{"emit": {"value": 1}}', call=160)
+    say('log', b'asked')
+    while not os.path.exists('unblocked'): threading.Event().wait(0.01)
+succeed(sorted(hear()[0]['call'] for _ in range(61)) == list(range(100, 161)))"#;
+    let id = scene.submit(script, json!({}));
+    wait_until("the calls", || scene.api.log(id) == "asked");
+    crate::let_lease_lengths_pass(1);
+    assert!(scene.api.get::<Value>(&format!("/v1/tasks/{id}/events"))["items"] == json!([]));
+    fs::write(scene.cluster.dir().join("unblocked"), "").unwrap();
+    assert_eq!(output(&scene.api.finished(id)), "true");
+}

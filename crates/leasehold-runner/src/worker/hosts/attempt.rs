@@ -3,7 +3,7 @@
 //! A handler cannot be killed alone. So one that outlasts its `stop_grace` is killed with its host, whose other
 //! attempts are handed back. An attempt that its own verbs have stopped is different: it is at rest, and if it does
 //! not end, that is most likely because another has blocked the host. It is reported as ended all the same, and its
-//! grace begins only when the host says that it has been told.
+//! grace begins only when the host says that it has been told, or no other attempt is left that could block it.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -34,6 +34,7 @@ const LEAST_GRACE: Duration = Duration::from_secs(1);
 struct Task<'a> {
     #[serde(flatten)]
     description: &'a Description,
+    exclusive: bool,
     tenant: &'a str,
     worker: &'a str,
     scheduled_at: Option<Timestamp>,
@@ -78,8 +79,18 @@ fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Descr
     let Assignment { kind, tenant, scheduled_at, item, needs, states, env, devices, .. } =
         &*execution.assignment;
     let (worker, scheduled_at) = (&*execution.worker_name, *scheduled_at);
-    let task =
-        Task { description: &description, tenant, worker, scheduled_at, item, needs, states, env, devices };
+    let task = Task {
+        description: &description,
+        exclusive: execution.fence.is_some(),
+        tenant,
+        worker,
+        scheduled_at,
+        item,
+        needs,
+        states,
+        env,
+        devices,
+    };
     berth.host.send(
         &ToHost::Start { attempt: berth.number, kind: kind.as_deref().unwrap_or_default() },
         |body| {
@@ -96,7 +107,7 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
     drop(assignment);
     let (served, mut calls) = (Arc::new(Served { verbs: context, task, ended: None }), Calls::default());
     let (mut told_to_stop, mut overdue) = (pin!(stop.cancelled().fuse()), pin!(Fuse::terminated()));
-    let mut has_heard = false;
+    let (mut has_heard, mut last_before_stop) = (false, 0);
     loop {
         // A host hears of a stop before any refusal that is due to it, and a call is begun before the next frame.
         let (call, reply) = tokio::select! {
@@ -104,6 +115,7 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
             () = &mut told_to_stop => {
                 berth.host.send(&ToHost::Stop { attempt, cause: cause(served.verbs.stop_cause()) }, |_| {});
                 overdue.set(sleep(grace).fuse());
+                last_before_stop = berth.host.last_berth();
                 continue;
             }
             Some(fence) = renewed(&mut fence) => {
@@ -112,14 +124,14 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
             }
             () = &mut overdue => {
                 if !has_heard && served.verbs.stop_cause().is_some() && fence.is_none() {
-                    tokio::spawn(see_out(berth, grace));
+                    tokio::spawn(see_out(berth, last_before_stop, grace));
                     return STOPPED;
                 }
                 log.write(b"\nleasehold: the handler was still running at the end of its `stop_grace`, and was killed\n");
                 condemn(&berth);
                 continue;
             }
-            answered = calls.next() => answered,
+            answered = async { berth.host.room().await; calls.next().await } => answered,
             frame = berth.frames.recv() => match frame {
                 Some(frame @ Frame { head: FromHost::Call { call, .. }, .. }) => {
                     match verb(&frame).and_then(|verb| calls.begin(call, served.clone(), verb)) {
@@ -172,12 +184,19 @@ fn condemn(berth: &Berth) {
 }
 
 /// Sees to it that an attempt ends which has been reported as ended while its host was blocked.
-async fn see_out(mut berth: Berth, grace: Duration) {
-    if is_left_after_hearing(&mut berth).await
-        && timeout(grace, is_left_after_hearing(&mut berth)).await.is_err()
-    {
-        condemn(&berth);
+async fn see_out(mut berth: Berth, last_before_stop: u64, grace: Duration) {
+    berth.mark_as_stray();
+    let mut is_excused = true;
+    while is_excused {
+        is_excused = berth.host.has_attempt_up_to(last_before_stop);
+        match timeout(grace, is_left_after_hearing(&mut berth)).await {
+            Ok(false) => return,
+            Ok(true) if timeout(grace, is_left_after_hearing(&mut berth)).await.is_ok() => return,
+            Ok(true) => break,
+            Err(_) => {}
+        }
     }
+    condemn(&berth);
 }
 
 /// Waits until the attempt has ended or has heard of its stop, and says whether it is the second.

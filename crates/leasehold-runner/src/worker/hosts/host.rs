@@ -1,6 +1,6 @@
 //! A host that is ready, as its attempts see it: where their frames go, and come from.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -15,6 +15,8 @@ use super::frames::{self, Frame, FromHost, ToHost};
 
 /// The room that the buffer of outgoing frames keeps after a large one.
 const KEPT_BYTES: usize = 256 << 10;
+/// While this much waits behind the frames that are being written, its attempts' calls do not go on.
+const UNREAD_BYTES: usize = 8 << 20;
 
 /// Why a host is gone.
 pub enum Gone {
@@ -42,6 +44,7 @@ pub struct FenceMove {
 pub struct Host {
     outgoing: Mutex<Vec<u8>>,
     has_outgoing: Notify,
+    has_room: Notify,
     berths: Mutex<Berths>,
     fence_moves: mpsc::UnboundedSender<FenceMove>,
     /// Fired to have it killed.
@@ -54,6 +57,8 @@ pub struct Host {
 struct Berths {
     last: u64,
     taken: HashMap<u64, (LogWriter, mpsc::UnboundedSender<Frame>)>,
+    /// Those of them whose attempts have been reported as ended, though the host has not answered.
+    strays: HashSet<u64>,
 }
 
 impl Host {
@@ -62,6 +67,7 @@ impl Host {
         let host = Self {
             outgoing: Mutex::default(),
             has_outgoing: Notify::new(),
+            has_room: Notify::new(),
             berths: Mutex::default(),
             fence_moves,
             condemned: CancellationToken::new(),
@@ -78,13 +84,21 @@ impl Host {
         self.outgoing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many attempts it has.
-    pub fn load(&self) -> usize {
-        self.berths().taken.len()
+    /// Whether it seems to be blocked, and how many attempts it has.
+    pub fn load(&self) -> (bool, usize) {
+        let berths = self.berths();
+        (!berths.strays.is_empty(), berths.taken.len())
     }
 
-    pub fn has_had_attempts(&self) -> bool {
-        self.berths().last > 0
+    /// The number of the latest attempt that it has been given.
+    pub fn last_berth(&self) -> u64 {
+        self.berths().last
+    }
+
+    /// Whether any attempt up to this one is still under way, and so may be what blocks it.
+    pub fn has_attempt_up_to(&self, last: u64) -> bool {
+        let berths = self.berths();
+        berths.taken.keys().any(|number| *number <= last && !berths.strays.contains(number))
     }
 
     /// Gives an attempt a place, unless the host is gone.
@@ -103,10 +117,21 @@ impl Host {
         Some(Berth { host: self, number, frames, kill_at: None })
     }
 
-    /// It never waits. What a host has not read is bounded by its attempts and their calls.
+    /// It never waits. What a host has not read is bounded by its attempts, and by [`room`](Self::room).
     pub fn send(&self, head: &ToHost<'_>, body: impl FnOnce(&mut Vec<u8>)) {
         frames::write(&mut self.outgoing(), head, body);
         self.has_outgoing.notify_one();
+    }
+
+    /// Waits until it has read enough to be sent another reply.
+    pub async fn room(&self) {
+        loop {
+            let has_room = self.has_room.notified();
+            if self.outgoing().len() < UNREAD_BYTES {
+                return;
+            }
+            has_room.await;
+        }
     }
 
     /// Writes all that is sent, many frames at a time. A host that hangs up is noticed by its reader.
@@ -115,6 +140,7 @@ impl Host {
         loop {
             self.has_outgoing.notified().await;
             std::mem::swap(&mut batch, &mut self.outgoing());
+            self.has_room.notify_waiters();
             let _ = socket.write_all(&batch).await;
             batch.clear();
             batch.shrink_to(KEPT_BYTES);
@@ -164,6 +190,10 @@ pub struct Berth {
 }
 
 impl Berth {
+    pub fn mark_as_stray(&self) {
+        self.host.berths().strays.insert(self.number);
+    }
+
     /// Has the host's reaper kill it at this reading of `boot_time`, even if the worker is frozen by then.
     /// What it gives ends once the reaper has been told.
     pub fn move_fence(&mut self, to: Option<Duration>) -> oneshot::Receiver<()> {
@@ -175,7 +205,11 @@ impl Berth {
 
 impl Drop for Berth {
     fn drop(&mut self) {
-        self.host.berths().taken.remove(&self.number);
+        {
+            let mut berths = self.host.berths();
+            berths.taken.remove(&self.number);
+            berths.strays.remove(&self.number);
+        }
         if self.kill_at.is_some() {
             self.move_fence(None);
         }

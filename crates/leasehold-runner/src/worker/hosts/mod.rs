@@ -184,7 +184,7 @@ async fn keep_filled(
                 tracing::error!("host {number} will be replaced, since it {how}");
             }
         }
-        pause = if host.has_had_attempts() {
+        pause = if host.last_berth() > 0 {
             Duration::ZERO
         } else {
             (pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
