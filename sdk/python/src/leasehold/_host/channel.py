@@ -131,7 +131,7 @@ class Channel:
                 done = end
                 newline = incoming.index(10, start, end)
                 receiver(_parse_head(incoming[start:newline].decode())[0], incoming[newline + 1 : end])
-        except BaseException:
+        except BaseException:  # noqa: BLE001
             # The frame's attempt would wait for ever. The worker gives a host's attempts up if that ends.
             try:
                 os.write(2, traceback.format_exc().encode(errors="replace"))
