@@ -4,7 +4,6 @@ pub use leasehold_proto::names::Names;
 pub use leasehold_proto::renewable::can_read_again;
 pub use leasehold_wire::{Assignment, Ending, Terms};
 
-pub use crate::job::wiring::argument;
 pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;
 pub use crate::worker::executor::{Execution, Executor, Fence};

@@ -81,7 +81,7 @@ impl Wire {
 }
 
 /// The argument for the handler of a task in a job: its input, or what the recipe in its input makes.
-pub fn argument(input: Json, item: Option<&Json>, needs: Option<&Json>) -> Result<Json, String> {
+pub(crate) fn argument(input: Json, item: Option<&Json>, needs: Option<&Json>) -> Result<Json, String> {
     let Some(wire) = Wire::of_input(&input) else { return Ok(input) };
     let needs = needs.map(Json::parse).transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     let mut json = String::new();

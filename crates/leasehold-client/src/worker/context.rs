@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 
 use super::error::HandlerError;
 use super::executor::Execution;
-use crate::job::wiring;
 
 /// The attempt that a handler is running. Clones are cheap, and all stand for the same attempt.
 #[derive(Clone)]
@@ -30,16 +29,10 @@ impl Context {
     }
 
     /// What the handler is called with: the task's input, or in a job what that input refers to.
-    pub(super) fn argument<I: DeserializeOwned>(&self, input: Option<Json>) -> Result<I, HandlerError> {
-        let assignment = &self.execution().assignment;
-        let input = match input {
-            Some(input) if assignment.job.is_some() => {
-                let (item, needs) = (assignment.item.as_ref(), assignment.needs.as_ref());
-                Some(wiring::argument(input, item, needs).map_err(bad_input)?)
-            }
-            plain => plain,
-        };
-        parse(input.as_ref(), "the input")
+    pub(super) fn argument<I: DeserializeOwned>(
+        input: Result<Option<Json>, String>,
+    ) -> Result<I, HandlerError> {
+        parse(input.map_err(bad_input)?.as_ref(), "the input")
     }
 
     /// The task.

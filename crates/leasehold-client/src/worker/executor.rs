@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use leasehold_model::Json;
 use leasehold_wire::{Assignment, Ending};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::log::LogWriter;
 use super::verbs::Verbs;
+use crate::job::wiring;
 
 /// Runs attempts.
 pub trait Executor: Send + Sync + 'static {
@@ -36,6 +38,17 @@ pub struct Execution {
     pub context: Verbs,
     /// For an `exclusive` attempt. It moves on with each renewal of the lease.
     pub fence: Option<watch::Receiver<Fence>>,
+}
+
+impl Execution {
+    /// Takes the argument for a handler: the task's input, or in a job what the recipe in its input makes.
+    pub fn take_argument(&mut self) -> Result<Option<Json>, String> {
+        let Assignment { input, job, item, needs, .. } = &mut *self.assignment;
+        match input.take() {
+            Some(input) if job.is_some() => wiring::argument(input, item.as_ref(), needs.as_ref()).map(Some),
+            plain => Ok(plain),
+        }
+    }
 }
 
 /// When an `exclusive` attempt must end unless its lease is renewed, in readings of

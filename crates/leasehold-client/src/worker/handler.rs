@@ -42,13 +42,13 @@ where
 {
     fn execute(&self, mut execution: Execution) -> BoxFuture<'static, Ending> {
         let function = self.function.clone();
-        let input = execution.assignment.input.take();
+        let input = execution.take_argument();
         let context = Context::new(execution);
         Box::pin(async move {
             if must_stop(context.execution()) {
                 return Ending::Released { started: false };
             }
-            let work = match context.argument(input) {
+            let work = match Context::argument(input) {
                 Ok(input) => function(context.clone(), input),
                 Err(error) => return error.into_ending(),
             };

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
-use leasehold_client::internal::{Assignment, Ending, Execution, StopCause, argument, boot_time, postponed};
+use leasehold_client::internal::{Assignment, Ending, Execution, StopCause, boot_time, postponed};
 use leasehold_client::{Failure, Json, Refusal, Timestamp, code};
 use leasehold_model::limits::VALUE_BYTES;
 use serde::Serialize;
@@ -46,7 +46,7 @@ struct Task<'a> {
 }
 
 pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
-    let input = match input(&mut execution.assignment) {
+    let input = match execution.take_argument() {
         Ok(input) => input,
         Err(message) => return failed_for_good(code::BAD_INPUT, message),
     };
@@ -62,16 +62,6 @@ pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
     }
     let task = start(&berth, &mut execution, input);
     follow(berth, execution, task).await
-}
-
-/// A job's builder may have written how to put the input together from the task's item and needs.
-fn input(assignment: &mut Assignment) -> Result<Option<Json>, String> {
-    match assignment.input.take() {
-        Some(input) if assignment.job.is_some() => {
-            argument(input, assignment.item.as_ref(), assignment.needs.as_ref()).map(Some)
-        }
-        plain => Ok(plain),
-    }
 }
 
 fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Description {
@@ -153,7 +143,7 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
                 None => break,
             },
         };
-        berth.host.send(&ToHost::Reply { attempt, call }, |body| write_line(body, &reply));
+        berth.reply(call, &reply);
     }
     match berth.host.gone.get() {
         Some(Gone::Crashed { how, last_lines }) => {
@@ -204,10 +194,7 @@ async fn is_left_after_hearing(berth: &mut Berth) -> bool {
     loop {
         match berth.frames.recv().await.map(|frame| frame.head) {
             Some(FromHost::Call { call, .. }) => {
-                let reply = Reply::Refused(Refusal::new(code::LEASE_LOST, "the attempt has ended"));
-                berth
-                    .host
-                    .send(&ToHost::Reply { attempt: berth.number, call }, |body| write_line(body, &reply));
+                berth.reply(call, &Reply::Refused(Refusal::new(code::LEASE_LOST, "the attempt has ended")));
             }
             Some(FromHost::Withdraw { .. }) => {}
             head => return matches!(head, Some(FromHost::Stopping { .. })),

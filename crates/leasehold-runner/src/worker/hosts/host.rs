@@ -12,6 +12,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::{self, Frame, FromHost, ToHost};
+use crate::context::Reply;
 
 /// The room that the buffer of outgoing frames keeps after a large one.
 const KEPT_BYTES: usize = 256 << 10;
@@ -190,6 +191,10 @@ pub struct Berth {
 }
 
 impl Berth {
+    pub fn reply(&self, call: u64, reply: &Reply) {
+        self.host.send(&ToHost::Reply { attempt: self.number, call }, |body| frames::write_line(body, reply));
+    }
+
     pub fn mark_as_stray(&self) {
         self.host.berths().strays.insert(self.number);
     }
