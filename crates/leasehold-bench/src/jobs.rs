@@ -4,7 +4,7 @@
 //! size rises meanwhile.
 
 use clap::ValueEnum;
-use leasehold_client::{JobBuilder, JobSpec, JobState, Kind, TaskState, Worker};
+use leasehold_client::{JobBuilder, JobSpec, JobState, Kind, Step, TaskState, Worker};
 
 use crate::Result;
 use crate::rig::{Cost, Rig};
@@ -31,6 +31,10 @@ enum Graph {
     EachIntoEach,
     /// Each task takes the output of the one before
     Chain,
+    /// A list, a chain of three tasks for each item, and a sum
+    ItemChains,
+    /// The same, with 1,000 items under way at a time
+    BoundedChains,
 }
 
 impl Graph {
@@ -39,6 +43,14 @@ impl Graph {
         if let Self::Chain = self {
             let first = job.task("0", NEXT, &0);
             (1..tasks).fold(first, |last, number| job.task(number.to_string(), NEXT, &last));
+        } else if let Self::ItemChains | Self::BoundedChains = self {
+            let list = job.task("list", RANGE, &(tasks / 3 - 1));
+            let step =
+                if let Self::ItemChains = self { Step::new(NEXT) } else { Step::new(NEXT).parallel(SLOTS) };
+            let first = job.each("stage-0", step, &list);
+            let last =
+                (1..3).fold(first, |earlier, stage| job.then_each(format!("stage-{stage}"), NEXT, &earlier));
+            job.task("sum", SUM, &last);
         } else {
             let stages = if let Self::FanOut = self { 1 } else { 2 };
             let list = job.task("list", RANGE, &((tasks - 2) / stages));

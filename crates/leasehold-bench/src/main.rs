@@ -19,7 +19,9 @@ mod placement;
 mod rig;
 mod steady;
 mod steps;
+mod stop;
 mod suspended;
+mod workflow;
 
 use clap::Parser;
 
@@ -45,6 +47,10 @@ enum Benchmark {
     Placement(placement::Arguments),
     /// The time and memory of a large job, against one a tenth of its size
     Jobs(jobs::Arguments),
+    /// How long a job with `stop_on_failure` takes to end its running tasks
+    Stop(stop::Arguments),
+    /// The time of a recorded workflow, against the least that any order of its tasks could take
+    Workflow(workflow::Arguments),
     /// Steps a second, and how a task's time grows with its steps and its waits
     Steps(steps::Arguments),
     /// Memory and idle cost, with a million suspended tasks
@@ -70,6 +76,8 @@ async fn main() -> Result<()> {
         Benchmark::Placement(arguments) => placement::run(arguments).await,
         Benchmark::Neighbours(arguments) => tokio::task::block_in_place(|| neighbours::run(&arguments)),
         Benchmark::Jobs(arguments) => jobs::run(arguments).await,
+        Benchmark::Stop(arguments) => stop::run(arguments).await,
+        Benchmark::Workflow(arguments) => workflow::run(arguments).await,
         Benchmark::Steps(arguments) => steps::run(arguments).await,
         Benchmark::Suspended(arguments) => suspended::run(arguments).await,
         Benchmark::Bounds(arguments) => bounds::run(arguments).await,

@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     tasks: usize,
     /// The attempts at a time. Each waits in place for two seconds, so half as many tasks are suspended in a second
-    #[arg(long, value_name = "N", default_value_t = 20_000)]
+    #[arg(long, value_name = "N", default_value_t = 2000)]
     slots: u32,
     #[arg(long, default_value = "sqlite")]
     store: Store,

@@ -8,6 +8,7 @@ pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;
 pub use crate::worker::executor::{Execution, Executor, Fence};
 pub use crate::worker::folder::Folder;
+pub use crate::worker::handler::oversized_output;
 pub use crate::worker::holder::{Action, ContextAction, Fatal, Grant, Holder, HolderConfig};
 pub use crate::worker::log::LogWriter;
 pub use crate::worker::verbs::{Begun, StepGuard, StopCause, Verbs, postponed};

@@ -1,8 +1,9 @@
 //! Calls about jobs.
 
 use std::borrow::Borrow;
+use std::collections::BTreeMap;
 
-use leasehold_model::{Job, JobId, JobSpec, JobStep, Page, Why};
+use leasehold_model::{Job, JobId, JobSpec, JobStep, NewParams, Page, Why};
 
 use crate::request::Request;
 use crate::submit::request_id;
@@ -13,6 +14,13 @@ impl Client {
     pub async fn submit_job(&self, job: impl Borrow<JobSpec>) -> Result<Job, Error> {
         let request = Request::post(&["jobs"]).body(job.borrow())?.idempotency_key(request_id());
         request.send(&self.link).await
+    }
+
+    /// Stores a new job like an earlier one, with no `key`, and with these values for some of its parameters.
+    pub async fn submit_job_again(&self, id: JobId, params: &BTreeMap<String, String>) -> Result<Job, Error> {
+        let request =
+            Request::post(&["jobs", &id.to_string(), "again"]).body(&NewParams { params: params.clone() })?;
+        request.idempotency_key(request_id()).send(&self.link).await
     }
 
     /// A job as it stands now. [`TaskQuery::job`](crate::TaskQuery::job) lists its tasks.

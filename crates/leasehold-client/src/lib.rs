@@ -44,12 +44,12 @@ pub use error::Error;
 pub use events::{EventQuery, EventStream};
 pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::{
-    Amount, ApiToken, Attempt, BadDuration, BadId, Counts, Each, Failure, Job, JobId, JobSpec, JobState,
-    JobStep, Json, LeaseState, Limit, LimitSpec, Message, Missed, Outcome, Overlap, Page, Queue, Rate,
-    Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,
-    ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskEvent,
-    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, TokenRole, WaitReason, WaitsFor, When, Why,
-    Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
+    Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Counts, Each, Failure, Job, JobId,
+    JobSpec, JobState, JobStep, Json, LeaseState, Limit, LimitSpec, MayFail, Message, Missed, Outcome,
+    Overlap, Page, Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts,
+    ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec,
+    Task, TaskEvent, TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Timetable, TokenRole, WaitReason,
+    WaitsFor, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use messages::{Recipient, Sent};

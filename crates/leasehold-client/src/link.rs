@@ -173,7 +173,7 @@ impl Link {
     async fn connection(&self) -> Result<(Transport, usize, u64), String> {
         let asked = Instant::now();
         let mut current = self.current.lock().await;
-        if let Some(transport) = current.transport.as_ref().filter(|transport| !transport.is_closed()) {
+        if let Some(transport) = current.transport.as_ref().filter(|transport| !transport.is_spent()) {
             return Ok((transport.clone(), current.index, current.serial));
         }
         // Calls that queued behind a round of dials share its outcome instead of each making another.

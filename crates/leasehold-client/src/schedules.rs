@@ -1,9 +1,13 @@
 //! Calls about schedules.
 
 use std::borrow::Borrow;
+use std::collections::BTreeMap;
 
 use http::Method;
-use leasehold_model::{Page, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, code};
+use leasehold_model::{
+    BackfillSpec, NewParams, Page, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged,
+    code,
+};
 use serde::de::IgnoredAny;
 
 use crate::fleet::named;
@@ -138,6 +142,35 @@ impl Client {
     pub async fn trigger_schedule(&self, name: impl Into<ScheduleName>) -> Result<ScheduleEvent, Error> {
         let request = name.into().request(Method::POST, Some("trigger"))?;
         request.idempotency_key(request_id()).send(&self.link).await
+    }
+
+    /// As [`Client::trigger_schedule`], and that one run has these values for some of its job's parameters.
+    pub async fn trigger_schedule_with(
+        &self,
+        name: impl Into<ScheduleName>,
+        params: &BTreeMap<String, String>,
+    ) -> Result<ScheduleEvent, Error> {
+        let request = name
+            .into()
+            .request(Method::POST, Some("trigger"))?
+            .body(&NewParams { params: params.clone() })?;
+        request.idempotency_key(request_id()).send(&self.link).await
+    }
+
+    /// Has the server run a schedule's past instants, each once, beside its regular runs.
+    /// [`Schedule::backfill`] tells how far that has come.
+    pub async fn backfill_schedule(
+        &self,
+        name: impl Into<ScheduleName>,
+        spec: BackfillSpec,
+    ) -> Result<Schedule, Error> {
+        let request = name.into().request(Method::POST, Some("backfill"))?.body(&spec)?;
+        request.idempotency_key(request_id()).send(&self.link).await
+    }
+
+    /// Has a schedule's backfill start no more runs. Those that are going go on.
+    pub async fn stop_backfill(&self, name: impl Into<ScheduleName>) -> Result<Schedule, Error> {
+        name.into().request(Method::DELETE, Some("backfill"))?.send(&self.link).await
     }
 
     /// Removes a schedule. Its runs go on.

@@ -17,6 +17,7 @@ use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::Instant;
 use tonic::body::Body;
 
 /// These bound what a server can send ahead of a slow reader.
@@ -27,6 +28,8 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_PING_TIMEOUT: Duration = Duration::from_secs(128);
 /// On a slow link, a ping can be late behind this many bytes of requests.
 const UPLOAD_BYTES: usize = 32 << 10;
+/// A connection that gives its pings more time is slow to notice a silent server, so it is not kept much longer.
+const PATIENT_LIFE: Duration = Duration::from_secs(30);
 
 /// Who notices a server that has fallen silent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +43,22 @@ pub(crate) enum Watch {
 impl Default for Watch {
     fn default() -> Self {
         Self::Pings(PING_TIMEOUT)
+    }
+}
+
+impl Watch {
+    /// How to watch the connection that replaces one of this age. If that has failed amid an upload, its ping may only
+    /// have been waiting behind that, and with no more time the same would happen for ever.
+    fn next(self, age: Duration, is_uploading: bool) -> Self {
+        match self {
+            Self::Pings(timeout) if is_uploading && age < timeout => self,
+            Self::Pings(timeout) if is_uploading => Self::Pings((timeout * 2).min(LONGEST_PING_TIMEOUT)),
+            _ => Self::default(),
+        }
+    }
+
+    fn is_outdated(self, age: Duration, is_uploading: bool) -> bool {
+        matches!(self, Self::Pings(timeout) if timeout > PING_TIMEOUT) && age > PATIENT_LIFE && !is_uploading
     }
 }
 
@@ -59,6 +78,7 @@ pub(crate) struct Transport {
     base: Base,
     authorization: Option<HeaderValue>,
     watch: Watch,
+    opened_at: Instant,
     /// The bytes of the requests that have had no answer.
     unanswered: Arc<AtomicUsize>,
 }
@@ -75,6 +95,7 @@ impl Transport {
             base,
             authorization,
             watch,
+            opened_at: Instant::now(),
             unanswered: Arc::default(),
         })
     }
@@ -83,15 +104,18 @@ impl Transport {
         self.authorization.as_ref()
     }
 
-    /// How to watch the connection that replaces this one. If it has failed amid an upload, its ping may only have
-    /// been waiting behind that, and with no more time the same would happen for ever.
+    fn is_uploading(&self) -> bool {
+        self.unanswered.load(Relaxed) >= UPLOAD_BYTES
+    }
+
+    /// How to watch the connection that replaces this one.
     pub(crate) fn next_watch(&self) -> Watch {
-        match self.watch {
-            Watch::Pings(timeout) if self.unanswered.load(Relaxed) >= UPLOAD_BYTES => {
-                Watch::Pings((timeout * 2).min(LONGEST_PING_TIMEOUT))
-            }
-            _ => Watch::default(),
-        }
+        self.watch.next(self.opened_at.elapsed(), self.is_uploading())
+    }
+
+    /// Whether further calls should go on a new connection.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.is_closed() || self.watch.is_outdated(self.opened_at.elapsed(), self.is_uploading())
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -149,5 +173,24 @@ impl tower::Service<Request<Body>> for Transport {
         };
         let answer = self.sender.send_request(request.map(|body| Body::new(body.map_frame(count))));
         Box::pin(answer.inspect_ok(move |_| _ = unanswered.fetch_sub(own.load(Relaxed), Relaxed)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pings_get_more_time_only_after_an_upload_has_outlasted_one_and_only_for_a_while() {
+        let (usual, patient) = (Watch::default(), Watch::Pings(2 * PING_TIMEOUT));
+        let (young, old) = (PING_TIMEOUT / 2, 2 * PATIENT_LIFE);
+        assert_eq!(
+            [usual.next(young, true), usual.next(old, false), usual.next(old, true)],
+            [usual, usual, patient]
+        );
+        assert_eq!([patient.next(young, true), patient.next(young, false)], [patient, usual]);
+        assert!(patient.is_outdated(old, false));
+        assert!(!patient.is_outdated(old, true) && !patient.is_outdated(young, false));
+        assert!(!usual.is_outdated(old, false));
     }
 }

@@ -13,13 +13,14 @@ pub(super) struct Button {
     results: BTreeMap<&'static str, String>,
     question: Option<String>,
     body: Option<String>,
+    opens_job: bool,
 }
 
 impl Button {
     /// `done` is what the reader is told once the server has agreed.
     pub(super) fn new(label: &'static str, route: impl Display, done: impl Into<String>) -> Self {
         let (route, done) = (route.to_string(), done.into());
-        Self { label, route, done, results: BTreeMap::new(), question: None, body: None }
+        Self { label, route, done, results: BTreeMap::new(), question: None, body: None, opens_job: false }
     }
 
     /// Tells the reader this instead, if the reply has `word` as its state or its outcome.
@@ -35,9 +36,14 @@ impl Button {
             .unless("skipped", "It had already ended: it was skipped.")
     }
 
-    /// Posts this. Without it, a button posts the message in its form, or else an empty object.
+    /// Posts this. Without it, a button posts the message or the parameters in its form, or else an empty object.
     pub(super) fn sending(self, body: serde_json::Value) -> Self {
         Self { body: Some(body.to_string()), ..self }
+    }
+
+    /// Leads from a job's page to that of the job in the reply.
+    pub(super) fn opening_the_job(self) -> Self {
+        Self { opens_job: true, ..self }
     }
 
     /// Asks this first, if there is a question.
@@ -52,7 +58,8 @@ impl Render for Button {
         // The key keeps an update from turning the button under the reader's finger into another.
         html! {
             button.button data-key=(self.label) data-post=(self.route) data-done=(self.done)
-                data-results=[results] data-confirm=[&self.question] data-body=[&self.body] { (self.label) }
+                data-results=[results] data-confirm=[&self.question] data-body=[&self.body]
+                data-opens-job[self.opens_job] { (self.label) }
         }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{
-    JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged, TaskId, TaskProgress,
-    TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
+    BackfillSpec, JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged, TaskId,
+    TaskProgress, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
@@ -108,8 +108,12 @@ pub enum Request {
     RemoveSchedule(ScheduleKey),
     /// Pauses a schedule (true) or resumes it. Gets `Schedules`, with that one.
     PauseSchedule(ScheduleKey, bool),
-    /// Runs a schedule now. Gets a `Receipt`.
-    Trigger(ScheduleKey, Option<RequestId>),
+    /// Runs a schedule now, with other values for some of its job's parameters. Gets a `Receipt`.
+    Trigger(ScheduleKey, BTreeMap<String, String>, Option<RequestId>),
+    /// Begins to run a schedule's past instants. Gets a `Receipt`.
+    Backfill(ScheduleKey, BackfillSpec, Option<RequestId>),
+    /// Has a schedule's backfill start no more runs. Gets `Schedules`, with that one.
+    StopBackfill(ScheduleKey),
     /// Gets `Schedules`, with that one in full.
     Schedule(ScheduleKey),
     /// Gets `Schedules`.
@@ -121,7 +125,7 @@ pub enum Request {
     Renew(Vec<Token>),
     /// Ends an attempt. Gets `Done` if this report stands, and `lease_lost` if not.
     Report(Report),
-    /// Asks whether a worker may write to an attempt's log. Gets `Done` or `lease_lost`.
+    /// Asks whether a worker may write to an attempt's log. Gets `Lease` or `lease_lost`.
     CheckLease(Token),
     /// This incarnation of a worker is dead, and its processes are gone. Gets `Done`.
     Death(WorkerId, u64),
@@ -252,6 +256,8 @@ pub enum Reply {
     Done,
     /// What a submit made.
     Receipt(Receipt),
+    /// The lease is good. If the server times its attempt, that has this long left.
+    Lease(Option<Duration>),
     /// What is saved under a name. It has its value only if this request has saved it.
     Saved(Box<Saved>),
     /// A note with a higher sequence number is stored, so these were passed over.
@@ -293,6 +299,8 @@ pub struct Grant {
     pub is_cleanup: bool,
     /// What its attempt is told.
     pub situation: Situation,
+    /// Whether its item is an object of variables.
+    pub has_variables: bool,
     /// The units of each device that are this attempt's.
     pub devices: BTreeMap<String, Vec<String>>,
 }
@@ -306,8 +314,10 @@ pub struct Need {
     pub tasks: Range<u64>,
     /// Whether it fans out, so that its output is the list of its tasks' outputs.
     pub fans_out: bool,
-    /// How it ended, for a task that also runs after a failure.
+    /// How it ended, for a task that may run though it has not succeeded.
     pub state: Option<TaskState>,
+    /// Of a fan-out that may fail or has an `if`: each item that has not succeeded, by its index.
+    pub lapses: Option<Arc<[(u32, TaskState)]>>,
 }
 
 /// Something for a node's caller to do, in order.

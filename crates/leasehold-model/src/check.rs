@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, VALUE_BYTES};
-use crate::mistake::{Mistake, Within, quote};
+use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, PARAMS, PARAMS_BYTES, VALUE_BYTES};
+use crate::mistake::{Mistake, Within, nearest, quote};
 use crate::time::MAX_DURATION;
 use crate::{Json, Overlap, Refusal, Run, TaskSpec};
 
@@ -36,8 +36,14 @@ impl TaskSpec {
         if self.receive.is_some() && self.timeout.is_some() {
             return Err(approval_with_timeout().into());
         }
-        Ok(task(self)?)
+        Ok(outside_jobs(self).and_then(|()| task(self))?)
     }
+}
+
+/// Refuses what only a task of a job may have.
+pub fn outside_jobs(task: &TaskSpec) -> Checked {
+    let cause = "it is for a task of a job; for one by itself, put the test in its command";
+    task.condition.as_ref().map_or(Ok(()), |_| Err(Mistake::invalid(cause).within("if")))
 }
 
 /// Checks every rule and limit of a task.
@@ -47,6 +53,11 @@ pub fn task(task: &TaskSpec) -> Checked {
         return Err(Mistake::invalid(
             "a task needs `run` (a command) or `kind` (the name of a handler), or `receive` if it is an approval",
         ));
+    }
+    if task.condition.is_some() && task.run.is_none() {
+        let cause =
+            "it is a command that runs before `run`, which this task lacks; a handler can test for itself";
+        return Err(Mistake::invalid(cause).within("if"));
     }
     if task.serial.is_none() && task.overlap.is_some_and(|overlap| overlap != Overlap::Queue) {
         return Err(Mistake::invalid(
@@ -68,6 +79,7 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     task.input.as_ref().map_or(Ok(()), value).within("input")?;
     task.workdir.as_deref().map_or(Ok(()), filled).within("workdir")?;
     task.shell.as_deref().map_or(Ok(()), filled).within("shell")?;
+    task.condition.as_deref().map_or(Ok(()), filled).within("if")?;
     for (field, text) in [
         ("shell", &task.shell),
         ("kind", &task.kind),
@@ -207,6 +219,55 @@ pub(crate) fn env(env: &BTreeMap<String, String>) -> Checked {
     })
 }
 
+/// Checks a name that a shell can read as a variable.
+pub(crate) fn variable(text: &str) -> Checked {
+    name(text)?;
+    if text.starts_with(|c: char| c.is_ascii_digit())
+        || text.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+    {
+        return Err(Mistake::invalid(
+            "it names a variable, so use letters, digits and `_`, and no digit first",
+        ));
+    }
+    if text.starts_with("LEASEHOLD_") {
+        return Err(Mistake::invalid(
+            "the variables that start with LEASEHOLD_ are the worker's own; rename it",
+        ));
+    }
+    Ok(())
+}
+
+/// Checks the names and the values of a job's parameters.
+pub fn params<'a>(params: impl ExactSizeIterator<Item = (&'a String, &'a str)>) -> Checked {
+    at_most_entries(params.len(), PARAMS)?;
+    let mut bytes = 0;
+    for (name, value) in params {
+        variable(name).and_then(|()| no_nul(value)).within(name.as_str())?;
+        bytes += name.len() + value.len();
+    }
+    if bytes > PARAMS_BYTES {
+        let most = PARAMS_BYTES >> 10;
+        return Err(Mistake::too_large(format!(
+            "{bytes} bytes are past the limit of {most} KiB; pass a location instead"
+        )));
+    }
+    Ok(())
+}
+
+/// Checks that a job has a parameter of this name.
+pub fn declared<V>(name: &str, params: &BTreeMap<String, V>) -> Checked {
+    if params.contains_key(name) {
+        return Ok(());
+    }
+    let known = || params.keys().map(String::as_str);
+    let remedy = match nearest(name, known()) {
+        Some(near) => format!("did you mean {}?", quote(near)),
+        None if params.is_empty() => "the job declares none".into(),
+        None => format!("the job declares {}", Vec::from_iter(known()).join(", ")),
+    };
+    Err(Mistake::invalid(format!("unknown parameter {}; {remedy}", quote(name))).within("params"))
+}
+
 pub(crate) fn meta(meta: &BTreeMap<String, String>) -> Checked {
     keys(meta, MAP_ENTRIES)?;
     meta.iter().try_for_each(|(key, text)| at_most_bytes(text, META_VALUE_BYTES).within(key.as_str()))
@@ -235,7 +296,7 @@ fn filled(text: &str) -> Checked {
     if text.trim_start().is_empty() { Err(Mistake::invalid("must not be empty")) } else { no_nul(text) }
 }
 
-fn no_nul(text: &str) -> Checked {
+pub(crate) fn no_nul(text: &str) -> Checked {
     if text.contains('\0') {
         return Err(Mistake::invalid("has a NUL character, which cannot be passed to a command"));
     }

@@ -40,9 +40,9 @@ pub mod code {
     pub const RETRY_AFTER: &str = "retry_after";
     /// Failure: the `deadline` of the task or of its job has passed.
     pub const DEADLINE: &str = "deadline";
-    /// Failure: a later task with its `serial` value and `overlap: replace` took its place.
+    /// Failure: a later task or job with its `serial` value and `overlap: replace` took its place.
     pub const REPLACED: &str = "replaced";
-    /// Failure: the task has `overlap: skip`, and another with its `serial` value was unfinished.
+    /// Failure: the task or job has `overlap: skip`, and another with its `serial` value was unfinished.
     pub const OVERLAP: &str = "overlap";
     /// Failure: a child that the task joined did not succeed.
     pub const CHILD_FAILED: &str = "child_failed";
@@ -52,6 +52,12 @@ pub mod code {
     pub const SUPERSEDED: &str = "superseded";
     /// Failure: a task that this one needs did not succeed.
     pub const NEED_FAILED: &str = "need_failed";
+    /// Failure: the task's item has failed earlier in its chain.
+    pub const ITEM_FAILED: &str = "item_failed";
+    /// Failure: the task's `if` has left it out. What needs it goes on.
+    pub const CONDITION: &str = "condition";
+    /// Failure: the job has `stop_on_failure`, and one of its tasks has failed.
+    pub const STOPPED: &str = "stopped";
 
     /// Failure or refusal: a value is past one of the limits.
     pub const TOO_LARGE: &str = "too_large";

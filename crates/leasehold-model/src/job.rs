@@ -1,14 +1,17 @@
 //! What a user says about a job.
 
+mod may_fail;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::may_fail::MayFail;
 #[cfg(feature = "schema")]
-use crate::schema::{Names, Span, Steps, Text};
+use crate::schema::{Names, Span, Steps, TaskOverlap, Text};
 use crate::time::optional_duration;
-use crate::{Json, TaskSpec};
+use crate::{Json, Overlap, Refusal, TaskSpec, Timetable, check};
 
 /// A graph of tasks, as a job file describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -35,6 +38,26 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub env: BTreeMap<String, String>,
+    /// Variables that each run may be given, with their defaults. One that is `null` is required.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Option<Text>>"))]
+    pub params: BTreeMap<String, Option<String>>,
+    /// A tenant's jobs with the same value run one at a time, in order of submission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
+    pub serial: Option<String>,
+    /// What it does about unfinished jobs with its `serial` value: `queue` behind them, which is the default,
+    /// `replace` them, or `skip` itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<TaskOverlap>"))]
+    pub overlap: Option<Overlap>,
+    /// Whether the first failure that `may_fail` does not allow cancels the other tasks, except those with
+    /// `when: always`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_on_failure: bool,
+    /// When `leasehold schedule apply` has it run. A submit passes over this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Timetable>,
     /// It fails if it is not final this long after it was submitted or retried. Its cleanup still runs.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
@@ -54,6 +77,15 @@ pub struct JobSpec {
     pub cleanup: Option<TaskSpec>,
 }
 
+impl JobSpec {
+    /// Gives a value to one of its `params`. It fails if the job declares none of this name.
+    pub fn set_param(&mut self, name: &str, value: impl Into<String>) -> Result<(), Refusal> {
+        check::declared(name, &self.params)?;
+        self.params.insert(name.into(), Some(value.into()));
+        Ok(())
+    }
+}
+
 /// One entry under a job's `tasks`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
@@ -69,6 +101,14 @@ pub struct StepSpec {
     /// Makes one task for each element of a list.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub each: Option<Each>,
+    /// How many of its items may be under way at once, each until the end of its chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
+    pub parallel: Option<u32>,
+    /// How many of its items may fail, anywhere in their chain, without failing the job: a number, a percentage,
+    /// or `true` for all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub may_fail: Option<MayFail>,
     /// What to run.
     #[serde(flatten)]
     pub task: TaskSpec,
@@ -96,6 +136,51 @@ pub enum Each {
     /// The elements of the output of the task of this name. That task is waited for, but its whole output
     /// is passed on only if it is among the `needs` too.
     From(String),
+    /// The items of the task of this name. Each goes on as soon as its own task there has succeeded.
+    With(String),
+    /// Every combination of these variables' values, in which the last changes fastest. An item is an object.
+    Matrix(Vec<(String, Vec<String>)>),
+}
+
+impl Each {
+    /// How many items it has, if they are written in it.
+    #[doc(hidden)]
+    pub fn count(&self) -> Option<usize> {
+        match self {
+            Self::Items(items) => Some(items.len()),
+            Self::Matrix(axes) => {
+                Some(axes.iter().fold(1, |count, (_, values)| values.len().saturating_mul(count)))
+            }
+            Self::From(_) | Self::With(_) => None,
+        }
+    }
+
+    /// Those items. The size of a matrix must have been checked.
+    #[doc(hidden)]
+    pub fn items(&self) -> Option<Vec<Json>> {
+        let count = self.count()?;
+        let Self::Matrix(axes) = self else {
+            return if let Self::Items(items) = self { Some(items.clone()) } else { None };
+        };
+        let combination = |index: usize| {
+            let mut stride = count;
+            let entries = axes.iter().map(|(name, values)| {
+                stride /= values.len();
+                (name, &values[index / stride % values.len()])
+            });
+            Json::from_value(&InOrder(&Vec::from_iter(entries))).expect("texts by name are valid JSON")
+        };
+        Some((0..count).map(combination).collect())
+    }
+}
+
+/// Entries that are written as a map.
+struct InOrder<'a, K, V>(&'a [(K, V)]);
+
+impl<K: Serialize, V: Serialize> Serialize for InOrder<'_, K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
 }
 
 impl Serialize for Each {
@@ -103,12 +188,14 @@ impl Serialize for Each {
         match self {
             Self::Items(items) => items.serialize(serializer),
             Self::From(source) => serializer.collect_map([("from", source)]),
+            Self::With(earlier) => serializer.collect_map([("with", earlier)]),
+            Self::Matrix(axes) => serializer.collect_map([("matrix", InOrder(axes))]),
         }
     }
 }
 
 fn by_name<S: Serializer>(tasks: &[(String, StepSpec)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(tasks.iter().map(|(name, step)| (name, step)))
+    InOrder(tasks).serialize(serializer)
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

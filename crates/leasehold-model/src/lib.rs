@@ -32,17 +32,17 @@ pub use check::check_name;
 pub use context::{Message, Saved, SavedKind, TaskEvent, TaskProgress, WaitsFor};
 pub use error::{Failure, Refusal, code};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
-pub use job::{Each, JobSpec, StepSpec, When};
+pub use job::{Each, JobSpec, MayFail, StepSpec, When};
 pub use json::Json;
 #[cfg(feature = "schedules")]
 pub use read::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub use read::{
-    FileError, decode_text, read_batch, read_batch_with, read_job_file, read_job_file_with, read_json,
-    read_task, read_tasks,
+    FileError, NewParams, decode_text, read_batch, read_batch_with, read_items, read_job_file,
+    read_job_file_with, read_json, read_task, read_tasks,
 };
 pub use schedule::{
-    Missed, Overlap, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
-    SchedulesChanged,
+    Backfill, BackfillSpec, Missed, Overlap, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,
+    ScheduleOutcome, ScheduleSpec, SchedulesChanged, Timetable,
 };
 #[cfg(feature = "schema")]
 pub use schema::job_schema;

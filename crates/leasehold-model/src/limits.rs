@@ -16,6 +16,14 @@ pub const NESTING: usize = 64;
 pub const BATCH_TASKS: usize = 10_000;
 /// Tasks in a job, after `each`.
 pub const JOB_TASKS: usize = 100_000;
+/// Entries of a job in one chain of `each: {with: ...}`.
+pub const CHAIN_STEPS: usize = 100;
+/// Parameters of a job.
+pub const PARAMS: usize = 64;
+/// Bytes in their names and values together.
+pub const PARAMS_BYTES: usize = 16 << 10;
+/// Instants of one backfill.
+pub const BACKFILL_INSTANTS: u64 = 100_000;
 /// Bytes in a name or a key.
 pub const NAME_BYTES: usize = 255;
 /// Entries in `meta`, `labels`, `resources` or `limits`.

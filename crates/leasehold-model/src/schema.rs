@@ -8,7 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::{
-    Amount, Counts, Each, JobId, Json, Rate, Run, StepSpec, TaskId, TaskState, Timestamp, Token, WorkerId,
+    Amount, Counts, Each, JobId, Json, MayFail, Rate, Run, StepSpec, TaskId, TaskState, Timestamp, Timetable,
+    Token, WorkerId,
 };
 
 /// The schema of a job file, for editors. It knows each field's shape, but not the rules between fields.
@@ -91,8 +92,30 @@ schemas! {
     Each: |generator| {
         "type": ["array", "object"],
         "items": {},
-        "properties": {"from": (generator.subschema_for::<Text>())},
-        "required": ["from"],
+        "properties": {
+            "from": (generator.subschema_for::<Text>()),
+            "with": (generator.subschema_for::<Text>()),
+            "matrix": {
+                "type": "object",
+                "minProperties": 1,
+                "additionalProperties": {"type": "array", "items": (generator.subschema_for::<Text>())},
+            },
+        },
+        "minProperties": 1,
+        "maxProperties": 1,
+        "additionalProperties": false,
+    },
+    MayFail: |_| {"type": ["integer", "string", "boolean"], "minimum": 0, "examples": [3, "10%", true]},
+    Timetable: |generator| {
+        "type": ["object", "string"],
+        "properties": {
+            "cron": {"type": "string"},
+            "every": (generator.subschema_for::<Span>()),
+            "at": (generator.subschema_for::<Timestamp>()),
+            "timezone": {"type": "string"},
+            "overlap": (generator.subschema_for::<crate::Overlap>()),
+            "missed": (generator.subschema_for::<crate::Missed>()),
+        },
         "additionalProperties": false,
     },
     Counts: |_| {

@@ -31,6 +31,10 @@ pub struct TaskSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub shell: Option<String>,
+    /// In a job, a script that runs before `run`. If it exits with 1, the task is left out, and what needs it goes on.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
+    pub condition: Option<String>,
     /// The name of a handler. Only workers that have it get the task.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
@@ -163,6 +167,7 @@ impl TaskSpec {
         const PER_STRING: usize = 32;
         let texts = [
             &self.shell,
+            &self.condition,
             &self.kind,
             &self.receive,
             &self.workdir,
@@ -178,14 +183,14 @@ impl TaskSpec {
             Some(Run::Args(args)) => args,
             None => &[],
         };
-        let strings = (texts.into_iter().flatten())
-            .chain(maps.into_iter().flatten().flat_map(|(name, value)| [name, value]))
-            .chain(self.resources.keys())
-            .chain(&self.limits)
-            .chain(command);
-        Self::EMPTY_WEIGHT
-            + self.input.as_ref().map_or(0, |input| input.as_str().len())
-            + strings.map(|text| escaped_len(text) + PER_STRING).sum::<usize>()
+        let weigh = |text: &String| escaped_len(text) + PER_STRING;
+        let mut weight = Self::EMPTY_WEIGHT + self.input.as_ref().map_or(0, |input| input.as_str().len());
+        weight += texts.into_iter().flatten().map(weigh).sum::<usize>();
+        for map in maps.into_iter().filter(|map| !map.is_empty()) {
+            weight += map.iter().map(|(name, value)| weigh(name) + weigh(value)).sum::<usize>();
+        }
+        weight += self.resources.keys().map(weigh).sum::<usize>();
+        weight + self.limits.iter().chain(command).map(weigh).sum::<usize>()
     }
 }
 
@@ -207,7 +212,11 @@ fn escaped_len(text: &str) -> usize {
         ..b' ' => 6,
         _ => 1,
     };
-    text.bytes().map(width).sum()
+    // This test has no branch, so it looks at many bytes at once.
+    let is_plain = text
+        .bytes()
+        .fold(true, |is_plain, byte| is_plain & (byte >= b' ') & (byte != b'"') & (byte != b'\\'));
+    if is_plain { text.len() } else { text.bytes().map(width).sum() }
 }
 
 /// A command.

@@ -206,6 +206,12 @@ pub struct Job {
     /// The user's own strings.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
+    /// The values of its parameters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// The value by which it takes turns with other jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
     /// The schedule that started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
@@ -219,7 +225,7 @@ pub struct Job {
     /// When its `deadline` passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline_at: Option<Timestamp>,
-    /// Why it was ended, if that is not one of its tasks: its `deadline` has passed.
+    /// Why it was cut short: by its `deadline`, its `stop_on_failure`, or its own or a later job's `overlap`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
     /// In the reply to a submit: its `key` was taken, and this is the job that has it.
@@ -244,6 +250,8 @@ impl Job {
             tenant,
             key: None,
             meta: BTreeMap::new(),
+            params: BTreeMap::new(),
+            serial: None,
             schedule: None,
             scheduled_at: None,
             submitted_at,
@@ -328,7 +336,7 @@ words! {
         Delayed = "delayed",
         /// It pauses after a failure, or has asked to be tried again later.
         Backoff = "backoff",
-        /// An earlier task with its `serial` value is not final.
+        /// An earlier task with its `serial` value is not final, or an earlier job with its job's.
         Serial = "serial",
         /// Its queue is paused.
         Paused = "paused",
@@ -346,6 +354,8 @@ words! {
         Receiving = "receiving",
         /// It is suspended until its children are final.
         Children = "children",
+        /// As many items are under way as its `parallel` allows.
+        Parallel = "parallel",
     }
 }
 

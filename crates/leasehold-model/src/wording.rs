@@ -30,6 +30,7 @@ pub fn outcome(attempt: &Attempt) -> Option<&'static str> {
     Some(match (attempt.outcome?, attempt.error.as_ref().map(|error| error.code.as_str())) {
         (Outcome::Released, Some(code::SUSPENDED)) => "suspended",
         (Outcome::Released, Some(code::RETRY_AFTER)) => "postponed",
+        (Outcome::Released, Some(code::CONDITION)) => "left out",
         (outcome, _) => outcome.as_str(),
     })
 }
@@ -50,7 +51,18 @@ pub fn tries(task: &Task) -> u32 {
 /// Whether a task's error says more than its state: that of one that was simply cancelled or skipped does not.
 pub fn has_telling_error(task: &Task) -> bool {
     let code = task.error.as_ref().map(|error| error.code.as_str());
-    task.state == TaskState::Failed || matches!(code, Some(code::DEADLINE | code::REPLACED | code::OVERLAP))
+    task.state == TaskState::Failed
+        || matches!(
+            code,
+            Some(
+                code::DEADLINE
+                    | code::REPLACED
+                    | code::OVERLAP
+                    | code::CONDITION
+                    | code::STOPPED
+                    | code::ITEM_FAILED
+            )
+        )
 }
 
 /// `40%: page 4 of 10`. Nothing short of the end is rounded up to 100%.

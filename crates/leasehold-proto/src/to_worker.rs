@@ -87,6 +87,7 @@ impl From<Assignment> for v1::Grant {
             scheduled_at_ms: assignment.scheduled_at.map(Timestamp::as_millis),
             devices: wrap_lists(assignment.devices),
             interpreter: assignment.shell,
+            condition: assignment.condition,
             stop_grace_ms: Some(assignment.stop_grace).filter(|it| *it != USUAL_STOP_GRACE).map(millis),
             log_half_bytes: Some(assignment.log_half).filter(|it| *it != LOG_HALF_BYTES),
             now_ms: now.map(Timestamp::as_millis),
@@ -134,6 +135,7 @@ impl TryFrom<v1::Grant> for Assignment {
             scheduled_at: grant.scheduled_at_ms.map(Timestamp::from_millis),
             devices: unwrap_lists(grant.devices),
             shell: grant.interpreter,
+            condition: grant.condition,
             stop_grace: grant.stop_grace_ms.map_or(USUAL_STOP_GRACE, Duration::from_millis).min(MAX_DURATION),
             log_half: grant.log_half_bytes.unwrap_or(LOG_HALF_BYTES),
             situation: Situation {

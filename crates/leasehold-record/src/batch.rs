@@ -157,6 +157,8 @@ pub enum Receipt {
     },
     /// A run of a schedule, or a place in line for one.
     Trigger(ScheduleEvent),
+    /// A backfill.
+    Backfill,
     /// A message.
     Message {
         /// The task that it was sent to.
@@ -171,7 +173,7 @@ impl Receipt {
     pub fn tasks(&self) -> impl Iterator<Item = (TaskId, bool)> {
         let (first, count, duplicates) = match self {
             Self::Tasks { first, count, duplicates } => (*first, *count, duplicates.as_slice()),
-            Self::Job { .. } | Self::Trigger(_) | Self::Message { .. } => {
+            Self::Job { .. } | Self::Trigger(_) | Self::Backfill | Self::Message { .. } => {
                 (TaskId::new(0, 0), 0, [].as_slice())
             }
         };

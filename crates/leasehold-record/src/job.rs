@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use leasehold_model::{Counts, Failure, Job, JobId, JobState, Timestamp, code};
+use leasehold_model::{Counts, Failure, Job, JobId, JobState, TaskId, Timestamp, code};
 
 use crate::Firing;
 use crate::outline::Outline;
@@ -36,12 +36,46 @@ pub struct JobProgress {
     pub deadline: Option<Timestamp>,
     /// Whether that has happened. It stays `running` until its cleanup has ended.
     pub expired: bool,
+    /// What else has cut it short.
+    pub cause: Option<Cause>,
+    /// Where it stands among the jobs with its `serial` value.
+    pub turn: Turn,
+}
+
+/// Why a job was cut short, apart from its deadline and a user's cancel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// It has `stop_on_failure`, and this task has failed.
+    Failure(TaskId),
+    /// This job has replaced it.
+    Replaced(JobId),
+    /// It has `overlap: skip`, and this job was unfinished.
+    Overlap(JobId),
+}
+
+/// Whether a job may run, as far as its `serial` value goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It may. So may every job without such a value.
+    Has,
+    /// It waits for other jobs.
+    Waits,
+    /// The same, and its `overlap` has yet to be applied.
+    Unjudged,
 }
 
 impl JobProgress {
     /// That of a job that has just been made or retried.
     pub const fn running(deadline: Option<Timestamp>) -> Self {
-        Self { state: JobState::Running, cancelled: false, finished_at: None, deadline, expired: false }
+        Self {
+            state: JobState::Running,
+            cancelled: false,
+            finished_at: None,
+            deadline,
+            expired: false,
+            cause: None,
+            turn: Turn::Has,
+        }
     }
 }
 
@@ -58,6 +92,10 @@ pub struct JobSummary {
     pub key: Option<String>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
+    /// The values of its parameters.
+    pub params: BTreeMap<String, String>,
+    /// Its `serial` value.
+    pub serial: Option<String>,
     /// The firing of a schedule that made it.
     pub firing: Option<Arc<Firing>>,
     /// When it was made.
@@ -71,14 +109,26 @@ pub struct JobSummary {
 impl JobSummary {
     /// The job as the API returns it.
     pub fn into_view(self) -> Job {
-        let Self { id, name, tenant, key, meta, firing, submitted_at, progress, counts } = self;
+        let Self { id, name, tenant, key, meta, params, serial, firing, submitted_at, progress, counts } =
+            self;
         let mut job = Job::new(id, progress.state, tenant, submitted_at);
         (job.name, job.key, job.meta, job.counts) = (name, key, meta, counts);
         (job.schedule, job.scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
         (job.finished_at, job.deadline_at) = (progress.finished_at, progress.deadline);
-        if progress.expired && progress.state != JobState::Succeeded {
-            job.error = Some(Failure::new(code::DEADLINE, "it had not ended by its deadline"));
-        }
+        (job.params, job.serial) = (params, serial);
+        let cause = progress.cause.map(|cause| match cause {
+            Cause::Failure(task) => {
+                Failure::new(code::STOPPED, format!("it was stopped because task {task} failed"))
+            }
+            Cause::Replaced(job) => Failure::new(code::REPLACED, format!("job {job} has replaced it")),
+            Cause::Overlap(job) => Failure::new(
+                code::OVERLAP,
+                format!("it has `overlap: skip`, and job {job} with the same serial value was unfinished"),
+            ),
+        });
+        let lateness =
+            progress.expired.then(|| Failure::new(code::DEADLINE, "it had not ended by its deadline"));
+        job.error = cause.or(lateness).filter(|_| progress.state != JobState::Succeeded);
         job
     }
 }

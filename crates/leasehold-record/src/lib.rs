@@ -19,7 +19,7 @@ pub use batch::{
     Source, TaskWrite,
 };
 pub use context::{ContextQuestion, ContextWrite, FoundContext};
-pub use job::{JobProgress, JobRecord, JobSummary};
+pub use job::{Cause, JobProgress, JobRecord, JobSummary, Turn};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
 pub use task::{
     AttemptEnd, AttemptRecord, Course, Firing, Grantee, Member, Origin, Parent, PollId, Progress, Standing,

@@ -3,9 +3,10 @@
 //! An outline has no command, input, variable or item, so its size does not depend on theirs.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Json, TaskSpec, When};
+use leasehold_model::{Json, MayFail, Overlap, TaskSpec, When};
 use sha2::{Digest, Sha256};
 
 use crate::stored::SpecForm;
@@ -23,6 +24,32 @@ pub struct Outline {
     pub steps: Vec<Step>,
     /// How long the job may take, from when it is made or retried.
     pub deadline: Option<Duration>,
+    /// What else it says of the job as a whole.
+    pub policy: Policy,
+}
+
+/// What most jobs do without.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// The value by which it takes turns with other jobs, and what it does about those.
+    pub series: Option<(Arc<str>, Overlap)>,
+    /// Whether a failure cancels its other tasks.
+    pub stops_on_failure: bool,
+    /// A hash of its parameters, if it has any, which tells whether an edit has changed them.
+    pub params_digest: Option<u64>,
+}
+
+/// What becomes of a step's items. A step that follows another has the `each` and the other rules of that one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    /// The position of the step whose task for the same item each of its tasks waits for.
+    pub follows: Option<u32>,
+    /// How many items of its chain may be under way.
+    pub parallel: Option<u32>,
+    /// How many may fail.
+    pub may_fail: Option<MayFail>,
+    /// Whether an item is an object of variables.
+    pub is_matrix: bool,
 }
 
 /// One entry of a job file. It stands for one task, or for one task for each item of a list.
@@ -39,6 +66,8 @@ pub struct Step {
     pub trigger: Trigger,
     /// The list that it fans out over.
     pub each: Option<FanOut>,
+    /// What becomes of the items.
+    pub rules: Rules,
     /// The weight of its own fields, with their content.
     pub weight: u32,
     /// A hash of its own fields and of the defaults, which tells whether an edit has changed it.
@@ -91,6 +120,11 @@ impl Step {
     /// The steps that must be final first, without repeats: its needs and its source.
     pub fn waits_for(&self) -> impl Iterator<Item = u32> {
         self.needs.iter().copied().chain(self.source().filter(|source| !self.needs.contains(source)))
+    }
+
+    /// The steps that it comes after, without repeats: those that it waits for, and the one that it follows.
+    pub fn comes_after(&self) -> impl Iterator<Item = u32> {
+        self.waits_for().chain(self.rules.follows.filter(|earlier| !self.needs.contains(earlier)))
     }
 
     /// Whether it is an entry under `tasks`, and so neither commit nor cleanup.
@@ -162,13 +196,21 @@ impl OutlineBuilder {
             briefs: Vec::new(),
             steps: Vec::new(),
             deadline: None,
+            policy: Policy::default(),
         };
         let defaults_digest = digest([SpecForm::of(defaults).encode().as_slice()]);
         Self { outline, defaults_digest, briefs: HashMap::new() }
     }
 
     /// Adds a step, whose own fields include its name.
-    pub fn push(&mut self, own: &TaskSpec, needs: Vec<u32>, trigger: Trigger, each: Option<FanOut>) {
+    pub fn push(
+        &mut self,
+        own: &TaskSpec,
+        needs: Vec<u32>,
+        trigger: Trigger,
+        each: Option<FanOut>,
+        rules: Rules,
+    ) {
         let mut brief = own.without_content();
         let name = brief.name.take().unwrap_or_default();
         let brief = *self.briefs.entry(SpecForm::of(&brief).encode()).or_insert_with(|| {
@@ -177,7 +219,7 @@ impl OutlineBuilder {
         });
         let digest = digest([&self.defaults_digest.to_le_bytes()[..], &SpecForm::of(own).encode()]);
         let weight = saturate(own.weight());
-        self.outline.steps.push(Step { name, brief, needs, trigger, each, weight, digest });
+        self.outline.steps.push(Step { name, brief, needs, trigger, each, rules, weight, digest });
     }
 
     /// The outline.
@@ -193,7 +235,7 @@ fn saturate(number: usize) -> u32 {
 }
 
 /// Digests are stored, so this function must never change.
-fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.len() as u64).to_le_bytes());

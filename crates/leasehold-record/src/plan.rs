@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use leasehold_model::graph::{self, Graph, Node};
-use leasehold_model::mistake::Mistake;
-use leasehold_model::{Each, JobSpec, Json, Refusal, TaskSpec};
+use leasehold_model::mistake::{Mistake, Within};
+use leasehold_model::{Each, JobSpec, Json, Overlap, Refusal, TaskSpec, check};
 
-use crate::outline::{FanOut, Outline, OutlineBuilder, Trigger};
+use crate::outline::{FanOut, Outline, OutlineBuilder, Policy, Rules, Trigger, digest};
 
 /// A valid job, with all that its tasks are given.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,9 @@ pub struct Plan {
     pub key: Option<String>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
-    /// The job's `defaults`, with its `env` and its tenant.
+    /// The value of each parameter.
+    pub params: BTreeMap<String, String>,
+    /// The job's `defaults`, with its `env`, its parameters and its tenant.
     pub defaults: TaskSpec,
     /// One for each step of the outline.
     pub contents: Vec<StepContent>,
@@ -47,37 +49,74 @@ impl Plan {
 
     pub(crate) fn resolve(job: &JobSpec) -> Result<Self, Mistake> {
         let Graph { defaults, nodes, ends } = graph::resolve(job)?;
+        let params = required_params(job)?;
         let mut outline = OutlineBuilder::new(&defaults);
-        let mut contents = Vec::with_capacity(nodes.len() + 2);
-        for Node { written, needs, source } in nodes {
+        let mut contents: Vec<StepContent> = Vec::with_capacity(nodes.len() + 2);
+        let mut lists: Vec<(Option<FanOut>, Rules)> = Vec::with_capacity(nodes.len());
+        for Node { written, needs, source, follows, head } in nodes {
             let (name, step) = &job.tasks[written];
-            let (each, items) = match &step.each {
-                Some(Each::Items(items)) => (Some(FanOut::over(items)), items.clone()),
-                _ => (source.map(FanOut::From), Vec::new()),
+            let (each, rules, items) = if follows.is_some() {
+                let (each, rules) = lists[head as usize];
+                (each, Rules { follows, ..rules }, contents[head as usize].items.clone())
+            } else {
+                let (items, is_matrix) =
+                    (step.each.as_ref().and_then(Each::items), matches!(step.each, Some(Each::Matrix(_))));
+                let each = items.as_deref().map(FanOut::over).or(source.map(FanOut::From));
+                let rules = Rules { follows, parallel: step.parallel, may_fail: step.may_fail, is_matrix };
+                (each, rules, items.unwrap_or_default())
             };
             let own = step.task.clone().name(name);
-            outline.push(&own, needs, Trigger::Needs(step.when), each);
+            outline.push(&own, needs, Trigger::Needs(step.when), each, rules);
             contents.push(StepContent { own, items });
+            lists.push((each, rules));
         }
         if let Some(commit) = &job.commit {
             let own = commit.clone().name("commit");
-            outline.push(&own, ends, Trigger::Commit, None);
+            outline.push(&own, ends, Trigger::Commit, None, Rules::default());
             contents.push(StepContent { own, items: Vec::new() });
         }
         if let Some(cleanup) = &job.cleanup {
             let own = cleanup.clone().name("cleanup");
-            outline.push(&own, (0..).take(contents.len()).collect(), Trigger::Cleanup, None);
+            outline.push(
+                &own,
+                (0..).take(contents.len()).collect(),
+                Trigger::Cleanup,
+                None,
+                Rules::default(),
+            );
             contents.push(StepContent { own, items: Vec::new() });
         }
         let (name, key, meta) = (job.name.clone(), job.key.clone(), job.meta.clone());
-        Ok(Self {
-            name,
-            key,
-            meta,
-            defaults,
-            contents,
-            outline: Arc::new(Outline { deadline: job.deadline, ..outline.finish() }),
-        })
+        let policy = Policy {
+            series: job.serial.as_deref().map(|value| (value.into(), job.overlap.unwrap_or(Overlap::Queue))),
+            stops_on_failure: job.stop_on_failure,
+            params_digest: params_digest(&params),
+        };
+        let outline = Arc::new(Outline { deadline: job.deadline, policy, ..outline.finish() });
+        Ok(Self { name, key, meta, params, defaults, contents, outline })
+    }
+
+    /// The same job with other values for some of its parameters.
+    pub fn with_params(mut self, values: &BTreeMap<String, String>) -> Result<Self, Refusal> {
+        values.keys().try_for_each(|name| check::declared(name, &self.params))?;
+        self.params.extend(values.clone());
+        check::params(self.params.iter().map(|(name, value)| (name, value.as_str()))).within("params")?;
+        self.defaults.env.extend(values.clone());
+        Ok(self.outlined_again())
+    }
+
+    /// The same graph, with an outline that is true to the contents, defaults and parameters as they are now.
+    #[must_use]
+    pub fn outlined_again(self) -> Self {
+        let mut outline = OutlineBuilder::new(&self.defaults);
+        for (step, content) in self.outline.steps.iter().zip(&self.contents) {
+            outline.push(&content.own, step.needs.clone(), step.trigger, step.each, step.rules);
+        }
+        let policy = Policy { params_digest: params_digest(&self.params), ..self.outline.policy.clone() };
+        Self {
+            outline: Arc::new(Outline { deadline: self.outline.deadline, policy, ..outline.finish() }),
+            ..self
+        }
     }
 
     /// The tenant of the job and of all its tasks.
@@ -95,4 +134,21 @@ impl Plan {
         let meta: usize = self.meta.iter().map(|(key, text)| key.len() + text.len()).sum();
         meta + self.outline.content_weight()
     }
+}
+
+fn required_params(job: &JobSpec) -> Result<BTreeMap<String, String>, Mistake> {
+    let missing =
+        Vec::from_iter(job.params.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| &**name));
+    if let [first, ..] = missing[..] {
+        let verb = if missing.len() == 1 { "is" } else { "are" };
+        let cause =
+            format!("{} {verb} required: give a value, as with --param {first}=VALUE", missing.join(", "));
+        return Err(Mistake::invalid(cause).within("params"));
+    }
+    Ok(job.params.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect())
+}
+
+fn params_digest(params: &BTreeMap<String, String>) -> Option<u64> {
+    let texts = params.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
+    (!params.is_empty()).then(|| digest(texts))
 }

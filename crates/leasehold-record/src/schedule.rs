@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use leasehold_model::cron::{Cron, Zone};
-use leasehold_model::limits::{BATCH_SCHEDULES, SHORTEST_INTERVAL};
+use leasehold_model::cron::Zone;
+use leasehold_model::limits::BATCH_SCHEDULES;
 use leasehold_model::mistake::{Mistake, Within, quote};
 use leasehold_model::schedule::Timing;
 use leasehold_model::{
-    JobSpec, Json, MAX_DURATION, Missed, Overlap, Refusal, Schedule, ScheduleChanges, ScheduleSpec, TaskSpec,
-    Timestamp, check, format_duration, optional_duration,
+    JobSpec, Json, Missed, Overlap, Refusal, Schedule, ScheduleChanges, ScheduleSpec, TaskSpec, Timestamp,
+    check, optional_duration,
 };
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,14 @@ impl Definition {
             Timing::Every(interval, _) => Timing::Every(*interval, origin),
             timing => timing.clone(),
         })
+    }
+
+    /// The date in its zone at an instant.
+    pub fn date_of(&self, at: Timestamp) -> Option<String> {
+        match &self.timing {
+            Ok(Timing::Cron(_, zone)) => Some(zone.date(at)),
+            _ => Timing::zone(&self.stored.timezone).ok().map(|zone| zone.date(at)),
+        }
     }
 
     /// Whether the two have the same instants.
@@ -195,26 +203,8 @@ impl Stored {
     }
 
     fn timing(&self) -> Result<Timing, Mistake> {
-        match (&self.cron, self.every, self.at) {
-            (Some(text), None, None) => {
-                let cron = text.parse::<Cron>().map_err(|bad| Mistake::invalid(bad.to_string()));
-                Ok(Timing::Cron(cron.within("cron")?, zone(&self.timezone)?))
-            }
-            (None, Some(interval), None) if (SHORTEST_INTERVAL..=MAX_DURATION).contains(&interval) => {
-                Ok(Timing::Every(interval, Timestamp::default()))
-            }
-            (None, Some(_), None) => {
-                let cause = format!("must be from {} to 100 years", format_duration(SHORTEST_INTERVAL));
-                Err(Mistake::invalid(cause).within("every"))
-            }
-            (None, None, Some(at)) => Ok(Timing::At(at)),
-            _ => Err(Mistake::invalid("a schedule needs exactly one of `cron`, `every` and `at`")),
-        }
+        Timing::of(self.cron.as_deref(), self.every, self.at, &self.timezone)
     }
-}
-
-fn zone(name: &str) -> Result<Zone, Mistake> {
-    name.parse().map_err(Mistake::invalid).within("timezone")
 }
 
 impl Definition {
@@ -262,7 +252,7 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         cron: spec.cron.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
         every: spec.every,
         at: spec.at,
-        timezone: zone(spec.timezone.as_deref().unwrap_or("UTC"))?.name().into(),
+        timezone: Timing::zone(spec.timezone.as_deref().unwrap_or("UTC"))?.name().into(),
         overlap: spec.overlap.unwrap_or_default(),
         missed: spec.missed.unwrap_or_default(),
         task: None,
@@ -273,12 +263,16 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         (Some(mut task), None) => {
             task.name.get_or_insert_with(|| name.into());
             adopt(&mut task.tenant, task.key.as_deref(), tenant).within("task")?;
-            no_fixed_start(&task).and_then(|()| check::task(&task)).within("task")?;
+            no_fixed_start(&task)
+                .and_then(|()| check::outside_jobs(&task))
+                .and_then(|()| check::task(&task))
+                .within("task")?;
             stored.task = Some(as_json(&SpecForm::of(&task)));
             Work::Task(Arc::new(task))
         }
         (None, Some(mut job)) => {
             job.name.get_or_insert_with(|| name.into());
+            job.schedule = None;
             adopt(&mut job.tenant, job.key.as_deref(), tenant).within("job")?;
             let plan = plan(&job).within("job")?;
             stored.job = Some(as_json(&job));

@@ -79,6 +79,8 @@ pub struct SpecForm<'a> {
     deadline: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     overlap: Option<Overlap>,
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    condition: Option<Cow<'a, str>>,
 }
 
 impl<'a> SpecForm<'a> {
@@ -121,6 +123,7 @@ impl<'a> SpecForm<'a> {
             receive: text(&spec.receive),
             deadline: spec.deadline,
             overlap: spec.overlap,
+            condition: text(&spec.condition),
         }
     }
 
@@ -160,6 +163,7 @@ impl<'a> SpecForm<'a> {
         spec.receive = text(self.receive);
         spec.deadline = self.deadline;
         spec.overlap = self.overlap;
+        spec.condition = text(self.condition);
         spec
     }
 
@@ -219,6 +223,10 @@ struct JobForm {
     env: BTreeMap<String, String>,
     #[serde(with = "optional_duration")]
     deadline: Option<Duration>,
+    params: BTreeMap<String, Option<String>>,
+    serial: Option<String>,
+    overlap: Option<Overlap>,
+    stop_on_failure: bool,
     defaults: SpecForm<'static>,
     tasks: Entries,
     commit: Option<SpecForm<'static>>,
@@ -232,11 +240,29 @@ struct EntryForm {
     needs: Vec<String>,
     when: When,
     each: Option<Json>,
+    parallel: Option<u32>,
+    may_fail: Option<Json>,
 }
 
 #[derive(Deserialize)]
-struct SourceForm {
-    from: String,
+#[serde(rename_all = "snake_case")]
+enum SourceForm {
+    From(String),
+    With(String),
+    Matrix(serde_json::Map<String, serde_json::Value>),
+}
+
+impl SourceForm {
+    fn into_each(self) -> serde_json::Result<Each> {
+        let axis = |(name, values)| Ok((name, serde_json::from_value(values)?));
+        Ok(match self {
+            Self::From(source) => Each::From(source),
+            Self::With(earlier) => Each::With(earlier),
+            Self::Matrix(axes) => {
+                Each::Matrix(axes.into_iter().map(axis).collect::<serde_json::Result<_>>()?)
+            }
+        })
+    }
 }
 
 /// A job's `tasks`, in the order written.
@@ -266,14 +292,17 @@ impl<'de> Visitor<'de> for Entries {
 
 /// Reads the text twice, since `#[serde(flatten)]` would lose the digits of an input.
 fn decode_entry(entry: &Json) -> serde_json::Result<StepSpec> {
-    let EntryForm { needs, when, each } = entry.parse()?;
+    let EntryForm { needs, when, each, parallel, may_fail } = entry.parse()?;
     let mut step = StepSpec::default();
     (step.needs, step.when, step.task) = (needs, when, decode_spec(entry.as_str().as_bytes())?);
     step.each = match each {
         Some(list) if list.as_str().starts_with('[') => Some(Each::Items(list.parse()?)),
-        Some(source) => Some(Each::From(source.parse::<SourceForm>()?.from)),
+        Some(source) => Some(source.parse::<SourceForm>()?.into_each()?),
         None => None,
     };
+    let may_fail = may_fail.map(|written| written.as_str().trim_matches('"').parse()).transpose();
+    (step.parallel, step.may_fail) =
+        (parallel, may_fail.map_err(<serde_json::Error as serde::de::Error>::custom)?);
     Ok(step)
 }
 
@@ -283,6 +312,8 @@ pub(crate) fn decode_job(text: &Json) -> serde_json::Result<JobSpec> {
     let mut job = JobSpec::default();
     (job.name, job.tenant, job.meta, job.env) = (form.name, form.tenant, form.meta, form.env);
     (job.defaults, job.tasks, job.deadline) = (form.defaults.into_spec(), form.tasks.0, form.deadline);
+    (job.params, job.serial, job.overlap) = (form.params, form.serial, form.overlap);
+    job.stop_on_failure = form.stop_on_failure;
     (job.commit, job.cleanup) = (form.commit.map(SpecForm::into_spec), form.cleanup.map(SpecForm::into_spec));
     Ok(job)
 }

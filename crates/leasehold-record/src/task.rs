@@ -10,6 +10,7 @@ use leasehold_model::{
 };
 use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 /// The part of a task that is written once, as it is read: with its whole spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +88,12 @@ pub struct Firing {
     pub schedule: String,
     /// The instant that it fired for.
     pub at: Timestamp,
+    /// The date of that in the schedule's zone. What schema 1 stored has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    /// Whether a backfill has fired it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_backfill: bool,
 }
 
 /// The part of a task that changes. Each write replaces the last.
@@ -102,7 +109,7 @@ pub struct Progress {
     pub losses: u32,
     /// Its latest attempt and any others that were open when that began, oldest first. Earlier ones
     /// are archived, so that this stays small however often the task is retried. A suspended task has none here.
-    pub attempts: Vec<AttemptRecord>,
+    pub attempts: ThinVec<AttemptRecord>,
     /// Why it ended without success. The box makes a task that waits smaller.
     pub error: Option<Box<Failure>>,
     /// The bytes of its output. It is 0 for what schema 1 stored.
@@ -140,6 +147,8 @@ pub struct Course {
     pub is_unjudged: bool,
     /// Whether it is an approval that has been retried, and may still have a message from before, which does not count.
     pub has_outdated_message: bool,
+    /// Whether it is the first task of an item that is under way, and so counts against `parallel`.
+    pub has_place: bool,
 }
 
 impl Course {
@@ -156,6 +165,7 @@ impl Course {
         keeps_turn: false,
         is_unjudged: false,
         has_outdated_message: false,
+        has_place: false,
     };
 }
 
@@ -180,7 +190,7 @@ impl Progress {
             not_before: None,
             failures: 0,
             losses: 0,
-            attempts: Vec::new(),
+            attempts: ThinVec::new(),
             error: None,
             output_weight: 0,
             finished_at: None,

@@ -128,7 +128,7 @@ impl Env {
         let mut dice = Dice::new(seed);
         Self {
             now: Duration::ZERO,
-            scene: Scene::draw(&mut dice),
+            scene: Scene::draw(&mut dice, seed.is_multiple_of(2)),
             dice,
             network: Network::default(),
             runs: Runs::default(),

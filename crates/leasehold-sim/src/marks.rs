@@ -98,6 +98,19 @@ marks! {
     SkippedForOverlap,
     OverlapJudgedAfterReload,
     RefusedForWantOfRoom,
+    ItemWentAhead,
+    ItemWaitedForPlace,
+    ItemFailed,
+    FailureAllowed,
+    LeftOut,
+    JobStopped,
+    JobWaitedForTurn,
+    JobReplaced,
+    JobSkippedForOverlap,
+    CommitSparedByReplace,
+    JobJudgedAfterReload,
+    InstantBackfilled,
+    BackfillCompleted,
 }
 
 /// How often each [`Mark`] was reached.

@@ -149,6 +149,11 @@ impl Env {
 
     /// An output names its attempt, and most are lists, so that any task can feed an `each`.
     fn draw_ending(&mut self, token: Token) -> Ending {
+        // Of a task that has no `if`, this is a failure like any other.
+        if self.scene.features.pipelines && self.dice.percent(10) {
+            let error = Failure::new(code::CONDITION, "its `if` has left it out");
+            return Ending::Failed { error, exit_code: Some(1), retry: true };
+        }
         if self.dice.percent(self.scene.failing_percent) {
             let error = Failure::new(code::EXIT_STATUS, "it failed");
             return Ending::Failed { error, exit_code: Some(1), retry: self.dice.percent(85) };

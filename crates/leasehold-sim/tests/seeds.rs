@@ -35,3 +35,12 @@ fn the_turn_of_a_suspended_task_is_kept_through_restarts() {
         assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
     }
 }
+
+/// In the first two, a job that was cancelled as it waited comes first in its series before it is final. In the
+/// last, a later stage of a chain with `parallel` waits for room that only its own chain could free.
+#[test]
+fn a_series_of_jobs_and_a_chain_without_room_come_to_their_end() {
+    for seed in [12738, 23792, 13710] {
+        assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
+    }
+}

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
+use leasehold_record::plan::Plan;
 use leasehold_record::{
     AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
     Retention, Seat, TaskDetail,
@@ -148,6 +149,9 @@ pub trait Store: Send + Sync + 'static {
     /// A job's outline and a summary of each step, if it has at most `most_steps`. The time that this
     /// takes grows with the steps, and hardly with the tasks of a fan-out.
     async fn job_steps(&self, id: JobId, most_steps: usize) -> Result<Option<JobSteps>>;
+
+    /// The latest revision of a job's plan, with its items. There is none if schema 1 stored it.
+    async fn plan(&self, id: JobId) -> Result<Option<Plan>>;
 
     /// Jobs, newest first.
     async fn jobs(&self, filter: JobFilter) -> Result<Listing<JobSummary>>;

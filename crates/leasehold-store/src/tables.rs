@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
+use leasehold_record::plan::Plan;
 use leasehold_record::{
     AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
     Seat, TaskDetail,
@@ -309,6 +310,10 @@ impl<D: Database> Store for Tables<D> {
 
     async fn job_steps(&self, id: JobId, most_steps: usize) -> Result<Option<JobSteps>> {
         self.read(Purpose::List, move |view| read::steps::job_steps(view, id, most_steps)).await
+    }
+
+    async fn plan(&self, id: JobId) -> Result<Option<Plan>> {
+        self.read(Purpose::List, move |view| read::whole_plan::plan(view, id)).await
     }
 
     async fn jobs(&self, filter: JobFilter) -> Result<Listing<JobSummary>> {

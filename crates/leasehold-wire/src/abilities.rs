@@ -26,9 +26,11 @@ impl Abilities {
     pub const STOP_GRACE: &str = "stop_grace";
     /// A worker gives its attempts the verbs that keep their progress, and a server answers those.
     pub const CONTEXT: &str = "context";
+    /// A worker runs a task's `if` before its command.
+    pub const CONDITION: &str = "if";
 
     /// Those that a task may need of its worker.
-    pub const FOR_TASKS: [&str; 3] = [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT];
+    pub const FOR_TASKS: [&str; 4] = [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT, Self::CONDITION];
 
     /// What this release's workers can do.
     pub fn of_workers() -> Self {

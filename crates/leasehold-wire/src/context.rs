@@ -38,6 +38,17 @@ impl Note {
             Self::Emit(value) => 16 + value.as_str().len(),
         }
     }
+
+    /// Tells the repeat of a note from another note with the same sequence number. It is stored.
+    pub fn digest(&self) -> u32 {
+        let (name, value) = match self {
+            Self::Save(saved) => (&*saved.name, saved.value.as_ref()),
+            Self::Emit(value) => ("", Some(value)),
+        };
+        let mut hasher = crc32fast::Hasher::new();
+        [name, "\n", value.map_or("", Json::as_str)].iter().for_each(|part| hasher.update(part.as_bytes()));
+        hasher.finalize()
+    }
 }
 
 fn saved_weight(saved: &Saved) -> usize {

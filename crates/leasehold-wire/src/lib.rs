@@ -329,6 +329,8 @@ pub struct Assignment {
     pub run: Option<Run>,
     /// What runs a script that has no `#!` line, if not `sh`.
     pub shell: Option<String>,
+    /// A script to run first. If it exits with 1, the attempt fails with the code `condition`.
+    pub condition: Option<String>,
     /// The handler.
     pub kind: Option<String>,
     /// The task's input.

@@ -34,6 +34,8 @@ pub struct Totals {
     pub event_bytes: u64,
     /// The attempt that last wrote numbered notes, and the sequence number of its last.
     pub last_note: (u32, u64),
+    /// The [`Note::digest`](crate::Note::digest) of that last one.
+    pub last_digest: u32,
 }
 
 fn too_large(message: String) -> Refusal {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
 use leasehold_client::{
-    Client, Counts, Error, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp,
+    Client, Counts, Error, Job, JobId, JobStep, Task, TaskId, TaskQuery, TaskState, Timestamp,
 };
 use leasehold_model::wording;
 
-use crate::pages;
 use crate::sight::{self, Oldest};
 use crate::terminal::{Table, text};
+use crate::{items, pages, sweep};
 
 /// A fan-out with more tasks than this is one row, and one for each of its first failures.
 const FAN_OUT_ROWS: u64 = 12;
@@ -74,6 +74,17 @@ impl Results {
         };
         results.taskless.retain(|step| step.fans_out && !positions.contains_key(&step.name));
         Ok(results)
+    }
+
+    /// Its rows, or for a sweep its items with their outputs.
+    pub async fn table(&self, client: &Client, job: &Job, options: &str) -> Result<String, Error> {
+        Ok(match sweep::is_one(job) {
+            true if job.counts.total() <= items::ROWS => {
+                items::table(&items::fetch(client, job.id).await?).to_string()
+            }
+            true => format!("{self}Every item with its output: leasehold show {} --items{options}\n", job.id),
+            false => self.to_string(),
+        })
     }
 
     /// The job's counts, with the fan-outs that they miss for having no task.

@@ -151,7 +151,7 @@ fn json(text: &str) -> Result<Json, String> {
         .map_err(|error| format!(r#"it is not JSON ({error}): write it like '{{"n": 1}}' or '"text"'"#))
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+pub fn pair(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }

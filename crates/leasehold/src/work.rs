@@ -1,4 +1,4 @@
-//! The work that `run` and `submit` are given: a command, a handler's task or a job file.
+//! The work that `run` and `submit` are given: a command, a handler's task, a job file or a sweep.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,10 +6,14 @@ use std::path::{Path, PathBuf};
 
 use leasehold_client::{JobSpec, Run, TaskSpec};
 use leasehold_model::{limits, read_job_file_with};
+use leasehold_record::plan::Plan;
 
 use crate::advice::Advice;
 use crate::exit::Failure;
-use crate::task_options::{self, TaskOptions};
+use crate::job_options::JobOptions;
+use crate::sweep::{self, SweepOptions};
+use crate::task_options::TaskOptions;
+use crate::terminal::text;
 
 #[derive(clap::Args)]
 pub struct WorkArguments {
@@ -20,28 +24,61 @@ pub struct WorkArguments {
     #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "run", "kind", "receive"])]
     pub command: Vec<String>,
     #[command(flatten)]
+    pub sweep: SweepOptions,
+    #[command(flatten)]
+    pub job: JobOptions,
+    #[command(flatten)]
     pub options: TaskOptions,
 }
 
 /// Work that has been checked.
 pub enum Work {
     Task(Box<TaskSpec>),
-    Job { file: PathBuf, job: Box<JobSpec> },
+    /// The file of a sweep is that of its items.
+    Job {
+        file: PathBuf,
+        job: Box<JobSpec>,
+    },
 }
 
 impl WorkArguments {
+    pub fn is_a_job(&self) -> bool {
+        self.file.is_some() || self.sweep.each.is_some()
+    }
+
     pub fn read(self) -> Result<Work, Failure> {
+        let work = self.read_unfilled()?;
+        if let Work::Job { file, job } = &work {
+            check_whole(file, job)?;
+        }
+        Ok(work)
+    }
+
+    /// The same, but a job may still lack the values of required parameters.
+    pub fn read_unfilled(self) -> Result<Work, Failure> {
+        let mut task = self.options.into_spec();
         if let Some(file) = self.file {
-            let job = read_job(&file, &self.options.into_spec())?;
+            let job = read_job(&file, &task, &self.job)?;
             return Ok(Work::Job { file, job: Box::new(job) });
         }
-        let mut task = self.options.into_spec();
         if !self.command.is_empty() {
             task.run = Some(Run::Args(self.command));
         }
         if task.run.is_none() && task.kind.is_none() && task.receive.is_none() {
             return Err(Failure::usage(
-                "there is nothing to run: give a job FILE, `-- CMD ARG...`, --kind or --receive",
+                "there is nothing to run: give a job FILE, `-- CMD ARG...`, --run, --kind or --receive",
+            ));
+        }
+        if let Some((file, mut job)) = self.sweep.read()? {
+            self.job.apply(task.clone(), &mut job)?;
+            check_whole(&file, &job)?;
+            Advice::on_job(&job, &task.env).give();
+            sweep::advise(&task);
+            return Ok(Work::Job { file, job: Box::new(job) });
+        }
+        if self.job != JobOptions::default() {
+            return Err(Failure::usage(
+                "--param, --job-serial and --stop-on-failure are for a job: give a FILE or --each",
             ));
         }
         task.validate().map_err(Failure::usage)?;
@@ -51,10 +88,20 @@ impl WorkArguments {
 }
 
 /// Reads a job file, applies the options to it, and checks the outcome.
-pub fn read_job(path: &Path, options: &TaskSpec) -> Result<JobSpec, Failure> {
+pub fn read_job(path: &Path, options: &TaskSpec, job_options: &JobOptions) -> Result<JobSpec, Failure> {
     let bytes = read_file(path, "; to run a command, put `--` before it")?;
-    let job = read_job_file_with(&shown(path), &bytes, |job| task_options::apply(options.clone(), job));
+    let mut applied = Ok(());
+    let job =
+        read_job_file_with(&shown(path), &bytes, |job| applied = job_options.apply(options.clone(), job));
+    applied?;
     job.map_err(Failure::usage).inspect(|job| Advice::on_job(job, &options.env).give())
+}
+
+/// Checks a job as a server would.
+pub fn check_whole(file: &Path, job: &JobSpec) -> Result<(), Failure> {
+    Plan::of(job)
+        .map(drop)
+        .map_err(|refusal| Failure::usage(format!("{}: {refusal}", text::safe(&shown(file)))))
 }
 
 /// Reads a file, or stdin, to one byte past the limit: enough for its reader to refuse it.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{Grant, Identity};
-use leasehold_model::{JobId, Refusal, TaskId, code};
-use leasehold_record::{JobSummary, TaskDetail};
+use leasehold_model::{DEFAULT_NAME, JobId, Refusal, TaskId, check_name, code};
+use leasehold_record::{JobSummary, Key, TaskDetail};
 use leasehold_store::{Store, StoreError, TaskProgress};
 use leasehold_wire::Offer;
 use tokio_util::sync::CancellationToken;
@@ -50,6 +50,18 @@ impl Scope {
     /// The tenant to filter by or to act as, given the one that the request names.
     pub(crate) fn tenant(&self, named: Option<String>) -> Result<Option<String>, Refusal> {
         self.principal.narrow(named)
+    }
+
+    /// A key that a request names, within the tenant that it names or else the caller's own.
+    pub(crate) fn key(&self, key: &str, tenant: Option<String>) -> Result<Key, Refusal> {
+        let tenant = self.tenant(tenant)?.unwrap_or_else(|| DEFAULT_NAME.into());
+        check_name("key", key)?;
+        check_name("tenant", &tenant)?;
+        Ok(Key { tenant: tenant.into(), key: key.into() })
+    }
+
+    pub(crate) async fn task_by_key(&self, key: &Key) -> Result<Option<TaskId>, Refusal> {
+        self.read(async move |store| store.task_by_key(key.clone()).await).await
     }
 
     /// A task. To a tenant, another's does not exist.

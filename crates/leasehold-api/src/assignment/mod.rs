@@ -7,6 +7,7 @@ mod cleanup;
 mod needs;
 mod records;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,6 @@ use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
 use leasehold_record::TaskRecord;
 use leasehold_wire::{About, Assignment, Ending, Report, USUAL_STOP_GRACE};
 
-pub(crate) use self::records::read_ahead;
 use crate::api::Scope;
 use crate::needs_cache::Passed;
 use crate::scheduler::{Granted, question, record_weight};
@@ -36,15 +36,36 @@ pub(crate) enum Assembled {
     Later(Box<Granted>),
 }
 
+/// If the next grant lacks its task or needs of its own, reads those of many grants at once.
+pub(crate) async fn read_ahead<'a>(
+    scope: &Scope,
+    grants: impl Iterator<Item = &'a mut Granted>,
+) -> Result<(), Refusal> {
+    /// How many grants of one worker are looked ahead to.
+    const GRANTS_AHEAD: usize = 256;
+    let mut grants = grants.take(GRANTS_AHEAD).peekable();
+    if grants.peek().is_none_or(|next| next.record.is_some() && !needs::are_to_read_ahead(next)) {
+        return Ok(());
+    }
+    let mut grants = Vec::from_iter(grants);
+    if needs::are_to_read_ahead(grants[0]) {
+        needs::read_ahead(scope, &mut grants).await?;
+    }
+    if grants[0].record.is_none() {
+        records::read_ahead(scope, grants).await?;
+    }
+    Ok(())
+}
+
 /// Makes an assignment of at most `most_bytes`. It waits for room only as long as `patience`.
 pub(crate) async fn assemble(
     scope: &Scope,
-    Granted { grant, record }: Granted,
+    Granted { grant, record, needs: read_needs }: Granted,
     most_bytes: usize,
     patience: Duration,
 ) -> Result<Assembled, Refusal> {
     let token = grant.terms.token;
-    let later = |grant| Ok(Assembled::Later(Box::new(Granted { grant, record: None })));
+    let later = |grant| Ok(Assembled::Later(Box::new(Granted::new(grant, None))));
     let record = match record {
         Some(record) => Ok(record),
         None => records::read_one(scope, token.task).await?,
@@ -53,7 +74,11 @@ pub(crate) async fn assemble(
         Ok(record) => (record_weight(&record), Some(record)),
         Err(failure) => return fail(scope, token, failure).await,
     };
-    let passed = match needs::gather_if_cheap(scope, &grant).await?.transpose() {
+    let passed = match read_needs.flatten() {
+        Some(passed) => Some(Ok(passed)),
+        None => needs::gather_if_cheap(scope, &grant).await?,
+    };
+    let passed = match passed.transpose() {
         Ok(passed) => passed,
         Err(failure) => return fail(scope, token, failure).await,
     };
@@ -113,16 +138,39 @@ fn join(
     log_half: u64,
 ) -> Assignment {
     let tenant = spec.tenant_or_default().to_owned();
-    let TaskSpec { run, shell, kind, input, env, workdir, stop_grace, mut name, key, queue, meta, .. } =
-        Arc::unwrap_or_clone(spec);
+    let TaskSpec {
+        run,
+        shell,
+        condition,
+        kind,
+        input,
+        mut env,
+        workdir,
+        stop_grace,
+        mut name,
+        key,
+        queue,
+        meta,
+        ..
+    } = Arc::unwrap_or_clone(spec);
     if let (Some(name), Some(index)) = (&mut name, origin.member.and_then(|member| member.index)) {
         *name += &format!("[{index}]");
+    }
+    // They go among its own variables, which a worker of any release passes on. A confined handler would refuse them.
+    if run.is_some() {
+        let of_item = origin.item.as_ref().filter(|_| grant.has_variables);
+        env.extend(
+            of_item.and_then(|item| item.parse::<BTreeMap<String, String>>().ok()).unwrap_or_default(),
+        );
+        let date = origin.firing.as_ref().and_then(|firing| firing.date.clone());
+        env.extend(date.map(|date| ("LEASEHOLD_SCHEDULED_DATE".into(), date)));
     }
     let schedule = origin.firing.as_ref().map(|firing| firing.schedule.clone());
     Assignment {
         terms: grant.terms,
         run,
         shell,
+        condition,
         kind,
         input,
         item: origin.item,

@@ -11,10 +11,40 @@ use leasehold_model::{Failure, Json, Refusal, code};
 use super::{SMALL_BYTES, cleanup};
 use crate::api::Scope;
 use crate::needs_cache::{Gathered, Passed};
+use crate::scheduler::Granted;
 use crate::shares::joined;
 
 /// The output of each task of some needs, in order.
 pub(super) type Outputs = Vec<Option<Json>>;
+
+/// The engine keeps a step's list of needs for all its tasks, but makes one for each task of a chain.
+fn is_shared(needs: &Arc<[Need]>) -> bool {
+    Arc::strong_count(needs) > 1
+}
+
+/// Whether a grant has a few needs of its own, which have not been looked at.
+pub(super) fn are_to_read_ahead(granted: &Granted) -> bool {
+    const MOST_TASKS: usize = 8;
+    let are_few =
+        |needs: &[Need]| needs.iter().map(|need| need.tasks.clone().count()).sum::<usize>() <= MOST_TASKS;
+    granted.needs.is_none()
+        && granted.grant.needs.as_ref().is_some_and(|needs| !is_shared(needs) && are_few(needs))
+}
+
+/// Reads the needs of all such grants at once, if they are small together. Else each is read when its turn comes.
+pub(super) async fn read_ahead(scope: &Scope, grants: &mut [&mut Granted]) -> Result<(), Refusal> {
+    let chosen = Vec::from_iter(grants.iter_mut().filter(|granted| are_to_read_ahead(granted)));
+    let all = chosen.iter().flat_map(|granted| ranges(granted.grant.needs.as_deref().unwrap_or_default()));
+    let all = all.collect();
+    let mut outputs = read(scope, all, SMALL_BYTES).await?.ok().map(Vec::into_iter);
+    for granted in chosen {
+        let needs = granted.grant.needs.as_deref().unwrap_or_default();
+        let count = needs.iter().map(|need| need.tasks.clone().count()).sum();
+        let own = outputs.as_mut().map(|outputs| outputs.take(count).collect());
+        granted.needs = Some(own.map(|own| Arc::new(to_json(needs, own, None))));
+    }
+    Ok(())
+}
 
 /// What the task is given, if that is known already or is small.
 pub(super) async fn gather_if_cheap(scope: &Scope, grant: &Grant) -> Result<Option<Gathered>, Refusal> {
@@ -22,11 +52,16 @@ pub(super) async fn gather_if_cheap(scope: &Scope, grant: &Grant) -> Result<Opti
     if let Some(known) = scope.needs_cache().get(needs) {
         return Ok(Some(known));
     }
-    let least_bytes = |need: &Need| need.name.len() + "null,".len() * need.tasks.clone().count();
+    let least_bytes = |need: &Need| {
+        let names = 1 + need.lapses.as_ref().map_or(0, |lapses| lapses.len());
+        names * need.name.len() + "null,".len() * need.tasks.clone().count()
+    };
     let Some(room) = SMALL_BYTES.checked_sub(needs.iter().map(least_bytes).sum()) else { return Ok(None) };
     let Ok(outputs) = read(scope, ranges(needs), room).await? else { return Ok(None) };
     let gathered = Ok(Arc::new(to_json(needs, outputs, None)));
-    scope.needs_cache().insert(needs, gathered.clone());
+    if is_shared(needs) {
+        scope.needs_cache().insert(needs, gathered.clone());
+    }
     Ok(Some(gathered))
 }
 
@@ -62,6 +97,9 @@ pub(super) async fn read(
     ranges: Vec<Range<u64>>,
     most_bytes: usize,
 ) -> Result<Result<Outputs, Failure>, Refusal> {
+    if ranges.iter().all(Range::is_empty) {
+        return Ok(Ok(Vec::new()));
+    }
     match scope.read(async move |store| store.outputs(ranges, most_bytes).await).await {
         Ok(Some(outputs)) => Ok(Ok(outputs.into_iter().flatten().collect())),
         Ok(None) => {
@@ -90,7 +128,12 @@ fn to_json(needs: &[Need], outputs: Outputs, note: Option<String>) -> Passed {
         if need.fans_out { Output::Many(own) } else { Output::One(own.pop().flatten()) }
     };
     let outputs: BTreeMap<_, _> = needs.iter().map(|need| (&need.name, next(need))).collect();
-    let states: BTreeMap<_, _> = needs.iter().filter_map(|need| Some((&need.name, need.state?))).collect();
+    let mut states = BTreeMap::new();
+    for need in needs {
+        let lapses = need.lapses.as_deref().unwrap_or_default();
+        states.extend(lapses.iter().map(|(index, state)| (format!("{}[{index}]", need.name), *state)));
+    }
+    states.extend(needs.iter().filter_map(|need| Some((need.name.clone(), need.state?))));
     const PLAIN: &str = "a map with names for keys is valid JSON";
     Passed {
         outputs: Some(Json::from_value(&outputs).expect(PLAIN)),

@@ -8,20 +8,11 @@ use super::SMALL_BYTES;
 use crate::api::Scope;
 use crate::scheduler::{Granted, record_weight};
 
-/// How many grants of one worker are looked ahead to.
-const GRANTS_AHEAD: usize = 256;
-/// The most bytes of their tasks that are kept at hand.
+/// The most bytes of the coming grants' tasks that are kept at hand.
 const BYTES_AHEAD: usize = 1 << 20;
 
-/// If the next grant lacks its task, reads that of as many grants as fit, all at once.
-pub(crate) async fn read_ahead<'a>(
-    scope: &Scope,
-    grants: impl Iterator<Item = &'a mut Granted>,
-) -> Result<(), Refusal> {
-    let mut grants = grants.take(GRANTS_AHEAD).peekable();
-    if grants.peek().is_none_or(|next| next.record.is_some()) {
-        return Ok(());
-    }
+/// Reads the tasks of as many grants as fit, all at once.
+pub(super) async fn read_ahead(scope: &Scope, grants: Vec<&mut Granted>) -> Result<(), Refusal> {
     let (mut missing, mut room) = (Vec::new(), BYTES_AHEAD);
     for granted in grants {
         match granted.record.as_ref().map(record_weight) {

@@ -6,14 +6,32 @@ use leasehold_model::{Refusal, Saved, TaskProgress, Timestamp, Token, check_name
 use leasehold_wire::Verb;
 
 use crate::access::{Principal, Rule};
-use crate::api::Api;
+use crate::api::{Api, Scope};
 use crate::scheduler::question;
 use crate::verbs::{self, Answered};
 
+/// How long before its `timeout` an attempt is answered at the latest, so that it can still suspend.
+const TIME_TO_SUSPEND: Duration = Duration::from_millis(500);
+
+async fn within_timeout(scope: &Scope, token: Token, wait: Duration) -> Result<Duration, Refusal> {
+    let left = if wait.is_zero() { None } else { scope.ask(question::check_lease(token)).await? };
+    Ok(left.map_or(wait, |left| wait.min(left.saturating_sub(TIME_TO_SUSPEND))))
+}
+
 impl Api {
     /// Carries out a verb under a lease.
-    pub async fn call(&self, principal: &Principal, token: Token, verb: Verb) -> Result<Answered, Refusal> {
-        verbs::answer(&self.enter(principal, Rule::Work)?, token, verb, None).await
+    pub async fn call(
+        &self,
+        principal: &Principal,
+        token: Token,
+        mut verb: Verb,
+    ) -> Result<Answered, Refusal> {
+        let scope = self.enter(principal, Rule::Work)?;
+        if let Verb::Receive { wait_ms, .. } | Verb::Join { wait_ms, .. } = &mut verb {
+            let wait = Duration::from_millis((*wait_ms).into());
+            *wait_ms = within_timeout(&scope, token, wait).await?.as_millis() as u32;
+        }
+        verbs::answer(&scope, token, verb, None).await
     }
 
     /// What a leased attempt's task has saved under one name, for a worker that keeps no copy.
@@ -39,7 +57,8 @@ impl Api {
         duration: Duration,
         wait: Duration,
     ) -> Result<(Timestamp, bool), Refusal> {
-        verbs::sleep(&self.enter(principal, Rule::Work)?, token, name, duration, wait).await
+        let scope = self.enter(principal, Rule::Work)?;
+        verbs::sleep(&scope, token, name, duration, within_timeout(&scope, token, wait).await?).await
     }
 
     /// Notes how far a leased attempt has come.

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use leasehold_model::{Job, JobId, JobSpec, JobState, Page, Refusal, WaitReason, Why, read_json};
-use leasehold_record::JobSummary;
+use leasehold_model::{
+    Failure, Job, JobId, JobSpec, JobState, NewParams, Page, Refusal, WaitReason, Why, code, read_json,
+};
 use leasehold_record::plan::Plan;
+use leasehold_record::{Cause, JobSummary};
 use leasehold_store::JobFilter;
 use serde::Serialize;
 
@@ -43,6 +45,22 @@ impl JobStanding {
     }
 }
 
+/// One job, whose error says of the task that has stopped it how that failed.
+async fn in_full(scope: &Scope, summary: JobSummary) -> JobStanding {
+    let cause = summary.progress.cause;
+    let mut standing = JobStanding::of(summary);
+    if let (Some(Cause::Failure(id)), Some(error)) = (cause, &mut standing.job.error)
+        && let Ok(task) = scope.task(id).await.map(|task| task.into_list_view())
+        && let Some((name, failure)) = task.name.zip(task.error)
+    {
+        *error = Failure::new(
+            code::STOPPED,
+            format!("it was stopped because {name} ({id}) failed: {}", failure.headline()),
+        );
+    }
+    standing
+}
+
 impl Api {
     /// Submits the job that this JSON describes, and returns it.
     pub async fn submit_job(
@@ -58,6 +76,32 @@ impl Api {
         let mut job = scope.job(id).await?.into_view();
         job.duplicate = duplicate;
         Ok(job)
+    }
+
+    /// Submits a new job like one that is stored, with no `key`, and returns it.
+    pub async fn submit_job_again(
+        &self,
+        principal: &Principal,
+        id: JobId,
+        given: NewParams,
+        name: Option<RequestName>,
+    ) -> Result<Job, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.job(id).await?;
+        let plan = scope.scan(async move |store| store.plan(id).await).await?.ok_or_else(|| {
+            Refusal::new(
+                code::CONFLICT,
+                format!(
+                    "job {id} is not stored whole, as those of the first release are not: submit its file"
+                ),
+            )
+        })?;
+        let plan = self
+            .parse(principal, usize::MAX, move || Plan { key: None, ..plan }.with_params(&given.params))
+            .await?;
+        let request = name.map(|name| name.for_tenant(plan.tenant()));
+        let (id, _) = scope.ask(question::submit_job(Arc::new(plan), request)).await?;
+        Ok(scope.job(id).await?.into_view())
     }
 
     /// Jobs, newest first.
@@ -88,16 +132,16 @@ impl Api {
 
     /// A job with its standing.
     pub async fn job_standing(&self, principal: &Principal, id: JobId) -> Result<JobStanding, Refusal> {
-        self.enter(principal, Rule::Look)?.job(id).await.map(JobStanding::of)
+        let scope = self.enter(principal, Rule::Look)?;
+        Ok(in_full(&scope, scope.job(id).await?).await)
     }
 
     /// A job, as soon as it is final or `wait` has passed.
     pub async fn show_job(&self, principal: &Principal, id: JobId, wait: Duration) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
         let is_final = |job: &JobSummary| job.progress.state.is_final();
-        Ok(until_final(&scope, Subject::JobEnd(id.seq()), wait, || scope.job(id), is_final)
-            .await?
-            .into_view())
+        let job = until_final(&scope, Subject::JobEnd(id.seq()), wait, || scope.job(id), is_final).await?;
+        Ok(in_full(&scope, job).await.job)
     }
 
     /// What a job waits for.

@@ -68,7 +68,7 @@ impl Api {
         let identity = poller.map(|poller| poller.into_identity(principal)).transpose()?;
         let grants = scope.poll(offer, wait.min(LONGEST_WAIT), identity).await?;
         let mut grants: VecDeque<Granted> =
-            grants.into_iter().map(|grant| Granted { grant, record: None }).collect();
+            grants.into_iter().map(|grant| Granted::new(grant, None)).collect();
         let mut unsent: Vec<Token> = grants.iter().map(|granted| granted.grant.terms.token).collect();
         let leased = assemble_what_fits(&scope, &mut grants).await;
         if leased.is_ok() {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leasehold_model::{DEFAULT_NAME, JobId, Json, Refusal, TaskId, TaskState, check_name, code};
-use leasehold_record::Key;
+use leasehold_model::{JobId, Json, Refusal, TaskId, TaskState, check_name, code};
 use leasehold_store::{JobSteps, StepSummary};
 
 use super::request_name::RequestName;
@@ -73,17 +72,14 @@ impl Found {
 }
 
 async fn by_key(scope: &Scope, key: String, tenant: Option<String>, topic: &str) -> Result<Found, Refusal> {
-    check_name("key", &key)?;
-    let tenant = scope.tenant(tenant)?.unwrap_or_else(|| DEFAULT_NAME.into());
-    check_name("tenant", &tenant)?;
-    let wanted = &Key { tenant: tenant.as_str().into(), key: key.as_str().into() };
-    if let Some(task) = scope.read(async move |store| store.task_by_key(wanted.clone()).await).await? {
+    let wanted = &scope.key(&key, tenant)?;
+    if let Some(task) = scope.task_by_key(wanted).await? {
         return Ok(Found::one(task));
     }
     match scope.read(async move |store| store.job_by_key(wanted.clone()).await).await? {
         Some(job) => approval(scope, job, topic).await,
         None => {
-            let message = format!("no task or job of the tenant {tenant:?} has the key {key:?}");
+            let message = format!("no task or job of the tenant {:?} has the key {key:?}", wanted.tenant);
             Err(Refusal::new(code::NOT_FOUND, message))
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use leasehold_engine::{ScheduleFilter, ScheduleKey};
 use leasehold_model::{
-    DEFAULT_NAME, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent, ScheduleOutcome, ScheduleSpec,
-    SchedulesChanged, read_json,
+    BackfillSpec, DEFAULT_NAME, NewParams, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent,
+    ScheduleOutcome, ScheduleSpec, SchedulesChanged, read_json,
 };
 use leasehold_record::schedule::Definition;
 
@@ -126,17 +126,45 @@ impl Api {
         scope.ask(question::pause_schedule(key(&scope, tenant, name)?, paused)).await
     }
 
+    /// Begins to run a schedule's past instants, and gives the schedule.
+    pub async fn backfill_schedule(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+        spec: BackfillSpec,
+        request: Option<RequestName>,
+    ) -> Result<Schedule, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        let key = key(&scope, tenant, name)?;
+        let request = request.map(|request| request.for_tenant(&key.tenant));
+        scope.ask(question::backfill(key.clone(), spec, request)).await?;
+        scope.ask(question::schedule(key)).await
+    }
+
+    /// Has a schedule's backfill start no more runs.
+    pub async fn stop_backfill(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        name: &str,
+    ) -> Result<Schedule, Refusal> {
+        let scope = self.enter(principal, Rule::Submit)?;
+        scope.ask(question::stop_backfill(key(&scope, tenant, name)?)).await
+    }
+
     /// Runs a schedule now.
     pub async fn trigger_schedule(
         &self,
         principal: &Principal,
         tenant: Option<String>,
         name: &str,
+        given: NewParams,
         request: Option<RequestName>,
     ) -> Result<ScheduleEvent, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         let key = key(&scope, tenant, name)?;
         let request = request.map(|request| request.for_tenant(&key.tenant));
-        scope.ask(question::trigger(key, request)).await
+        scope.ask(question::trigger(key, given.params, request)).await
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use leasehold_engine::{Closure, SessionId};
-use leasehold_model::{Refusal, code};
+use leasehold_model::{Refusal, TaskSpec, code};
 use leasehold_wire::{Assignment, FromWorker, ToWorker};
 use tokio::sync::watch;
 
@@ -165,7 +165,9 @@ impl SessionOutput {
 
     /// A batch ends once it is no longer small, so that an answer to a heartbeat can go between two.
     async fn assemble(&mut self) -> Result<Vec<ToWorker<Assignment>>, Refusal> {
-        let (mut batch, mut total) = (Vec::new(), 0);
+        // Assignments are large, and a list that grew would copy them several times.
+        let (mut batch, mut total) =
+            (Vec::with_capacity(self.pending.len().min(SMALL_BYTES / TaskSpec::EMPTY_WEIGHT)), 0);
         while total < SMALL_BYTES && self.room.is_none() {
             if matches!(self.pending.front(), Some(ToWorker::Grant(_))) {
                 read_ahead(&self.scope, self.pending.iter_mut().filter_map(as_grant)).await?;

@@ -7,7 +7,7 @@ use leasehold_model::{
     JobId, JobSpec, JobState, JobStep, Json, Page, Refusal, Run, TaskSpec, TaskState, When, code,
 };
 use leasehold_record::JobProgress;
-use leasehold_record::outline::{self, Trigger};
+use leasehold_record::outline::{self, Rules, Trigger};
 use leasehold_record::plan::{Plan, StepContent};
 use leasehold_store::{JobSteps, StepSummary};
 
@@ -31,12 +31,18 @@ pub struct Step {
     pub name: String,
     /// What makes it run.
     pub trigger: Trigger,
-    /// The positions of the steps that must be final first.
+    /// The positions of the steps that it comes after.
     pub waits_for: Vec<u32>,
     /// Whether it has a task for each item of a list.
     pub fans_out: bool,
     /// The position of the step whose output is that list.
     pub source: Option<u32>,
+    /// What becomes of its items. A step that follows another has the `source` and the other rules of that one.
+    pub rules: Rules,
+    /// Whether its tasks have an `if`.
+    pub has_condition: bool,
+    /// Whether what needs it goes on, once it is final. That is told from its counts.
+    pub has_passed: bool,
     /// Whether its tasks are approvals.
     pub is_approval: bool,
     /// Where its tasks wait.
@@ -67,13 +73,34 @@ impl Api {
                 Some(state) => state,
                 None => state_without_tasks(&scope, job, step, &given, &mut lists).await?,
             };
+            let brief = outline.brief(step.brief);
+            let (counts, has_condition) = (tasks.counts, brief.condition.is_some());
+            let is_allowed =
+                counts[TaskState::Failed] <= step.rules.may_fail.map_or(0, |it| it.of(counts.total()));
+            let may_lapse = has_condition || step.rules.may_fail.is_some();
+            let has_passed = state == TaskState::Succeeded
+                || (may_lapse
+                    && is_allowed
+                    && counts[TaskState::Cancelled] == 0
+                    && counts.total() > 0
+                    && may_run(step, &given));
             given.push(Step {
+                rules: step.rules,
+                has_condition,
+                has_passed: has_passed && state.is_final(),
                 name: step.name.clone(),
                 trigger: step.trigger,
-                waits_for: step.waits_for().collect(),
+                waits_for: step
+                    .comes_after()
+                    .filter(|&need| {
+                        step.rules.follows.is_none()
+                            || Some(need) != step.source()
+                            || step.needs.contains(&need)
+                    })
+                    .collect(),
                 fans_out: step.each.is_some(),
                 source: step.source(),
-                is_approval: outline.brief(step.brief).receive.is_some(),
+                is_approval: brief.receive.is_some(),
                 queue: outline.queue(step).into(),
                 state,
                 tasks,
@@ -97,6 +124,17 @@ impl Api {
     }
 }
 
+/// Whether the steps before this one have ended in a way that lets it run.
+fn may_run(step: &outline::Step, earlier: &[Step]) -> bool {
+    let lets_go = |need: u32| match &earlier[need as usize] {
+        before if step.trigger == Trigger::Needs(When::Always) && Some(need) != step.source() => {
+            before.state.is_final()
+        }
+        before => before.has_passed,
+    };
+    step.comes_after().all(lets_go)
+}
+
 /// The busiest state while tasks are unfinished, and then the worst.
 fn state_of_tasks(tasks: &StepSummary) -> Option<TaskState> {
     use TaskState::{Cancelled, Failed, Ready, Running, Skipped, Succeeded, Waiting};
@@ -115,14 +153,11 @@ async fn state_without_tasks(
     earlier: &[Step],
     lists: &mut HashMap<u32, bool>,
 ) -> Result<TaskState, Refusal> {
-    let Trigger::Needs(when) = step.trigger else {
+    if !step.is_ordinary() {
         return Ok(if job.state.is_final() { TaskState::Skipped } else { TaskState::Waiting });
-    };
-    let state = |need: u32| earlier[need as usize].state;
-    let is_required = |need: &u32| when != When::Always || Some(*need) == step.source();
-    let is_due = step.waits_for().all(|need| state(need).is_final());
-    let may_run =
-        is_due && step.waits_for().filter(is_required).all(|need| state(need) == TaskState::Succeeded);
+    }
+    let is_due = step.comes_after().all(|need| earlier[need as usize].state.is_final());
+    let may_run = may_run(step, earlier);
     let is_done = match step.source() {
         _ if job.state == JobState::Succeeded => true,
         Some(source) if may_run => match lists.entry(source) {
@@ -133,7 +168,7 @@ async fn state_without_tasks(
     };
     Ok(if is_done {
         TaskState::Succeeded
-    } else if job.cancelled {
+    } else if job.cancelled || (job.cause.is_some() && step.trigger != Trigger::Needs(When::Always)) {
         TaskState::Cancelled
     } else if job.state.is_final() || (is_due && !may_run) {
         TaskState::Skipped
@@ -145,10 +180,10 @@ async fn state_without_tasks(
 async fn gave_an_empty_list(scope: &Scope, source: &Step) -> Result<bool, Refusal> {
     /// A longer output is not read to see whether it is all blanks.
     const MOST_BYTES: usize = 64;
-    let Some(task) = source.tasks.first.first() else { return Ok(source.tasks.counts.total() == 0) };
-    if source.fans_out {
-        return Ok(false);
+    if source.tasks.counts[TaskState::Succeeded] == 0 {
+        return Ok(true);
     }
+    let Some(task) = source.tasks.first.first().filter(|_| !source.fans_out) else { return Ok(false) };
     let tasks = task.id.seq()..task.id.seq() + 1;
     let outputs = scope.scan(async move |store| store.outputs(vec![tasks], MOST_BYTES).await).await?;
     let output = outputs.into_iter().flatten().flatten().flatten().next();

@@ -9,7 +9,7 @@ use leasehold_model::{
     Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason,
     Why,
 };
-use leasehold_record::{AttemptRecord, Key, TaskDetail};
+use leasehold_record::{AttemptRecord, TaskDetail};
 use leasehold_store::TaskFilter;
 
 use super::request_name::RequestName;
@@ -82,8 +82,7 @@ impl Api {
         let TaskQuery { state, queue, tenant, job, parent, key, mut within } = query;
         let (tenant, mut limit) = (scope.tenant(tenant)?, paging.limit);
         if let Some(key) = key {
-            let key = &Key { tenant: tenant.as_deref().unwrap_or(DEFAULT_NAME).into(), key: key.into() };
-            let id = scope.read(async move |store| store.task_by_key(key.clone()).await).await?;
+            let id = scope.task_by_key(&scope.key(&key, tenant.clone())?).await?;
             (within, limit) = (Some(id.map_or(0..0, |id| id.seq()..id.seq() + 1)), 1);
         }
         let before = paging.number()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::changes::{Changes, Subject, Watcher};
 use super::lanes::Lane;
 use super::question::{self, Question};
+use crate::needs_cache::Passed;
 use crate::shares::Party;
 
 /// A worker that leaves this many turns' messages unread is taken to have hung up.
@@ -28,6 +29,15 @@ const UNCOUNTED_RESULT_BYTES: usize = 64 << 10;
 pub(crate) struct Granted {
     pub grant: Grant,
     pub record: Option<TaskRecord>,
+    /// Of needs that are this grant's alone: nothing until they have been read ahead, and nothing within if they were
+    /// too large for that.
+    pub needs: Option<Option<Arc<Passed>>>,
+}
+
+impl Granted {
+    pub(crate) fn new(grant: Grant, record: Option<TaskRecord>) -> Self {
+        Self { grant, record, needs: None }
+    }
 }
 
 pub(super) enum Event {

@@ -253,7 +253,8 @@ impl Loop {
     }
 
     fn with_record(&mut self, grant: Grant) -> Granted {
-        Granted { record: self.recent.take(grant.terms.token.task.seq()), grant }
+        let record = self.recent.take(grant.terms.token.task.seq());
+        Granted::new(grant, record)
     }
 
     /// Sends each session what this turn has gathered, and returns those that have stopped reading.

@@ -1,5 +1,6 @@
 //! The engine's requests, each with the type of its answer.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use leasehold_engine::{
     Change, Forget, Grant, Identity, Reply, Request, RequestId, ScheduleFilter, ScheduleKey,
 };
 use leasehold_model::{
-    JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent, SchedulesChanged, TaskId,
-    TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
+    BackfillSpec, JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent, SchedulesChanged,
+    TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
 };
 use leasehold_record::Receipt;
 use leasehold_record::plan::Plan;
@@ -110,14 +111,17 @@ questions! {
     remove_schedule(key: ScheduleKey) -> () = Request::RemoveSchedule(key), Reply::Done => ();
     pause_schedule(key: ScheduleKey, paused: bool) -> Schedule =
         Request::PauseSchedule(key, paused), Reply::Schedules(mut one) => one.pop()?;
-    trigger(key: ScheduleKey, id: Option<RequestId>) -> ScheduleEvent =
-        Request::Trigger(key, id), Reply::Receipt(Receipt::Trigger(event)) => event;
+    trigger(key: ScheduleKey, params: BTreeMap<String, String>, id: Option<RequestId>) -> ScheduleEvent =
+        Request::Trigger(key, params, id), Reply::Receipt(Receipt::Trigger(event)) => event;
+    backfill(key: ScheduleKey, spec: BackfillSpec, id: Option<RequestId>) -> () =
+        Request::Backfill(key, spec, id), Reply::Receipt(Receipt::Backfill) => ();
+    stop_backfill(key: ScheduleKey) -> Schedule = Request::StopBackfill(key), Reply::Schedules(mut one) => one.pop()?;
 
     lease(offer: Offer, wait: Duration, identity: Option<Identity>) -> Vec<Grant> =
         Request::Lease(Box::new(offer), wait, identity), Reply::Grants(grants) => grants;
     renew(tokens: Vec<Token>) -> Vec<(Token, StopReason)> = Request::Renew(tokens), Reply::Stops(stops) => stops;
     report(report: Report) -> () = Request::Report(report), Reply::Done => ();
-    check_lease(token: Token) -> () = Request::CheckLease(token), Reply::Done => ();
+    check_lease(token: Token) -> Option<Duration> = Request::CheckLease(token), Reply::Lease(left) => left;
     death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
 
     write(token: Token, first: Option<u64>, notes: Vec<Note>) -> wire::Answer =

@@ -9,7 +9,7 @@ pub(crate) mod wiring;
 use std::time::Duration;
 
 use leasehold_model::graph;
-use leasehold_model::{Each, JobSpec, Refusal, StepSpec, TaskSpec, When, code};
+use leasehold_model::{Each, JobSpec, Overlap, Refusal, StepSpec, TaskSpec, When, code};
 use serde::Serialize;
 
 pub use self::source::{Output, Source};
@@ -103,6 +103,26 @@ impl JobBuilder {
         self
     }
 
+    /// Declares a parameter with its default, or with `None` a required one. Commands get it as a variable, and
+    /// [`JobSpec::set_param`] gives it a value.
+    pub fn param(&mut self, name: impl Into<String>, default: Option<&str>) -> &mut Self {
+        self.job.params.insert(name.into(), default.map(Into::into));
+        self
+    }
+
+    /// Has it take turns with the tenant's other jobs that have this value. `overlap` says what it does about those
+    /// that are unfinished, and `Allow` is refused.
+    pub fn serial(&mut self, value: impl Into<String>, overlap: Overlap) -> &mut Self {
+        (self.job.serial, self.job.overlap) = (Some(value.into()), Some(overlap));
+        self
+    }
+
+    /// Has the first failure that is not allowed cancel the other tasks, except those that run `always`.
+    pub fn stop_on_failure(&mut self) -> &mut Self {
+        self.job.stop_on_failure = true;
+        self
+    }
+
     /// Sets fields for every task that does not set them itself, commit and cleanup too.
     pub fn defaults(&mut self, defaults: TaskSpec) -> &mut Self {
         self.job.defaults = defaults;
@@ -151,6 +171,42 @@ impl JobBuilder {
         let entry = fan_out(list)
             .and_then(|each| step.into().wired(Wire::All(vec![Wire::Item, shared.wire()?]), Some(each)));
         self.add(name.into(), entry)
+    }
+
+    /// Adds a task for each combination of these variables' values. It takes that as an object of strings.
+    pub fn matrix<I, O, N: Into<String>, V: IntoIterator<Item: Into<String>>>(
+        &mut self,
+        name: impl Into<String>,
+        step: impl Into<Step<I, O>>,
+        variables: impl IntoIterator<Item = (N, V)>,
+    ) -> Output<Vec<O>> {
+        let axis = |(name, values): (N, V)| (name.into(), values.into_iter().map(Into::into).collect());
+        let each = Each::Matrix(variables.into_iter().map(axis).collect());
+        self.add(name.into(), step.into().wired(Wire::Item, Some(each)))
+    }
+
+    /// Adds a task for each task of an earlier fan-out. It takes that one's output as soon as there is one, and
+    /// waits for no other item.
+    ///
+    /// ```
+    /// # use leasehold_client::{JobBuilder, Kind, MayFail, Step};
+    /// const DOWNLOAD: Kind<String, String> = Kind::new("download");
+    /// const LOAD: Kind<String, u64> = Kind::new("load");
+    ///
+    /// let mut job = JobBuilder::new("etl");
+    /// let download = Step::new(DOWNLOAD).parallel(4).may_fail(MayFail::items(1));
+    /// let files = job.each("download", download, &vec!["eu".to_owned(), "us".to_owned()]);
+    /// job.then_each("load", LOAD, &files);
+    /// assert!(job.build().is_ok());
+    /// ```
+    pub fn then_each<I, O>(
+        &mut self,
+        name: impl Into<String>,
+        step: impl Into<Step<I, O>>,
+        earlier: &Output<Vec<I>>,
+    ) -> Output<Vec<O>> {
+        let earlier = earlier.name().to_owned();
+        self.add(name.into(), step.into().wired(Wire::Need(earlier.clone()), Some(Each::With(earlier))))
     }
 
     /// Sets the task that runs once all others have succeeded. It can take only the outputs that no other

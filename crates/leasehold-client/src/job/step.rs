@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use leasehold_model::{Each, StepSpec, TaskSpec, When};
+use leasehold_model::{Each, MayFail, StepSpec, TaskSpec, When};
 
 use super::Output;
 use super::wiring::Wire;
@@ -61,6 +61,19 @@ impl<I, O> Step<I, O> {
         self
     }
 
+    /// Lets at most this many items of a fan-out be under way, each until the end of its chain.
+    pub fn parallel(mut self, items: u32) -> Self {
+        self.spec.parallel = Some(items);
+        self
+    }
+
+    /// Lets this task, or some items of its chain, fail without failing the job. What takes their outputs gets
+    /// `null` for them, so `O` should be an `Option`. [`Context::states`](crate::Context::states) names them.
+    pub fn may_fail(mut self, allowance: MayFail) -> Self {
+        self.spec.may_fail = Some(allowance);
+        self
+    }
+
     pub(super) fn wired(self, argument: Wire, each: Option<Each>) -> Result<StepSpec, String> {
         let mut spec = self.spec;
         let mut values = Vec::new();
@@ -69,6 +82,7 @@ impl<I, O> Step<I, O> {
                 Wire::Need(name) if spec.when == When::Always => {
                     return Err(format!("it runs `always`, so it cannot count on the output of {name:?}"));
                 }
+                Wire::Need(name) if matches!(&each, Some(Each::With(earlier)) if earlier == name) => {}
                 Wire::Need(name) => spec.needs.push(name.clone()),
                 Wire::Value(value) if value.as_str() != "null" => values.push(value),
                 _ => {}

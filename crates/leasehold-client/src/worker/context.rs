@@ -71,6 +71,11 @@ impl Context {
         &self.execution().assignment.about.meta
     }
 
+    /// The task's `env`, with its job's parameters. None of these is set in this process.
+    pub fn env(&self) -> &BTreeMap<String, String> {
+        &self.execution().assignment.env
+    }
+
     /// The name of the schedule that started the task or its job.
     pub fn schedule(&self) -> Option<&str> {
         self.execution().assignment.about.schedule.as_deref()

@@ -115,18 +115,21 @@ async fn kill_time(fence: Option<&watch::Receiver<Fence>>) {
 }
 
 fn ending<O: Serialize>(result: Result<O, HandlerError>) -> Ending {
-    let output = result.and_then(|output| {
-        let output = to_json(&output, "the output")?;
-        match output.as_str().len() {
-            bytes if bytes > VALUE_BYTES => Err(HandlerError::final_with(
-                code::TOO_LARGE,
-                format!(
-                    "the output has {bytes} bytes, and the limit is {VALUE_BYTES}: \
-                     store it elsewhere and return where it is"
-                ),
-            )),
-            _ => Ok(Some(output).filter(|output| output.as_str() != "null")),
-        }
-    });
-    output.map_or_else(HandlerError::into_ending, |output| Ending::Succeeded { output, exit_code: None })
+    match result.and_then(|output| to_json(&output, "the output")) {
+        Ok(output) => oversized_output(output.as_str().len()).unwrap_or_else(|| Ending::Succeeded {
+            output: Some(output).filter(|output| output.as_str() != "null"),
+            exit_code: None,
+        }),
+        Err(error) => error.into_ending(),
+    }
+}
+
+/// How a handler's attempt ends if its output has this many bytes, and that is too many.
+pub fn oversized_output(bytes: usize) -> Option<Ending> {
+    (bytes > VALUE_BYTES).then(|| {
+        let message = format!(
+            "the output has {bytes} bytes, and the limit is {VALUE_BYTES}: store it elsewhere and return where it is"
+        );
+        HandlerError::final_with(code::TOO_LARGE, message).into_ending()
+    })
 }

@@ -21,7 +21,7 @@ mod error;
 mod event;
 pub(crate) mod executor;
 pub(crate) mod folder;
-mod handler;
+pub(crate) mod handler;
 pub(crate) mod holder;
 mod journal;
 mod kind;

@@ -78,11 +78,26 @@ function messageIn(form) {
 }
 
 /**
+ * Only what the reader has changed is sent, since a field cannot hold the line breaks that a value may have.
+ * @param {HTMLFormElement} form
+ */
+function paramsIn(form) {
+  const fields = [...form.querySelectorAll("input")];
+  const changed = fields.filter((field) => field.value !== field.defaultValue.replace(/[\r\n]/g, ""));
+  return JSON.stringify({ params: Object.fromEntries(changed.map(({ name, value }) => [name, value])) });
+}
+
+/** @param {HTMLFormElement} form */
+function bodyOf(form) {
+  return form.classList.contains("params") ? paramsIn(form) : messageIn(form);
+}
+
+/**
  * @param {DOMStringMap} button
  * @param {string} body
  * @returns {Promise<boolean>} Whether the server has agreed.
  */
-async function send({ post: route = "", done = "", results = "{}" }, body) {
+async function send({ post: route = "", done = "", results = "{}", opensJob }, body) {
   const wish = `${route} ${body}`;
   const key = keyFor(wish);
   const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
@@ -100,6 +115,7 @@ async function send({ post: route = "", done = "", results = "{}" }, body) {
   } else if (response.ok) {
     const result = JSON.parse(results)[reply?.state ?? reply?.outcome];
     toast(result ?? done, result ? "warning" : "succeeded");
+    if (opensJob !== undefined && reply?.id) location.assign(encodeURIComponent(reply.id));
   } else {
     toast(`Refused: ${reply?.error?.message ?? `status ${response.status}`}`, "failed");
   }
@@ -120,7 +136,7 @@ async function act(button, group) {
   group.ariaBusy = "true";
   const doubleTap = new Promise((resolve) => setTimeout(resolve, DOUBLE_TAP_MS));
   const hadFocus = document.activeElement === button;
-  if (await send(button.dataset, form ? messageIn(form) : body)) form?.reset();
+  if (await send(button.dataset, form ? bodyOf(form) : body)) form?.reset();
   await refresh();
   // An update that removes the focused element leaves the focus on the content as a whole.
   if (hadFocus && document.activeElement === byId("content")) all("button", group)[place]?.focus();

@@ -24,23 +24,24 @@ const PADDING: f64 = 12.0;
 pub(super) fn draw(steps: &[StepView<'_>], opening: Option<usize>, now: Timestamp) -> Option<Markup> {
     let widths: Vec<f64> = steps.iter().map(|view| width_for(&view.step.name)).collect();
     let layout = layout::arrange(&needs(steps), &widths)?;
-    let is_met = |from: usize| steps[from].state == TaskState::Succeeded;
+    let is_met = |from: usize| steps[from].step.has_passed;
     Some(html! {
         div.scroll.canvas tabindex="0" role="group" aria-label="The job's graph" {
             svg.graph.shrinks[layout.width <= WIDEST_TO_SHRINK] width=(layout.width) height=(layout.height)
                 viewBox={ "0 0 " (layout.width) " " (layout.height) } {
                 @for (from, to, path) in &layout.edges {
                     @let is_cleanup = steps[*to].step.trigger == Trigger::Cleanup;
-                    path.edge.otherwise[is_cleanup].met[is_met(*from) && !is_cleanup] d=(path) {}
+                    @let is_chain = steps[*to].step.rules.follows == Some(*from as u32);
+                    path.edge.otherwise[is_cleanup].chain[is_chain].met[is_met(*from) && !is_cleanup] d=(path) {}
                 }
                 @for (position, (step, &(x, y, width))) in steps.iter().zip(&layout.boxes).enumerate() {
                     g class={ "s-" (step.state) } transform={ "translate(" (x) " " (y) ")" }
                         data-opening[opening == Some(position)] {
                         @match &step.link {
                             Some(link) => a href=(link) aria-current=[step.is_chosen.then_some("true")] {
-                                (node(step, width, now))
+                                (node(step, steps, width, now))
                             },
-                            None => (node(step, width, now)),
+                            None => (node(step, steps, width, now)),
                         }
                     }
                 }
@@ -66,12 +67,12 @@ fn width_for(name: &str) -> f64 {
     (columns(name).clamp(LEAST_COLUMNS, NAME_COLUMNS) + 5) as f64 * COLUMN_WIDTH
 }
 
-fn node(view: &StepView<'_>, width: f64, now: Timestamp) -> Markup {
+fn node(view: &StepView<'_>, steps: &[StepView<'_>], width: f64, now: Timestamp) -> Markup {
     let (name, counts) = (&view.step.name, &view.tasks.counts);
     let has_bar = view.fans_out() && counts.total() > 0;
     let lift = if has_bar { 3.0 } else { 0.0 };
     html! {
-        title { (name) ": " @if has_bar { (describe(counts)) } @else { (view.state) } }
+        title { (name) ": " @if has_bar { (describe(counts)) } @else { (view.state) } (rules(view, steps)) }
         @if view.fans_out() { rect.box x="5" y="-5" width=(width) height=(BOX_HEIGHT) rx="9" {} }
         rect.box.front width=(width) height=(BOX_HEIGHT) rx="9" {}
         use.icon href={ "#i-" (view.state) } x=(PADDING) y=(11.0 - lift) width="16" height="16" {}
@@ -87,6 +88,19 @@ fn node(view: &StepView<'_>, width: f64, now: Timestamp) -> Markup {
     }
 }
 
+/// What the job file says of a step's items, to follow its state.
+fn rules(view: &StepView<'_>, steps: &[StepView<'_>]) -> String {
+    let rules = view.step.rules;
+    let earlier = rules.follows.and_then(|earlier| steps.get(earlier as usize));
+    let parts = [
+        earlier.map(|earlier| format!("; each item follows {}", earlier.step.name)),
+        rules.parallel.map(|most| format!("; parallel: {most}")),
+        rules.may_fail.map(|allowance| format!("; may_fail: {allowance}")),
+        view.step.has_condition.then(|| "; it has an if".into()),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
 fn note(view: &StepView<'_>, now: Timestamp) -> String {
     let counts = &view.tasks.counts;
     let of_all = |count: u64, word: &str| format!("{} of {} {word}", compact(count), compact(counts.total()));
@@ -95,6 +109,11 @@ fn note(view: &StepView<'_>, now: Timestamp) -> String {
         (0, TaskState::Waiting, Trigger::Cleanup) => "if the job fails".into(),
         (0, TaskState::Waiting, _) => "awaits its list".into(),
         (0, TaskState::Succeeded, _) => "an empty list".into(),
+        (1.., TaskState::Failed, _) if view.step.has_passed && view.fans_out() => {
+            format!("{} failed, allowed", compact(counts[TaskState::Failed]))
+        }
+        (1.., TaskState::Failed, _) if view.step.has_passed => "failed, allowed".into(),
+        (1.., TaskState::Skipped, _) if view.step.has_passed && !view.fans_out() => "left out".into(),
         (1.., state @ (TaskState::Failed | TaskState::Cancelled | TaskState::Skipped), _)
             if view.fans_out() =>
         {

@@ -1,7 +1,7 @@
 //! What went wrong in a job, which is what the reader of a failed one came for.
 
 use leasehold_api::{JobStanding, Paging, TaskQuery, Trigger};
-use leasehold_model::{Job, Refusal, Task, TaskState};
+use leasehold_model::{Job, JobState, Refusal, Task, TaskState, code};
 use maud::{Markup, html};
 
 use super::tasks;
@@ -30,6 +30,7 @@ pub(super) async fn find(
 ) -> Result<Cause, Refusal> {
     let (mut wrong, mut is_certain) = (Vec::new(), true);
     // A task that is cancelled by itself fails its job too.
+    let is_cancelled = *is_cancelled || job.error.as_ref().is_some_and(|error| error.code == code::STOPPED);
     for state in [TaskState::Failed].into_iter().chain((!is_cancelled).then_some(TaskState::Cancelled)) {
         if job.counts[state] > 0 {
             let query = TaskQuery { job: Some(job.id), state: Some(state), ..TaskQuery::default() };
@@ -48,14 +49,17 @@ pub(super) async fn find(
 impl Cause {
     pub(super) fn render(&self, job: &Job) -> Markup {
         html! {
-            @if let Some(task) = &self.first { div #failure { (line(task, &self.label(job, task))) } }
-            @if let Some(task) = &self.cleanup { div #cleanup { (line(task, "The cleanup failed")) } }
+            @if let Some(task) = &self.first { div #failure { (line(job, task, &self.label(job, task))) } }
+            @if let Some(task) = &self.cleanup { div #cleanup { (line(job, task, "The cleanup failed")) } }
         }
     }
 
     fn label(&self, job: &Job, first: &Task) -> String {
         let is_failed = first.state == TaskState::Failed;
         let count = job.counts[first.state].saturating_sub((is_failed && self.cleanup.is_some()).into());
+        if job.state == JobState::Succeeded {
+            return format!("{} failed, as the job allows", counted(count, "task"));
+        }
         let which = match count {
             0 | 1 => "",
             _ if self.is_certain => ", first",
@@ -65,10 +69,10 @@ impl Cause {
     }
 }
 
-fn line(task: &Task, label: &str) -> Markup {
+fn line(job: &Job, task: &Task, label: &str) -> Markup {
     let text = html! {
         a href=(address::task(task.id)) { bdi { (tasks::name(task)) } }
         @if let Some(error) = &task.error { ": " (error.message) }
     };
-    notice(task.state.as_str(), label, text)
+    notice(if job.state == JobState::Succeeded { "warning" } else { task.state.as_str() }, label, text)
 }

@@ -4,7 +4,7 @@ use leasehold_api::{JobStanding, Rule, TaskQuery, Trigger};
 use leasehold_model::{Job, JobState, Refusal, TaskState};
 use maud::{Markup, Render, html};
 
-use super::{Page, ROWS, cause, fact, fired_by, jobs, messages, tasks};
+use super::{Page, ROWS, cause, fact, fired_by, jobs, messages, params, tasks};
 use crate::address::{self, Address};
 use crate::button::Button;
 use crate::running::Running;
@@ -48,6 +48,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
         (cause.render(job))
         (messages::approvals(visit, job, &steps).await?)
         (facts(visit, job, &steps))
+        (params::card(&job.params, visit.may(Rule::Submit).then(|| again(job))))
         section #graph .card {
             header { h2 { "Graph" } @if let Some(count) = count { span.aside { (count) } } }
             (graph::draw(&steps, opening, visit.now).unwrap_or_else(|| {
@@ -83,9 +84,16 @@ fn buttons(standing: &JobStanding, steps: &[StepView<'_>]) -> Markup {
                 jobs::name(job)
             ))
             .render(),
+        JobState::Succeeded if job.params.is_empty() => again(job).render(),
         JobState::Succeeded => Markup::default(),
         _ => Button::new("Retry job", route + "/retry", "What had not succeeded runs again.").render(),
     }
+}
+
+fn again(job: &Job) -> Button {
+    Button::new("Run again", format!("/v1/jobs/{}/again", job.id), "A new job is submitted.")
+        .asking(format!("Submit a new job like {}? All its tasks run.", jobs::name(job)))
+        .opening_the_job()
 }
 
 fn facts(visit: &Visit<'_>, job: &Job, steps: &[StepView<'_>]) -> Markup {
@@ -107,6 +115,7 @@ fn facts(visit: &Visit<'_>, job: &Job, steps: &[StepView<'_>]) -> Markup {
             ))
             (fired_by(job.schedule.as_deref(), &job.tenant))
             @if let Some(key) = &job.key { (fact("Key", key)) }
+            @if let Some(serial) = &job.serial { (fact("Serial", serial)) }
             @if !job.meta.is_empty() { (fact("Meta", tags(pairs(&job.meta).map(|pair| shorten(&pair, META_CHARACTERS).into_owned())))) }
             div.wide { dt { "Tasks" } dd { (progress(&job.counts)) } }
         }

@@ -88,7 +88,12 @@ pub(super) async fn approvals(
         let has_ended = |&need: &u32| steps.get(need as usize).is_some_and(|need| need.state.is_final());
         view.step.is_approval
             && view.tasks.counts[TaskState::Waiting] > 0
-            && view.step.waits_for.iter().all(has_ended)
+            && view
+                .step
+                .waits_for
+                .iter()
+                .filter(|&&need| Some(need) != view.step.rules.follows)
+                .all(has_ended)
     };
     let mut open = Vec::new();
     for view in steps.iter().filter(is_due).take(SHOWN) {

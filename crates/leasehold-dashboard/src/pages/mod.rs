@@ -5,6 +5,7 @@ mod job;
 mod jobs;
 mod messages;
 mod overview;
+mod params;
 mod queues;
 mod saved;
 mod schedule;

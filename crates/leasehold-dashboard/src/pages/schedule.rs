@@ -1,23 +1,35 @@
 //! One schedule: when it fires, what it runs, and how that has gone.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::join_all;
 use leasehold_api::{Rule, Steps, work_of_steps};
-use leasehold_model::{Json, Refusal, Schedule, ScheduleOutcome, TaskSpec, Why};
+use leasehold_model::{Backfill, Json, Refusal, Schedule, ScheduleOutcome, TaskSpec, Why};
 use maud::{Markup, html};
 
-use super::{Page, ROWS, fact, schedules, spec};
+use super::{Page, ROWS, fact, params, schedules, spec};
 use crate::visit::Visit;
 use crate::waits;
 use crate::widgets::{badge, empty, moment, notice, relative};
 use crate::words::{abridge, counted, number, work};
+
+/// All that is read of a job for its form.
+#[derive(Default, serde::Deserialize)]
+struct Declared {
+    params: BTreeMap<String, String>,
+}
 
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let name = visit.address.text("name").unwrap_or_default();
     let mut schedule = visit.api.show_schedule(visit.principal, visit.named_tenant(), name).await?;
     let (task, job) = (schedule.task.take(), schedule.job.take());
     let bytes = task.iter().chain(&job).map(|json| json.as_str().len()).sum();
-    let render = move || Ok(task.and_then(task_card).or_else(|| job.and_then(job_card)));
-    let definition = visit.api.parse(visit.principal, bytes, render).await?;
+    let render = move || {
+        let declared = job.as_ref().and_then(|job| job.parse::<Declared>().ok()).unwrap_or_default();
+        Ok((declared.params, task.and_then(task_card).or_else(|| job.and_then(job_card))))
+    };
+    let trigger = visit.may(Rule::Submit).then(|| schedules::trigger(&schedule, "Trigger with these"));
+    let (values, definition) = visit.api.parse(visit.principal, bytes, render).await?;
     // For each entry of the history, why it waits.
     let waits = join_all(schedule.history.iter().map(|event| async {
         if event.outcome == ScheduleOutcome::Running { waits::of_run(visit, event).await } else { None }
@@ -52,6 +64,8 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             (fact("Skipped", number(schedule.counts.skipped)))
             (fact("Missed", number(schedule.counts.missed)))
         }
+        (params::card(&values, trigger))
+        @if let Some(backfill) = &schedule.backfill { (backfill_card(backfill)) }
         div #parts .pair {
             (history(&schedule, &waits))
             div.stack {
@@ -70,6 +84,29 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         }
     };
     Ok(Page::new(schedule.name, content))
+}
+
+fn backfill_card(backfill: &Backfill) -> Markup {
+    let standing = match backfill.is_over() {
+        false => "Under way",
+        true if backfill.stopped => "Stopped",
+        true => "Ended",
+    };
+    html! {
+        @if let Some(problem) = &backfill.problem { (notice("warning", "The backfill waits", problem)) }
+        dl #backfill .card.facts {
+            (fact("Backfill", standing))
+            (fact("From", moment(backfill.from)))
+            (fact("To", moment(backfill.to)))
+            (fact("To start", number(backfill.left)))
+            (fact("Running", format!("{} of {}", backfill.running, backfill.parallel)))
+            (fact("Succeeded", number(backfill.succeeded)))
+            (fact("Failed", number(backfill.failed)))
+            @for event in &backfill.failures {
+                (fact("Failed for", html! { a href=[schedules::run_link(event)] { (moment(event.at)) } }))
+            }
+        }
+    }
 }
 
 fn history(schedule: &Schedule, waits: &[Option<Why>]) -> Markup {

@@ -103,20 +103,26 @@ pub(super) fn run_link(event: &ScheduleEvent) -> Option<String> {
     event.job.map(address::job).or(event.task.map(address::task))
 }
 
-pub(super) fn buttons(schedule: &Schedule) -> Markup {
+fn route(schedule: &Schedule, verb: &str) -> String {
+    let (name, tenant) = (address::encode(&schedule.name), address::encode(&schedule.tenant));
+    format!("/v1/schedules/{name}/{verb}?tenant={tenant}")
+}
+
+pub(super) fn trigger(schedule: &Schedule, label: &'static str) -> Button {
     let name = &schedule.name;
-    let route = |verb: &str| {
-        format!("/v1/schedules/{}/{verb}?tenant={}", address::encode(name), address::encode(&schedule.tenant))
-    };
     // A run may have begun since the page was drawn, so the question does not depend on one being shown.
     let replaces =
         format!("Trigger {name}? Its overlap policy is replace, so a run that has not ended is cancelled.");
-    let trigger = Button::new("Trigger", route("trigger"), format!("{name} has been triggered."))
+    Button::new(label, route(schedule, "trigger"), format!("{name} has been triggered."))
         .unless("queued", format!("{name} has been triggered, and runs once the run before has ended."))
-        .asking((schedule.overlap == Overlap::Replace).then_some(replaces));
+        .asking((schedule.overlap == Overlap::Replace).then_some(replaces))
+}
+
+pub(super) fn buttons(schedule: &Schedule) -> Markup {
+    let (name, route) = (&schedule.name, |verb| route(schedule, verb));
     let switch = match schedule.paused {
         true => Button::new("Resume", route("resume"), format!("{name} is no longer paused.")),
         false => Button::new("Pause", route("pause"), format!("{name} does not fire until it is resumed.")),
     };
-    html! { div.actions { (trigger) (switch) } }
+    html! { div.actions { (trigger(schedule, "Trigger")) (switch) } }
 }

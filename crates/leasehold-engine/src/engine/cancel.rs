@@ -13,11 +13,15 @@ impl Engine {
         Ok(())
     }
 
-    /// The task is final at once. Its attempts hold their slots and limits until they have stopped.
     pub(super) fn cancel_task(&mut self, seq: u64, message: &str) {
+        self.cancel_for(seq, &Failure::new(code::CANCELLED, message));
+    }
+
+    /// The task is final at once. Its attempts hold their slots and limits until they have stopped.
+    pub(super) fn cancel_for(&mut self, seq: u64, error: &Failure) {
         if !self.task(seq).state().is_final() {
             self.stop_attempts(seq, StopReason::Cancelled);
-            self.finish(seq, TaskState::Cancelled, Some(Failure::new(code::CANCELLED, message)));
+            self.finish(seq, TaskState::Cancelled, Some(error.clone()));
         }
     }
 
@@ -31,6 +35,7 @@ impl Engine {
                 self.settle(id.seq());
                 return Ok(());
             }
+            _ if task.is_left_out() => "was left out by its `if`: submit its job again".to_owned(),
             (TaskState::Skipped, None) => "was skipped for its `overlap`: submit it again".to_owned(),
             (TaskState::Skipped, _) => "was skipped: retry the task that it needs, or its job".to_owned(),
             (TaskState::Succeeded, _) => "has succeeded: submit it again to run it again".to_owned(),

@@ -24,7 +24,7 @@ impl Engine {
         self.check_deadlines()?;
         self.check_ledger()?;
         self.fleet.check()?;
-        self.lines.check(self.all_tasks().filter_map(|task| Some((task.entrant(), task.spot?))))?;
+        self.lines.check(self.all_tasks().filter_map(|task| Some((task.entrant(), task.spot()?))))?;
         self.check_parking()
     }
 
@@ -42,7 +42,7 @@ impl Engine {
                 state.is_final() == task.progress().finished_at.is_some(),
                 "{id} is {state} with a wrong date"
             );
-            let (shape, expected) = (task.spot.map(|spot| spot.shape), self.startable_shape(task));
+            let (shape, expected) = (task.spot().map(|spot| spot.shape), self.startable_shape(task));
             ensure!(shape == expected, "{id} is in line as {shape:?}, not {expected:?}");
             if task.unsaved.is_some() {
                 unsaved.insert(id.seq());
@@ -129,7 +129,7 @@ impl Engine {
             .chain(self.jobs.iter().filter_map(|(&seq, job)| Some((job.alarm()?, Alarm::Job(seq)))))
             .collect();
         let mut of_schedules = BTreeSet::new();
-        for (at, alarm) in alarms {
+        for (at, alarm) in &alarms {
             match alarm {
                 Alarm::Task(seq) => {
                     let due = self.tasks.get(seq).and_then(|task| task.progress().not_before);
@@ -162,8 +162,8 @@ impl Engine {
         if self.limits.is_reviewing() {
             return Ok(());
         }
-        let now = self.clocks.wall();
-        for (task, spot) in self.all_tasks().filter_map(|task| Some((task, task.spot?))) {
+        let (now, alarms) = (self.clocks.wall(), self.clocks.alarms());
+        for (task, spot) in self.all_tasks().filter_map(|task| Some((task, task.spot()?))) {
             let (id, profile, shape) = (task.id, &*task.profile, spot.shape);
             let line =
                 self.lines.get(&profile.queue).ok_or_else(|| format!("{id} has a spot and no line"))?;
@@ -175,7 +175,7 @@ impl Engine {
                     let is_told = self.limits.will_tell(name, &(profile.queue.clone(), own.clone()));
                     ensure!(is_told, "{id} is parked for the limit {name}, which does not know");
                     let wanted = Alarm::Rate(name.clone().into());
-                    let has_alarm = self.clocks.alarms().iter().any(|(_, alarm)| *alarm == wanted);
+                    let has_alarm = alarms.iter().any(|(_, alarm)| *alarm == wanted);
                     let how = self.limits.exhausted(std::slice::from_ref(name), now).map(|(_, how)| how);
                     let ends =
                         has_alarm || matches!(how, Some(Exhausted::Concurrency(_) | Exhausted::Unreadable));

@@ -33,7 +33,7 @@ pub(super) enum Alarm {
     /// A limit's rate allows another start. It is boxed for the same reason as the next.
     Rate(Box<Arc<str>>),
     /// A schedule's next instant comes, or one that waits may have its turn.
-    /// The box keeps the others small, of which there may be millions.
+    /// The box keeps deadlines small, of which there may be millions.
     Schedule(Box<ScheduleKey>),
 }
 
@@ -44,12 +44,24 @@ pub(super) struct Clocks {
     wall: Timestamp,
     timers: BTreeSet<(Duration, Timer)>,
     alarms: BTreeSet<(Timestamp, Alarm)>,
+    /// Each [`Alarm::Task`]. There may be millions, and without their tags they take a third less.
+    task_alarms: BTreeSet<(Timestamp, u64)>,
+}
+
+fn move_in<At: Ord, T: Ord + Clone>(set: &mut BTreeSet<(At, T)>, what: T, from: Option<At>, to: Option<At>) {
+    if let Some(at) = from {
+        set.remove(&(at, what.clone()));
+    }
+    if let Some(at) = to {
+        set.insert((at, what));
+    }
 }
 
 impl Clocks {
     pub(super) fn new(wall: Timestamp) -> Self {
         let (now, last_outage) = (Duration::ZERO, Duration::ZERO);
-        Self { now, last_outage, wall, timers: BTreeSet::new(), alarms: BTreeSet::new() }
+        let (timers, alarms, task_alarms) = Default::default();
+        Self { now, last_outage, wall, timers, alarms, task_alarms }
     }
 
     /// The lease clock: the time for which this server has been able to hear workers. It never runs ahead
@@ -78,21 +90,14 @@ impl Clocks {
 
     /// Sets, moves or clears a timer.
     pub(super) fn move_timer(&mut self, timer: Timer, from: Option<Duration>, to: Option<Duration>) {
-        if let Some(at) = from {
-            self.timers.remove(&(at, timer));
-        }
-        if let Some(at) = to {
-            self.timers.insert((at, timer));
-        }
+        move_in(&mut self.timers, timer, from, to);
     }
 
     /// Sets, moves or clears an alarm.
     pub(super) fn move_alarm(&mut self, alarm: Alarm, from: Option<Timestamp>, to: Option<Timestamp>) {
-        if let Some(at) = from {
-            self.alarms.remove(&(at, alarm.clone()));
-        }
-        if let Some(at) = to {
-            self.alarms.insert((at, alarm));
+        match alarm {
+            Alarm::Task(seq) => move_in(&mut self.task_alarms, seq, from, to),
+            alarm => move_in(&mut self.alarms, alarm, from, to),
         }
     }
 
@@ -102,8 +107,17 @@ impl Clocks {
     }
 
     pub(super) fn take_due_alarm(&mut self) -> Option<Alarm> {
-        self.alarms.first().filter(|(at, _)| *at <= self.wall)?;
-        self.alarms.pop_first().map(|(_, alarm)| alarm)
+        let due = self.next_alarm().filter(|at| *at <= self.wall)?;
+        if self.task_alarms.first().is_some_and(|(at, _)| *at == due) {
+            self.task_alarms.pop_first().map(|(_, seq)| Alarm::Task(seq))
+        } else {
+            self.alarms.pop_first().map(|(_, alarm)| alarm)
+        }
+    }
+
+    fn next_alarm(&self) -> Option<Timestamp> {
+        let of_task = self.task_alarms.first().map(|(at, _)| *at);
+        of_task.into_iter().chain(self.alarms.first().map(|(at, _)| *at)).min()
     }
 
     pub(super) fn until_timer(&self) -> Option<Duration> {
@@ -111,7 +125,7 @@ impl Clocks {
     }
 
     pub(super) fn until_alarm(&self) -> Option<Duration> {
-        self.alarms.first().map(|(at, _)| at.since(self.wall))
+        self.next_alarm().map(|at| at.since(self.wall))
     }
 
     /// Whether any timer but the sweep's is set.
@@ -123,8 +137,10 @@ impl Clocks {
         self.timers.contains(&(at, timer))
     }
 
-    pub(super) fn alarms(&self) -> &BTreeSet<(Timestamp, Alarm)> {
-        &self.alarms
+    /// A copy of them all, for a check.
+    pub(super) fn alarms(&self) -> BTreeSet<(Timestamp, Alarm)> {
+        let of_tasks = self.task_alarms.iter().map(|&(at, seq)| (at, Alarm::Task(seq)));
+        of_tasks.chain(self.alarms.iter().cloned()).collect()
     }
 
     /// Compares the timers with those that the workers and the leases believe they have.

@@ -17,7 +17,7 @@ impl Engine {
             }
             Request::CheckLease(token) => {
                 self.check_owner(Some(tenant), token)?;
-                self.check_lease(token).map(|()| Reply::Done)?
+                self.show_lease(token)?
             }
             Request::Change(token, _) | Request::Unfinished(token, _) | Request::SetProgress(token, _) => {
                 self.check_owner(Some(tenant), token)?;

@@ -55,12 +55,16 @@ impl Engine {
         {
             self.meters.tries += 1;
             let task = self.task(seq);
-            let (profile, shape) = (task.profile.clone(), task.spot.expect("it is in line").shape);
+            let (profile, shape) = (task.profile.clone(), task.spot().expect("it is in line").shape);
             let is_limited = self.limits.exhausted(&profile.demand.limits, self.clocks.wall()).is_some();
             if is_limited {
                 self.park(&profile, shape, pass, budget);
             } else if let Some(worker) = self.pick_worker(task, shape, pass) {
-                if let Some(keeper) = self.keeping_for(&profile, shape, own) {
+                let (seq, worker) = self.more_urgent(seq, pass).unwrap_or((seq, worker));
+                let task = self.task(seq);
+                if let Some(keeper) =
+                    self.keeping_for(&task.profile, task.spot().expect("it is in line").shape, own)
+                {
                     self.give_up_room(keeper);
                 }
                 self.grant(seq, worker);
@@ -72,6 +76,26 @@ impl Engine {
                 with_room.drain(..).for_each(|shape| line.bring_first_forward(shape));
             }
         }
+    }
+
+    /// The turn is a job's, so a task of that job which has more behind it may take it, if it can start too.
+    fn more_urgent(&mut self, seq: u64, pass: &Pass) -> Option<(u64, WorkerKey)> {
+        let can_start = |other: u64| {
+            let (task, now) = (self.task(other), self.clocks.wall());
+            let is_free = task.profile.queue == pass.queue
+                && self.limits.exhausted(&task.profile.demand.limits, now).is_none();
+            let shape = task.spot().filter(|_| is_free)?.shape;
+            Some((other, self.pick_worker(task, shape, pass)?))
+        };
+        let (other, worker) = self.tasks_before(self.task(seq)).find_map(can_start)?;
+        // They trade places, so that the job gets no more turns than before.
+        let spots = [seq, other].map(|seq| self.task(seq).spot().expect("both are in line"));
+        for (seq, spot, round) in [(seq, spots[0], spots[1].round), (other, spots[1], spots[0].round)] {
+            let task = self.tasks.get_mut(&seq).expect("a task in line is in memory");
+            let line = self.lines.get_mut(&pass.queue).expect("a task with a spot has a line");
+            task.set_spot(line.move_to_round(task.entrant(), spot, round));
+        }
+        Some((other, worker))
     }
 
     /// The workers of a pass that have a free slot and are not silent, the least loaded first.

@@ -22,7 +22,7 @@ impl Engine {
     /// Starts an attempt of a task that is in line.
     pub(super) fn grant(&mut self, seq: u64, key: WorkerKey) {
         let (task, worker) = (&self.tasks[&seq], &self.fleet[key]);
-        let spot = task.spot.expect("only a task in line starts");
+        let spot = task.spot().expect("only a task in line starts");
         self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
         self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
         self.leave_line(seq);
@@ -60,6 +60,7 @@ impl Engine {
             },
             needs: given.needs,
             is_cleanup: given.is_cleanup,
+            has_variables: given.has_variables,
             situation,
             devices: attempt.devices.clone(),
         };
@@ -193,6 +194,8 @@ impl Engine {
             self.stir_limit(limit);
         }
         if let Some(job) = job.filter(|job| self.jobs.contains_key(job)) {
+            // An item keeps its place until its attempts have stopped.
+            self.chores.extend(self.task(key.seq).state().is_final().then_some(Chore::ReviewItem(key.seq)));
             self.chores.push_back(Chore::ReviewJob(job));
         }
     }

@@ -4,7 +4,7 @@
 //! attempts are renewed, stopped and ended as usual, but no new one starts. The task then stays in memory
 //! whatever becomes of it, and when the job comes it counts for more than the job's own copy of it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use leasehold_model::Timestamp;
@@ -69,7 +69,7 @@ impl Engine {
             schedules: Default::default(),
             ledger: Default::default(),
             fan_outs: Default::default(),
-            unjudged: BTreeSet::new(),
+            unjudged: BTreeMap::new(),
             families: Default::default(),
             waits: Default::default(),
             contexts: Default::default(),
@@ -79,6 +79,7 @@ impl Engine {
             lines: Default::default(),
             limits: Default::default(),
             serials: Default::default(),
+            job_series: Default::default(),
             reload: Some(Reload {
                 last_job: Some(last_job),
                 last_task,
@@ -132,11 +133,15 @@ impl Engine {
     pub(crate) fn reloaded(&mut self, page: ReloadPage) {
         let reload = self.reload.as_mut().expect("a page comes only when it was asked for");
         let evicted = std::mem::take(&mut reload.evicted);
-        let next = page.next.or_else(|| reload.last_job.take().map(|_| 0));
+        let has_last_jobs = page.next.is_none() && reload.last_job.take().is_some();
+        let next = page.next.or(has_last_jobs.then_some(0));
         for unit in page.units {
             if !evicted.contains(&UnitKey::of(&unit)) {
                 self.load(unit);
             }
+        }
+        if has_last_jobs {
+            self.complete_job_series();
         }
         match next {
             Some(after) => self.ask_for_page(after),

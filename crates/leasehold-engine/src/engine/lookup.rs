@@ -225,7 +225,7 @@ impl Engine {
                 maybe_repeated(id).is_some() || specs.iter().any(|spec| spec.key.is_some())
             }
             Request::SubmitJob(plan, id) => maybe_repeated(id).is_some() || plan.key.is_some(),
-            Request::Trigger(_, id) => maybe_repeated(id).is_some(),
+            Request::Trigger(.., id) | Request::Backfill(.., id) => maybe_repeated(id).is_some(),
             _ => Asks::of(request).is_some() || self.lacks_target(request),
         }
     }
@@ -346,7 +346,9 @@ impl Engine {
                     lookup.requests.extend(maybe_repeated(id));
                     lookup.job_keys.extend(job_key(plan));
                 }
-                (Request::Trigger(_, id), _) => lookup.requests.extend(maybe_repeated(id)),
+                (Request::Trigger(.., id) | Request::Backfill(.., id), _) => {
+                    lookup.requests.extend(maybe_repeated(id))
+                }
                 (Request::Send(task, _, _, id), _) => {
                     lookup.requests.extend(maybe_repeated(id));
                     lookup.tasks.push(*task);

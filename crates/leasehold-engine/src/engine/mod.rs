@@ -42,11 +42,11 @@ mod tokens;
 mod waits;
 mod why;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasherDefault;
 use std::time::Duration;
 
-use leasehold_model::{Refusal, SeqHasher, Timestamp};
+use leasehold_model::{Refusal, SeqHasher, TaskId, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
@@ -56,7 +56,7 @@ use self::draft::Draft;
 pub(crate) use self::draft::Effect;
 use self::families::Families;
 use self::ids::Ids;
-use self::jobs::{FanOuts, Job, Saves};
+use self::jobs::{FanOuts, Job, JobSeries, Saves};
 use self::leases::Leases;
 use self::ledger::Ledger;
 use self::load::Reload;
@@ -80,6 +80,13 @@ enum Chore {
     OpenStep(u64, u32),
     CloseStep(u64, u32),
     ReviewJob(u64),
+    /// This task of a chain has ended or stopped.
+    ReviewItem(u64),
+    /// Any item of the chain with this job and head may have ended, or may get a place.
+    ReviewChain(u64, u32),
+    /// This job has `stop_on_failure`, and this task has failed.
+    Stop(u64, TaskId),
+    ReviewTurn(u64),
 }
 
 /// What enters and leaves memory as a whole.
@@ -108,8 +115,9 @@ pub(crate) struct Engine {
     fan_outs: FanOuts,
     families: Families,
     waits: Waits,
-    /// The tasks whose `overlap` is to be applied in a later step, or once the reload has ended.
-    unjudged: BTreeSet<u64>,
+    /// The tasks whose `overlap` is to be applied in a later step, or once the reload has ended. Each has the
+    /// number that was to come next when it was put off, since tasks from that one on are no concern of its.
+    unjudged: BTreeMap<u64, u64>,
 
     // Who runs what, and what may start next.
     fleet: Fleet,
@@ -118,6 +126,7 @@ pub(crate) struct Engine {
     lines: Lines,
     limits: Limits,
     serials: Serials,
+    job_series: JobSeries,
 
     // What is on its way from the store, and to it.
     reload: Option<Reload>,
@@ -164,13 +173,17 @@ impl Engine {
             Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
             Request::RemoveSchedule(key) => done(self.remove_schedule(&key)),
             Request::PauseSchedule(key, paused) => self.pause_schedule(&key, paused),
-            Request::Trigger(key, id) => self.trigger(&key, id).map(Reply::Receipt),
+            Request::Trigger(key, params, id) => self.trigger(&key, params, id).map(Reply::Receipt),
+            Request::Backfill(key, spec, id) => {
+                self.once(id, |engine| engine.begin_backfill(&key, spec)).map(Reply::Receipt)
+            }
+            Request::StopBackfill(key) => self.stop_backfill(&key),
             Request::Schedule(key) => self.show_schedule(&key),
             Request::Schedules(filter) => Ok(self.list_schedules(&filter)),
             Request::Lease(offer, wait, identity) => return self.open_poll(caller, *offer, wait, identity),
             Request::Renew(tokens) => Ok(Reply::Stops(self.renew(tokens))),
             Request::Report(report) => done(self.report(report)),
-            Request::CheckLease(token) => done(self.check_lease(token)),
+            Request::CheckLease(token) => self.show_lease(token),
             Request::Death(worker, incarnation) => Ok(self.death(worker, incarnation)),
             Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
             Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
@@ -204,6 +217,10 @@ impl Engine {
                 Chore::OpenStep(job, step) => self.open_step(job, step),
                 Chore::CloseStep(job, step) => self.close_step(job, step),
                 Chore::ReviewJob(job) => self.review_job(job),
+                Chore::ReviewItem(task) => self.review_item(task),
+                Chore::ReviewChain(job, head) => self.review_chain(job, head),
+                Chore::Stop(job, task) => self.stop_job(job, task),
+                Chore::ReviewTurn(job) => self.review_turn(job),
             }
         }
     }

@@ -55,6 +55,7 @@ impl Engine {
     /// Takes a worker's word on an attempt. Succeeds if the record now agrees with it.
     pub(super) fn report(&mut self, Report { token, ending }: Report) -> Result<(), Refusal> {
         let reported = match ending {
+            _ if self.is_left_out(token, &ending) => None,
             Ending::Succeeded { .. } => Some(Outcome::Succeeded),
             Ending::Failed { .. } => Some(Outcome::Failed),
             Ending::TimedOut => Some(Outcome::TimedOut),
@@ -83,6 +84,13 @@ impl Engine {
         if reported.is_none() || reported == recorded { Ok(()) } else { Err(lease_lost(token)) }
     }
 
+    /// Whether this is how a worker says that the task's `if` has left it out.
+    fn is_left_out(&self, token: Token, ending: &Ending) -> bool {
+        matches!(ending, Ending::Failed { error, .. } if error.code == code::CONDITION)
+            && self.open_attempt(token).is_some()
+            && self.leases[LeaseKey::from(token)].profile.demand.has_condition()
+    }
+
     pub(super) fn check_lease(&self, token: Token) -> Result<(), Refusal> {
         self.open_attempt(token)
             .or_else(|| self.reclaimable(token))
@@ -102,6 +110,14 @@ impl Engine {
                 cost: Cost::Nothing,
                 pause: None,
             },
+            Ending::Failed { error, exit_code, .. }
+                if error.code == code::CONDITION && self.leases[key].profile.demand.has_condition() =>
+            {
+                Verdict {
+                    exit_code,
+                    ..Verdict::against(Outcome::Released, Cost::Nothing, &error.code, error.message)
+                }
+            }
             Ending::Failed { error, exit_code, retry } => {
                 let cost = if retry { Cost::Retry } else { Cost::AllRetries };
                 Verdict {
@@ -223,6 +239,12 @@ impl Engine {
             unsaved.output = output;
             self.stop_attempts(seq, StopReason::Superseded);
             self.finish(seq, TaskState::Succeeded, None);
+        } else if counts
+            && outcome == Outcome::Released
+            && error.as_ref().is_some_and(|it| it.code == code::CONDITION)
+        {
+            self.stop_attempts(seq, StopReason::Superseded);
+            self.finish(seq, TaskState::Skipped, error);
         } else if !counts || self.task(seq).has_open_attempt() {
             self.settle(seq);
         } else if spent {

@@ -5,7 +5,6 @@
 //! than one step has time for.
 
 use leasehold_model::{Failure, Overlap, TaskState, code};
-use leasehold_wire::StopReason;
 
 use super::task::Task;
 use super::{Chore, Engine};
@@ -27,31 +26,33 @@ impl Engine {
 
     /// Judges a task now, unless it has to wait for the reload, or behind one that has more to replace.
     pub(super) fn judge_overlap(&mut self, seq: u64) {
-        if self.is_reloading() || !self.unjudged.is_empty() || !self.try_to_judge(seq) {
-            self.unjudged.insert(seq);
+        let upcoming = self.ids.upcoming_task().seq();
+        if self.is_reloading() || !self.unjudged.is_empty() || !self.try_to_judge(seq, upcoming) {
+            self.unjudged.entry(seq).or_insert(upcoming);
         }
     }
 
     /// The first task whose judgement was put off, if that can now go on.
     pub(super) fn next_to_judge(&self) -> Option<u64> {
-        self.unjudged.first().copied().filter(|_| !self.is_reloading())
+        self.unjudged.keys().next().copied().filter(|_| !self.is_reloading())
     }
 
     /// Goes on with the judgements that were put off, in order of submission.
     pub(super) fn resume_judging(&mut self) {
         let mut left = REPLACED_PER_STEP;
         while let Some(seq) = self.next_to_judge().filter(|_| left > 0 && !self.draft.is_heavy()) {
-            left = if self.try_to_judge(seq) && self.unjudged.remove(&seq) { left - 1 } else { 0 };
+            let is_done = self.try_to_judge(seq, self.unjudged[&seq]) && self.unjudged.remove(&seq).is_some();
+            left = if is_done { left - 1 } else { 0 };
             self.follow_up();
         }
     }
 
     /// Says whether that is done, or there are more tasks to replace.
-    fn try_to_judge(&mut self, seq: u64) -> bool {
+    fn try_to_judge(&mut self, seq: u64, upcoming: u64) -> bool {
         let Some(task) = self.tasks.get(&seq).filter(|task| self.awaits_judgement(task)) else { return true };
         let (id, overlap, key) = (task.id, task.profile.overlap, task.serial());
-        // A single task is judged as of its submission, however late that is done.
-        let end = if task.job().is_some() { u64::MAX } else { seq };
+        // However late this is done, a single task is judged as of its submission, and a job's as of its needs' end.
+        let end = if task.job().is_some() { upcoming } else { seq };
         let members =
             || key.iter().flat_map(|key| self.serials.members(key, end)).map(|other| self.task(other));
         let comes_later = |other: &Task| other.id > id && other.progress().course.is_unjudged;
@@ -75,9 +76,7 @@ impl Engine {
         }
         let is_done = replaced.len() < REPLACED_PER_STEP;
         for other in replaced {
-            self.stop_attempts(other, StopReason::Cancelled);
-            let error = Failure::new(code::REPLACED, format!("task {id} has replaced it"));
-            self.finish(other, TaskState::Cancelled, Some(error));
+            self.cancel_for(other, &Failure::new(code::REPLACED, format!("task {id} has replaced it")));
         }
         if is_done {
             self.edit(seq).0.course.is_unjudged = false;

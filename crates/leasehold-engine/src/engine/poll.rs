@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_model::{Token, code, format_duration};
+use leasehold_model::{Refusal, Token, code, format_duration};
 use leasehold_wire::{Offer, StopReason};
 
 use super::Engine;
@@ -79,6 +79,12 @@ impl Engine {
             }
         }
         stops
+    }
+
+    pub(super) fn show_lease(&self, token: Token) -> Result<Reply, Refusal> {
+        self.check_lease(token)?;
+        let times_out = self.leases.get(token.into()).and_then(|lease| lease.alone.as_ref()?.times_out);
+        Ok(Reply::Lease(times_out.map(|at| at.saturating_sub(self.clocks.now()))))
     }
 
     pub(super) fn reserve_alone(&mut self, key: LeaseKey, until: Duration) {

@@ -50,11 +50,12 @@ impl Engine {
 
         let task = self.task(seq);
         let shape = self.startable_shape(task);
-        if shape != task.spot.map(|spot| spot.shape) {
+        if shape != task.spot().map(|spot| spot.shape) {
             self.leave_line(seq);
             if let Some(shape) = shape {
                 let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
-                task.spot = Some(self.lines.join(task.entrant(), shape, task.progress().last_number() > 0));
+                task.set_spot(self.lines.join(task.entrant(), shape, task.progress().last_number() > 0));
+                self.note_in_line(seq, true);
             }
         }
 
@@ -121,8 +122,9 @@ impl Engine {
     /// Takes a task out of its line, if it is in one.
     pub(super) fn leave_line(&mut self, seq: u64) {
         let task = self.tasks.get_mut(&seq).expect("a task that leaves a line is in memory");
-        if let Some(spot) = task.spot.take() {
+        if let Some(spot) = task.take_spot() {
             self.lines.leave(task.entrant(), spot);
+            self.note_in_line(seq, false);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token};
+use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token, code};
 use leasehold_record::{
     AttemptRecord, Firing, Member, NewTask, Parent, Progress, Source, Standing, Suspension, TaskHead,
 };
@@ -13,7 +13,7 @@ use super::clocks::Alarm;
 use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
 use super::waits::own_bytes;
-use crate::placement::{Entrant, Profile, SerialKey, Spot};
+use crate::placement::{Caution, Entrant, Profile, SerialKey, Shape, Spot, WorkerKey};
 
 /// A job's task stays in memory until the job ends, with its progress and its last attempt.
 pub(super) const MEMBER_BYTES: usize = 400;
@@ -75,11 +75,14 @@ pub(super) struct Task {
     ties: Option<Box<Ties>>,
     /// When it last became able to start. For a reloaded task this is worked out from its record.
     pub ready_at: Timestamp,
-    /// Its place in its queue's line, while it may start.
-    pub spot: Option<Spot>,
+    /// Present while it is in its queue's line. The rest of its spot follows from its profile and its ties.
+    caution_in_line: Option<Caution>,
     /// Present if it has changed since the last batch was sealed.
     pub unsaved: Option<Box<Unsaved>>,
 }
+
+// One word more would put each in the allocator's next class of size.
+const _: () = assert!(size_of::<Task>() <= 64 && size_of::<Progress>() <= 80);
 
 #[derive(Default, PartialEq)]
 struct Ties {
@@ -92,6 +95,10 @@ struct Ties {
     weight: u32,
     /// The bytes of the messages and of a large wait in its progress, as that was last stored.
     message_bytes: u32,
+    /// As [`Spot::round`], while it is in line.
+    round: u64,
+    /// As [`Shape::not_on`], while it is in line.
+    not_on: Option<WorkerKey>,
 }
 
 /// What the next write of a task carries besides its progress.
@@ -117,6 +124,7 @@ impl Task {
             firing,
             weight: head.weight,
             message_bytes: message_bytes(&progress),
+            ..Ties::default()
         };
         Self {
             id: head.id,
@@ -124,7 +132,7 @@ impl Task {
             progress: (progress != UNTOUCHED).then(|| Box::new(progress)),
             ties: (ties != Ties::default()).then(|| Box::new(ties)),
             ready_at,
-            spot: None,
+            caution_in_line: None,
             unsaved: None,
         }
     }
@@ -149,6 +157,25 @@ impl Task {
         Entrant { seq: self.id.seq(), profile: &self.profile, job: self.job(), ready_at: self.ready_at }
     }
 
+    /// Its place in its queue's line, while it may start. Its profile does not change meanwhile.
+    pub(super) fn spot(&self) -> Option<Spot> {
+        let caution = self.caution_in_line?;
+        let (round, not_on) = self.ties.as_ref().map_or((0, None), |ties| (ties.round, ties.not_on));
+        Some(Spot { shape: Shape { demand_id: self.profile.demand_id, caution, not_on }, round })
+    }
+
+    pub(super) fn set_spot(&mut self, Spot { shape, round }: Spot) {
+        self.caution_in_line = Some(shape.caution);
+        if self.ties.is_some() || round > 0 || shape.not_on.is_some() {
+            let ties = self.ties.get_or_insert_default();
+            (ties.round, ties.not_on) = (round, shape.not_on);
+        }
+    }
+
+    pub(super) fn take_spot(&mut self) -> Option<Spot> {
+        self.spot().inspect(|_| self.caution_in_line = None)
+    }
+
     pub(super) fn progress(&self) -> &Progress {
         self.progress.as_deref().unwrap_or(&UNTOUCHED)
     }
@@ -163,6 +190,24 @@ impl Task {
 
     pub(super) fn is_running(&self) -> bool {
         self.state() == TaskState::Running
+    }
+
+    fn was_skipped_for(&self, code: &str) -> bool {
+        self.state() == TaskState::Skipped && self.progress().error.as_ref().is_some_and(|it| it.code == code)
+    }
+
+    pub(super) fn is_left_out(&self) -> bool {
+        self.was_skipped_for(code::CONDITION)
+    }
+
+    /// Whether it has ended in a way that holds nothing up.
+    pub(super) fn has_passed(&self) -> bool {
+        self.state() == TaskState::Succeeded || self.is_left_out()
+    }
+
+    /// Whether it or its item has failed, which `may_fail` can allow. A cancel and a failed need are not that.
+    pub(super) fn has_fallen(&self) -> bool {
+        self.state() == TaskState::Failed || self.was_skipped_for(code::ITEM_FAILED)
     }
 
     pub(super) fn suspension(&self) -> Option<&Suspension> {
@@ -241,7 +286,7 @@ impl Engine {
 
     pub(super) fn remove_task(&mut self, seq: u64) -> Box<Task> {
         let task = self.tasks.remove(&seq).expect("only a task in memory is evicted");
-        assert!(task.spot.is_none() && !task.has_open_attempt(), "only a finished task is evicted");
+        assert!(task.spot().is_none() && !task.has_open_attempt(), "only a finished task is evicted");
         self.ledger.refund(&task.profile.tenant, task.usage());
         self.ledger.release(&task.profile);
         task
@@ -309,7 +354,7 @@ impl Engine {
         }
         self.clocks.move_alarm(Alarm::Task(seq), task.progress().not_before, None);
         // A task's age must not change while it is counted in its line.
-        if self.task(seq).spot.is_none() {
+        if self.task(seq).spot().is_none() {
             self.task_mut(seq).ready_at = self.clocks.wall();
         }
         let finished_at = state.is_final().then_some(self.clocks.wall());

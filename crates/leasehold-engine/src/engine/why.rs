@@ -62,6 +62,7 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
             Misfit::Lacks(Trait::Ability(Abilities::CONTEXT)) => {
                 "too old for a task that has saved its progress".into()
             }
+            Misfit::Lacks(Trait::Ability(Abilities::CONDITION)) => "unable to run an `if`".into(),
             Misfit::Lacks(Trait::Ability(word)) => format!("too old for `{word}`"),
             Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
             Misfit::Lacks(Trait::Resource(name)) => too_small(name),
@@ -102,6 +103,9 @@ impl Engine {
         if job.progress.state.is_final() {
             return Why::new(WaitReason::Final, format!("the job is final: {}", job.progress.state));
         }
+        if let Some(why) = self.explain_turn(job) {
+            return why;
+        }
         let interest = |task: &Task| match task.state() {
             TaskState::Ready => Some(0),
             TaskState::Waiting if self.needs_are_met(task) => Some(1),
@@ -109,7 +113,8 @@ impl Engine {
             _ => task.has_open_attempt().then_some(3),
         };
         let leased = self.leases.of_job(id.seq()).map(|lease| lease.seq).take(LOOKED_AT);
-        let tasks = job.tasks_under_way().take(LOOKED_AT).chain(leased).map(|seq| self.task(seq));
+        let under_way = job.tasks_under_way().take(LOOKED_AT).chain(job.tasks_with_places().take(LOOKED_AT));
+        let tasks = under_way.chain(leased).map(|seq| self.task(seq));
         let closest = tasks.filter_map(|task| Some((interest(task)?, task.id.seq()))).min();
         let crowded = self.explain_fan_out(job, viewer);
         let task = match (closest, crowded) {
@@ -153,7 +158,7 @@ impl Engine {
             .or_else(|| self.explain_waiting(task))
             .or_else(|| self.explain_serial(task))
             .unwrap_or_else(|| {
-                self.explain_placement(task, task.spot.expect("nothing else keeps it out of line"), viewer)
+                self.explain_placement(task, task.spot().expect("nothing else keeps it out of line"), viewer)
             })
     }
 
@@ -183,7 +188,7 @@ impl Engine {
         });
         let (reasons, mut messages): (Vec<WaitReason>, Vec<String>) = whys.unzip();
         let reason = reasons.into_iter().min()?;
-        if let Some(spot) = task.spot {
+        if let Some(spot) = task.spot() {
             messages
                 .push(format!("a hedge is due, but {}", self.explain_placement(task, spot, viewer).message));
         }
@@ -200,7 +205,7 @@ impl Engine {
             return None;
         }
         if let Some(member) = task.member().filter(|_| !self.needs_are_met(task)) {
-            return Some(Why::new(WaitReason::Needs, format!("it waits for {}", self.unmet_needs(member))));
+            return Some(self.explain_needs(member));
         }
         if let Some(why) = self.explain_suspension(task) {
             return Some(why);

@@ -70,6 +70,7 @@ impl Demand {
             traits.push(Trait::Exclusive);
         }
         let needed = [
+            (spec.condition.is_some(), Abilities::CONDITION),
             (spec.interpreter().is_some(), Abilities::SHELL),
             (spec.stop_grace.is_some(), Abilities::STOP_GRACE),
         ];
@@ -96,6 +97,10 @@ impl Demand {
 
     pub(crate) fn needs_context(&self) -> bool {
         self.traits.contains(&Trait::Ability(Abilities::CONTEXT))
+    }
+
+    pub(crate) fn has_condition(&self) -> bool {
+        self.traits.contains(&Trait::Ability(Abilities::CONDITION))
     }
 
     pub(crate) fn is_command(&self) -> bool {

@@ -29,7 +29,8 @@ const COUNTED_LANES: usize = 200;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spot {
     pub shape: Shape,
-    round: u64,
+    /// Jobs take turns by this. It is 0 for a task that is in none.
+    pub round: u64,
 }
 
 /// What a line needs to know of a task. None of it may change while the task is in line.
@@ -177,6 +178,15 @@ impl Line {
             lane.tasks[task.side()].insert(task.rank(round));
             Spot { shape, round }
         })
+    }
+
+    pub(crate) fn move_to_round(&mut self, task: Entrant<'_>, spot: Spot, round: u64) -> Spot {
+        let share = self.shares.get_mut(&task.profile.tenant).expect("a tenant with tasks has a share");
+        share.edit(&mut self.shared, spot.shape, |lane| {
+            lane.tasks[task.side()].remove(task.rank(spot.round));
+            lane.tasks[task.side()].insert(task.rank(round));
+        });
+        Spot { round, ..spot }
     }
 
     /// Moves the turns on, for a task that is about to start. A start on a tenant's own worker does not use

@@ -1,6 +1,6 @@
 //! Tasks that run one at a time because they share a `serial` value.
 //!
-//! A value costs memory only while it has unfinished tasks.
+//! Jobs take their turns in the same way, in series of their own. A value costs memory only while it has unfinished tasks.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,6 +48,10 @@ impl Serials {
             self.series.remove(key);
         }
         next
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.complete
     }
 
     /// The task whose turn it is.

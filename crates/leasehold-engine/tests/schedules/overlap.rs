@@ -15,7 +15,11 @@ fn job() -> Value {
 }
 
 fn trigger(rig: &mut Rig) -> Result<ScheduleOutcome, Refusal> {
-    let Reply::Receipt(Receipt::Trigger(event)) = rig.ask(Request::Trigger(key(), None))? else { panic!() };
+    let Reply::Receipt(Receipt::Trigger(event)) =
+        rig.ask(Request::Trigger(key(), Default::default(), None))?
+    else {
+        panic!()
+    };
     Ok(event.outcome)
 }
 

@@ -127,6 +127,23 @@ impl Zone {
         time.display_with_offset(self.0.to_offset(time)).to_string()
     }
 
+    /// The date here at a time, like `2030-01-31`.
+    pub fn date(&self, time: Timestamp) -> String {
+        self.0.to_datetime(instant(time.as_millis() / 1000)).date().to_string()
+    }
+
+    /// The first and the last millisecond here of a date like `2030-01-31`.
+    pub fn day(&self, date: &str) -> Option<(Timestamp, Timestamp)> {
+        let date = jiff::civil::Date::strptime("%Y-%m-%d", date).ok()?;
+        let start = |date: jiff::civil::Date| {
+            Some(date.to_zoned_datetime(self.0.clone()).ok()?.timestamp().as_millisecond())
+        };
+        Some((
+            Timestamp::from_millis(start(date)?),
+            Timestamp::from_millis(start(date.tomorrow().ok()?)? - 1),
+        ))
+    }
+
     /// When the clocks next change, if that is within a year.
     pub fn next_change(&self, after: Timestamp) -> Option<Timestamp> {
         self.coming_changes(after).next().map(|change| Timestamp::from_millis(change.at * 1000))

@@ -2,7 +2,9 @@
 //!
 //! Nothing here copies `defaults` into the entries, so the work is in proportion to the job as written.
 
+mod chains;
 mod order;
+mod own_fields;
 
 use std::collections::HashMap;
 
@@ -13,7 +15,7 @@ use crate::{DEFAULT_NAME, Each, JobSpec, StepSpec, TaskSpec, check};
 /// The entries of a valid job, with their names resolved.
 #[derive(Debug)]
 pub struct Graph {
-    /// The job's `defaults`, with its `env` and its tenant.
+    /// The job's `defaults`, with its `env`, the `params` that have values, and its tenant.
     pub defaults: TaskSpec,
     /// The entries under `tasks`. Each comes after those that it needs.
     pub nodes: Vec<Node>,
@@ -30,18 +32,22 @@ pub struct Node {
     pub needs: Vec<u32>,
     /// The position of the node whose output it fans out over.
     pub source: Option<u32>,
+    /// The position of the node that each of its items comes from, under `with`.
+    pub follows: Option<u32>,
+    /// The position of the first node of its chain, which has the list. Without `with`, that is its own.
+    pub head: u32,
 }
 
 /// Checks every rule and limit of a job.
 pub fn resolve(job: &JobSpec) -> Result<Graph, Mistake> {
-    check_own_fields(job)?;
+    own_fields::check(job)?;
     let tenant = job.tenant.as_deref().unwrap_or(DEFAULT_NAME);
     let shared = TaskSpec { env: job.env.clone(), tenant: Some(tenant.into()), ..TaskSpec::default() };
     check_member(&job.defaults, tenant)
         .and_then(|()| check::task_fields(&job.defaults))
         .within("defaults")?;
-    let defaults = job.defaults.clone().or_defaults(&shared);
-    check_size(job, &defaults)?;
+    let mut defaults = job.defaults.clone().or_defaults(&shared);
+    defaults.env.extend(job.params.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
 
     let names = Names::of(job)?;
     let needs = (job.tasks.iter())
@@ -54,47 +60,34 @@ pub fn resolve(job: &JobSpec) -> Result<Graph, Mistake> {
     }
 
     let inherited = defaults.without_content();
-    let mut nodes = Vec::with_capacity(order.len());
+    let mut nodes: Vec<Node> = Vec::with_capacity(order.len());
     // For each node, the last one that needs it. That drops a repeated need in constant time.
     let mut needed_by = vec![None; order.len()];
     for &written in &order {
         let (name, step) = &job.tasks[written];
         check_entry(&step.task, &defaults, &inherited).within(name.as_str()).within("tasks")?;
-        let source = match &step.each {
-            None => None,
-            Some(Each::From(source)) => Some(positions[names.find(source)?]),
-            Some(Each::Items(items)) => {
-                let checked = (0..).zip(items).try_for_each(|(index, item)| check::value(item).within(index));
-                checked.within("each").within(name.as_str()).within("tasks")?;
-                None
-            }
+        chains::check_entry(step, job).within(name.as_str()).within("tasks")?;
+        let (source, follows) = match &step.each {
+            Some(Each::From(source)) => (Some(positions[names.find(source)?]), None),
+            Some(Each::With(earlier)) => (None, Some(positions[names.find(earlier)?])),
+            _ => (None, None),
         };
+        let head = follows.map_or(positions[written], |earlier| nodes[earlier as usize].head);
         let needs = (needs[written].iter().take(step.needs.len()).map(|&need| positions[need]))
             .filter(|&need| needed_by[need as usize].replace(written) != Some(written))
             .collect();
-        if let Some(source) = source {
-            needed_by[source as usize] = Some(written);
+        if let Some(earlier) = source.or(follows) {
+            needed_by[earlier as usize] = Some(written);
         }
-        nodes.push(Node { written, needs, source });
+        nodes.push(Node { written, needs, source, follows, head });
     }
+    chains::check(job, &nodes)?;
+    check_size(job, &defaults, &nodes, &positions)?;
     for (name, task) in [("commit", &job.commit), ("cleanup", &job.cleanup)] {
         task.as_ref().map_or(Ok(()), |task| check_entry(task, &defaults, &inherited)).within(name)?;
     }
     let ends = (0..).zip(&needed_by).filter(|(_, by)| by.is_none()).map(|(end, _)| end).collect();
     Ok(Graph { defaults, nodes, ends })
-}
-
-fn check_own_fields(job: &JobSpec) -> Result<(), Mistake> {
-    for (field, text) in [("name", &job.name), ("tenant", &job.tenant), ("key", &job.key)] {
-        text.as_deref().map_or(Ok(()), check::name).within(field)?;
-    }
-    check::meta(&job.meta).within("meta")?;
-    check::env(&job.env).within("env")?;
-    check::deadline(job.deadline).within("deadline")?;
-    if job.tasks.is_empty() {
-        return Err(Mistake::invalid("a job needs at least one task").within("tasks"));
-    }
-    Ok(())
 }
 
 /// Refuses the fields of a task that, in a job, are the job's to set.
@@ -127,20 +120,18 @@ fn check_entry(task: &TaskSpec, defaults: &TaskSpec, inherited: &TaskSpec) -> Re
 
 /// Counts what the job would take before any of it is copied: large defaults times many tasks is more
 /// than the request that carried them.
-fn check_size(job: &JobSpec, defaults: &TaskSpec) -> Result<(), Mistake> {
+fn check_size(job: &JobSpec, defaults: &TaskSpec, nodes: &[Node], positions: &[u32]) -> Result<(), Mistake> {
     let inherited = defaults.weight() - TaskSpec::EMPTY_WEIGHT;
     let ends = [&job.commit, &job.cleanup].into_iter().flatten();
     let mut tasks = ends.clone().count();
     let mut bytes: usize = ends.map(|task| task.weight() + inherited).sum();
-    for (name, step) in &job.tasks {
-        let items = match &step.each {
-            Some(Each::Items(items)) => items.as_slice(),
-            _ => &[],
-        };
-        let copies = items.len().max(1);
-        tasks += copies;
+    for ((name, step), &position) in job.tasks.iter().zip(positions) {
+        let head = &nodes[nodes[position as usize].head as usize];
+        let each = job.tasks[head.written].1.each.as_ref();
+        let copies = each.and_then(Each::count).unwrap_or(0).max(1);
+        tasks = tasks.saturating_add(copies);
         bytes = (step.task.weight() + inherited + name.len()).saturating_mul(copies).saturating_add(bytes);
-        bytes = items.iter().fold(bytes, |sum, item| sum.saturating_add(item.as_str().len()));
+        bytes = bytes.saturating_add(each.map_or(0, chains::item_bytes));
         let cause = if tasks > JOB_TASKS {
             format!("here the job passes the limit of {JOB_TASKS} tasks; split it")
         } else if bytes > EXPANDED_JOB_BYTES {
@@ -185,6 +176,7 @@ impl<'a> Names<'a> {
             (0..).zip(&step.needs).map(|(index, need)| self.find(need).within(index).within("needs"));
         let source = match &step.each {
             Some(Each::From(source)) => Some(self.find(source).within("from").within("each")),
+            Some(Each::With(earlier)) => Some(self.find(earlier).within("with").within("each")),
             _ => None,
         };
         listed.chain(source).collect()

@@ -41,6 +41,17 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+/// A [`Text`], or `null`.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub(crate) struct MaybeText(Option<Text>);
+
+impl From<MaybeText> for Option<String> {
+    fn from(text: MaybeText) -> Self {
+        text.0.map(String::from)
+    }
+}
+
 struct SourceVisitor;
 
 impl<'de> Visitor<'de> for SourceVisitor {

@@ -70,6 +70,7 @@ fn from_yaml(text: &str) -> Result<JobSpec, Located> {
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Job,
+    Params,
     Tasks,
     Task,
     /// The value of a field, which may be null.
@@ -88,13 +89,14 @@ impl Place {
     fn of_entry(self, key: &str) -> Self {
         match (self, key) {
             (Self::Job, "tasks") => Self::Tasks,
+            (Self::Job, "params") => Self::Params,
             (Self::Job, "defaults" | "commit" | "cleanup") | (Self::Tasks, _) => Self::Task,
             (Self::Task, "input") | (Self::Data, _) => Self::Data,
             (Self::Task, "workdir") => Self::Folder,
             (Self::Task, "each") => Self::Each,
-            (Self::Task, "priority" | "retries" | "lost_retries") => Self::Integer,
-            (Self::Task, "exclusive") => Self::Boolean,
-            (Self::Job | Self::Task, _) => Self::Field,
+            (Self::Task, "priority" | "parallel" | "retries" | "lost_retries") => Self::Integer,
+            (Self::Task, "exclusive") | (Self::Job, "stop_on_failure") => Self::Boolean,
+            (Self::Job | Self::Params | Self::Task, _) => Self::Field,
             _ => Self::Text,
         }
     }

@@ -4,7 +4,9 @@ mod batch;
 #[cfg(feature = "schedules")]
 mod crontab;
 mod field;
+mod items;
 mod job_file;
+mod job_parts;
 mod json;
 mod spec;
 mod text;
@@ -14,7 +16,9 @@ pub use batch::{read_batch, read_batch_with};
 #[cfg(feature = "schedules")]
 pub use crontab::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub(crate) use field::{names_or_null, schedules_by_name};
+pub use items::read_items;
 pub use job_file::{read_job_file, read_job_file_with};
+pub use job_parts::NewParams;
 pub use json::{read_json, read_task, read_tasks};
 pub use text::decode_text;
 

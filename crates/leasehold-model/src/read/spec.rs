@@ -6,27 +6,32 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::field::{self, Fields, OneOrMany, OneOrManyVisitor, Text, entries, names, text, whole};
+use super::field::{self, Fields, MaybeText, OneOrMany, OneOrManyVisitor, Text, entries, names, text, whole};
 use crate::limits::JOB_TASKS;
-use crate::{Amount, Each, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
+use crate::{Amount, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
 
 #[rustfmt::skip]
 const STEP_FIELDS: &[&str] = &[
-    "needs", "when", "each",
+    "needs", "when", "each", "parallel", "may_fail",
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
-    "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap",
+    "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap", "if",
 ];
-const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(3).1;
+const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(5).1;
 const JOB_FIELDS: &[&str] = &[
     "name",
     "tenant",
     "key",
     "meta",
     "env",
+    "params",
+    "serial",
+    "overlap",
     "deadline",
+    "stop_on_failure",
+    "schedule",
     "defaults",
     "tasks",
     "commit",
@@ -71,6 +76,9 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "needs" => step.needs = names(map)?,
                 "when" => step.when = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "each" => step.each = map.next_value()?,
+                "parallel" => step.parallel = whole(map)?,
+                "may_fail" => step.may_fail = map.next_value()?,
+                "if" => task.condition = text(map)?,
                 "run" => task.run = map.next_value()?,
                 "shell" => task.shell = text(map)?,
                 "kind" => task.kind = text(map)?,
@@ -106,7 +114,7 @@ impl<'de> Visitor<'de> for StepVisitor {
     }
 }
 
-fn duration<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<std::time::Duration>, A::Error> {
+pub(super) fn duration<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<std::time::Duration>, A::Error> {
     /// Parsing inside `deserialize` puts the field's name in the error's path.
     struct Written(std::time::Duration);
 
@@ -150,35 +158,6 @@ impl<'de> Deserialize<'de> for Run {
     }
 }
 
-impl<'de> Deserialize<'de> for Each {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(EachVisitor)
-    }
-}
-
-struct EachVisitor;
-
-impl<'de> Visitor<'de> for EachVisitor {
-    type Value = Each;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list of items, or {from: TASK}")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Each, A::Error> {
-        field::elements(seq).map(Each::Items)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Each, A::Error> {
-        let mut fields = Fields::new(&["from"]);
-        let mut from = None;
-        while fields.next(&mut map)?.is_some() {
-            from = text(&mut map)?;
-        }
-        from.map(Each::From).ok_or_else(|| de::Error::missing_field("from"))
-    }
-}
-
 impl<'de> Deserialize<'de> for JobSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_struct("JobSpec", JOB_FIELDS, JobVisitor)
@@ -206,6 +185,11 @@ impl<'de> Visitor<'de> for JobVisitor {
                 "deadline" => job.deadline = duration(map)?,
                 "meta" => job.meta = entries::<Text, _, _>(map)?,
                 "env" => job.env = entries::<Text, _, _>(map)?,
+                "params" => job.params = entries::<MaybeText, _, _>(map)?,
+                "serial" => job.serial = text(map)?,
+                "overlap" => job.overlap = map.next_value()?,
+                "stop_on_failure" => job.stop_on_failure = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "schedule" => job.schedule = map.next_value()?,
                 "defaults" => job.defaults = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "tasks" => job.tasks = map.next_value::<Option<Steps>>()?.unwrap_or_default().0,
                 "commit" => job.commit = map.next_value()?,

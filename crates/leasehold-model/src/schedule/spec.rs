@@ -140,6 +140,36 @@ impl ScheduleSpec {
     }
 }
 
+/// The `schedule` of a job file: the fields of a [`ScheduleSpec`] that say when it fires.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Timetable {
+    /// A cron expression.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cron: Option<String>,
+    /// An interval.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub every: Option<Duration>,
+    /// One instant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// The IANA zone that `cron` is read in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// What to do while the last run is still going.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<Overlap>,
+    /// What to do after an outage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<Missed>,
+}
+
+impl From<Timetable> for ScheduleSpec {
+    fn from(Timetable { cron, every, at, timezone, overlap, missed }: Timetable) -> Self {
+        Self { cron, every, at, timezone, overlap, missed, task: None, job: None }
+    }
+}
+
 /// Changes to one tenant's schedules, which are made all together or not at all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

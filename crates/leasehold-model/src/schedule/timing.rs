@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::Timestamp;
 use crate::cron::{Cron, Zone};
+use crate::limits::SHORTEST_INTERVAL;
+use crate::mistake::{Mistake, Within};
+use crate::{MAX_DURATION, Timestamp, format_duration};
 
 /// A series of instants. No question about it takes time in the number of its instants.
 #[derive(Clone, Debug)]
@@ -17,6 +19,43 @@ pub enum Timing {
 }
 
 impl Timing {
+    /// Checks a schedule's fields. An interval is counted from the epoch.
+    pub fn of(
+        cron: Option<&str>,
+        every: Option<Duration>,
+        at: Option<Timestamp>,
+        zone: &str,
+    ) -> Result<Self, Mistake> {
+        match (cron, every, at) {
+            (Some(text), None, None) => {
+                let cron = text.parse::<Cron>().map_err(|bad| Mistake::invalid(bad.to_string()));
+                Ok(Self::Cron(cron.within("cron")?, Self::zone(zone)?))
+            }
+            (None, Some(interval), None) if (SHORTEST_INTERVAL..=MAX_DURATION).contains(&interval) => {
+                Ok(Self::Every(interval, Timestamp::default()))
+            }
+            (None, Some(_), None) => {
+                let cause = format!("must be from {} to 100 years", format_duration(SHORTEST_INTERVAL));
+                Err(Mistake::invalid(cause).within("every"))
+            }
+            (None, None, Some(at)) => Ok(Self::At(at)),
+            _ => Err(Mistake::invalid("a schedule needs exactly one of `cron`, `every` and `at`")),
+        }
+    }
+
+    /// Checks a schedule's `timezone`.
+    pub fn zone(name: &str) -> Result<Zone, Mistake> {
+        name.parse().map_err(Mistake::invalid).within("timezone")
+    }
+
+    /// The same, with an interval that is also counted backwards from its origin, as far as this time.
+    #[must_use]
+    pub fn reaching_back_to(self, time: Timestamp) -> Self {
+        let Self::Every(interval, origin) = self else { return self };
+        let back = (periods(interval, time, origin) + 1) * interval.as_millis() as u64;
+        Self::Every(interval, Timestamp::from_millis(origin.as_millis().saturating_sub_unsigned(back)))
+    }
+
     /// The first instant that is later than `after`.
     pub fn next(&self, after: Timestamp) -> Option<Timestamp> {
         match self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Missed, Overlap};
+use super::{Backfill, Missed, Overlap};
 #[cfg(feature = "schema")]
 use crate::schema::Span;
 use crate::state::{any_word, words};
@@ -55,6 +55,9 @@ pub struct Schedule {
     /// Why the active server cannot fire it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Its latest backfill, whose runs the fields above leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<Backfill>,
     /// The next five times. Lists leave them out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upcoming: Vec<Timestamp>,

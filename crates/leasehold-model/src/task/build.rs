@@ -54,6 +54,8 @@ impl TaskSpec {
     }
 
     setters! {
+        /// Sets its `if`: a script whose status 1 leaves it out of its job.
+        condition: impl Into<String>,
         /// Sets the folder that a command runs in.
         workdir: impl Into<String>,
         /// Sets the label that lists show.
@@ -142,6 +144,7 @@ impl TaskSpec {
         Self {
             run: self.run.as_ref().map(stand_in),
             shell: self.shell.clone(),
+            condition: self.condition.as_ref().map(|_| "true".into()),
             input: None,
             env: BTreeMap::new(),
             workdir: None,
@@ -208,6 +211,7 @@ impl TaskSpec {
             delay,
             at,
             shell: or(self.shell, &defaults.shell),
+            condition: or(self.condition, &defaults.condition),
             input: or(self.input, &defaults.input),
             env: merge(self.env, &defaults.env),
             workdir: or(self.workdir, &defaults.workdir),

@@ -53,6 +53,8 @@ struct Flat {
     #[serde(default, deserialize_with = "command")]
     run: Option<Run>,
     shell: Option<String>,
+    #[serde(rename = "if")]
+    condition: Option<String>,
     kind: Option<String>,
     receive: Option<String>,
     #[serde(default, with = "optional_duration")]
@@ -96,6 +98,7 @@ impl<'de> Deserialize<'de> for Task {
         let spec = TaskSpec {
             run: flat.run,
             shell: flat.shell,
+            condition: flat.condition,
             kind: flat.kind,
             receive: flat.receive,
             deadline: flat.deadline,

@@ -14,7 +14,10 @@ fn every_field_of_a_spec_is_stored() {
         "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
         "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip"}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;
-    let specs = [command, handler, r#"{"receive": "go"}"#].map(|text| read_task(text.as_bytes()).unwrap());
+    let [command, handler, approval] =
+        [command, handler, r#"{"receive": "go"}"#].map(|text| read_task(text.as_bytes()).unwrap());
+    // Only a task of a job may have an `if`.
+    let specs = [command.condition("test -e x"), handler, approval];
     for spec in &specs {
         assert_eq!(decode_spec(&SpecForm::of(spec).encode()).unwrap(), *spec);
         // Schema 1 stored the public form.

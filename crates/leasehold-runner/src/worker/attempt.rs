@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use leasehold_client::internal::{Ending, Execution, Executor, Fence, Verbs};
-use leasehold_client::{Failure, code};
+use leasehold_client::internal::{Assignment, Ending, Execution, Executor, Fence, LogWriter, Verbs};
+use leasehold_client::{Failure, Run, code};
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,7 @@ use super::socket::Socket;
 use super::starting::{NotBegun, begin, unstartable};
 use crate::context::CONTEXT_VARIABLE;
 use crate::own_program::OwnProgram;
-use crate::protocol::{Finished, FirstFence, FromReaper, ToReaper, Verdict};
+use crate::protocol::{Finished, FirstFence, FromReaper, Invocation, ToReaper, Verdict};
 
 const REAPER: &str = "the worker's process that watched over the command";
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -54,34 +54,73 @@ impl Executor for Commands {
 }
 
 async fn run(commands: Commands, execution: Execution) -> Ending {
-    let Commands { reapers, fitness, socket, own_program, script, confinement } = commands;
-    let Execution { mut assignment, worker_name, log, stop, mut fence, context } = execution;
-    let task = describe(&mut assignment);
-    let Some(mut invocation) = invocation(*assignment, script, &worker_name, &log) else {
-        return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
+    let Execution { mut assignment, worker_name, log, stop, fence, context } = execution;
+    let (task, condition) = (describe(&mut assignment), assignment.condition.take());
+    let condition =
+        condition.map(|script| Assignment { run: Some(Run::Shell(script)), ..(*assignment).clone() });
+    let mut facts = Vec::from_iter(variables(&task, commands.confinement.is_some()));
+    let pass = commands.socket.issue(context.clone(), task);
+    facts.push((CONTEXT_VARIABLE.into(), pass.variable()));
+    let run = async |assignment| {
+        let Some(mut invocation) = invocation(assignment, commands.script.clone(), &worker_name, &log) else {
+            return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
+        };
+        invocation.env.extend(facts.clone());
+        invoke(&commands, invocation, &log, &stop, &context, fence.clone()).await
     };
+    if let Some(condition) = condition
+        && let Some(ending) = unless_met(run(condition).await)
+    {
+        return ending;
+    }
+    run(*assignment).await
+}
+
+/// How an attempt ends whose `if` has ended like this, unless its command is to run.
+fn unless_met(ending: Ending) -> Option<Ending> {
+    match ending {
+        Ending::Succeeded { .. } | Ending::Failed { exit_code: Some(0), .. } => None,
+        Ending::Failed { error, exit_code, retry } => {
+            let is_false = error.code == code::EXIT_STATUS && exit_code == Some(1);
+            let code = if is_false { code::CONDITION } else { &error.code };
+            Some(Ending::Failed {
+                error: Failure::new(code, format!("its `if` {}", error.message)),
+                exit_code,
+                retry,
+            })
+        }
+        other => Some(other),
+    }
+}
+
+/// Runs one command of an attempt, until none of its processes is left.
+async fn invoke(
+    Commands { reapers, fitness, own_program, .. }: &Commands,
+    mut invocation: Invocation,
+    log: &LogWriter,
+    stop: &CancellationToken,
+    context: &Verbs,
+    mut fence: Option<watch::Receiver<Fence>>,
+) -> Ending {
     if stop.is_cancelled() {
         return Ending::Released { started: false };
     }
-    invocation.env.extend(variables(&task, confinement.is_some()));
-    let pass = socket.issue(context.clone(), task);
-    invocation.env.insert(CONTEXT_VARIABLE.into(), pass.variable());
-    invocation.own_program = own_program;
+    invocation.own_program = own_program.clone();
     invocation.fence = fence.as_mut().map(|fence| FirstFence(*fence.borrow_and_update()));
     let started = async {
         let (capture, streams) =
             Capture::open(log.clone()).map_err(|error| NotBegun::Unfit(unstartable(error)))?;
-        Ok((capture, begin(&reapers, invocation, streams, stop.cancelled()).await?))
+        Ok((capture, begin(reapers, invocation, streams, stop.cancelled()).await?))
     };
     let (mut capture, mut reaper) = match started.await {
         Ok(started) => started,
-        Err(NotBegun::Unfit(problem)) => return unfit(&fitness, problem),
+        Err(NotBegun::Unfit(problem)) => return unfit(fitness, problem),
         Err(NotBegun::Refused(Verdict::Fenced)) => return Ending::Released { started: false },
-        Err(NotBegun::Refused(verdict)) => return ending(verdict, "", &fitness),
+        Err(NotBegun::Refused(verdict)) => return ending(verdict, "", fitness),
     };
 
     let finished = tokio::select! {
-        finished = follow(&mut reaper, &stop, &context, fence) => finished,
+        finished = follow(&mut reaper, stop, context, fence) => finished,
         never = capture.copy() => match never {},
     };
     let Finished { verdict, abandoned } = match finished {
@@ -109,7 +148,7 @@ async fn run(commands: Commands, execution: Execution) -> Ending {
     } else {
         reapers.put_back(reaper);
     }
-    ending(verdict, &stderr, &fitness)
+    ending(verdict, &stderr, fitness)
 }
 
 /// Passes on a stop and each renewal, until the reaper has finished. Fails if it has died or is frozen.

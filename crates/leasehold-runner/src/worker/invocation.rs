@@ -15,7 +15,7 @@ const SH: &str = "/bin/sh";
 pub fn is_withheld(variable: &str) -> bool {
     const SECRETS: [&str; 6] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "DATABASE", "TLS_KEY"];
     /// A worker that was started by a task has that task's.
-    const OF_A_TASK: [&str; 17] = [
+    const OF_A_TASK: [&str; 18] = [
         "TASK_ID",
         "TASK_NAME",
         "TASK_KEY",
@@ -29,6 +29,7 @@ pub fn is_withheld(variable: &str) -> bool {
         "META",
         "SCHEDULE",
         "SCHEDULED_AT",
+        "SCHEDULED_DATE",
         "INPUT",
         "OUTPUT",
         "CONTEXT",

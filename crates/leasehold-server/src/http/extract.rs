@@ -82,7 +82,8 @@ impl<T: Segment> FromRequestParts<Api> for Named<T> {
     }
 }
 
-/// The query's parameters. One with an empty value counts as absent.
+/// The query's parameters. One with an empty value counts as absent, except `key`: a search for one task must
+/// not find them all.
 pub(super) struct Params(BTreeMap<String, String>);
 
 impl FromRequestParts<Api> for Params {
@@ -91,7 +92,7 @@ impl FromRequestParts<Api> for Params {
     async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, Refused> {
         let Query(mut params) =
             Query::<BTreeMap<String, String>>::try_from_uri(&parts.uri).map_err(invalid)?;
-        params.retain(|_, value| !value.is_empty());
+        params.retain(|name, value| !value.is_empty() || name == "key");
         Ok(Self(params))
     }
 }
@@ -171,4 +172,20 @@ pub(super) fn request_name(
 /// Whether a body is empty, `{}` or `null`.
 pub(super) fn says_nothing(body: &[u8]) -> bool {
     body.trim_ascii() == b"null" || body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte))
+}
+
+/// Reads a body that has no reason to be large, and so can be read in place.
+pub(super) fn read_small<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    // Every byte of the most parameters could be escaped.
+    const MOST_BYTES: usize = 8 * leasehold_model::limits::PARAMS_BYTES;
+    if body.len() > MOST_BYTES {
+        let message = format!("the body has {} bytes, and this route takes at most {MOST_BYTES}", body.len());
+        return Err(Refusal::new(code::TOO_LARGE, message));
+    }
+    leasehold_model::read_json(body)
+}
+
+/// The body is empty, `null`, or has other values for a job's parameters.
+pub(super) fn new_params(body: &[u8]) -> Result<leasehold_model::NewParams, Refusal> {
+    if says_nothing(body) { Ok(Default::default()) } else { read_small(body) }
 }

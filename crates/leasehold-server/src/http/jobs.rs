@@ -6,13 +6,24 @@ use http::HeaderMap;
 use leasehold_api::{JobQuery, Saves};
 use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
-use super::extract::{Call, Named, Params, request_name, says_nothing};
+use super::extract::{Call, Named, Params, new_params, request_name, says_nothing};
 use super::reply::Answer;
 
 pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
     let json = body.clone();
     let name = api.parse(&principal, body.len(), move || request_name(&headers, "job", &body)).await?;
     Ok(Json(api.submit_job(&principal, json, name).await?))
+}
+
+pub(super) async fn again(
+    Call { api, principal }: Call,
+    Named(id): Named<JobId>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Answer<Job> {
+    let given = new_params(&body)?;
+    let name = request_name(&headers, "again", &[id.to_string().as_bytes(), &body].concat())?;
+    Ok(Json(api.submit_job_again(&principal, id, given, name).await?))
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Job>> {

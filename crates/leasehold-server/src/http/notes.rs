@@ -23,8 +23,8 @@ impl Call {
     async fn note(&self, lease: &str, sequence: Option<u64>, note: Note) -> Answer<Done> {
         let written = self.verb(lease, Verb::Write { first: sequence, notes: vec![note] }).await?;
         if matches!(written.answer, Said::Overtaken) {
-            let message = "sequence: a higher one is stored, or another request has had this one, so this request has changed nothing: number an \
-                           attempt's saves and events with one counter, and send them one at a time";
+            let message = "sequence: this one or a higher one is taken, so nothing has changed: \
+                number an attempt's saves and events with one counter, and send them one at a time";
             return Err(Refusal::new(code::CONFLICT, message).into());
         }
         Ok(Json(Done {}))

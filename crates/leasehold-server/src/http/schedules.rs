@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_model::{Page, Schedule, ScheduleEvent, SchedulesChanged};
 
-use super::extract::{Call, Named, Params, invalid, request_name, says_nothing};
+use super::extract::{Call, Named, Params, new_params, read_small, request_name};
 use super::reply::{Answer, Done};
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
@@ -70,11 +70,31 @@ pub(super) async fn trigger(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<ScheduleEvent> {
-    // Whoever sends a body expects it to reach the run.
-    if !says_nothing(&body) {
-        let remedy = "it runs the schedule as it is, so change the schedule or submit the work yourself";
-        return Err(invalid(format!("this route takes no body: {remedy}")).into());
-    }
-    let request = request_name(&headers, "trigger", name.as_bytes())?;
-    Ok(Json(api.trigger_schedule(&principal, params.only_tenant()?, &name, request).await?))
+    let given = new_params(&body)?;
+    let request = request_name(
+        &headers,
+        "trigger",
+        &[name.as_bytes(), if given.params.is_empty() { &[] } else { &body }].concat(),
+    )?;
+    Ok(Json(api.trigger_schedule(&principal, params.only_tenant()?, &name, given, request).await?))
+}
+
+pub(super) async fn backfill(
+    Call { api, principal }: Call,
+    Named(name): Named<String>,
+    params: Params,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Answer<Schedule> {
+    let spec = read_small(&body)?;
+    let request = request_name(&headers, "backfill", &[name.as_bytes(), &body].concat())?;
+    Ok(Json(api.backfill_schedule(&principal, params.only_tenant()?, &name, spec, request).await?))
+}
+
+pub(super) async fn stop_backfill(
+    Call { api, principal }: Call,
+    Named(name): Named<String>,
+    params: Params,
+) -> Answer<Schedule> {
+    Ok(Json(api.stop_backfill(&principal, params.only_tenant()?, &name).await?))
 }

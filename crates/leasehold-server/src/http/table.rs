@@ -12,9 +12,9 @@ use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::{
-    ApiToken, Attempt, Job, JobSpec, JobStep, Limit, LimitSpec, Message, Page, Queue, Saved, Schedule,
-    ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskEvent, TaskSpec,
-    Why, Worker,
+    ApiToken, Attempt, BackfillSpec, Job, JobSpec, JobStep, Limit, LimitSpec, Message, NewParams, Page,
+    Queue, Saved, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats,
+    Task, TaskEvent, TaskSpec, Why, Worker,
 };
 
 use super::reply::Done;
@@ -100,6 +100,8 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Cancel a job", Nothing, json::<Job>())),
         route(M::POST, "/v1/jobs/{id}/retry", jobs::retry, Submit, Never, Active,
             doc("Run again what has not succeeded in a job, from an edited copy if one is sent", json::<Option<JobSpec>>(), json::<Job>()).query(&[FRESH])),
+        route(M::POST, "/v1/jobs/{id}/again", jobs::again, Submit, WithKey, Active,
+            doc("Submit a new job like this one, perhaps with other parameters", json::<Option<NewParams>>(), json::<Job>())),
         route(M::POST, "/v1/jobs/{id}/messages", context::send_to_job, Submit, WithKey, Active,
             doc("Send a message to a job's approval of its topic", json::<context::NewMessage>(), json::<context::Sent>())),
 
@@ -118,7 +120,11 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/schedules/{name}/resume", schedules::resume, Submit, Harmless, Active,
             doc("Resume a schedule", Nothing, json::<Schedule>()).query(&[OWNER])),
         route(M::POST, "/v1/schedules/{name}/trigger", schedules::trigger, Submit, WithKey, Active,
-            doc("Run a schedule now", Nothing, json::<ScheduleEvent>()).query(&[OWNER])),
+            doc("Run a schedule now, perhaps with other parameters", json::<Option<NewParams>>(), json::<ScheduleEvent>()).query(&[OWNER])),
+        route(M::POST, "/v1/schedules/{name}/backfill", schedules::backfill, Submit, WithKey, Active,
+            doc("Run a schedule's past instants", json::<BackfillSpec>(), json::<Schedule>()).query(&[OWNER])),
+        route(M::DELETE, "/v1/schedules/{name}/backfill", schedules::stop_backfill, Submit, Harmless, Active,
+            doc("Have a schedule's backfill start no more runs", Nothing, json::<Schedule>()).query(&[OWNER])),
 
         route(M::POST, "/v1/leases", leases::take, Work, Harmless, Active,
             doc("Take leases on ready tasks", json::<leases::Take>(), json::<leases::Leases>())).awaited(),

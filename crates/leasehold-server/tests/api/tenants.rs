@@ -21,8 +21,12 @@ fn another_tenants_ids_look_like_ids_that_never_were() {
             let body = if method == "POST" && path.ends_with("/messages") { r#"{"topic": "t"}"# } else { "" };
             outsider.send(&method, &path.replace("{name}", "n"), body).refused(404, "there is no");
         } else if path.starts_with("/v1/schedules/") && method != "PUT" {
-            outsider.send(&method, &path.replace("{name}", "s"), ()).refused(404, "not_found");
-            outsider.send(&method, &(path.replace("{name}", "s") + "?tenant=b"), ()).refused(403, "confined");
+            let range = r#"{"from": "2020-01-01T00:00:00Z", "to": "2020-01-09T00:00:00Z"}"#;
+            let body = if method == "POST" && path.ends_with("/backfill") { range } else { "" };
+            outsider.send(&method, &path.replace("{name}", "s"), body).refused(404, "not_found");
+            outsider
+                .send(&method, &(path.replace("{name}", "s") + "?tenant=b"), body)
+                .refused(403, "confined");
         }
     }
     let read = v1::ReadLogRequest { task: task.clone(), ..Default::default() };
@@ -228,4 +232,5 @@ fn a_key_finds_the_task_of_one_tenant() {
         let found: Vec<_> = page["items"].as_array().unwrap().iter().map(|task| &task["id"]).collect();
         assert_eq!((json!(found), &page["next"]), (json!(wanted), &Value::Null), "{query}");
     }
+    admin.get("/v1/tasks?key=").refused(400, "key");
 }

@@ -41,6 +41,11 @@ fn what_is_saved_reaches_the_next_attempt_and_a_stale_one_changes_nothing() {
     first.call("emit", json!({"value": 2, "sequence": 2})).refused(409, "one at a time");
     first.call("emit", json!({"value": 3, "sequence": 3})).refused(409, "one counter");
     first.call("save", json!({"name": "line", "value": 3, "sequence": 3})).refused(409, "one counter");
+    first.call("save", json!({"name": "page", "value": 4, "sequence": 3})).refused(409, "one counter");
+    for _ in 0..2 {
+        first.call("emit", json!({"value": "a", "sequence": 4})).ok();
+    }
+    first.call("emit", json!({"value": "b", "sequence": 4})).refused(409, "one counter");
     first.call("save", json!({"name": "plan"})).refused(409, "plan");
     first.call("save", json!({"name": "page", "value": "x".repeat(1 << 20)})).refused(413, "1 MiB");
     first.call("release", json!({})).ok();
@@ -134,6 +139,19 @@ fn a_sleep_and_a_later_try_wait_without_a_lease() {
     Attempt::next(&rig).call("fail", json!({"retry_after": "1h"})).ok();
     assert_eq!([reason(&sleeper), reason(&throttled)], ["sleeping", "backoff"]);
     assert!(admin.take().is_empty());
+}
+
+#[test]
+fn a_held_wait_ends_in_time_to_suspend_before_the_attempts_timeout() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    for (verb, mut fields) in [("sleep", json!({"duration": "1h"})), ("receive", json!({}))] {
+        let id = admin.submit(json!({"kind": "k", "timeout": "3s"}));
+        let attempt = Attempt::next(&rig);
+        (fields["name"], fields["wait"]) = ("long".into(), "5s".into());
+        attempt.call("suspend", attempt.call(verb, fields).ok()["pending"].take()).ok();
+        assert_eq!(admin.get(&format!("/v1/tasks/{id}")).ok()["state"], "waiting", "{verb}");
+    }
 }
 
 #[test]

@@ -29,7 +29,9 @@ impl Checker for Cancels {
             ensure!(state != TaskState::Running || is_open, "{id} is running with no attempt");
             if state == TaskState::Cancelled && was != Some(state) {
                 let has_cause = view.history.is_under_way(Intent::Cancel(unit))
-                    || row.has_failed_with(code::REPLACED)
+                    || [code::REPLACED, code::OVERLAP, code::STOPPED]
+                        .iter()
+                        .any(|code| row.has_failed_with(code))
                     || row.parent.is_some_and(|parent| is_passing_down(view, commit, parent.id.seq()));
                 ensure!(has_cause, "{id} was cancelled unasked");
                 marks.hit_if(is_open, Mark::CancelledWhileRunning);

@@ -2,107 +2,29 @@
 //! its tasks did.
 
 use leasehold_engine::Settings;
-use leasehold_model::{JobState, Json, Outcome, TaskState, When, code};
-use leasehold_record::outline::{FanOut, Step, Trigger};
+use leasehold_model::{JobState, Outcome, TaskState, code};
+use leasehold_record::Turn;
+use leasehold_record::outline::{FanOut, Trigger};
 
+use super::graph::Graph;
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
-use crate::store::{JobRow, Store, TaskRow};
+use crate::store::TaskRow;
 
 pub struct Jobs;
-
-/// A job, read from the store.
-#[derive(Clone, Copy)]
-struct Graph<'a>(&'a Store, &'a JobRow);
-
-impl<'a> Graph<'a> {
-    /// The job of a task, and the position of its step.
-    fn of(store: &'a Store, row: &TaskRow) -> Option<(Self, u32)> {
-        let member = row.record.origin.member?;
-        Some((Self(store, store.job(member.job)?), member.step))
-    }
-
-    fn step(self, position: u32) -> &'a Step {
-        &self.1.record.outline.steps[position as usize]
-    }
-
-    fn with(self, wanted: impl Fn(Trigger) -> bool) -> impl Iterator<Item = u32> {
-        (0..self.1.record.outline.steps.len() as u32)
-            .filter(move |&position| wanted(self.step(position).trigger))
-    }
-
-    fn tasks(self, position: u32) -> impl Iterator<Item = &'a TaskRow> {
-        self.0
-            .members(self.1)
-            .filter(move |row| row.record.origin.member.is_some_and(|it| it.step == position))
-    }
-
-    /// The list that a step gives, if it is one.
-    fn list(self, source: u32) -> Option<Vec<Json>> {
-        let mut outputs = self.tasks(source).map(|row| row.output.clone().unwrap_or_default());
-        if self.step(source).each.is_some() { Some(outputs.collect()) } else { outputs.next()?.parse().ok() }
-    }
-
-    /// Whether a step has succeeded, once it has ended.
-    fn verdict(self, position: u32) -> Option<bool> {
-        if self.tasks(position).next().is_some() {
-            let ended = self.tasks(position).all(|row| row.progress.state.is_final());
-            return ended.then(|| self.tasks(position).all(|row| row.progress.state == TaskState::Succeeded));
-        }
-        let step = self.step(position);
-        match (self.is_called_for(position)?, &step.each) {
-            (true, Some(FanOut::Items { .. })) => Some(true),
-            (true, &Some(FanOut::From(source))) if self.list(source).is_some_and(|it| it.is_empty()) => {
-                Some(true)
-            }
-            (true, _) => self.is_halted().then_some(false),
-            (false, _) => Some(false),
-        }
-    }
-
-    fn all_succeeded(self, positions: impl Iterator<Item = u32>) -> Option<bool> {
-        positions
-            .map(|position| self.verdict(position))
-            .collect::<Option<Vec<_>>>()
-            .map(|all| !all.contains(&false))
-    }
-
-    /// Whether a step is to run, once all that it waits for has ended.
-    fn is_called_for(self, position: u32) -> Option<bool> {
-        let step = self.step(position);
-        match step.trigger {
-            Trigger::Needs(When::Always) => {
-                self.all_succeeded(step.waits_for())?;
-                step.source().map_or(Some(true), |source| self.verdict(source))
-            }
-            Trigger::Needs(_) => self.all_succeeded(step.waits_for()),
-            Trigger::Commit => self.all_succeeded(self.with(|it| matches!(it, Trigger::Needs(_)))),
-            Trigger::Cleanup => Some(!self.has_succeeded()?),
-        }
-    }
-
-    /// A cancel that comes once the commit has succeeded is too late.
-    fn has_succeeded(self) -> Option<bool> {
-        let succeeded = self.all_succeeded(self.with(|trigger| trigger != Trigger::Cleanup))?;
-        let commits = self.with(|trigger| trigger == Trigger::Commit).next().is_some();
-        Some(succeeded && (commits || !self.is_halted()))
-    }
-
-    fn is_halted(self) -> bool {
-        self.1.progress.cancelled || self.1.progress.expired
-    }
-
-    fn open_attempts(self) -> usize {
-        self.0.members(self.1).flat_map(|row| row.progress.open_attempts()).count()
-    }
-}
 
 fn check_start(graph: Graph, position: u32, row: &TaskRow, marks: &mut Marks) -> Verdict {
     let (id, step) = (row.id(), graph.step(position));
     let called_for = graph.is_called_for(position);
-    ensure!(called_for == Some(true), "{id} started, and whether its step is called for is {called_for:?}");
+    ensure!(
+        called_for == Some(true),
+        "{id} started, and whether its step is called for is {called_for:?}{graph}"
+    );
+    ensure!(graph.item_lets_go(position, row) == Some(true), "{id} started out of its item's order{graph}");
+    let mut earlier = step.rules.follows.into_iter().flat_map(|earlier| graph.tasks(earlier));
+    marks.hit_if(earlier.any(|row| !row.progress.state.is_final()), Mark::ItemWentAhead);
     match step.trigger {
         Trigger::Needs(_) => {
             marks.hit_if(
@@ -131,6 +53,8 @@ fn check_fan_out(graph: Graph, position: u32, is_cramped: bool, marks: &mut Mark
     // A list that could never be admitted fails its step, as one that is no list does.
     let is_refused = |row: &TaskRow| row.progress.error.as_ref().is_some_and(|it| it.code == code::TOO_LARGE);
     let expected = expected.filter(|_| !(is_cramped && graph.tasks(position).any(is_refused)));
+    // So does a list that a retry has changed since its chain began.
+    let expected = expected.filter(|_| !graph.tasks(position).any(|row| row.has_failed_with(code::CONFLICT)));
     // A step with no list has one task, with no item.
     let expected = expected.map_or(vec![None], |items| items.into_iter().map(Some).collect());
     let items: Vec<_> = graph.tasks(position).map(|row| row.record.origin.item.clone()).collect();
@@ -152,11 +76,17 @@ fn check_end(graph: Graph) -> Verdict {
         Some(false) => JobState::Failed,
         None => JobState::Running,
     };
-    ensure!(progress.state == expected, "{id} is {}, and its tasks make it {expected}", progress.state);
-    for cleanup in
-        graph.with(|trigger| trigger == Trigger::Cleanup).filter(|_| expected != JobState::Succeeded)
+    ensure!(
+        progress.state == expected,
+        "{id} is {}, and its tasks make it {expected}{graph}",
+        progress.state
+    );
+    for cleanup in graph
+        .with(|trigger| trigger == Trigger::Cleanup)
+        .filter(|_| expected != JobState::Succeeded && progress.turn == Turn::Has)
     {
-        let was_due = graph.tasks(cleanup).any(|row| row.progress.state != TaskState::Skipped);
+        let was_due =
+            graph.tasks(cleanup).any(|row| row.progress.state != TaskState::Skipped || row.is_left_out());
         ensure!(was_due, "{id} is {expected} with no cleanup");
     }
     Ok(())
@@ -199,9 +129,13 @@ impl Checker for Jobs {
             }
             if row.progress.state == TaskState::Skipped && was != Some(TaskState::Skipped) && is_stable(row) {
                 let is_sound = graph.is_halted()
+                    || graph.is_stopped()
+                    || graph.has_too_many_failures()
+                    || (row.is_left_out() && row.spec().condition.is_some())
+                    || graph.item_lets_go(position, row) == Some(false)
                     || row.has_failed_with(code::OVERLAP)
                     || graph.is_called_for(position) == Some(false);
-                ensure!(is_sound, "{} was skipped for no reason", row.id());
+                ensure!(is_sound, "{} was skipped for no reason{graph}", row.id());
             }
         }
         let jobs = commit.jobs.iter().map(|(seq, _)| Graph(store, &store.jobs[seq]));
@@ -215,7 +149,20 @@ impl Checker for Jobs {
         let row = view.store().lease(token).0;
         let Some((graph, position)) = Graph::of(view.store(), row) else { return Ok(()) };
         let (needs, told) = (&graph.step(position).needs, told.as_deref().unwrap_or_default());
-        ensure!(needs.len() == told.len(), "{token:?} was told of {} needs, not {}", told.len(), needs.len());
+        let follows = graph.step(position).rules.follows.filter(|earlier| !needs.contains(earlier));
+        let count = needs.len() + usize::from(follows.is_some());
+        ensure!(count == told.len(), "{token:?} was told of {} needs, not {count}", told.len());
+        if let Some((earlier, told)) =
+            follows.zip(told.last()).filter(|_| !view.history.was_ever_retried(row))
+        {
+            let tasks = graph
+                .tasks(earlier)
+                .filter(|before| before.index() == row.index() && before.output.is_some());
+            ensure!(
+                tasks.map(|row| row.id().seq()).eq(told.tasks.clone()),
+                "{token:?} was told {told:?} of its item"
+            );
+        }
         for (&need, told) in needs.iter().zip(told).filter(|_| !view.history.was_ever_retried(row)) {
             let tasks = graph.tasks(need).map(|row| row.id().seq());
             let is_right = told.name == graph.step(need).name && tasks.eq(told.tasks.clone());

@@ -12,16 +12,20 @@ macro_rules! ensure {
 
 mod acknowledged;
 mod admission;
+mod backfills;
 mod cancels;
 mod capacity;
+mod chains;
 mod children;
 mod deadlines;
 mod exclusive;
 mod finishing;
+mod graph;
 mod hedging;
 mod history;
 mod idleness;
 mod indexes;
+mod job_turns;
 mod jobs;
 mod lease_times;
 mod leftovers;
@@ -135,6 +139,9 @@ impl Default for Checkers {
             ("retries", Box::<retries::Retries>::default()),
             ("cancels", Box::new(cancels::Cancels)),
             ("jobs", Box::new(jobs::Jobs)),
+            ("chains", Box::new(chains::Chains)),
+            ("job_turns", Box::new(job_turns::JobTurns)),
+            ("backfills", Box::<backfills::Backfills>::default()),
             ("schedules", Box::<schedules::Schedules>::default()),
             ("order", Box::<order::Order>::default()),
             ("serial", Box::new(serial::Serial)),

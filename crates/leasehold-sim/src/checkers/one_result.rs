@@ -18,6 +18,13 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
     let (outcome, ending) = (attempt.outcome(), run.and_then(|run| run.ending.as_ref()));
     let is_true = match (outcome, ending) {
         (Some(Outcome::Succeeded), Some(Ending::Succeeded { output, .. })) => *output == row.output,
+        (_, Some(Ending::Failed { error, .. }))
+            if error.code == code::CONDITION
+                && row.spec().condition.is_some()
+                && outcome == Some(Outcome::Released) =>
+        {
+            true
+        }
         (Some(Outcome::Failed), Some(Ending::Failed { .. })) | (Some(Outcome::Lost), _) => true,
         (Some(Outcome::TimedOut), _) if attempt.grantee.is_none() || attempt.stopping.is_some() => {
             attempt.stopping == Some(StopReason::TimedOut)
@@ -31,7 +38,9 @@ fn check_against_run(view: &View, token: Token, attempt: &AttemptRecord, marks: 
         (Some(Outcome::Released), Some(Ending::Suspended(_) | Ending::Postponed { .. })) => true,
         (Some(Outcome::Released), None) => run.is_none(),
         (Some(Outcome::Cancelled), _) => attempt.stopping == Some(StopReason::Cancelled),
-        (Some(Outcome::Superseded), _) => row.attempts().any(|it| it.outcome() == Some(Outcome::Succeeded)),
+        (Some(Outcome::Superseded), _) => {
+            row.is_left_out() || row.attempts().any(|it| it.outcome() == Some(Outcome::Succeeded))
+        }
         _ => false,
     };
     ensure!(is_true, "{token:?} is recorded as {outcome:?}, and really ended as {ending:?}");

@@ -27,8 +27,11 @@ impl Checker for Overlaps {
         for (row, before) in written() {
             let (id, overlap) = (row.id(), row.spec().overlap);
             let is_hook = store.step_of(row).is_some_and(|step| !step.is_ordinary());
-            let has_ended =
-                before.is_none_or(|before| before.progress.finished_at != row.progress.finished_at);
+            // What ends with its job is for the checker of the jobs' turns.
+            let is_with_job =
+                row.progress.error.as_ref().is_some_and(|error| error.message.contains("its job"));
+            let has_ended = !is_with_job
+                && before.is_none_or(|before| before.progress.finished_at != row.progress.finished_at);
             let others =
                 || written().filter(|(other, _)| other.id() != id && serial::share_series(row, other));
             if has_ended && row.has_failed_with(code::REPLACED) {
@@ -50,7 +53,10 @@ impl Checker for Overlaps {
                 ensure!(!is_hook, "{id} is a commit or a cleanup, and was skipped");
                 marks.hit(Mark::SkippedForOverlap);
             }
-            let only_queues = overlap.is_none() || (is_hook && overlap == Some(Overlap::Skip));
+            let is_backfilled =
+                row.job().is_none() && row.record.origin.firing.as_ref().is_some_and(|it| it.is_backfill);
+            let only_queues =
+                overlap.is_none() || is_backfilled || (is_hook && overlap == Some(Overlap::Skip));
             if only_queues || !is_judged(row, before) || row.progress.state.is_final() {
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use leasehold_engine::{Reply, Request};
 use leasehold_model::{TaskState, WaitReason};
+use leasehold_record::Turn;
 
 use super::{Checker, Verdict, View, serial};
 use crate::facts::Fact;
@@ -24,6 +25,9 @@ fn possible(store: &Store, row: &TaskRow) -> Vec<WaitReason> {
     }
     if progress.state == TaskState::Waiting {
         reasons.extend(row.job().map(|_| Needs));
+        reasons.extend(store.step_of(row).and_then(|step| step.rules.parallel).map(|_| Parallel));
+        let job = row.job().and_then(|job| store.job(job));
+        reasons.extend(job.filter(|job| job.progress.turn != Turn::Has).map(|_| Serial));
         reasons.extend(match (progress.course.suspension.as_deref(), progress.not_before) {
             (Some(wait), _) if wait.is_postponed => Some(Backoff),
             (Some(wait), _) if !wait.children.is_empty() => Some(Children),

@@ -82,7 +82,8 @@ impl Checker for Submits {
                 );
                 request_id
             }
-            (Request::Trigger(_, request_id), Receipt::Trigger(_))
+            (Request::Trigger(.., request_id), Receipt::Trigger(_))
+            | (Request::Backfill(.., request_id), Receipt::Backfill)
             | (Request::Send(.., request_id), Receipt::Message { .. }) => request_id,
             (request, _) => return Err(format!("{request:?} got {receipt:?}")),
         };

@@ -10,7 +10,7 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, Token};
+use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, TaskState, Token, code};
 use leasehold_record::outline::{Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
@@ -52,6 +52,20 @@ impl TaskRow {
     /// Whether it has ended without success, and with this code.
     pub fn has_failed_with(&self, code: &str) -> bool {
         self.progress.error.as_ref().is_some_and(|error| error.code == code)
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.progress.state == TaskState::Skipped && self.has_failed_with(code::CONDITION)
+    }
+
+    /// Whether it has ended in a way that holds nothing up.
+    pub fn has_passed(&self) -> bool {
+        self.progress.state == TaskState::Succeeded || self.is_left_out()
+    }
+
+    /// Its position among the items of its step.
+    pub fn index(&self) -> Option<u32> {
+        self.record.origin.member?.index
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &AttemptRecord> {

@@ -22,6 +22,37 @@ pub struct ScheduleRow {
     pub started: u64,
     pub skipped: u64,
     pub missed: u64,
+    pub backfill: Option<BackfillRow>,
+}
+
+pub struct BackfillRow {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    /// It says that every instant up to this has had its run.
+    pub position: Timestamp,
+    pub parallel: u64,
+    pub left: u64,
+    pub is_stopped: bool,
+    pub going: Vec<String>,
+}
+
+impl BackfillRow {
+    fn read(state: &Value) -> Option<Self> {
+        let time = |field: &str| state[field].as_str()?.parse().ok();
+        Some(Self {
+            from: time("from")?,
+            to: time("to")?,
+            position: time("position")?,
+            parallel: state["parallel"].as_u64()?,
+            left: state["left"].as_u64()?,
+            is_stopped: state["stopped"].as_bool()?,
+            going: ids_of_runs(state)?,
+        })
+    }
+}
+
+fn ids_of_runs(state: &Value) -> Option<Vec<String>> {
+    state["runs"].as_array()?.iter().map(|run| run[0].as_str().map(String::from)).collect()
 }
 
 /// A task or a job that a schedule has started.
@@ -36,18 +67,18 @@ impl ScheduleRow {
         let (definition, state) = (Definition::decode(definition), state.parse::<Value>().ok()?);
         let time = |field: &str| state[field].as_str()?.parse().ok();
         let count = |field: &str| state["counts"][field].as_u64();
-        let runs = state["runs"].as_array()?.iter();
         Some(Self {
             timing: definition.timing(time("origin")?).ok()?,
             overlap: definition.overlap(),
             origin: time("origin")?,
             position: time("position")?,
             paused: state["paused"].as_bool()?,
-            going: runs.map(|run| run[0].as_str().map(String::from)).collect::<Option<_>>()?,
+            going: ids_of_runs(&state)?,
             waiting: state["waiting"].as_array()?.len() as u64,
             started: count("started")?,
             skipped: count("skipped")?,
             missed: count("missed")?,
+            backfill: BackfillRow::read(&state["backfill"]),
         })
     }
 }
@@ -63,9 +94,17 @@ impl Store {
         })
     }
 
-    /// The runs of a schedule. Workloads give each schedule a name of its own.
+    /// The regular runs of a schedule. Workloads give each schedule a name of its own.
     pub fn runs_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = ScheduledRun<'a>> {
-        let of_it = move |firing: &&Firing| firing.schedule == name;
+        self.runs(name, false)
+    }
+
+    pub fn backfilled_runs_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = ScheduledRun<'a>> {
+        self.runs(name, true)
+    }
+
+    fn runs<'a>(&'a self, name: &'a str, is_backfill: bool) -> impl Iterator<Item = ScheduledRun<'a>> {
+        let of_it = move |firing: &&Firing| firing.schedule == name && firing.is_backfill == is_backfill;
         let tasks = self.tasks.values().filter(|row| row.job().is_none()).filter_map(move |row| {
             let firing = row.record.origin.firing.as_deref().filter(of_it)?;
             Some(ScheduledRun {

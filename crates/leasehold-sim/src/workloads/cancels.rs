@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use leasehold_engine::{Forget, Request};
 use leasehold_model::TaskState;
-use leasehold_record::outline::{Outline, OutlineBuilder};
 use leasehold_record::plan::Plan;
 
 use super::Workload;
@@ -60,10 +59,5 @@ fn edit(plan: &Plan, step: usize) -> Arc<Plan> {
     spec.retries = Some(spec.retries.unwrap_or(0) + 1);
     spec.priority = Some(spec.priority.unwrap_or(0) + 1);
     spec.labels.clear();
-    let mut outline = OutlineBuilder::new(&plan.defaults);
-    for (step, content) in plan.outline.steps.iter().zip(&plan.contents) {
-        outline.push(&content.own, step.needs.clone(), step.trigger, step.each);
-    }
-    let outline = Outline { deadline: plan.outline.deadline, ..outline.finish() };
-    Arc::new(Plan { outline: Arc::new(outline), ..plan })
+    Arc::new(plan.outlined_again())
 }

@@ -6,8 +6,8 @@ use leasehold_engine::Request;
 use leasehold_model::{Each, JobSpec, Json, StepSpec, When};
 use leasehold_record::plan::Plan;
 
-use super::Workload;
 use super::specs::{Features, request_id};
+use super::{Workload, pipelines};
 use crate::env::Env;
 use crate::store::Store;
 
@@ -23,6 +23,9 @@ impl Jobs {
         job.deadline = env.dice.percent(self.0.deadline).then(|| env.dice.millis(500..=120_000));
         job.commit = env.dice.percent(50).then(|| self.0.task(env));
         job.cleanup = env.dice.percent(50).then(|| self.0.task(env));
+        if self.0.pipelines {
+            pipelines::add_to(&mut job, &mut env.dice);
+        }
         job
     }
 

@@ -6,6 +6,7 @@ mod jobs;
 mod limits;
 mod messages;
 mod pauses;
+mod pipelines;
 mod questions;
 mod schedules;
 mod specs;
@@ -36,7 +37,7 @@ pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
     let has_receivers = features.approvals > 0 || env.scene.programs_percent > 0;
     let candidates: [(u32, Box<dyn Workload>); _] = [
         (100, Box::new(tasks::Tasks(features))),
-        (50, Box::new(jobs::Jobs(features))),
+        (if features.pipelines { 90 } else { 50 }, Box::new(jobs::Jobs(features))),
         (60, Box::new(cancels::Cancels)),
         (if has_receivers { 100 } else { 0 }, Box::new(messages::Messages)),
         (30, Box::new(pauses::Pauses)),

@@ -1,16 +1,18 @@
 //! Adds, edits, pauses, triggers and removes schedules.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{Request, RequestId, ScheduleKey, Sent};
-use leasehold_model::{Missed, Overlap, ScheduleSpec};
+use leasehold_model::{BackfillSpec, Missed, Overlap, ScheduleSpec, Timestamp};
 use leasehold_record::RequestKey;
 use leasehold_record::schedule::Definition;
 
 use super::Workload;
 use super::jobs::Jobs;
 use super::specs::Features;
+use crate::actors::true_wall;
 use crate::env::Env;
 use crate::store::Store;
 
@@ -64,6 +66,9 @@ impl Workload for Schedules {
         }
         let chosen = env.dice.index(self.known.len());
         let key = self.known[chosen].0.clone();
+        if self.features.pipelines && env.dice.percent(30) {
+            return Some(if env.dice.percent(80) { backfill(env, key) } else { Request::StopBackfill(key) });
+        }
         match env.dice.roll(0..=11) {
             0 => return Some(Request::RemoveSchedule(self.known.remove(chosen).0)),
             1..=3 => return Some(Request::PauseSchedule(key, env.dice.percent(40))),
@@ -90,5 +95,15 @@ fn set((key, spec): &(ScheduleKey, ScheduleSpec)) -> Request {
 fn trigger(env: &mut Env, key: ScheduleKey) -> Request {
     let number = env.fresh_id();
     let name = RequestKey { tenant: key.tenant.clone(), id: format!("{}/{number}", key.name).into() };
-    Request::Trigger(key, Some(RequestId { key: name, digest: number, sent: Sent::Unknown }))
+    Request::Trigger(key, BTreeMap::new(), Some(RequestId { key: name, digest: number, sent: Sent::Unknown }))
+}
+
+/// As for a trigger, the request's name starts with the schedule's.
+fn backfill(env: &mut Env, key: ScheduleKey) -> Request {
+    let (number, now) = (env.fresh_id(), true_wall(env.now).as_millis());
+    let time = |ago: i64| Timestamp::from_millis(now - ago);
+    let spec = BackfillSpec::new(time(env.dice.roll(5000..=30_000)), time(env.dice.roll(-5000..=5000)));
+    let name = RequestKey { tenant: key.tenant.clone(), id: format!("{}#{number}", key.name).into() };
+    let id = RequestId { key: name, digest: number, sent: Sent::Unknown };
+    Request::Backfill(key, spec.parallel(env.dice.roll(1..=3)), Some(id))
 }

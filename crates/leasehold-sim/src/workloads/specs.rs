@@ -30,10 +30,12 @@ pub struct Features {
     hedge: u32,
     pub deadline: u32,
     overlap: u32,
+    /// Whether jobs have chains and policies, and schedules have backfills. Every even seed has those.
+    pub pipelines: bool,
 }
 
 impl Features {
-    pub fn draw(dice: &mut Dice) -> Self {
+    pub fn draw(dice: &mut Dice, pipelines: bool) -> Self {
         let mut share = || dice.pick(&[0, 0, 15, 60]);
         Self {
             keys: share(),
@@ -52,6 +54,7 @@ impl Features {
             approvals: share() / 4,
             deadline: share() / 2,
             overlap: share(),
+            pipelines,
         }
     }
 

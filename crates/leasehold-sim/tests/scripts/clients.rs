@@ -113,7 +113,7 @@ impl World {
                     .into_iter()
                     .for_each(|(token, why)| self.receive(&who, Ok(ToWorker::Stop(token, why))));
             }
-            Ok(Reply::Done | Reply::Stops(_)) => "ok".into(),
+            Ok(Reply::Done | Reply::Lease(_) | Reply::Stops(_)) => "ok".into(),
             Ok(Reply::Receipt(receipt)) => self.describe_receipt(&receipt),
             Ok(Reply::Saved(saved)) => describe_saved(&saved),
             Ok(Reply::Pending(_)) => "not yet".into(),

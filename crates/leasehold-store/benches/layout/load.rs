@@ -157,7 +157,7 @@ fn lease(submit: &TaskWrite, worker: &Arc<str>, now: Timestamp) -> TaskWrite {
         stopping: None,
         end: None,
     };
-    next(submit, Progress { attempts: vec![attempt], ..Progress::new(TaskState::Running) })
+    next(submit, Progress { attempts: [attempt].into(), ..Progress::new(TaskState::Running) })
 }
 
 fn result(lease: &TaskWrite, now: Timestamp) -> TaskWrite {

@@ -36,8 +36,8 @@ CREATE TABLE leasehold.dropped_logs (
     PRIMARY KEY (seq, salt, attempt)
 );
 
--- Only a job that has a deadline has a row.
-CREATE TABLE leasehold.deadlines (job bigint PRIMARY KEY, at bigint NOT NULL, expired bigint NOT NULL);
+-- Only a job that has a deadline, waits for its turn or was cut short has a row.
+CREATE TABLE leasehold.job_courses (job bigint PRIMARY KEY, data bytea NOT NULL);
 
 CREATE TABLE leasehold.children (parent bigint, child bigint, PRIMARY KEY (parent, child));
 
@@ -150,19 +150,19 @@ BEGIN
         DELETE FROM leasehold.jobs WHERE seq = gone;
         DELETE FROM leasehold.plans WHERE seq = gone;
         DELETE FROM leasehold.outlines WHERE job = gone;
-        DELETE FROM leasehold.deadlines WHERE job = gone;
+        DELETE FROM leasehold.job_courses WHERE job = gone;
     END LOOP;
 END $$;
 
-CREATE FUNCTION leasehold.put_deadlines(bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION leasehold.put_job_courses(bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO leasehold.deadlines SELECT * FROM unnest($1, $2, $3)
-    ON CONFLICT (job) DO UPDATE SET at = excluded.at, expired = excluded.expired;
+    INSERT INTO leasehold.job_courses SELECT * FROM unnest($1, $2)
+    ON CONFLICT (job) DO UPDATE SET data = excluded.data;
 END $$;
 
-CREATE FUNCTION leasehold.drop_deadlines(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION leasehold.drop_job_courses(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM leasehold.deadlines WHERE job = ANY ($1);
+    DELETE FROM leasehold.job_courses WHERE job = ANY ($1);
 END $$;
 
 CREATE FUNCTION leasehold.drop_progress(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$

@@ -21,8 +21,8 @@ CREATE TABLE outlines (
 -- Tasks that retention has deleted, and whose logs have yet to go.
 CREATE TABLE deleted (page INTEGER NOT NULL, mask INTEGER NOT NULL, PRIMARY KEY (page, mask)) STRICT, WITHOUT ROWID;
 
--- Only a job that has a deadline has a row.
-CREATE TABLE deadlines (job INTEGER PRIMARY KEY, at INTEGER NOT NULL, expired INTEGER NOT NULL) STRICT;
+-- Only a job that has a deadline, waits for its turn or was cut short has a row.
+CREATE TABLE job_courses (job INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;
 
 CREATE TABLE children (parent INTEGER NOT NULL, child INTEGER NOT NULL, PRIMARY KEY (parent, child)) STRICT, WITHOUT ROWID;
 

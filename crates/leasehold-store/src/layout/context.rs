@@ -36,6 +36,8 @@ struct StoredTotals {
     note_attempt: u32,
     #[prost(uint64, tag = 11)]
     note_number: u64,
+    #[prost(fixed32, tag = 12)]
+    last_digest: u32,
 }
 
 #[derive(prost::Message)]
@@ -95,6 +97,7 @@ pub(crate) fn encode_totals(task: TaskId, totals: Totals) -> Vec<u8> {
         events,
         event_bytes,
         last_note: (note_attempt, note_number),
+        last_digest,
     } = totals;
     let stored = StoredTotals {
         names,
@@ -108,6 +111,7 @@ pub(crate) fn encode_totals(task: TaskId, totals: Totals) -> Vec<u8> {
         event_bytes,
         note_attempt,
         note_number,
+        last_digest,
     };
     Seal::of_numbered(task.seq(), task.salt().into()).close(&stored.encode_to_vec())
 }
@@ -125,6 +129,7 @@ pub(crate) fn decode_totals(task: TaskId, stored: &[u8]) -> Result<Totals> {
         events: stored.events,
         event_bytes: stored.event_bytes,
         last_note: (stored.note_attempt, stored.note_number),
+        last_digest: stored.last_digest,
     })
 }
 

@@ -33,6 +33,8 @@ pub(super) struct StoredCourse {
     is_unjudged: bool,
     #[prost(bool, tag = 11)]
     has_outdated_message: bool,
+    #[prost(bool, tag = 12)]
+    has_place: bool,
 }
 
 #[derive(Message)]
@@ -63,6 +65,7 @@ impl From<&Course> for StoredCourse {
             keeps_turn,
             is_unjudged,
             has_outdated_message,
+            has_place,
         } = course;
         Self {
             deadline: deadline.map(Timestamp::as_millis),
@@ -76,6 +79,7 @@ impl From<&Course> for StoredCourse {
             keeps_turn,
             is_unjudged,
             has_outdated_message,
+            has_place,
         }
     }
 }
@@ -94,6 +98,7 @@ impl StoredCourse {
             keeps_turn: self.keeps_turn,
             is_unjudged: self.is_unjudged,
             has_outdated_message: self.has_outdated_message,
+            has_place: self.has_place,
         })
     }
 }

@@ -3,7 +3,7 @@
 //! It counts as revision 0, whose defaults are nothing but the tenant.
 
 use leasehold_model::{Json, TaskSpec, When};
-use leasehold_record::outline::{FanOut, Outline, OutlineBuilder, Trigger};
+use leasehold_record::outline::{FanOut, Outline, OutlineBuilder, Rules, Trigger};
 use leasehold_record::stored::SpecForm;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -76,7 +76,7 @@ impl<'a> OldPlan<'a> {
                 OldFanOut::Items(items) => FanOut::over(&items),
                 OldFanOut::From(source) => FanOut::From(source),
             });
-            builder.push(&spec.into_spec(), needs, trigger, each);
+            builder.push(&spec.into_spec(), needs, trigger, each, Rules::default());
         }
         let outline = builder.finish();
         outline::check(&outline)?;

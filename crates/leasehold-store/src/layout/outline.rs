@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::{MAX_DURATION, TaskSpec, When};
-use leasehold_record::outline::{FanOut, Outline, Step, Trigger};
+use leasehold_record::outline::{FanOut, Outline, Policy, Rules, Step, Trigger};
 use leasehold_record::stored::SpecForm;
 use prost::Message;
 
@@ -27,6 +27,15 @@ struct StoredOutline {
     steps: Vec<StoredStep>,
     #[prost(uint64, optional, tag = 5)]
     deadline_ms: Option<u64>,
+    #[prost(string, optional, tag = 6)]
+    serial: Option<String>,
+    /// It counts only with a `serial`.
+    #[prost(string, tag = 7)]
+    overlap: String,
+    #[prost(bool, tag = 8)]
+    stops_on_failure: bool,
+    #[prost(fixed64, optional, tag = 9)]
+    params_digest: Option<u64>,
 }
 
 #[derive(Message)]
@@ -45,19 +54,29 @@ struct StoredStep {
     digest: u64,
     #[prost(uint32, optional, tag = 7)]
     source: Option<u32>,
-    /// The fields after this one count only if it is present.
+    /// The two fields after this one count only if it is present.
     #[prost(uint32, optional, tag = 8)]
     items: Option<u32>,
     #[prost(uint32, tag = 9)]
     items_weight: u32,
     #[prost(fixed64, tag = 10)]
     items_digest: u64,
+    #[prost(uint32, optional, tag = 11)]
+    follows: Option<u32>,
+    #[prost(uint32, optional, tag = 12)]
+    parallel: Option<u32>,
+    #[prost(string, optional, tag = 13)]
+    may_fail: Option<String>,
+    #[prost(bool, tag = 14)]
+    is_matrix: bool,
 }
 
 pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
-    let Outline { defaults, defaults_weight, briefs, steps, deadline } = outline;
+    let Outline { defaults, defaults_weight, briefs, steps, deadline, policy } = outline;
+    let Policy { series, stops_on_failure, params_digest } = policy;
     let step = |step: &Step| {
-        let Step { name, brief, needs, trigger, each, weight, digest } = step;
+        let Step { name, brief, needs, trigger, each, rules, weight, digest } = step;
+        let Rules { follows, parallel, may_fail, is_matrix } = *rules;
         let trigger = TRIGGERS.iter().position(|known| known == trigger).expect("every trigger has a code");
         let (items, items_weight, items_digest) = match *each {
             Some(FanOut::Items { count, weight, digest }) => (Some(count), weight, digest),
@@ -74,6 +93,10 @@ pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
             items,
             items_weight,
             items_digest,
+            follows,
+            parallel,
+            may_fail: may_fail.map(|allowance| allowance.to_string()),
+            is_matrix,
         }
     };
     let stored = StoredOutline {
@@ -82,6 +105,10 @@ pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
         briefs: briefs.iter().map(|brief| SpecForm::of(brief).encode()).collect(),
         steps: steps.iter().map(step).collect(),
         deadline_ms: deadline.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
+        serial: series.as_ref().map(|(value, _)| value.to_string()),
+        overlap: series.as_ref().map(|(_, overlap)| overlap.to_string()).unwrap_or_default(),
+        stops_on_failure: *stops_on_failure,
+        params_digest: *params_digest,
     };
     stored.encode_to_vec()
 }
@@ -98,6 +125,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
             trigger: *TRIGGERS
                 .get(step.trigger as usize)
                 .ok_or_else(|| unreadable("a trigger is unknown"))?,
+            rules: Rules {
+                follows: step.follows,
+                parallel: step.parallel,
+                may_fail: step.may_fail.map(|text| text.parse()).transpose().map_err(unreadable)?,
+                is_matrix: step.is_matrix,
+            },
             name: step.name,
             brief: step.brief,
             needs: step.needs,
@@ -105,7 +138,13 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
             digest: step.digest,
         })
     };
+    let series = stored.serial.map(|value| stored.overlap.parse().map(|overlap| (value.into(), overlap)));
     let outline = Outline {
+        policy: Policy {
+            series: series.transpose().map_err(unreadable)?,
+            stops_on_failure: stored.stops_on_failure,
+            params_digest: stored.params_digest,
+        },
         deadline: stored.deadline_ms.map(|millis| Duration::from_millis(millis).min(MAX_DURATION)),
         defaults: spec::decode(&stored.defaults)?,
         defaults_weight: at_least_empty(stored.defaults_weight),
@@ -136,6 +175,16 @@ pub(crate) fn check(outline: &Outline) -> Result<()> {
         };
         if !step.waits_for().all(is_new_and_earlier) {
             return Err(unreadable(format_args!("step {position} needs a later step, or one twice")));
+        }
+        let is_alike = |earlier: &Step| {
+            earlier.each == step.each && Rules { follows: step.rules.follows, ..earlier.rules } == step.rules
+        };
+        let follows = |earlier: u32| {
+            step.each.is_some() && outline.steps[..position].get(earlier as usize).is_some_and(is_alike)
+        };
+        let has_places = |most: u32| most > 0 && step.each.is_some();
+        if !step.rules.follows.is_none_or(follows) || !step.rules.parallel.is_none_or(has_places) {
+            return Err(unreadable(format_args!("step {position} does not fit its chain")));
         }
         let brief = outline.briefs.get(step.brief as usize);
         if !brief.is_some_and(|brief| does_something(brief) || does_something(&outline.defaults)) {

@@ -83,8 +83,8 @@ const fn function(step: Step) -> &'static str {
         Step::DropEntry => "drop_entries",
         Step::AddEntry => "add_entries",
         Step::DropProgress => "drop_progress",
-        Step::PutDeadline => "put_deadlines",
-        Step::DropDeadline => "drop_deadlines",
+        Step::PutJobCourse => "put_job_courses",
+        Step::DropJobCourse => "drop_job_courses",
         Step::AddChild => "add_children",
         Step::DropChild => "drop_children",
         Step::PutAttempt => "put_attempts",
@@ -123,7 +123,7 @@ pub(super) async fn write(
                 | Step::PutOutline
                 | Step::PutKey
                 | Step::PutRequest
-                | Step::PutDeadline
+                | Step::PutJobCourse
                 | Step::AddChild
                 | Step::PutAttempt
         )

@@ -9,7 +9,7 @@ use super::tallies::Journal;
 use crate::aside::Record;
 use crate::database::{Row, Snapshot, unreadable, values};
 use crate::layout::from_json;
-use crate::layout::job::{DEFAULTS_PLACE, JobHead, NO_DEADLINE, PRUNING, REMAINS, UNFINISHED};
+use crate::layout::job::{DEFAULTS_PLACE, JobHead, PRUNING, REMAINS, UNFINISHED, decode_course};
 use crate::layout::pack::Part;
 use crate::layout::seal::Seal;
 use crate::weight::Budget;
@@ -17,7 +17,7 @@ use crate::{JobFilter, Listing, Result};
 
 /// A head is fetched by itself if it is large, as one of schema 1 can be. `?1` is no bytes.
 const COLUMNS: &str = "seq, salt, tenant, state, cancelled, finished_at,
-    coalesce((SELECT at FROM deadlines WHERE job = seq), -1), coalesce((SELECT expired FROM deadlines WHERE job = seq), 0),
+    coalesce((SELECT data FROM job_courses WHERE job = seq), ?1),
     CASE WHEN length(head) <= 8192 THEN head ELSE ?1 END";
 
 /// A row of `jobs`.
@@ -49,8 +49,7 @@ impl StoredJob {
             state: row.text()?.parse().map_err(unreadable)?,
             cancelled: row.bits()? != 0,
             finished_at: Some(row.int()?).filter(|&at| at != UNFINISHED).map(Timestamp::from_millis),
-            deadline: Some(row.int()?).filter(|&at| at != NO_DEADLINE).map(Timestamp::from_millis),
-            expired: row.bits()? != 0,
+            ..decode_course(id, &row.bytes()?)?
         };
         Ok(Self { id, tenant, progress, head: row.bytes()? })
     }
@@ -98,8 +97,9 @@ impl StoredJob {
     }
 
     /// Its summary, still without counts.
-    fn summary(self, snapshot: &dyn Snapshot) -> Result<JobSummary> {
-        let JobHead { submitted_at, name, key, mut meta, meta_in, firing } = self.head(snapshot)?;
+    pub fn summary(self, snapshot: &dyn Snapshot) -> Result<JobSummary> {
+        let JobHead { submitted_at, name, key, mut meta, meta_in, firing, params, serial } =
+            self.head(snapshot)?;
         let Self { id, tenant, progress, .. } = self;
         if let Some(revision) = meta_in {
             let wanted = Wanted::seqs([DEFAULTS_PLACE]);
@@ -112,6 +112,8 @@ impl StoredJob {
             tenant,
             key,
             meta,
+            params,
+            serial,
             firing,
             submitted_at,
             progress,
@@ -156,7 +158,13 @@ pub(crate) fn list(view: View, filter: &JobFilter) -> Result<Listing<JobSummary>
     for job in StoredJob::read(view, seqs)?.into_iter().rev() {
         let seq = job.id.seq();
         let Some(job) = view.aside.skip(Record::Job(seq), job.summary(view.snapshot))? else { continue };
-        let texts = job.meta.iter().flat_map(|(name, value)| [name, value]).chain(&job.name).chain(&job.key);
+        let texts = job
+            .meta
+            .iter()
+            .chain(&job.params)
+            .flat_map(|(name, value)| [name, value])
+            .chain(&job.name)
+            .chain(&job.key);
         if !budget.take(size_of::<JobSummary>() + texts.map(String::len).sum::<usize>()) {
             listing.next = Some(seq + 1);
             break;

@@ -16,6 +16,7 @@ pub(crate) mod steps;
 pub(crate) mod tallies;
 pub(crate) mod tasks;
 mod units;
+pub(crate) mod whole_plan;
 
 use crate::aside::SetAside;
 use crate::database::Snapshot;

@@ -91,17 +91,29 @@ impl<'a> Plans<'a> {
         spec
     }
 
+    /// The defaults and the step's own fields, apart.
+    pub fn parts(&mut self, step: StepKey) -> Result<(Arc<TaskSpec>, TaskSpec)> {
+        let [defaults, own] = self.numbers(step);
+        let own = Arc::unwrap_or_clone(self.specs.read(&mut self.packs, own, Depth::Whole)?);
+        Ok((self.defaults(defaults, Depth::Whole)?, own))
+    }
+
+    fn defaults(&mut self, number: u64, depth: Depth) -> Result<Arc<TaskSpec>> {
+        if !self.defaults.contains_key(&(number, depth)) {
+            self.defaults.insert((number, depth), self.specs.read(&mut self.packs, number, depth)?);
+        }
+        Ok(self.defaults[&(number, depth)].clone())
+    }
+
     fn read(&mut self, step: StepKey, depth: Depth) -> Result<TaskSpec> {
         let [defaults, own] = self.numbers(step);
         if step.revision == 0 && !self.packs.has(own, Part::Spec) {
             // Loading a job converts its plan, so this is only for when that write has failed.
             return Ok(depth.cut(OldPlan::decode(&old_plan(self.snapshot, step.job)?)?.spec(step.step)?));
         }
-        if !self.defaults.contains_key(&(defaults, depth)) {
-            self.defaults.insert((defaults, depth), self.specs.read(&mut self.packs, defaults, depth)?);
-        }
+        let defaults = self.defaults(defaults, depth)?;
         let own = Arc::unwrap_or_clone(self.specs.read(&mut self.packs, own, depth)?);
-        Ok(own.or_defaults(&self.defaults[&(defaults, depth)]))
+        Ok(own.or_defaults(&defaults))
     }
 }
 

@@ -6,7 +6,7 @@ use leasehold_record::{AttemptRecord, Batch, JobWrite, NewTask, Source, TaskHead
 use super::context;
 use super::plan::{PlanPacker, put_outline};
 use crate::database::{HEAVY_BYTES, Step, Write, values};
-use crate::layout::job::{JobHead, NO_DEADLINE, UNFINISHED};
+use crate::layout::job::{JobHead, UNFINISHED, encode_course};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{Packers, Part};
 use crate::layout::seal::Seal;
@@ -156,6 +156,8 @@ fn add_job(job: &JobWrite, write: &mut Write) {
             meta: if large_meta.is_some() { Default::default() } else { plan.meta.clone() },
             meta_in: large_meta.is_some().then_some(*revision),
             firing: record.firing.clone(),
+            params: plan.params.clone(),
+            serial: plan.outline.policy.series.as_ref().map(|(value, _)| value.to_string()),
         };
         let head = Seal::of_job(seq, salt, plan.tenant()).close(&to_json(&head));
         write.push(Step::AddJob, values![seq, salt, plan.tenant(), state, cancelled, finished_at, head]);
@@ -165,11 +167,10 @@ fn add_job(job: &JobWrite, write: &mut Write) {
     } else {
         write.push(Step::SetJob, values![seq, state, cancelled, finished_at]);
     }
-    if job.progress.deadline.is_some() || job.progress.expired {
-        let at = job.progress.deadline.map_or(NO_DEADLINE, Timestamp::as_millis);
-        write.push(Step::PutDeadline, values![seq, at, job.progress.expired]);
+    if let Some(course) = encode_course(job.id, job.progress) {
+        write.push(Step::PutJobCourse, values![seq, course]);
     } else if job.created.is_none() {
-        write.push(Step::DropDeadline, values![seq]);
+        write.push(Step::DropJobCourse, values![seq]);
     }
     for (revision, plan) in &job.plans {
         let mut packer = PlanPacker::new(&plan.defaults);

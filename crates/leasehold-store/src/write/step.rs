@@ -36,7 +36,7 @@ pub(crate) enum Step {
     DropPlanPack,
     /// Job, revision, steps, data. That of a later revision stays.
     PutOutline,
-    /// Seq. It drops the outline and the deadline too, and a plan of schema 1.
+    /// Seq. It drops the outline and the course too, and a plan of schema 1.
     DropJob,
     /// Kind, tenant, key, seq, salt.
     PutKey,
@@ -50,10 +50,10 @@ pub(crate) enum Step {
     DropEntry,
     /// Kind, name, body.
     AddEntry,
-    /// Job, at, expired.
-    PutDeadline,
+    /// Job, data.
+    PutJobCourse,
     /// Job.
-    DropDeadline,
+    DropJobCourse,
     /// Parent, child.
     AddChild,
     /// Parent, child.

@@ -127,7 +127,7 @@ async fn attempts_come_a_few_at_a_time(place: &Place) {
         attempt.end.as_mut().unwrap().error = Some(Failure::new("no", text(2000)));
         attempt
     };
-    let after = |number| Progress { attempts: vec![failed(number)], ..ready() };
+    let after = |number| Progress { attempts: [failed(number)].into(), ..ready() };
     store.write(tasks([create(task.clone(), after(1))])).await;
     for number in 2..=230 {
         // The first attempt is slow to stop, and so is archived out of turn.

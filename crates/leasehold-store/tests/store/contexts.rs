@@ -21,7 +21,7 @@ on_both_databases!(
 );
 
 const TABLES: [&str; 8] =
-    ["contexts", "saved", "messages", "events", "attempts", "children", "discarded", "deadlines"];
+    ["contexts", "saved", "messages", "events", "attempts", "children", "discarded", "job_courses"];
 const WHOLE: Stretch = Stretch::new(0, usize::MAX);
 
 fn rows(place: &Place, table: &str) -> usize {

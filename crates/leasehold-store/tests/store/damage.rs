@@ -221,7 +221,7 @@ async fn no_changed_byte_causes_a_panic_or_reaches_beyond_its_record() {
     store.write(chain(1).batch(1, &running())).await;
     let loose = record(4, r#"{"kind": "k", "timeout": "1h", "resources": {"cpu": 0.5}, "input": [1]}"#);
     let archived = vec![attempt(1, Some(leasehold_model::Outcome::Failed))];
-    let again = leasehold_record::Progress { attempts: vec![attempt(2, None)], ..running() };
+    let again = leasehold_record::Progress { attempts: [attempt(2, None)].into(), ..running() };
     store.write(tasks([TaskWrite { archived, output: Some(json("{}")), ..create(loose, again) }])).await;
     store.write(chain(2).batch(64, &running())).await;
     let written = store.records((1..5).collect(), usize::MAX).await.unwrap().found;

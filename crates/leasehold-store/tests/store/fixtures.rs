@@ -89,12 +89,16 @@ pub fn ready() -> Progress {
 }
 
 pub fn running() -> Progress {
-    Progress { attempts: vec![attempt(1, None)], ..Progress::new(TaskState::Running) }
+    Progress { attempts: [attempt(1, None)].into(), ..Progress::new(TaskState::Running) }
 }
 
 pub fn succeeded(millis: i64) -> Progress {
     let attempts = vec![attempt(1, Some(Outcome::Succeeded))];
-    Progress { attempts, finished_at: Some(at(millis)), ..Progress::new(TaskState::Succeeded) }
+    Progress {
+        attempts: attempts.into(),
+        finished_at: Some(at(millis)),
+        ..Progress::new(TaskState::Succeeded)
+    }
 }
 
 pub fn create(record: TaskRecord, progress: Progress) -> TaskWrite {

@@ -144,7 +144,7 @@ impl Extremes {
         (end.error, end.exit_code, end.at) = (error.clone(), Some(i32::MIN), at(self.pick(&[0, i64::MAX])));
         let finished_at = Some(at(i64::MAX));
         let progress = Progress {
-            attempts: vec![last],
+            attempts: [last].into(),
             error: error.map(Box::new),
             finished_at,
             ..Progress::new(TaskState::Failed)

@@ -102,7 +102,23 @@ impl Model {
             let plan = self.plans.range((id.seq(), 0)..).next().unwrap().1;
             let (name, tenant, key, meta) =
                 (plan.name.clone(), plan.tenant().into(), plan.key.clone(), plan.meta.clone());
-            JobSummary { id, name, tenant, key, meta, firing, submitted_at, progress: *progress, counts }
+            let (params, serial) = (
+                plan.params.clone(),
+                plan.outline.policy.series.as_ref().map(|(value, _)| value.to_string()),
+            );
+            JobSummary {
+                id,
+                name,
+                tenant,
+                key,
+                meta,
+                params,
+                serial,
+                firing,
+                submitted_at,
+                progress: *progress,
+                counts,
+            }
         };
         let all: Vec<_> = self.jobs.values().rev().map(summary).collect();
         for job in all.iter().take(5) {

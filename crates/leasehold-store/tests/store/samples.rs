@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use leasehold_model::{Failure, JobState, Outcome, Saved, SavedKind, TaskState};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Course, EntryKind, EntryWrite, Firing, JobProgress, JobWrite, Progress,
-    Receipt, RequestRecord, Source, Suspension, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, Cause, Course, EntryKind, EntryWrite, Firing, JobProgress, JobWrite,
+    Progress, Receipt, RequestRecord, Source, Suspension, TaskWrite, Turn,
 };
 use leasehold_store::Store;
 use leasehold_testkit::Postgres;
@@ -35,7 +35,9 @@ pub fn folder(version: usize) -> PathBuf {
 /// What every sample holds: each stored field, set. What a later version adds here must be left out
 /// for the samples before it.
 fn contents(version: usize) -> [Batch; 2] {
-    let firing = Some(Arc::new(Firing { schedule: "nightly".into(), at: at(1_800_000_000_000) }));
+    let (date, is_backfill) = ((version > 1).then(|| "2027-01-15".into()), version > 1);
+    let firing =
+        Some(Arc::new(Firing { schedule: "nightly".into(), at: at(1_800_000_000_000), date, is_backfill }));
     let error = Some(Failure::new("exit_status", "nul \0 and ünïcode"));
     let mut full = record(
         1,
@@ -64,7 +66,7 @@ fn contents(version: usize) -> [Batch; 2] {
         not_before: Some(at(7)),
         failures: 1,
         losses: 2,
-        attempts: vec![AttemptRecord { stopping: Some(StopReason::Cancelled), ..attempt(2, None) }],
+        attempts: [AttemptRecord { stopping: Some(StopReason::Cancelled), ..attempt(2, None) }].into(),
         error: error.map(Box::new),
         output_weight: 0,
         finished_at: Some(at(8)),
@@ -122,12 +124,15 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
     let large = "x".repeat(4096);
     let edition = |run: &str| {
         plan(&json!({
+            "params": {"P": "v"}, "serial": "s", "overlap": "replace", "stop_on_failure": true,
             "deadline": "4h", "meta": {"large": large}, "env": {"LARGE": large},
             "defaults": {"run": run, "input": [1], "retries": 1, "workdir": "/w", "meta": {"m": "v"}},
             "tasks": {
                 "list": {"kind": "k", "input": 2},
                 "items": {"each": ["a", "b"], "needs": "list", "when": "always"},
-                "later": {"each": {"from": "list"}},
+                "later": {"each": {"from": "list"}, "parallel": 2, "may_fail": "2.5%"},
+                "chained": {"each": {"with": "later"}, "if": "true"},
+                "matrix": {"each": {"matrix": {"V": ["3.10"]}}, "may_fail": 1},
             },
             "commit": {}, "cleanup": {"queue": "q"},
         }))
@@ -140,7 +145,15 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
         record(70_020, &json!({"run": large, "env": {"A": "1"}, "meta": {"m": "v"}, "input": 1}).to_string());
     first.tasks.push(create(heavy.clone(), running()));
 
-    let progress = JobProgress { expired: true, ..JobProgress::running(Some(at(11))) };
+    let progress = JobProgress {
+        expired: true,
+        cause: Some(Cause::Failure(task_id(70_010))),
+        turn: Turn::Unjudged,
+        ..JobProgress::running(Some(at(11)))
+    };
+    first.jobs[0].progress.cause = Some(Cause::Overlap(job_id(2)));
+    first.jobs[1].progress.cause = Some(Cause::Replaced(job_id(3)));
+    first.requests.push(RequestRecord { receipt: Receipt::Backfill, ..request("c", 7) });
     let plans = vec![(2, edition("second"))];
     second.jobs.push(JobWrite { id: job_id(3), created: None, progress, plans });
     second
@@ -166,6 +179,7 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
         keeps_turn: true,
         is_unjudged: true,
         has_outdated_message: true,
+        has_place: true,
     };
     let archived = (1..=6).map(|number| attempt(number, Some(Outcome::Released))).collect();
     let parent = create(plain(70_030), Progress { course, ..Progress::new(TaskState::Waiting) });
@@ -190,7 +204,7 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
     }
     edit.send("a", Some(json("3")));
     edit.emit(json("4"));
-    edit.kept.totals.last_note = (6, 7);
+    (edit.kept.totals.last_note, edit.kept.totals.last_digest) = ((6, 7), 8);
     second.contexts.push(edit.take_write());
 }
 

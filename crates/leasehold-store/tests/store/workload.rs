@@ -94,7 +94,7 @@ impl Workload {
         let outcome = self.pick(&[Outcome::Failed, Outcome::Lost, Outcome::Succeeded]);
         let open = state == TaskState::Running || self.one_in(30);
         Progress {
-            attempts: vec![attempt(number, (!open).then_some(outcome))],
+            attempts: [attempt(number, (!open).then_some(outcome))].into(),
             losses: self.pick(&[0, 1]),
             finished_at: state.is_final().then(|| at(self.now)),
             ..Progress::new(state)
@@ -117,6 +117,7 @@ impl Workload {
             keeps_turn: self.one_in(2),
             is_unjudged: self.one_in(2),
             has_outdated_message: self.one_in(2),
+            has_place: self.one_in(2),
         }
     }
 
@@ -201,7 +202,7 @@ impl Workload {
             write.progress.course = self.course(number);
         }
         write.progress.course.has_context |= task.progress.course.has_context;
-        write.archived = task.progress.attempts;
+        write.archived = task.progress.attempts.into();
         write.output = self.one_in(2).then(|| json(&self.value()));
         write.progress.output_weight = self.pick(&[0, 5000]);
         if let Some(job) = write.job.filter(|_| self.one_in(3)) {

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use leasehold_client::{Each, JobSpec, TaskSpec};
+use leasehold_model::graph;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
+use crate::job_options::JobOptions;
 use crate::terminal::{Format, print, text};
 use crate::work;
 
@@ -29,7 +31,7 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
     let mut status = ExitCode::SUCCESS;
     for file in files {
         let shown = work::shown(&file);
-        match work::read_job(&file, &TaskSpec::default()) {
+        match work::read_job(&file, &TaskSpec::default(), &JobOptions::default()) {
             Ok(job) => format.print(&json!({"file": shown, "valid": true, "job": job}), || {
                 format!("{} is valid: {}", text::safe(&shown), size(&job))
             })?,
@@ -41,11 +43,12 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
 
 fn size(job: &JobSpec) -> String {
     let (mut known, mut open) = (job.commit.iter().chain(&job.cleanup).count(), 0);
-    for (_, step) in &job.tasks {
-        match &step.each {
-            None => known += 1,
-            Some(Each::Items(items)) => known += items.len(),
-            Some(_) => open += 1,
+    let nodes = graph::resolve(job).map(|graph| graph.nodes).unwrap_or_default();
+    for node in &nodes {
+        let head = &job.tasks[nodes[node.head as usize].written].1;
+        match head.each.as_ref().map_or(Some(1), Each::count) {
+            Some(count) => known += count,
+            None => open += 1,
         }
     }
     let known = text::plural(known as u64, "task");

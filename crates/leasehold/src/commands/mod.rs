@@ -55,6 +55,8 @@ pub enum Command {
     Show(show::Arguments),
     /// Print a task's log, or its events
     Logs(logs::Arguments),
+    /// Watch a task or a job as `run` does; Ctrl-C leaves it running
+    Watch(run::watch::Arguments),
     /// Wait for tasks or jobs to end; fails unless all succeed
     Wait(wait::Arguments),
     /// Say why a task or a job is waiting
@@ -133,6 +135,7 @@ impl Command {
             Self::List(arguments) => as_client(list::run(arguments)),
             Self::Show(arguments) => as_client(show::run(arguments)),
             Self::Logs(arguments) => as_client(logs::run(arguments)),
+            Self::Watch(arguments) => as_client(run::watch::run(arguments)),
             Self::Wait(arguments) => as_client(wait::run(arguments)),
             Self::Why(arguments) => as_client(why::run(arguments)),
             Self::Send(arguments) => as_client(send::run(arguments)),

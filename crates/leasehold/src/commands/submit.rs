@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use leasehold_client::{Client, TaskSpec};
+use leasehold_client::{Client, JobId, TaskSpec};
 use leasehold_model::read_batch_with;
 use serde_json::json;
 
@@ -16,8 +16,11 @@ use crate::work::{self, Work, WorkArguments};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A task on each line, as JSON, stored all or none; task options fill in what a line leaves out
-    #[arg(long, value_name = "FILE.jsonl", conflicts_with_all = ["file", "command", "key"])]
+    #[arg(long, value_name = "FILE.jsonl", conflicts_with_all = ["file", "command", "key", "each", "JobOptions"])]
     batch: Option<PathBuf>,
+    /// A new job like this earlier one; --param gives it other values
+    #[arg(long, value_name = "JOB", conflicts_with_all = ["batch", "file", "command", "each", "job_serial", "stop_on_failure", "TaskOptions"])]
+    again: Option<JobId>,
     #[command(flatten)]
     work: WorkArguments,
     #[command(flatten)]
@@ -26,7 +29,11 @@ pub struct Arguments {
     connection: Connection,
 }
 
-pub async fn run(Arguments { batch, work, format, connection }: Arguments) -> Exit {
+pub async fn run(Arguments { batch, again, work, format, connection }: Arguments) -> Exit {
+    if let Some(id) = again {
+        let job = connection.client()?.submit_job_again(id, &work.job.params.into_iter().collect()).await?;
+        return format.print(&job, || job.id).map(|()| ExitCode::SUCCESS);
+    }
     match batch {
         Some(file) => submit_batch(&connection, &file, &work.options.into_spec(), format).await?,
         None => submit(work.read()?, &connection.client()?, format).await?,

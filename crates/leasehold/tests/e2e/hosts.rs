@@ -109,13 +109,30 @@ fn a_host_that_is_blocked_is_not_killed_for_a_suspension_until_that_is_ignored()
 with loop:
     say('call', b'{\"receive\": {\"name\": \"go\"}}', call=1)
     while not os.path.exists('unblocked'): threading.Event().wait(0.01)
-hear()
-say('stopping')";
+while hear(): say('stopping')";
     let id = scene.submit(script, json!({"stop_grace": "1ms"}));
     scene.api.wait_for_task(id, "the suspension", |task| task.state == TaskState::Waiting);
     assert!(host.is_alive());
     fs::write(scene.cluster.dir().join("unblocked"), "").unwrap();
     host.wait_until_gone();
+}
+
+#[test]
+fn a_host_that_is_blocked_just_after_it_has_heard_of_a_suspension_is_not_killed() {
+    let scene = Scene::new(&[], &[]);
+    let (_, host) = scene.stay(json!({}));
+    let script = "
+say('call', b'{\"receive\": {\"name\": \"go\"}}', call=1)
+hear()
+with loop:
+    say('stopping')
+    while not os.path.exists('unblocked'): threading.Event().wait(0.01)
+say('stopped')";
+    let id = scene.submit(script, json!({"stop_grace": "1ms"}));
+    scene.api.wait_for_task(id, "the suspension", |task| task.state == TaskState::Waiting);
+    fs::write(scene.cluster.dir().join("unblocked"), "").unwrap();
+    assert_succeeded_first_time(&scene.api.finished(scene.submit("succeed(None)", json!({}))));
+    assert!(host.is_alive());
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn a_body_that_would_not_reach_the_work_is_refused() {
     api.request("PUT", "/v1/schedules/s", &[], Some(&schedule)).unwrap().parse::<Value>();
     let ready = || api.list::<Value>("/v1/tasks?state=ready").len();
     let reply = api.request("POST", "/v1/schedules/s/trigger", &[], Some(&json!({"input": 1}))).unwrap();
-    assert!(reply.status == 400 && reply.text().contains("takes no body"), "{}", reply.text());
+    assert!(reply.status == 400 && reply.text().contains("unknown field `input`"), "{}", reply.text());
     assert_eq!(ready(), 0);
     api.post::<Value>("/v1/schedules/s/trigger", &json!({}));
     assert_eq!(ready(), 1);

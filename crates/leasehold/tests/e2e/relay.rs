@@ -7,7 +7,7 @@ use leasehold_model::Task;
 use leasehold_testkit::{Api, Cluster, PgBouncer, Postgres, Process, Proxy, Signal, wait_until};
 use serde_json::{Value, json};
 
-use crate::{cluster, output};
+use crate::{cluster, output, secured};
 
 const WAITING: &str = "cannot submit, so the rows wait";
 const HELD: &str = "are held, and will be tried again";
@@ -303,6 +303,19 @@ fn a_bad_token_sets_nothing_aside_and_is_said_once() {
     outbox.wait_until_drained();
     assert_eq!(keys(&api), numbered("k", 3));
     assert_eq!([WAITING, HELD].map(|text| relay.log().matches(text).count()), [1, 1], "{}", relay.log());
+}
+
+#[test]
+fn rows_reach_a_server_over_tls() {
+    let Some(outbox) = Postgres::shared().map(Outbox::new) else { return };
+    secured::make_certificate(&outbox.cluster);
+    let server = secured::start(&outbox.cluster, &secured::TLS);
+    outbox.add("k", 3, "'input', n");
+    let (url, access) = (secured::https(&server), ["--token", secured::ADMIN, "--tls-ca", "trusted.pem"]);
+    let _relay = outbox.relay(&url, &access);
+    outbox.wait_until_drained();
+    let found = outbox.cluster.command(&["list", "--server", &url]).args(access).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&found.stdout).matches("ready").count(), 3, "{found:?}");
 }
 
 #[test]

@@ -34,15 +34,12 @@ impl Engine {
             }
             repeated = had.saturating_add(1).saturating_sub(first).min(notes.len() as u64) as usize;
             // A worker that keeps a counter for each verb would otherwise lose a note without a word.
-            let is_stored = |note: &Note| match note {
-                Note::Save(saved) => known.saved.contains_key(&saved.name),
-                Note::Emit(_) => totals.events > 0,
-            };
-            if repeated == 1 && matches!(&notes[..], [only] if !is_stored(only)) {
+            if repeated == 1 && matches!(&notes[..], [only] if only.digest() != totals.last_digest) {
                 return Ok(Reply::Overtaken);
             }
-            if repeated < notes.len() {
+            if let Some(last) = notes[repeated..].last() {
                 totals.last_note = (token.attempt, first.saturating_add(notes.len() as u64 - 1));
+                totals.last_digest = last.digest();
             }
         }
         let (mut saved, mut events) = (BTreeMap::<String, Saved>::new(), Vec::new());

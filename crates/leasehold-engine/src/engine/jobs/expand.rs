@@ -52,7 +52,10 @@ impl Job {
         let (mut usage, mut waits) = (outline_usage(&self.record.outline), vec![false; self.steps.len()]);
         for at in 0..self.steps.len() as u32 {
             let (step, run) = self.step(at);
-            waits[at as usize] = at == position || step.waits_for().any(|need| waits[need as usize]);
+            // Under `parallel`, the other items of its chain wait for places that the first keep until it has run.
+            let waits_for_place = step.rules.parallel.is_some() && run.head == self.step(position).1.head;
+            waits[at as usize] =
+                at == position || waits_for_place || step.comes_after().any(|need| waits[need as usize]);
             usage.bytes += self.usage_of_items(at, (run.tasks.end - run.tasks.start) as u32).bytes;
             usage.tasks += if waits[at as usize] { u64::from(run.unfinished) } else { 0 };
         }
@@ -200,8 +203,11 @@ impl Engine {
                 NEEDS_BYTES >> 20
             ))
         })?;
-        let mut outputs = outputs.into_iter().map(Option::unwrap_or_default);
-        let items: Vec<Json> = if source.each.is_some() {
+        // A task that was left out or allowed to fail has given nothing.
+        let has_succeeded = |&(task, _): &(u64, _)| self.task(task).state() == TaskState::Succeeded;
+        let given = run.tasks.clone().zip(outputs).filter(has_succeeded);
+        let mut outputs = given.map(|(_, output)| output.unwrap_or_default()).peekable();
+        let items: Vec<Json> = if source.each.is_some() || outputs.peek().is_none() {
             outputs.collect()
         } else {
             let output = outputs.next().unwrap_or_default();
@@ -215,7 +221,16 @@ impl Engine {
             })?
         };
 
-        let total = job.task_count + items.len();
+        if step.rules.follows.is_some_and(|earlier| self.item_count(job, earlier) as usize != items.len()) {
+            let message = format!(
+                "a retry has changed the items of {name} since the chain began: submit the job again"
+            );
+            return Err(Failure::new(code::CONFLICT, message));
+        }
+        // A chain that could not reach its end must not begin.
+        let steps =
+            job.chain(position).filter(|_| step.rules.follows.is_none()).map_or(1, |chain| chain.steps.len());
+        let total = job.task_count + items.len() * steps;
         if total > JOB_TASKS {
             let count = items.len();
             return Err(too_large(format!(

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, Refusal};
+use leasehold_model::{JobId, Json, Overlap, Refusal};
 use leasehold_record::outline::{FanOut, Step};
 use leasehold_record::plan::Plan;
-use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead};
+use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead, Turn};
 
 use super::{Job, Phase, outline_usage};
 use crate::engine::clocks::Alarm;
@@ -30,7 +30,11 @@ impl Engine {
         let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
         let progress = JobProgress::running(record.outline.deadline.map(|span| self.clocks.wall() + span));
         self.insert_job(Job::new(record.clone(), progress, schedulings));
-        let write = self.set_job_progress(id.seq(), progress);
+        // A backfill must neither skip an instant nor replace a regular run.
+        let only_queues = record.firing.as_ref().is_some_and(|firing| firing.is_backfill)
+            || matches!(record.outline.policy.series, None | Some((_, Overlap::Queue)));
+        let turn = self.join_series(id.seq(), if only_queues { Turn::Waits } else { Turn::Unjudged });
+        let write = self.set_job_progress(id.seq(), JobProgress { turn, ..progress });
         write.plans.push((record.revision, plan.clone()));
         write.created = Some(record);
         for ((position, step), content) in (0..).zip(&plan.outline.steps).zip(&plan.contents) {
@@ -107,6 +111,10 @@ impl Engine {
             }
         }
         if !progress.state.is_final() {
+            let turn = self.join_series(seq, progress.turn);
+            if turn != progress.turn {
+                self.set_job_progress(seq, JobProgress { turn, ..progress });
+            }
             self.work_out_steps(seq);
         }
     }
@@ -118,34 +126,47 @@ impl Engine {
         }
         let job = self.jobs.get_mut(&seq).expect("only a job in memory is worked out");
         job.steps_left = 0;
-        for ((position, step), run) in (0..).zip(&job.record.outline.steps).zip(&mut job.steps) {
+        let outline = job.record.outline.clone();
+        for (position, step) in (0..).zip(&outline.steps) {
+            let needs_left = job.needs_left(step, |_| false, |_| false);
+            let mut earlier = step.comes_after().map(|need| &job.steps[need as usize]);
+            // An item that has no place must not keep its turn from those that have.
+            let follows_work =
+                step.rules.parallel.is_some() || earlier.any(|need| need.follows_work || need.unfinished > 0);
+            drop(earlier);
+            let run = &mut job.steps[position as usize];
             let tasks = || run.tasks.clone().map(|task| self.tasks[&task].progress());
             let unfinished = tasks().filter(|task| !task.state.is_final()).count();
             let finished_prefix = tasks().take_while(|task| task.state.is_final()).count();
             run.output_weight = tasks().map(|task| u64::from(task.output_weight)).sum();
             (run.unfinished, run.finished_prefix) = (unfinished as u32, finished_prefix as u32);
-            (run.needs_left, run.needs) = (step.waits_for().count() as u32, None);
+            (run.needs_left, run.follows_work) = (needs_left, follows_work);
+            (run.needs, run.has_passed, run.lapses) = (None, false, None);
             if step.is_ordinary() {
                 job.steps_left += 1;
-                if run.needs_left == 0 {
-                    self.chores.push_back(Chore::OpenStep(seq, position));
-                }
+                self.chores.extend((needs_left == 0).then_some(Chore::OpenStep(seq, position)));
             }
         }
-        for (position, step) in job.record.outline.steps.iter().enumerate() {
-            let mut needs = step.waits_for().map(|need| &job.steps[need as usize]);
-            job.steps[position].follows_work = needs.any(|need| need.follows_work || need.unfinished > 0);
+        self.work_out_chains(seq);
+        // A task may have failed before its job was reloaded, or be one that a retry leaves as it is.
+        let tasks =
+            self.job(seq).tasks().filter(|_| outline.policy.stops_on_failure).map(|task| self.task(task));
+        let first =
+            tasks.filter(|task| self.stops_its_job(task)).min_by_key(|task| task.progress().finished_at);
+        if let Some(id) = first.map(|task| task.id) {
+            self.chores.push_front(Chore::Stop(seq, id));
         }
     }
 
     /// Tells the steps after this one that it has got tasks, for which one that is suspended must give up its turn.
     fn note_work(&mut self, seq: u64, position: u32) {
         let job = self.jobs.get_mut(&seq).expect("a step's job is in memory");
-        let mut after = job.steps[position as usize].dependants.clone();
+        let run = &job.steps[position as usize];
+        let mut after = [&*run.dependants, &run.followers].concat();
         while let Some(position) = after.pop() {
             let run = &mut job.steps[position as usize];
             if !std::mem::replace(&mut run.follows_work, true) {
-                after.extend(&run.dependants);
+                after.extend(run.dependants.iter().chain(&run.followers));
                 let keeps_turn = |task: &u64| self.tasks[task].progress().course.keeps_turn;
                 self.chores.extend(run.tasks.clone().filter(keeps_turn).map(Chore::Settle));
             }

@@ -4,11 +4,15 @@
 //! the job is loaded or retried, by the same code that moves a running job along.
 
 mod advance;
+mod chains;
 mod check;
+mod ending;
 mod expand;
 mod life;
 mod needs;
 mod retry;
+mod series;
+mod urgency;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,15 +20,18 @@ use std::sync::Arc;
 
 use leasehold_model::{JobId, TaskState, Timestamp};
 use leasehold_record::outline::{Outline, Step, Trigger};
-use leasehold_record::{JobProgress, JobRecord, JobWrite, Member};
+use leasehold_record::{JobProgress, JobRecord, JobWrite, Member, Turn};
 
+use self::chains::Chain;
 pub(super) use self::expand::FanOuts;
 pub(super) use self::retry::Saves;
-use super::Engine;
+pub(super) use self::series::JobSeries;
+use self::urgency::Urgent;
 use super::clocks::Alarm;
 use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
 use super::task::{Scheduling, Task};
+use super::{Chore, Engine};
 use crate::Need;
 
 pub(super) struct Job {
@@ -39,6 +46,8 @@ pub(super) struct Job {
     under_way: BTreeSet<u32>,
     /// How many tasks its steps have.
     task_count: usize,
+    /// Those of its tasks in line that may go before others of the job.
+    urgent: BTreeSet<Urgent>,
     /// Present if it has changed since the last batch was sealed.
     pub unsaved: Option<JobWrite>,
 }
@@ -49,7 +58,21 @@ struct StepRun {
     /// until their time comes.
     tasks: Range<u64>,
     phase: Phase,
+    /// Once it is done, whether what needs it goes on: its tasks have succeeded, were left out, or were allowed to fail.
+    has_passed: bool,
+    /// As [`Need::lapses`], once it is done.
+    lapses: Option<Arc<[(u32, TaskState)]>>,
+    /// The steps that it waits for and that are not done. The step that it follows counts until that is open, and
+    /// so does its job's turn.
     needs_left: u32,
+    /// The position of the first step of its chain, which is its own unless it follows another.
+    head: u32,
+    /// The steps that follow it.
+    followers: Vec<u32>,
+    /// Present if it is the first step of a chain that has other steps, `parallel` or `may_fail`.
+    chain: Option<Box<Chain>>,
+    /// Among the job's tasks of one priority, those with the most go first.
+    urgency: u32,
     /// Whether a step before it has had unfinished tasks since the steps were last worked out. If not, it is closed
     /// only until the lists of empty fan-outs have been read again.
     follows_work: bool,
@@ -74,6 +97,13 @@ enum Phase {
     Open,
     /// Its tasks are final. This is the worst of their states.
     Done(TaskState),
+}
+
+impl Phase {
+    /// Whether its step has got its tasks, if it is to get any.
+    const fn has_opened(self) -> bool {
+        matches!(self, Self::Open | Self::Done(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,8 +131,25 @@ impl Job {
                 steps[need as usize].dependants.push(position);
             }
         }
-        let under_way = BTreeSet::new();
-        Self { record, progress, schedulings, steps, steps_left: 0, under_way, task_count: 0, unsaved: None }
+        for (position, step) in (0..).zip(&record.outline.steps) {
+            steps[position as usize].head = step.rules.follows.map_or(position, |earlier| {
+                steps[earlier as usize].followers.push(position);
+                steps[earlier as usize].head
+            });
+        }
+        urgency::assign(&record.outline, &mut steps);
+        let (under_way, urgent) = Default::default();
+        Self {
+            record,
+            progress,
+            schedulings,
+            steps,
+            steps_left: 0,
+            under_way,
+            task_count: 0,
+            urgent,
+            unsaved: None,
+        }
     }
 
     /// When its deadline passes, if that is still to come.
@@ -116,8 +163,32 @@ impl Job {
         self.progress.cancelled || self.progress.expired
     }
 
+    /// Whether its steps stay closed until it has its turn.
+    fn is_held(&self) -> bool {
+        self.progress.turn != Turn::Has && !self.is_halted()
+    }
+
+    /// What [`StepRun::needs_left`] is, given how far the steps before it have come.
+    fn needs_left(
+        &self,
+        step: &Step,
+        is_done: impl Fn(u32) -> bool,
+        has_opened: impl Fn(u32) -> bool,
+    ) -> u32 {
+        let needs = step.waits_for().filter(|&need| !is_done(need)).count();
+        let follows = step.rules.follows.is_some_and(|earlier| !has_opened(earlier));
+        (needs + usize::from(follows) + usize::from(self.is_held())) as u32
+    }
+
     fn tenant(&self) -> &Arc<str> {
         &self.schedulings[0].profile.tenant
+    }
+
+    /// Counts off one of a step's needs, and says whether that was the last.
+    fn meet_need(&mut self, position: u32) -> bool {
+        let run = &mut self.steps[position as usize];
+        run.needs_left -= 1;
+        run.needs_left == 0
     }
 
     fn tasks(&self) -> impl Iterator<Item = u64> {
@@ -212,6 +283,14 @@ impl Engine {
             Phase::Expanding(_) | Phase::Open => job.under_way.insert(position),
             Phase::Closed | Phase::Done(_) => job.under_way.remove(&position),
         };
+        if phase.has_opened() && !before.has_opened() {
+            for follower in job.steps[position as usize].followers.clone() {
+                self.chores.extend(job.meet_need(follower).then_some(Chore::OpenStep(seq, follower)));
+            }
+            if job.step(position).0.rules.parallel.is_some() {
+                self.chores.push_back(Chore::ReviewChain(seq, job.steps[position as usize].head));
+            }
+        }
         if let Phase::Expanding(Expansion { items: Some(items), .. }) = before {
             self.fan_outs.remove(job.tenant(), (items, seq, position));
         }

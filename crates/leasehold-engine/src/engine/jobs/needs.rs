@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{TaskState, When};
+use leasehold_model::{TaskState, WaitReason, When, Why};
 use leasehold_record::Member;
-use leasehold_record::outline::Trigger;
+use leasehold_record::outline::{Step, Trigger};
 
 use super::{Job, Phase};
 use crate::Need;
@@ -12,11 +12,15 @@ use crate::engine::Engine;
 use crate::engine::task::Task;
 use crate::engine::why::some_of;
 
+/// About what an item's state adds to its step's name.
+const LAPSE_BYTES: usize = 24;
+
 /// What a job adds to the grant of one of its tasks.
 #[derive(Default)]
 pub(in crate::engine) struct Given {
     pub needs: Option<Arc<[Need]>>,
     pub is_cleanup: bool,
+    pub has_variables: bool,
     /// Roughly the bytes of its spec and of its needs' outputs.
     pub weight: usize,
 }
@@ -24,8 +28,7 @@ pub(in crate::engine) struct Given {
 impl Job {
     /// What the tasks of a step are told of their needs, and roughly the bytes of that with the outputs.
     fn needs_of(&self, position: u32) -> (Arc<[Need]>, usize) {
-        let step = self.step(position).0;
-        let sees_states = matches!(step.trigger, Trigger::Needs(When::Always) | Trigger::Cleanup);
+        let own = self.step(position).0;
         let mut weight = 0;
         let need = |&position: &u32| {
             let (step, run) = self.step(position);
@@ -37,10 +40,26 @@ impl Job {
             };
             let nulls = "null,".len() as u64 * (run.tasks.end - run.tasks.start);
             weight += 2 * step.name.len() + (run.output_weight + nulls) as usize;
-            let (name, tasks) = (step.name.clone(), run.tasks.clone());
-            Need { name, tasks, fans_out: step.each.is_some(), state: sees_states.then_some(state) }
+            // A cleanup gets every step, and its grant has no room for the states of their items too.
+            let lapses = run.lapses.clone().filter(|_| own.trigger != Trigger::Cleanup);
+            weight += lapses.as_ref().map_or(0, |lapses| lapses.len() * (step.name.len() + LAPSE_BYTES));
+            let state = self.tells_state(own, position).then_some(state);
+            Need {
+                name: step.name.clone(),
+                tasks: run.tasks.clone(),
+                fans_out: step.each.is_some(),
+                state,
+                lapses,
+            }
         };
-        (step.needs.iter().map(need).collect(), weight)
+        (own.needs.iter().map(need).collect(), weight)
+    }
+
+    /// Whether the tasks of a step may run though this need has not succeeded, and so are told its state.
+    fn tells_state(&self, step: &Step, need: u32) -> bool {
+        matches!(step.trigger, Trigger::Needs(When::Always) | Trigger::Cleanup)
+            || self.step(need).0.rules.may_fail.is_some()
+            || self.scheduling(need).profile.demand.has_condition()
     }
 }
 
@@ -48,7 +67,10 @@ impl Engine {
     /// They are not while its job has yet to be loaded.
     pub(in crate::engine) fn needs_are_met(&self, task: &Task) -> bool {
         task.member().is_none_or(|member| {
-            self.jobs.get(&member.job.seq()).is_some_and(|job| job.step(member.step).1.phase == Phase::Open)
+            let job = self.jobs.get(&member.job.seq());
+            job.is_some_and(|job| {
+                job.step(member.step).1.phase == Phase::Open && self.item_may_go(job, member)
+            })
         })
     }
 
@@ -60,15 +82,49 @@ impl Engine {
         if !step.needs.is_empty() && run.needs.is_none() {
             job.steps[member.step as usize].needs = Some(job.needs_of(member.step));
         }
-        let (needs, weight) = job.step(member.step).1.needs.clone().unzip();
-        Given { needs, is_cleanup, weight: spec_weight + weight.unwrap_or(0) }
+        let job = self.job(member.job.seq());
+        let (step, run) = job.step(member.step);
+        let (mut needs, weight) = run.needs.clone().unzip();
+        let mut weight = spec_weight + weight.unwrap_or(0);
+        if let Some((need, bytes)) = self.need_of_item(job, member) {
+            needs = Some(needs.as_deref().unwrap_or_default().iter().cloned().chain([need]).collect());
+            weight += bytes;
+        }
+        Given { needs, is_cleanup, has_variables: step.rules.is_matrix, weight }
+    }
+
+    /// The task before this one in its chain, and the bytes of its output, unless that whole step is a need.
+    fn need_of_item(&self, job: &Job, member: Member) -> Option<(Need, usize)> {
+        let step = job.step(member.step).0;
+        let earlier = step.rules.follows.filter(|earlier| !step.needs.contains(earlier))?;
+        let task = self.task_of_item(job, earlier, member.index?)?;
+        let (seq, bytes) = (task.id.seq(), task.progress().output_weight as usize);
+        let need = Need {
+            name: job.step(earlier).0.name.clone(),
+            // Where there is no output, the store need not be asked for it.
+            tasks: seq..seq + u64::from(bytes > 0),
+            fans_out: false,
+            state: job.tells_state(step, earlier).then(|| task.state()),
+            lapses: None,
+        };
+        Some((need, bytes))
+    }
+
+    /// Why the needs of a task are not met.
+    pub(in crate::engine) fn explain_needs(&self, member: Member) -> Why {
+        let job = self.job(member.job.seq());
+        let is_open = job.step(member.step).1.phase == Phase::Open;
+        (self.explain_turn(job)).or_else(|| is_open.then(|| self.explain_item(job, member))?).unwrap_or_else(
+            || Why::new(WaitReason::Needs, format!("it waits for {}", self.unmet_needs(member))),
+        )
     }
 
     /// Names what a task of a closed step waits for.
-    pub(in crate::engine) fn unmet_needs(&self, member: Member) -> String {
+    fn unmet_needs(&self, member: Member) -> String {
         let job = self.job(member.job.seq());
         let (step, run) = job.step(member.step);
-        let needs = step.waits_for().map(|need| job.step(need));
+        let follows = step.rules.follows.filter(|&earlier| !job.step(earlier).1.phase.has_opened());
+        let needs = step.waits_for().chain(follows).map(|need| job.step(need));
         let unmet = needs.filter(|(_, run)| !matches!(run.phase, Phase::Done(_)));
         let names = unmet.map(|(need, run)| match run.tasks.end - run.tasks.start {
             0 => format!("{} (not fanned out yet)", need.name),

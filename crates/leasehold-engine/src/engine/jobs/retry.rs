@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, JobState, Refusal, TaskId, TaskState, code};
+use leasehold_model::{JobId, JobState, Refusal, TaskId, TaskState, When, code};
 use leasehold_record::outline::{Outline, Step, Trigger};
 use leasehold_record::plan::Plan;
-use leasehold_record::{JobProgress, Member};
+use leasehold_record::{Cause, JobProgress, Member, Turn};
 
-use super::outline_usage;
+use super::{Job, outline_usage};
 use crate::engine::Engine;
 use crate::engine::ledger::Usage;
 use crate::engine::task::{Scheduling, Task};
@@ -28,11 +28,18 @@ fn difference(old: &Outline, new: &Outline) -> Option<String> {
     let changed = |(before, after): &(&Step, &Step)| {
         let same =
             before.needs == after.needs && before.trigger == after.trigger && before.each == after.each;
+        let links = |step: &Step| (step.rules.follows, step.rules.is_matrix);
+        let same = same && links(before) == links(after);
         let topic = |outline: &Outline, step: &Step| outline.brief(step.brief).receive;
         !same || old.queue(before) != new.queue(after) || topic(old, before) != topic(new, after)
     };
+    let serial = |outline: &Outline| outline.policy.series.clone().map(|(value, _)| value);
     if old.tenant() != new.tenant() {
         Some("its tenant has changed".into())
+    } else if old.policy.params_digest != new.policy.params_digest {
+        Some("its parameters have changed".into())
+    } else if serial(old) != serial(new) {
+        Some("its serial value has changed".into())
     } else if !old.steps.iter().map(|step| &step.name).eq(new.steps.iter().map(|step| &step.name)) {
         Some("tasks were added, removed, renamed or reordered".into())
     } else {
@@ -57,8 +64,17 @@ impl Engine {
             )));
         }
         let revived = self.admit_revival(id.seq(), |_| true)?;
+        if job.progress.state == JobState::Succeeded
+            && !revived.iter().any(|&task| self.task(task).state() == TaskState::Failed)
+        {
+            let has_failure = job.tasks().any(|task| self.task(task).state() == TaskState::Failed);
+            let detail = if has_failure { ", and has gone on without what failed" } else { "" };
+            return Err(conflict(format!("job {id} has succeeded{detail}: submit it again to run it again")));
+        }
         if let Some(edited) = edited.filter(|edited| {
-            edited.outline.steps != outline.steps || edited.outline.deadline != outline.deadline
+            let edited = &edited.outline;
+            (&edited.steps, edited.deadline, &edited.policy)
+                != (&outline.steps, outline.deadline, &outline.policy)
         }) {
             let growth = outline_usage(&edited.outline).bytes.saturating_sub(outline_usage(&outline).bytes);
             let schedulings = self.admit_outline(&edited.outline, |_| Usage::bytes(growth as usize))?;
@@ -80,40 +96,91 @@ impl Engine {
         if self.carries_only_an_error(self.task(id.seq())) {
             return Err(conflict(format!("task {id} has no list to fan out over: submit its job again")));
         }
-        let stays_cancelled = job.progress.cancelled && job.hook(Trigger::Cleanup) == Some(member.step);
-        let revived =
-            self.admit_revival(member.job.seq(), |task| task.id == id || task.state() == TaskState::Skipped)?;
+        let task = self.task(id.seq());
+        if task.has_fallen() && self.settled_steps(job)[member.step as usize] {
+            let message = format!(
+                "task {id} was allowed to fail, and job {} has gone on without it: submit that again",
+                member.job
+            );
+            return Err(conflict(message));
+        }
+        if job.progress.state == JobState::Succeeded && task.state() != TaskState::Failed {
+            return Err(conflict(format!(
+                "job {} has succeeded: submit it again to run it again",
+                member.job
+            )));
+        }
+        let is_cleanup = job.hook(Trigger::Cleanup) == Some(member.step);
+        let stays_cancelled = job.progress.cancelled && is_cleanup;
+        if stays_cancelled && job.progress.state.is_final() && !self.is_series_free(job) {
+            return Err(conflict(format!(
+                "another job with the serial value of job {} is unfinished: retry once that has ended",
+                member.job
+            )));
+        }
+        // With any failure left as it is, the job would stop again at once.
+        let has_stopped = matches!(job.progress.cause, Some(Cause::Failure(_)));
+        let takes_all =
+            !is_cleanup && (has_stopped || job.tasks().any(|task| self.stops_its_job(self.task(task))));
+        let is_chosen = |task: &Task| takes_all || task.id == id || task.state() == TaskState::Skipped;
+        let revived = self.admit_revival(member.job.seq(), is_chosen)?;
         self.revive_job(member.job.seq(), stays_cancelled, revived);
         Ok(())
     }
 
     fn check_retry(&self, id: JobId) -> Result<(), Refusal> {
-        if self.job(id.seq()).progress.state == JobState::Succeeded {
-            Err(conflict(format!("job {id} has succeeded: submit it again to run it again")))
-        } else if self.is_cleaning_up(id.seq()) {
-            Err(conflict(format!("job {id} is running its cleanup: retry once that has ended")))
-        } else {
-            Ok(())
+        if self.has_begun(id.seq(), Trigger::Cleanup) {
+            return Err(conflict(format!("job {id} is running its cleanup: retry once that has ended")));
         }
+        Ok(())
     }
 
-    /// Whether a task stands for a fan-out whose list was unusable. That list can never change.
-    fn carries_only_an_error(&self, task: &Task) -> bool {
-        let fans_out = |member: Member| self.job(member.job.seq()).step(member.step).0.each.is_some();
-        task.member().is_some_and(|member| member.index.is_none() && fans_out(member))
+    /// For each step, whether its allowed failures must stay, because the job has gone on without them. A later
+    /// success would be missing from what has been made of the step, and nothing would show that.
+    ///
+    /// It goes by the tasks, since the steps of a final job have not been worked out.
+    fn settled_steps(&self, job: &Job) -> Vec<bool> {
+        let steps = &job.record.outline.steps;
+        let has_run = |position: usize| {
+            let mut tasks = job.steps[position].tasks.clone().map(|task| self.task(task));
+            tasks.any(|task| task.has_passed() || task.has_open_attempt())
+        };
+        let is_committed = job.hook(Trigger::Commit).is_some_and(|commit| {
+            has_run(commit as usize) || self.has_begun(job.record.id.seq(), Trigger::Commit)
+        });
+        let mut is_used = vec![is_committed; steps.len()];
+        for (position, step) in steps.iter().enumerate().rev().filter(|(_, step)| step.is_ordinary()) {
+            let counts_on_needs =
+                step.trigger == Trigger::Needs(When::Succeeded) && (is_used[position] || has_run(position));
+            for &need in step.needs.iter().filter(|_| counts_on_needs) {
+                is_used[need as usize] = true;
+            }
+            if let Some(source) = step.source() {
+                is_used[source as usize] |= is_used[position] || !job.steps[position].tasks.is_empty();
+            }
+            if let Some(earlier) = step.rules.follows {
+                is_used[earlier as usize] |= is_used[position];
+            }
+        }
+        is_used
+            .into_iter()
+            .zip(steps)
+            .map(|(is_used, step)| is_used && step.rules.may_fail.is_some())
+            .collect()
     }
 
     /// The tasks that a retry of the chosen ones makes unfinished again, if there is room for them.
     fn admit_revival(&self, seq: u64, is_chosen: impl Fn(&Task) -> bool) -> Result<Vec<u64>, Refusal> {
         let job = self.job(seq);
-        let cleanup = job.hook(Trigger::Cleanup);
+        let (cleanup, settled) = (job.hook(Trigger::Cleanup), self.settled_steps(job));
         let is_revived = |&seq: &u64| {
             let task = self.task(seq);
             // What a cleanup has undone is about to be done again, so it must be ready to run again.
             let is_cleanup = task.member().map(|member| member.step) == cleanup;
-            let is_wanted =
-                task.state() != TaskState::Succeeded && is_chosen(task) && !self.carries_only_an_error(task);
-            task.state().is_final() && (is_cleanup || is_wanted)
+            let is_wanted = !task.has_passed() && is_chosen(task) && !self.carries_only_an_error(task);
+            let stays =
+                task.has_fallen() && task.member().is_some_and(|member| settled[member.step as usize]);
+            task.state().is_final() && (is_cleanup || (is_wanted && !stays))
         };
         let revived: Vec<u64> = job.tasks().filter(is_revived).collect();
         if !revived.is_empty() {
@@ -130,7 +197,7 @@ impl Engine {
             is_redone[member.step as usize] = true;
         }
         for (position, step) in job.record.outline.steps.iter().enumerate() {
-            if step.waits_for().any(|need| is_redone[need as usize]) {
+            if step.comes_after().any(|need| is_redone[need as usize]) {
                 is_redone[position] = true;
                 after.extend(job.steps[position].tasks.clone());
             }
@@ -143,7 +210,10 @@ impl Engine {
         self.waiting_after(seq, &revived).into_iter().for_each(|task| self.outdate_approval(task));
         revived.into_iter().for_each(|task| self.revive(task));
         let deadline = self.job(seq).record.outline.deadline.map(|span| self.clocks.wall() + span);
-        self.set_job_progress(seq, JobProgress { cancelled, ..JobProgress::running(deadline) });
+        // A job that had ended waits for the one that has the turn, and replaces nobody.
+        let progress = self.job(seq).progress;
+        let turn = self.join_series(seq, if progress.state.is_final() { Turn::Waits } else { progress.turn });
+        self.set_job_progress(seq, JobProgress { cancelled, turn, ..JobProgress::running(deadline) });
         if let Some(run) = self.job(seq).run() {
             self.run_revived(&run);
         }
@@ -180,7 +250,7 @@ impl Engine {
                 continue;
             }
             for task in self.job(seq).step(position).1.tasks.clone() {
-                if self.task(task).state() != TaskState::Succeeded || new.trigger == Trigger::Cleanup {
+                if !self.task(task).has_passed() || new.trigger == Trigger::Cleanup {
                     let scheduling = self.jobs[&seq].scheduling(position).share(&mut self.ledger);
                     self.revise_task(task, scheduling, revision);
                     // What the old definition saved may be wrong for the new. A task that is under way goes on with it.

@@ -129,6 +129,7 @@ impl Engine {
         schedule.definition = definition;
         schedule.state.position = schedule.state.position.max(self.clocks.wall());
         schedule.state.skip_waiting("the schedule was changed");
+        self.recount_backfill(key);
         self.save_whole(key);
         self.wake_schedule(key);
     }

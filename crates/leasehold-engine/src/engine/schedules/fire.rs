@@ -1,5 +1,6 @@
 //! From an instant to a run: the `missed` policy, then the `overlap` policy, then the start.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ fn is_on_time(timing: &Timing, at: Timestamp, now: Timestamp) -> bool {
 }
 
 impl Engine {
-    /// Does all that is due for a schedule, but starts at most one run, and sets its alarm for the rest.
+    /// Does all that is due for a schedule, but starts at most one run and one of a backfill, and sets its alarm for the rest.
     pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
         self.report_unreadable(key);
         self.forget_vanished_runs(key);
@@ -38,18 +39,22 @@ impl Engine {
             self.apply_overlap(key);
         }
         if self.has_turn(key) {
-            let (at, _) = self.schedules.edit(key).waiting.pop_front().expect("an instant has its turn");
-            if let Err(refusal) = self.start_run(key, at) {
-                self.schedules.edit(key).skip(at, refusal.message);
+            let (at, params) = self.schedules.edit(key).take_waiting().expect("an instant has its turn");
+            let started = self.start_run(key, at, &params, false);
+            let state = self.schedules.edit(key);
+            match started {
+                Ok(id) => {
+                    state.counts.started += 1;
+                    state.begin_run(id, at);
+                }
+                Err(refusal) => state.skip(at, refusal.message),
             }
         }
+        let backfill_again = self.advance_backfill(key);
         let again =
             if self.has_turn(key) { Some(Duration::ZERO) } else { news.map(|left| left + MILLISECOND) };
-        let at = again
-            .map(|wait| self.clocks.wall() + wait)
-            .into_iter()
-            .chain(self.schedules.get(key).next())
-            .min();
+        let waits = again.into_iter().chain(backfill_again);
+        let at = waits.map(|wait| self.clocks.wall() + wait).chain(self.schedules.get(key).next()).min();
         self.set_schedule_alarm(key, at);
     }
 
@@ -170,9 +175,21 @@ impl Engine {
     }
 
     /// What a run would be, if there is room for one.
-    fn work_to_start(&self, key: &ScheduleKey) -> Result<Work, Refusal> {
+    pub(super) fn work_to_start(
+        &self,
+        key: &ScheduleKey,
+        params: &BTreeMap<String, String>,
+    ) -> Result<Work, Refusal> {
         let work = self.schedules.get(key).definition.work();
         let work = work.map_err(|problem| Refusal::new(code::CONFLICT, problem))?;
+        let work = match work {
+            work if params.is_empty() => work,
+            Work::Job(plan) => Work::Job(Arc::new(Arc::unwrap_or_clone(plan).with_params(params)?)),
+            Work::Task(_) => {
+                let message = "params: the schedule runs a task, and only a job has parameters";
+                return Err(Refusal::new(code::INVALID, message));
+            }
+        };
         let tasks = match &work {
             Work::Task(_) => 1,
             Work::Job(plan) => plan.outline.initial_tasks(),
@@ -181,32 +198,36 @@ impl Engine {
         Ok(work)
     }
 
-    fn start_run(&mut self, key: &ScheduleKey, at: Timestamp) -> Result<(), Refusal> {
-        let firing = Some(Arc::new(Firing { schedule: key.name.to_string(), at }));
-        let id = match self.work_to_start(key)? {
+    pub(super) fn start_run(
+        &mut self,
+        key: &ScheduleKey,
+        at: Timestamp,
+        params: &BTreeMap<String, String>,
+        is_backfill: bool,
+    ) -> Result<RunId, Refusal> {
+        let date = self.schedules.get(key).definition.date_of(at);
+        let firing = Some(Arc::new(Firing { schedule: key.name.to_string(), at, date, is_backfill }));
+        Ok(match self.work_to_start(key, params)? {
             Work::Task(spec) => {
                 let scheduling = self.admit_tasks([&*spec].into_iter())?.remove(0);
                 RunId::Task(self.create_task(Making::Alone(spec), scheduling, firing))
             }
             Work::Job(plan) => RunId::Job(self.create_job(plan, firing)?),
-        };
-        let state = self.schedules.edit(key);
-        state.counts.started += 1;
-        state.begin_run(id, at);
-        Ok(())
+        })
     }
 
     /// Asks for a run now. The overlap policy applies, a pause does not, and no instant moves.
     pub(in crate::engine) fn trigger(
         &mut self,
         key: &ScheduleKey,
+        params: BTreeMap<String, String>,
         id: Option<RequestId>,
     ) -> Result<Receipt, Refusal> {
         self.once(id, |engine| {
             let timing = engine.schedules.find(key)?.timing();
             engine.review_schedule(key);
             engine.follow_up();
-            engine.work_to_start(key)?;
+            engine.work_to_start(key, &params)?;
             // Handlers use the instant to tell runs apart, so a trigger keeps clear of the real ones.
             let just_before = Timestamp::from_millis(engine.clocks.wall().as_millis() - 1);
             let is_instant = timing.is_some_and(|timing| timing.count(just_before, engine.clocks.wall()) > 0);
@@ -216,6 +237,9 @@ impl Engine {
                     format!("{reason}: wait, cancel the run, or change the schedule's overlap policy");
                 Refusal::new(code::CONFLICT, message)
             })?;
+            if !params.is_empty() {
+                engine.schedules.edit(key).given.push((at, params));
+            }
             engine.review_schedule(key);
             let state = &engine.schedules.get(key).state;
             let started = state.history.last().filter(|_| state.waiting.is_empty()).cloned();

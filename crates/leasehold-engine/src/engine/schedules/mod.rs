@@ -4,6 +4,7 @@
 //! written in the same batch as the run that it starts, and in the same batch as the end of that run.
 //! So a new server knows what has fired and what is still going before it has reloaded any task.
 
+mod backfill;
 mod edit;
 mod fire;
 mod runs;
@@ -200,7 +201,9 @@ impl Engine {
     /// Sets a schedule's alarm for its next instant, or for at once if an instant waits for its turn.
     fn wake_schedule(&mut self, key: &ScheduleKey) {
         let schedule = self.schedules.get(key);
-        let at = if schedule.state.waiting.is_empty() { schedule.next() } else { Some(AT_ONCE) };
+        let has_work = !schedule.state.waiting.is_empty()
+            || schedule.state.backfill.as_ref().is_some_and(|it| it.has_room());
+        let at = if has_work { Some(AT_ONCE) } else { schedule.next() };
         self.set_schedule_alarm(key, at);
     }
 

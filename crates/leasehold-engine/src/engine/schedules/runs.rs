@@ -17,11 +17,17 @@ pub(in crate::engine) struct Run {
     key: ScheduleKey,
     id: RunId,
     at: Timestamp,
+    is_backfill: bool,
 }
 
 impl Run {
     pub(in crate::engine) fn new(id: RunId, tenant: &str, firing: &Firing) -> Self {
-        Self { key: ScheduleKey::new(tenant, &firing.schedule), id, at: firing.at }
+        Self {
+            key: ScheduleKey::new(tenant, &firing.schedule),
+            id,
+            at: firing.at,
+            is_backfill: firing.is_backfill,
+        }
     }
 
     pub(in crate::engine) fn of(unit: &Unit) -> Option<Self> {
@@ -58,7 +64,12 @@ impl Engine {
 
     /// Whether its schedule has the run down as going, if that schedule is still there.
     fn is_listed(&self, run: &Run) -> Option<bool> {
-        Some(self.schedules.all.get(&run.key)?.state.has_run(run.id))
+        let state = &self.schedules.all.get(&run.key)?.state;
+        // A run of a backfill is listed once, so that a retry holds up neither that nor the regular runs.
+        if run.is_backfill {
+            return state.backfill.as_ref()?.runs.iter().any(|(id, _)| *id == run.id).then_some(true);
+        }
+        Some(state.has_run(run.id))
     }
 
     fn run_ended(&mut self, run: &Run, outcome: ScheduleOutcome) {
@@ -105,8 +116,9 @@ impl Engine {
             RunId::Task(id) => self.find_task(id).is_none(),
             RunId::Job(id) => self.find_job(id).is_none(),
         };
-        let vanished: Vec<_> =
-            self.schedules.get(key).state.runs.iter().copied().filter(has_vanished).collect();
+        let state = &self.schedules.get(key).state;
+        let runs = state.runs.iter().chain(state.backfill.iter().flat_map(|backfill| &backfill.runs));
+        let vanished: Vec<_> = runs.copied().filter(has_vanished).collect();
         for (id, at) in vanished {
             self.schedules.edit(key).end_run(id, at, ScheduleOutcome::Failed);
         }

@@ -1,10 +1,12 @@
 //! The small part of a schedule that changes as it fires.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
 use leasehold_model::{JobId, ScheduleCounts, ScheduleEvent, ScheduleOutcome, TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::backfill::Backfill;
 
 const VERSION: u32 = 1;
 
@@ -73,6 +75,11 @@ pub(super) struct State {
     pub counts: ScheduleCounts,
     /// Oldest first.
     pub history: Vec<ScheduleEvent>,
+    /// The parameters of the triggers among `waiting` that were given any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given: Vec<(Timestamp, BTreeMap<String, String>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<Box<Backfill>>,
 }
 
 impl State {
@@ -105,6 +112,13 @@ impl State {
         }
     }
 
+    /// Takes the first instant that waits, with the parameters that it was given.
+    pub(super) fn take_waiting(&mut self) -> Option<(Timestamp, BTreeMap<String, String>)> {
+        let (at, _) = self.waiting.pop_front()?;
+        let given = self.given.iter().position(|(instant, _)| *instant == at);
+        Some(given.map_or_else(|| (at, BTreeMap::new()), |position| self.given.remove(position)))
+    }
+
     /// Notes that a run is going: a new one, or one that has been retried.
     pub(super) fn begin_run(&mut self, id: RunId, at: Timestamp) {
         self.runs.push((id, at));
@@ -112,6 +126,9 @@ impl State {
     }
 
     pub(super) fn end_run(&mut self, id: RunId, at: Timestamp, outcome: ScheduleOutcome) {
+        if self.backfill.as_mut().is_some_and(|backfill| backfill.end_run(id, at, outcome)) {
+            return;
+        }
         self.runs.retain(|(run, _)| *run != id);
         self.last = Some(id.event(at, outcome));
         self.note_run(id.event(at, outcome));
@@ -131,6 +148,7 @@ impl State {
 
     /// Skips every instant that waits.
     pub(super) fn skip_waiting(&mut self, reason: &str) {
+        self.given.clear();
         for (at, _) in std::mem::take(&mut self.waiting) {
             self.skip(at, reason);
         }

@@ -2,7 +2,7 @@
 
 use leasehold_model::{Overlap, TaskState};
 
-use super::{Rig, task};
+use super::{Rig, offer, task};
 use crate::Settings;
 use crate::engine::overlap::REPLACED_PER_STEP;
 
@@ -23,4 +23,14 @@ fn a_long_series_is_replaced_a_part_at_a_time_and_what_comes_meanwhile_stays() {
         assert_eq!(rig.engine.check(), Ok(()));
     }
     assert_eq!(replaced(&rig), long + 1);
+}
+
+#[test]
+fn of_a_full_batch_in_which_each_replaces_the_one_before_only_the_last_is_left() {
+    let mut rig = Rig::new(Settings::default());
+    let ids = rig.submit((0..10_000).map(|_| task().serial("s").overlap(Overlap::Replace))).unwrap();
+    assert_eq!(rig.engine.meters.finished[TaskState::Cancelled], 9_999);
+    assert_eq!(rig.engine.check(), Ok(()));
+    let granted: Vec<_> = rig.poll(offer(10)).iter().map(|token| token.task).collect();
+    assert_eq!(granted, ids[9_999..]);
 }

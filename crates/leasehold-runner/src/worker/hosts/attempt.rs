@@ -2,8 +2,8 @@
 //!
 //! A handler cannot be killed alone. So one that outlasts its `stop_grace` is killed with its host, whose other
 //! attempts are handed back. An attempt that its own verbs have stopped is different: it is at rest, and if it does
-//! not end, that is most likely because another has blocked the host. It is reported as ended all the same, and its
-//! grace begins only when the host says that it has been told, or no other attempt is left that could block it.
+//! not end, that is most likely because another has blocked the host. It is reported as ended all the same, and gets
+//! a second grace, which runs only while the host answers, or has no other attempt that could be blocking it.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
-use leasehold_client::internal::{Assignment, Ending, Execution, StopCause, boot_time, postponed};
+use leasehold_client::internal::{
+    Assignment, Ending, Execution, StopCause, boot_time, oversized_output, postponed,
+};
 use leasehold_client::{Failure, Json, Refusal, Timestamp, code};
 use leasehold_model::limits::VALUE_BYTES;
 use serde::Serialize;
@@ -28,6 +30,8 @@ use crate::worker::description::describe;
 const STOPPED: Ending = Ending::Released { started: true };
 /// Whatever its `stop_grace`, a host has this long to end a handler, since the price is paid by the others.
 const LEAST_GRACE: Duration = Duration::from_secs(1);
+/// A second grace is counted in this many parts, and the host is asked in each whether it is blocked.
+const PARTS_OF_GRACE: u32 = 10;
 
 /// All that a handler may know of its task, apart from its input.
 #[derive(Serialize)]
@@ -81,8 +85,9 @@ fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Descr
         env,
         devices,
     };
+    let timed = execution.assignment.terms.timeout.is_some() || task.exclusive;
     berth.host.send(
-        &ToHost::Start { attempt: berth.number, kind: kind.as_deref().unwrap_or_default() },
+        &ToHost::Start { attempt: berth.number, kind: kind.as_deref().unwrap_or_default(), timed },
         |body| {
             write_line(body, &task);
             body.extend(input.as_ref().map_or("null", Json::as_str).as_bytes());
@@ -97,7 +102,8 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
     drop(assignment);
     let (served, mut calls) = (Arc::new(Served { verbs: context, task, ended: None }), Calls::default());
     let (mut told_to_stop, mut overdue) = (pin!(stop.cancelled().fuse()), pin!(Fuse::terminated()));
-    let (mut has_heard, mut last_before_stop) = (false, 0);
+    // Until the host has answered the stop, the last attempt that it was given before that.
+    let mut last_before_stop = None;
     loop {
         // A host hears of a stop before any refusal that is due to it, and a call is begun before the next frame.
         let (call, reply) = tokio::select! {
@@ -105,7 +111,7 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
             () = &mut told_to_stop => {
                 berth.host.send(&ToHost::Stop { attempt, cause: cause(served.verbs.stop_cause()) }, |_| {});
                 overdue.set(sleep(grace).fuse());
-                last_before_stop = berth.host.last_berth();
+                last_before_stop = Some(berth.host.last_berth());
                 continue;
             }
             Some(fence) = renewed(&mut fence) => {
@@ -113,8 +119,8 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
                 continue;
             }
             () = &mut overdue => {
-                if !has_heard && served.verbs.stop_cause().is_some() && fence.is_none() {
-                    tokio::spawn(see_out(berth, last_before_stop, grace));
+                if let Some(why) = served.verbs.stop_cause().filter(|_| fence.is_none()) {
+                    tokio::spawn(see_out(berth, cause(Some(why)), last_before_stop, grace));
                     return STOPPED;
                 }
                 log.write(b"\nleasehold: the handler was still running at the end of its `stop_grace`, and was killed\n");
@@ -134,7 +140,7 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
                     continue;
                 }
                 Some(Frame { head: FromHost::Stopping { .. }, .. }) => {
-                    has_heard = true;
+                    last_before_stop = None;
                     continue;
                 }
                 // A handler that was interrupted may well return with its work half done.
@@ -173,18 +179,26 @@ fn condemn(berth: &Berth) {
     berth.host.condemned.cancel();
 }
 
-/// Sees to it that an attempt ends which has been reported as ended while its host was blocked.
-async fn see_out(mut berth: Berth, last_before_stop: u64, grace: Duration) {
+/// Sees to it that an attempt ends which has been reported as ended.
+async fn see_out(mut berth: Berth, cause: Cause, mut last_before_stop: Option<u64>, grace: Duration) {
     berth.mark_as_stray();
-    let mut is_excused = true;
-    while is_excused {
-        is_excused = berth.host.has_attempt_up_to(last_before_stop);
-        match timeout(grace, is_left_after_hearing(&mut berth)).await {
-            Ok(false) => return,
-            Ok(true) if timeout(grace, is_left_after_hearing(&mut berth)).await.is_ok() => return,
-            Ok(true) => break,
-            Err(_) => {}
+    let mut parts_left = PARTS_OF_GRACE;
+    while parts_left > 0 {
+        // A host takes its frames in order, so what it was given after a stop cannot be what keeps it from answering.
+        let last = *last_before_stop.get_or_insert_with(|| {
+            berth.host.send(&ToHost::Stop { attempt: berth.number, cause }, |_| {});
+            berth.host.last_berth()
+        });
+        let is_excused = berth.host.has_attempt_up_to(last);
+        let ended = async {
+            while is_left_after_hearing(&mut berth).await {
+                last_before_stop = None;
+            }
+        };
+        if timeout(grace / PARTS_OF_GRACE, ended).await.is_ok() {
+            return;
         }
+        parts_left -= u32::from(last_before_stop.is_none() || !is_excused);
     }
     condemn(&berth);
 }
@@ -231,11 +245,8 @@ fn ending(frame: Frame) -> Ending {
 }
 
 fn succeeded(Frame { body, body_bytes, .. }: Frame) -> Ending {
-    if body_bytes > VALUE_BYTES {
-        let message = format!(
-            "the output has {body_bytes} bytes, and the limit is {VALUE_BYTES}: store it elsewhere and return where it is"
-        );
-        return failed_for_good(code::TOO_LARGE, message);
+    if let Some(failure) = oversized_output(body_bytes) {
+        return failure;
     }
     if body.is_empty() || body == b"null" {
         return Ending::Succeeded { output: None, exit_code: None };

@@ -27,6 +27,9 @@ pub enum ToHost<'a> {
     Start {
         attempt: u64,
         kind: &'a str,
+        /// Whether the attempt is stopped if its end comes late.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        timed: bool,
     },
     /// The body is a [`Reply`](crate::context::Reply).
     Reply {

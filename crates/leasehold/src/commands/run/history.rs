@@ -1,5 +1,7 @@
 //! Finding the job or the task that a run is to resume.
 
+use std::collections::BTreeSet;
+
 use leasehold_client::{
     Client, Job, JobId, JobQuery, JobSpec, JobState, Task, TaskId, TaskSpec, TaskState, code,
 };
@@ -11,13 +13,14 @@ use super::variables::Comparison;
 use crate::exit::Failure;
 use crate::id::Id;
 use crate::pages::PAGE;
+use crate::sweep;
 use crate::terminal::{note, text};
 use crate::work::Work;
 
 /// What `--resume` asks for.
 #[derive(Clone, Copy)]
 pub enum Resume {
-    /// The last job of the same file, key and variables.
+    /// The last job of the same file, key, parameters and variables.
     Last,
     Job(JobId),
     Task(TaskId),
@@ -40,10 +43,15 @@ impl Earlier {
 
     pub fn has_succeeded(&self) -> bool {
         match self {
-            Self::Job(job) => job.state == JobState::Succeeded,
+            Self::Job(job) => is_done(job),
             Self::Task(task) => task.state == TaskState::Succeeded,
         }
     }
+}
+
+/// Whether a job has succeeded with no failure that could be tried again.
+fn is_done(job: &Job) -> bool {
+    job.state == JobState::Succeeded && job.counts[TaskState::Failed] == 0
 }
 
 /// What a run is to do.
@@ -53,6 +61,8 @@ pub struct Order {
     pub resume: Option<Resume>,
     /// The task options of the command line, which have gone into the work.
     pub options: TaskSpec,
+    /// The names of the parameters that it gives.
+    pub params: BTreeSet<String>,
 }
 
 impl Order {
@@ -85,7 +95,9 @@ impl Order {
                         "job {id} does not have this key: leave out one of the two"
                     )));
                 }
-                if job.state != JobState::Succeeded {
+                keep_params(&job, spec, &self.params)?;
+                sweep::check_items(&job, spec)?;
+                if !is_done(&job) {
                     Comparison::of(client, &job, spec, &self.options).await?.carry_over(spec)?;
                 }
                 Ok(Some(job))
@@ -97,15 +109,32 @@ impl Order {
                 ))),
                 None => {
                     note(
-                        "This file has no earlier job of `run` with this key and these variables, so a new one starts.",
+                        "This file has no earlier job of `run` with this key and these parameters and variables, so a new one starts.",
                     );
                     Ok(None)
                 }
-                found => Ok(found),
+                Some(job) => sweep::check_items(&job, spec).map(|()| Some(job)),
             },
             (None | Some(Resume::Task(_)), _) | (Some(Resume::Last), None) => Ok(None),
         }
     }
+}
+
+/// Gives `spec` the job's parameters and its `serial` value, which a resume cannot change.
+fn keep_params(job: &Job, spec: &mut JobSpec, given: &BTreeSet<String>) -> Result<(), Failure> {
+    spec.serial = spec.serial.take().or_else(|| job.serial.clone());
+    for (name, value) in &mut spec.params {
+        let before = job.params.get(name);
+        if before.is_none() || (given.contains(name) && value.as_ref() != before) {
+            let had = before.map_or("no such parameter".into(), |before| format!("the value {before:?}"));
+            return Err(Failure::usage(text::safe(&format!(
+                "{name}: job {} has had {had}, and a resume cannot change that. Without --resume, a new job starts.",
+                job.id
+            ))));
+        }
+        *value = before.cloned();
+    }
+    Ok(())
 }
 
 /// An older job of the same work is never resumed: a later run has superseded it.
@@ -129,7 +158,15 @@ async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Resul
             |job: &Job| job.key == spec.key && (job.key.is_some() || job.meta.get(FILE) == Some(file));
         let was_given_the_same =
             |job: &Job| Given::to(job).is_none_or(|then| (&then.env, &then.input) == (&now.env, &now.input));
-        for job in page.items.into_iter().filter(is_of_this_file).filter(was_given_the_same) {
+        let has_the_params = |job: &Job| {
+            job.params
+                .iter()
+                .map(|(name, value)| (name, Some(value)))
+                .eq(spec.params.iter().map(|(name, value)| (name, value.as_ref())))
+        };
+        for job in
+            page.items.into_iter().filter(is_of_this_file).filter(has_the_params).filter(was_given_the_same)
+        {
             if Comparison::of(client, &job, spec, options).await?.is_alike() {
                 return Ok(Some(job));
             }
@@ -149,7 +186,7 @@ pub async fn submit(run: &Run, spec: &JobSpec) -> Result<Job, Failure> {
 /// Runs what has not succeeded, as `edited` has it if there is a file.
 pub async fn resume(run: &Run, job: Job, edited: Option<&JobSpec>) -> Result<Job, Failure> {
     let id = job.id;
-    if job.state == JobState::Succeeded {
+    if is_done(&job) {
         run.screen.note(format_args!("Job {id} has succeeded, so there is nothing to resume."));
         return Ok(job);
     }

@@ -13,6 +13,7 @@ use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::PATIENCE;
 use crate::embedded::{RunServer, Store};
 use crate::exit::Failure;
+use crate::sweep;
 use crate::terminal::{note, text};
 use crate::work::Work;
 
@@ -128,6 +129,7 @@ pub fn queues(work: &mut Work) -> Queues {
 /// Makes commands run in the job file's folder, or relative to it. Returns where those run that name no folder.
 fn anchor_workdirs(work: &mut Work) -> Result<String, Failure> {
     let folder = match work {
+        Work::Job { job, .. } if sweep::is_spec_of_one(job) => None,
         Work::Job { file, .. } if file.is_file() && file.as_path() != "/dev/stdin" => file.parent(),
         _ => None,
     };

@@ -11,6 +11,7 @@ mod report;
 mod single;
 mod stall;
 mod variables;
+pub mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 
 use leasehold_client::{Client, Job, TaskId, TaskSpec};
 use leasehold_model::limits::LOG_HALF_BYTES;
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::SetOnce;
+use tokio::sync::watch::Sender;
 
 use self::attendant::Attendant;
 use self::history::{Earlier, Order, Resume};
@@ -28,6 +30,7 @@ use crate::connection::Connection;
 use crate::embedded::Store;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
+use crate::job_options::JobOptions;
 use crate::job_tasks::Results;
 use crate::settings;
 use crate::sight::Sight;
@@ -40,8 +43,8 @@ const COMMAND_LOG_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Continue this job or task, or the last job of the same file, key and variables, keeping what is done
-    #[arg(long, value_name = "ID", conflicts_with = "command")]
+    /// Continue this job or task, or the last job of the same file, key, parameters and variables, keeping what is done
+    #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
     /// With no server: how many tasks to run at once [default: the number of cores]
     #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -67,7 +70,7 @@ struct Run {
     /// As [`Connection::options_to_repeat`].
     options_to_repeat: String,
     /// What the attendant last saw.
-    sight: watch::Sender<Arc<Sight>>,
+    sight: Sender<Arc<Sight>>,
     /// What an interrupt cancels.
     started: SetOnce<Id>,
     /// The exit status that an interrupt has called for.
@@ -104,8 +107,8 @@ fn read_order(
 ) -> Result<Order, Failure> {
     let resume = match resume.map(|word| word.map(|word| (Id::parse(&word), word))) {
         Some(Some((Ok(Id::Job(id)), _))) => Some(Resume::Job(id)),
-        Some(Some((Ok(Id::Task(id)), _))) if given.file.is_none() => Some(Resume::Task(id)),
-        Some(Some((_, word))) if given.file.is_some() => {
+        Some(Some((Ok(Id::Task(id)), _))) if !given.is_a_job() => Some(Resume::Task(id)),
+        Some(Some((_, word))) if given.is_a_job() => {
             return Err(Failure::usage(format!("--resume: {word:?} is not the id of a job")));
         }
         // In `--resume job.yaml`, the option has no value.
@@ -120,14 +123,22 @@ fn read_order(
         *workdir = local::absolute(Path::new(workdir))?;
     }
     let options = given.options.clone().into_spec();
-    let work = match (resume, &given.file) {
-        (Some(Resume::Job(_) | Resume::Task(_)), None) if options == TaskSpec::default() => None,
-        (Some(_), None) => {
+    let params = given.job.params.iter().map(|(name, _)| name.clone()).collect();
+    let is_bare =
+        options == TaskSpec::default() && given.job == JobOptions::default() && given.command.is_empty();
+    if resume.is_some() && given.file.is_some() && !given.command.is_empty() {
+        return Err(Failure::usage("--resume takes a job's FILE or an id, and no command"));
+    }
+    let work = match (resume, given.is_a_job()) {
+        (Some(Resume::Job(_) | Resume::Task(_)), false) if is_bare => None,
+        (Some(_), false) => {
             return Err(Failure::usage("--resume takes a job's FILE, or an id and no task option"));
         }
+        // The job has the values of its parameters.
+        (Some(Resume::Job(_)), true) => Some(given.read_unfilled()?),
         _ => Some(given.read()?),
     };
-    let mut order = Order { work, resume, options };
+    let mut order = Order { work, resume, options, params };
     order.work.as_mut().map_or(Ok(()), |work| marks::add(work, &order.options, alone))?;
     Ok(order)
 }

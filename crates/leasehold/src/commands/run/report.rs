@@ -8,6 +8,7 @@ use leasehold_client::{Client, Error, Job, JobId, JobState, Task, TaskState, cod
 use super::Run;
 use crate::exit::Exit;
 use crate::job_tasks::Results;
+use crate::sweep;
 use crate::terminal::{note, text};
 
 /// How much is shown of an output or a log.
@@ -20,18 +21,31 @@ pub async fn print(run: &Run, job: &Job, results: &Results, can_repeat: bool) ->
     if !run.format.json {
         note("");
     }
-    let output = match results.last_success().filter(|_| job.state == JobState::Succeeded && !run.format.json)
+    let output = match results
+        .last_success()
+        .filter(|_| job.state == JobState::Succeeded && !run.format.json && !sweep::is_one(job))
     {
         Some(id) => output(&run.client.task(id).await?),
         None => String::new(),
+    };
+    let table = if run.format.json {
+        String::new()
+    } else {
+        results.table(&run.client, job, &run.options_to_repeat).await?
     };
     run.format.print(job, || {
         let name = job.name.as_deref().map(|name| format!(" ({})", text::safe(name))).unwrap_or_default();
         let time = text::elapsed(job.submitted_at, job.finished_at);
         let (state, counts) = (text::state(job.state), results.counts(&job.counts));
-        format!("{results}{output}\nJob {}{name} {state} after {time}: {counts}", job.id)
+        format!("{table}{output}\nJob {}{name} {state} after {time}: {counts}", job.id)
     })?;
     if job.state == JobState::Succeeded {
+        if let failed @ 1.. = job.counts[TaskState::Failed] {
+            let (tasks, id, options) = (text::plural(failed, "task"), job.id, &run.options_to_repeat);
+            note(format_args!(
+                "{tasks} failed, as `may_fail` allows: leasehold list --job {id} --state failed{options}"
+            ));
+        }
         return Ok(ExitCode::SUCCESS);
     }
     if job.state == JobState::Unknown {
@@ -50,14 +64,21 @@ pub async fn print(run: &Run, job: &Job, results: &Results, can_repeat: bool) ->
     }
     // A task that failed with no attempt, and in time, stands for a list that was unusable. A resume would keep that.
     let was_late = |task: &Task| task.error.as_ref().is_some_and(|error| error.code == code::DEADLINE);
-    if results.failures.is_empty()
-        || results.failures.iter().any(|task| !task.attempts.is_empty() || was_late(task))
-    {
+    let is_outdated =
+        job.error.as_ref().is_some_and(|error| [code::REPLACED, code::OVERLAP].contains(&&*error.code));
+    let may_do_better = results.failures.is_empty()
+        || results.failures.iter().any(|task| !task.attempts.is_empty() || was_late(task));
+    if may_do_better && !is_outdated {
         let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let command = match can_repeat {
             true => resume_command(words, job.id),
             false => format!("leasehold run --resume {}{}", job.id, run.options_to_repeat),
         };
+        if !can_repeat && !sweep::is_one(job) {
+            note(
+                "\nThe command below runs the tasks as they are stored. After you have edited the job's file, name that after `run`.",
+            );
+        }
         note(format_args!("\nTo continue, keeping what succeeded:\n  {command}"));
     }
     Ok(ExitCode::FAILURE)

@@ -25,6 +25,8 @@ pub enum Start {
     Submitted,
     /// Another with its key was there.
     Found,
+    /// A user has named it, to look on.
+    Watched,
     /// It goes on after this many attempts that have ended.
     Resumed(u32),
 }
@@ -34,6 +36,7 @@ pub async fn watch(run: &Run, id: TaskId, start: Start) -> Exit {
     let (log, earlier) = match start {
         Start::Submitted => (log.attempt(1), 0),
         Start::Resumed(earlier) => (log.attempt(earlier.max(1)), earlier),
+        Start::Watched => (log, 0),
         Start::Found => {
             note(format_args!("Task {id} has this key already, so nothing new was submitted."));
             (log, 0)
@@ -53,8 +56,8 @@ pub async fn watch(run: &Run, id: TaskId, start: Start) -> Exit {
         Err(error) = explain_waits(run, id) => return Err(error.into()),
     };
     let Copied::ToTheEnd { missing } = copied else {
-        // A task with this key that someone else started is not ours to stop.
-        if !matches!(start, Start::Found) {
+        // A task that someone else started is not ours to stop.
+        if !matches!(start, Start::Found | Start::Watched) {
             run.client.cancel(id).await?;
         }
         return Ok(BROKEN_PIPE.into());

@@ -78,7 +78,7 @@ impl<'a> Comparison<'a> {
 
         let mut values: BTreeMap<_, _> = options.env.keys().map(|name| (name.clone(), None)).collect();
         values.extend(std::mem::take(&mut before.env).into_iter().map(|(name, value)| (name, Some(value))));
-        for (name, before) in values {
+        for (name, before) in values.into_iter().filter(|(name, _)| !job.params.contains_key(name)) {
             let now = match spec.defaults.env.get(&name).or(spec.env.get(&name)) {
                 _ if own.env.contains_key(&name) => Now::Own,
                 now if now == before.as_ref() => continue,

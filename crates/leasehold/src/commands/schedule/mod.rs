@@ -1,17 +1,25 @@
 //! `leasehold schedule`.
 
 mod add;
+mod apply;
+mod backfill;
+mod difference;
 mod import;
 mod next;
 mod report;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use leasehold_client::{Client, Missed, Overlap, Page, Schedule, ScheduleName, ScheduleQuery, ScheduleSpec};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use leasehold_client::{
+    Client, Missed, Overlap, Page, Schedule, ScheduleName, ScheduleQuery, ScheduleSpec, code,
+};
 use leasehold_model::cron::Zone;
 
 use super::Group;
 use crate::exit::{Exit, Failure};
+use crate::task_options::pair;
 use crate::terminal::{Format, note, text};
 
 #[derive(clap::Subcommand)]
@@ -31,7 +39,17 @@ pub enum Action {
     /// Let a paused schedule fire again, from its next instant on
     Resume(Named),
     /// Run a schedule now, and print the id of the run
-    Trigger(Named),
+    Trigger {
+        #[command(flatten)]
+        named: Named,
+        /// Another value for one of its job's `params`, for this run
+        #[arg(long = "param", short, value_name = "NAME=VALUE", value_parser = pair)]
+        params: Vec<(String, String)>,
+    },
+    /// Have the server run a schedule's past instants, each once
+    Backfill(backfill::Arguments),
+    /// Make the schedules match the job files of a folder, all or none
+    Apply(apply::Arguments),
     /// Remove a schedule; its runs go on
     Remove(Named),
     /// Make a schedule of each command in a crontab, all or none
@@ -104,8 +122,15 @@ pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
         }
         Action::Pause(named) => print_row(&connection.client()?.pause_schedule(named).await?, format),
         Action::Resume(named) => print_row(&connection.client()?.resume_schedule(named).await?, format),
-        Action::Trigger(named) => {
-            let event = connection.client()?.trigger_schedule(named).await?;
+        Action::Apply(arguments) => apply::run(arguments, format, &connection).await,
+        Action::Backfill(arguments) => return backfill::run(arguments, format, &connection).await,
+        Action::Trigger { named, params } => {
+            let event = match params.is_empty() {
+                true => connection.client()?.trigger_schedule(named).await?,
+                false => {
+                    connection.client()?.trigger_schedule_with(named, &params.into_iter().collect()).await?
+                }
+            };
             let run = report::run_id(&event);
             if run.is_none() {
                 note("Queued: it starts once the run before it has ended.");
@@ -136,4 +161,26 @@ async fn all(client: &Client, tenant: Option<&str>) -> Result<Vec<Schedule>, Fai
             None => return Ok(schedules),
         }
     }
+}
+
+/// By name, the schedules of a tenant that have a prefix, with what they run.
+/// Without a tenant they are those of the token's, or else of the default one.
+async fn in_full(
+    client: &Client,
+    tenant: Option<&str>,
+    prefix: &str,
+) -> Result<BTreeMap<String, Schedule>, Failure> {
+    const REQUESTS_AT_ONCE: usize = 16;
+    let names =
+        BTreeSet::from_iter(all(client, tenant).await?.into_iter().map(|schedule| schedule.name)).into_iter();
+    let fetch = async |name: String| match client
+        .schedule(tenant.into_iter().fold(ScheduleName::new(&name), ScheduleName::tenant))
+        .await
+    {
+        Err(error) if error.code() == Some(code::NOT_FOUND) => Ok(None),
+        found => found.map(|schedule| Some((name, schedule))),
+    };
+    let found = stream::iter(names.filter(|name| name.starts_with(prefix))).map(fetch);
+    let found: Vec<_> = found.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
 }

@@ -1,5 +1,7 @@
 //! Schedules as people read them. Times are shown in the schedule's own zone.
 
+use std::collections::BTreeMap;
+
 use leasehold_client::{JobSpec, Schedule, ScheduleCounts, ScheduleEvent, TaskSpec, Timestamp};
 use leasehold_model::cron::Zone;
 use leasehold_model::format_duration;
@@ -7,11 +9,11 @@ use leasehold_model::format_duration;
 use crate::commands::show::Fields;
 use crate::terminal::{Table, text};
 
-fn zone(schedule: &Schedule) -> Zone {
+pub fn zone(schedule: &Schedule) -> Zone {
     schedule.timezone.parse().unwrap_or_default()
 }
 
-fn timing(schedule: &Schedule) -> String {
+pub fn timing(schedule: &Schedule) -> String {
     match (&schedule.cron, schedule.every, schedule.at) {
         (Some(cron), ..) => text::safe(&format!("{cron} ({})", schedule.timezone)),
         (_, Some(interval), _) => format!("every {}", format_duration(interval)),
@@ -75,12 +77,15 @@ pub fn details(schedule: &Schedule) -> String {
     if let Some(job) = schedule.job.as_ref().and_then(|job| job.parse::<JobSpec>().ok()) {
         let names: Vec<String> = job.tasks.into_iter().map(|(name, _)| name).collect();
         fields.styled("job", text::clipped(&names.join(", "), 100));
+        let params = job.params.into_iter().map(|(name, value)| (name, value.unwrap_or_default()));
+        fields.text("params", Some(text::pairs(&params.collect::<BTreeMap<_, _>>())));
     }
     let ScheduleCounts { started, skipped, missed, .. } = schedule.counts;
     fields.styled("so far", format!("{started} started, {skipped} skipped, {missed} missed"));
     if schedule.running + schedule.queued > 0 {
         fields.styled("now", format!("{} running, {} queued", schedule.running, schedule.queued));
     }
+    fields.text("backfill", backfill(schedule));
     let mut shown = Table::bare(fields.0).to_string();
     if !schedule.history.is_empty() {
         let zone = zone(schedule);
@@ -88,6 +93,34 @@ pub fn details(schedule: &Schedule) -> String {
         shown += &format!("\n{}", Table::new(["INSTANT", "OUTCOME", "RUN", "REASON"], rows));
     }
     shown
+}
+
+/// How far its latest backfill has come, in a few lines.
+pub fn backfill(schedule: &Schedule) -> Option<String> {
+    let (backfill, zone) = (schedule.backfill.as_ref()?, zone(schedule));
+    let counts = [
+        (backfill.succeeded, "succeeded"),
+        (backfill.failed, "failed"),
+        (backfill.running.into(), "running"),
+        (backfill.left, "to start"),
+    ];
+    let counts =
+        counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
+    let counts = Vec::from_iter(counts.chain(backfill.stopped.then(|| "stopped".into()))).join(", ");
+    let range = format!(
+        "{} to {}, {} at a time: {counts}",
+        zone.show(backfill.from),
+        zone.show(backfill.to),
+        backfill.parallel
+    );
+    let problem = backfill.problem.iter().map(|problem| format!("its next run waits: {problem}"));
+    let failure = |event: &ScheduleEvent| {
+        format!("{} {}: {}", zone.show(event.at), event.outcome, text::or_dash(run_id(event)))
+    };
+    Some(
+        Vec::from_iter([range].into_iter().chain(problem).chain(backfill.failures.iter().map(failure)))
+            .join("\n"),
+    )
 }
 
 fn history_row(event: &ScheduleEvent, zone: &Zone) -> [String; 4] {

@@ -6,14 +6,14 @@ mod task;
 use std::process::ExitCode;
 
 use console::style;
-use leasehold_client::{Client, Job};
+use leasehold_client::{Client, Job, Page};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::Id;
 use crate::job_tasks::Results;
-use crate::sending;
 use crate::terminal::{Format, Table, print, print_json, text};
+use crate::{items, sending};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,17 +25,29 @@ pub struct Arguments {
     /// Print what a task has saved under this name, as JSON
     #[arg(long, value_name = "NAME", conflicts_with = "steps")]
     value: Option<String>,
+    /// List every item of a job's fan-outs, with its state, time and output
+    #[arg(long, conflicts_with_all = ["steps", "value"])]
+    items: bool,
+    /// The same as CSV, for a spreadsheet
+    #[arg(long, conflicts_with_all = ["steps", "value", "json"])]
+    csv: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Arguments { id, steps, value, format, connection }: Arguments) -> Exit {
+pub async fn run(Arguments { id, steps, value, items, csv, format, connection }: Arguments) -> Exit {
     let id = Id::parse(&id)?;
     let reader = connection.reader(false).await?;
     let (client, options) = (&reader.client, connection.options_to_repeat());
     match (id, value) {
+        (Id::Task(_), _) if items || csv => Err(Failure::usage("--items and --csv take a job")),
+        (Id::Job(id), _) if items || csv => {
+            let items = items::fetch(client, client.job(id).await?.id).await?;
+            let text = || if csv { items::csv(&items) } else { items::table(&items).to_string() };
+            format.print(&Page::new(Vec::from_iter(&items), None), text)
+        }
         (Id::Task(id), Some(name)) => saved::print_value(client, id, &name, format).await,
         (Id::Task(id), None) if steps => saved::print_all(client, id, format).await,
         (Id::Job(id), value) if steps || value.is_some() => Err(Failure::usage(format!(
@@ -69,7 +81,7 @@ impl Fields {
 
 async fn show_job(client: &Client, job: Job, options: &str) -> Result<(), Failure> {
     let results = Results::fetch(client, job.id).await?;
-    let mut fields = Fields::default();
+    let (table, mut fields) = (results.table(client, &job, options).await?, Fields::default());
     fields.styled("job", job.id);
     fields.styled("state", text::state(job.state));
     if !job.is_final() {
@@ -80,13 +92,15 @@ async fn show_job(client: &Client, job: Job, options: &str) -> Result<(), Failur
     fields.text("scheduled at", job.scheduled_at);
     fields.text("tenant", Some(job.tenant));
     fields.text("key", job.key);
+    fields.text("params", Some(text::pairs(&job.params)));
+    fields.text("serial", job.serial);
     fields.text("meta", Some(text::pairs(&job.meta)));
     fields.text("tasks", Some(results.counts(&job.counts)));
     fields.text("submitted", Some(job.submitted_at));
     fields.text("deadline at", job.deadline_at);
     fields.text("finished", job.finished_at);
     fields.text("error", job.error.map(|error| error.message));
-    print(format_args!("{}\n{results}", Table::bare(fields.0)))?;
+    print(format_args!("{}\n{table}", Table::bare(fields.0)))?;
     print_section(sending::instructions_for_some(&results.receiving, options))
 }
 

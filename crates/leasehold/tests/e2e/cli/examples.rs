@@ -69,3 +69,29 @@ fn the_agent_pays_for_each_step_once() {
     let steps = user.run(&["show", ended.row("agent")[2]]).exits(0);
     assert_eq!((&steps.row("plan")[..2], &steps.row("draft")[..2]), (&["step", "1"][..], &["step", "2"][..]));
 }
+
+#[test]
+fn the_nightly_pipeline_tolerates_one_region_and_stops_at_two() {
+    let user = User::alone();
+    let sales = |param: &str| run(&user, "nightly/sales", &["--param", param]);
+    sales("MODE=full").exits(0).prints("13 succeeded");
+    sales("MODE=dry").exits(0).prints("4 skipped");
+    let tolerated =
+        sales("DOWN=apac").exits(0).prints(r#""download[2]":"failed""#).says("as `may_fail` allows");
+    assert_eq!(tolerated.row("load[3]")[0], "succeeded");
+    assert!(!tolerated.stdout.contains("cleanup"), "{tolerated:?}");
+    assert_eq!(sales("DOWN=eu,us").exits(1).says("was stopped").row("cleanup")[0], "succeeded");
+}
+
+#[test]
+fn the_sweep_has_a_row_for_each_level() {
+    let user = User::alone();
+    let (program, own) = (std::path::Path::new(crate::PROGRAM), user.command(&[]));
+    let path = format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let mut script = std::process::Command::new(format!("{ROOT}/examples/sweep.sh"));
+    script.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("PATH", path);
+    let ended =
+        super::finish(script.current_dir(user.cluster.dir()).arg(format!("{ROOT}/LICENSE-APACHE"))).exits(0);
+    let size = |level| ended.row(level).last().unwrap().parse::<u32>().unwrap();
+    assert!(size("9") < size("1"), "{ended:?}");
+}

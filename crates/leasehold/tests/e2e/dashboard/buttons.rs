@@ -131,3 +131,30 @@ fn a_button_works_however_many_windows_follow_a_log() {
     browser.turn_back();
     browser.wait_for_text(".title", "stopping");
 }
+
+#[test]
+fn a_schedule_is_triggered_and_its_job_run_again_with_other_values() {
+    let Some((_cluster, server, api, mut browser)) = site() else { return };
+    let params = json!({"A": "", "LINES": "one\ntwo", "TEXT": super::HOSTILE});
+    let path =
+        schedule(&api, "s", "default", json!({"job": {"params": params, "tasks": {"a": {"kind": "k"}}}}));
+    let newest = || api.list::<Job>("/v1/jobs").remove(0);
+    let type_and_send = |browser: &mut Browser, text| {
+        browser.click("#params [name=A]");
+        browser.type_text(text);
+        browser.click("#params button");
+    };
+    open(&mut browser, &server, &path);
+    type_and_send(&mut browser, "x");
+    browser.wait_for_text("#toasts", "triggered");
+    let first = newest();
+    assert_eq!(json!(first.params), json!({"A": "x", "LINES": "one\ntwo", "TEXT": super::HOSTILE}));
+
+    open(&mut browser, &server, &format!("/ui/jobs/{}", first.id));
+    type_and_send(&mut browser, "y");
+    assert_eq!(browser.eval("window.owned ?? null"), Value::Null);
+    browser.click("#proceed");
+    browser.wait_until(&format!("!location.href.endsWith('{}')", first.id));
+    assert_eq!(newest().params["A"], "xy");
+    browser.wait_for_text(".crumbs", &newest().id.to_string());
+}

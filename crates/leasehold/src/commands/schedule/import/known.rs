@@ -5,32 +5,22 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use leasehold_client::{Client, Schedule, ScheduleName, ScheduleSpec, TaskSpec, Timestamp, code};
+use leasehold_client::{Client, Schedule, ScheduleSpec, TaskSpec, Timestamp};
 use leasehold_record::schedule::Definition;
 use leasehold_record::stored::decode_spec;
 
-use crate::commands::schedule::all;
+use crate::commands::schedule::in_full;
 use crate::exit::Failure;
 
 /// In the `meta` of a schedule's task: the path of its crontab.
 pub const SOURCE: &str = "cron_file";
-const REQUESTS_AT_ONCE: usize = 16;
 
 /// By name, the schedules of a tenant that have a prefix.
 pub struct Known(BTreeMap<String, Schedule>);
 
 impl Known {
-    pub async fn fetch(client: &Client, tenant: &str, prefix: &str) -> Result<Self, Failure> {
-        let names = all(client, Some(tenant)).await?.into_iter().map(|schedule| schedule.name);
-        let fetch = async |name: String| match client.schedule(ScheduleName::new(&name).tenant(tenant)).await
-        {
-            Err(error) if error.code() == Some(code::NOT_FOUND) => Ok(None),
-            found => found.map(|schedule| Some((name, schedule))),
-        };
-        let found = stream::iter(names.filter(|name| name.starts_with(prefix))).map(fetch);
-        let found: Vec<_> = found.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
-        Ok(Self(found.into_iter().flatten().collect()))
+    pub async fn fetch(client: &Client, tenant: Option<&str>, prefix: &str) -> Result<Self, Failure> {
+        in_full(client, tenant, prefix).await.map(Self)
     }
 
     /// Each name, with the file that it came from if that is recorded.

@@ -77,7 +77,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         note("Commands start in the worker's folder, not in a home folder. To choose one, add --workdir.");
     }
 
-    let known = async { Known::fetch(&connection.client()?, tenant, &prefix).await };
+    let known = async { Known::fetch(&connection.client()?, defaults.tenant.as_deref(), &prefix).await };
     let known = match known.await {
         Err(Failure::NoServer(_)) if dry_run && !prune => {
             note("No server was reached, so this does not show which schedules are there already.");
@@ -94,7 +94,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
             |name: &String| known.as_ref().map_or("set", |known| known.change(name, &changes.set[name]));
         return format.print(&changes, || table(&crontab, change, &changes.remove, "remove"));
     }
-    let changed = connection.client()?.change_schedules(Some(tenant), changes).await?;
+    let changed = connection.client()?.change_schedules(defaults.tenant.as_deref(), changes).await?;
     format.print(&changed, || outcome(&crontab, &changed))
 }
 
