@@ -20,6 +20,7 @@ AIM_SECONDS = 4.0
 LEAST_SECONDS = 2.5
 # Steps are shared evenly among 100 tasks.
 GRAIN = 100
+STEPS_OF_A_TASK = 100
 TALLY_BYTES = 16_000_000
 
 
@@ -54,10 +55,19 @@ def measure(workload: Workload, subject: Subject, stores: Stores, settings: str)
                 total += count
                 return float(_answer(submitter, watched))
 
-            result = _size_and_time(time_round)
+            result = (_time_steps if workload.shape == "steps" else _size_and_time)(time_round)
         # A worker in Node writes its tally as it exits.
         _check(tally.read_bytes()[:total], workload.unit)
         return result
+
+
+def _time_steps(time_round: Callable[[int], float]) -> tuple[int, float]:
+    """Every system's tasks have as many steps, so that their starts and ends weigh the same."""
+    time_round(5 * GRAIN)
+    count, seconds = 0, 0.0
+    while seconds < LEAST_SECONDS:
+        count, seconds = count + GRAIN * STEPS_OF_A_TASK, seconds + time_round(GRAIN * STEPS_OF_A_TASK)
+    return count, seconds
 
 
 def _size_and_time(time_round: Callable[[int], float]) -> tuple[int, float]:

@@ -1,6 +1,6 @@
 """Leasehold, through the SDK's public API, with a server on its defaults.
 
-The submitter has uvloop. The worker makes its own loop, which is asyncio's.
+The submitter has uvloop. The worker has asyncio's loop, as it does by default.
 """
 
 import sys

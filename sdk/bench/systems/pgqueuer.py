@@ -22,6 +22,8 @@ BATCH_SIZE = setting("batch_size", 250)
 SUBMIT_POOL = setting("submit_pool", 16)
 # With a pool, fetches overlap the writing of results.
 WORKER_POOL = setting("worker_pool", 4)
+# Without the trigger that notifies, commits share a sync, and the worker polls this often instead.
+POLL_MS = setting("poll_ms", 0)
 # A young table has no statistics, so the planner may choose badly. Forcing it has shown no gain here.
 PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off"} if setting("index_scans", 0) else {}
 
@@ -44,13 +46,19 @@ async def serve() -> None:
     manager = QueueManager(Queries.from_asyncpg_pool(await open_pool(WORKER_POOL)))
     manager.entrypoint("noop")(noop)
     # Statistics are not needed, so they are not gathered.
-    await manager.run(batch_size=BATCH_SIZE, log_aggregation_interval=timedelta(0))
+    await manager.run(
+        batch_size=BATCH_SIZE,
+        dequeue_timeout=timedelta(milliseconds=POLL_MS or 30_000),
+        log_aggregation_interval=timedelta(0),
+    )
 
 
 async def connect() -> Client:
     pool = await open_pool(SUBMIT_POOL)
     queries = Queries.from_asyncpg_pool(pool)
     await queries.install()
+    if POLL_MS:
+        await pool.execute("ALTER TABLE pgqueuer DISABLE TRIGGER USER")
 
     async def submit_one(payload: Payload) -> None:
         await queries.enqueue("noop", orjson.dumps(payload))

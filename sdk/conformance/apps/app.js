@@ -83,6 +83,10 @@ const actions = (ctx, signal) => ({
       if (ctx.signal.aborted) await run(ctx, cleanup);
       throw error;
     }),
+  never_end(action) {
+    ctx.defer(() => new Promise(() => {}));
+    return run(ctx, action);
+  },
   before_attempt: (number, action) => (ctx.task.attempt < number ? run(ctx, action) : null),
 
   throw(message) {
@@ -108,6 +112,10 @@ const actions = (ctx, signal) => ({
   pause: (ms) => delay(ms, null, { signal: ctx.signal }),
   async gate(path) {
     while (!existsSync(path)) await delay(POLL_MS, null, { signal: ctx.signal });
+  },
+  async linger(told, path) {
+    ctx.signal.addEventListener("abort", () => mark(told));
+    while (!existsSync(path)) await delay(POLL_MS);
   },
   block(begun, path) {
     mark(begun);

@@ -124,6 +124,12 @@ class Actions:
             await self.run(cleanup)
             raise
 
+    async def never_end(self, action: Any) -> None:
+        try:
+            await self.run(action)
+        finally:
+            await asyncio.Event().wait()
+
     async def before_attempt(self, number: int, action: Any) -> Any:
         return await self.run(action) if self.ctx.task.attempt < number else None
 
@@ -164,6 +170,13 @@ class Actions:
     async def gate(self, path: str) -> None:
         while not os.path.exists(path):
             await asyncio.sleep(POLL)
+
+    async def linger(self, told: str, path: str) -> None:
+        while not os.path.exists(path):
+            try:
+                await self.gate(path)
+            except asyncio.CancelledError:
+                mark(told)
 
     async def block(self, begun: str, path: str) -> None:
         mark(begun)

@@ -11,3 +11,10 @@ SDKS: dict[str, list[str | Path]] = {
     "python": [sys.executable, "-m", "leasehold", "worker", f"{APPS}/app.py:app"],
     "typescript": [ROOT / "sdk/typescript/dist/cli/main.js", "worker", APPS / "app.js"],
 }
+
+# An SDK's other ways to run handlers. They are spared the tests that are marked `once_per_sdk`.
+VARIANTS: dict[str, list[str | Path]] = {
+    "python-def": [sys.executable, "-m", "leasehold", "worker", f"{APPS}/app_def.py:app"],
+}
+
+COMMANDS = SDKS | VARIANTS

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from .process import Process
-from .sdks import SDKS
+from .sdks import COMMANDS
 from .server import Server
 from .task import Task
 from .waiting import until
@@ -16,7 +16,7 @@ class Worker(Process):
         self.name = f"{sdk}-{uuid4().hex[:8]}"
         self._server = server
         connection = ["--server", server.url, "--token", server.token]
-        command = [*SDKS[sdk], *connection, "--name", self.name, "--dir", folder / "state", *options]
+        command = [*COMMANDS[sdk], *connection, "--name", self.name, "--dir", folder / "state", *options]
         super().__init__(command, folder, server.binary)
 
     def until_listed(self, state: str = "connected") -> Any:

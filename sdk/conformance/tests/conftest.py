@@ -5,19 +5,29 @@ from pathlib import Path
 
 import pytest
 
-from harness.sdks import ROOT, SDKS
+from harness.sdks import COMMANDS, ROOT, VARIANTS
 from harness.server import Server
 from harness.worker import Fleet
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sdk", action="append", choices=list(SDKS), help="an SDK to test [default: all]")
+    parser.addoption("--sdk", action="append", choices=list(COMMANDS), help="an SDK to test [default: all]")
 
 
 def pytest_generate_tests(metafunc):
     metafunc.parametrize(
-        "sdk", metafunc.config.getoption("sdk") or list(SDKS), indirect=True, scope="session"
+        "sdk", metafunc.config.getoption("sdk") or list(COMMANDS), indirect=True, scope="session"
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    spared = [
+        item
+        for item in items
+        if item.callspec.params["sdk"] in VARIANTS and item.get_closest_marker("once_per_sdk")
+    ]
+    config.hook.pytest_deselected(items=spared)
+    items[:] = [item for item in items if item not in spared]
 
 
 @pytest.fixture(scope="session")

@@ -68,3 +68,26 @@ def test_a_handler_that_does_not_stop_is_killed_and_its_neighbour_spends_nothing
     go.touch()
     neighbour.output()
     assert (neighbour.outcomes(), len(marks(tmp_path / "paid"))) == (["released", "succeeded"], 1)
+
+
+def test_a_handler_that_has_ended_does_not_time_out_behind_one_that_blocks(fleet, tmp_path):
+    quick = [fleet.script(["log", "done"], timeout="1m") for _ in range(5)]
+    blocker = fleet.script(["block", tmp_path / "begun", tmp_path / "go"])
+    # The worker gets them all at once.
+    fleet.add_worker()
+    until_marked(tmp_path / "begun")
+    assert [(task.output(), task.outcomes()) for task in quick] == [([None], ["succeeded"])] * 5
+    (tmp_path / "go").touch()
+    blocker.output()
+
+
+def test_a_suspended_handler_that_does_not_end_is_killed_though_its_host_has_other_work(fleet, tmp_path):
+    fleet.add_worker()
+    begun = tmp_path / "begun"
+    neighbour = fleet.script(["mark", begun], ["gate", tmp_path / "go"])
+    until_marked(begun)
+    fleet.script(["never_end", ["receive", "approval", ["go"], None]], stop_grace="1s")
+    killed, replacement = until_marked(begun, 2)
+    (tmp_path / "go").touch()
+    neighbour.output()
+    assert (killed != replacement, neighbour.outcomes()) == (True, ["released", "succeeded"])

@@ -2,9 +2,13 @@
 
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from harness.exact_json import dumps
 from harness.task import Task, instant
 from harness.waiting import until
+
+pytestmark = pytest.mark.once_per_sdk
 
 
 def run_job(fleet, tasks):
@@ -17,6 +21,7 @@ def run_job(fleet, tasks):
 
 def test_it_sees_what_the_task_was_submitted_with(shared):
     fields = {"name": "naïve 🙂", "key": shared.queue, "tenant": "acme", "meta": {"trace": 'a"b\n'}}
+    fields |= {"exclusive": True}
     task = shared.submit("describe", retries=1, resources={"gpu": 1}, **fields)
     seen = task.output()
     expected = fields | {"id": task.id, "attempt": 1, "last_try": False, "queue": shared.queue}
@@ -28,7 +33,7 @@ def test_what_the_task_lacks_is_empty(shared):
     seen = shared.submit("describe").output()
     lacking = ["name", "key", "meta", "job", "schedule", "scheduled_at", "parent", "item", "needs", "states"]
     assert [name for name in [*lacking, "env", "workdir", "devices"] if seen[name]] == []
-    assert (seen["tenant"], seen["last_try"]) == ("default", True)
+    assert (seen["tenant"], seen["last_try"], seen["exclusive"]) == ("default", True, False)
 
 
 def test_it_sees_its_variables(fleet):

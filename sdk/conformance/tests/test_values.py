@@ -6,6 +6,8 @@ import pytest
 
 from harness.exact_json import dumps
 
+pytestmark = pytest.mark.once_per_sdk
+
 MIB = 1 << 20
 VALUES = {
     "empty": [None, False, 0, "", [], {}],

@@ -1,5 +1,7 @@
 """Suspension, and what goes on around a wait."""
 
+import pytest
+
 from harness.waiting import marks, until_marked
 
 DAY = 86_400_000
@@ -57,6 +59,7 @@ def test_a_step_beside_or_around_a_wait_is_not_cut_short(shared, tmp_path):
     assert (task.output(), len(marks(begun))) == ([["go", 1], [None, None, 7]], 1)
 
 
+@pytest.mark.once_per_sdk
 def test_a_wait_that_is_given_up_does_not_suspend_and_frees_its_name(shared, tmp_path):
     gave_up, go = tmp_path / "gave-up", tmp_path / "go"
     waits = ["together", ["give_up", 100, ["sleep", "long", DAY]], ["give_up", 100, APPROVAL]]
@@ -68,6 +71,7 @@ def test_a_wait_that_is_given_up_does_not_suspend_and_frees_its_name(shared, tmp
     assert (task.output()[-1], task.outcomes()) == (["go", 1], ["succeeded"])
 
 
+@pytest.mark.once_per_sdk
 def test_a_receive_that_is_given_up_leaves_later_messages(shared, tmp_path):
     gave_up, go = tmp_path / "gave-up", tmp_path / "go"
     # The worker has read the withdrawal by the time that it answers a later call.

@@ -88,6 +88,14 @@ class NoAccount(leasehold.Fail):
     account: str
 
 
+@dataclass
+class Declined(leasehold.Fail):
+    """That it can be defined is the test: `code` must not inherit a default."""
+
+    code: str
+    reason: str
+
+
 class Busy(leasehold.RetryAfter):
     def __init__(self):
         pass

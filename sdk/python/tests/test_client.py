@@ -73,6 +73,7 @@ def use_jobs(client):
     run.send("go")
     assert client.job(run.id).wait().state == "succeeded"
     assert [job.id for job in client.jobs(state="succeeded")] == [run.id]
+    assert run.again().cancel().id != run.id
 
 
 def use_schedules(client):
@@ -81,6 +82,9 @@ def use_schedules(client):
     assert client.pause_schedule(ODD).paused and not client.resume_schedule(ODD).paused
     assert client.task(client.trigger_schedule(ODD).task).info().input == {"a": 1}
     assert client.schedule(ODD).counts.started == 1
+    backfill = client.backfill_schedule(ODD, "2020-01-01T00:00:00Z", "2024-06-01T00:00:00Z").backfill
+    assert (backfill.first.year, backfill.last.year, backfill.left + backfill.running) == (2020, 2024, 4)
+    assert client.stop_backfill(ODD).backfill.stopped
     assert client.change_schedules({"b": Schedule(h.add.spec(1), every="1d")}, [ODD]).removed == [ODD]
     client.remove_schedule("b")
     assert list(client.schedules()) == []
@@ -106,12 +110,14 @@ def test_records_and_options_have_the_servers_fields(served):
         "TaskEvent": "Event",
         "ApiToken": "Token",
     }
+    spellings = {"condition": "if", "first": "from"}
     for name, schema in schemas.items():
         if record := getattr(records, names.get(name, name), None):
-            fields = {field.name for field in dataclasses.fields(record)}
+            own = spellings | ({"last": "to"} if name == "Backfill" else {})
+            fields = {own.get(field.name, field.name) for field in dataclasses.fields(record)}
             assert set(schema["properties"]) - {"duplicate"} == fields, name
     assert set(schemas["TaskSpecInput"]["properties"]) == {
-        *leasehold.Options.__annotations__,
+        *(spellings.get(name, name) for name in leasehold.Options.__annotations__),
         "run",
         "kind",
         "receive",
@@ -176,6 +182,27 @@ def test_a_job_fans_out_and_passes_results(served):
     assert run.result(added) == list(range(100, 112)) and run.result(none) == []
     assert asyncio.run(h.app.client.job(run.id).result(added)) == run.result(added)
     assert run.result(literal) == {"$from": "item"} and run.result(last) == 2266
+
+
+def test_items_go_through_a_chain_and_some_may_fail(served):
+    job = Job(params={"BY": "10"}, serial="chain", overlap="replace", stop_on_failure=True)
+    numbers = job.each("numbers", h.echo, [1, "two", 3], parallel=2)
+    added = job.items_may_fail(job.then_each("added", h.add, numbers, 100), 1)
+    seen = job.task("seen", h.echo, added)
+    cells = job.matrix("cells", h.echo, {"V": ["3.10"], "OS": ["a", "b"]})
+    broken = job.may_fail(job.task("broken", h.fail, "boom"))
+    run = served.client.submit_job(job)
+    assert run.result(added) == run.result(seen) == [101, None, 103] and run.result(broken) is None
+    assert run.result(cells) == [{"V": "3.10", "OS": "a"}, {"V": "3.10", "OS": "b"}]
+    assert run.again({"BY": "20"}).wait().params == {"BY": "20"}
+
+
+def test_a_commands_condition_is_its_if(served):
+    job = Job()
+    job.task("maybe", TaskSpec.command("true", condition="false", queue="nobody"))
+    run = served.client.submit_job(job)
+    assert served.client.task(next(run.tasks()).id).info().condition == "false"
+    run.cancel()
 
 
 def test_a_failed_job_names_its_task_and_cleans_up(served):

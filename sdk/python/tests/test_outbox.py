@@ -1,6 +1,9 @@
 import asyncio
+import itertools
 import os
+import signal
 import subprocess
+from contextlib import ExitStack
 from datetime import datetime, timezone
 from uuid import uuid4
 
@@ -11,9 +14,9 @@ import pytest
 import sqlalchemy
 import sqlalchemy.ext.asyncio
 import sqlalchemy.orm
-from support import running, until
+from support import free_port, running, server_process, until
 
-from leasehold import NotFound, outbox
+from leasehold import NotFound, SyncClient, TaskSpec, outbox
 
 VALUE = {"text": "a\0b é %s :name $1 '", "number": 2**100}
 
@@ -119,3 +122,48 @@ def test_a_table_is_named_as_for_the_relay_and_its_tasks_are_awaited(postgres, s
             return await results
 
     assert asyncio.run(main()) == [(order.at, order.lines[0])] * len(DRIVERS)
+
+
+# While a test holds the lock, the relay stands between a submit and the deletion of its rows.
+HOLD_DELETIONS = """
+CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN OLD; END';
+CREATE TRIGGER hold BEFORE DELETE ON killed FOR EACH ROW EXECUTE FUNCTION hold();
+"""
+HELD = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
+
+
+def test_a_commit_submits_once_though_the_relay_and_the_server_are_killed(postgres, tmp_path):
+    port, numbers, committed = free_port(), itertools.count(), []
+    url, relay = f"http://127.0.0.1:{port}", [os.environ["LEASEHOLD_BIN"], "relay", "--table", "killed"]
+    starts = {
+        "server": lambda: server_process(tmp_path, port=port),
+        "relay": lambda: running(*relay, "--database", postgres, "--server", url),
+    }
+    with ExitStack() as stack, psycopg.connect(postgres, autocommit=True) as connection:
+
+        def transact():
+            for number in itertools.islice(numbers, 30):
+                with connection.transaction(force_rollback=number % 3 == 0):
+                    outbox.submit_sync(
+                        connection, TaskSpec.handler("nobody", name=str(number)), table="killed"
+                    )
+                if number % 3:
+                    committed.append(str(number))
+
+        connection.execute(subprocess.check_output([*relay, "--schema"], text=True) + HOLD_DELETIONS)
+        processes = {name: stack.enter_context(start()) for name, start in starts.items()}
+        for is_held, victims in itertools.product([True, False], [["relay"], ["server"], list(starts)]):
+            if is_held:
+                connection.execute("SELECT pg_advisory_lock(1)")
+            transact()
+            if is_held:
+                until(lambda: connection.execute(HELD).fetchone())
+            for name in victims:
+                processes[name].kill()
+                assert processes[name].wait() == -signal.SIGKILL
+            connection.execute("SELECT pg_advisory_unlock_all()")
+            transact()
+            processes |= {name: stack.enter_context(starts[name]()) for name in victims}
+        until(lambda: not connection.execute("SELECT 1 FROM killed").fetchone())
+        assert sorted(task.name for task in SyncClient(url).tasks()) == sorted(committed)

@@ -115,6 +115,33 @@ async def exhaust():
     assert "no more threads" in run.info().attempts[0].error.message
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())",
+        "asyncio.set_event_loop(uvloop.new_event_loop())",
+    ],
+)
+def test_the_app_chooses_its_event_loop(worker, submit, tmp_path, choice):
+    on_uvloop = f"""
+import uvloop
+{choice}
+loops = []
+app.on_startup(lambda: loops.append(asyncio.get_running_loop()))
+
+@app.task
+async def which(ctx):
+    assert loops == [asyncio.get_running_loop()]
+    # This is more than the socket to the worker holds.
+    await asyncio.gather(*(ctx.save(str(n), "x" * 900_000) for n in range(4)))
+    await (await hold.submit()).cancel()
+    return await ctx.step("in a thread", lambda: [type(loops[0]).__module__, threading.current_thread().name])
+"""
+    (tmp_path / "tasks.py").write_text(APP + on_uvloop)
+    worker()
+    assert submit("which", lost_retries=0).result(timeout=30) == ["uvloop", "leasehold-handler"]
+
+
 def test_reload_hands_back_and_outlasts_a_syntax_error(worker, submit, tmp_path):
     with (tmp_path / "stderr").open("w") as stderr:
         process, run = worker("--reload", stderr=stderr), submit("hold")

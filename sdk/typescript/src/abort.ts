@@ -7,15 +7,19 @@ const listeners = new WeakMap<AbortSignal, Set<() => void>>();
  * and Node warns of a leak at its eleventh listener, so they also share one of those.
  */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {
-  const all = listeners.get(signal) ?? new Set();
-  if (!listeners.has(signal)) {
-    listeners.set(signal, all);
-    signal.addEventListener("abort", () => {
-      for (const each of all) each();
-    });
-  }
+  const all = listeners.get(signal) ?? listenTo(signal);
   all.add(listener);
   return () => void all.delete(listener);
+}
+
+/** A closure made in `onAbort` would keep the first listener alive, and with it a handler that is parked. */
+function listenTo(signal: AbortSignal): Set<() => void> {
+  const all = new Set<() => void>();
+  listeners.set(signal, all);
+  signal.addEventListener("abort", () => {
+    for (const each of all) each();
+  });
+  return all;
 }
 
 export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {

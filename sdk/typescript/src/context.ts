@@ -12,6 +12,7 @@ export interface TaskDetails {
   attempt: number;
   /** Whether a failure now is final. */
   last_try: boolean;
+  exclusive: boolean;
   name: string | null;
   key: string | null;
   queue: string;

@@ -1,6 +1,6 @@
 export { App } from "./app.js";
 export { Client } from "./client/client.js";
-export type { JobFilter, JobRetryOptions } from "./client/jobs.js";
+export type { JobFilter, JobRetryOptions, RunOptions } from "./client/jobs.js";
 export type { CallOptions, SubmitOptions } from "./client/link.js";
 export type { LogOptions } from "./client/logs.js";
 export type { TenantOptions } from "./client/schedules.js";
@@ -10,7 +10,7 @@ export type { Child, Context, ReceiveOptions, TaskDetails, WaitOptions } from ".
 export type { Duration } from "./duration.js";
 export { FailedError, LeaseholdError, PermanentError, RetryAfter } from "./errors.js";
 export { isHost } from "./host/scope.js";
-export type { EntryOptions, Job, JobRun, Output, Source } from "./job.js";
+export type { EachOptions, EntryOptions, Job, JobRun, Output, Source } from "./job.js";
 export { Decimal, type Stored } from "./json.js";
 export type * from "./model.js";
 export { type OutboxOptions, submitIn, type Transaction } from "./outbox.js";

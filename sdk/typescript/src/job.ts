@@ -5,7 +5,7 @@ import type { Client } from "./client/client.js";
 import type { CallOptions, SubmitOptions } from "./client/link.js";
 import { FailedError, LeaseholdError } from "./errors.js";
 import { checkServedLocally } from "./local.js";
-import type { JobEntry, JobInfo, JobOptions, JobSpec, Sent, TaskSpec } from "./model.js";
+import type { Allowance, JobEntry, JobInfo, JobOptions, JobSpec, Sent, TaskSpec } from "./model.js";
 import { Run } from "./run.js";
 import type { Schema } from "./schema.js";
 import type { Task } from "./task.js";
@@ -40,6 +40,11 @@ export interface EntryOptions {
   when?: "succeeded" | "always";
 }
 
+export interface EachOptions extends EntryOptions {
+  /** How many items may be under way at once, each until the end of its chain. */
+  parallel?: number | undefined;
+}
+
 type Items<Item> = readonly Item[] | Output<readonly Item[]>;
 type AnyTask = Task<unknown, unknown>;
 type Wire = "item" | { need: string } | { value: unknown } | { all: Wire[] };
@@ -70,24 +75,76 @@ export class Job {
     name: string,
     task: Task<In, Out>,
     items: Items<NoInfer<In>>,
-    options?: EntryOptions & { input?: undefined },
+    options?: EachOptions & { input?: undefined },
   ): Output<Out[]>;
   /** `input` makes each task's input of its item and anything else, as in `(item) => [item, settings]`. */
   each<Item, In, Out, const Input extends Source<In>>(
     name: string,
     task: Task<In, Out>,
     items: Items<Item>,
-    options: EntryOptions & { input: (item: Output<Item>) => Input },
+    options: EachOptions & { input: (item: Output<Item>) => Input },
   ): Output<Out[]>;
   each(
     name: string,
     task: AnyTask,
     items: Items<unknown>,
-    options: EntryOptions & { input?: ((item: Output<unknown>) => unknown) | undefined } = {},
+    options: EachOptions & { input?: ((item: Output<unknown>) => unknown) | undefined } = {},
   ): Output<unknown> {
     const each = items instanceof Output ? { from: this.#nameOf(items) } : items;
     const input = options.input ? options.input(new Output()) : new Output();
     return this.#add(name, options, task.output, (needs) => ({ ...this.#specOf(task, input, needs), each }));
+  }
+
+  /** Runs the task for each combination of the values, which it takes as an object. */
+  matrix<In extends Record<string, string>, Out>(
+    name: string,
+    task: Task<In, Out>,
+    matrix: NoInfer<{ readonly [Name in keyof In]: readonly In[Name][] }>,
+    options: EachOptions = {},
+  ): Output<Out[]> {
+    return this.#add(name, options, task.output, (needs) => ({
+      ...this.#specOf(task, new Output(), needs),
+      each: { matrix },
+    }));
+  }
+
+  /** Runs the task on each output of a fan-out as soon as that exists. It waits for no other item. */
+  thenEach<In, Out>(
+    name: string,
+    task: Task<In, Out>,
+    earlier: Output<readonly NoInfer<In>[]>,
+    options: EntryOptions = {},
+  ): Output<Out[]> {
+    const each = { with: this.#nameOf(earlier) };
+    if (options.needs?.some((need) => this.#nameOf(need) === each.with)) {
+      throw new LeaseholdError(
+        "invalid",
+        `"${name}" follows each item of "${each.with}", so it cannot also wait for all`,
+      );
+    }
+    return this.#add(name, options, task.output, () => ({ ...this.#specOf(task, earlier, new Set()), each }));
+  }
+
+  /** Lets a task fail without failing the job. Its output is then `null`, and `ctx.task.states` says why. */
+  mayFail<Out>(output: Output<Out>): Output<Out | null> {
+    if (output.entry?.fansOut) throw new LeaseholdError("invalid", "that task fans out: use `itemsMayFail`");
+    this.#allow(this.#nameOf(output), true);
+    return output;
+  }
+
+  /** The same for the items of a fan-out, anywhere in its chain. */
+  itemsMayFail<Out>(output: Output<Out[]>, allowance: Allowance = true): Output<(Out | null)[]> {
+    this.#allow(this.#nameOf(output), allowance);
+    return output;
+  }
+
+  #allow(name: string, allowance: Allowance): void {
+    const entry = this.#entries.get(name);
+    if (entry?.each && "with" in entry.each && typeof entry.each.with === "string") {
+      this.#allow(entry.each.with, allowance);
+    } else if (entry) {
+      entry.may_fail = allowance;
+    }
   }
 
   /** Adds a command, an approval, or a kind that another program handles. */
@@ -120,7 +177,7 @@ export class Job {
 
   #add<T>(
     name: string,
-    { needs: waitsFor = [], when }: EntryOptions,
+    { needs: waitsFor = [], when, parallel }: EachOptions,
     schema: Schema | undefined,
     build: (needs: Set<string>) => JobEntry,
   ): Output<T> {
@@ -129,6 +186,7 @@ export class Job {
     const entry = { ...build(needs) };
     if (needs.size > 0) entry.needs = [...needs];
     if (when) entry.when = when;
+    if (parallel !== undefined) entry.parallel = parallel;
     this.#entries.set(name, entry);
     return new Output({ job: this, name, fansOut: entry.each !== undefined, schema });
   }
@@ -172,24 +230,28 @@ export class JobRun {
     this.#client = client;
   }
 
-  /** Waits for the job, and gives one of its outputs. It rejects with a `FailedError` unless it succeeds. */
+  /**
+   * Waits for the job, and gives one of its outputs. It rejects with a `FailedError` unless the job succeeds. A
+   * task that was left out or allowed to fail gives `null`.
+   */
   async result<T>(output: Output<T>, { signal }: CallOptions = {}): Promise<T> {
     const { entry } = output;
     if (!entry) throw new LeaseholdError("invalid", "an item has no result: ask for that of its `each`");
     const job = await this.wait({ signal });
     if (job.state !== "succeeded") throw new FailedError(job);
-    const ids: string[] = [];
-    for await (const { id, name } of this.#client.tasks.list({ job: this.id, signal })) {
+    const ids: (string | null)[] = [];
+    for await (const { id, name, state } of this.#client.tasks.list({ job: this.id, signal })) {
       const [, stem, index = 0] = entry.fansOut ? (/^(.*)\[(\d+)\]$/s.exec(name ?? "") ?? []) : ["", name];
-      if (stem === entry.name) ids[Number(index)] = id;
+      if (stem === entry.name) ids[Number(index)] = state === "succeeded" ? id : null;
     }
     if (!entry.fansOut && ids.length === 0) {
       throw new LeaseholdError("not_found", `${this.id} has no task "${entry.name}"`);
     }
     const outputs: unknown[] = [];
     for (let at = 0; at < ids.length; at += OUTPUTS_AT_ONCE) {
-      const runs = ids.slice(at, at + OUTPUTS_AT_ONCE).map((id) => new Run(this.#client, id, entry.schema));
-      outputs.push(...(await Promise.all(runs.map((run) => run.result({ signal })))));
+      const resultOf = (id: string | null): unknown =>
+        id && new Run(this.#client, id, entry.schema).result({ signal });
+      outputs.push(...(await Promise.all(ids.slice(at, at + OUTPUTS_AT_ONCE).map(resultOf))));
     }
     return (entry.fansOut ? outputs : outputs[0]) as T;
   }

@@ -44,13 +44,29 @@ export type TaskOptions = Optional<{
 
 /** A task to submit. It has exactly one of `kind`, `run` and `receive`. */
 export type TaskSpec = TaskOptions &
-  Optional<{ kind: string; input: unknown; run: string | readonly string[]; shell: string; receive: string }>;
+  Optional<{
+    kind: string;
+    input: unknown;
+    run: string | readonly string[];
+    shell: string;
+    if: string;
+    receive: string;
+  }>;
+
+/** How many items may fail: a number, a share like "5%", or `true` for all. */
+export type Allowance = number | `${number}%` | boolean;
 
 export type JobEntry = TaskSpec &
   Optional<{
     needs: string | readonly string[];
     when: "succeeded" | "always";
-    each: readonly unknown[] | { from: string };
+    each:
+      | readonly unknown[]
+      | { from: string }
+      | { with: string }
+      | { matrix: Record<string, readonly string[]> };
+    parallel: number;
+    may_fail: Allowance;
   }>;
 
 export type JobOptions = Optional<{
@@ -58,6 +74,11 @@ export type JobOptions = Optional<{
   key: string;
   meta: Record<string, string>;
   env: Record<string, string>;
+  /** Defaults by name, with `null` for a required one. A handler finds the values in `ctx.task.env`. */
+  params: Record<string, string | null>;
+  serial: string;
+  overlap: "queue" | "replace" | "skip";
+  stop_on_failure: boolean;
   deadline: Duration;
   defaults: TaskSpec;
 }>;
@@ -126,6 +147,8 @@ export interface JobInfo {
   tenant: string;
   key?: string;
   meta?: Record<string, string>;
+  params?: Record<string, string>;
+  serial?: string;
   schedule?: string;
   scheduled_at?: string;
   submitted_at: string;
@@ -197,6 +220,19 @@ export interface ScheduleEvent {
   reason?: string;
 }
 
+export interface Backfill {
+  from: string;
+  to: string;
+  parallel: number;
+  left: number;
+  running: number;
+  succeeded: number;
+  failed: number;
+  failures?: ScheduleEvent[];
+  stopped?: boolean;
+  problem?: string;
+}
+
 export interface ScheduleInfo {
   name: string;
   tenant: string;
@@ -213,6 +249,7 @@ export interface ScheduleInfo {
   queued: number;
   counts: { started: number; skipped: number; missed: number };
   problem?: string;
+  backfill?: Backfill;
   upcoming?: string[];
   warnings?: string[];
   history?: ScheduleEvent[];

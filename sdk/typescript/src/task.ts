@@ -1,6 +1,7 @@
 import type { App } from "./app.js";
 import type { CallOptions, SubmitOptions } from "./client/link.js";
 import type { Context } from "./context.js";
+import { LeaseholdError } from "./errors.js";
 import { checkServedLocally } from "./local.js";
 import type { TaskOptions, TaskSpec } from "./model.js";
 import { type OutboxOptions, submitIn, type Transaction } from "./outbox.js";
@@ -85,11 +86,17 @@ export class Task<Input, Output> {
    * for ever after a rollback or for a row that the relay has set aside, so give it a `signal`.
    */
   async attachByKey(key: string, { signal }: CallOptions = {}): Promise<Run<Output>> {
-    const { id } = await this.app.client.tasks.find(key, {
+    const { id, kind } = await this.app.client.tasks.find(key, {
       signal,
       tenant: this.#options.tenant,
       wait: true,
     });
+    if (kind !== this.kind) {
+      throw new LeaseholdError(
+        "conflict",
+        `the key "${key}" is that of ${id}, which is not of the kind "${this.kind}"`,
+      );
+    }
     return this.attach(id);
   }
 

@@ -68,6 +68,7 @@ test("the client has every route of the server's but those for workers, and each
   assert.equal((await jobs.retry(job.id)).state, "running");
   await jobs.send(job.id, "go");
   assert.equal((await jobs.wait(job.id)).state, "succeeded");
+  assert.notEqual((await jobs.again(job.id)).id, job.id);
 
   const spec = { every: "1h", task: { kind: "k" } };
   await schedules.set(odd, spec);
@@ -78,6 +79,9 @@ test("the client has every route of the server's but those for workers, and each
   );
   assert((await schedules.trigger(odd)).task);
   assert.deepEqual([await names(schedules.list()), (await schedules.get(odd)).running], [[odd], 1]);
+  const range = { from: new Date(Date.now() - 5 * 3600_000), to: new Date() };
+  await schedules.backfill(odd, range);
+  assert((await schedules.stopBackfill(odd)).backfill.stopped);
   await schedules.remove(odd);
   await assert.rejects(schedules.remove(odd), { code: "not_found" });
 
@@ -90,7 +94,7 @@ test("the client has every route of the server's but those for workers, and each
   await assert.rejects(reader.tasks.submit({ kind: "k" }), { code: "forbidden" });
   assert((await names(tokens.list())).includes("reader"));
   await tokens.revoke("reader");
-  assert.equal((await client.stats()).tasks.ready, 1202);
+  assert.equal((await client.stats()).tasks.ready, 1203);
   assert.deepEqual([(await client.ready()).role, (await all(client.servers())).length], ["active", 1]);
   await client.health();
   assert.match(await client.metrics(), /^leasehold_/m);

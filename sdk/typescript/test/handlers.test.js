@@ -157,6 +157,12 @@ describe("in one host", { concurrency: true }, () => {
     }
   });
 
+  test("an exclusive attempt that a stray error has failed lasts as long as its handler", async () => {
+    const { message, run } = await failureOf(tasks.strays);
+    assert.equal(message, "Error: stray");
+    assert.match(await logOf(run), /ended\n$/);
+  });
+
   test("a wait that only a listener of the signal has does not count as running", async () => {
     const run = await tasks.listens.options({ timeout: "1s" }).submit();
     assert.equal(await logOf(run, { follow: true }), "aborted at a Promise\n");
@@ -174,6 +180,7 @@ describe("in one host", { concurrency: true }, () => {
     const { id, input } = await client.find(key);
     assert.deepEqual([id, input, (await all(client.list({ key }))).length], [run.id, "ours", 1]);
     const signal = AbortSignal.timeout(100);
+    await assert.rejects(tasks.submits.attachByKey(key), { code: "conflict" });
     await assert.rejects(tasks.echo.attachByKey("rolled back", { signal }), { name: "TimeoutError" });
     for (const missing of [undefined, ""]) await assert.rejects(client.find(missing), { code: "invalid" });
   });
@@ -196,6 +203,24 @@ describe("in one host", { concurrency: true }, () => {
       (it) => it.name === "cleanup",
     );
     assert.equal(await tasks.echo.attach(id).result(), "tidied");
+  });
+
+  test("items go through a chain, and some may fail", async () => {
+    const job = tasks.app.job("chain", { params: { P: "1" }, serial: "chain", stop_on_failure: true });
+    const ways = job.each("ways", tasks.echo, ["fine", "permanent", "fine"], { parallel: 2 });
+    const tried = job.itemsMayFail(job.thenEach("tried", tasks.throws, ways), 1);
+    const seen = job.task("seen", tasks.echo, tried);
+    const cells = job.matrix("cells", tasks.echo, { V: ["3.10"], OS: ["a", "b"] });
+    const broken = job.mayFail(job.task("broken", tasks.throws, "permanent"));
+    const run = await job.submit();
+    assert.deepEqual([await run.result(tried), await run.result(seen)], Array(2).fill([1, null, 1]));
+    assert.deepEqual(
+      (await run.result(cells)).map(({ V, OS }) => V + OS),
+      ["3.10a", "3.10b"],
+    );
+    assert.equal(await run.result(broken), null);
+    const again = await tasks.app.client.jobs.again(run.id, { params: { P: "2" } });
+    assert.deepEqual((await tasks.app.client.jobs.wait(again.id)).params, { P: "2" });
   });
 
   test("a job passes outputs along its edges, fans out, and waits for its approval", async () => {

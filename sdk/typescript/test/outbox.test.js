@@ -1,36 +1,11 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { chownSync, existsSync, readdirSync } from "node:fs";
 import { test } from "node:test";
-import { App, submitIn } from "leasehold";
+import { App, Client, submitIn } from "leasehold";
 import pg from "pg";
 import postgres from "postgres";
+import { skip, startPostgres } from "./postgres.js";
 import { all, BINARY, freePort, Sandbox, until } from "./support.js";
-
-const VERSIONS = "/usr/lib/postgresql";
-const programs = (existsSync(VERSIONS) ? readdirSync(VERSIONS) : [])
-  .map((version) => `${VERSIONS}/${version}/bin`)
-  .find((folder) => existsSync(`${folder}/initdb`));
-const skip = !programs && !process.env.LEASEHOLD_TEST_REQUIRE_POSTGRES && "PostgreSQL is not installed";
-
-async function startPostgres(t) {
-  const sandbox = new Sandbox();
-  // It refuses to run as root.
-  const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
-  if (user.uid) chownSync(sandbox.folder, user.uid, user.gid);
-  const run = (name, words) => sandbox.start(`${programs}/${name}`, words.split(" "), {}, user);
-  let server;
-  t.after(async () => {
-    await server?.kill("SIGQUIT");
-    await sandbox.close();
-  });
-  const made = await run("initdb", "-D data -U tester -A trust -E UTF8 -N").ended;
-  assert.equal(made.status, 0, made.stderr);
-  const port = await freePort();
-  server = run("postgres", `-D data -F -h 127.0.0.1 -p ${port} -c unix_socket_directories= -c lc_messages=C`);
-  await server.says(/ready to accept connections/);
-  return `postgres://tester@127.0.0.1:${port}/postgres`;
-}
 
 test("a commit submits once and a rollback nothing, with pg and with postgres.js", { skip }, async (t) => {
   const [database, sandbox] = [await startPostgres(t), new Sandbox(t)];
@@ -78,6 +53,55 @@ test("a commit submits once and a rollback nothing, with pg and with postgres.js
     const { input, retries } = await app.client.tasks.get(id);
     assert.deepEqual([input, retries], [value, 2]);
   }
+});
+
+// While a test holds the lock, the relay stands between a submit and the deletion of its rows.
+const HOLD_DELETIONS = `
+  CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN OLD; END';
+  CREATE TRIGGER hold BEFORE DELETE ON leasehold_outbox FOR EACH ROW EXECUTE FUNCTION hold();`;
+const HELD = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted";
+
+test("a commit submits once though the relay and the server are killed", { skip }, async (t) => {
+  const [database, sandbox] = [await startPostgres(t), new Sandbox(t)];
+  const address = `127.0.0.1:${await freePort()}`;
+  const starts = {
+    server: () => sandbox.server([], address),
+    relay: () => sandbox.start(BINARY, ["relay", "--database", database, "--server", `http://${address}`]),
+  };
+  const connection = new pg.Client(database);
+  const hasRows = async (query) => (await connection.query(query)).rowCount > 0;
+  const committed = [];
+  let number = 0;
+  async function transact() {
+    for (const end = number + 30; number < end; number++) {
+      await connection.query("BEGIN");
+      await submitIn(connection, { kind: "nobody", name: String(number) });
+      await connection.query(number % 3 ? "COMMIT" : "ROLLBACK");
+      if (number % 3) committed.push(String(number));
+    }
+  }
+  try {
+    await connection.connect();
+    await connection.query(execFileSync(BINARY, ["relay", "--schema"]) + HOLD_DELETIONS);
+    const programs = { server: await starts.server(), relay: starts.relay() };
+    for (const isHeld of [true, false]) {
+      for (const victims of [["relay"], ["server"], ["server", "relay"]]) {
+        if (isHeld) await connection.query("SELECT pg_advisory_lock(1)");
+        await transact();
+        if (isHeld) await until("the relay to be held", () => hasRows(HELD));
+        for (const name of victims) assert.equal((await programs[name].kill("SIGKILL")).signal, "SIGKILL");
+        await connection.query("SELECT pg_advisory_unlock_all()");
+        await transact();
+        for (const name of victims) programs[name] = await starts[name]();
+      }
+    }
+    await until("the relay", async () => !(await hasRows("SELECT 1 FROM leasehold_outbox")));
+  } finally {
+    await connection.end();
+  }
+  const listed = await all(new Client({ server: `http://${address}` }).tasks.list());
+  assert.deepEqual(listed.map(({ name }) => name).sort(), committed.sort());
 });
 
 test("a table that no relay could drain is refused before the transaction is touched", async () => {

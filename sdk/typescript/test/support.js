@@ -125,8 +125,8 @@ export class Sandbox {
     return this.start(process.execPath, words, env);
   }
 
-  async server(words = [], address = "127.0.0.1:0") {
-    const program = this.start(BINARY, ["server", "--store", "store", "--listen", address, ...words]);
+  async server(words = [], address = "127.0.0.1:0", store = "store") {
+    const program = this.start(BINARY, ["server", "--store", store, "--listen", address, ...words]);
     [, program.url] = await program.says(/listening on (\S+)\n/);
     return program;
   }

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._errors import Cancelled, Suspended
+
+if TYPE_CHECKING:
+    from ._host.offspring import Offspring
 
 # The attempt to which the running code belongs, and the one in whose step it is.
 current: ContextVar[Attempt | None] = ContextVar("leasehold_attempt", default=None)
@@ -18,8 +22,10 @@ class Attempt:
     stop_cause: str | None = None
     # Whether its handler has returned or raised.
     is_closing = False
-    # The steps under way, by their calls, each with the task that runs it unless a thread does.
-    steps: dict[int, asyncio.Task[Any] | None]
+    # What it has started, if it is an `exclusive` attempt of an `async` handler.
+    offspring: Offspring | None = None
+    # The steps under way, by their calls, each with the task or the thread that runs it.
+    steps: dict[int, asyncio.Task[Any] | threading.Thread | None]
 
     def describe(self) -> dict[str, Any]:
         raise NotImplementedError

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
@@ -83,7 +84,7 @@ class Context(Facts):
         is_inner = stepping.get() is attempt
         self._check_may_begin()
         number = attempt.next_call()
-        attempt.steps[number] = self._running_task()
+        attempt.steps[number] = self._runner()
         # A thread of the user's own lacks the first.
         tokens = current.set(attempt), stepping.set(attempt)
         try:
@@ -250,7 +251,7 @@ class Context(Facts):
     def _call(self, number: int, verb: bytes) -> Awaitable[bytes | bytearray]:
         return self._attempt.call(number, verb)
 
-    def _running_task(self) -> asyncio.Task[Any] | None:
+    def _runner(self) -> asyncio.Task[Any] | threading.Thread | None:
         return asyncio.current_task()
 
     async def _work(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -91,10 +91,6 @@ def _ending(work: TaskInfo | JobInfo) -> str:
 class Fail(Exception):
     """Raise this in a handler to fail its task with a code of your own, by default with no retry."""
 
-    # For a subclass that does not call `__init__`, as a dataclass does not.
-    code = "handler_error"
-    retry = False
-
     def __init__(self, message: str, *, code: str = "handler_error", retry: bool = False) -> None:
         super().__init__(message)
         self.code = code

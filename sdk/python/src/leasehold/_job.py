@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import Any, Generic, Literal, Protocol, TypeVar, overload
 
 from ._durations import Duration, duration_text
 from ._spec import Options, TaskSpec, with_options
@@ -45,6 +45,7 @@ class Output(Generic[R_co]):
     def __init__(self, job: Job, name: str, codec: Codec, fans_out: bool) -> None:
         self.name = name
         self._job = job
+        # That of one task, also where there are many.
         self._codec = codec
         self._fans_out = fans_out
 
@@ -59,7 +60,7 @@ class Job:
     """A graph of tasks, for `client.submit_job` or a `Schedule`. docs/job-files.md describes the fields.
 
     A task runs once the outputs among its arguments exist, and those in `after`. With `always` it runs once
-    they are final, even if they have failed.
+    they are final, even if they have failed. A handler finds the values of `params` in `ctx.task.env`.
     """
 
     def __init__(
@@ -72,8 +73,20 @@ class Job:
         env: Mapping[str, str] | None = None,
         deadline: Duration | None = None,
         defaults: Options | None = None,
+        params: Mapping[str, str | None] | None = None,
+        serial: str | None = None,
+        overlap: Literal["queue", "replace", "skip"] | None = None,
+        stop_on_failure: bool = False,
     ) -> None:
-        fields = {"name": name, "key": key, "tenant": tenant, "meta": meta, "env": env}
+        fields: dict[str, object] = {
+            "name": name,
+            "key": key,
+            "tenant": tenant,
+            "meta": meta,
+            "env": env,
+            "params": params,
+        }
+        fields |= {"serial": serial, "overlap": overlap, "stop_on_failure": stop_on_failure or None}
         self._fields: dict[str, Any] = ANY.store(
             {n: v for n, v in fields.items() if v is not None}, "the job"
         )
@@ -133,6 +146,7 @@ class Job:
         /,
         *,
         after: After = (),
+        parallel: int | None = None,
     ) -> Output[list[R]]: ...
     @overload
     def each(
@@ -144,6 +158,7 @@ class Job:
         /,
         *,
         after: After = (),
+        parallel: int | None = None,
     ) -> Output[list[R]]: ...
     @overload
     def each(
@@ -154,19 +169,84 @@ class Job:
         /,
         *,
         after: After = (),
+        parallel: int | None = None,
     ) -> Output[list[R]]: ...
-    def each(self, name: str, task: Any, items: Any, /, *args: Any, after: After = ()) -> Output[list[Any]]:
-        """Adds a task for each item, which is its first argument. Their results are a list in that order."""
-        is_spec = isinstance(task, TaskSpec)
-        entry = self._entry(name, task, args if is_spec else (_ITEM, *args), after)
+    def each(
+        self, name: str, task: Any, items: Any, /, *args: Any, after: After = (), parallel: int | None = None
+    ) -> Output[list[Any]]:
+        """Adds a task for each item, which is its first argument. Their results are a list in that order.
+
+        At most `parallel` items are under way at once, each until the end of its chain.
+        """
+        entry = self._entry_for_items(name, task, _ITEM, args, after)
         if isinstance(items, Output):
-            entry["each"] = {"from": self._name_of(items)}
-        else:
-            item = ANY if is_spec else next(iter(task._handler.shape.parameters.values()))
-            items = items if isinstance(items, str | bytes) else list(items)
-            entry["each"] = sequence(item, list).store(items, f"the items of {name!r}")
-        self._add(name, entry, False)
-        return Output(self, name, sequence(_output_codec(task), list), True)
+            return self._fan_out(name, task, entry, {"from": self._name_of(items)}, parallel)
+        item = ANY if isinstance(task, TaskSpec) else next(iter(task._handler.shape.parameters.values()))
+        items = items if isinstance(items, str | bytes) else list(items)
+        return self._fan_out(
+            name, task, entry, sequence(item, list).store(items, f"the items of {name!r}"), parallel
+        )
+
+    def matrix(
+        self,
+        name: str,
+        task: TakesOne[Any, R] | TaskSpec[R],
+        variables: Mapping[str, Sequence[str]],
+        /,
+        *,
+        after: After = (),
+        parallel: int | None = None,
+    ) -> Output[list[R]]:
+        """Adds a task for each combination of the values. A handler takes that as a dict or a dataclass."""
+        entry = self._entry_for_items(name, task, _ITEM, (), after)
+        return self._fan_out(name, task, entry, {"matrix": ANY.store(variables, "the matrix")}, parallel)
+
+    @overload
+    def then_each(
+        self, name: str, task: TakesOne[A, R] | TaskSpec[R], earlier: Output[list[A]], /, *, after: After = ()
+    ) -> Output[list[R]]: ...
+
+    @overload
+    def then_each(
+        self,
+        name: str,
+        task: TakesTwo[A, B, R],
+        earlier: Output[list[A]],
+        b: Output[B] | B,
+        /,
+        *,
+        after: After = (),
+    ) -> Output[list[R]]: ...
+
+    def then_each(
+        self, name: str, task: Any, earlier: Output[Any], /, *args: Any, after: After = ()
+    ) -> Output[list[Any]]:
+        """Adds a task for each task of a fan-out. It takes that one's result, and waits for no other item."""
+        after = list(after)
+        if any(isinstance(other, Output) and other.name == earlier.name for other in (*args, *after)):
+            raise ValueError(
+                f"{name!r} follows each item of {earlier.name!r}, so it cannot also wait for all"
+            )
+        entry = self._entry_for_items(name, task, earlier, args, after)
+        entry["needs"] = [need for need in entry.get("needs", ()) if need != earlier.name]
+        return self._fan_out(name, task, entry, {"with": self._name_of(earlier)}, None)
+
+    def may_fail(self, output: Output[R], /) -> Output[R | None]:
+        """Lets a task fail without failing the job. Its result is then `None`, and `ctx.task.states` says why."""
+        if output._fans_out:
+            raise ValueError(f"{output.name!r} fans out: use `items_may_fail`")
+        self._tasks[self._name_of(output)]["may_fail"] = True
+        return output
+
+    def items_may_fail(
+        self, output: Output[list[R]], allowance: int | str | bool = True, /
+    ) -> Output[list[R | None]]:
+        """The same for the items of a fan-out, anywhere in its chain: a number, a share like "5%", or all."""
+        entry = self._tasks[self._name_of(output)]
+        while isinstance(entry.get("each"), dict) and "with" in entry["each"]:
+            entry = self._tasks[entry["each"]["with"]]
+        entry["may_fail"] = allowance
+        return Output(self, output.name, output._codec, output._fans_out)
 
     @overload
     def commit(self, task: TakesNone[R] | TaskSpec[R], /) -> Output[R]: ...
@@ -189,6 +269,18 @@ class Job:
         if name in self._tasks:
             raise ValueError(f"the job already has a task named {name!r}")
         self._tasks[name] = {**entry, "when": "always"} if always else entry
+
+    def _fan_out(
+        self, name: str, task: Any, entry: dict[str, Any], each: object, parallel: int | None
+    ) -> Output[list[Any]]:
+        bound = {} if parallel is None else {"parallel": parallel}
+        self._add(name, {**entry, "each": each, **bound}, False)
+        return Output(self, name, _output_codec(task), True)
+
+    def _entry_for_items(
+        self, name: str, task: Any, item: object, args: Sequence[Any], after: After
+    ) -> dict[str, Any]:
+        return self._entry(name, task, args if isinstance(task, TaskSpec) else (item, *args), after)
 
     def _entry(self, name: str, task: Any, args: Sequence[Any], after: After) -> dict[str, Any]:
         if not isinstance(task, TaskSpec) and not hasattr(task, "spec"):

@@ -47,23 +47,27 @@ class Options(TypedDict, total=False):
     env: Mapping[str, str] | None
     workdir: str | None
     shell: str | None
+    # The `if` of a command in a job.
+    condition: str | None
 
 
 _NAMES = frozenset(Options.__annotations__)
 _DURATIONS = frozenset({"delay", "timeout", "deadline", "stop_grace", "backoff", "hedge_after"})
 _MAPS = frozenset({"resources", "labels", "meta", "env"})
 _RIVALS = {"delay": "at", "at": "delay"}
+_SPELLINGS = {"condition": "if"}
 
 
 def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """Lays options over a task's fields, as a job's tasks are laid over its defaults."""
     merged = dict(fields)
-    for name, value in options.items():
-        if name not in _NAMES:
-            nearest = difflib.get_close_matches(name, _NAMES, 1)
+    for option, value in options.items():
+        if option not in _NAMES:
+            nearest = difflib.get_close_matches(option, _NAMES, 1)
             raise TypeError(
-                f"there is no option {name!r}" + "".join(f"; did you mean {n!r}?" for n in nearest)
+                f"there is no option {option!r}" + "".join(f"; did you mean {n!r}?" for n in nearest)
             )
+        name = _SPELLINGS.get(option, option)
         if value is None:
             merged.pop(name, None)
             continue
@@ -75,7 +79,7 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
             value = time_text(value)
         elif name in _MAPS:
             value = {**merged.get(name, {}), **value}
-        merged[name] = ANY.store(value, f"the option {name!r}")
+        merged[name] = ANY.store(value, f"the option {option!r}")
     return merged
 
 

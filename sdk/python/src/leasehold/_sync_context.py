@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
@@ -24,8 +25,8 @@ class _BlockingContext(Context):
     async def _call(self, number: int, verb: bytes) -> bytes | bytearray:
         return self._attempt.call_blocking(number, verb)
 
-    def _running_task(self) -> None:
-        return None
+    def _runner(self) -> threading.Thread:
+        return threading.current_thread()
 
     async def _work(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         result = function(*args, **kwargs)

@@ -84,6 +84,8 @@ class TaskInfo:
     run: Any = None
     receive: str | None = None
     shell: str | None = None
+    # Its `if`.
+    condition: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     workdir: str | None = None
     name: str | None = None
@@ -116,6 +118,7 @@ class Assignment:
     id: str
     attempt: int
     last_try: bool = False
+    exclusive: bool = False
     name: str | None = None
     key: str | None = None
     queue: str = "default"
@@ -147,6 +150,8 @@ class JobInfo:
     name: str | None = None
     key: str | None = None
     meta: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    serial: str | None = None
     schedule: str | None = None
     scheduled_at: datetime | None = None
 
@@ -219,6 +224,21 @@ class ScheduleCounts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Backfill:
+    # Its `from` and its `to`.
+    first: datetime
+    last: datetime
+    parallel: int
+    left: int
+    running: int
+    succeeded: int
+    failed: int
+    failures: list[ScheduleEvent] = field(default_factory=list)
+    stopped: bool = False
+    problem: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScheduleInfo:
     name: str
     tenant: str
@@ -235,6 +255,7 @@ class ScheduleInfo:
     next: datetime | None = None
     last: ScheduleEvent | None = None
     problem: str | None = None
+    backfill: Backfill | None = None
     upcoming: list[datetime] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     history: list[ScheduleEvent] = field(default_factory=list)

@@ -14,6 +14,11 @@ export interface JobRetryOptions extends CallOptions {
   fresh?: boolean | undefined;
 }
 
+export interface RunOptions extends SubmitOptions {
+  /** Other values for some of the job's parameters. */
+  params?: Record<string, string> | undefined;
+}
+
 export class Jobs {
   readonly #link: Link;
 
@@ -24,6 +29,14 @@ export class Jobs {
 
   async submit(job: JobSpec, options?: SubmitOptions): Promise<JobInfo> {
     return this.#link.call("POST", "/v1/jobs", { ...once(options), body: job });
+  }
+
+  /** Submits a new job like this one. */
+  async again(id: string, options?: RunOptions): Promise<JobInfo> {
+    return this.#link.call("POST", route`/v1/jobs/${id}/again`, {
+      ...once(options),
+      body: { params: options?.params },
+    });
   }
 
   /** Newest first. */

@@ -1,5 +1,6 @@
 import type { ScheduleEvent, ScheduleInfo, ScheduleSpec, SchedulesChanged } from "../model.js";
 import { remove } from "./fleet.js";
+import type { RunOptions } from "./jobs.js";
 import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
 
 export interface TenantOptions extends CallOptions {
@@ -44,9 +45,24 @@ export class Schedules {
   }
 
   /** Starts a run now. */
-  async trigger(name: string, options?: TenantOptions & SubmitOptions): Promise<ScheduleEvent> {
+  async trigger(name: string, options?: TenantOptions & RunOptions): Promise<ScheduleEvent> {
+    const [query, body] = [{ tenant: options?.tenant }, { params: options?.params }];
+    return this.#link.call("POST", route`/v1/schedules/${name}/trigger`, { ...once(options), query, body });
+  }
+
+  /** Has the server run past instants, each once. The schedule's `backfill` tells how far it has come. */
+  async backfill(
+    name: string,
+    body: { from: Date | string; to: Date | string; parallel?: number | undefined },
+    options?: TenantOptions & SubmitOptions,
+  ): Promise<ScheduleInfo> {
     const query = { tenant: options?.tenant };
-    return this.#link.call("POST", route`/v1/schedules/${name}/trigger`, { ...once(options), query });
+    return this.#link.call("POST", route`/v1/schedules/${name}/backfill`, { ...once(options), query, body });
+  }
+
+  /** Has the backfill start no more runs. Those that are going go on. */
+  async stopBackfill(name: string, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    return this.#link.call("DELETE", route`/v1/schedules/${name}/backfill`, { signal, query: { tenant } });
   }
 
   /** Its runs go on. */

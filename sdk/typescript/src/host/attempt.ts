@@ -10,7 +10,8 @@
  * A suspension and a stray exception end it without waiting for either.
  *
  * A handler that is parked in one branch may be running in another. So after a cancel or a timeout the last
- * frame is held back until it can run no more, and the worker kills it if that outlasts its grace.
+ * frame is held back until it can run no more, and the worker kills it if that outlasts its grace. That of an
+ * exclusive attempt is also held back after a suspension and a stray exception.
  */
 
 import { setMaxListeners } from "node:events";
@@ -77,6 +78,7 @@ export class Attempt {
   /** The cause of the stop, once there has been one. */
   #stop: string | undefined;
   #isParked = false;
+  #hasStrayed = false;
   #phase: "running" | "cleaning" | "ended" = "running";
 
   constructor(
@@ -238,6 +240,7 @@ export class Attempt {
       return;
     }
     if (this.#ending?.type === "succeeded") this.#ending = undefined;
+    this.#hasStrayed = true;
     this.#fail(error);
     // What has thrown may be what a step is waiting for, so steps are not waited for.
     this.#end("the attempt has failed");
@@ -345,7 +348,9 @@ export class Attempt {
 
   /** It follows the cleanups, which may clear a timer or close a socket that could resume the handler. */
   #comeToRest(): void {
-    const rests = this.#stop === "stopped" ? Array.from(this.#promises, settledOrAbandoned) : undefined;
+    const mayBeRunning = this.#stop !== undefined || this.#hasStrayed;
+    const mustRest = this.#stop === "stopped" || (mayBeRunning && this.details.exclusive);
+    const rests = mustRest ? Array.from(this.#promises, settledOrAbandoned) : undefined;
     this.#promises.clear();
     // The listeners of an aborted signal never run again, but what they refer to would seem to be alive.
     if (rests) this.#controller = undefined;

@@ -76,8 +76,8 @@ function putFrame(buffer: Buffer, start: number, head: string, body: string | Ui
   return end;
 }
 
-/** Gets a frame's head, and its body as a range of `bytes`. */
-export type OnFrame = (head: string, bytes: Buffer, start: number, end: number) => void;
+/** Gets a frame's head, and its body as a range of `bytes`. It says whether the next must wait for a turn. */
+export type OnFrame = (head: string, bytes: Buffer, start: number, end: number) => boolean;
 
 export function readFrames(descriptor: number, onFrame: OnFrame, onClose: () => void): void {
   const socket = new Socket({ fd: descriptor, readable: true, writable: false });
@@ -98,9 +98,9 @@ export function readFrames(descriptor: number, onFrame: OnFrame, onClose: () => 
         break;
       }
       const newline = bytes.indexOf(NEWLINE, at + LENGTH_BYTES);
-      onFrame(bytes.toString("utf8", at + LENGTH_BYTES, newline), bytes, newline + 1, end);
+      const needsTurn = onFrame(bytes.toString("utf8", at + LENGTH_BYTES, newline), bytes, newline + 1, end);
       at = end;
-      isYielding = at < held && performance.now() - began > TURN_MS;
+      isYielding = at < held && (needsTurn || performance.now() - began > TURN_MS);
     }
     chunks = at < held ? [bytes.subarray(at)] : [];
     held -= at;

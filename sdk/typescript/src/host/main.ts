@@ -17,7 +17,7 @@ const NEWLINE = 10;
 
 type Head =
   | { type: "welcome"; process: number; connection: Connection }
-  | { type: "start"; attempt: number; kind: string }
+  | { type: "start"; attempt: number; kind: string; timed?: boolean }
   | { type: "reply"; attempt: number; call: number }
   | { type: "stop"; attempt: number; cause: string }
   | { type: "exit" };
@@ -31,7 +31,7 @@ const forget = (number: number): void => void attempts.delete(number);
 let served: App[] = [];
 let isExiting = false;
 
-function onFrame(text: string, bytes: Buffer, start: number, end: number): void {
+function onFrame(text: string, bytes: Buffer, start: number, end: number): boolean {
   const head = JSON.parse(text) as Head;
   switch (head.type) {
     case "start": {
@@ -56,6 +56,8 @@ function onFrame(text: string, bytes: Buffer, start: number, end: number): void 
       void shutDown();
       break;
   }
+  // If it is quick, its end is then sent before the next handler can block the thread.
+  return head.type === "start" && head.timed === true;
 }
 
 function lacking(kind: string): Handler {

@@ -218,6 +218,7 @@ const DETAILS: TaskDetails = {
   id: "test",
   attempt: 1,
   last_try: true,
+  exclusive: false,
   name: null,
   key: null,
   queue: "default",

@@ -13,6 +13,7 @@ from .session import Session
 # Enough that one request is on its way while the server commits another.
 _REQUESTS_IN_FLIGHT = 3
 _SUBMITS_PER_REQUEST = 1000
+_LEAST_SHARE = 16
 _BYTES_PER_REQUEST = 4 << 20
 
 _Waiter = tuple[bytes, "asyncio.Future[str]"]
@@ -67,7 +68,10 @@ class Batcher:
         self._is_sender_due = False
         group: list[_Waiter] = []
         size = 0
-        while self._waiters and len(group) < _SUBMITS_PER_REQUEST and size < _BYTES_PER_REQUEST:
+        # Those that wait are shared among the free requests, or else all would wait for one answer at a time.
+        share = -(-len(self._waiters) // (_REQUESTS_IN_FLIGHT + 1 - len(self._senders)))
+        most = min(max(share, _LEAST_SHARE), _SUBMITS_PER_REQUEST)
+        while self._waiters and len(group) < most and size < _BYTES_PER_REQUEST:
             waiter = self._waiters.popleft()
             if not waiter[1].done():
                 group.append(waiter)

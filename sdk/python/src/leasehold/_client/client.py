@@ -6,9 +6,10 @@ import asyncio
 import os
 import threading
 from collections.abc import AsyncIterator, Iterable, Mapping
+from datetime import datetime
 from typing import Any, Literal, TypeVar, overload
 
-from .._durations import Duration
+from .._durations import Duration, time_text
 from .._errors import Error
 from .._job import Job
 from .._schedule import Schedule
@@ -30,7 +31,7 @@ from ..records import (
     Worker,
 )
 from .batching import Batcher, submit_all, submit_one
-from .job_run import JobRun, job_body
+from .job_run import JobRun, job_body, params_body
 from .link import Link
 from .request import Request
 from .run import Run, message_body
@@ -215,10 +216,32 @@ class Client:
             ScheduleInfo, Request("POST", "schedules", name, "resume").query(tenant=tenant)
         )
 
-    async def trigger_schedule(self, name: str, *, tenant: str | None = None) -> ScheduleEvent:
-        """Starts a run now."""
-        request = Request("POST", "schedules", name, "trigger", once=True)
+    async def trigger_schedule(
+        self, name: str, *, params: Mapping[str, str] | None = None, tenant: str | None = None
+    ) -> ScheduleEvent:
+        """Starts a run now, perhaps with other values for some of its job's parameters."""
+        request = Request("POST", "schedules", name, "trigger", body=params_body(params), once=True)
         return await self._session.read(ScheduleEvent, request.query(tenant=tenant))
+
+    async def backfill_schedule(
+        self,
+        name: str,
+        first: datetime | str,
+        last: datetime | str,
+        *,
+        parallel: int = 1,
+        tenant: str | None = None,
+    ) -> ScheduleInfo:
+        """Has the server run the past instants from `first` to `last`, each once. `backfill` tells how far it is."""
+        body = dumps({"from": time_text(first), "to": time_text(last), "parallel": parallel})
+        request = Request("POST", "schedules", name, "backfill", body=body, once=True)
+        return await self._session.read(ScheduleInfo, request.query(tenant=tenant))
+
+    async def stop_backfill(self, name: str, *, tenant: str | None = None) -> ScheduleInfo:
+        """Has the backfill start no more runs. Those that are going go on."""
+        return await self._session.read(
+            ScheduleInfo, Request("DELETE", "schedules", name, "backfill").query(tenant=tenant)
+        )
 
     async def remove_schedule(self, name: str, *, tenant: str | None = None) -> None:
         await self._session.remove(Request("DELETE", "schedules", name).query(tenant=tenant))

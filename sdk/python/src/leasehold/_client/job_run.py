@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .._durations import Duration
 from .._errors import Error, JobFailed
@@ -23,6 +23,10 @@ def job_body(job: Job | Mapping[str, Any]) -> bytes:
     return dumps(job._as_data()) if isinstance(job, Job) else ANY.dump(job, "the job")
 
 
+def params_body(params: Mapping[str, str] | None) -> bytes:
+    return ANY.dump({"params": params}, "the parameters") if params else b""
+
+
 class JobRun:
     """A stored job. `duplicate` says that its `key` was taken, so this is the job that has it."""
 
@@ -35,7 +39,10 @@ class JobRun:
         return f"<JobRun {self.id}>"
 
     async def result(self, output: Output[T], timeout: Duration | None = None) -> T:
-        """Waits for the whole job, and gives the result of one of its tasks. Raises `JobFailed`."""
+        """Waits for the whole job, and gives the result of one of its tasks. Raises `JobFailed`.
+
+        A task that was left out or allowed to fail has the result `None`.
+        """
         job = await self.wait(timeout)
         if job.state != "succeeded":
             failed = await anext(self.tasks(state="failed"), None)
@@ -44,20 +51,21 @@ class JobRun:
             raise JobFailed(job) from await Run(self._session, failed.id, ANY)._failure(failed)
         pattern = re.compile(re.escape(output.name) + (r"\[(\d+)\]" if output._fans_out else "()"))
         ids = {
-            int(m[1] or 0): task.id
+            int(m[1] or 0): task.id if task.state == "succeeded" else ""
             async for task in self.tasks()
             if (m := pattern.fullmatch(task.name or ""))
         }
         if not ids and not output._fans_out:
             raise Error(f"job {self.id} has no task named {output.name!r}")
-        values = await self._session.waiting.map(self._output_of, [ids[place] for place in sorted(ids)])
-        result: T = output._codec.restore(
-            values if output._fans_out else values[0], f"the result of {output.name!r}"
-        )
-        return result
 
-    async def _output_of(self, id: str) -> Any:
-        return (await self._session.send(Request("GET", "tasks", id))).get("output")
+        async def result_of(id: str) -> Any:
+            if not id:
+                return None
+            stored = (await self._session.send(Request("GET", "tasks", id))).get("output")
+            return output._codec.restore(stored, f"the result of {output.name!r}")
+
+        values = await self._session.waiting.map(result_of, [ids[place] for place in sorted(ids)])
+        return cast(T, values if output._fans_out else values[0])
 
     async def wait(self, timeout: Duration | None = None) -> JobInfo:
         """Waits until the job is final, however it ends."""
@@ -96,3 +104,8 @@ class JobRun:
         return as_record(
             JobInfo, await self._session.retry("jobs", self.id, request.query(fresh=fresh or None))
         )
+
+    async def again(self, params: Mapping[str, str] | None = None) -> JobRun:
+        """Submits a new job like this one, perhaps with other values for some of its parameters."""
+        request = Request("POST", "jobs", self.id, "again", body=params_body(params), once=True)
+        return JobRun(self._session, (await self._session.send(request))["id"])

@@ -12,7 +12,7 @@ from .._errors import Error, NotFound, Unreachable
 from .._spec import require_key
 from .._values.compile import codec_for
 from .._values.text import loads
-from ..records import TaskInfo, Why, Worker
+from ..records import ScheduleInfo, TaskInfo, Why, Worker
 from .link import Link
 from .request import Request
 from .waiting import Waiting
@@ -36,7 +36,18 @@ def is_final(work: dict[str, Any]) -> bool:
     return work["state"] in _FINAL or (work["state"] not in _LIVE and work.get("finished_at") is not None)
 
 
+def _without_keywords(data: Any) -> Any:
+    """A field cannot be named `if` or `from`."""
+    if isinstance(data, dict) and "if" in data:
+        return {**data, "condition": data["if"]}
+    if isinstance(data, dict) and isinstance(backfill := data.get("backfill"), dict):
+        return {**data, "backfill": {**backfill, "first": backfill.get("from"), "last": backfill.get("to")}}
+    return data
+
+
 def as_record(cls: type[T], data: object) -> T:
+    if cls in (TaskInfo, ScheduleInfo):
+        data = _without_keywords(data)
     record: T = codec_for(cls).restore(data, "the server's answer")
     return record
 

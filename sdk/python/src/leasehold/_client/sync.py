@@ -63,6 +63,10 @@ class SyncJobRun:
         """Waits for the whole job, and gives the result of one of its tasks. Raises `JobFailed`."""
         return finish(self._twin.result(output, timeout))
 
+    def again(self, params: Mapping[str, str] | None = None) -> SyncJobRun:
+        """Submits a new job like this one, perhaps with other values for some of its parameters."""
+        return SyncJobRun(finish(self._twin.again(params)))
+
     wait = blocking(JobRun.wait)
     info = blocking(JobRun.info)
     why = blocking(JobRun.why)
@@ -149,6 +153,8 @@ class SyncClient:
     pause_schedule = blocking(Client.pause_schedule)
     resume_schedule = blocking(Client.resume_schedule)
     trigger_schedule = blocking(Client.trigger_schedule)
+    backfill_schedule = blocking(Client.backfill_schedule)
+    stop_backfill = blocking(Client.stop_backfill)
     remove_schedule = blocking(Client.remove_schedule)
     workers = iterating(Client.workers)
     servers = iterating(Client.servers)

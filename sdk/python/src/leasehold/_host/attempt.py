@@ -7,7 +7,10 @@ import concurrent.futures
 import contextlib
 import inspect
 import itertools
+import math
 import queue
+import re
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +20,7 @@ from .._handler import Handler
 from .._values.text import loads
 from . import endings
 from .channel import WRITING, Channel
+from .offspring import Offspring, is_cancelling
 from .threads import Pool, Work
 
 _LOG_BUFFER_BYTES = 8 << 10
@@ -24,6 +28,7 @@ _LOG_FRAME_BYTES = 256 << 10
 # When a handler fails, its other steps have this long to end and be saved, so that no retry pays again.
 _STEPS_GRACE = 30.0
 _POLL_SECONDS = 0.005
+_EXCLUSIVE = re.compile(rb'"exclusive"\s*:\s*true')
 
 
 class HostedAttempt(Attempt):
@@ -39,12 +44,14 @@ class HostedAttempt(Attempt):
         number: int,
         handler: Handler,
         body: bytearray,
+        is_timed: bool = False,
     ) -> None:
         self._channel = channel
         self._attempts = attempts
         self._number = number
         self._handler = handler
         self._body = body
+        self._is_timed = is_timed
         self._log = bytearray()
         self._numbers = itertools.count(1)
         # Who waits for each open call. A thread's queue gets `None` if the attempt is to stop.
@@ -56,16 +63,18 @@ class HostedAttempt(Attempt):
     def start(self, loop: asyncio.AbstractEventLoop, pool: Pool) -> None:
         self._attempts[self._number] = self
         if self._handler.is_async:
+            if self._is_exclusive():
+                self.offspring = Offspring(loop)
             self._task = loop.create_task(self._run_async())
         else:
-            self._work = Work(self._run_blocking, self._end)
+            self._work = Work(self._run_blocking, self._end_blocking)
             pool.submit(self._work)
 
     def stop(self, cause: str) -> None:
+        self._channel.send_now(b'{"type":"stopping","attempt":%d}\n' % self._number)
         if self.stop_cause is not None:
             return
         self.stop_cause = cause
-        self._channel.send_now(b'{"type":"stopping","attempt":%d}\n' % self._number)
         # A task that is cancelled before it has begun runs none of its code, and so would never report.
         if (task := self._task) is not None and self._has_begun:
             task.cancel()
@@ -89,6 +98,15 @@ class HostedAttempt(Attempt):
     def describe(self) -> dict[str, Any]:
         description: dict[str, Any] = loads(self._body[: self._body.index(10)])
         return description
+
+    def _is_exclusive(self) -> bool:
+        """The search spares most attempts the parsing. What it finds may be in a user's value."""
+        if not _EXCLUSIVE.search(self._body, 0, self._body.index(10)):
+            return False
+        try:
+            return bool(self.describe()["exclusive"])
+        except (ValueError, RecursionError):
+            return True
 
     def next_call(self) -> int:
         return next(self._numbers)
@@ -163,6 +181,17 @@ class HostedAttempt(Attempt):
             raise TypeError("the handler returned a coroutine: make it `async def`, and await that")
         return self._handler.dump_output(result)
 
+    def _end_blocking(self, output: bytes, error: BaseException | None) -> None:
+        """Steps in the handler's other threads cannot be cancelled, so they are only waited for."""
+        self.is_closing = True
+        if self.steps and (error is not None or self.stop_cause is not None):
+            end = math.inf if self._is_exclusive() else time.monotonic() + _STEPS_GRACE
+            # An interruption may have kept a step of this thread from taking itself off the list.
+            here = {threading.current_thread()}
+            while set(self.steps.copy().values()) - here and (self.stop_cause or time.monotonic() < end):
+                time.sleep(_POLL_SECONDS)
+        self._end(output, error)
+
     async def _run_async(self) -> None:
         self._has_begun = True
         output, error = b"", None
@@ -173,6 +202,9 @@ class HostedAttempt(Attempt):
         self.is_closing = True
         if self.steps or self._calls or self.abandoned or self.stop_cause is not None:
             await self._wind_down(has_failed=error is not None)
+        if self.offspring is not None and (error is not None or self.stop_cause is not None):
+            # Another attempt may follow, and nothing of this one may overlap it.
+            await _until(self.offspring.wind_down)
         self._end(output, error)
 
     async def _wind_down(self, has_failed: bool) -> None:
@@ -182,7 +214,7 @@ class HostedAttempt(Attempt):
             await _until(lambda: not self.steps or self.stop_cause is not None or time.monotonic() > end)
         for task in set(self.steps.values()):
             # One that is cleaning up after a cancel is not interrupted again, where Python can tell.
-            if task is not None and not getattr(task, "cancelling", int)():
+            if isinstance(task, asyncio.Task) and not is_cancelling(task):
                 task.cancel()
         await _until(lambda: not self.steps)
         # Until a stopped attempt's threads have ended, the worker must count it as running, and may kill it.
@@ -204,8 +236,9 @@ class HostedAttempt(Attempt):
         if self._log:
             self.write_log(b"", True)
         self._has_ended = True
-        self._task = self._work = None
-        self._channel.send(frame)
+        self._task = self._work = self.offspring = None
+        # What waits for the end of the loop's turn is held up by a handler that blocks.
+        (self._channel.send_now if self._is_timed else self._channel.send)(frame)
         del self._attempts[self._number]
         if self._calls:
             for waiter in list(self._calls.values()):

@@ -28,13 +28,14 @@ _parse_head = json.JSONDecoder().raw_decode
 class Channel:
     """Writes block, from any thread. The worker always reads, so that only slows a handler that floods it."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    _loop: asyncio.AbstractEventLoop
+
+    def __init__(self) -> None:
         # A duplicate is not inherited, and children get an empty stdin.
         self._socket = socket.socket(fileno=os.dup(0))
         self._socket.setblocking(True)
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
-        self._loop = loop
         self._loop_thread = threading.get_ident()
         self._context = contextvars.Context()
         self._incoming = bytearray()
@@ -56,8 +57,11 @@ class Channel:
         self._deliver(lambda head, body: heads.append(head))
         return heads[0]
 
-    def listen(self, receiver: Receiver) -> None:
-        self._loop.add_reader(self._socket, self._read, receiver)
+    def listen(self, loop: asyncio.AbstractEventLoop, receiver: Receiver) -> None:
+        self._loop = loop
+        loop.add_reader(self._socket, self._read, receiver)
+        # uvloop has just turned this off.
+        self._socket.setblocking(True)
 
     def send(self, frame: bytes) -> None:
         """In a burst, it is written with the others of this turn of the loop.

@@ -58,7 +58,12 @@ def postponed(attempt: int, error: BaseException) -> bytes | None:
 def _failure(error: BaseException) -> tuple[str, bool, str]:
     """The code, whether a retry may help, and the message."""
     if isinstance(error, Fail):
-        return str(error.code), bool(error.retry), _text(error)
+        # A subclass that is a dataclass does not call `__init__`.
+        return (
+            str(getattr(error, "code", "handler_error")),
+            bool(getattr(error, "retry", False)),
+            _text(error),
+        )
     if isinstance(error, BadValue):
         return error._code, False, _text(error)
     if isinstance(error, Refused) and error._is_lasting:

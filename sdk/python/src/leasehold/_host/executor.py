@@ -23,6 +23,8 @@ class _Call(Future[Any]):
         self._attempt = current.get()
         self.work = Work(function, self._finish)
         self.set_running_or_notify_cancel()
+        if self._attempt is not None and self._attempt.offspring is not None:
+            self._attempt.offspring.add(self)
 
     def cancel(self) -> bool:
         attempt = self._attempt

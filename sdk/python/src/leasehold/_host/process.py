@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import math
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +42,7 @@ class Host:
         queues = dict.fromkeys(task._fields.get("queue", "default") for task in self._app._tasks.values())
         ready = {"type": "ready", "version": _VERSION, "kinds": list(self._handlers), "queues": list(queues)}
         self._channel.send_now(dumps(ready) + b"\n")
-        self._channel.listen(self._receive)
+        self._channel.listen(self._loop, self._receive)
         # In the background, since a worker starts even while no server is up.
         setting = self._loop.create_task(_set_schedules(self._app)) if sets_schedules else None
         while not self._told_to_exit.done():
@@ -55,17 +57,16 @@ class Host:
     def _receive(self, head: dict[str, Any], body: bytearray) -> None:
         type = head["type"]
         if type == "start":
-            handler = self._handlers[head["kind"]]
-            HostedAttempt(self._channel, self._attempts, head["attempt"], handler, body).start(
-                self._loop, self._pool
-            )
+            handler, is_timed = self._handlers[head["kind"]], head.get("timed", False)
+            attempt = HostedAttempt(self._channel, self._attempts, head["attempt"], handler, body, is_timed)
+            attempt.start(self._loop, self._pool)
         elif type == "exit":
             self._told_to_exit.set_result(None)
-        elif type in ("reply", "stop") and (attempt := self._attempts.get(head["attempt"])) is not None:
+        elif type in ("reply", "stop") and (known := self._attempts.get(head["attempt"])) is not None:
             if type == "reply":
-                attempt.reply(head["call"], body)
+                known.reply(head["call"], body)
             else:
-                attempt.stop(head["cause"])
+                known.stop(head["cause"])
 
 
 async def _set_schedules(app: App) -> None:
@@ -128,11 +129,30 @@ def _load(source: Source) -> App:
     return app
 
 
-def main() -> None:
-    loop = asyncio.new_event_loop()
+def _adopt(loop: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
     asyncio.set_event_loop(loop)
     loop.set_default_executor(Executor())
-    channel = Channel(loop)
+    return loop
+
+
+def _loop_after_import(first: asyncio.AbstractEventLoop) -> asyncio.AbstractEventLoop:
+    """The app may have bound things to the first loop, or have set a policy or a loop of its own."""
+    chosen = None
+    # Under a new policy there is no loop yet. Some then make one, with or without a warning, and some raise.
+    with warnings.catch_warnings(), contextlib.suppress(RuntimeError):
+        warnings.simplefilter("ignore", DeprecationWarning)
+        chosen = asyncio.get_event_loop()
+    if chosen is None or chosen.is_closed():
+        chosen = asyncio.new_event_loop()
+    if chosen is first:
+        return first
+    first.close()
+    return _adopt(chosen)
+
+
+def main() -> None:
+    loop = _adopt(asyncio.new_event_loop())
+    channel = Channel()
     welcome = channel.first_head()
     Hosting.connection = welcome["connection"]
     _leave_signals_to_the_worker(channel)
@@ -141,6 +161,7 @@ def main() -> None:
     source = Source.from_argument(sys.argv[1])
     try:
         app = _load(source)
+        loop = _loop_after_import(loop)
         for hook in app._startup:
             _run_hook(loop, hook)
     except Exception as error:  # noqa: BLE001
