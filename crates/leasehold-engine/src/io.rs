@@ -295,6 +295,8 @@ pub struct Grant {
     pub terms: Terms,
     /// What the task's needs have come to. The tasks of one step share it.
     pub needs: Option<Arc<[Need]>>,
+    /// Whether that list is this task's alone, because it has the task before it in its chain.
+    pub has_own_needs: bool,
     /// Whether the task is its job's cleanup, which must run even if its needs' outputs are too large to pass on.
     pub is_cleanup: bool,
     /// What its attempt is told.

@@ -17,18 +17,17 @@ use crate::shares::joined;
 /// The output of each task of some needs, in order.
 pub(super) type Outputs = Vec<Option<Json>>;
 
-/// The engine keeps a step's list of needs for all its tasks, but makes one for each task of a chain.
-fn is_shared(needs: &Arc<[Need]>) -> bool {
-    Arc::strong_count(needs) > 1
+fn task_count(needs: &[Need]) -> usize {
+    needs.iter().map(|need| need.tasks.clone().count()).sum()
 }
 
 /// Whether a grant has a few needs of its own, which have not been looked at.
 pub(super) fn are_to_read_ahead(granted: &Granted) -> bool {
     const MOST_TASKS: usize = 8;
-    let are_few =
-        |needs: &[Need]| needs.iter().map(|need| need.tasks.clone().count()).sum::<usize>() <= MOST_TASKS;
+    let Grant { needs, has_own_needs, .. } = &granted.grant;
     granted.needs.is_none()
-        && granted.grant.needs.as_ref().is_some_and(|needs| !is_shared(needs) && are_few(needs))
+        && *has_own_needs
+        && needs.as_deref().is_some_and(|it| task_count(it) <= MOST_TASKS)
 }
 
 /// Reads the needs of all such grants at once, if they are small together. Else each is read when its turn comes.
@@ -39,8 +38,7 @@ pub(super) async fn read_ahead(scope: &Scope, grants: &mut [&mut Granted]) -> Re
     let mut outputs = read(scope, all, SMALL_BYTES).await?.ok().map(Vec::into_iter);
     for granted in chosen {
         let needs = granted.grant.needs.as_deref().unwrap_or_default();
-        let count = needs.iter().map(|need| need.tasks.clone().count()).sum();
-        let own = outputs.as_mut().map(|outputs| outputs.take(count).collect());
+        let own = outputs.as_mut().map(|outputs| outputs.take(task_count(needs)).collect());
         granted.needs = Some(own.map(|own| Arc::new(to_json(needs, own, None))));
     }
     Ok(())
@@ -59,7 +57,7 @@ pub(super) async fn gather_if_cheap(scope: &Scope, grant: &Grant) -> Result<Opti
     let Some(room) = SMALL_BYTES.checked_sub(needs.iter().map(least_bytes).sum()) else { return Ok(None) };
     let Ok(outputs) = read(scope, ranges(needs), room).await? else { return Ok(None) };
     let gathered = Ok(Arc::new(to_json(needs, outputs, None)));
-    if is_shared(needs) {
+    if !grant.has_own_needs {
         scope.needs_cache().insert(needs, gathered.clone());
     }
     Ok(Some(gathered))

@@ -59,6 +59,7 @@ impl Engine {
                 exclusive: profile.demand.is_exclusive(),
             },
             needs: given.needs,
+            has_own_needs: given.has_own_needs,
             is_cleanup: given.is_cleanup,
             has_variables: given.has_variables,
             situation,

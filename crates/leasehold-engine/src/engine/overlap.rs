@@ -3,9 +3,12 @@
 //! That is decided once: as it is made, or in a job when its needs are met. Until then the task is marked, and cannot
 //! start. It stays so while a server is reloading, and does not know the others yet, and while it replaces more tasks
 //! than one step has time for.
+//!
+//! A run of a backfill only queues, and is waited for, so that neither it nor a regular run is lost.
 
 use leasehold_model::{Failure, Overlap, TaskState, code};
 
+use super::jobs::Job;
 use super::task::Task;
 use super::{Chore, Engine};
 
@@ -47,16 +50,24 @@ impl Engine {
         }
     }
 
+    fn is_backfilled(&self, task: &Task) -> bool {
+        let job = task.job().and_then(|job| self.jobs.get(&job));
+        job.map_or(task.firing().is_some_and(|firing| firing.is_backfill), Job::is_backfilled)
+    }
+
     /// Says whether that is done, or there are more tasks to replace.
     fn try_to_judge(&mut self, seq: u64, upcoming: u64) -> bool {
         let Some(task) = self.tasks.get(&seq).filter(|task| self.awaits_judgement(task)) else { return true };
-        let (id, overlap, key) = (task.id, task.profile.overlap, task.serial());
+        let (id, key) = (task.id, task.serial());
+        let overlap = if self.is_backfilled(task) { Overlap::Queue } else { task.profile.overlap };
         // However late this is done, a single task is judged as of its submission, and a job's as of its needs' end.
         let end = if task.job().is_some() { upcoming } else { seq };
         let members =
             || key.iter().flat_map(|key| self.serials.members(key, end)).map(|other| self.task(other));
         let comes_later = |other: &Task| other.id > id && other.progress().course.is_unjudged;
-        let rivals = || members().filter(|other| !other.state().is_final() && !comes_later(other));
+        let is_rival =
+            |other: &&Task| !other.state().is_final() && !comes_later(other) && !self.is_backfilled(other);
+        let rivals = || members().filter(is_rival);
         let (mut obstacle, mut replaced) = (None, Vec::new());
         match overlap {
             // A job's commit or cleanup that was left out or cut short could leave its work half done.

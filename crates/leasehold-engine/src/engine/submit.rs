@@ -95,8 +95,6 @@ impl Engine {
         self.draft.add_weight(weight.max(MEMBER_BYTES));
         let (id, now) = (self.ids.take_task(), self.clocks.wall());
         let weight = if weight < TaskHead::LIGHT { 0 } else { weight.try_into().unwrap_or(u32::MAX) };
-        // A backfill must neither skip an instant nor replace a regular run.
-        let only_queues = member.is_none() && firing.as_ref().is_some_and(|firing| firing.is_backfill);
         let head = TaskHead { id, member, parent, firing, submitted_at: now, weight };
 
         let not_before = scheduling.due(now).filter(|at| *at > now);
@@ -105,7 +103,7 @@ impl Engine {
         let state = if waits { TaskState::Waiting } else { TaskState::Ready };
         let course = Course {
             deadline: profile.deadline.map(|span| now + span),
-            is_unjudged: profile.overlap != Overlap::Queue && !only_queues,
+            is_unjudged: profile.overlap != Overlap::Queue,
             ..Course::PLAIN
         };
         let task =

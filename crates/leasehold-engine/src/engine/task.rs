@@ -230,8 +230,13 @@ impl Task {
         Some((self.profile.tenant.clone(), self.ties.as_ref()?.serial.clone()?))
     }
 
+    /// Present if the task by itself is a run of a schedule.
+    pub(super) fn firing(&self) -> Option<&Arc<Firing>> {
+        self.ties.as_ref()?.firing.as_ref()
+    }
+
     pub(super) fn run(&self) -> Option<Run> {
-        Some(Run::new(RunId::Task(self.id), &self.profile.tenant, self.ties.as_ref()?.firing.as_ref()?))
+        Some(Run::new(RunId::Task(self.id), &self.profile.tenant, self.firing()?))
     }
 
     pub(super) fn has_open_attempt(&self) -> bool {

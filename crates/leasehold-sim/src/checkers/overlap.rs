@@ -9,6 +9,10 @@ use crate::store::TaskRow;
 
 pub struct Overlaps;
 
+fn is_backfilled(row: &TaskRow) -> bool {
+    row.record.origin.firing.as_ref().is_some_and(|firing| firing.is_backfill)
+}
+
 impl Checker for Overlaps {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         let store = view.store();
@@ -45,18 +49,18 @@ impl Checker for Overlaps {
                     "nothing replaced {id}"
                 );
                 ensure!(!is_hook, "{id} is a commit or a cleanup, and was replaced");
+                ensure!(!is_backfilled(row), "{id} is of a backfill, and was replaced");
                 marks.hit(Mark::Replaced);
             }
             if has_ended && row.has_failed_with(code::OVERLAP) {
                 let has_rival = others().next().is_some() || serial::rivals(store, row).next().is_some();
                 ensure!(overlap == Some(Overlap::Skip) && has_rival, "{id} was skipped for no overlap");
                 ensure!(!is_hook, "{id} is a commit or a cleanup, and was skipped");
+                ensure!(!is_backfilled(row), "{id} is of a backfill, and was skipped");
                 marks.hit(Mark::SkippedForOverlap);
             }
-            let is_backfilled =
-                row.job().is_none() && row.record.origin.firing.as_ref().is_some_and(|it| it.is_backfill);
             let only_queues =
-                overlap.is_none() || is_backfilled || (is_hook && overlap == Some(Overlap::Skip));
+                overlap.is_none() || is_backfilled(row) || (is_hook && overlap == Some(Overlap::Skip));
             if only_queues || !is_judged(row, before) || row.progress.state.is_final() {
                 continue;
             }
@@ -64,6 +68,7 @@ impl Checker for Overlaps {
             let was_in_series = |rival: &&TaskRow| {
                 rival.id() < id
                     && rival.job().is_none()
+                    && !is_backfilled(rival)
                     && !rival.progress.state.is_final()
                     && !commit.wrote(rival.id().seq())
             };

@@ -30,9 +30,7 @@ impl Engine {
         let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
         let progress = JobProgress::running(record.outline.deadline.map(|span| self.clocks.wall() + span));
         self.insert_job(Job::new(record.clone(), progress, schedulings));
-        // A backfill must neither skip an instant nor replace a regular run.
-        let only_queues = record.firing.as_ref().is_some_and(|firing| firing.is_backfill)
-            || matches!(record.outline.policy.series, None | Some((_, Overlap::Queue)));
+        let only_queues = matches!(record.outline.policy.series, None | Some((_, Overlap::Queue)));
         let turn = self.join_series(id.seq(), if only_queues { Turn::Waits } else { Turn::Unjudged });
         let write = self.set_job_progress(id.seq(), JobProgress { turn, ..progress });
         write.plans.push((record.revision, plan.clone()));

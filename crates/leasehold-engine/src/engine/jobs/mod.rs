@@ -158,6 +158,10 @@ impl Job {
         deadline.filter(|_| !state.is_final() && !cancelled && !expired)
     }
 
+    pub(super) fn is_backfilled(&self) -> bool {
+        self.record.firing.as_ref().is_some_and(|firing| firing.is_backfill)
+    }
+
     /// Whether it is to start nothing more but its cleanup.
     fn is_halted(&self) -> bool {
         self.progress.cancelled || self.progress.expired

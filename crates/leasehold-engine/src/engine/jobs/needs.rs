@@ -19,6 +19,7 @@ const LAPSE_BYTES: usize = 24;
 #[derive(Default)]
 pub(in crate::engine) struct Given {
     pub needs: Option<Arc<[Need]>>,
+    pub has_own_needs: bool,
     pub is_cleanup: bool,
     pub has_variables: bool,
     /// Roughly the bytes of its spec and of its needs' outputs.
@@ -86,11 +87,13 @@ impl Engine {
         let (step, run) = job.step(member.step);
         let (mut needs, weight) = run.needs.clone().unzip();
         let mut weight = spec_weight + weight.unwrap_or(0);
-        if let Some((need, bytes)) = self.need_of_item(job, member) {
+        let of_item = self.need_of_item(job, member);
+        let has_own_needs = of_item.is_some();
+        if let Some((need, bytes)) = of_item {
             needs = Some(needs.as_deref().unwrap_or_default().iter().cloned().chain([need]).collect());
             weight += bytes;
         }
-        Given { needs, is_cleanup, has_variables: step.rules.is_matrix, weight }
+        Given { needs, has_own_needs, is_cleanup, has_variables: step.rules.is_matrix, weight }
     }
 
     /// The task before this one in its chain, and the bytes of its output, unless that whole step is a need.

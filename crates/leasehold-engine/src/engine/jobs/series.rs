@@ -1,7 +1,8 @@
 //! Jobs that run one at a time because they share a `serial` value, and what their `overlap` does.
 //!
 //! A job keeps its turn until it is final, which is after its cleanup. Whether it has the turn is stored with it. A
-//! new server gives no turn and applies no `overlap` until it has reloaded every job.
+//! new server gives no turn and applies no `overlap` until it has reloaded every job. Backfills have the same standing as in
+//! [`overlap`](crate::engine::overlap).
 
 use std::collections::BTreeSet;
 
@@ -89,10 +90,8 @@ impl Engine {
 
     fn judge_job(&mut self, seq: u64, key: &SerialKey, overlap: Overlap) {
         let id = self.job(seq).record.id;
-        // A run of a backfill is waited for, so that neither it nor the regular run is lost.
-        let is_rival = |job: &Job| {
-            !job.is_halted() && job.record.firing.as_ref().is_none_or(|firing| !firing.is_backfill)
-        };
+        let overlap = if self.job(seq).is_backfilled() { Overlap::Queue } else { overlap };
+        let is_rival = |job: &Job| !job.is_halted() && !job.is_backfilled();
         let mut rivals = self.job_series.serials.members(key, seq).filter(|&other| is_rival(self.job(other)));
         if overlap == Overlap::Replace {
             // A commit that is cut short could leave its work half published.

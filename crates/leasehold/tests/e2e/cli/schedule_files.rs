@@ -107,3 +107,31 @@ fn a_regular_run_neither_replaces_a_backfill_nor_is_skipped_for_it() {
     assert_eq!(ids.len(), 4);
     user.run(&[&["wait"], &ids[..]].concat()).exits(0);
 }
+
+#[test]
+fn a_tasks_own_overlap_loses_neither_a_backfilled_run_nor_a_regular_one() {
+    let (user, server) = User::with_server();
+    for overlap in ["replace", "skip"] {
+        let task = |serial: &str| json!({"run": "true", "serial": serial, "overlap": overlap});
+        let in_job = format!("job-{overlap}");
+        for (name, mut schedule) in [
+            (&*in_job, json!({"job": {"tasks": {"a": task(&in_job)}}})),
+            (overlap, json!({"task": task(overlap)})),
+        ] {
+            schedule["cron"] = json!("0 0 1 1 *");
+            let reply = server.api().request("PUT", &format!("/v1/schedules/{name}"), &[], Some(&schedule));
+            reply.unwrap().parse::<serde_json::Value>();
+            let backfill = ["schedule", "backfill", name, "--from", "2020-01-01", "--to", "2021-01-01"];
+            user.run(&[&backfill[..], &["--parallel", "2"]].concat()).exits(0);
+            leasehold_testkit::wait_for("its runs", || {
+                let backfill = user.run(&["schedule", "show", name, "--json"]).json()["backfill"].take();
+                (backfill["running"] == 2).then_some(())
+            });
+            user.run(&["schedule", "trigger", name]).exits(0);
+        }
+    }
+    let _worker = user.cluster.worker(&server, "w", &[]);
+    let tasks = server.api().list::<leasehold_model::Task>("/v1/tasks");
+    assert_eq!(tasks.len(), 12);
+    tasks.iter().for_each(|task| crate::assert_succeeded_first_time(&server.api().finished(task.id)));
+}
