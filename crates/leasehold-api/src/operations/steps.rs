@@ -68,22 +68,23 @@ impl Api {
         let JobSteps { count, outline, steps, .. } = found.ok_or_else(|| Refusal::no_such("job", id))?;
         let Some(outline) = outline else { return Ok(Steps { count, given: Vec::new() }) };
         let (mut given, mut lists) = (Vec::new(), HashMap::new());
-        for (step, tasks) in outline.steps.iter().zip(steps) {
+        let failures = failures_in_chains(&outline.steps, &steps);
+        for ((step, tasks), failures) in outline.steps.iter().zip(steps).zip(failures) {
             let state = match state_of_tasks(&tasks) {
                 Some(state) => state,
                 None => state_without_tasks(&scope, job, step, &given, &mut lists).await?,
             };
             let brief = outline.brief(step.brief);
             let (counts, has_condition) = (tasks.counts, brief.condition.is_some());
-            let is_allowed =
-                counts[TaskState::Failed] <= step.rules.may_fail.map_or(0, |it| it.of(counts.total()));
+            let is_allowed = job.state == JobState::Succeeded
+                || failures <= step.rules.may_fail.map_or(0, |it| it.of(counts.total()));
             let may_lapse = has_condition || step.rules.may_fail.is_some();
-            let has_passed = state == TaskState::Succeeded
-                || (may_lapse
-                    && is_allowed
-                    && counts[TaskState::Cancelled] == 0
-                    && counts.total() > 0
-                    && may_run(step, &given));
+            let has_lapsed_harmlessly =
+                may_lapse && counts[TaskState::Cancelled] == 0 && counts.total() > 0 && may_run(step, &given);
+            let has_passed = match state {
+                TaskState::Succeeded => is_allowed || step.rules.may_fail.is_none(),
+                _ => is_allowed && has_lapsed_harmlessly,
+            };
             given.push(Step {
                 rules: step.rules,
                 has_condition,
@@ -122,6 +123,19 @@ impl Api {
             |step: Step| JobStep::new(step.name, step.state, step.fans_out, step.queue, step.tasks.counts);
         Ok(Page::new(given.into_iter().map(view).collect(), None))
     }
+}
+
+/// For each step, how many tasks have failed in its whole chain if that has `may_fail`, and else in the step itself.
+/// An item that has failed in two branches counts twice here, and once in the engine.
+fn failures_in_chains(steps: &[outline::Step], summaries: &[StepSummary]) -> Vec<u64> {
+    let (mut heads, mut failures) = (Vec::new(), vec![0; steps.len()]);
+    for (position, (step, tasks)) in steps.iter().zip(summaries).enumerate() {
+        let follows = step.rules.follows.filter(|_| step.rules.may_fail.is_some());
+        let head = follows.map_or(position, |earlier| heads[earlier as usize]);
+        heads.push(head);
+        failures[head] += tasks.counts[TaskState::Failed];
+    }
+    heads.into_iter().map(|head| failures[head]).collect()
 }
 
 /// Whether the steps before this one have ended in a way that lets it run.

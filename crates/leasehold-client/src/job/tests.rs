@@ -116,3 +116,29 @@ fn what_the_compiler_cannot_see_is_refused_by_build() {
         assert!(refusal.message.contains(message), "{refusal}");
     }
 }
+
+#[test]
+fn a_built_job_can_have_all_that_a_pipeline_needs() {
+    const GET: Kind<BTreeMap<String, String>, String> = Kind::new("get");
+    let mut job = JobBuilder::new("etl");
+    job.param("SOURCE", None).param("MODE", Some("full")).serial("etl", Overlap::Replace).stop_on_failure();
+    let get = Step::new(GET).parallel(2).may_fail(leasehold_model::MayFail::items(1));
+    let files = job.matrix("get", get, [("PY", ["3.9", "3.10"])]);
+    job.then_each("show", SHOW, &files);
+    let mut job = job.build().unwrap();
+
+    let [get, show] = [0, 1].map(|step| job.tasks[step].1.task.clone());
+    assert_eq!(argument(&get, json!({"PY": "3.10"}), json!({})), Ok(json!({"PY": "3.10"})));
+    assert_eq!(argument(&show, json!({"PY": "3.10"}), json!({"get": "a file"})), Ok(json!("a file")));
+    job.tasks.iter_mut().for_each(|(_, step)| step.task.input = None);
+    let file = "
+name: etl
+params: {SOURCE: null, MODE: full}
+serial: etl
+overlap: replace
+stop_on_failure: true
+tasks:
+  get: {kind: get, each: {matrix: {PY: [3.9, 3.10]}}, parallel: 2, may_fail: 1}
+  show: {kind: show, each: {with: get}}";
+    assert_eq!(job, read_job_file("job.yaml", file.as_bytes()).unwrap());
+}

@@ -84,8 +84,12 @@ fn buttons(standing: &JobStanding, steps: &[StepView<'_>]) -> Markup {
                 jobs::name(job)
             ))
             .render(),
-        JobState::Succeeded if job.params.is_empty() => again(job).render(),
-        JobState::Succeeded => Markup::default(),
+        JobState::Succeeded => html! {
+            @if job.counts[TaskState::Failed] > 0 {
+                (Button::new("Retry what failed", route + "/retry", "What had failed runs again."))
+            }
+            @if job.params.is_empty() { (again(job)) }
+        },
         _ => Button::new("Retry job", route + "/retry", "What had not succeeded runs again.").render(),
     }
 }

@@ -77,6 +77,9 @@ struct Lease {
     /// The task that spawned it.
     parent: Option<TaskId>,
     meta: BTreeMap<String, String>,
+    /// The task's `env`, with its job's parameters.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    env: BTreeMap<String, String>,
     /// Whether a failure of this attempt fails the task.
     last_try: bool,
     /// Whether an earlier attempt may have saved anything. If not, there is nothing to load.
@@ -98,6 +101,7 @@ impl From<Assignment> for Lease {
             job,
             scheduled_at,
             stop_grace,
+            env,
             ..
         } = assignment;
         Self {
@@ -115,6 +119,7 @@ impl From<Assignment> for Lease {
             schedule: about.schedule,
             parent: about.parent,
             meta: about.meta,
+            env,
             last_try: situation.is_last_try,
             has_saved: situation.has_saved,
             kind,

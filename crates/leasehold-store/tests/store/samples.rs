@@ -213,6 +213,8 @@ async fn check_reads(store: &dyn Store, version: usize) -> Model {
     contents(version).iter().for_each(|batch| model.apply(batch));
     model.check(store).await;
     assert_eq!(store.read_log(task_id(1), 2, 0).await.unwrap()[0].data, LOG);
+    // Schema 1 has not kept enough of a job to make another like it.
+    assert_eq!(store.plan(job_id(1)).await.unwrap().is_some(), version > 1);
     model
 }
 

@@ -130,6 +130,23 @@ fn a_second_push_replaces_the_first_after_its_cleanup_even_across_a_restart() {
 }
 
 #[test]
+fn a_cancelled_job_that_is_retried_waits_for_the_one_that_got_its_turn() {
+    let (user, server) = User::with_server();
+    user.write("job.yaml", "params: {N: null}\nserial: s\ntasks: {a: {run: echo $N >> runs}}");
+    let [first, second, third] = ["N=1", "N=2", "N=3"].map(|n| user.submit(&["job.yaml", "-p", n]));
+    for id in [&second, &first] {
+        user.run(&["cancel", id]).exits(0);
+    }
+    for id in [&first, &second] {
+        user.run(&["retry", id]).exits(0);
+        user.run(&["why", id]).prints(&format!("the first is {third}"));
+    }
+    let _worker = user.cluster.worker(&server, "w", &["--slots", "3"]);
+    user.run(&["wait", &first, &second, &third]).exits(0);
+    assert_eq!(user.read("runs"), "3\n1\n2\n");
+}
+
+#[test]
 fn a_sweep_ends_with_its_table_and_gives_it_as_csv_and_json() {
     let user = User::alone();
     user.write("items", "=1+1\r\n\r\nbad \r\n3.10\r\n");
@@ -174,4 +191,14 @@ fn a_job_runs_again_with_other_values_and_watch_leaves_work_running() {
     watch.terminate();
     gate.open();
     user.run(&["wait", &id]).exits(0);
+}
+
+#[test]
+fn a_worker_on_the_http_routes_gets_the_parameters() {
+    let (user, server) = User::with_server();
+    user.write("job.yaml", "params: {DAY: null}\ntasks: {a: {kind: k}}");
+    user.submit(&["job.yaml", "-p", "DAY=monday"]);
+    let taken: Value =
+        server.api().post("/v1/leases", &json!({"worker": "w", "kinds": ["k"], "wait": "60s"}));
+    assert_eq!(taken["leases"][0]["env"], json!({"DAY": "monday"}));
 }

@@ -117,3 +117,40 @@ fn a_fan_out_that_was_cancelled_before_its_list_came_has_not_succeeded() {
     let note = text.split_once(">each</text>").unwrap().1.split("</g>").next().unwrap();
     assert!(note.ends_with(">cancelled</text>"), "{note}");
 }
+
+#[test]
+fn the_graph_tells_allowed_failures_from_those_past_the_allowance_of_their_chain() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let chain = |may_fail: u32| {
+        let job = json!({"tasks": {
+            "get": {"kind": "k", "each": [1, 2], "may_fail": may_fail},
+            "put": {"kind": "k", "each": {"with": "get"}},
+        }});
+        let (_, path) = submit(&api, job);
+        fail_next(&api, "the first item");
+        report(&api, "complete", &take(&api), json!({}));
+        fail_next(&api, "the second item");
+        assert_shows(&api, &path, &["edge chain", "each item follows get", "Retry"])
+    };
+    assert_eq!(chain(2).matches("1 failed, allowed").count(), 2);
+    assert!(!chain(1).contains("allowed"));
+
+    let (_, path) = submit(&api, json!({"tasks": {"a": {"run": "true", "if": "false"}}}));
+    let _worker = cluster.worker(&server, "w", &[]);
+    wait_until("it is left out", || assert_shows(&api, &path, &[]).contains(">left out<"));
+    assert!(!assert_shows(&api, &path, &["Run again"]).contains("Retry"));
+}
+
+#[test]
+fn a_schedule_shows_how_far_its_backfill_has_come() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let page = super::schedule(&api, "s", "default", json!({"cron": "0 0 * * *", "task": {"kind": "k"}}));
+    let range = json!({"from": "2020-01-01T00:00:00Z", "to": "2020-01-03T00:00:00Z"});
+    api.post::<Value>("/v1/schedules/s/backfill", &range);
+    fail_next(&api, "no data");
+    assert_shows(&api, &page, &["Under way", "Failed for", "1 of 1"]);
+}
