@@ -1,7 +1,8 @@
 # Independent checks of a file, and a report that is written whether or not they pass.
 #   leasehold run examples/checks.yaml --env WIDTH=40      makes one of them fail
 name: checks
-env: {FILE: ../LICENSE-MIT, WIDTH: 100}
+env: {FILE: texts/LICENSE-MIT, WIDTH: 100}
+defaults: {files: texts/LICENSE-MIT}
 
 tasks:
   no-tabs:

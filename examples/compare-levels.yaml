@@ -1,7 +1,7 @@
 # A task for each item of a list: how small does each level of gzip make a file?
 name: compare-levels
-env: {FILE: ../Cargo.lock}
-defaults: {timeout: 1m, shell: bash -euo pipefail}
+env: {FILE: texts/LICENSE-APACHE}
+defaults: {files: texts/, timeout: 1m, shell: bash -euo pipefail}
 
 tasks:
   compress:

@@ -1,11 +1,12 @@
 # Finds the most common words of a text: split it, count the parts in parallel, merge the counts.
 #   leasehold run examples/word-count.yaml
-#   leasehold run examples/word-count.yaml --env TEXT=/path/to/book.txt
+#   leasehold run examples/word-count.yaml --env TEXT=texts/LICENSE-MIT
 name: word-count
 env:
-  TEXT: ../LICENSE-APACHE
+  TEXT: texts/LICENSE-APACHE
   PARTS: 4
   LC_ALL: C
+defaults: {files: texts/}
 
 tasks:
   # Its output is a JSON list of line ranges, like ["1,51", "52,102"].

@@ -4,7 +4,9 @@
 //! operations   one method of `Api` for each; it takes the caller, and begins by naming its rule
 //! verbs        carries out what an attempt asks, such as a save or a receive, and bounds a session's calls
 //! assignment   adds to a lease what its worker needs in order to run the task
+//! cache        looks tasks up for the engine
 //! api          holds the scheduler and the store, which only a caller that has passed a rule can reach
+//! files        takes and gives blobs, vouches for trees, and collects what nothing names
 //! access       knows the tokens, and what each may do
 //! scheduler    the commit loop: it owns the engine's node, gives it inputs, and carries out its actions
 //! shares       keeps one tenant or token from using up what others need
@@ -15,6 +17,8 @@
 mod access;
 mod api;
 mod assignment;
+mod cache;
+mod files;
 mod measures;
 mod needs_cache;
 mod operations;
@@ -29,13 +33,16 @@ mod vigil;
 
 pub use access::{Principal, Rule, Secret};
 pub use api::{Api, Setup};
+pub use files::FileSettings;
+pub use leasehold_blobs::{Blobs, copy_folder as copy_blobs};
 pub use leasehold_engine::{Closure, Forget, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::outline::Trigger;
 pub use leasehold_store::{
     LogChunk, Options as StoreOptions, StepAttempt, StepSummary, StepTask, StoreError, backup,
 };
-pub use measures::{FleetMeasures, Measures, QueueMeasures, Reads};
+pub use measures::{FileMeasures, FleetMeasures, Measures, QueueMeasures, Reads};
 pub use operations::context::Order;
+pub use operations::files::{Owner, Upload};
 pub use operations::jobs::{JobQuery, JobStanding};
 pub use operations::leases::{Leased, Poller};
 pub use operations::logs::{Follow, gap_in_log};

@@ -28,10 +28,27 @@ pub struct Measures {
     pub set_aside: u64,
     /// The reads of the store that requests have caused.
     pub reads: Reads,
+    /// What it has done with blobs.
+    pub files: FileMeasures,
     /// Only the active server reports this, so that sums over replicas hold.
     pub queues: Option<QueueMeasures>,
     /// Likewise.
     pub fleet: Option<FleetMeasures>,
+}
+
+/// Counts of blobs' bytes, since the server started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FileMeasures {
+    /// From clients and workers.
+    pub received_bytes: u64,
+    /// To them.
+    pub sent_bytes: u64,
+    /// Deleted by sweeps.
+    pub collected_bytes: u64,
+    /// The sweeps that have come to their end.
+    pub sweeps: u64,
+    /// What all tenants have stored now, as far as it knows.
+    pub stored_bytes: u64,
 }
 
 /// Counts of reads of the store.

@@ -15,8 +15,8 @@ pub struct Policy {
     pub answerer: Answerer,
     /// How its reply comes.
     pub reply: Reply,
-    /// Whether its body comes from an HTML form, and so is not JSON.
-    pub takes_form: bool,
+    /// Whether its body is not JSON, but comes from an HTML form or is a blob.
+    pub takes_other_media: bool,
 }
 
 /// What it takes to make a request again, when a takeover has cut it off, without doing anything twice.
@@ -60,12 +60,13 @@ pub fn http_status(refusal: &Refusal) -> u16 {
         code::UNAUTHENTICATED => 401,
         code::FORBIDDEN => 403,
         code::NOT_FOUND => 404,
-        code::CONFLICT | code::LEASE_LOST => 409,
+        code::CONFLICT | code::LEASE_LOST | code::FILES_MISSING => 409,
         code::UNREADABLE => 410,
         code::TOO_LARGE => 413,
         code::UNSUPPORTED_MEDIA_TYPE => 415,
         code::OVERLOADED => 429,
         code::UNAVAILABLE => 503,
+        code::NO_ROOM => 507,
         _ => 400,
     }
 }

@@ -10,6 +10,7 @@ use leasehold_proto::renewable::Renewable;
 use leasehold_proto::tls::{self, Trust};
 
 use crate::Error;
+use crate::files::Lanes;
 use crate::link::Link;
 use crate::proxy::Proxy;
 use crate::servers::{Access, Servers};
@@ -26,6 +27,7 @@ pub const DEFAULT_SERVER: &str = "http://127.0.0.1:7411";
 pub struct Client {
     pub(crate) link: Arc<Link>,
     pub(crate) outbox: Arc<Outbox>,
+    pub(crate) lanes: Arc<Lanes>,
 }
 
 impl Client {
@@ -143,7 +145,7 @@ impl ClientBuilder {
         let (trust, proxy) = (Trust::new(authorities), self.proxy.transpose()?);
         let servers = Servers::new(&self.urls, Access { token, trust, proxy, names: self.names })?;
         let link = Arc::new(Link::new(servers, self.retry_for, self.fail_fast));
-        Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), link })
+        Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), lanes: Arc::default(), link })
     }
 }
 

@@ -18,6 +18,9 @@ pub enum Error {
     /// The answer was not one that a Leasehold server gives.
     #[error("unexpected answer: {0}")]
     Protocol(String),
+    /// A file could not be written on this machine.
+    #[error("{0}")]
+    Disk(String),
 }
 
 impl Error {

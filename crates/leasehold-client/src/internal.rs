@@ -4,6 +4,7 @@ pub use leasehold_proto::names::Names;
 pub use leasehold_proto::renewable::can_read_again;
 pub use leasehold_wire::{Assignment, Ending, Terms};
 
+pub use crate::files::{Consignment, Tally, check_job_files, fetch_kept};
 pub use crate::worker::clock::boot_time;
 pub use crate::worker::death::report_death;
 pub use crate::worker::executor::{Execution, Executor, Fence};

@@ -18,6 +18,7 @@
 mod client;
 mod error;
 mod events;
+mod files;
 mod fleet;
 #[doc(hidden)]
 pub mod internal;
@@ -37,19 +38,22 @@ mod submit;
 mod tasks;
 mod tokens;
 mod transport;
+mod uplink;
 mod worker;
 
 pub use client::{Client, ClientBuilder, DEFAULT_SERVER};
 pub use error::Error;
 pub use events::{EventQuery, EventStream};
 pub use job::{JobBuilder, Output, Source, Step};
+pub use leasehold_model::tree::Entry as FileEntry;
 pub use leasehold_model::{
-    Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Counts, Each, Failure, Job, JobId,
-    JobSpec, JobState, JobStep, Json, LeaseState, Limit, LimitSpec, MayFail, Message, Missed, Outcome,
-    Overlap, Page, Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts,
-    ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec,
-    Task, TaskEvent, TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Timetable, TokenRole, WaitReason,
-    WaitsFor, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
+    Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Cache, Counts, Digest, Each,
+    Failure, FileSource, Job, JobId, JobSpec, JobState, JobStep, Json, Kept, LeaseState, Limit, LimitSpec,
+    MayFail, Message, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule,
+    ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server,
+    ServerRole, Stats, StepSpec, Task, TaskEvent, TaskId, TaskProgress, TaskSpec, TaskState, Timestamp,
+    Timetable, TokenRole, WaitReason, WaitsFor, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code,
+    parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use messages::{Recipient, Sent};

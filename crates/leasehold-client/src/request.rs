@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use leasehold_model::{Refusal, code, limits};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -26,7 +26,8 @@ pub(crate) struct Request {
     method: Method,
     target: String,
     body: Bytes,
-    idempotency_key: Option<String>,
+    media_type: &'static str,
+    header: Option<(&'static str, String)>,
 }
 
 impl Request {
@@ -36,7 +37,7 @@ impl Request {
         for segment in segments {
             let _ = write!(target, "/{}", utf8_percent_encode(segment, ESCAPED));
         }
-        Self { method, target, body: Bytes::new(), idempotency_key: None }
+        Self { method, target, body: Bytes::new(), media_type: "application/json", header: None }
     }
 
     pub(crate) fn get(segments: &[&str]) -> Self {
@@ -61,8 +62,18 @@ impl Request {
         Ok(Self { body, ..self })
     }
 
+    /// Gives it a body that is not JSON.
+    pub(crate) fn bytes(self, body: Bytes) -> Self {
+        Self { body, media_type: "application/octet-stream", ..self }
+    }
+
     pub(crate) fn idempotency_key(self, key: String) -> Self {
-        Self { idempotency_key: Some(key), ..self }
+        self.header("idempotency-key", key)
+    }
+
+    /// A request has at most one header of its own.
+    pub(crate) fn header(self, name: &'static str, value: String) -> Self {
+        Self { header: Some((name, value)), ..self }
     }
 
     /// Sends it until it is answered, so repeating it must be harmless.
@@ -72,19 +83,25 @@ impl Request {
     }
 
     pub(crate) async fn send_once<T: DeserializeOwned>(&self, transport: Transport) -> Result<T, Fault> {
+        serde_json::from_slice(&self.exchange(transport).await?.1).map_err(unexpected)
+    }
+
+    /// Makes one try, and gives an answer that is a success.
+    pub(crate) async fn exchange(&self, transport: Transport) -> Result<(HeaderMap, Bytes), Fault> {
         let mut request = http::Request::builder().method(&self.method).uri(&self.target);
         if self.method != Method::GET {
-            request = request.header(CONTENT_TYPE, "application/json");
+            request = request.header(CONTENT_TYPE, self.media_type);
         }
-        if let Some(key) = &self.idempotency_key {
-            request = request.header("idempotency-key", key);
+        if let Some((name, value)) = &self.header {
+            request = request.header(*name, value);
         }
         let request = (request.body(Body::new(Full::new(self.body.clone()))))
             .map_err(|error| Fault::Final(Error::Invalid(format!("cannot make the request: {error}"))))?;
         let answer = transport.oneshot(request).await.map_err(|error| Fault::Broken(root_cause(&error)))?;
-        let status = answer.status();
-        match Limited::new(answer.into_body(), ANSWER_BYTES).collect().await {
-            Ok(body) => decode(status, &body.to_bytes()),
+        let (head, body) = answer.into_parts();
+        match Limited::new(body, ANSWER_BYTES).collect().await {
+            Ok(body) if head.status.is_success() => Ok((head.headers, body.to_bytes())),
+            Ok(body) => Err(fault(head.status, &body.to_bytes())),
             Err(error) if error.is::<LengthLimitError>() => Err(unexpected("it is over 256 MiB")),
             Err(error) => Err(Fault::Broken(root_cause(&*error))),
         }
@@ -104,20 +121,17 @@ pub(crate) fn check_size(bytes: usize) -> Result<(), Refusal> {
     Err(Refusal::new(code::TOO_LARGE, format!("the request has {bytes} bytes; the limit is {most} MiB")))
 }
 
-fn decode<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, Fault> {
+fn fault(status: StatusCode, body: &[u8]) -> Fault {
     #[derive(Deserialize)]
     struct Refused {
         error: Refusal,
     }
-    if status.is_success() {
-        return serde_json::from_slice(body).map_err(unexpected);
-    }
-    Err(match serde_json::from_slice::<Refused>(body) {
+    match serde_json::from_slice::<Refused>(body) {
         Ok(refused) => refused.error.into(),
         // A load balancer that has no server to pass the request to.
         Err(_) if matches!(status.as_u16(), 502..=504) => Fault::Unavailable(status.to_string()),
         Err(_) => unexpected(status),
-    })
+    }
 }
 
 fn unexpected(cause: impl Display) -> Fault {

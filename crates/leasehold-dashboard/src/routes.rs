@@ -40,13 +40,18 @@ enum Serves {
 /// Every route.
 pub fn routes() -> Vec<Route> {
     let get = |path, serves, rule, reply| {
-        let policy =
-            Policy { rule, repeat: Repeat::Harmless, answerer: Answerer::Active, reply, takes_form: false };
+        let policy = Policy {
+            rule,
+            repeat: Repeat::Harmless,
+            answerer: Answerer::Active,
+            reply,
+            takes_other_media: false,
+        };
         Route { method: Method::GET, path, policy, serves }
     };
     let form = |path, serves| {
         let mut route = get(path, serves, Rule::Anyone, Reply::Whole);
-        (route.method, route.policy.answerer, route.policy.takes_form) =
+        (route.method, route.policy.answerer, route.policy.takes_other_media) =
             (Method::POST, Answerer::EachReplica, true);
         route
     };

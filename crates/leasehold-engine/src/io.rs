@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{
-    BackfillSpec, JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged, TaskId,
-    TaskProgress, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
+    BackfillSpec, Digest, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged,
+    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
-    Batch, Epoch, Found, Lookup, PollId, Receipt, Recovery, ReloadPage, RequestKey, Retention, Seat,
+    Batch, CacheLookup, Epoch, Found, Lookup, PollId, Receipt, Recovery, ReloadPage, RequestKey, Retention,
+    Seat,
 };
 use leasehold_wire::{FromWorker, Note, Offer, Report, Situation, StopReason, Terms, ToWorker};
 
@@ -127,6 +128,14 @@ pub enum Request {
     Report(Report),
     /// Asks whether a worker may write to an attempt's log. Gets `Lease` or `lease_lost`.
     CheckLease(Token),
+    /// Asks whose blobs a worker may read and write under a lease. Gets `Bearer` or `lease_lost`.
+    Bearer(Token),
+    /// Says what an attempt has kept, once all its blobs are stored. Gets `Done` or `lease_lost`.
+    Keep(Token, Kept),
+    /// Asks for some of the tasks after this sequence number that wait to be looked up. Gets `CacheQuestions`.
+    CacheQuestions(u64),
+    /// Says what the cache has for some of those. Gets `Done`.
+    CacheAnswers(Vec<CacheAnswer>),
     /// This incarnation of a worker is dead, and its processes are gone. Gets `Done`.
     Death(WorkerId, u64),
 
@@ -147,7 +156,7 @@ pub enum Request {
     /// Gets `Paused`.
     Paused,
 
-    /// A `Renew`, `Report`, `CheckLease`, `Change`, `Unfinished`, `SetProgress`, `Why`, `WhyJob`, `Workers`, `Limits`
+    /// A `Renew`, `Report`, `CheckLease`, `Bearer`, `Keep`, `Change`, `Unfinished`, `SetProgress`, `Why`, `WhyJob`, `Workers`, `Limits`
     /// or `LimitsAfter` by someone who is confined to this tenant.
     /// It gets the same reply, less what belongs to other tenants.
     Confined(Arc<str>, Box<Request>),
@@ -258,6 +267,15 @@ pub enum Reply {
     Receipt(Receipt),
     /// The lease is good. If the server times its attempt, that has this long left.
     Lease(Option<Duration>),
+    /// The lease is good.
+    Bearer {
+        /// Its task's tenant.
+        tenant: Arc<str>,
+        /// Whether its attempt has been told to stop.
+        is_stopping: bool,
+    },
+    /// Tasks that wait to be looked up, in order.
+    CacheQuestions(Vec<CacheQuestion>),
     /// What is saved under a name. It has its value only if this request has saved it.
     Saved(Box<Saved>),
     /// A note with a higher sequence number is stored, so these were passed over.
@@ -320,6 +338,41 @@ pub struct Need {
     pub state: Option<TaskState>,
     /// Of a fan-out that may fail or has an `if`: each item that has not succeeded, by its index.
     pub lapses: Option<Arc<[(u32, TaskState)]>>,
+    /// The trees that its tasks have kept, if they pass on any.
+    pub kept: Option<Arc<[Digest]>>,
+}
+
+impl Need {
+    /// What each of its trees adds to a grant.
+    pub const TREE_BYTES: usize = 67;
+}
+
+/// A task that waits to be looked up in the cache.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CacheQuestion {
+    /// The task.
+    pub task: TaskId,
+    /// Comes back with the answer.
+    pub ticket: u64,
+    /// As [`Grant::needs`].
+    pub needs: Option<Arc<[Need]>>,
+    /// As [`Grant::is_cleanup`].
+    pub is_cleanup: bool,
+}
+
+/// The answer to a [`CacheQuestion`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct CacheAnswer {
+    /// The task.
+    pub task: TaskId,
+    /// That of the question.
+    pub ticket: u64,
+    /// Its key, and whether that was found.
+    pub lookup: CacheLookup,
+    /// The output that was found.
+    pub output: Option<Json>,
+    /// The files that were found, and are whole.
+    pub kept: Option<Kept>,
 }
 
 /// Something for a node's caller to do, in order.
@@ -340,6 +393,8 @@ pub enum Action {
     /// Tell whoever waits on this task that it has a new message or event, or that a child has ended while an
     /// attempt of it is open.
     Notify(TaskId),
+    /// Ask for [`Request::CacheQuestions`] and answer them, until none is left.
+    Consult,
     /// Tell the operator.
     Log(Incident),
 }

@@ -8,11 +8,13 @@
 //! node        standby or active; holds each effect until the commit that it rests on
 //! engine      one epoch's memory: tasks, jobs, schedules, leases and workers, with a file for each event
 //! placement   who goes next and where: fair order, workers' capacity, limits, serial values
+//! custody     beside those: which blobs a sweep may take
 //! ```
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod backlog_map;
+mod custody;
 mod engine;
 mod incident;
 mod invariant;
@@ -22,10 +24,12 @@ mod placement;
 mod settings;
 mod vitals;
 
+pub use custody::{Custody, Hold};
 pub use incident::Incident;
 pub use io::{
-    Action, Call, Caller, Change, Closure, Forget, Grant, Identity, Input, Need, Now, RareEvents, Reply,
-    Request, RequestId, ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall, StoreFault, StoreReply,
+    Action, CacheAnswer, CacheQuestion, Call, Caller, Change, Closure, Forget, Grant, Identity, Input, Need,
+    Now, RareEvents, Reply, Request, RequestId, ScheduleFilter, ScheduleKey, Sent, SessionId, StoreCall,
+    StoreFault, StoreReply,
 };
 pub use node::{Node, Retired, Role};
 pub use settings::Settings;

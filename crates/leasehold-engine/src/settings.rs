@@ -20,6 +20,8 @@ pub struct Settings {
     pub stale_after: Duration,
     /// How long finished tasks and jobs are kept, with their logs.
     pub retain: Duration,
+    /// How long an entry of the cache is kept after its last use.
+    pub cache_retain: Duration,
     /// Whether to load the stored schedules. A server that only borrows a store leaves them to the next.
     pub loads_schedules: bool,
     /// Submits are refused while this many tasks are unfinished.
@@ -38,6 +40,7 @@ impl Default for Settings {
             reconnect_grace: Duration::from_secs(30),
             stale_after: Duration::from_secs(60),
             retain: Duration::from_secs(7 * 86_400),
+            cache_retain: Duration::from_secs(30 * 86_400),
             loads_schedules: true,
             max_unfinished: 10_000_000,
             max_unfinished_bytes: 768 << 20,

@@ -32,6 +32,10 @@ pub struct Meters {
     pub saves: u64,
     /// The messages that have been sent.
     pub messages: u64,
+    /// The tasks that have taken their result from the cache.
+    pub cache_hits: u64,
+    /// Those with `cache` that were to run.
+    pub cache_misses: u64,
     /// From a task's being ready to the start of an attempt.
     pub waits: Histogram,
     /// From the start of an attempt to its end.

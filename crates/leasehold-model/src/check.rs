@@ -98,6 +98,7 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     keys(&task.resources, MAP_ENTRIES).within("resources")?;
     distinct_names(&task.limits, MAP_ENTRIES).within("limits")?;
     durations(task)?;
+    crate::files::check_fields(task)?;
     conflicts(task)
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::NAME_BYTES;
 use crate::state::{any_word, words};
-use crate::{Json, Refusal, TaskId, Timestamp, code};
+use crate::{Digest, Json, Refusal, TaskId, Timestamp, code};
 
 words! {
     /// What was saved under a name.
@@ -72,6 +72,9 @@ pub struct Saved {
     /// The child that a `spawn` made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child: Option<TaskId>,
+    /// The tree of a value that is files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Digest>,
     /// The attempt that saved it.
     #[serde(default)]
     pub attempt: u32,
@@ -95,6 +98,7 @@ impl Saved {
             until,
             topic,
             child,
+            files: None,
             attempt,
             started_at: at,
             saved_at: at,

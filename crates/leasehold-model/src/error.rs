@@ -58,7 +58,11 @@ pub mod code {
     pub const CONDITION: &str = "condition";
     /// Failure: the job has `stop_on_failure`, and one of its tasks has failed.
     pub const STOPPED: &str = "stopped";
+    /// Failure: two of a task's needs have kept one path with different contents.
+    pub const FILES_CONFLICT: &str = "files_conflict";
 
+    /// Failure or refusal: a file is not where it should be, or a server lacks some blobs of a tree.
+    pub const FILES_MISSING: &str = "files_missing";
     /// Failure or refusal: a value is past one of the limits.
     pub const TOO_LARGE: &str = "too_large";
     /// Failure or refusal: the task asks for what its worker does not allow, or the caller may not do this.
@@ -80,6 +84,8 @@ pub mod code {
     pub const UNSUPPORTED_MEDIA_TYPE: &str = "unsupported_media_type";
     /// Refusal: the server has too much to do. Try again later.
     pub const OVERLOADED: &str = "overloaded";
+    /// Refusal: the server has no room for more of this tenant's files.
+    pub const NO_ROOM: &str = "no_room";
     /// Refusal: no server is active. Try again later.
     pub const UNAVAILABLE: &str = "unavailable";
 }

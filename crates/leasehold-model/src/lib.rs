@@ -5,7 +5,9 @@
 
 mod access;
 mod context;
+mod digest;
 mod error;
+mod files;
 mod id;
 mod job;
 mod json;
@@ -25,20 +27,23 @@ pub mod cron;
 pub mod graph;
 pub mod mistake;
 pub mod schedule;
+pub mod tree;
 pub mod wording;
 
 pub use access::{ApiToken, TokenRole};
 pub use check::check_name;
 pub use context::{Message, Saved, SavedKind, TaskEvent, TaskProgress, WaitsFor};
+pub use digest::Digest;
 pub use error::{Failure, Refusal, code};
+pub use files::{Cache, FileSource, Kept, check_pattern};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, MayFail, StepSpec, When};
 pub use json::Json;
 #[cfg(feature = "schedules")]
 pub use read::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub use read::{
-    FileError, NewParams, decode_text, read_batch, read_batch_with, read_items, read_job_file,
-    read_job_file_with, read_json, read_task, read_tasks,
+    FileError, NewParams, decode_text, place_in_job_file, read_batch, read_batch_with, read_items,
+    read_job_file, read_job_file_with, read_json, read_task, read_tasks,
 };
 pub use schedule::{
     Backfill, BackfillSpec, Missed, Overlap, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,

@@ -70,3 +70,17 @@ pub const EVENT_BYTES: usize = 16 << 10;
 pub const TASK_EVENTS: u64 = 1_000_000;
 /// Bytes in those events.
 pub const TASK_EVENT_BYTES: u64 = 256 * MIB as u64;
+/// Entries in a task's `files`, and in its `keep`.
+pub const FILE_PATTERNS: usize = 1024;
+/// Bytes in the path of one of a task's files.
+pub const PATH_BYTES: usize = 4096;
+/// Bytes in a blob. This is a part of the format of trees.
+pub const BLOB_BYTES: usize = 4 * MIB;
+/// Bytes in one file. The hashes of its blobs fit in one blob.
+pub const FILE_BYTES: u64 = 200 << 30;
+/// Files, links and empty folders in one tree, and in all that a task is given.
+pub const TREE_ENTRIES: u64 = 500_000;
+/// Bytes in those files.
+pub const TREE_BYTES: u64 = 1 << 40;
+/// Trees that one request asks about.
+pub const TREES_PER_REQUEST: usize = 1000;

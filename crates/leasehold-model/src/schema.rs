@@ -8,8 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::{
-    Amount, Counts, Each, JobId, Json, MayFail, Rate, Run, StepSpec, TaskId, TaskState, Timestamp, Timetable,
-    Token, WorkerId,
+    Amount, Cache, Counts, Digest, Each, JobId, Json, MayFail, Rate, Run, StepSpec, TaskId, TaskState,
+    Timestamp, Timetable, Token, WorkerId,
 };
 
 /// The schema of a job file, for editors. It knows each field's shape, but not the rules between fields.
@@ -40,6 +40,8 @@ fn tidy(schema: &mut Schema) {
 pub(crate) struct Text;
 /// Stands for a list of names that may also be written as one name.
 pub(crate) struct Names;
+/// Stands for a task's `files`.
+pub(crate) struct FileSources;
 /// Stands for a duration.
 pub(crate) struct Span;
 /// Stands for a task's `overlap`, which lacks the `allow` of a schedule's.
@@ -78,6 +80,17 @@ schemas! {
         "minimum": 0,
         "examples": ["500ms", "90s", "1h30m", "7d"],
     },
+    FileSources: |generator| {
+        "type": (written_as(generator, "array", &["string"])),
+        "items": {
+            "type": ["string", "object"],
+            "properties": {"tree": (generator.subschema_for::<Digest>())},
+            "required": ["tree"],
+            "additionalProperties": false,
+        },
+    },
+    Cache: |_| {"type": ["boolean", "string"], "enum": [true, false, "refresh"]},
+    Digest: |_| {"type": "string", "pattern": "^[0-9a-f]{64}$"},
     TaskOverlap: |_| {"type": "string", "enum": ["queue", "replace", "skip"]},
     Steps: |generator| {
         "type": "object",

@@ -13,9 +13,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use self::amount::Amount;
 use crate::id::serde_as_text;
 #[cfg(feature = "schema")]
-use crate::schema::{Names, Span, TaskOverlap, Text};
+use crate::schema::{FileSources, Names, Span, TaskOverlap, Text};
 use crate::time::optional_duration;
-use crate::{Json, Overlap, Timestamp, format_duration, parse_duration};
+use crate::{Cache, FileSource, Json, Overlap, Timestamp, format_duration, parse_duration};
 
 /// A unit of work: a command, a `kind` with an input for a handler, or an approval.
 ///
@@ -50,7 +50,7 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, Text>"))]
     pub env: BTreeMap<String, String>,
-    /// The folder that a command runs in. By default, the worker's.
+    /// The folder that a command runs in. By default, the worker's, or the task's own if it has files.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Text>"))]
     pub workdir: Option<String>,
@@ -133,6 +133,21 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub hedge_after: Option<Duration>,
+    /// Paths and globs, relative to the job file, that are copied at submit. It then runs in a fresh folder with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "FileSources"))]
+    pub files: Vec<FileSource>,
+    /// Paths and globs of what it leaves in its folder. They are stored, and given to the tasks that need it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(with = "Names"))]
+    pub keep: Vec<String>,
+    /// With `true`, it succeeds without running if an earlier task with the same command, values and files has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
+    /// Whether one of its needs has `keep`. The plan of its job sets this.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub inherits_files: bool,
 }
 
 /// The queue and the tenant of a task that names none.
@@ -190,7 +205,12 @@ impl TaskSpec {
             weight += map.iter().map(|(name, value)| weigh(name) + weigh(value)).sum::<usize>();
         }
         weight += self.resources.keys().map(weigh).sum::<usize>();
-        weight + self.limits.iter().chain(command).map(weigh).sum::<usize>()
+        weight += self
+            .files
+            .iter()
+            .map(|source| 2 * PER_STRING + source.path().map_or(0, escaped_len))
+            .sum::<usize>();
+        weight + self.limits.iter().chain(&self.keep).chain(command).map(weigh).sum::<usize>()
     }
 }
 

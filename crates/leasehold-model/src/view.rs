@@ -13,7 +13,7 @@ pub use self::fleet::{Limit, LimitSpec, Queue, Server, ServerRole, Worker, Worke
 use crate::context::is_zero;
 use crate::state::{any_word, any_word_or_none, words};
 use crate::{
-    Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, LeaseState, Outcome, TaskId, TaskProgress,
+    Counts, DEFAULT_NAME, Failure, JobId, JobState, Json, Kept, LeaseState, Outcome, TaskId, TaskProgress,
     TaskSpec, TaskState, Timestamp, WaitsFor,
 };
 
@@ -58,6 +58,15 @@ pub struct Task {
     /// Its output, which is `null` until it has succeeded. Lists leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Json>,
+    /// The files that it has kept, after its success or its last failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+    /// Whether it has succeeded with the result of an earlier task, and no attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cached: bool,
+    /// For people, once a task with `cache` has been looked up: whose result it has, or what has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_note: Option<String>,
     /// Why it ended without success.
     pub error: Option<Failure>,
     /// Its attempts, oldest first. Of very many only the latest are given, and fewer in a list. The last one's
@@ -129,6 +138,9 @@ impl Task {
             item: None,
             item_preview: None,
             output: None,
+            kept: None,
+            cached: false,
+            cache_note: None,
             error: None,
             attempts: Vec::new(),
             submitted_at,
@@ -356,6 +368,8 @@ words! {
         Children = "children",
         /// As many items are under way as its `parallel` allows.
         Parallel = "parallel",
+        /// It has `cache`, and is being looked up.
+        Cache = "cache",
     }
 }
 

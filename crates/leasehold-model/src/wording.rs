@@ -12,6 +12,16 @@ pub fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `12 B`, `3.4 MiB`.
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string()
+}
+
+/// `3 files, 1.5 KiB`.
+pub fn kept(kept: &crate::Kept) -> String {
+    format!("{}, {}", plural(kept.entries, "file"), size(kept.bytes))
+}
+
 /// `name=amount` for each resource. Memory is in bytes, and seldom a round number of them.
 pub fn resources(amounts: &BTreeMap<String, Amount>) -> impl Iterator<Item = String> {
     amounts.iter().map(|(name, amount)| match (amount.thousandths() / 1000) as f64 / f64::from(1 << 30) {

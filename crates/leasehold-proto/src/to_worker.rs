@@ -88,6 +88,9 @@ impl From<Assignment> for v1::Grant {
             devices: wrap_lists(assignment.devices),
             interpreter: assignment.shell,
             condition: assignment.condition,
+            files_json: assignment
+                .files
+                .map(|files| serde_json::to_string(&files).expect("it has only lists of text")),
             stop_grace_ms: Some(assignment.stop_grace).filter(|it| *it != USUAL_STOP_GRACE).map(millis),
             log_half_bytes: Some(assignment.log_half).filter(|it| *it != LOG_HALF_BYTES),
             now_ms: now.map(Timestamp::as_millis),
@@ -136,6 +139,7 @@ impl TryFrom<v1::Grant> for Assignment {
             devices: unwrap_lists(grant.devices),
             shell: grant.interpreter,
             condition: grant.condition,
+            files: grant.files_json.map(|text| serde_json::from_str(&text)).transpose().map_err(malformed)?,
             stop_grace: grant.stop_grace_ms.map_or(USUAL_STOP_GRACE, Duration::from_millis).min(MAX_DURATION),
             log_half: grant.log_half_bytes.unwrap_or(LOG_HALF_BYTES),
             situation: Situation {

@@ -6,7 +6,9 @@ use leasehold_model::{JobId, Json, ScheduleEvent, TaskId, TaskSpec, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
-use crate::{AttemptRecord, ContextWrite, JobProgress, JobRecord, Progress, Standing, TaskHead};
+use crate::{
+    AttemptRecord, CacheWrite, ContextWrite, JobProgress, JobRecord, Progress, Standing, TaskHead, TreeUse,
+};
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +23,10 @@ pub struct Batch {
     pub requests: Vec<RequestRecord>,
     /// Small named records.
     pub entries: Vec<EntryWrite>,
+    /// Who names which trees.
+    pub uses: Vec<TreeUse>,
+    /// Entries of the cache.
+    pub cache: Vec<CacheWrite>,
 }
 
 impl Batch {
@@ -31,6 +37,8 @@ impl Batch {
             && self.contexts.is_empty()
             && self.requests.is_empty()
             && self.entries.is_empty()
+            && self.uses.is_empty()
+            && self.cache.is_empty()
     }
 }
 
@@ -103,6 +111,8 @@ pub struct Retention {
     pub finished_before: Timestamp,
     /// Requests that were carried out before this.
     pub requests_before: Timestamp,
+    /// Entries of the cache that were last used before this.
+    pub cache_before: Timestamp,
     /// The sequence numbers of tasks that must stay, with their jobs.
     pub spare_tasks: Vec<u64>,
     /// The sequence numbers of jobs that must stay.

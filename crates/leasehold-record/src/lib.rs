@@ -6,6 +6,7 @@
 
 mod batch;
 mod context;
+mod files;
 mod job;
 mod load;
 pub mod outline;
@@ -19,6 +20,9 @@ pub use batch::{
     Source, TaskWrite,
 };
 pub use context::{ContextQuestion, ContextWrite, FoundContext};
+pub use files::{
+    CacheEntry, CacheKey, CacheLookup, CacheVerdict, CacheWrite, Filed, KEY_PARTS, TreeUse, TreeUser,
+};
 pub use job::{Cause, JobProgress, JobRecord, JobSummary, Turn};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
 pub use task::{

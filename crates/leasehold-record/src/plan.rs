@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use leasehold_model::graph::{self, Graph, Node};
 use leasehold_model::mistake::{Mistake, Within};
-use leasehold_model::{Each, JobSpec, Json, Overlap, Refusal, TaskSpec, check};
+use leasehold_model::{Cache, Each, JobSpec, Json, Overlap, Refusal, TaskSpec, check};
 
 use crate::outline::{FanOut, Outline, OutlineBuilder, Policy, Rules, Trigger, digest};
 
@@ -65,18 +65,20 @@ impl Plan {
                 let rules = Rules { follows, parallel: step.parallel, may_fail: step.may_fail, is_matrix };
                 (each, rules, items.unwrap_or_default())
             };
-            let own = step.task.clone().name(name);
+            let mut own = step.task.clone().name(name);
+            own.inherits_files = inherits_files(&own, needs.iter().chain(&follows), &contents, &defaults);
             outline.push(&own, needs, Trigger::Needs(step.when), each, rules);
             contents.push(StepContent { own, items });
             lists.push((each, rules));
         }
         if let Some(commit) = &job.commit {
-            let own = commit.clone().name("commit");
+            let mut own = hook(commit, "commit", &defaults);
+            own.inherits_files = inherits_files(&own, ends.iter(), &contents, &defaults);
             outline.push(&own, ends, Trigger::Commit, None, Rules::default());
             contents.push(StepContent { own, items: Vec::new() });
         }
         if let Some(cleanup) = &job.cleanup {
-            let own = cleanup.clone().name("cleanup");
+            let own = hook(cleanup, "cleanup", &defaults);
             outline.push(
                 &own,
                 (0..).take(contents.len()).collect(),
@@ -129,11 +131,35 @@ impl Plan {
         self.contents[step as usize].own.clone().or_defaults(&self.defaults)
     }
 
+    /// The defaults and each step's own fields, which between them have all its `files` and `keep`.
+    pub fn specs(&self) -> impl Iterator<Item = &TaskSpec> + Clone {
+        [&self.defaults].into_iter().chain(self.contents.iter().map(|content| &content.own))
+    }
+
     /// Roughly its bytes, in memory or stored.
     pub fn weight(&self) -> usize {
         let meta: usize = self.meta.iter().map(|(key, text)| key.len() + text.len()).sum();
         meta + self.outline.content_weight()
     }
+}
+
+/// A commit and a cleanup are there for their effects, so they take no `cache` from the defaults.
+fn hook(written: &TaskSpec, name: &str, defaults: &TaskSpec) -> TaskSpec {
+    let mut own = written.clone().name(name);
+    own.cache = own.cache.or(defaults.cache.map(|_| Cache::Off));
+    own
+}
+
+/// Whether a step is given what the steps at these positions keep. An approval has no folder, and keeps nothing.
+fn inherits_files<'a>(
+    own: &TaskSpec,
+    mut needs: impl Iterator<Item = &'a u32>,
+    contents: &[StepContent],
+    defaults: &TaskSpec,
+) -> bool {
+    let keeps =
+        |need: &TaskSpec| need.receive.is_none() && !(need.keep.is_empty() && defaults.keep.is_empty());
+    own.receive.is_none() && needs.any(|&need| keeps(&contents[need as usize].own))
 }
 
 fn required_params(job: &JobSpec) -> Result<BTreeMap<String, String>, Mistake> {

@@ -62,6 +62,8 @@ pub struct Definition {
     /// Read when it is first needed, so that a takeover does not wait for every schedule. It is absent
     /// for a job that is not worth keeping.
     work: OnceLock<Result<Option<Work>, String>>,
+    /// Those of its specs that have `files` or `keep`, without their content. One that was read from a store has none.
+    with_files: Box<[TaskSpec]>,
 }
 
 impl PartialEq for Definition {
@@ -80,7 +82,7 @@ impl Definition {
             }
             _ => (Stored::default(), Err("this version cannot read it; upgrade, or add it again".into())),
         };
-        Self { stored, timing, work: OnceLock::new() }
+        Self { stored, timing, work: OnceLock::new(), with_files: Box::default() }
     }
 
     /// The stored form.
@@ -127,6 +129,11 @@ impl Definition {
         let work = read().map_err(problem);
         self.work.get_or_init(|| work.clone().map(|work| self.stored.worth_keeping(work)));
         work
+    }
+
+    /// The specs in a new definition that have `files` or `keep`.
+    pub fn specs_with_files(&self) -> &[TaskSpec] {
+        &self.with_files
     }
 
     /// Roughly the bytes of its stored form.
@@ -280,8 +287,14 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         }
         _ => return Err(no_work()),
     };
+    let specs = match &work {
+        Work::Task(task) => vec![&**task],
+        Work::Job(plan) => plan.specs().collect(),
+    };
+    let with_files =
+        specs.into_iter().filter(|spec| spec.has_folder()).map(TaskSpec::without_content).collect();
     let work = OnceLock::from(Ok(stored.worth_keeping(work)));
-    Ok(Definition { stored, timing: Ok(timing), work })
+    Ok(Definition { stored, timing: Ok(timing), work, with_files })
 }
 
 fn as_json(spec: &impl Serialize) -> Json {

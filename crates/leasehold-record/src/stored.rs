@@ -10,7 +10,8 @@ use std::fmt;
 use std::time::Duration;
 
 use leasehold_model::{
-    Amount, Each, JobSpec, Json, Overlap, Run, StepSpec, TaskSpec, Timestamp, When, optional_duration,
+    Amount, Cache, Each, FileSource, JobSpec, Json, Overlap, Run, StepSpec, TaskSpec, Timestamp, When,
+    optional_duration,
 };
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::ser::Error as _;
@@ -81,6 +82,14 @@ pub struct SpecForm<'a> {
     overlap: Option<Overlap>,
     #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
     condition: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "<[FileSource]>::is_empty")]
+    files: Cow<'a, [FileSource]>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    keep: Cow<'a, [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache: Option<Cache>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inherits_files: bool,
 }
 
 impl<'a> SpecForm<'a> {
@@ -124,6 +133,10 @@ impl<'a> SpecForm<'a> {
             deadline: spec.deadline,
             overlap: spec.overlap,
             condition: text(&spec.condition),
+            files: Cow::Borrowed(&spec.files),
+            keep: Cow::Borrowed(&spec.keep),
+            cache: spec.cache,
+            inherits_files: spec.inherits_files,
         }
     }
 
@@ -164,6 +177,10 @@ impl<'a> SpecForm<'a> {
         spec.deadline = self.deadline;
         spec.overlap = self.overlap;
         spec.condition = text(self.condition);
+        spec.files = self.files.into_owned();
+        spec.keep = self.keep.into_owned();
+        spec.cache = self.cache;
+        spec.inherits_files = self.inherits_files;
         spec
     }
 

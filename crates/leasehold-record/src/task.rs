@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{
-    Attempt, Failure, JobId, Json, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
+    Attempt, Failure, JobId, Json, Kept, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
     WaitsFor, WorkerId, code,
 };
 use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
+
+use crate::{CacheVerdict, Filed};
 
 /// The part of a task that is written once, as it is read: with its whole spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -120,7 +122,7 @@ pub struct Progress {
     pub course: Course,
 }
 
-/// What a deadline, a wait, a context or children add to a task's progress.
+/// What a deadline, a wait, a context, children or files add to a task's progress.
 ///
 /// It changes about as seldom as the task's state. What changes with each step is in the task's context.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,6 +151,8 @@ pub struct Course {
     pub has_outdated_message: bool,
     /// Whether it is the first task of an item that is under way, and so counts against `parallel`.
     pub has_place: bool,
+    /// What it has kept, and what the cache has said of it.
+    pub filed: Option<Arc<Filed>>,
 }
 
 impl Course {
@@ -166,6 +170,7 @@ impl Course {
         is_unjudged: false,
         has_outdated_message: false,
         has_place: false,
+        filed: None,
     };
 }
 
@@ -201,6 +206,16 @@ impl Progress {
     /// The number of its latest attempt, or 0.
     pub fn last_number(&self) -> u32 {
         self.attempts.last().map_or(0, |attempt| attempt.number).max(self.course.last_suspended)
+    }
+
+    /// The files that count as the task's.
+    pub fn kept(&self) -> Option<Kept> {
+        self.course.filed.as_ref()?.kept
+    }
+
+    /// What the cache has said of it.
+    pub fn cache_verdict(&self) -> Option<&CacheVerdict> {
+        Some(&self.course.filed.as_ref()?.lookup.as_ref()?.verdict)
     }
 
     /// The attempts that have not ended.
@@ -360,6 +375,9 @@ impl TaskDetail {
         }
         task.job = origin.member.map(|member| member.job);
         task.has_children = progress.course.has_children;
+        (task.kept, task.cache_note) =
+            (progress.kept(), progress.cache_verdict().map(CacheVerdict::describe));
+        task.cached = matches!(progress.cache_verdict(), Some(CacheVerdict::Hit(_)));
         let Course { deadline, suspension, suspensions, .. } = progress.course;
         (task.parent, task.deadline_at, task.suspensions) = (origin.parent, deadline, suspensions);
         task.waits_for = suspension.map(|suspension| {

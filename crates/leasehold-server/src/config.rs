@@ -1,16 +1,18 @@
 //! What a server is started with.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::Uri;
 use http::uri::Authority;
-use leasehold_api::{Secret, Settings, StoreOptions};
+use leasehold_api::{Blobs, FileSettings, Secret, Settings, StoreOptions};
 use leasehold_dashboard::Prefix;
 use leasehold_model::format_duration;
 use leasehold_proto::names::Names;
 
+/// Where a SQLite store's folder has its blobs, unless they are elsewhere.
+pub const BLOBS_FOLDER: &str = "blobs";
 const SHORTEST_TIMING: Duration = Duration::from_millis(100);
 
 /// Where a server keeps its state, where it listens, and its timings.
@@ -19,6 +21,10 @@ const SHORTEST_TIMING: Duration = Duration::from_millis(100);
 pub struct Config {
     /// A folder for SQLite, or a PostgreSQL URL.
     pub store: String,
+    /// A folder or an `s3://` URL for the files of tasks. By default, `blobs` in a SQLite store's folder, and else none.
+    pub blobs: Option<String>,
+    /// The most bytes of one tenant's files.
+    pub blob_space: u64,
     /// The address to listen on. Port 0 picks a free one.
     pub listen: SocketAddr,
     /// The URL at which other replicas reach this one. By default, the address that it listens on.
@@ -105,6 +111,8 @@ impl Config {
         let listen = (Ipv4Addr::LOCALHOST, 7411).into();
         Self {
             store: store.into(),
+            blobs: None,
+            blob_space: 4 << 40,
             listen,
             advertise: None,
             prefix: Prefix::default(),
@@ -123,6 +131,18 @@ impl Config {
     /// Turns authentication on with a new random token, and returns that.
     pub fn generate_admin_token(&mut self) -> String {
         self.admin_token.insert(Secret::generate().reveal()).clone()
+    }
+
+    pub(crate) fn open_blobs(&self) -> Result<FileSettings, StartError> {
+        let blobs = match &self.blobs {
+            Some(location) => Some(Blobs::open(location).map_err(StartError::Config)?),
+            None if self.store.contains("://") => None,
+            // A store that worked without files must go on working, wherever it is.
+            None => Blobs::in_folder(&Path::new(&self.store).join(BLOBS_FOLDER))
+                .inspect_err(|cause| tracing::warn!("{cause}"))
+                .ok(),
+        };
+        Ok(FileSettings { blobs, tenant_bytes: self.blob_space })
     }
 
     pub(crate) fn check(&self) -> Result<(), StartError> {

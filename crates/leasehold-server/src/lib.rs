@@ -4,7 +4,7 @@
 //! server                    starts and stops the rest
 //! front                     accepts connections, guards and bounds them, and forwards to the active server
 //! http   grpc   dashboard   translate and render; none uses another
-//! api                       one function for each operation, over the commit loop and the store
+//! api                       one function for each operation, over the commit loop, the store and the blobs
 //! ```
 //!
 //! Each uses only what is below it. The dashboard and the api are crates of their own.
@@ -18,7 +18,7 @@ mod headers;
 mod http;
 mod server;
 
-pub use config::{Bounds, Config, StartError};
-pub use leasehold_api::{Settings, backup};
+pub use config::{BLOBS_FOLDER, Bounds, Config, StartError};
+pub use leasehold_api::{Settings, backup, copy_blobs};
 pub use leasehold_dashboard::Prefix;
 pub use server::Server;

@@ -39,6 +39,7 @@ impl Server {
             false => Setup::scheduling(&config.store, config.settings.clone(), config.store_options).await,
         };
         let setup = setup.map_err(|error| StartError::Failed(error.to_string()))?;
+        let files = config.open_blobs()?;
         let cannot_listen = |error: std::io::Error| {
             StartError::Failed(format!(
                 "cannot listen on {}: {error}; choose another address with --listen",
@@ -71,7 +72,7 @@ impl Server {
 
         let halt = CancellationToken::new();
         tokio::spawn(halt.clone().run_until_cancelled_owned(tls.clone().follow_renewals()));
-        let api = Api::start(setup, url, config.admin_token.as_deref().map(Secret::new), &halt);
+        let api = Api::start(setup, files, url, config.admin_token.as_deref().map(Secret::new), &halt);
         let (front, connections) = (Arc::new(Front::new(api.clone(), &config, tls)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
         Ok(Self { api, front, local_url, connections, _halt: halt.drop_guard() })

@@ -9,6 +9,8 @@ use leasehold_engine::{Call, StoreFault, StoreReply};
 use leasehold_model::Token;
 use leasehold_wire::{Note, Report};
 
+use crate::actors::Chore;
+use crate::blobs::Blobs;
 use crate::dice::Dice;
 use crate::facts::Fact;
 use crate::marks::Marks;
@@ -98,6 +100,16 @@ pub enum Cue {
         first: u64,
         notes: Vec<Note>,
     },
+    /// One life of a server goes on with something beside its node.
+    Chore {
+        life: u64,
+        chore: Chore,
+    },
+    /// One life of a worker has sent the files for this call of its holder's.
+    FilesSent {
+        life: u64,
+        call: u64,
+    },
     /// SIGTERM.
     Terminate,
 }
@@ -109,6 +121,7 @@ pub struct Env {
     pub scene: Scene,
     pub network: Network,
     pub runs: Runs,
+    pub blobs: Blobs,
     pub programs: Programs,
     pub marks: Marks,
     /// What has happened since the checkers last looked.
@@ -128,10 +141,11 @@ impl Env {
         let mut dice = Dice::new(seed);
         Self {
             now: Duration::ZERO,
-            scene: Scene::draw(&mut dice, seed.is_multiple_of(2)),
+            scene: Scene::draw(&mut dice, seed),
             dice,
             network: Network::default(),
             runs: Runs::default(),
+            blobs: Blobs::default(),
             programs: Programs::default(),
             marks: Marks::default(),
             facts: Vec::new(),

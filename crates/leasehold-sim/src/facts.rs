@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_engine::{Caller, Grant, Input, Reply, Request, SessionId, Settings};
-use leasehold_model::{Refusal, Token};
+use leasehold_model::{Digest, Refusal, Token};
 use leasehold_record::{AttemptRecord, ContextWrite, Epoch, JobProgress};
 use leasehold_wire::ToWorker;
 
@@ -34,6 +34,8 @@ pub enum Fact {
     LeftEarly(Party, usize),
     /// A grant has vanished on a connection that is otherwise sound.
     Mislaid(Token, Party),
+    /// A sweep has deleted a blob from the trash.
+    Collected(Digest),
     /// A node has checked its indexes, and found this wrong.
     Inconsistent(String),
 }

@@ -10,6 +10,7 @@
 //! env          true time, chance and the trace; with network, runs and clock, the world that actors share
 //! actors       servers, workers, keepers, HTTP workers and clients
 //! store        the durable state, and how calls to it fail
+//! blobs        the place for files, and the trees that tasks have and keep
 //! workloads    what clients ask for, one sort to a file
 //! programs     what tasks that keep their progress do
 //! faults       what goes wrong
@@ -17,6 +18,7 @@
 //! ```
 
 mod actors;
+mod blobs;
 mod checkers;
 mod clock;
 mod cluster;

@@ -111,6 +111,14 @@ marks! {
     JobJudgedAfterReload,
     InstantBackfilled,
     BackfillCompleted,
+    FilesKept,
+    FilesInherited,
+    FilesSentAgain,
+    CheckpointSent,
+    SuccessWithoutFilesRefused,
+    BlobSpared,
+    BlobCollected,
+    CacheHit,
 }
 
 /// How often each [`Mark`] was reached.

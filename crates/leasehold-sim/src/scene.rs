@@ -52,7 +52,7 @@ pub struct WorkerScene {
 }
 
 impl Scene {
-    pub fn draw(dice: &mut Dice, pipelines: bool) -> Self {
+    pub fn draw(dice: &mut Dice, seed: u64) -> Self {
         let servers = dice.pick(&[1, 1, 2, 3]);
         let tunings = dice.pick(&[0, 0, 0, 1, 2]);
         let mut bounds = Settings::default();
@@ -78,7 +78,7 @@ impl Scene {
             longest_run_millis: dice.pick(&[100, 3000, 20_000, 60_000]),
             failing_percent: dice.pick(&[0, 10, 40]),
             programs_percent: dice.pick(&[0, 20, 80]),
-            features: Features::draw(dice, pipelines),
+            features: Features::draw(dice, seed),
         }
     }
 

@@ -3,16 +3,16 @@
 use std::ops::Range;
 
 use async_trait::async_trait;
-use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
+use leasehold_model::{Counts, Digest, JobId, Json, Message, Saved, TaskEvent, TaskId};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
-    Retention, Seat, TaskDetail,
+    AttemptRecord, Batch, CacheEntry, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery,
+    ReloadPage, Retention, Seat, TaskDetail,
 };
 
 use crate::{
-    ContextPage, JobFilter, JobSteps, Listing, LogChunk, QueueCounts, QueueFilter, Records, Stretch,
-    TaskFilter, TaskOutcome, TaskProgress,
+    ContextPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, QueueCounts, QueueFilter, Records,
+    Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
 };
 
 /// Why a store did not do what was asked. No message holds a password.
@@ -161,6 +161,15 @@ pub trait Store: Send + Sync + 'static {
 
     /// The retained tasks of one tenant or of all, in all queues together.
     async fn totals(&self, tenant: Option<String>) -> Result<Counts>;
+
+    /// What the cache has under each of these tenants' keys in turn, as far as that fits in `most_bytes`, and for at
+    /// least one.
+    async fn cached(&self, keys: Vec<(String, Digest)>, most_bytes: usize)
+    -> Result<Vec<Option<CacheEntry>>>;
+
+    /// Some of the trees that schedules, retained tasks and jobs, and the cache name. To leave one out would lose its
+    /// files, so a row that cannot be read ends the call in [`StoreError::Unreadable`].
+    async fn named_trees(&self, after: TreeCursor) -> Result<Listing<NamedTrees, TreeCursor>>;
 
     /// How many records have been set aside since the store was opened.
     fn set_aside(&self) -> u64;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{Counts, Failure, JobId, JobState, Json, TaskId, TaskState, Timestamp};
+use leasehold_model::{Counts, Digest, Failure, JobId, JobState, Json, TaskId, TaskState, Timestamp};
 use leasehold_record::outline::Outline;
 use leasehold_record::{AttemptRecord, Firing, Progress, TaskRecord};
 use leasehold_wire::Totals;
@@ -235,4 +235,27 @@ pub struct TaskOutcome {
     pub output: Option<Json>,
     /// Why it ended without success.
     pub error: Option<Failure>,
+}
+
+/// Trees that something in the store names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedTrees {
+    /// Whose they are.
+    pub tenant: String,
+    /// There may be none.
+    pub trees: Vec<Digest>,
+}
+
+/// How far a reading of all [`NamedTrees`] has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TreeCursor {
+    /// To this owner and name, among schedules, tasks and jobs.
+    Uses(u64, Vec<u8>),
+    /// To this tenant and key, in the cache.
+    Cache(String, Vec<u8>),
+}
+
+impl TreeCursor {
+    /// Before the first.
+    pub const START: Self = Self::Uses(0, Vec::new());
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use leasehold_model::{Counts, JobId, Json, Message, Saved, TaskEvent, TaskId};
+use leasehold_model::{Counts, Digest, JobId, Json, Message, Saved, TaskEvent, TaskId};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptRecord, Batch, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery, ReloadPage,
-    Seat, TaskDetail,
+    AttemptRecord, Batch, CacheEntry, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery,
+    ReloadPage, Seat, TaskDetail,
 };
 use tokio::sync::{Mutex, Semaphore};
 
@@ -22,8 +22,9 @@ use crate::read::View;
 use crate::write::prune::{self, Tour};
 use crate::write::{commit, fold};
 use crate::{
-    ContextPage, JobFilter, JobSteps, Listing, LogChunk, Options, QueueCounts, QueueFilter, Records, Result,
-    Retention, Store, StoreError, Stretch, TaskFilter, TaskOutcome, TaskProgress, read,
+    ContextPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Options, QueueCounts, QueueFilter,
+    Records, Result, Retention, Store, StoreError, Stretch, TaskFilter, TaskOutcome, TaskProgress,
+    TreeCursor, read,
 };
 
 /// The weight of journal at which a fold begins. Most reads go through the whole journal, while a
@@ -327,6 +328,18 @@ impl<D: Database> Store for Tables<D> {
     async fn totals(&self, tenant: Option<String>) -> Result<Counts> {
         let purpose = if tenant.is_some() { Purpose::List } else { Purpose::Item };
         self.read(purpose, move |view| read::counts::totals(view.snapshot, tenant)).await
+    }
+
+    async fn cached(
+        &self,
+        keys: Vec<(String, Digest)>,
+        most_bytes: usize,
+    ) -> Result<Vec<Option<CacheEntry>>> {
+        self.read(Purpose::Grant, move |view| read::files::cached(view, &keys, most_bytes)).await
+    }
+
+    async fn named_trees(&self, after: TreeCursor) -> Result<Listing<NamedTrees, TreeCursor>> {
+        self.read(Purpose::List, move |view| read::files::named_trees(view, after)).await
     }
 
     fn set_aside(&self) -> u64 {

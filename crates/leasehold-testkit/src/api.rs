@@ -19,6 +19,8 @@ pub struct Api {
 pub struct Reply {
     /// The HTTP status.
     pub status: u16,
+    /// Its headers.
+    pub headers: ureq::http::HeaderMap,
     /// The body, as it came.
     pub body: Vec<u8>,
 }
@@ -60,18 +62,29 @@ impl Api {
         headers: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<Reply, ureq::Error> {
+        self.send(method, path, headers, body.map(|body| ("application/json", body.to_string().into_bytes())))
+    }
+
+    /// The same with a body of any media type.
+    pub fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Option<(&str, Vec<u8>)>,
+    ) -> Result<Reply, ureq::Error> {
         let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let request =
             self.authorization.iter().fold(request, |request, value| request.header("authorization", value));
         let mut response = match body {
-            Some(body) => {
-                self.agent.run(request.header("content-type", "application/json").body(body.to_string())?)
+            Some((media_type, body)) => {
+                self.agent.run(request.header("content-type", media_type).body(body)?)
             }
             None => self.agent.run(request.body(())?),
         }?;
         let body = response.body_mut().with_config().read_to_vec()?;
-        Ok(Reply { status: response.status().as_u16(), body })
+        Ok(Reply { status: response.status().as_u16(), headers: response.headers().clone(), body })
     }
 
     /// `GET`.

@@ -21,6 +21,7 @@ pub struct Cluster {
     dir: TempDir,
     store: String,
     names: AtomicUsize,
+    variables: Vec<(String, String)>,
 }
 
 impl Cluster {
@@ -44,11 +45,17 @@ impl Cluster {
         self
     }
 
+    /// The same cluster with these variables in every process.
+    pub fn with_variables(mut self, variables: Vec<(String, String)>) -> Self {
+        self.variables.extend(variables);
+        self
+    }
+
     /// A cluster with its store in its folder.
     pub fn on_sqlite(program: impl Into<PathBuf>) -> Self {
         let dir = tempfile::Builder::new().prefix("leasehold-test-").tempdir().expect("a temporary folder");
         let store = dir.path().join("store").display().to_string();
-        Self { program: program.into(), dir, store, names: AtomicUsize::new(1) }
+        Self { program: program.into(), dir, store, names: AtomicUsize::new(1), variables: Vec::new() }
     }
 
     /// The folder that processes start in. It is removed with the cluster.
@@ -65,11 +72,14 @@ impl Cluster {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        for name in names.filter(|name| name.starts_with("LEASEHOLD_") && name != "LEASEHOLD_LOG") {
+        for name in names.filter(|name| {
+            name.starts_with("AWS_") || (name.starts_with("LEASEHOLD_") && name != "LEASEHOLD_LOG")
+        }) {
             command.env_remove(name);
         }
         // The default address may be that of a developer's own server.
         command.env("LEASEHOLD_SERVER", "none");
+        command.env("XDG_CACHE_HOME", self.dir().join("cache")).envs(self.variables.iter().cloned());
         command.env("XDG_STATE_HOME", self.dir().join("state")).current_dir(self.dir()).args(arguments);
         command
     }

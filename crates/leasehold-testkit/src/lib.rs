@@ -8,7 +8,7 @@
 //! programs, in place of the newest that is installed.
 //!
 //! Chromium is left out in the same way, unless `LEASEHOLD_TEST_REQUIRE_CHROMIUM=1`. `CHROMIUM` names its
-//! program, in place of the one on the `PATH`. So are nginx, HAProxy and `openapi-spec-validator`, unless
+//! program, in place of the one on the `PATH`. So are nginx, HAProxy, MinIO and `openapi-spec-validator`, unless
 //! `LEASEHOLD_TEST_REQUIRE_TOOLS=1`.
 
 mod api;
@@ -19,6 +19,7 @@ mod daemon;
 mod disk;
 mod gate;
 mod ledger;
+mod minio;
 mod network;
 mod pgbouncer;
 mod pid;
@@ -36,6 +37,7 @@ pub use cluster::{Cluster, Server, Worker};
 pub use disk::small_disk;
 pub use gate::{Gate, GateRun};
 pub use ledger::Ledger;
+pub use minio::Minio;
 pub use network::in_own_network;
 pub use pgbouncer::PgBouncer;
 pub use pid::Pid;

@@ -28,9 +28,12 @@ impl Abilities {
     pub const CONTEXT: &str = "context";
     /// A worker runs a task's `if` before its command.
     pub const CONDITION: &str = "if";
+    /// A worker gives an attempt a fresh folder with its task's files, and stores what the task keeps.
+    pub const FILES: &str = "files";
 
     /// Those that a task may need of its worker.
-    pub const FOR_TASKS: [&str; 4] = [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT, Self::CONDITION];
+    pub const FOR_TASKS: [&str; 5] =
+        [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT, Self::CONDITION, Self::FILES];
 
     /// What this release's workers can do.
     pub fn of_workers() -> Self {

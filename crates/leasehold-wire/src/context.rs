@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use leasehold_model::{Failure, Json, Saved, TaskId, TaskState, Timestamp, Token, optional_duration};
+use leasehold_model::{Digest, Failure, Json, Saved, TaskId, TaskState, Timestamp, Token, optional_duration};
 use serde::{Deserialize, Serialize};
 
 use crate::Totals;
@@ -39,6 +39,11 @@ impl Note {
         }
     }
 
+    /// The tree that it saves, if it is a checkpoint of files.
+    pub const fn tree(&self) -> Option<Digest> {
+        if let Self::Save(saved) = self { saved.files } else { None }
+    }
+
     /// Tells the repeat of a note from another note with the same sequence number. It is stored.
     pub fn digest(&self) -> u32 {
         let (name, value) = match self {
@@ -47,6 +52,7 @@ impl Note {
         };
         let mut hasher = crc32fast::Hasher::new();
         [name, "\n", value.map_or("", Json::as_str)].iter().for_each(|part| hasher.update(part.as_bytes()));
+        self.tree().into_iter().for_each(|tree| hasher.update(tree.as_ref()));
         hasher.finalize()
     }
 }

@@ -7,6 +7,7 @@
 
 mod abilities;
 mod context;
+mod files;
 mod pace;
 mod rules;
 mod totals;
@@ -25,6 +26,7 @@ pub use self::abilities::Abilities;
 pub use self::context::{
     About, Answer, BYTES_PER_WRITE, Call, Joined, NOTES_PER_WRITE, Note, Situation, Verb, Wait,
 };
+pub use self::files::{Files, Inherited, LEASE_HEADER, Missing, Received, SIZE_HEADER};
 pub use self::pace::{Pace, Parcel};
 pub use self::totals::{Totals, name_taken};
 
@@ -361,4 +363,6 @@ pub struct Assignment {
     pub situation: Situation,
     /// The rest of its task.
     pub about: About,
+    /// Present if it runs in a fresh folder.
+    pub files: Option<Box<Files>>,
 }

@@ -24,6 +24,7 @@ const MEMORY: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct Pace {
     window: usize,
+    largest_window: usize,
     under_way: usize,
     quickest: Duration,
     last_arrival: Duration,
@@ -41,13 +42,24 @@ pub struct Parcel {
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { window: SMALLEST_WINDOW, under_way: 0, quickest: Duration::MAX, last_arrival: Duration::ZERO }
+        Self::with_parcels_up_to(LARGEST_WINDOW / PARCELS_PER_WINDOW)
     }
 }
 
 impl Pace {
     /// There is always room for this much once all else has arrived.
     pub const SMALLEST_PARCEL: usize = SMALLEST_WINDOW / PARCELS_PER_WINDOW;
+
+    /// One whose parcels may grow to this size.
+    pub const fn with_parcels_up_to(bytes: usize) -> Self {
+        Self {
+            window: SMALLEST_WINDOW,
+            largest_window: bytes * PARCELS_PER_WINDOW,
+            under_way: 0,
+            quickest: Duration::MAX,
+            last_arrival: Duration::ZERO,
+        }
+    }
 
     /// The most bytes that the next parcel may have, or nothing until another has arrived.
     pub fn room(&mut self, now: Duration) -> Option<usize> {
@@ -73,8 +85,16 @@ impl Pace {
         if took > self.quickest + QUEUEING {
             self.window = self.window.saturating_sub(parcel.bytes / 2).max(SMALLEST_WINDOW);
         } else if parcel.tests_window {
-            self.window = (self.window + parcel.bytes).min(LARGEST_WINDOW);
+            self.window = (self.window + parcel.bytes).min(self.largest_window);
         }
+    }
+
+    /// A parcel was only room for an answer, which has turned out to have so many bytes.
+    pub fn shrink(&mut self, parcel: &mut Parcel, bytes: usize) {
+        let unused = parcel.bytes.saturating_sub(bytes);
+        self.under_way -= unused;
+        parcel.tests_window &= unused <= parcel.bytes / 2;
+        parcel.bytes -= unused;
     }
 
     /// No word of it will come.

@@ -116,6 +116,7 @@ impl Store {
         // How much history to keep is then for that server's settings to say.
         if self.server_started_at().is_some() {
             (config.settings.retain, config.store_options.log_bytes) = (FOR_EVER, u64::MAX);
+            config.settings.cache_retain = FOR_EVER;
         }
         config
     }

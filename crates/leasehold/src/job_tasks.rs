@@ -37,6 +37,10 @@ pub struct Results {
     pub receiving: Oldest,
     /// Those that have children.
     pub parents: Vec<TaskId>,
+    /// How many have their result from the cache.
+    cached: u64,
+    /// Whether any has kept files.
+    pub has_kept: bool,
 }
 
 /// The tasks that one entry of the job file stands for.
@@ -96,7 +100,8 @@ impl Results {
         }
         let fan_outs =
             fan_outs.into_iter().map(|(word, count)| format!(", {} {word}", text::plural(count, "fan-out")));
-        text::counts(tasks) + &fan_outs.collect::<String>()
+        let cached = (self.cached > 0).then(|| format!(" ({} cached)", self.cached));
+        text::counts(tasks) + &fan_outs.chain(cached).collect::<String>()
     }
 
     /// The last task that succeeded, unless it is one of a fan-out. Its output stands for the job's.
@@ -115,13 +120,15 @@ impl Results {
         let step = &mut self.steps[position];
         step.counts[task.state] += 1;
         step.last.get_or_insert(task.id);
-        if let Some(attempt) = task.attempts.last() {
-            let (start, end) = (attempt.started_at, attempt.ended_at.unwrap_or_else(Timestamp::now));
+        let ran = task.attempts.last().map(|it| (it.started_at, it.ended_at.unwrap_or_else(Timestamp::now)));
+        if let Some((start, end)) = task.finished_at.filter(|_| task.cached).map(|at| (at, at)).or(ran) {
             step.span = Some(step.span.map_or((start, end), |span| (span.0.min(start), span.1.max(end))));
         }
         if step.counts.total() <= FAN_OUT_ROWS {
             step.rows.push(Row::of(&task));
         }
+        self.cached += u64::from(task.cached);
+        self.has_kept |= task.kept.is_some();
         if task.has_children {
             self.parents.push(task.id);
         }

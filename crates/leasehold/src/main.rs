@@ -20,6 +20,7 @@ mod signals;
 mod sweep;
 mod task_options;
 mod terminal;
+mod transfer;
 mod work;
 
 use std::process::ExitCode;

@@ -94,7 +94,7 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
 /// How long history is kept. Whoever writes 30 seldom means seconds.
 pub fn retention(text: &str) -> Result<Duration, BadDuration> {
     if text.trim().parse::<u32>().is_ok_and(|number| (1..3600).contains(&number)) {
-        warn(format_args!("--retain {text} is {text} seconds; for days, write {text}d"));
+        warn(format_args!("a time of {text} is {text} seconds; for days, write {text}d"));
     }
     parse_duration(text)
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use leasehold_client::{Amount, JobSpec, Json, Overlap, Run, TaskSpec, Timestamp, parse_duration};
+use leasehold_client::{Amount, Cache, JobSpec, Json, Overlap, Run, TaskSpec, Timestamp, parse_duration};
 
 use crate::settings;
 
@@ -33,6 +33,15 @@ pub struct TaskOptions {
     /// The folder that the command runs in
     #[arg(long, value_name = "DIR")]
     pub workdir: Option<String>,
+    /// A file, a folder or a glob to copy into a fresh folder, where it then runs; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub files: Vec<String>,
+    /// What to store from that folder afterwards, for `leasehold get`; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub keep: Vec<String>,
+    /// Take the result of an earlier success with the same command, values and files, if there is one
+    #[arg(long)]
+    cache: bool,
     /// A label
     #[arg(long)]
     name: Option<String>,
@@ -102,6 +111,8 @@ impl TaskOptions {
     /// The fields that were given.
     pub fn into_spec(self) -> TaskSpec {
         let mut spec = self.limits.into_iter().fold(TaskSpec::default(), TaskSpec::limit);
+        spec = spec.files(self.files).keep(self.keep);
+        spec.cache = self.cache.then_some(Cache::On);
         spec.run = self.run.map(Run::Shell);
         spec.shell = self.shell;
         spec.kind = self.kind;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use leasehold_client::{JobSpec, Run, TaskSpec};
+use leasehold_client::{Cache, JobSpec, Run, TaskSpec};
 use leasehold_model::{limits, read_job_file_with};
 use leasehold_record::plan::Plan;
 
@@ -23,6 +23,9 @@ pub struct WorkArguments {
     /// A command and its arguments, run as they are
     #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "run", "kind", "receive"])]
     pub command: Vec<String>,
+    /// Run the tasks that have `cache` even if it has their results, and replace those
+    #[arg(long)]
+    pub no_cache: bool,
     #[command(flatten)]
     pub sweep: SweepOptions,
     #[command(flatten)]
@@ -41,6 +44,44 @@ pub enum Work {
     },
 }
 
+impl Work {
+    /// Every part of it that holds a task's fields. The first is the one that the others fall back on.
+    pub fn specs(&mut self) -> Box<dyn Iterator<Item = &mut TaskSpec> + '_> {
+        match self {
+            Self::Task(task) => Box::new([&mut **task].into_iter()),
+            Self::Job { job, .. } => {
+                let steps = job.tasks.iter_mut().map(|(_, step)| &mut step.task);
+                Box::new(
+                    [&mut job.defaults]
+                        .into_iter()
+                        .chain(steps)
+                        .chain(&mut job.commit)
+                        .chain(&mut job.cleanup),
+                )
+            }
+        }
+    }
+
+    /// The folder that its paths are relative to.
+    pub fn folder(&self) -> PathBuf {
+        match self {
+            Self::Job { file, job } if !sweep::is_spec_of_one(job) => folder_of(file),
+            _ => ".".into(),
+        }
+    }
+}
+
+/// The folder of a job file, or for a pipe the present one.
+pub fn folder_of(file: &Path) -> PathBuf {
+    let is_in_a_folder = file.is_file() && !is_stdin(file) && file != "/dev/stdin";
+    Path::new(".").join(file.parent().filter(|_| is_in_a_folder).unwrap_or(Path::new("")))
+}
+
+/// What `--no-cache` does to a task.
+pub fn bypass_cache(task: &mut TaskSpec) {
+    task.cache = task.cache.map(|cache| if cache == Cache::On { Cache::Refresh } else { cache });
+}
+
 impl WorkArguments {
     pub fn is_a_job(&self) -> bool {
         self.file.is_some() || self.sweep.each.is_some()
@@ -56,6 +97,13 @@ impl WorkArguments {
 
     /// The same, but a job may still lack the values of required parameters.
     pub fn read_unfilled(self) -> Result<Work, Failure> {
+        let no_cache = self.no_cache;
+        let mut work = self.read_as_written()?;
+        work.specs().filter(|_| no_cache).for_each(bypass_cache);
+        Ok(work)
+    }
+
+    fn read_as_written(self) -> Result<Work, Failure> {
         let mut task = self.options.into_spec();
         if let Some(file) = self.file {
             let job = read_job(&file, &task, &self.job)?;

@@ -1,7 +1,7 @@
 /** The suite's app for the TypeScript SDK. ../README.md says what each kind and action must do. */
 
 import { execSync } from "node:child_process";
-import { appendFileSync, existsSync, writeSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { App, PermanentError, RetryAfter } from "../../typescript/dist/index.js";
 
@@ -49,6 +49,11 @@ const actions = (ctx, signal) => ({
     const value = await ctx.load(name);
     return value === undefined ? "nothing" : value;
   },
+  save_file(name, text) {
+    writeFileSync(`${ctx.files}/${name}`, text);
+    return ctx.save(name, null, { files: [name] });
+  },
+  load_file: (name) => ctx.load(name).then(() => readFileSync(`${ctx.files}/${name}`, "utf8")),
   load_order: (name) => ctx.load(name, { schema: Order }),
   sleep: (name, ms) => ctx.sleep(name, `${ms}ms`, { signal }),
   async receive(name, topics, ms) {

@@ -76,6 +76,14 @@ class Actions:
     async def save(self, name: str, action: Any) -> None:
         await self.ctx.save(name, await self.run(action))
 
+    async def save_file(self, name: str, text: str) -> None:
+        await asyncio.to_thread((self.ctx.files / name).write_text, text)
+        await self.ctx.save(name, None, files=name)
+
+    async def load_file(self, name: str) -> str:
+        await self.ctx.load(name)
+        return await asyncio.to_thread((self.ctx.files / name).read_text)
+
     async def load(self, name: str) -> Any:
         return await self.ctx.load(name, default="nothing")
 

@@ -47,6 +47,14 @@ class Actions:
     def save(self, name: str, action: Any) -> None:
         self.ctx.save(name, self.run(action))
 
+    def save_file(self, name: str, text: str) -> None:
+        (self.ctx.files / name).write_text(text)
+        self.ctx.save(name, None, files=[self.ctx.files / name])
+
+    def load_file(self, name: str) -> str:
+        self.ctx.load(name)
+        return (self.ctx.files / name).read_text()
+
     def load(self, name: str) -> Any:
         return self.ctx.load(name, default="nothing")
 

@@ -118,3 +118,9 @@ def test_a_refusal_can_be_caught_and_is_otherwise_final(shared, code):
     assert caught.output() == [{"caught": code}]
     assert uncaught.error()["code"] == code
     assert [outcome for outcome in uncaught.outcomes() if outcome != "released"] == ["failed"]
+
+
+def test_a_checkpoint_of_files_reaches_the_fresh_folder_of_the_next_attempt(shared):
+    first = ["before_attempt", 2, ["save_file", "model", "weights"]]
+    task = shared.script(first, FAIL_ONCE, ["load_file", "model"], keep="model", retries=1, backoff="1ms")
+    assert (task.output()[-1], task.get()["kept"]["bytes"]) == ("weights", 7)

@@ -314,3 +314,8 @@ async def block_unless_first(folder: Path) -> None:
     (folder / "first").touch()
     while not is_first and not (folder / "go").exists():
         time.sleep(0.01)  # noqa: ASYNC251
+
+
+@app.task
+def shout(ctx: SyncContext) -> None:
+    (ctx.files / "out").write_text((ctx.files / "in").read_text().upper())

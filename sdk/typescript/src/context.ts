@@ -1,4 +1,5 @@
 import { type Duration, milliseconds } from "./duration.js";
+import { LeaseholdError } from "./errors.js";
 import type { Attempt, Reply } from "./host/attempt.js";
 import { decode, type Stored } from "./json.js";
 import type { TaskSpec, TaskState } from "./model.js";
@@ -27,6 +28,8 @@ export interface TaskDetails {
   states: Record<string, TaskState> | null;
   env: Record<string, string>;
   workdir: string | null;
+  /** The attempt's fresh folder, if it has one. */
+  files?: string;
   devices: Record<string, string[]>;
   worker: string;
 }
@@ -80,6 +83,13 @@ export class Context {
     return this.#attempt.details;
   }
 
+  /** The attempt's fresh folder. What `keep` names is stored from there. The process does not run in it. */
+  get files(): string {
+    if (this.task.files) return this.task.files;
+    const remedy = "give it `files` or `keep`, or a need that has `keep`";
+    throw new LeaseholdError("invalid", `the task has no folder: ${remedy}`);
+  }
+
   /** Is aborted when the attempt is told to stop or is suspended, and at the latest when it has ended. */
   get signal(): AbortSignal {
     return this.#attempt.signal;
@@ -112,15 +122,26 @@ export class Context {
     return found ? fitSaved(schema, found.saved, name) : fresh;
   }
 
-  /** Saves a value that may be replaced, such as a checkpoint. */
-  async save(name: string, value: unknown): Promise<void> {
-    const json = toStore(value, `the value "${name}"`);
-    await this.#attempt.call(`{"save":{"name":${JSON.stringify(name)},"value":${json}}}`);
+  /**
+   * Saves a value that may be replaced, such as a checkpoint. `files` names paths and globs in `ctx.files` to
+   * copy with it, and `load` puts them back.
+   */
+  async save(
+    name: string,
+    value: unknown,
+    { files = [] }: { files?: readonly string[] } = {},
+  ): Promise<void> {
+    const fields = `"name":${JSON.stringify(name)},"value":${toStore(value, `the value "${name}"`)}`;
+    await this.#attempt.call(
+      files.length === 0
+        ? `{"save":{${fields}}}`
+        : `{"save_files":{${fields},"files":${JSON.stringify(files)}}}`,
+    );
   }
 
   /** Gives `undefined` if nothing is saved under the name. */
   async load<T = unknown>(name: string, options?: { schema?: Schema<unknown, T> }): Promise<T | undefined> {
-    const reply = await this.#attempt.call(JSON.stringify({ load: { name } }));
+    const reply = await this.#attempt.call(JSON.stringify({ load_files: { name } }));
     return typeof reply === "object" ? (fitSaved(options?.schema, reply.value, name) as T) : undefined;
   }
 

@@ -230,6 +230,11 @@ export class JobRun {
     this.#client = client;
   }
 
+  /** Writes what its tasks have kept into a folder for each, named after the task. */
+  getFiles(folder?: string, options?: CallOptions): Promise<void> {
+    return this.#client.jobs.getFiles(this.id, folder, options);
+  }
+
   /**
    * Waits for the job, and gives one of its outputs. It rejects with a `FailedError` unless the job succeeds. A
    * task that was left out or allowed to fail gives `null`.

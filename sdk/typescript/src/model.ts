@@ -15,6 +15,19 @@ export type TaskState = Open<
 export type JobState = Open<"running" | "succeeded" | "failed" | "cancelled">;
 export type Counts = Partial<Record<TaskState, number>>;
 
+/** Files that a server has, as an entry of `files`. */
+export interface Tree {
+  tree: string;
+}
+
+export interface FileEntry {
+  path: string;
+  size?: number;
+  executable?: boolean;
+  folder?: boolean;
+  link?: string;
+}
+
 /** How a task is run, whatever it runs. docs/tasks.md describes each field. */
 export type TaskOptions = Optional<{
   queue: string;
@@ -40,6 +53,10 @@ export type TaskOptions = Optional<{
   meta: Record<string, string>;
   env: Record<string, string>;
   workdir: string;
+  /** Paths and globs in the working folder, which are sent at submit, and trees that have been sent. */
+  files: string | readonly (string | Tree)[];
+  keep: string | readonly string[];
+  cache: boolean | "refresh";
 }>;
 
 /** A task to submit. It has exactly one of `kind`, `run` and `receive`. */
@@ -134,6 +151,9 @@ export interface TaskInfo extends Omit<TaskSpec, "name" | "at"> {
   waits_for?: { until?: string; topics?: string[]; children?: number };
   suspensions?: number;
   progress?: { fraction: number; text: string };
+  kept?: Tree & { entries: number; bytes: number };
+  cached?: boolean;
+  cache_note?: string;
   deadline_at?: string;
   finished_at: string | null;
   duplicate?: boolean;
@@ -180,6 +200,8 @@ export interface Saved {
   until?: string;
   topic?: string;
   child?: string;
+  /** The tree of a checkpoint of files. */
+  files?: string;
   attempt: number;
   started_at: string;
   saved_at: string;

@@ -3,7 +3,7 @@ import type { CallOptions, SubmitOptions } from "./client/link.js";
 import type { LogOptions } from "./client/logs.js";
 import type { EventOptions, RetryOptions } from "./client/tasks.js";
 import { FailedError } from "./errors.js";
-import type { LogChunk, Sent, TaskEvent, TaskInfo, Why } from "./model.js";
+import type { FileEntry, LogChunk, Sent, TaskEvent, TaskInfo, Why } from "./model.js";
 import { check, type Schema } from "./schema.js";
 
 /** A task that has been submitted. */
@@ -54,6 +54,15 @@ export class Run<Output> {
 
   retry(options?: RetryOptions): Promise<TaskInfo> {
     return this.#client.tasks.retry(this.id, options);
+  }
+
+  keptFiles(options?: CallOptions): AsyncIterable<FileEntry> {
+    return this.#client.tasks.keptFiles(this.id, options);
+  }
+
+  /** Writes the files that it has kept into a folder. */
+  getFiles(folder?: string, options?: CallOptions): Promise<void> {
+    return this.#client.tasks.getFiles(this.id, folder, options);
   }
 
   logs(options?: LogOptions): AsyncIterable<LogChunk> {

@@ -12,17 +12,21 @@ use std::sync::Arc;
 use leasehold_engine::{Node, Role, Settings};
 use leasehold_model::{Refusal, Server, ServerRole, code};
 use leasehold_store::{Options, Store, StoreError};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::costly::Costly;
 pub(crate) use self::scope::Scope;
 use crate::access::{Keyring, Principal, Rule, Secret};
+use crate::files::{FileSettings, Files, collect};
 use crate::measures::{FleetMeasures, QueueMeasures, Reading};
 use crate::needs_cache::NeedsCache;
 use crate::refusals::shutting_down;
 use crate::revivals::Revivals;
 use crate::scheduler::{self, Scheduler};
+
+/// How many blobs are read at once. Their replies are bounded from then on.
+const BLOB_READS: usize = 32;
 
 /// A store that has been opened, and what to do with it.
 pub struct Setup {
@@ -56,6 +60,8 @@ struct Shared {
     keyring: Keyring,
     costly: Costly,
     needs_cache: NeedsCache,
+    files: Arc<Files>,
+    blob_reads: Semaphore,
     readings: Readings,
     revivals: Revivals,
     /// How much the store keeps of the start of a log, and again of its end.
@@ -73,8 +79,15 @@ pub(crate) struct Readings {
 impl Api {
     /// Starts the commit loop, which runs until [`resign`](Self::resign) or `halt`. Other replicas reach
     /// this one at `url`. An `admin` token turns authentication on.
-    pub fn start(setup: Setup, url: String, admin: Option<Secret>, halt: &CancellationToken) -> Self {
+    pub fn start(
+        setup: Setup,
+        files: FileSettings,
+        url: String,
+        admin: Option<Secret>,
+        halt: &CancellationToken,
+    ) -> Self {
         let Setup { store, settings, log_half } = setup;
+        let retain = settings.as_ref().map(|settings| settings.retain);
         let scheduler = match settings {
             Some(settings) => {
                 let node = Node::new(settings, url.clone(), rand::random());
@@ -90,6 +103,8 @@ impl Api {
             keyring,
             costly,
             needs_cache: NeedsCache::default(),
+            files: Files::new(files),
+            blob_reads: Semaphore::new(BLOB_READS),
             readings,
             revivals: Revivals::default(),
             log_half,
@@ -101,6 +116,11 @@ impl Api {
             tokio::spawn(
                 async move { shared.stopping.run_until_cancelled(shared.keyring.follow_store()).await },
             );
+        }
+        if let Some(retain) = retain {
+            let own = Scope::new(shared.clone(), Principal::OBSERVER, Rule::Work);
+            tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(crate::cache::serve(own.clone())));
+            tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(collect(own, retain)));
         }
         Self(shared)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{Grant, Identity};
-use leasehold_model::{DEFAULT_NAME, JobId, Refusal, TaskId, check_name, code};
+use leasehold_model::{DEFAULT_NAME, JobId, Refusal, TaskId, Token, check_name, code};
 use leasehold_record::{JobSummary, Key, TaskDetail};
 use leasehold_store::{Store, StoreError, TaskProgress};
 use leasehold_wire::Offer;
@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Readings, Shared};
 use crate::access::{Keyring, Principal, Rule};
+use crate::files::{Files, Vouched};
 use crate::measures::Reads;
 use crate::needs_cache::NeedsCache;
 use crate::refusals::from_store;
 use crate::revivals::Revivals;
-use crate::scheduler::{Lane, Question, Scheduler};
+use crate::scheduler::{Lane, Question, Scheduler, question};
 use crate::shares::{Charge, Turn, joined};
 
 /// With this bit, an attempt's number names the log that holds the preface of its own.
@@ -92,6 +93,41 @@ impl Scope {
     /// The engine's answer, which has nothing of other tenants, once all that it rests on is stored.
     pub(crate) async fn ask<T>(&self, question: Question<T>) -> Result<T, Refusal> {
         self.shared.scheduler.ask(self.lane(), question.confined_to(self.principal.tenant())).await
+    }
+
+    /// The same for a request that names trees. They stay held until the engine answers, even if the caller hangs up.
+    pub(crate) async fn ask_naming<T: Send + 'static>(
+        &self,
+        vouched: Vouched,
+        question: Question<T>,
+    ) -> Result<T, Refusal> {
+        if !vouched.holds_any() {
+            return self.ask(question).await;
+        }
+        let scope = self.clone();
+        joined(tokio::spawn(async move {
+            let _vouched = vouched;
+            scope.ask(question).await
+        }))
+        .await
+    }
+
+    /// Whose blobs the caller may use under a lease.
+    pub(crate) async fn tenant_of_lease(&self, token: Token) -> Result<Arc<str>, Refusal> {
+        if let Some(tenant) = self.files().known_bearer(token).filter(|tenant| self.principal.sees(tenant)) {
+            return Ok(tenant);
+        }
+        let (tenant, _) = self.ask(question::bearer(token)).await?;
+        self.files().note_bearer(token, tenant.clone());
+        Ok(tenant)
+    }
+
+    pub(crate) fn files(&self) -> &Arc<Files> {
+        &self.shared.files
+    }
+
+    pub(crate) async fn turn_to_read_blob(&self) -> impl Sized + '_ {
+        self.shared.blob_reads.acquire().await
     }
 
     /// Waits for leases on the caller's tenant's tasks, but no longer than until the server stops.

@@ -12,12 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use leasehold_engine::Grant;
+use leasehold_engine::{Grant, Need};
 use leasehold_model::limits::NEEDS_BYTES;
 use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
 use leasehold_record::TaskRecord;
-use leasehold_wire::{About, Assignment, Ending, Report, USUAL_STOP_GRACE};
+use leasehold_wire::{About, Assignment, Ending, Files, Inherited, Report, USUAL_STOP_GRACE};
 
+pub(crate) use self::needs::gather_needs;
 use crate::api::Scope;
 use crate::needs_cache::Passed;
 use crate::scheduler::{Granted, question, record_weight};
@@ -71,7 +72,7 @@ pub(crate) async fn assemble(
         None => records::read_one(scope, token.task).await?,
     };
     let (own_bytes, mut record) = match record {
-        Ok(record) => (record_weight(&record), Some(record)),
+        Ok(record) => (record_weight(&record) + inherited_bytes(&grant), Some(record)),
         Err(failure) => return fail(scope, token, failure).await,
     };
     let passed = match read_needs.flatten() {
@@ -138,6 +139,7 @@ fn join(
     log_half: u64,
 ) -> Assignment {
     let tenant = spec.tenant_or_default().to_owned();
+    let files = spec.has_folder().then(|| Box::new(files_of(&spec, &grant)));
     let TaskSpec {
         run,
         shell,
@@ -186,6 +188,22 @@ fn join(
         log_half,
         situation: grant.situation,
         about: About { name, key, queue, schedule, parent: origin.parent, meta },
+        files,
+    }
+}
+
+fn inherited_bytes(grant: &Grant) -> usize {
+    let trees = grant.needs.iter().flat_map(|needs| needs.iter()).filter_map(|need| need.kept.as_ref());
+    trees.map(|trees| trees.len() * Need::TREE_BYTES).sum()
+}
+
+fn files_of(spec: &TaskSpec, grant: &Grant) -> Files {
+    let inherited =
+        |need: &Need| Some(Inherited { trees: need.kept.as_ref()?.to_vec(), need: need.name.clone() });
+    Files {
+        trees: spec.trees().collect(),
+        inherited: grant.needs.as_deref().unwrap_or_default().iter().filter_map(inherited).collect(),
+        keep: spec.keep.clone(),
     }
 }
 

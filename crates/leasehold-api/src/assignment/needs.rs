@@ -66,13 +66,22 @@ pub(super) async fn gather_if_cheap(scope: &Scope, grant: &Grant) -> Result<Opti
 /// What the task is given, whatever its size.
 pub(super) async fn gather(scope: &Scope, grant: &Grant) -> Result<Gathered, Refusal> {
     let Some(needs) = &grant.needs else { return Ok(Ok(Arc::default())) };
+    gather_needs(scope, needs, grant.is_cleanup).await
+}
+
+/// The same for a task that has these needs.
+pub(crate) async fn gather_needs(
+    scope: &Scope,
+    needs: &Arc<[Need]>,
+    is_cleanup: bool,
+) -> Result<Gathered, Refusal> {
     if let Some(known) = scope.needs_cache().get(needs) {
         return Ok(known);
     }
-    let budget = if grant.is_cleanup { cleanup::budget(needs) } else { NEEDS_BYTES };
+    let budget = if is_cleanup { cleanup::budget(needs) } else { NEEDS_BYTES };
     let read = match read(scope, ranges(needs), budget).await? {
         Ok(outputs) => Ok((outputs, None)),
-        Err(cause) if grant.is_cleanup => {
+        Err(cause) if is_cleanup => {
             let (outputs, note) = cleanup::what_fits(scope, needs, &cause).await?;
             Ok((outputs, Some(note)))
         }

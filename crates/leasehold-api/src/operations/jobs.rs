@@ -16,6 +16,7 @@ use super::request_name::RequestName;
 use super::wait::until_final;
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
+use crate::files::Vouched;
 use crate::page::Paging;
 use crate::scheduler::{Subject, question};
 
@@ -70,9 +71,9 @@ impl Api {
         name: Option<RequestName>,
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
-        let plan = self.read_plan(&scope, json).await?;
+        let (plan, vouched) = self.read_plan(&scope, json).await?;
         let request = name.map(|name| name.for_tenant(plan.tenant()));
-        let (id, duplicate) = scope.ask(question::submit_job(plan, request)).await?;
+        let (id, duplicate) = scope.ask_naming(vouched, question::submit_job(plan, request)).await?;
         let mut job = scope.job(id).await?.into_view();
         job.duplicate = duplicate;
         Ok(job)
@@ -100,7 +101,8 @@ impl Api {
             .parse(principal, usize::MAX, move || Plan { key: None, ..plan }.with_params(&given.params))
             .await?;
         let request = name.map(|name| name.for_tenant(plan.tenant()));
-        let (id, _) = scope.ask(question::submit_job(Arc::new(plan), request)).await?;
+        let vouched = scope.files().vouch(Some(plan.tenant()), plan.specs()).await?;
+        let (id, _) = scope.ask_naming(vouched, question::submit_job(Arc::new(plan), request)).await?;
         Ok(scope.job(id).await?.into_view())
     }
 
@@ -162,14 +164,20 @@ impl Api {
         Ok(scope.job(id).await?.into_view())
     }
 
-    pub(super) async fn read_plan(&self, scope: &Scope, json: Bytes) -> Result<Arc<Plan>, Refusal> {
+    pub(super) async fn read_plan(
+        &self,
+        scope: &Scope,
+        json: Bytes,
+    ) -> Result<(Arc<Plan>, Vouched), Refusal> {
         let owner = scope.clone();
         // A small file can resolve to a large plan, so no job is read in place.
-        self.parse(scope.principal(), usize::MAX, move || {
+        let plan = self.parse(scope.principal(), usize::MAX, move || {
             let mut job = read_json::<JobSpec>(&json)?;
             job.tenant = owner.tenant(job.tenant.take())?;
             Plan::of(&job).map(Arc::new)
-        })
-        .await
+        });
+        let plan = plan.await?;
+        let vouched = scope.files().vouch(Some(plan.tenant()), plan.specs()).await?;
+        Ok((plan, vouched))
     }
 }

@@ -36,7 +36,16 @@ impl Api {
         }
         let (vitals, reads) = (scope.scheduler().vitals().await?, scope.reads_so_far());
         let (role, commit_pending) = (self.role().borrow().clone(), scope.scheduler().commit_pending());
-        Ok(Measures { role, vitals, commit_pending, set_aside: scope.set_aside(), reads, queues, fleet })
+        Ok(Measures {
+            role,
+            vitals,
+            commit_pending,
+            set_aside: scope.set_aside(),
+            reads,
+            files: scope.files().measures(),
+            queues,
+            fleet,
+        })
     }
 }
 

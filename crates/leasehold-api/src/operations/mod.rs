@@ -2,6 +2,7 @@
 
 mod calls;
 pub(crate) mod context;
+pub(crate) mod files;
 mod fleet;
 pub(crate) mod jobs;
 pub(crate) mod leases;

@@ -1,7 +1,5 @@
 //! Running a task or a job again, and with a parent the children that it would otherwise find failed.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use foldhash::HashSet;
 use futures_util::{StreamExt, stream};
@@ -9,13 +7,13 @@ use leasehold_engine::Forget;
 use leasehold_model::limits::SAVED_NAMES;
 use leasehold_model::mistake::Within;
 use leasehold_model::{Job, JobId, Refusal, Task, TaskId, TaskState, check, code};
-use leasehold_record::plan::Plan;
 use leasehold_store::{Stretch, TaskFilter};
 
 use super::context::saved_heads;
 use super::tasks::view;
 use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
+use crate::files::Vouched;
 use crate::scheduler::{Question, question};
 use crate::shares::joined;
 
@@ -62,7 +60,8 @@ impl Api {
             Some(forget) => question::retry_forgetting(id, forget),
             None => question::retry(id),
         };
-        with_children(&scope, retry, parents_among(&[Fallen { id, has_children }])).await?;
+        with_children(&scope, (Vouched::default(), retry), parents_among(&[Fallen { id, has_children }]))
+            .await?;
         Ok(view(&scope, scope.task(id).await?).await)
     }
 
@@ -76,15 +75,15 @@ impl Api {
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         scope.job(id).await?;
-        let edited: Option<Arc<Plan>> = match edited {
-            Some(json) => Some(self.read_plan(&scope, json).await?),
-            None => None,
+        let (edited, vouched) = match edited {
+            Some(json) => self.read_plan(&scope, json).await.map(|(plan, vouched)| (Some(plan), vouched))?,
+            None => (None, Vouched::default()),
         };
         if saves == Saves::Forgotten {
-            scope.ask(question::retry_job_afresh(id, edited)).await?;
+            scope.ask_naming(vouched, question::retry_job_afresh(id, edited)).await?;
         } else {
             let fallen = fallen(&scope, TaskFilter { job: Some(id), ..TaskFilter::default() }).await?;
-            with_children(&scope, question::retry_job(id, edited), parents_among(&fallen)).await?;
+            with_children(&scope, (vouched, question::retry_job(id, edited)), parents_among(&fallen)).await?;
         }
         Ok(scope.job(id).await?.into_view())
     }
@@ -94,15 +93,19 @@ impl Api {
 ///
 /// The retry stands even if a child's cannot be made, as when the server steps down in between. The parent's join
 /// then fails as it did before, and the next retry takes up the children that are left.
-async fn with_children(scope: &Scope, retry: Question<()>, parents: Vec<TaskId>) -> Result<(), Refusal> {
+async fn with_children(
+    scope: &Scope,
+    (vouched, retry): (Vouched, Question<()>),
+    parents: Vec<TaskId>,
+) -> Result<(), Refusal> {
     if parents.is_empty() {
-        return scope.ask(retry).await;
+        return scope.ask_naming(vouched, retry).await;
     }
     let scope = scope.clone();
     // It goes on if the caller hangs up.
     joined(tokio::spawn(async move {
         let mut revival = scope.revivals().begin(parents);
-        scope.ask(retry).await?;
+        scope.ask_naming(vouched, retry).await?;
         while !revival.parents().is_empty() {
             let mut children = Vec::new();
             for &parent in revival.parents() {

@@ -77,14 +77,16 @@ impl Api {
         let scope = self.enter(principal, Rule::Submit)?;
         let (tenant, owner) = (scope.tenant(tenant)?, scope.clone());
         // A small job can resolve to a large plan, so no schedule is read in place.
-        let question = self.parse(principal, usize::MAX, move || {
+        let read = self.parse(principal, usize::MAX, move || {
             let spec = read_json::<ScheduleSpec>(&json)?;
             owner.tenant(spec.tenant().map(Into::into))?;
             let key = ScheduleKey::new(spec.tenant_or(tenant.as_deref()), &name);
             let definition = Definition::new(spec, &key.tenant, &name)?;
-            Ok(question::set_schedule(key, Arc::new(definition)))
+            Ok((key, Arc::new(definition)))
         });
-        scope.ask(question.await?).await
+        let (key, definition) = read.await?;
+        let vouched = scope.files().vouch(Some(&key.tenant), definition.specs_with_files().iter()).await?;
+        scope.ask_naming(vouched, question::set_schedule(key, definition)).await
     }
 
     /// Sets and removes the schedules that this JSON names, all or none.
@@ -96,11 +98,16 @@ impl Api {
     ) -> Result<SchedulesChanged, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         let tenant = scope.tenant(tenant)?.unwrap_or_else(|| DEFAULT_NAME.into());
+        let owner = tenant.clone();
         let changes = self.parse(principal, usize::MAX, move || {
             let changes = Definition::changes(read_json::<ScheduleChanges>(&json)?, &tenant)?;
             Ok(changes.into_iter().map(|(name, change)| (ScheduleKey::new(&tenant, &name), change)).collect())
         });
-        scope.ask(question::change_schedules(changes.await?)).await
+        let changes: Vec<(ScheduleKey, Option<Arc<Definition>>)> = changes.await?;
+        let specs =
+            Vec::from_iter(changes.iter().flat_map(|(_, set)| set).flat_map(|set| set.specs_with_files()));
+        let vouched = scope.files().vouch(Some(&owner), specs.into_iter()).await?;
+        scope.ask_naming(vouched, question::change_schedules(changes)).await
     }
 
     /// Removes a schedule that exists.

@@ -49,7 +49,8 @@ impl Api {
         let scope = self.enter(principal, Rule::Submit)?;
         spec.tenant = scope.tenant(spec.tenant.take())?;
         let request = name.map(|name| name.for_tenant(spec.tenant_or_default()));
-        let (id, duplicate) = scope.ask(question::submit_one(spec.into(), request)).await?;
+        let vouched = scope.files().vouch(None, [&spec].into_iter()).await?;
+        let (id, duplicate) = scope.ask_naming(vouched, question::submit_one(spec.into(), request)).await?;
         let mut task = view(&scope, scope.task(id).await?).await;
         task.duplicate = duplicate;
         Ok(task)
@@ -68,7 +69,12 @@ impl Api {
         }
         let tenant = specs.first().map_or(DEFAULT_NAME, |spec| spec.tenant_or_default());
         let request = name.map(|name| name.for_tenant(tenant));
-        scope.ask(question::submit(specs, request)).await
+        // The box keeps what files need out of the future of every other submit.
+        let vouched = match specs.iter().any(|spec| spec.has_folder()) {
+            true => Box::pin(scope.files().vouch(None, specs.iter().map(Arc::as_ref))).await?,
+            false => Default::default(),
+        };
+        scope.ask_naming(vouched, question::submit(specs, request)).await
     }
 
     /// Tasks, newest first, without their inputs, items, outputs and `env`, and with few attempts.
@@ -132,11 +138,14 @@ impl Api {
     /// Why a task is not starting.
     pub async fn explain_task(&self, principal: &Principal, id: TaskId) -> Result<Why, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let state = scope.task_progress(id).await?.progress.state;
-        if state.is_final() {
-            return Ok(Why::new(WaitReason::Final, format!("the task is final: {state}")));
-        }
-        scope.ask(question::why(id)).await
+        let progress = scope.task_progress(id).await?.progress;
+        let mut why = match progress.state {
+            state if state.is_final() => Why::new(WaitReason::Final, format!("the task is final: {state}")),
+            _ => scope.ask(question::why(id)).await?,
+        };
+        why.message
+            .extend(progress.cache_verdict().map(|verdict| format!(" (cache: {})", verdict.describe())));
+        Ok(why)
     }
 
     /// Cancels a task, unless it is final.

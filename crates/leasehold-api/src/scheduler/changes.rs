@@ -24,6 +24,8 @@ pub(crate) enum Subject {
     Context(u64),
     /// The logs of a task.
     Log(u64),
+    /// Some task waits to be looked up in the cache.
+    Cache,
 }
 
 #[derive(Default)]

@@ -243,6 +243,7 @@ impl Loop {
                 }
             }
             Action::Notify(task) => self.calls.changes.announce([Subject::Context(task.seq())]),
+            Action::Consult => self.calls.changes.announce([Subject::Cache]),
             Action::Log(incident) => self.notices.tell(Notice::Incident(incident)),
             Action::DropAll(refusal) => {
                 self.recent = Recent::default();

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Change, Forget, Grant, Identity, Reply, Request, RequestId, ScheduleFilter, ScheduleKey,
+    CacheAnswer, CacheQuestion, Change, Forget, Grant, Identity, Reply, Request, RequestId, ScheduleFilter,
+    ScheduleKey,
 };
 use leasehold_model::{
-    BackfillSpec, JobId, Json, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent, SchedulesChanged,
-    TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
+    BackfillSpec, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent,
+    SchedulesChanged, TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
 };
 use leasehold_record::Receipt;
 use leasehold_record::plan::Plan;
@@ -44,6 +45,8 @@ impl<T> Question<T> {
             Renew(_)
                 | Report(_)
                 | CheckLease(_)
+                | Bearer(_)
+                | Keep(..)
                 | Change(..)
                 | Unfinished(..)
                 | SetProgress(..)
@@ -123,6 +126,12 @@ questions! {
     report(report: Report) -> () = Request::Report(report), Reply::Done => ();
     check_lease(token: Token) -> Option<Duration> = Request::CheckLease(token), Reply::Lease(left) => left;
     death(worker: WorkerId, incarnation: u64) -> () = Request::Death(worker, incarnation), Reply::Done => ();
+
+    bearer(token: Token) -> (Arc<str>, bool) = Request::Bearer(token), Reply::Bearer { tenant, is_stopping } => (tenant, is_stopping);
+    keep(token: Token, kept: Kept) -> () = Request::Keep(token, kept), Reply::Done => ();
+    cache_questions(after: u64) -> Vec<CacheQuestion> = Request::CacheQuestions(after), Reply::CacheQuestions(some) => some;
+    cache_answers(answers: Vec<CacheAnswer>) -> () = Request::CacheAnswers(answers), Reply::Done => ();
+    barrier() -> () = Request::Barrier, Reply::Done => ();
 
     write(token: Token, first: Option<u64>, notes: Vec<Note>) -> wire::Answer =
         Request::Change(token, Box::new(Change::Write { first, notes })),

@@ -36,6 +36,7 @@ fn saved(given: Saved) -> Result<Saved, Refusal> {
             if let Some(value) = &given.value {
                 value.check(&format!("the value of {:?}", saved.name))?;
             }
+            saved.files = given.files.filter(|_| saved.kind == SavedKind::Value);
             Ok(saved.with_value(given.value))
         }
         SavedKind::Sleep | SavedKind::Receiving => {

@@ -13,13 +13,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use leasehold_model::{Refusal, Token, check_name, read_task};
 use leasehold_store::Stretch;
-use leasehold_wire::{Answer, Verb};
+use leasehold_wire::{Answer, Note, Verb};
 
 pub use self::check::wait as check_wait;
 pub(crate) use self::in_flight::{Answers, Calls, in_flight};
 use self::waits::OnNews;
 pub(crate) use self::waits::sleep;
 use crate::api::Scope;
+use crate::files::Vouched;
 use crate::scheduler::question;
 use crate::shares::{Turn, Turns};
 
@@ -87,7 +88,8 @@ async fn carry_out(scope: &Scope, token: Token, verb: Verb, on_news: OnNews) -> 
         Verb::Load { after } => load(scope, token, after).await,
         Verb::Write { first, notes } => {
             let notes = check::notes(first, notes)?;
-            scope.ask(question::write(token, first, notes)).await
+            let vouched = vouch_for_notes(scope, token, &notes).await?;
+            scope.ask_naming(vouched, question::write(token, first, notes)).await
         }
         Verb::Receive { name, topics, timeout, wait_ms } => {
             check::receive(&name, &topics)?;
@@ -97,13 +99,24 @@ async fn carry_out(scope: &Scope, token: Token, verb: Verb, on_news: OnNews) -> 
         Verb::Spawn { name, task } => {
             check_name("the name", &name)?;
             let spec = scope.parse(task.as_str().len(), move || read_task(task.as_str().as_bytes())).await?;
-            scope.ask(question::spawn(token, name, spec)).await.map(Answer::Saved)
+            let tenant = if spec.has_folder() { Some(scope.tenant_of_lease(token).await?) } else { None };
+            let vouched = Box::pin(scope.files().vouch(tenant.as_deref(), [&spec].into_iter())).await?;
+            scope.ask_naming(vouched, question::spawn(token, name, spec)).await.map(Answer::Saved)
         }
         Verb::Join { children, wait_ms } => {
             check::children(&children)?;
             waits::join(scope, token, children, Duration::from_millis(wait_ms.into())).await
         }
     }
+}
+
+async fn vouch_for_notes(scope: &Scope, token: Token, notes: &[Note]) -> Result<Vouched, Refusal> {
+    if notes.iter().all(|note| note.tree().is_none()) {
+        return Ok(Vouched::default());
+    }
+    let tenant = scope.tenant_of_lease(token).await?;
+    let trees = notes.iter().filter_map(|note| Some((&*tenant, note.tree()?))).collect();
+    Box::pin(scope.files().vouch_for_all(trees)).await
 }
 
 async fn load(scope: &Scope, token: Token, after: u32) -> Result<Answer, Refusal> {

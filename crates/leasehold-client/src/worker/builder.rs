@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::context::Context;
+use super::depot::DepotSettings;
 use super::error::{HandlerError, WorkerError};
 use super::executor::Executor;
 use super::folder::Folder;
@@ -30,6 +31,7 @@ pub struct WorkerBuilder {
     executors: Executors,
     dir: Option<PathBuf>,
     folder: Option<Folder>,
+    files: DepotSettings,
     drain_timeout: Option<Duration>,
     hands_back_at_save: bool,
     repeated_kind: Option<String>,
@@ -56,6 +58,7 @@ impl WorkerBuilder {
             executors: Executors::default(),
             dir: None,
             folder: None,
+            files: DepotSettings::default(),
             drain_timeout: None,
             hands_back_at_save: false,
             repeated_kind: None,
@@ -119,6 +122,21 @@ impl WorkerBuilder {
     /// as the process.
     pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.dir = Some(dir.into());
+        self
+    }
+
+    /// How many bytes of tasks' files it keeps for later tasks, in its [folder](Self::dir) or else among the temporary
+    /// files. By default, 10 GiB.
+    pub fn cache_size(mut self, bytes: u64) -> Self {
+        self.files.cache_bytes = bytes;
+        self
+    }
+
+    /// Gives attempts their fresh folders among the temporary files. Where the worker's folder is inside a project,
+    /// tools that look upwards would otherwise find that project.
+    #[doc(hidden)]
+    pub fn work_apart(mut self) -> Self {
+        self.files.works_apart = true;
         self
     }
 
@@ -209,6 +227,7 @@ impl WorkerBuilder {
             executors,
             dir,
             folder,
+            files,
             drain_timeout,
             hands_back_at_save,
             problem,
@@ -229,7 +248,16 @@ impl WorkerBuilder {
             saves: folder.is_some(),
             seed: rand::random(),
         };
-        Ok(Worker { client, config, executors, folder, control: Control::new(), hands_back_at_save, problem })
+        Ok(Worker {
+            client,
+            config,
+            executors,
+            folder,
+            files,
+            control: Control::new(),
+            hands_back_at_save,
+            problem,
+        })
     }
 
     fn check(&self) -> Result<(), String> {

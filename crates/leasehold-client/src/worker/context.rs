@@ -106,6 +106,12 @@ impl Context {
         &self.execution().worker_name
     }
 
+    /// The attempt's fresh folder, if its task has, keeps or inherits files. The process does not run in it. What `keep`
+    /// names is stored from there, and the folder is removed when the attempt ends.
+    pub fn files(&self) -> Option<&std::path::Path> {
+        self.execution().context.folder()
+    }
+
     /// The units of a device, such as `gpu`, that this attempt has to itself.
     pub fn devices(&self, name: &str) -> &[String] {
         self.execution().assignment.devices.get(name).map_or(&[], Vec::as_slice)

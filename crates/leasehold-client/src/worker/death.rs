@@ -2,17 +2,22 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use leasehold_model::{Refusal, Token, WorkerId, code};
+use leasehold_model::{Digest, Refusal, Token, WorkerId, code};
 use leasehold_proto::v1;
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
-use leasehold_wire::{Call, Verb};
-use tokio::time::{Instant, sleep, timeout};
+use leasehold_wire::{Call, Note, Verb};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tonic::{Code, Status};
 
+use super::depot::deliveries::{send, send_kept};
+use super::depot::outbox::Outbox;
+use super::depot::{outbox_in, patient_link};
 use super::error::with_causes;
 use super::folder::{is_left_to, list};
 use super::holder::{fit_in_write, is_in_doubt};
@@ -21,6 +26,7 @@ use super::log::{CHUNK_BYTES, Chunk};
 use super::results::{self, RESULTS, Saved};
 use super::shipping::{append, is_final};
 use crate::Client;
+use crate::files::{Courier, Owner};
 use crate::transport::Transport;
 
 /// With no result at stake, the lease times or the next incarnation do the same job after this.
@@ -30,11 +36,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 const SLOWEST_BYTES_PER_SECOND: u32 = 8 << 10;
 /// The pause between rounds, at first and once [`PATIENCE`] has passed.
 const ROUND_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
+/// How long a keeper sends files for. The dead worker's other tasks wait meanwhile, and what is not sent is run again.
+const FILES_PATIENCE: Duration = Duration::from_secs(30);
+const REMINDER_PAUSE: Duration = Duration::from_millis(500);
 /// Results of up to this many bytes go several at a time.
 const LIGHT_BYTES: usize = 1 << 10;
 const RESULTS_AT_ONCE: usize = 16;
 
-/// Delivers the notes and then the results that a dead worker had saved, with their logs, and only then reports its
+/// Delivers the notes and then the results that a dead worker had saved, with their logs and files, and only then reports its
 /// death, which frees its other tasks. Call it once the worker's processes have ended.
 ///
 /// It tries for three seconds, and beyond that for as long as there are any of those that no later incarnation has
@@ -86,6 +95,33 @@ async fn tell(
         Some(runs) => runs,
         None => notes.insert(read_notes(&journal)?),
     };
+    let mut give_up_at = None;
+    // It fails only if the server does. Files that cannot be sent are missed by whatever names them.
+    let mut send_files = async |token: Token, saved: &[Digest], kept: Option<Digest>| {
+        let courier =
+            Courier { link: patient_link(client), lanes: Arc::default(), owner: Owner::Lease(token) };
+        let outboxes = Outbox::left_by(token, &outbox_in(dir));
+        let sending = async {
+            match kept {
+                Some(tree) => send_kept(&courier, token, tree, outboxes).await,
+                None => send(&courier, saved, outboxes).await,
+            }
+        };
+        let mut sending =
+            pin!(timeout_at(*give_up_at.get_or_insert_with(|| Instant::now() + FILES_PATIENCE), sending));
+        loop {
+            tokio::select! {
+                _ = &mut sending => return Ok::<(), Status>(()),
+                told = async { tell_death(0).await?; sleep(REMINDER_PAUSE).await; Ok::<(), Status>(()) } => told?,
+            }
+        }
+    };
+    for run in runs.iter() {
+        let trees = Vec::from_iter(run.notes.iter().filter_map(Note::tree));
+        if !trees.is_empty() {
+            send_files(run.token, &trees, None).await?;
+        }
+    }
     while !runs.is_empty() {
         // As for a large result, below. Each attempt's notes go in order, and many attempts go together.
         tell_death(0).await?;
@@ -105,6 +141,9 @@ async fn tell(
             Err(error) if error.kind() == ErrorKind::InvalidData => continue,
             read => read?,
         };
+        for result in saved.iter().filter(|result| result.kept.is_some()) {
+            send_files(result.report.token, &[], result.kept).await?;
+        }
         let (light, heavy): (Vec<_>, Vec<_>) =
             saved.into_iter().partition(|saved| weight(saved) <= LIGHT_BYTES);
         let deliveries = stream::iter(light).map(|saved| deliver(transport.clone(), saved));
@@ -175,7 +214,7 @@ async fn deliver_notes(
     Ok(())
 }
 
-async fn deliver(transport: Transport, Saved { report, log }: Saved) -> Result<(), Status> {
+async fn deliver(transport: Transport, Saved { report, log, .. }: Saved) -> Result<(), Status> {
     for stretch in log {
         for (bytes, offset) in stretch.bytes.chunks(CHUNK_BYTES).zip((stretch.offset..).step_by(CHUNK_BYTES))
         {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use leasehold_model::wording::plural;
 use leasehold_model::{SeqMap, Token};
-use leasehold_wire::Assignment;
+use leasehold_wire::{Assignment, StopReason, ToWorker};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -18,6 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::boot_time;
 use super::connection::Connection;
+use super::depot::Depot;
+use super::depot::deliveries::Deliveries;
 use super::error::WorkerError;
 use super::event::{Event, Events};
 use super::executor::{Execution, Fence};
@@ -41,12 +43,14 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Runs a worker to its end on this thread. Its attempts run on `program`.
 pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
-    let Worker { client, config, executors, folder, control, hands_back_at_save, problem } = worker;
+    let Worker { client, config, executors, folder, files, control, hands_back_at_save, problem } = worker;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
     let events = Events::default();
+    let depot = Depot::new(&client, config.worker, folder.as_ref().map(|folder| folder.path()), files);
     let surroundings = Arc::new(Surroundings {
         events: events.clone(),
+        depot: depot.clone(),
         spill_in: folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().into()),
         has_session: false.into(),
         backlog: 0.into(),
@@ -55,6 +59,11 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     let (journal, inherited_notes) = journal.transpose().map_err(WorkerError::System)?.unzip();
     let saver = folder.map(|folder| Saver::start(folder, events.clone()));
     let (saver, inherited) = saver.transpose().map_err(WorkerError::System)?.unzip();
+    let (inherited, inherited_notes) = (inherited.unwrap_or_default(), inherited_notes.unwrap_or_default());
+    let heirs =
+        inherited.iter().map(|saved| saved.report.token).chain(inherited_notes.iter().map(|run| run.token));
+    let within_runtime = runtime.enter();
+    let deliveries = Deliveries::new(depot.clone(), events.clone(), &Vec::from_iter(heirs));
     runtime.spawn(forward(control, events.clone()));
     if let Some(problem) = &problem {
         runtime.spawn(ring_at_changes(problem.clone(), events.clone()));
@@ -69,6 +78,7 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         logs: Logs::new(events.clone()),
         shipping: Shipping::new(client.clone(), events.clone()),
         attempts: SeqMap::default(),
+        deliveries,
         connection: None,
         session: None,
         complained_at: None,
@@ -78,11 +88,13 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         journal,
         events,
     };
-    inherited.into_iter().flatten().for_each(|saved| driver.inherit(saved));
-    for Run { token, first, notes } in inherited_notes.into_iter().flatten() {
+    inherited.into_iter().for_each(|saved| driver.inherit(saved));
+    for Run { token, first, notes } in inherited_notes {
         driver.holder.restore_notes(token, first, notes);
     }
+    drop(within_runtime);
     let ended = runtime.block_on(driver.drive());
+    depot.leave();
     if let lost @ 1.. = driver.holder.results_at_risk() {
         tracing::warn!("leaving with {lost} results that are neither delivered nor saved");
     }
@@ -134,6 +146,7 @@ struct Driver {
     session: Option<(u64, usize)>,
     logs: Arc<Logs>,
     shipping: Shipping,
+    deliveries: Deliveries,
     saver: Option<Saver>,
     journal: Option<Journal>,
     complained_at: Option<Duration>,
@@ -148,10 +161,11 @@ struct Attempt {
 }
 
 impl Driver {
-    fn inherit(&mut self, Saved { report, log }: Saved) {
+    fn inherit(&mut self, Saved { report, log, kept }: Saved) {
         let token = report.token;
         let log = self.logs.restore(token, log);
-        self.holder.restore(report, log.is_sending());
+        kept.into_iter().for_each(|tree| self.deliveries.keep(token, tree, None));
+        self.holder.restore(report, log.is_sending() || kept.is_some());
         self.attempts.insert(token, Attempt { log, verbs: None, fence: None });
     }
 
@@ -185,6 +199,9 @@ impl Driver {
             }
             self.launcher.launch();
             self.follow_session();
+            if self.holder.is_handing_back() {
+                self.deliveries.hurry();
+            }
             // The deadline moves later with every task. A timer that is left alone merely fires early.
             let deadline = self.holder.next_deadline().unwrap_or(Duration::MAX).min(now + LONGEST_SLEEP);
             if timer.is_elapsed() || deadline < timer_at {
@@ -201,7 +218,17 @@ impl Driver {
         match event {
             Event::Connected { dial } => self.holder.handle_connected(now, dial),
             Event::Received { dial, messages } => {
-                messages.into_iter().for_each(|message| self.holder.handle_message(now, dial, message));
+                for message in messages {
+                    // The report of an attempt that is taken for lost may yet count.
+                    if let ToWorker::Stop(
+                        token,
+                        StopReason::Cancelled | StopReason::TimedOut | StopReason::Superseded,
+                    ) = message
+                    {
+                        self.deliveries.stop(token);
+                    }
+                    self.holder.handle_message(now, dial, message);
+                }
             }
             Event::Closed { dial, refusal, cause } => {
                 if let Some(connection) = self.connection.as_mut().filter(|open| open.dial == dial) {
@@ -210,26 +237,25 @@ impl Driver {
                 self.holder.handle_closed(now, dial, refusal);
             }
             Event::Ended(token, ending) => {
-                let log_unsent = self.attempts.get(&token).is_some_and(|attempt| {
-                    attempt.log.close();
-                    attempt.log.is_sending()
-                });
+                self.attempts.get(&token).into_iter().for_each(|attempt| attempt.log.close());
                 let ending = match self.verbs(token) {
                     Some(verbs) => verbs.conclude(ending),
                     None => ending,
                 };
-                self.holder.handle_ended(now, token, ending, log_unsent);
+                self.holder.handle_ended(now, token, ending, self.has_unsent(token));
             }
             Event::LogWritten(token) => {
                 if let Some(attempt) = self.attempts.get(&token) {
                     tokio::spawn(self.shipping.clone().ship(token, attempt.log.clone()));
                 }
             }
-            Event::LogSent(token) => {
-                if self.attempts.get(&token).is_some_and(|attempt| !attempt.log.is_sending()) {
-                    self.holder.handle_log_sent(token);
-                }
+            Event::LogSent(token) => self.report_if_sent(token),
+            Event::Packed(token, packed) => self.deliveries.keep(token, packed.0, Some(packed.1)),
+            Event::KeptSent(token) => {
+                self.deliveries.handle_kept_sent(token);
+                self.report_if_sent(token);
             }
+            Event::SavedSent(call, sent) => self.holder.handle_files_sent(now, call, sent.map_err(|it| *it)),
             Event::Saved { tokens, succeeded } => {
                 tokens.into_iter().for_each(|token| self.holder.handle_saved(now, token, succeeded));
             }
@@ -255,6 +281,18 @@ impl Driver {
         }
     }
 
+    /// Whether an attempt has some log or files on their way, which must arrive before its report.
+    fn has_unsent(&self, token: Token) -> bool {
+        self.attempts.get(&token).is_some_and(|attempt| attempt.log.is_sending())
+            || self.deliveries.is_keeping(token)
+    }
+
+    fn report_if_sent(&mut self, token: Token) {
+        if !self.has_unsent(token) {
+            self.holder.handle_log_sent(token);
+        }
+    }
+
     /// Gives something only when the worker is done.
     fn perform(&mut self, now: Duration, action: Action<Box<Assignment>>) -> Option<Result<(), Fatal>> {
         match action {
@@ -273,10 +311,12 @@ impl Driver {
             }
             Action::Save(report) => {
                 let log = self.attempts.get(&report.token).map(|attempt| attempt.log.chunks());
-                self.saver.as_ref()?.save(Saved { report, log: log.unwrap_or_default() });
+                let kept = self.deliveries.kept(report.token);
+                self.saver.as_ref()?.save(Saved { report, log: log.unwrap_or_default(), kept });
             }
             Action::Forget { token, saved } => {
                 self.attempts.remove(&token);
+                self.deliveries.forget(token);
                 self.saver.as_ref().filter(|_| saved)?.forget(token);
             }
             Action::Context(token, action) => self.perform_for_verbs(token, action)?,
@@ -285,7 +325,7 @@ impl Driver {
         None
     }
 
-    fn perform_for_verbs(&self, token: Token, action: ContextAction) -> Option<()> {
+    fn perform_for_verbs(&mut self, token: Token, action: ContextAction) -> Option<()> {
         match action {
             ContextAction::Journal { first, notes } => {
                 self.journal.as_ref()?.append(Run { token, first, notes })
@@ -295,6 +335,10 @@ impl Driver {
                 self.verbs(token)?.handle_confirmed(confirmed, stored)
             }
             ContextAction::Refuse(refusal) => self.verbs(token)?.handle_refused(refusal),
+            ContextAction::SendFiles(call, trees) => {
+                let outboxes = self.verbs(token).map(Verbs::checkpoints).unwrap_or_default();
+                self.deliveries.save(token, call, trees, outboxes);
+            }
             ContextAction::Answer(call, answer) => {
                 self.verbs(token)?.handle_answer(call, answer.map(|it| *it))
             }
@@ -311,8 +355,14 @@ impl Driver {
         let (log, stop) = (self.logs.open(token, assignment.log_half), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
         let (situation, is_supported) = (assignment.situation, self.holder.has_context());
-        let context =
-            Verbs::new(assignment.terms, situation, is_supported, stop.clone(), self.surroundings.clone());
+        let context = Verbs::new(
+            assignment.terms,
+            &assignment.tenant,
+            situation,
+            is_supported,
+            stop.clone(),
+            self.surroundings.clone(),
+        );
         // The grant and the drain may have come in one turn.
         if self.is_leaving_at_save {
             context.leave_at_save();
@@ -329,10 +379,9 @@ impl Driver {
         }
         self.surroundings.has_session.store(session.is_some(), Relaxed);
         self.shipping.follow(session.map(|(_, server)| server));
-        if let Some((_, server)) = session {
-            self.complained_at = None;
-            tracing::info!("connected to {}", self.client.addresses().url(server));
-        }
+        let Some((_, server)) = session else { return self.deliveries.sync_all() };
+        self.complained_at = None;
+        tracing::info!("connected to {}", self.client.addresses().url(server));
     }
 
     fn complain(&mut self, now: Duration, connection: &Connection) {

@@ -106,6 +106,44 @@ impl Context {
         value.map(|value| self.read_saved(&value, "the value of", name)).transpose()
     }
 
+    /// As [`save`](Self::save), with copies of the files that these paths and globs name: a large checkpoint.
+    ///
+    /// They are in the task's [folder](Self::files), or if it has none in the process's working folder. While a server
+    /// is there, this returns once it has them.
+    ///
+    /// ```
+    /// # use leasehold_client::{Context, HandlerError};
+    /// # async fn train_one_epoch(folder: Option<&std::path::Path>) -> std::io::Result<()> { Ok(()) }
+    /// async fn train(context: Context, epochs: u32) -> Result<(), HandlerError> {
+    ///     for epoch in context.load_files("model").await?.unwrap_or(0)..epochs {
+    ///         train_one_epoch(context.files()).await?;
+    ///         context.save_files("model", &(epoch + 1), ["weights/"]).await?;
+    ///     }
+    ///     Ok(())
+    /// }
+    /// # fn serve(worker: leasehold_client::WorkerBuilder) { worker.handle(leasehold_client::Kind::new("a"), train); }
+    /// ```
+    pub async fn save_files<T: Serialize + ?Sized>(
+        &self,
+        name: impl AsRef<str>,
+        value: &T,
+        paths: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<(), HandlerError> {
+        let (name, paths) = (name.as_ref(), Vec::from_iter(paths.into_iter().map(Into::into)));
+        let value = to_json(value, format_args!("the value of {name:?}"))?;
+        self.verbs().save_files(name, value, &paths, &here()).await.map_err(HandlerError::refused)
+    }
+
+    /// As [`load`](Self::load), and it puts back the files that were saved with the value.
+    pub async fn load_files<T: DeserializeOwned>(
+        &self,
+        name: impl AsRef<str>,
+    ) -> Result<Option<T>, HandlerError> {
+        let name = name.as_ref();
+        let value = self.verbs().load_files(name, &here()).await.map_err(HandlerError::refused)?;
+        value.map(|value| self.read_saved(&value, "the value of", name)).transpose()
+    }
+
     /// Waits until this long after the first attempt to come here did.
     pub async fn sleep(&self, name: impl AsRef<str>, duration: Duration) -> Result<(), HandlerError> {
         self.verbs().sleep(name.as_ref(), duration).await.map_err(HandlerError::refused)
@@ -152,6 +190,7 @@ impl Context {
     }
 
     /// Submits a child, once for this name, and gives its id. It has this task's tenant, and by default its queue.
+    /// Paths among its `files` are read as [`save_files`](Self::save_files) reads them.
     ///
     /// ```
     /// # use leasehold_client::{Context, HandlerError, Kind};
@@ -169,7 +208,7 @@ impl Context {
     pub async fn spawn(&self, name: impl AsRef<str>, task: TaskSpec) -> Result<TaskId, HandlerError> {
         let name = name.as_ref();
         let task = to_json(&task, format_args!("the child {name:?}"))?;
-        self.verbs().spawn(name, task).await.map_err(HandlerError::refused)
+        self.verbs().spawn(name, task, &here()).await.map_err(HandlerError::refused)
     }
 
     /// Gives the outputs of these children, in this order, once all are final. If one did not succeed, the error
@@ -224,6 +263,10 @@ impl Context {
             HandlerError::final_with(code::BAD_INPUT, message)
         })
     }
+}
+
+fn here() -> std::path::PathBuf {
+    std::env::current_dir().unwrap_or_else(|_| ".".into())
 }
 
 pub(super) fn to_json<T: Serialize + ?Sized>(

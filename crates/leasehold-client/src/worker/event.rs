@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use leasehold_model::{Refusal, Token};
+use leasehold_model::{Digest, Refusal, Token};
 use leasehold_wire::{Assignment, Ending, Note, ToWorker, Verb};
 use tokio::sync::Notify;
+
+use super::depot::outbox::Outbox;
 
 pub(super) enum Event {
     Connected { dial: u64 },
@@ -14,6 +16,9 @@ pub(super) enum Event {
     Ended(Token, Ending),
     LogWritten(Token),
     LogSent(Token),
+    Packed(Token, Box<(Digest, Outbox)>),
+    KeptSent(Token),
+    SavedSent(u64, Result<(), Box<Refusal>>),
     Saved { tokens: Vec<Token>, succeeded: bool },
     Journaled { tokens: Vec<Token>, succeeded: bool },
     Note(Token, Box<Note>),

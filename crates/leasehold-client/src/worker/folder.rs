@@ -5,6 +5,7 @@
 //! | `worker.lock` | Nothing. A live worker has it locked. |
 //! | `identity.json` | The version of the format, the worker's id, and its latest incarnation. |
 //! | `results/` | Results that no server has acknowledged. See [`super::results`]. Beside them, the notes that none has stored. See [`super::journal`]. |
+//! | `files/` | The folders of attempts, what they have kept, and the cache. See [`super::depot`]. |
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, ErrorKind, Write};

@@ -10,6 +10,7 @@ use leasehold_model::{Failure, Token, code};
 use leasehold_wire::Ending;
 use tokio::runtime::Handle;
 
+use super::depot::workspace;
 use super::event::{Event, Events};
 use super::executor::{Execution, Executor};
 
@@ -68,13 +69,20 @@ struct Launch {
 
 impl Launch {
     async fn run(self) {
-        let Self { executor, execution, mut end } = self;
+        let Self { executor, mut execution, mut end } = self;
         end.stage = Stage::Running;
         if execution.assignment.situation.has_saved {
             tokio::spawn(execution.context.clone().load_all());
         }
-        let ending = AssertUnwindSafe(async move { executor.execute(execution).await }).catch_unwind().await;
-        end.report(ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic)))).await;
+        let run = move |execution| {
+            let running = AssertUnwindSafe(async move { executor.execute(execution).await }).catch_unwind();
+            running.map(|ending| ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic))))
+        };
+        let ending = match execution.assignment.files.take() {
+            None => run(execution).await,
+            Some(files) => Box::pin(workspace::around(*files, execution, run)).await,
+        };
+        end.report(ending).await;
     }
 }
 

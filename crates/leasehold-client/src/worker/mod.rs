@@ -6,6 +6,7 @@
 //!  handler, executor <-> driver <-> holder (every decision)        |
 //!                     |    |-- connection: the session             |
 //!  log ---------------+--> |-- shipping: logs                      |
+//!  depot -------------+--> |-- deliveries: files                   |
 //!  verbs -------------+--> |---------------------------------------+-> journal: notes in the folder
 //!                     |    '---------------------------------------+-> saver: results in the folder
 //! ```
@@ -15,6 +16,7 @@ pub(crate) mod clock;
 mod connection;
 mod context;
 pub(crate) mod death;
+mod depot;
 mod driver;
 mod durable;
 mod error;
@@ -31,7 +33,6 @@ mod machine;
 mod results;
 mod saver;
 mod shipping;
-mod uplink;
 pub(crate) mod verbs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -45,6 +46,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::builder::WorkerBuilder;
 pub use self::context::Context;
+use self::depot::DepotSettings;
 pub use self::error::{HandlerError, WorkerError};
 use self::folder::Folder;
 use self::holder::HolderConfig;
@@ -83,6 +85,7 @@ pub struct Worker {
     config: HolderConfig,
     executors: Executors,
     folder: Option<Folder>,
+    files: DepotSettings,
     control: Control,
     hands_back_at_save: bool,
     problem: Option<watch::Receiver<Option<String>>>,

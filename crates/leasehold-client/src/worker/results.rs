@@ -8,6 +8,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use leasehold_model::Digest;
 use leasehold_wire::Report;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,8 @@ pub(super) const RESULTS: &str = "results";
 pub(super) struct Saved {
     pub report: Report,
     pub log: Vec<Chunk>,
+    /// The tree that must reach the server before the report, from the attempt's outbox.
+    pub kept: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +36,8 @@ struct Header<R> {
 struct Entry<R> {
     report: R,
     log: Vec<Extent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kept: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,9 +52,11 @@ pub(super) fn path(folder: &Path, incarnation: u64, number: u64) -> PathBuf {
 
 pub(super) fn write(path: &Path, results: &[Saved]) -> io::Result<()> {
     let extent = |chunk: &Chunk| Extent { offset: chunk.offset, length: chunk.bytes.len() as u32 };
-    let entries = results
-        .iter()
-        .map(|saved| Entry { report: &saved.report, log: saved.log.iter().map(extent).collect() });
+    let entries = results.iter().map(|saved| Entry {
+        report: &saved.report,
+        log: saved.log.iter().map(extent).collect(),
+        kept: saved.kept,
+    });
     let header = Header { version: VERSION, results: entries.collect() };
     write_whole(path, |file| {
         serde_json::to_writer(&mut *file, &header)?;
@@ -78,8 +85,8 @@ fn decode(bytes: &[u8]) -> Result<Vec<Saved>, String> {
         offset.checked_add(length.into()).ok_or("an offset is out of range")?;
         Ok(Chunk { offset, bytes: rest.split_off(..length as usize).ok_or("it is cut short")?.to_vec() })
     };
-    let results = header.results.into_iter().map(|Entry { report, log }| {
-        Ok(Saved { report, log: log.into_iter().map(&mut take).collect::<Result<_, String>>()? })
+    let results = header.results.into_iter().map(|Entry { report, log, kept }| {
+        Ok(Saved { report, kept, log: log.into_iter().map(&mut take).collect::<Result<_, String>>()? })
     });
     results.collect()
 }
@@ -123,7 +130,11 @@ mod tests {
         ];
         let token = |seq| Token { task: TaskId::new(seq, 0), attempt: 1, secret: [7; 16] };
         let mut samples: Vec<_> = (endings.into_iter().zip(1..))
-            .map(|(ending, seq)| Saved { report: Report { token: token(seq), ending }, log: Vec::new() })
+            .map(|(ending, seq)| Saved {
+                report: Report { token: token(seq), ending },
+                log: Vec::new(),
+                kept: None,
+            })
             .collect();
         samples[0].log =
             vec![Chunk { offset: 0, bytes: b" \n".into() }, Chunk { offset: 90, bytes: b"\xff\0z".into() }];

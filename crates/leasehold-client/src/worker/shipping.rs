@@ -14,9 +14,9 @@ use tonic::Status;
 use super::error::with_causes;
 use super::event::{Event, Events};
 use super::log::{CHUNK_BYTES, Chunk, LogWriter};
-use super::uplink::Uplink;
 use crate::Client;
 use crate::transport::Transport;
+use crate::uplink::Uplink;
 
 /// Calls under way at once, for all the logs of a worker.
 const CALLS: usize = 32;

@@ -1,6 +1,7 @@
 //! The pages, and which path leads to which.
 
 mod cause;
+mod files;
 mod job;
 mod jobs;
 mod messages;

@@ -43,6 +43,8 @@ fn row(visit: &Visit<'_>, task: &Task, saved: &Saved) -> Markup {
                 bdi { (saved.name) }
                 @if let Some(child) = saved.child {
                     span.remark { a.id href=(address::task(child)) { (child) } }
+                } @else if saved.files.is_some() {
+                    span.remark { "with files" }
                 } @else if let Some(topic) = &saved.topic {
                     span.remark { "topic " bdi { (topic) } }
                 } @else if let (Some(until), SavedKind::Sleep | SavedKind::Receiving) = (saved.until, saved.kind) {

@@ -6,7 +6,7 @@ use leasehold_api::Rule;
 use leasehold_model::{Attempt, Refusal, Task, TaskState, wording};
 use maud::{Markup, Render, html};
 
-use super::{Page, ROWS, fact, fired_by, messages, saved, spec, tasks};
+use super::{Page, ROWS, fact, files, fired_by, messages, saved, spec, tasks};
 use crate::button::Button;
 use crate::visit::Visit;
 use crate::widgets::{badge, empty, lasted, moment, notice, relative, share};
@@ -43,7 +43,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
                     }
                     span.id { (task.id) }
                 }
-                div.title { h1 { bdi { (name) } } (badge(tasks::standing(&task))) }
+                div.title { h1 { bdi { (name) } } (badge(tasks::standing(&task))) @if task.cached { span.unit { "cached" } } }
             }
             @if visit.may(Rule::Submit) { div.actions { (messages::approve(&task)) (buttons(&task)) } }
         }
@@ -53,6 +53,7 @@ pub(super) async fn page(visit: &Visit<'_>, id: &str) -> Result<Page, Refusal> {
         }
         (facts(visit, &task))
         (messages::card(visit, &task).await?)
+        (files::card(visit, &task).await)
         (saved::steps(visit, &task).await?)
         (saved::children(visit, &task).await?)
         @if let Some(shown) = shown { (attempts(visit, &task.attempts, shown.number)) }
@@ -136,6 +137,7 @@ fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
                 (fact("Parent", html! { a.id href=(address::task(parent)) { (parent) } }))
             }
             @if task.suspensions > 0 { (fact("Suspensions", number(task.suspensions.into()))) }
+            @if let Some(note) = &task.cache_note { div.wide data-key="Cache" { dt { "Cache" } dd { (note) } } }
             @if let Some(progress) = &task.progress {
                 div.wide data-key="Progress" {
                     dt { "Progress" } dd { (share(progress.fraction, html! { bdi { (wording::progress(progress)) } })) }

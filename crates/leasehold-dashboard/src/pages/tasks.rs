@@ -125,6 +125,7 @@ pub(super) fn table(visit: &Visit<'_>, tasks: &[Task], shows_origin: bool) -> Ma
                             @if let Some(last) = last.filter(|_| wording::tries(task) > 1) {
                                 " " span.unit { "attempt " (last.number) }
                             }
+                            @if task.cached { " " span.unit { "cached" } }
                             @if let Some(doing) = doing(visit, task) { span.remark { bdi { (doing) } } }
                             @if let Some(item) = task.item_in_brief() {
                                 span.remark { "item " bdi { (shorten(&item, 100)) } }

@@ -51,6 +51,7 @@ impl Engine {
             self.forget_all(seq);
         }
         self.outdate_approval(seq);
+        self.outdate_cache_key(seq);
         let task = self.task(seq);
         let is_unjudged = task.job().is_some()
             && task.progress().last_number() == 0

@@ -20,6 +20,7 @@ impl Engine {
         self.check_tasks()?;
         self.check_jobs()?;
         self.check_families()?;
+        self.check_tickets()?;
         self.check_leases()?;
         self.check_deadlines()?;
         self.check_ledger()?;

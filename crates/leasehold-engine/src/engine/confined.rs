@@ -19,7 +19,11 @@ impl Engine {
                 self.check_owner(Some(tenant), token)?;
                 self.show_lease(token)?
             }
-            Request::Change(token, _) | Request::Unfinished(token, _) | Request::SetProgress(token, _) => {
+            Request::Change(token, _)
+            | Request::Unfinished(token, _)
+            | Request::SetProgress(token, _)
+            | Request::Bearer(token)
+            | Request::Keep(token, _) => {
                 self.check_owner(Some(tenant), token)?;
                 self.answer_attempt(request)?
             }

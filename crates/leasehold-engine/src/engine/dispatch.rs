@@ -104,7 +104,8 @@ impl Engine {
         free.filter(|&key| !self.is_silent(&self.fleet[key]))
     }
 
-    /// The least loaded worker that can take a task now. A retry prefers one that it has not just left.
+    /// The least loaded worker that can take a task now. A retry prefers one that it has not just left, and a first
+    /// attempt one that has its files.
     fn pick_worker(&self, task: &Task, shape: Shape, pass: &Pass) -> Option<WorkerKey> {
         let profile = &task.profile;
         let mut fitting = self.free_workers(pass).filter(|&key| {
@@ -114,7 +115,11 @@ impl Engine {
         let first = fitting.next()?;
         let last = task.progress().attempts.last().and_then(|attempt| attempt.grantee);
         let just_left = last.is_some_and(|last| self.fleet.find(last.worker) == Some(first));
-        Some(if just_left { fitting.next().unwrap_or(first) } else { first })
+        Some(match just_left {
+            true => fitting.next().unwrap_or(first),
+            false if profile.has_folder && last.is_none() => self.warmest(task, first, fitting),
+            false => first,
+        })
     }
 
     /// Passes over the lane of a task that cannot start, until that may have changed.

@@ -1,6 +1,10 @@
 //! What has piled up since the last batch was sealed.
 
-use leasehold_model::Refusal;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use leasehold_model::{Digest, Refusal, Timestamp};
+use leasehold_record::{CacheEntry, CacheWrite, TreeUse, TreeUser};
 
 use super::UnitKey;
 use crate::{Action, Caller, Incident, Reply, StoreCall};
@@ -29,6 +33,10 @@ pub(super) struct Draft {
     pub jobs: Vec<u64>,
     /// Units that may have no reason to stay in memory once the batch is sealed.
     pub passing: Vec<UnitKey>,
+    /// The last word on who names which trees.
+    pub uses: BTreeMap<TreeUser, TreeUse>,
+    /// The last word on each entry of the cache, by tenant and key.
+    pub cache: BTreeMap<(Arc<str>, Digest), CacheWrite>,
     /// Roughly the bytes of its specs, plans and items.
     weight: usize,
     effects: Vec<Effect>,
@@ -37,6 +45,22 @@ pub(super) struct Draft {
 impl Draft {
     pub(super) fn add_weight(&mut self, bytes: usize) {
         self.weight += bytes;
+    }
+
+    pub(super) fn set_trees(&mut self, user: TreeUser, tenant: Arc<str>, trees: BTreeSet<Digest>) {
+        self.uses.insert(user.clone(), TreeUse { user, tenant, trees: trees.into_iter().collect() });
+    }
+
+    /// Without an entry, it only notes a use.
+    pub(super) fn set_cached(
+        &mut self,
+        tenant: &Arc<str>,
+        key: Digest,
+        used_at: Timestamp,
+        entry: Option<CacheEntry>,
+    ) {
+        let entry = entry.or(self.cache.remove(&(tenant.clone(), key)).and_then(|earlier| earlier.entry));
+        self.cache.insert((tenant.clone(), key), CacheWrite { tenant: tenant.clone(), key, used_at, entry });
     }
 
     pub(super) fn is_heavy(&self) -> bool {

@@ -76,6 +76,9 @@ impl Engine {
             self.limits.count_start(limit, self.clocks.wall());
         }
         self.open_lease(token.into(), has_session.then_some(key));
+        if profile.has_folder {
+            self.note_trees(seq, key);
+        }
 
         if has_session {
             self.tell(key, ToWorker::Grant(grant));

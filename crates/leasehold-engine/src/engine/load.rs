@@ -70,6 +70,7 @@ impl Engine {
             ledger: Default::default(),
             fan_outs: Default::default(),
             unjudged: BTreeMap::new(),
+            tickets: BTreeMap::new(),
             families: Default::default(),
             waits: Default::default(),
             contexts: Default::default(),

@@ -4,6 +4,7 @@
 //! to each. Changes and effects pile up until [`Engine::seal`] hands them over as one batch.
 
 mod admission;
+mod cache;
 mod cancel;
 mod check;
 mod clocks;
@@ -13,6 +14,7 @@ mod deadlines;
 mod dispatch;
 mod draft;
 mod families;
+mod files;
 mod grant;
 mod ids;
 mod jobs;
@@ -50,6 +52,7 @@ use leasehold_model::{Refusal, SeqHasher, TaskId, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
+use self::cache::Tickets;
 use self::clocks::Clocks;
 use self::context::Contexts;
 use self::draft::Draft;
@@ -118,6 +121,7 @@ pub(crate) struct Engine {
     /// The tasks whose `overlap` is to be applied in a later step, or once the reload has ended. Each has the
     /// number that was to come next when it was put off, since tasks from that one on are no concern of its.
     unjudged: BTreeMap<u64, u64>,
+    tickets: Tickets,
 
     // Who runs what, and what may start next.
     fleet: Fleet,
@@ -184,6 +188,11 @@ impl Engine {
             Request::Renew(tokens) => Ok(Reply::Stops(self.renew(tokens))),
             Request::Report(report) => done(self.report(report)),
             Request::CheckLease(token) => self.show_lease(token),
+            Request::CacheQuestions(after) => Ok(Reply::CacheQuestions(self.cache_questions(after))),
+            Request::CacheAnswers(answers) => {
+                self.take_cache_answers(answers);
+                Ok(Reply::Done)
+            }
             Request::Death(worker, incarnation) => Ok(self.death(worker, incarnation)),
             Request::Why(id) => Ok(Reply::Why(self.why(id, None))),
             Request::WhyJob(id) => Ok(Reply::Why(self.why_job(id, None))),
@@ -193,9 +202,11 @@ impl Engine {
             Request::Send(task, topic, value, id) => {
                 self.once(id, |engine| engine.send(task, topic, value)).map(Reply::Receipt)
             }
-            Request::Change(..) | Request::Unfinished(..) | Request::SetProgress(..) => {
-                self.answer_attempt(request)
-            }
+            Request::Change(..)
+            | Request::Unfinished(..)
+            | Request::SetProgress(..)
+            | Request::Bearer(_)
+            | Request::Keep(..) => self.answer_attempt(request),
             Request::Progress(ids) => Ok(Reply::Progress(self.progress_of(&ids))),
             Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),

@@ -80,8 +80,15 @@ impl Engine {
         if let Some(end) = self.reclaimable(token).and_then(|attempt| attempt.end.clone()) {
             self.edit_attempt(token.into()).end = Some(AttemptEnd { admitted: true, ..end });
         }
-        let recorded = self.find_task(token.task).and_then(|task| task.attempt_of(token)?.outcome());
-        if reported.is_none() || reported == recorded { Ok(()) } else { Err(lease_lost(token)) }
+        let end = self.find_task(token.task).and_then(|task| task.attempt_of(token)?.end.clone());
+        if reported.is_none() || reported == end.as_ref().map(|end| end.outcome) {
+            return Ok(());
+        }
+        let mut refusal = lease_lost(token);
+        if end.and_then(|end| end.error).is_some_and(|error| error.code == code::FILES_MISSING) {
+            refusal.message += ". A task that has `keep` succeeds only after POST /v1/leases/keep";
+        }
+        Err(refusal)
     }
 
     /// Whether this is how a worker says that the task's `if` has left it out.
@@ -102,6 +109,10 @@ impl Engine {
         let task = self.task(key.seq);
         let worker = &task.attempt(key.attempt).worker;
         match ending {
+            Ending::Succeeded { .. } if self.leases[key].profile.keeps && self.offered(key).is_none() => {
+                let message = format!("worker {worker} has not stored the files that the task is to keep");
+                Verdict::against(Outcome::Lost, Cost::LostRetry, code::FILES_MISSING, message)
+            }
             Ending::Succeeded { output, exit_code } => Verdict {
                 outcome: Outcome::Succeeded,
                 error: None,
@@ -218,6 +229,7 @@ impl Engine {
         // The task is not running if it became final, and was perhaps retried, while this was stopping.
         let counts = self.task(seq).state() == TaskState::Running;
         let spent = counts && self.charge(seq, &mut verdict);
+        self.settle_offer(key, verdict.outcome, counts);
         let Verdict { outcome, error, exit_code, output, cost, pause } = verdict;
         self.edit_attempt(key).end = Some(AttemptEnd {
             outcome,
@@ -234,11 +246,8 @@ impl Engine {
             self.draft.log(Incident::AttemptLost { task: task.id, attempt: key.attempt, worker, error });
         }
         if counts && outcome == Outcome::Succeeded {
-            let (progress, unsaved) = self.edit(seq);
-            progress.output_weight = output.as_ref().map_or(0, |output| output.as_str().len() as u32);
-            unsaved.output = output;
             self.stop_attempts(seq, StopReason::Superseded);
-            self.finish(seq, TaskState::Succeeded, None);
+            self.succeed(seq, output);
         } else if counts
             && outcome == Outcome::Released
             && error.as_ref().is_some_and(|it| it.code == code::CONDITION)

@@ -37,6 +37,7 @@ impl Engine {
         let mut rule = Retention {
             finished_before: ago(self.settings.retain),
             requests_before: ago(REQUESTS_LAST),
+            cache_before: ago(self.settings.cache_retain),
             spare_tasks: self.draft.tasks.iter().filter(was_finished).copied().collect(),
             spare_jobs: self.draft.jobs.clone(),
         };
@@ -51,6 +52,7 @@ impl Engine {
 
     /// How long to rest after retention has found no more to delete.
     pub(crate) fn retention_period(&self) -> Duration {
-        (self.settings.retain / 10).clamp(Duration::from_millis(200), Duration::from_secs(60))
+        (self.settings.retain.min(self.settings.cache_retain) / 10)
+            .clamp(Duration::from_millis(200), Duration::from_secs(60))
     }
 }

@@ -20,6 +20,8 @@ impl Engine {
             jobs: draft.jobs.iter().map(|&seq| self.job_write(seq)).collect(),
             contexts: self.contexts.take_writes(),
             requests: self.requests.take_writes(),
+            uses: std::mem::take(&mut draft.uses).into_values().collect(),
+            cache: std::mem::take(&mut draft.cache).into_values().collect(),
             entries: (self.lines.take_writes())
                 .chain(self.tokens.take_writes())
                 .chain(self.limits.take_writes())

@@ -1,6 +1,6 @@
 //! Making the indexes true to a task that has changed: its alarm, its series, its line and its schedule.
 
-use leasehold_model::{Failure, TaskState, code};
+use leasehold_model::{Cache, Failure, TaskState, code};
 use leasehold_record::Course;
 
 use super::task::Task;
@@ -46,6 +46,10 @@ impl Engine {
 
         if let Some(topic) = self.task(seq).profile.receive.clone() {
             self.settle_approval(seq, &topic);
+        }
+
+        if self.task(seq).profile.cache != Cache::Off {
+            self.settle_cache(seq);
         }
 
         let task = self.task(seq);
@@ -111,7 +115,7 @@ impl Engine {
         let not_on = match task.state() {
             // Only its job knows what an attempt is to be given.
             _ if self.lacks_job(task) => return None,
-            TaskState::Ready if !task.has_open_attempt() => None,
+            TaskState::Ready if !task.has_open_attempt() && !task.lacks_cache_verdict() => None,
             TaskState::Running => self.lease_to_hedge(task)?.worker,
             _ => return None,
         };

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use leasehold_model::{Json, Overlap, Refusal, TaskId, TaskSpec, TaskState};
 use leasehold_record::plan::Plan;
-use leasehold_record::{Course, Firing, Key, Member, NewTask, Parent, Progress, Receipt, Source, TaskHead};
+use leasehold_record::{
+    Course, Firing, Key, Member, NewTask, Parent, Progress, Receipt, Source, TaskHead, TreeUser,
+};
 
 use super::Engine;
 use super::task::{MEMBER_BYTES, Scheduling, Unsaved};
@@ -94,6 +96,9 @@ impl Engine {
         };
         self.draft.add_weight(weight.max(MEMBER_BYTES));
         let (id, now) = (self.ids.take_task(), self.clocks.wall());
+        if let Source::Own(spec) = &source {
+            self.name_trees(TreeUser::Task(id.seq()), spec.tenant_or_default(), spec.trees());
+        }
         let weight = if weight < TaskHead::LIGHT { 0 } else { weight.try_into().unwrap_or(u32::MAX) };
         let head = TaskHead { id, member, parent, firing, submitted_at: now, weight };
 

@@ -21,6 +21,8 @@ pub(super) const MEMBER_BYTES: usize = 400;
 const SERIAL_BYTES: usize = 200;
 /// A child has its parent, and a place among its parent's children.
 const CHILD_BYTES: usize = 160;
+/// What a task has kept, with its key in the cache.
+const FILED_BYTES: usize = 320;
 
 /// All that the engine takes from a spec.
 #[derive(Clone)]
@@ -62,7 +64,8 @@ fn extra_bytes(is_member: bool, serial: Option<&str>) -> Usage {
 fn message_bytes(progress: &Progress) -> u32 {
     let ends = progress.attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.error.as_ref());
     let messages: usize = ends.chain(progress.error.as_deref()).map(|error| error.message.len()).sum();
-    (messages + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
+    let filed = progress.course.filed.as_ref().map_or(0, |_| FILED_BYTES);
+    (messages + filed + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
 }
 
 static UNTOUCHED: Progress = Progress::new(TaskState::Ready);
@@ -82,7 +85,7 @@ pub(super) struct Task {
 }
 
 // One word more would put each in the allocator's next class of size.
-const _: () = assert!(size_of::<Task>() <= 64 && size_of::<Progress>() <= 80);
+const _: () = assert!(size_of::<Task>() <= 64 && size_of::<Progress>() <= 96);
 
 #[derive(Default, PartialEq)]
 struct Ties {
@@ -93,7 +96,7 @@ struct Ties {
     firing: Option<Arc<Firing>>,
     /// As [`TaskHead::weight`].
     weight: u32,
-    /// The bytes of the messages and of a large wait in its progress, as that was last stored.
+    /// The bytes of the messages, of a large wait and of what is filed in its progress, as that was last stored.
     message_bytes: u32,
     /// As [`Spot::round`], while it is in line.
     round: u64,
@@ -316,6 +319,7 @@ impl Engine {
             self.leave_series(&key, seq);
         }
         self.leave_line(seq);
+        self.outdate_cache_key(seq);
         let task = self.tasks.get_mut(&seq).expect("only a task in memory is changed");
         self.ledger.refund(&task.profile.tenant, task.usage());
         task.ties.get_or_insert_default().serial = scheduling.serial;
@@ -370,6 +374,14 @@ impl Engine {
             self.families.end_join(seq);
         }
         self.edit(seq).0
+    }
+
+    pub(super) fn succeed(&mut self, seq: u64, output: Option<Json>) {
+        self.remember_result(seq, output.as_ref());
+        let (progress, unsaved) = self.edit(seq);
+        progress.output_weight = output.as_ref().map_or(0, |output| output.as_str().len() as u32);
+        unsaved.output = output;
+        self.finish(seq, TaskState::Succeeded, None);
     }
 
     /// Makes an unfinished task final.

@@ -63,6 +63,7 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
                 "too old for a task that has saved its progress".into()
             }
             Misfit::Lacks(Trait::Ability(Abilities::CONDITION)) => "unable to run an `if`".into(),
+            Misfit::Lacks(Trait::Ability(Abilities::FILES)) => "unable to take a task with files".into(),
             Misfit::Lacks(Trait::Ability(word)) => format!("too old for `{word}`"),
             Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
             Misfit::Lacks(Trait::Resource(name)) => too_small(name),
@@ -157,6 +158,7 @@ impl Engine {
             .or_else(|| self.explain_missing_job(task))
             .or_else(|| self.explain_waiting(task))
             .or_else(|| self.explain_serial(task))
+            .or_else(|| self.explain_cache(task))
             .unwrap_or_else(|| {
                 self.explain_placement(task, task.spot().expect("nothing else keeps it out of line"), viewer)
             })

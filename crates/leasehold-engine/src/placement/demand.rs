@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Amount, Overlap, TaskSpec};
+use leasehold_model::{Amount, Cache, Overlap, TaskSpec};
 use leasehold_record::Progress;
 use leasehold_wire::Abilities;
 
@@ -13,6 +13,8 @@ use super::WorkerKey;
 
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 const DEFAULT_LOST_RETRIES: u32 = 5;
+/// How many of a task's trees count in the choice of a worker.
+const TREES_NOTED: usize = 4;
 
 /// Something that a worker has or lacks for as long as it is connected.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,6 +72,7 @@ impl Demand {
             traits.push(Trait::Exclusive);
         }
         let needed = [
+            (spec.has_folder(), Abilities::FILES),
             (spec.condition.is_some(), Abilities::CONDITION),
             (spec.interpreter().is_some(), Abilities::SHELL),
             (spec.stop_grace.is_some(), Abilities::STOP_GRACE),
@@ -142,6 +145,12 @@ pub(crate) struct Profile {
     pub overlap: Overlap,
     /// The topic of an approval, which never goes to a worker.
     pub receive: Option<Arc<str>>,
+    /// Whether its attempts run in a fresh folder, and whether they must store something from it.
+    pub has_folder: bool,
+    pub keeps: bool,
+    pub cache: Cache,
+    /// The short hashes of its first trees.
+    pub trees: Box<[u64]>,
     pub demand: Arc<Demand>,
     /// Equal for equal demands.
     pub demand_id: u64,
@@ -165,6 +174,10 @@ impl Profile {
             deadline: spec.deadline,
             overlap: spec.overlap.unwrap_or(Overlap::Queue),
             receive: spec.receive.as_deref().map(Arc::from),
+            has_folder: spec.has_folder(),
+            keeps: !spec.keep.is_empty(),
+            cache: spec.cache.unwrap_or_default(),
+            trees: spec.trees().take(TREES_NOTED).map(|tree| tree.short()).collect(),
             demand,
             demand_id,
         }
@@ -192,6 +205,10 @@ impl Profile {
             deadline,
             overlap,
             receive,
+            has_folder: _,
+            keeps,
+            cache,
+            trees,
             demand: _,
             demand_id,
         } = self;
@@ -207,7 +224,7 @@ impl Profile {
             deadline,
             overlap,
             receive,
-            demand_id,
+            (demand_id, keeps, cache, trees),
         )
     }
 }

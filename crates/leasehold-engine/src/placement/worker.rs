@@ -1,6 +1,6 @@
 //! One worker: whether it is in touch, what it holds, and whether a task fits on it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,8 @@ use crate::{Caller, Grant, SessionId};
 
 /// The answer to a poll gets no further lease once the tasks in it have this many bytes.
 const FULL_POLL_BYTES: usize = 16 << 20;
+/// How many trees a worker is taken to have in its cache.
+const TREES_REMEMBERED: usize = 256;
 
 /// Names a worker while it is in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,6 +138,8 @@ pub(crate) struct Worker {
     used_devices: BTreeSet<(String, String)>,
     suspects: u32,
     last_chances: u32,
+    /// The short hashes of the trees that it has lately fetched or stored, oldest first. It is only a hint.
+    trees: VecDeque<u64>,
 }
 
 impl Worker {
@@ -163,7 +167,24 @@ impl Worker {
             used_devices: BTreeSet::new(),
             suspects: 0,
             last_chances: 0,
+            trees: VecDeque::new(),
         }
+    }
+
+    pub(crate) fn has_tree(&self, tree: u64) -> bool {
+        self.trees.contains(&tree)
+    }
+
+    pub(crate) fn note_tree(&mut self, tree: u64) {
+        self.trees.retain(|&known| known != tree);
+        self.trees.push_back(tree);
+        self.trees.drain(..self.trees.len().saturating_sub(TREES_REMEMBERED));
+    }
+
+    /// Whether the two have the same share of their slots in use.
+    pub(crate) fn is_as_loaded_as(&self, other: &Self) -> bool {
+        self.busy_slots() as u64 * u64::from(other.offer.slots)
+            == other.busy_slots() as u64 * u64::from(self.offer.slots)
     }
 
     pub(crate) fn offer(&self) -> &Offer {

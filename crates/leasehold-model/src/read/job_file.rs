@@ -11,6 +11,21 @@ pub fn read_job_file(path: &str, bytes: &[u8]) -> Result<JobSpec, FileError> {
     read_job_file_with(path, bytes, |_| {})
 }
 
+/// Gives a mistake that was found in a valid job the place of its field in the job's file.
+pub fn place_in_job_file(path: &str, bytes: &[u8], mistake: Mistake) -> FileError {
+    match text::decode_around_comments(bytes) {
+        Ok(text) => with_place(mistake.into(), &text).in_file(path),
+        Err(located) => located.in_file(path),
+    }
+}
+
+fn with_place(mut located: Located, text: &str) -> Located {
+    // JSON is YAML too, so one parser finds a field in either.
+    let find = || Some(yaml::parse(text).ok()?.locate(&located.mistake.path));
+    located.position = located.position.or_else(find);
+    located
+}
+
 /// Like [`read_job_file`], but `adjust` may change the job before it is checked.
 pub fn read_job_file_with(
     path: &str,
@@ -29,12 +44,7 @@ pub fn read_job_file_with(
         graph::resolve(&job)?;
         Ok(job)
     };
-    read().map_err(|mut located: Located| {
-        // JSON is YAML too, so one parser finds a field in either.
-        let find = || Some(yaml::parse(&text).ok()?.locate(&located.mistake.path));
-        located.position = located.position.or_else(find);
-        located.in_file(path)
-    })
+    read().map_err(|located| with_place(located, &text).in_file(path))
 }
 
 /// Broken JSON can be valid YAML with another meaning, so a file that is named as JSON is held to it.
@@ -95,7 +105,7 @@ impl Place {
             (Self::Task, "workdir") => Self::Folder,
             (Self::Task, "each") => Self::Each,
             (Self::Task, "priority" | "parallel" | "retries" | "lost_retries") => Self::Integer,
-            (Self::Task, "exclusive") | (Self::Job, "stop_on_failure") => Self::Boolean,
+            (Self::Task, "exclusive" | "cache") | (Self::Job, "stop_on_failure") => Self::Boolean,
             (Self::Job | Self::Params | Self::Task, _) => Self::Field,
             _ => Self::Text,
         }

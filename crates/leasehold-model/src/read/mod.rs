@@ -17,7 +17,7 @@ pub use batch::{read_batch, read_batch_with};
 pub use crontab::{Crontab, CrontabEntry, read_crontab, read_crontab_with};
 pub(crate) use field::{names_or_null, schedules_by_name};
 pub use items::read_items;
-pub use job_file::{read_job_file, read_job_file_with};
+pub use job_file::{place_in_job_file, read_job_file, read_job_file_with};
 pub use job_parts::NewParams;
 pub use json::{read_json, read_task, read_tasks};
 pub use text::decode_text;

@@ -6,18 +6,19 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::field::{self, Fields, MaybeText, OneOrMany, OneOrManyVisitor, Text, entries, names, text, whole};
+use crate::files::SourceVisitor;
 use crate::limits::JOB_TASKS;
-use crate::{Amount, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
+use crate::{Amount, FileSource, JobSpec, Run, StepSpec, TaskSpec, parse_duration};
 
 #[rustfmt::skip]
 const STEP_FIELDS: &[&str] = &[
     "needs", "when", "each", "parallel", "may_fail",
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
-    "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap", "if",
+    "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap", "if", "files", "keep", "cache",
 ];
 const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(5).1;
 const JOB_FIELDS: &[&str] = &[
@@ -107,6 +108,9 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "labels" => task.labels = entries::<Text, _, _>(map)?,
                 "limits" => task.limits = names(map)?,
                 "hedge_after" => task.hedge_after = duration(map)?,
+                "files" => task.files = map.next_value::<Option<Sources>>()?.unwrap_or_default().0,
+                "keep" => task.keep = names(map)?,
+                "cache" => task.cache = map.next_value()?,
                 _ => return Err(de::Error::unknown_field(field, self.0)),
             }
         }
@@ -140,6 +144,36 @@ fn resources<'de, A: MapAccess<'de>>(map: &mut A) -> Result<BTreeMap<String, Amo
 
     let read = |(name, Written(text)): (String, _)| Amount::of_resource(&name, &text).map(|it| (name, it));
     entries::<Written, _, _>(map)?.into_iter().map(read).collect::<Result<_, _>>().map_err(de::Error::custom)
+}
+
+/// A task's `files`: a list, or one entry of it.
+#[derive(Default)]
+struct Sources(Vec<FileSource>);
+
+impl<'de> Deserialize<'de> for Sources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Sources {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of paths and globs, such as [src/, Makefile]")
+    }
+
+    fn visit_str<E: de::Error>(self, path: &str) -> Result<Self, E> {
+        SourceVisitor.visit_str(path).map(|source| Self(vec![source]))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        SourceVisitor.visit_map(map).map(|source| Self(vec![source]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Self, A::Error> {
+        field::elements(seq).map(Self)
+    }
 }
 
 impl<'de> Deserialize<'de> for Amount {

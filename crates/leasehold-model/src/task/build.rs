@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{Amount, Json, Overlap, Run, TaskSpec, Timestamp, interpreter};
+use crate::{Amount, Cache, FileSource, Json, Overlap, Run, TaskSpec, Timestamp, interpreter};
 
 /// Defines the setters of optional fields.
 macro_rules! setters {
@@ -90,8 +90,24 @@ impl TaskSpec {
         serial: impl Into<String>,
         /// Sets what it does about unfinished tasks with its `serial` value. `Allow` is refused.
         overlap: Overlap,
+        /// Sets whether it may take the result of an earlier task that was just like it.
+        cache: impl Into<Cache>,
         /// Starts a second attempt on another worker after this long.
         hedge_after: Duration,
+    }
+
+    /// Adds paths and globs to copy into its folder. The client's `send_files` must send them before it is submitted.
+    #[must_use]
+    pub fn files(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.files.extend(patterns.into_iter().map(|pattern| FileSource::Path(pattern.into())));
+        self
+    }
+
+    /// Adds paths and globs of what is to be stored from its folder.
+    #[must_use]
+    pub fn keep(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.keep.extend(patterns.into_iter().map(Into::into));
+        self
     }
 
     /// Adds a variable to a command's environment.
@@ -159,11 +175,13 @@ impl TaskSpec {
             resources: self.resources.clone(),
             labels: self.labels.clone(),
             limits: self.limits.clone(),
+            files: self.files.clone(),
+            keep: self.keep.iter().take(1).map(|_| ".".into()).collect(),
             ..*self
         }
     }
 
-    /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win.
+    /// Takes each field that is not set from `defaults`. Maps merge, and this task's entries win. So do `files`.
     ///
     /// `run`, `kind` and `receive` count as one field, and so do `delay` and `at`. An approval has no attempt, so it
     /// takes none of the fields that are about one.
@@ -234,6 +252,14 @@ impl TaskSpec {
             labels: merge(self.labels, &defaults.labels),
             limits: if self.limits.is_empty() { defaults.limits.clone() } else { self.limits },
             hedge_after: self.hedge_after.or(defaults.hedge_after),
+            files: if defaults.files.is_empty() {
+                self.files
+            } else {
+                [&*defaults.files, &self.files].concat()
+            },
+            keep: if self.keep.is_empty() { defaults.keep.clone() } else { self.keep },
+            cache: self.cache.or(defaults.cache),
+            inherits_files: self.inherits_files,
         }
     }
 }

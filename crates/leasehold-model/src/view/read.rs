@@ -11,8 +11,8 @@ use serde::{Deserialize, Deserializer};
 use crate::state::{any_word, any_word_or_none};
 use crate::time::optional_duration;
 use crate::{
-    Amount, Attempt, Failure, JobId, Json, Overlap, Run, Task, TaskId, TaskProgress, TaskSpec, TaskState,
-    Timestamp, WaitsFor,
+    Amount, Attempt, Cache, Failure, FileSource, JobId, Json, Kept, Overlap, Run, Task, TaskId, TaskProgress,
+    TaskSpec, TaskState, Timestamp, WaitsFor,
 };
 
 /// The fields of a task and of its spec, side by side. `#[serde(flatten)]` would build a tree of each unknown
@@ -89,6 +89,15 @@ struct Flat {
     limits: Vec<String>,
     #[serde(default, with = "optional_duration")]
     hedge_after: Option<Duration>,
+    #[serde(default)]
+    files: Vec<FileSource>,
+    #[serde(default)]
+    keep: Vec<String>,
+    cache: Option<Cache>,
+    kept: Option<Kept>,
+    #[serde(default)]
+    cached: bool,
+    cache_note: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Task {
@@ -121,6 +130,10 @@ impl<'de> Deserialize<'de> for Task {
             labels: flat.labels,
             limits: flat.limits,
             hedge_after: flat.hedge_after,
+            files: flat.files,
+            keep: flat.keep,
+            cache: flat.cache,
+            inherits_files: false,
             input: None,
             name: None,
             queue: None,
@@ -145,6 +158,9 @@ impl<'de> Deserialize<'de> for Task {
             item: flat.item,
             item_preview: flat.item_preview,
             output: flat.output,
+            kept: flat.kept,
+            cached: flat.cached,
+            cache_note: flat.cache_note,
             error: flat.error,
             attempts: flat.attempts,
             submitted_at: flat.submitted_at,

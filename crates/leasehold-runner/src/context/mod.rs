@@ -21,7 +21,7 @@ mod caller;
 
 use std::collections::BTreeMap;
 
-use leasehold_client::{JobId, Json, Refusal, TaskId};
+use leasehold_client::{Digest, JobId, Json, Refusal, TaskId};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::address::Address;
@@ -72,6 +72,20 @@ pub enum Verb {
     Save { name: String, value: Json },
     /// Gets a `Value` or `Nothing`.
     Load { name: String },
+    /// As `Save`, with copies of what these paths and globs name. `here` is the caller's working folder.
+    SaveFiles {
+        name: String,
+        value: Json,
+        files: Vec<String>,
+        #[serde(default)]
+        here: String,
+    },
+    /// As `Load`, and it puts back the files that were saved with the value.
+    LoadFiles {
+        name: String,
+        #[serde(default)]
+        here: String,
+    },
     /// Waits until this long after the first attempt came here.
     Sleep { name: String, duration_ms: u64 },
     /// Gets a `Message`, or `Nothing` if the time is up.
@@ -82,7 +96,12 @@ pub enum Verb {
         timeout_ms: Option<u64>,
     },
     /// Gets a `Child`.
-    Spawn { name: String, task: Json },
+    Spawn {
+        name: String,
+        task: Json,
+        #[serde(default)]
+        here: String,
+    },
     /// Gets `Outputs`.
     Join { children: Vec<TaskId> },
     /// Says how far the attempt has come.
@@ -161,6 +180,12 @@ pub struct Description {
     pub parent: Option<TaskId>,
     /// The folder that it names.
     pub workdir: Option<String>,
+    /// The attempt's fresh folder, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<String>,
+    /// The trees of its own `files`, which it can give to a child.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trees: Vec<Digest>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
 }

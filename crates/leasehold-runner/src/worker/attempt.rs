@@ -1,6 +1,7 @@
 //! One attempt of a command, from the worker's side.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +56,12 @@ impl Executor for Commands {
 
 async fn run(commands: Commands, execution: Execution) -> Ending {
     let Execution { mut assignment, worker_name, log, stop, fence, context } = execution;
-    let (task, condition) = (describe(&mut assignment), assignment.condition.take());
+    let (task, condition) = (describe(&mut assignment, &context), assignment.condition.take());
+    // A handler does not start among the task's files, or a submitter would choose its code.
+    if let Some(folder) = task.files.as_ref().filter(|_| commands.script.is_none()) {
+        let within = |workdir| Path::new(folder).join(workdir).to_string_lossy().into_owned();
+        assignment.workdir = Some(assignment.workdir.take().map_or_else(|| folder.clone(), within));
+    }
     let condition =
         condition.map(|script| Assignment { run: Some(Run::Shell(script)), ..(*assignment).clone() });
     let mut facts = Vec::from_iter(variables(&task, commands.confinement.is_some()));

@@ -1,6 +1,9 @@
 //! The verbs that one caller has under way, whether that is a command's connection or an attempt in a host.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +12,7 @@ use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use futures_util::stream::FuturesUnordered;
 use leasehold_client::internal::{Begun, StepGuard, Verbs};
 use leasehold_client::{Refusal, code};
+use leasehold_model::tree::path_bytes;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::{Description, Received, Reply, Verb};
@@ -112,6 +116,12 @@ async fn carry_out(served: &Served, verb: Verb, step: Option<StepGuard>) -> Resu
         Verb::Abandon { .. } => step.map(drop).map(done).ok_or_else(no_step)?,
         Verb::Save { name, value } => verbs.save(&name, value).await.map(done)?,
         Verb::Load { name } => verbs.load(&name).await?.map_or(Reply::Nothing, Reply::Value),
+        Verb::SaveFiles { name, value, files, here } => {
+            verbs.save_files(&name, value, &files, &folder(&here)).await.map(done)?
+        }
+        Verb::LoadFiles { name, here } => {
+            verbs.load_files(&name, &folder(&here)).await?.map_or(Reply::Nothing, Reply::Value)
+        }
         Verb::Sleep { name, duration_ms } => verbs.sleep(&name, millis(duration_ms)).await.map(done)?,
         Verb::Receive { name, topics, timeout_ms } => {
             match verbs.receive(&name, &topics, timeout_ms.map(millis)).await? {
@@ -119,7 +129,7 @@ async fn carry_out(served: &Served, verb: Verb, step: Option<StepGuard>) -> Resu
                 None => Reply::Nothing,
             }
         }
-        Verb::Spawn { name, task } => Reply::Child(verbs.spawn(&name, task).await?),
+        Verb::Spawn { name, task, here } => Reply::Child(verbs.spawn(&name, task, &folder(&here)).await?),
         Verb::Join { children } => Reply::Outputs(verbs.join(&children).await?),
         Verb::Progress { fraction, text } => verbs.progress(fraction, &text).map(done)?,
         Verb::Emit { value } => verbs.emit(value).await.map(done)?,
@@ -131,4 +141,9 @@ async fn carry_out(served: &Served, verb: Verb, step: Option<StepGuard>) -> Resu
         Verb::Task => Reply::Task(Box::new(served.task.clone())),
     };
     Ok(Outcome::Reply(reply))
+}
+
+/// A caller that does not say where it is has been started in the worker's folder.
+fn folder(here: &str) -> PathBuf {
+    if here.is_empty() { ".".into() } else { OsString::from_vec(path_bytes(here)).into() }
 }

@@ -1,13 +1,13 @@
 //! What a command is told about the rest of its task.
 
-use leasehold_client::internal::Assignment;
+use leasehold_client::internal::{Assignment, Verbs};
 use leasehold_model::DEFAULT_NAME;
 
 use super::invocation::MOST_STRING_BYTES;
 use crate::context::Description;
 
 /// Takes the fields that nothing else reads out of the assignment.
-pub fn describe(assignment: &mut Assignment) -> Description {
+pub fn describe(assignment: &mut Assignment, verbs: &Verbs) -> Description {
     let (about, token) = (std::mem::take(&mut assignment.about), assignment.terms.token);
     Description {
         id: token.task,
@@ -20,6 +20,8 @@ pub fn describe(assignment: &mut Assignment) -> Description {
         schedule: about.schedule,
         parent: about.parent,
         workdir: assignment.workdir.clone(),
+        files: verbs.folder().map(|folder| folder.to_string_lossy().into_owned()),
+        trees: verbs.trees().to_vec(),
         meta: about.meta,
     }
 }
@@ -30,6 +32,7 @@ pub fn variables(task: &Description, is_confined: bool) -> impl Iterator<Item = 
         ("TASK_QUEUE", Some(task.queue.clone())),
         ("PARENT_ID", task.parent.map(|parent| parent.to_string())),
         ("LAST_TRY", Some(task.last_try.to_string())),
+        ("FILES", task.files.clone()),
     ];
     if !is_confined {
         let meta = serde_json::to_string(&task.meta).ok().filter(|meta| meta.len() <= MOST_STRING_BYTES);

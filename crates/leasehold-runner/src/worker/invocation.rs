@@ -15,7 +15,8 @@ const SH: &str = "/bin/sh";
 pub fn is_withheld(variable: &str) -> bool {
     const SECRETS: [&str; 6] = ["PROXY", "TOKEN", "ADMIN_TOKEN", "STORE", "DATABASE", "TLS_KEY"];
     /// A worker that was started by a task has that task's.
-    const OF_A_TASK: [&str; 18] = [
+    const OF_A_TASK: [&str; 19] = [
+        "FILES",
         "TASK_ID",
         "TASK_NAME",
         "TASK_KEY",
@@ -36,7 +37,8 @@ pub fn is_withheld(variable: &str) -> bool {
         "STEP",
     ];
     /// They would be read as settings by a `leasehold` that a command runs.
-    const OF_THE_WORKER: [&str; 14] = [
+    const OF_THE_WORKER: [&str; 15] = [
+        "CACHE_SIZE",
         "NAME",
         "DIR",
         "SLOTS",

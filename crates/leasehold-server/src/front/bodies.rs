@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use leasehold_api::{Charge, Party, Rule};
-use leasehold_model::limits::{REQUEST_BYTES, VALUE_BYTES};
+use leasehold_model::limits::{BLOB_BYTES, REQUEST_BYTES, VALUE_BYTES};
 use leasehold_model::{Refusal, code};
 use tokio::time::Instant;
 
@@ -66,6 +66,10 @@ pub(super) async fn receive(
         }
         if bytes.is_empty() && body.is_end_stream() {
             return Ok(Received { bytes: data, _charges: charges });
+        }
+        if bytes.is_empty() {
+            // Pages that are never written take no memory, so this holds no more than has been charged.
+            bytes.reserve((length + body.size_hint().lower() as usize).min(BLOB_BYTES));
         }
         bytes.extend_from_slice(&data);
     }

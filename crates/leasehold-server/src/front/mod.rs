@@ -164,7 +164,7 @@ impl Front {
             self.bounds.patience,
         );
         let body = unless_revoked(&principal, body).await?;
-        if !is_grpc && !policy.takes_form {
+        if !is_grpc && !policy.takes_other_media {
             guard::check_media_type(&parts, &body.bytes)?;
         }
         let answer = self.relay(policy, parts, body.bytes.clone(), handler);

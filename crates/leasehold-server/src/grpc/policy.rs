@@ -20,7 +20,7 @@ pub(crate) fn policy(path: &str) -> Option<Policy> {
         _ => return None,
     };
     // A gRPC client repeats its own calls.
-    Some(Policy { rule, repeat: Repeat::Never, answerer, reply, takes_form: false })
+    Some(Policy { rule, repeat: Repeat::Never, answerer, reply, takes_other_media: false })
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use leasehold_model::limits::SLOTS;
 use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
-use leasehold_wire::{Abilities, Assignment, Ending, Offer, Report, StopReason, USUAL_STOP_GRACE};
+use leasehold_wire::{Abilities, Assignment, Ending, Files, Offer, Report, StopReason, USUAL_STOP_GRACE};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,8 @@ pub(super) struct Take {
     queues: Option<Vec<String>>,
     labels: Option<BTreeMap<String, String>>,
     exclusive: Option<bool>,
+    /// With `true`, it also takes tasks that have, keep or inherit files.
+    files: Option<bool>,
     max: Option<u32>,
     #[serde(default, with = "optional_duration")]
     #[schemars(schema_with = "duration")]
@@ -84,6 +86,9 @@ struct Lease {
     last_try: bool,
     /// Whether an earlier attempt may have saved anything. If not, there is nothing to load.
     has_saved: bool,
+    /// What goes into its folder, and what is to be stored from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Box<Files>>,
 }
 
 impl From<Assignment> for Lease {
@@ -102,6 +107,7 @@ impl From<Assignment> for Lease {
             scheduled_at,
             stop_grace,
             env,
+            files,
             ..
         } = assignment;
         Self {
@@ -122,6 +128,7 @@ impl From<Assignment> for Lease {
             env,
             last_try: situation.is_last_try,
             has_saved: situation.has_saved,
+            files,
             kind,
             input,
             item,
@@ -134,7 +141,7 @@ impl From<Assignment> for Lease {
 }
 
 pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
-    let Take { worker: name, kinds, queues, labels, exclusive, max, wait, id, poll, holding } =
+    let Take { worker: name, kinds, queues, labels, exclusive, files, max, wait, id, poll, holding } =
         call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
         return Err(invalid("name at least one of `kinds`, and ask for a `max` of at least 1").into());
@@ -153,8 +160,9 @@ pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, R
         }
     };
     // Such a worker has always taken as long over a stop as it needs, and has the verbs as routes.
+    let files = (files == Some(true)).then_some(Abilities::FILES);
     let (slots, abilities) =
-        (max.unwrap_or(1), [Abilities::STOP_GRACE, Abilities::CONTEXT].into_iter().collect());
+        (max.unwrap_or(1), [Abilities::STOP_GRACE, Abilities::CONTEXT].into_iter().chain(files).collect());
     let offer = Offer { name, slots, queues, kinds, labels, exclusive, abilities, ..Offer::default() };
     let Leased { assignments, room } =
         call.api.take_leases(&call.principal, offer, wait.unwrap_or_default(), poller).await?;

@@ -77,7 +77,7 @@ impl Writer<'_> {
 impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
-        let Measures { role, vitals, commit_pending, set_aside, reads, queues, fleet } = &self.0;
+        let Measures { role, vitals, commit_pending, set_aside, reads, files, queues, fleet } = &self.0;
         let Vitals { rare_events, meters, .. } = vitals;
         out.gauge("active", "1 if this server schedules.", matches!(role, Role::Active(_)).into())?;
         out.gauge(
@@ -120,6 +120,18 @@ impl Collector for Reading {
         out.counter("dispatch_tries", "How often dispatch has tried to start a task.", meters.tries)?;
         out.counter("saves", "Names that attempts have saved or replaced, by any verb.", meters.saves)?;
         out.counter("messages", "Messages that have been sent to tasks.", meters.messages)?;
+        let lookups = [("hit", meters.cache_hits), ("miss", meters.cache_misses)];
+        out.counters("cache_lookups", "Tasks that have been looked up in the cache.", "result", lookups)?;
+        let moved = [
+            ("received", files.received_bytes),
+            ("sent", files.sent_bytes),
+            ("collected", files.collected_bytes),
+        ];
+        out.counters("blob_bytes", "Bytes of blobs that have come, gone out or been deleted.", "way", moved)?;
+        out.counter("blob_sweeps", "Sweeps for unused blobs that have come to their end.", files.sweeps)?;
+        if matches!(role, Role::Active(_)) {
+            out.gauge("blobs_stored_bytes", "What all tenants' blobs count as.", files.stored_bytes as f64)?;
+        }
         let suspended = vitals.suspended as f64;
         out.gauge(
             "tasks_suspended",

@@ -2,6 +2,7 @@
 
 mod context;
 mod extract;
+mod files;
 mod fleet;
 mod health;
 mod jobs;

@@ -4,7 +4,9 @@ use axum::Json;
 use axum::response::Response;
 use bytes::Bytes;
 use leasehold_api::Answered;
-use leasehold_model::{Page, Refusal, Saved, SavedKind, TaskId, TaskProgress, TaskSpec, Timestamp, code};
+use leasehold_model::{
+    Digest, Page, Refusal, Saved, SavedKind, TaskId, TaskProgress, TaskSpec, Timestamp, code,
+};
 use leasehold_wire::{Answer as Said, Note, Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,13 +62,16 @@ pub(super) struct Save {
     token: String,
     name: String,
     value: Option<Value>,
+    /// The tree of a checkpoint of files, whose blobs have been sent.
+    files: Option<Digest>,
     /// Counts the attempt's saves and events from 1. A repeat of the last is passed over, and a lower one is refused.
     sequence: Option<u64>,
 }
 
 pub(super) async fn save(call: Call, body: Bytes) -> Answer<Done> {
-    let Save { token, name, value, sequence } = call.read(body).await?;
-    let saved = Saved::new(name, SavedKind::Value, 0, Timestamp::now()).with_value(value);
+    let Save { token, name, value, files, sequence } = call.read(body).await?;
+    let mut saved = Saved::new(name, SavedKind::Value, 0, Timestamp::now()).with_value(value);
+    saved.files = files;
     call.note(&token, sequence, Note::Save(saved)).await
 }
 
@@ -99,14 +104,18 @@ pub(super) struct Loaded {
     found: bool,
     kind: Option<SavedKind>,
     value: Option<Value>,
+    /// The tree of a checkpoint of files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Digest>,
 }
 
 pub(super) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
     let load: Load = call.read(body).await?;
     let saved = call.api.load_one(&call.principal, token(&load.token)?, load.name).await?;
     let saved = saved.filter(|saved| !matches!(saved.kind, SavedKind::Receiving | SavedKind::Timeout));
-    let kind = saved.as_ref().map(|saved| saved.kind);
-    Ok(Json(Loaded { found: saved.is_some(), kind, value: saved.and_then(|saved| saved.value) }))
+    let (kind, files) =
+        (saved.as_ref().map(|saved| saved.kind), saved.as_ref().and_then(|saved| saved.files));
+    Ok(Json(Loaded { found: saved.is_some(), kind, files, value: saved.and_then(|saved| saved.value) }))
 }
 
 #[derive(Deserialize, JsonSchema)]

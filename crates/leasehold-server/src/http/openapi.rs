@@ -55,6 +55,11 @@ fn operation(route: &Route, generators: &mut Generators) -> Value {
     let mut parameters: Vec<Value> =
         variables.map(|name| parameter("path", name, &format!("Its {name}."))).collect();
     parameters.extend(doc.query.iter().map(|(name, description)| parameter("query", name, description)));
+    if path.starts_with("/v1/leases/blobs/") {
+        let mut lease = parameter("header", "Leasehold-Lease", "The token of the lease.");
+        lease["required"] = true.into();
+        parameters.push(lease);
+    }
     if policy.repeat == Repeat::WithKey {
         let description =
             "A repeat with this key creates nothing and gets the same ids. With another body it gets 409.";

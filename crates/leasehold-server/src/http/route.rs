@@ -75,7 +75,13 @@ pub(crate) fn route<T: 'static>(
         method,
         path,
         handler: on(filter, handler),
-        policy: Policy { rule, repeat, answerer, reply, takes_form: false },
+        policy: Policy {
+            rule,
+            repeat,
+            answerer,
+            reply,
+            takes_other_media: matches!(doc.takes, Content::Media(_)),
+        },
         doc,
     }
 }

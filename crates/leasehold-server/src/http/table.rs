@@ -11,17 +11,20 @@ use http::header::CONTENT_TYPE;
 use leasehold_api::Rule::{Anyone, Look, Monitor, Operate, Submit, Work};
 use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
+use leasehold_model::tree::Entry;
 use leasehold_model::{
-    ApiToken, Attempt, BackfillSpec, Job, JobSpec, JobStep, Limit, LimitSpec, Message, NewParams, Page,
+    ApiToken, Attempt, BackfillSpec, Job, JobSpec, JobStep, Kept, Limit, LimitSpec, Message, NewParams, Page,
     Queue, Saved, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats,
     Task, TaskEvent, TaskSpec, Why, Worker,
 };
+use leasehold_wire::{Missing, Received};
 
 use super::reply::Done;
 use super::route::Content::{Media, Nothing, Stream};
 use super::route::{Route, doc, json, route};
 use super::{
-    context, fleet, health, jobs, leases, logs, metrics, notes, openapi, schedules, tasks, tokens, waits,
+    context, files, fleet, health, jobs, leases, logs, metrics, notes, openapi, schedules, tasks, tokens,
+    waits,
 };
 
 type Parameter = (&'static str, &'static str);
@@ -46,6 +49,11 @@ const AFTER: Parameter =
 const WAIT_FOR_EVENT: Parameter =
     ("wait", "Wait this long for an event (5m at most), and give a `next` until the task has ended.");
 const FRESH: Parameter = ("fresh", "With `true`, the tasks that run again forget what they have saved.");
+const PATH: Parameter = ("path", "The file's `path`, as the list has it.");
+const START: Parameter = ("offset", "Where in the blob these bytes start. By default, 0.");
+const SIZE: Parameter = ("size", "The size of the whole blob, if the body is only a piece of it.");
+const LENGTH: Parameter =
+    ("length", "The most bytes to give. The header `Leasehold-Size` has the size of the blob.");
 
 async fn describe() -> impl IntoResponse {
     static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::document(&routes())));
@@ -83,6 +91,10 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("List the messages that a task has not received, without their values", Nothing, json::<Page<Message>>()).query(&[LIMIT, CURSOR])),
         route(M::POST, "/v1/tasks/{id}/messages", context::send, Submit, WithKey, Active,
             doc("Send a message to a task", json::<context::NewMessage>(), json::<context::Sent>())),
+        route(M::GET, "/v1/tasks/{id}/files", files::list, Look, Harmless, Active,
+            doc("List the files that a task has kept", Nothing, json::<Page<Entry>>()).query(&[LIMIT, CURSOR])),
+        route(M::GET, "/v1/tasks/{id}/file", files::download, Look, Harmless, Active,
+            doc("Download one file that a task has kept", Nothing, Stream(files::BYTES)).query(&[PATH])),
         route(M::POST, "/v1/messages", context::send_by_key, Submit, WithKey, Active,
             doc("Send a message to the task or job that has a key", json::<context::KeyedMessage>(), json::<context::Sent>())),
 
@@ -126,6 +138,13 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::DELETE, "/v1/schedules/{name}/backfill", schedules::stop_backfill, Submit, Harmless, Active,
             doc("Have a schedule's backfill start no more runs", Nothing, json::<Schedule>()).query(&[OWNER])),
 
+        route(M::POST, "/v1/blobs/missing", files::missing_for_client, Submit, Harmless, Active,
+            doc("Ask which blobs of some trees the server lacks", json::<files::Trees>(), json::<Missing>()).query(&[OWNER])),
+        route(M::PUT, "/v1/blobs/{hash}", files::write_for_client, Submit, Harmless, Active,
+            doc("Store a blob, or the next piece of one", Media(files::BYTES), json::<Received>()).query(&[OWNER, START, SIZE])),
+        route(M::GET, "/v1/blobs/{hash}", files::read_for_client, Look, Harmless, Active,
+            doc("Read a blob, or a piece of one", Nothing, Media(files::BYTES)).query(&[OWNER, START, LENGTH])),
+
         route(M::POST, "/v1/leases", leases::take, Work, Harmless, Active,
             doc("Take leases on ready tasks", json::<leases::Take>(), json::<leases::Leases>())).awaited(),
         route(M::POST, "/v1/leases/renew", leases::renew, Work, Harmless, Active,
@@ -138,6 +157,14 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Hand a task back, or confirm a stop", json::<leases::Release>(), json::<Done>())),
         route(M::POST, "/v1/leases/log", leases::log, Work, Never, Active,
             doc("Add to an attempt's log", json::<leases::Log>(), json::<Done>())),
+        route(M::POST, "/v1/leases/blobs/missing", files::missing_for_worker, Work, Harmless, Active,
+            doc("Ask under a lease which blobs of some trees the server lacks", json::<files::Trees>(), json::<Missing>())),
+        route(M::PUT, "/v1/leases/blobs/{hash}", files::write_for_worker, Work, Harmless, Active,
+            doc("Store a blob under a lease, or the next piece of one", Media(files::BYTES), json::<Received>()).query(&[START, SIZE])),
+        route(M::GET, "/v1/leases/blobs/{hash}", files::read_for_worker, Work, Harmless, Active,
+            doc("Read a blob under a lease, or a piece of one", Nothing, Media(files::BYTES)).query(&[START, LENGTH])),
+        route(M::POST, "/v1/leases/keep", files::keep, Work, Harmless, Active,
+            doc("Name the tree that an attempt has kept, before its report", json::<files::Keep>(), json::<Kept>())),
         route(M::POST, "/v1/leases/step", notes::step, Work, Harmless, Active,
             doc("Save the result of a step", json::<notes::Step>(), json::<Done>())),
         route(M::POST, "/v1/leases/save", notes::save, Work, Harmless, Active,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use leasehold_engine::{Reply, Request, Sent};
 use leasehold_model::{Refusal, code};
 
+use crate::blobs::trees_in;
 use crate::env::{Cue, Env, Party};
 use crate::network::{End, Packet};
 
@@ -58,7 +59,11 @@ impl Errands {
         let errand = self.calls.remove(&end)?;
         env.close(end, None);
         match answer {
-            Some(answer) if !answer.as_ref().is_err_and(|refusal| refusal.code == code::UNAVAILABLE) => {
+            Some(answer)
+                if !answer.as_ref().is_err_and(|refusal| {
+                    [code::UNAVAILABLE, code::FILES_MISSING].contains(&&*refusal.code)
+                }) =>
+            {
                 Some((self.pending.remove(&errand)?, answer))
             }
             _ => {
@@ -72,6 +77,7 @@ impl Errands {
 
     fn send(&mut self, env: &mut Env, errand: u64) {
         let Some(request) = self.pending.get_mut(&errand) else { return };
+        env.blobs.upload(trees_in(request));
         let usual = Duration::from_secs(2) + env.scene.task_latency * 100;
         // An impatient caller's second copy may overtake its first.
         let patience = if env.dice.percent(10) { env.dice.span(1..=100) } else { usual };

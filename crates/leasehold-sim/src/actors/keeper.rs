@@ -34,6 +34,8 @@ pub struct Keeper {
     errands: Errands,
     /// The results that wait for their attempts' notes.
     held: BTreeMap<Token, Report>,
+    /// Those that wait for their files.
+    keeping: BTreeMap<Token, Report>,
     /// Until it has been sent.
     death: Option<Request>,
     give_up_at: Duration,
@@ -52,9 +54,10 @@ impl Keeper {
         }
         let (held, free): (BTreeMap<_, _>, _) =
             folder.results.clone().into_iter().partition(|&(token, _)| folder.journal.has(token));
-        free.into_values().for_each(|report| errands.start(env, Request::Report(report)));
         let death = Some(Request::Death(worker, incarnation));
-        let mut keeper = Self { errands, held, death, give_up_at: env.now + PATIENCE };
+        let mut keeper =
+            Self { errands, held, keeping: BTreeMap::new(), death, give_up_at: env.now + PATIENCE };
+        free.into_values().for_each(|report| keeper.deliver(env, report));
         keeper.report_death(env);
         keeper
     }
@@ -79,12 +82,26 @@ impl Keeper {
                     if answer.is_err() && matches!(report.ending, Ending::Suspended(_)) {
                         report.ending = Ending::Released { started: true };
                     }
-                    self.errands.start(env, Request::Report(report));
+                    self.deliver(env, report);
                 }
+            }
+            Some((Request::Keep(token, _), _)) => {
+                self.keeping
+                    .remove(&token)
+                    .into_iter()
+                    .for_each(|report| self.errands.start(env, Request::Report(report)));
             }
             _ => return,
         }
         self.report_death(env);
+    }
+
+    fn deliver(&mut self, env: &mut Env, report: Report) {
+        let Some(keep) = env.keep_before(&report) else {
+            return self.errands.start(env, Request::Report(report));
+        };
+        self.keeping.insert(report.token, report);
+        self.errands.start(env, keep);
     }
 
     fn report_death(&mut self, env: &mut Env) {

@@ -1,6 +1,7 @@
 //! The processes of a cluster. Servers and workers wrap the real state machines in a model of their I/O.
 
 mod calls;
+mod chores;
 mod client;
 mod errands;
 mod forwarding;
@@ -11,6 +12,7 @@ mod poller;
 mod server;
 mod worker;
 
+pub use chores::Chore;
 pub use client::Client;
 pub use poller::Poller;
 pub use server::{Server, Step, Trap, true_wall};

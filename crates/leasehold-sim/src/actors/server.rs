@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Action, Caller, Closure, Input, Node, Now, RareEvents, Request, Role, SessionId, Settings, StoreCall,
-    StoreReply,
+    Action, Caller, Closure, Input, Node, Now, RareEvents, Reply, Request, Role, SessionId, Settings,
+    StoreCall, StoreReply,
 };
 use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_record::Epoch;
 use leasehold_wire::{Call, FromWorker, ToWorker};
 
 use super::calls;
+use super::chores::Chores;
 use super::forwarding::Forwarding;
+use crate::blobs::trees_in;
 use crate::clock::Clock;
 use crate::env::{Alarm, Cue, Env, Event, Party, trace};
 use crate::facts::{Asked, Fact, Provenance};
@@ -75,6 +77,7 @@ struct Process {
     /// Those of them that stand for a call on a stream.
     calls: BTreeMap<Caller, (End, Call)>,
     forwarding: Forwarding,
+    chores: Chores,
     alarm: Alarm,
     committing: bool,
     polls: u64,
@@ -153,7 +156,12 @@ impl Server {
         let Some(process) = &mut self.process else { return };
         let more_may_come = !matches!(cue, Cue::Alarm) && env.dice.percent(20);
         match cue {
-            Cue::Packet(end, packet) => process.receive(env, party, now, end, packet),
+            Cue::Packet(end, packet) => process.receive(env, store, party, now, end, packet),
+            Cue::Chore { life, chore } if life == process.life => {
+                if let Some((caller, request)) = process.chores.perform(env, store, chore) {
+                    process.node.handle(now, Input::Request(caller, request));
+                }
+            }
             Cue::Stored { life, call, was_commit, answer } if life == process.life => {
                 if let Ok(StoreReply::Registered(epoch)) = answer {
                     process.epoch = epoch;
@@ -176,8 +184,10 @@ impl Server {
         let settings = env.dice.pick(&env.scene.settings);
         trace!(env, self.party(), "starts with a ttl of {:?}", settings.lease_ttl);
         env.network.listen(self.number);
+        let life = env.fresh_id();
         self.process = Some(Process {
-            life: env.fresh_id(),
+            life,
+            chores: Chores::new(self.party(), life),
             node: Node::new(settings.clone(), self.party().to_string(), env.dice.bytes()),
             settings,
             role: Role::Between,
@@ -255,6 +265,7 @@ impl Process {
         if matches!(role, Role::Active(_) | Role::Standby(..)) {
             self.forwarding.end_all(env);
         }
+        self.chores.follow_role(env, matches!(role, Role::Active(_)));
         (self.role, self.has_reloaded) = (role, false);
     }
 
@@ -268,7 +279,7 @@ impl Process {
         }
     }
 
-    fn receive(&mut self, env: &mut Env, party: Party, now: Now, end: End, packet: Packet) {
+    fn receive(&mut self, env: &mut Env, store: &Store, party: Party, now: Now, end: End, packet: Packet) {
         let is_stream = matches!(packet, Packet::Up(_));
         let Some(packet) = self.forwarding.relay(env, end, packet) else { return };
         if !self.served.contains_key(&end) {
@@ -291,6 +302,21 @@ impl Process {
             env.send(end, Packet::Taken);
         }
         let input = self.interpret(env, party, end, packet);
+        if let Input::Request(caller, request) = &input
+            && let trees @ [_, ..] = &trees_in(request)[..]
+            && !self.chores.vouch(env, *caller, trees)
+        {
+            env.marks.hit_if(!is_stream, Mark::FilesSentAgain);
+            self.chores.release(*caller);
+            self.asked.remove(caller);
+            return self.reply(
+                env,
+                store,
+                party,
+                *caller,
+                Err(Refusal::new(code::FILES_MISSING, "send them again")),
+            );
+        }
         self.node.handle(now, input.clone());
         // A node that cannot check its epoch refuses all that it can.
         let is_refusable = matches!(input, Input::Message(..) | Input::Request(..));
@@ -338,9 +364,33 @@ impl Process {
         Input::Request(caller, request)
     }
 
+    fn reply(
+        &mut self,
+        env: &mut Env,
+        store: &Store,
+        party: Party,
+        Caller(id): Caller,
+        reply: Result<Reply, Refusal>,
+    ) {
+        if let Some((end, Call { number, token, verb })) = self.calls.remove(&Caller(id)) {
+            trace!(env, party, "-> {} call {number}: {}", end.0, words::reply(&reply));
+            let answer = calls::answer(store, token, &verb, reply).map(Box::new);
+            env.send(end, Packet::Down(ToWorker::Answer(number, answer)));
+        } else if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
+            trace!(env, party, "-> {caller}/{id} {}", words::reply(&reply));
+            env.send(End(id), Packet::Reply(reply));
+            env.close(End(id), None);
+        }
+    }
+
     fn answer(&mut self, env: &mut Env, store: &Store, party: Party, action: Action) {
         match action {
             Action::Send(SessionId(id), message) => {
+                if let ToWorker::Grant(grant) = &message
+                    && store.task(grant.terms.token.task).is_some_and(|row| !row.spec().keep.is_empty())
+                {
+                    env.blobs.keepers.insert(grant.terms.token.task);
+                }
                 env.facts.push(Fact::Sent(self.epoch, SessionId(id), message.clone()));
                 if let Some(Served { caller, .. }) = self.served.get(&End(id)) {
                     trace!(env, party, "-> {caller}/{id} {}", words::to_worker(&message));
@@ -356,18 +406,14 @@ impl Process {
                 }
             }
             Action::Reply(Caller(id), reply) => {
+                if self.chores.hear(env, Caller(id), &reply) {
+                    return;
+                }
                 let asked = self.asked.remove(&Caller(id)).expect("a request is answered once");
                 env.facts.push(Fact::Answered(self.epoch, asked, reply.clone()));
-                if let Some((end, Call { number, token, verb })) = self.calls.remove(&Caller(id)) {
-                    trace!(env, party, "-> {} call {number}: {}", end.0, words::reply(&reply));
-                    let answer = calls::answer(store, token, &verb, reply).map(Box::new);
-                    env.send(end, Packet::Down(ToWorker::Answer(number, answer)));
-                } else if let Some(Served { caller, .. }) = self.served.remove(&End(id)) {
-                    trace!(env, party, "-> {caller}/{id} {}", words::reply(&reply));
-                    env.send(End(id), Packet::Reply(reply));
-                    env.close(End(id), None);
-                }
+                self.reply(env, store, party, Caller(id), reply);
             }
+            Action::Consult => self.chores.consult(env),
             Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {
                 trace!(env, party, "drops its memory: {refusal}");

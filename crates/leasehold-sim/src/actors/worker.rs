@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasehold_client::internal::{Action, ContextAction, Holder, HolderConfig};
 use leasehold_engine::{Grant, Request};
 use leasehold_model::{Token, WorkerId};
-use leasehold_wire::{Ending, Terms, ToWorker};
+use leasehold_wire::{Ending, Report, Terms, ToWorker};
 
 use super::errands::Errands;
 use super::keeper::{Folder, Keeper};
@@ -58,7 +58,7 @@ struct Process {
     connection: Option<(End, u64)>,
     /// Where its list of servers begins.
     first_server: usize,
-    /// Asks for leave to write each unsent log, as a server does before it takes one.
+    /// Asks for leave to write each unsent log, as a server does before it takes one, and offers kept files.
     logs: Errands,
     /// The results that it has asked to have saved, and has not since forgotten.
     saving: Vec<Token>,
@@ -156,11 +156,11 @@ impl Worker {
             },
             (Cue::Ended(run), _) if !env.runs[run].orphaned => {
                 let (token, ending) = (env.runs[run].token(), env.runs[run].ending.clone());
-                let log_unsent = env.dice.percent(25);
-                holder.handle_ended(now, token, ending.expect("it has ended"), log_unsent);
-                if log_unsent {
-                    process.logs.start(env, Request::CheckLease(token));
-                }
+                let report = Report { token, ending: ending.expect("it has ended") };
+                let log = env.dice.percent(25).then_some(Request::CheckLease(token));
+                let unsent = env.keep_before(&report).or(log);
+                holder.handle_ended(now, token, report.ending, unsent.is_some());
+                unsent.into_iter().for_each(|request| process.logs.start(env, request));
             }
             (Cue::Saved { life, report }, _) if life == process.life => {
                 let (token, succeeded) = (report.token, env.now >= self.disk_full_until);
@@ -184,6 +184,9 @@ impl Worker {
                 }
                 holder.handle_journaled(now, token, succeeded);
             }
+            (Cue::FilesSent { life, call }, _) if life == process.life => {
+                holder.handle_files_sent(now, call, Ok(()))
+            }
             (Cue::Terminate, _) if process.signalled => {
                 process.hands_back_at = Some(now);
                 holder.hand_back(now);
@@ -195,7 +198,9 @@ impl Worker {
                 holder.drain(now);
             }
             (cue, _) => {
-                if let Some((Request::CheckLease(token), _)) = process.logs.handle(env, cue) {
+                if let Some((Request::CheckLease(token) | Request::Keep(token, _), _)) =
+                    process.logs.handle(env, cue)
+                {
                     holder.handle_log_sent(token);
                 }
             }
@@ -228,14 +233,18 @@ impl Worker {
             seed: u64::from_le_bytes(env.dice.bytes()),
         };
         let mut holder = Holder::new(config, self.clock.read(env.now));
-        self.folder.results.values().for_each(|report| holder.restore(report.clone(), false));
+        let keeps = Vec::from_iter(self.folder.results.values().filter_map(|report| {
+            let keep = env.keep_before(report);
+            holder.restore(report.clone(), keep.is_some());
+            keep
+        }));
         self.folder
             .journal
             .entries()
             .for_each(|(token, first, notes)| holder.restore_notes(token, first, notes));
         env.marks.hit_if(!self.folder.results.is_empty(), Mark::ResultInherited);
         env.marks.hit_if(!self.folder.journal.is_empty(), Mark::NotesInherited);
-        self.process = Some(Process {
+        let process = self.process.insert(Process {
             life: env.fresh_id(),
             holder,
             alarm: Alarm::default(),
@@ -249,6 +258,7 @@ impl Worker {
             unhindered_at: env.now,
             is_unfit: false,
         });
+        keeps.into_iter().for_each(|keep| process.logs.start(env, keep));
     }
 
     fn perform(&mut self, env: &mut Env) {
@@ -301,6 +311,12 @@ impl Worker {
                     ContextAction::Confirm { confirmed, stored } => {
                         env.marks.hit_if(confirmed > stored, Mark::StepWentOnWithoutServer);
                         env.confirm_notes(token, confirmed);
+                    }
+                    ContextAction::SendFiles(call, trees) => {
+                        env.marks.hit(Mark::CheckpointSent);
+                        env.blobs.upload(trees);
+                        let latency = env.dice.span(1..=500);
+                        env.cue(party, latency, Cue::FilesSent { life: process.life, call });
                     }
                     ContextAction::Refuse(refusal) => env.refuse_notes(token, refusal),
                     ContextAction::Answer(call, answer) => env.answer_call(token, call, answer.map(|it| *it)),

@@ -26,6 +26,7 @@ fn is_free_to_start(store: &Store, row: &TaskRow) -> bool {
     };
     row.progress.state == TaskState::Ready
         && row.progress.open_attempts().next().is_none()
+        && !row.awaits_cache()
         && !store.is_paused(row.spec().queue_or_default())
         && row.spec().limits.iter().all(has_room)
         && serial::rivals(store, row).next().is_none()

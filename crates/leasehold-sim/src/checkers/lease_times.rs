@@ -163,6 +163,9 @@ impl LeaseTimes {
 
     fn check_not_early(&self, view: &View, token: Token, attempt: &AttemptRecord) -> Verdict {
         let Some(run) = view.env.runs.of(token).filter(|run| !run.orphaned) else { return Ok(()) };
+        if run.ending.is_some() && view.env.blobs.spoiled.contains(&token) {
+            return Ok(());
+        }
         let fenced = run.grant.terms.exclusive && run.ending.is_some();
         let unreported = run.ending.is_none() || (attempt.outcome() == Some(Outcome::Lost) && !fenced);
         // A lease that stands alone is no longer renewed once it is stopping.

@@ -19,6 +19,7 @@ mod chains;
 mod children;
 mod deadlines;
 mod exclusive;
+mod files;
 mod finishing;
 mod graph;
 mod hedging;
@@ -129,6 +130,7 @@ impl Default for Checkers {
             ("reasons", Box::new(reasons::Reasons)),
             ("readiness", Box::<readiness::Readiness>::default()),
             ("saves", Box::new(saves::Saves)),
+            ("files", Box::new(files::Files)),
             ("messages", Box::<messages::Messages>::default()),
             ("wakeups", Box::<wakeups::Wakeups>::default()),
             ("children", Box::new(children::Children)),

@@ -60,7 +60,7 @@ fn check_history(view: &View, before: Option<&TaskRow>, row: &TaskRow) -> Verdic
     numbers.sort_unstable();
     ensure!(numbers.iter().copied().eq(1..=numbers.len() as u32), "{id} has the attempts {numbers:?}");
     let successes = row.attempts().filter(|attempt| attempt.outcome() == Some(Outcome::Succeeded)).count();
-    let has_succeeded = row.progress.state == TaskState::Succeeded;
+    let has_succeeded = row.progress.state == TaskState::Succeeded && !row.is_cached();
     // A cleanup runs again when its job is retried, even if it has succeeded.
     let is_sound = if row.spec().receive.is_some() {
         numbers.is_empty()

@@ -20,15 +20,19 @@ pub struct Order {
 }
 
 fn have_same_places(a: &TaskSpec, b: &TaskSpec) -> bool {
-    let abilities =
-        |spec: &TaskSpec| (spec.stop_grace.is_some(), spec.interpreter().is_some(), spec.condition.is_some());
+    let abilities = |spec: &TaskSpec| {
+        (spec.stop_grace.is_some(), spec.interpreter().is_some(), spec.condition.is_some(), spec.has_folder())
+    };
     (&a.queue, &a.kind, a.exclusive, &a.labels, &a.resources, &a.limits, abilities(a))
         == (&b.queue, &b.kind, b.exclusive, &b.labels, &b.resources, &b.limits, abilities(b))
 }
 
 /// Whether nothing but its turn can have held a task back.
 fn is_in_line(row: &TaskRow) -> bool {
-    row.progress.state == TaskState::Ready && row.progress.last_number() == 0 && row.spec().serial.is_none()
+    row.progress.state == TaskState::Ready
+        && row.progress.last_number() == 0
+        && row.spec().serial.is_none()
+        && !row.awaits_cache()
 }
 
 impl Checker for Order {

@@ -38,6 +38,9 @@ impl Checker for Outages {
                 );
                 continue;
             };
+            if cause.code == code::FILES_MISSING && view.env.blobs.spoiled.contains(&token) {
+                continue;
+            }
             if run.orphaned {
                 let is_saved = matches!(run.party, Party::Worker(it) if view.workers[it].folder.results.contains_key(&token));
                 let has_result = matches!(run.ending, Some(Ending::Succeeded { .. } | Ending::Failed { .. }));

@@ -38,6 +38,7 @@ fn possible(store: &Store, row: &TaskRow) -> Vec<WaitReason> {
         return reasons;
     }
     reasons.extend(serial::rivals(store, row).next().map(|_| Serial));
+    reasons.extend(row.awaits_cache().then_some(Cache));
     let is_full = |name: &String| store.limit(name).0.is_some_and(|most| store.holders_of(name) >= most);
     if store.is_paused(spec.queue_or_default()) {
         reasons.push(Paused);

@@ -58,7 +58,7 @@ impl Env {
             program.insert(self.dice.index(program.len()), step);
         }
         self.programs.of_tasks.insert(task, program.clone());
-        Some(Performance::new(program?, grant.situation.has_saved))
+        Some(Performance::new(program?, grant.situation.has_saved, self.scene.features.files))
     }
 
     fn draw_program(&mut self) -> Option<Program> {
@@ -100,6 +100,7 @@ impl Env {
         while child.run.is_some() && self.dice.percent(90) {
             child = features.task(self);
         }
+        child.files.clear();
         child.serial = child.serial.map(|_| "children".into());
         Json::from_value(&child).expect("a spec is JSON")
     }

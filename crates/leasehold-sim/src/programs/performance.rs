@@ -7,6 +7,7 @@ use leasehold_model::{Failure, Json, Refusal, Saved, SavedKind, TaskId, TaskStat
 use leasehold_wire::{Answer, Ending, Note, Verb, Wait};
 
 use super::{Op, Program};
+use crate::blobs::tree_made_by;
 use crate::env::{Cue, Env, trace};
 use crate::facts::Fact;
 use crate::runs::RunId;
@@ -46,6 +47,7 @@ enum Awaited {
 
 pub struct Performance {
     program: Program,
+    saves_files: bool,
     next: Next,
     awaited: Awaited,
     /// What it has loaded, and saved since.
@@ -69,9 +71,10 @@ enum Turn {
 }
 
 impl Performance {
-    pub(super) fn new(program: Program, has_saved: bool) -> Self {
+    pub(super) fn new(program: Program, has_saved: bool, saves_files: bool) -> Self {
         Self {
             program,
+            saves_files,
             next: if has_saved { Next::Load { after: 0 } } else { Next::Op(0) },
             awaited: Awaited::Nothing,
             saved: BTreeMap::new(),
@@ -105,7 +108,9 @@ impl Performance {
         match (op, saved) {
             (&Op::Step(length), None) => Turn::Work(length),
             (Op::Checkpoint, _) => {
-                Turn::Note(Note::Save(self.save(token, "checkpoint", SavedKind::Value, now)), next)
+                let mut checkpoint = self.save(token, "checkpoint", SavedKind::Value, now);
+                checkpoint.files = self.saves_files.then(|| tree_made_by(token, self.notes.len() + 1));
+                Turn::Note(Note::Save(checkpoint), next)
             }
             (Op::Emit, _) => Turn::Note(Note::Emit(self.stamp(token)), next),
             (&Op::Sleep(length), None) => {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod contexts;
+mod files;
 mod reads;
 mod schedules;
 mod service;
@@ -10,12 +11,12 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, Rate, TaskId, TaskSpec, TaskState, Token, code};
+use leasehold_model::{Cache, Digest, JobId, Json, Rate, TaskId, TaskSpec, TaskState, Token, code};
 use leasehold_record::outline::{Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptRecord, EntryKind, JobProgress, JobRecord, Key, Parent, Progress, RequestKey, RequestRecord, Seat,
-    TaskRecord,
+    AttemptRecord, CacheEntry, CacheVerdict, EntryKind, JobProgress, JobRecord, Key, Parent, Progress,
+    RequestKey, RequestRecord, Seat, TaskRecord, TreeUser,
 };
 
 pub use self::contexts::ContextRow;
@@ -52,6 +53,15 @@ impl TaskRow {
     /// Whether it has ended without success, and with this code.
     pub fn has_failed_with(&self, code: &str) -> bool {
         self.progress.error.as_ref().is_some_and(|error| error.code == code)
+    }
+
+    pub fn is_cached(&self) -> bool {
+        matches!(self.progress.cache_verdict(), Some(CacheVerdict::Hit(_)))
+    }
+
+    /// Whether it may not start before the cache has been asked.
+    pub fn awaits_cache(&self) -> bool {
+        self.spec().cache.is_some_and(|cache| cache != Cache::Off) && self.progress.cache_verdict().is_none()
     }
 
     pub fn is_left_out(&self) -> bool {
@@ -109,6 +119,8 @@ pub struct Store {
     job_keys: BTreeMap<Key, JobId>,
     pub requests: BTreeMap<RequestKey, RequestRecord>,
     entries: BTreeMap<(EntryKind, String), String>,
+    uses: BTreeMap<TreeUser, Vec<Digest>>,
+    cache: BTreeMap<(Arc<str>, Digest), CacheEntry>,
 }
 
 impl Store {

@@ -40,6 +40,7 @@ impl Store {
             commit.flaws.extend(self.write_context(&write).err().map(|flaw| format!("{id} {flaw}")));
             commit.contexts.push((write, before));
         }
+        self.write_files(batch.uses, batch.cache);
         self.requests.extend(batch.requests.into_iter().map(|request| (request.key.clone(), request)));
         for write in batch.entries {
             match write.body {

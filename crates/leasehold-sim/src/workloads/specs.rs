@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use leasehold_engine::{RequestId, Sent};
-use leasehold_model::{Amount, Overlap, TaskSpec};
+use leasehold_model::{Amount, Cache, FileSource, Overlap, TaskSpec};
 use leasehold_record::RequestKey;
 
 use super::limits::LIMITS;
+use crate::blobs::common_tree;
 use crate::dice::Dice;
 use crate::env::Env;
 use crate::programs::TOPICS;
@@ -32,10 +33,12 @@ pub struct Features {
     overlap: u32,
     /// Whether jobs have chains and policies, and schedules have backfills. Every even seed has those.
     pub pipelines: bool,
+    /// Whether tasks have, keep and save files, and are cached. Two seeds in eight have those.
+    pub files: bool,
 }
 
 impl Features {
-    pub fn draw(dice: &mut Dice, pipelines: bool) -> Self {
+    pub fn draw(dice: &mut Dice, seed: u64) -> Self {
         let mut share = || dice.pick(&[0, 0, 15, 60]);
         Self {
             keys: share(),
@@ -54,7 +57,8 @@ impl Features {
             approvals: share() / 4,
             deadline: share() / 2,
             overlap: share(),
-            pipelines,
+            pipelines: seed.is_multiple_of(2),
+            files: matches!(seed % 8, 4 | 5),
         }
     }
 
@@ -103,6 +107,11 @@ impl Features {
         if dice.percent(self.approvals) {
             (task.run, task.kind, task.timeout, task.receive) =
                 (None, None, None, Some(dice.pick(&TOPICS).into()));
+        }
+        if self.files && task.receive.is_none() {
+            task.files.extend(dice.percent(40).then(|| FileSource::Tree(common_tree(dice.roll(0..=30)))));
+            task.keep.extend(dice.percent(40).then(|| "out".into()));
+            task.cache = dice.percent(40).then_some(Cache::On);
         }
         task.hedge_after = dice.percent(self.hedge).then(|| dice.millis(10..=10_000));
         if task.validate().is_err() {

@@ -90,6 +90,28 @@ ALTER TABLE leasehold.events ALTER value SET STORAGE EXTERNAL;
 -- `upto`, or everything if that is the largest integer.
 CREATE TABLE leasehold.discarded (task bigint PRIMARY KEY, upto bigint NOT NULL) WITH (vacuum_truncate = false);
 
+-- The hashes of the trees that a schedule, a task or a job names. `owner` is 0 for a schedule, twice the sequence
+-- number of a task, and one more than twice that of a job.
+CREATE TABLE leasehold.tree_uses (
+    owner bigint,
+    name bytea,
+    tenant text COLLATE "C" NOT NULL,
+    trees bytea NOT NULL,
+    PRIMARY KEY (owner, name)
+) WITH (vacuum_truncate = false);
+
+-- The results of tasks with `cache`. `trees` repeats the hash of what one has kept, if anything.
+CREATE TABLE leasehold.cache (
+    tenant text COLLATE "C",
+    key bytea,
+    used_at bigint NOT NULL,
+    trees bytea NOT NULL,
+    value bytea NOT NULL,
+    PRIMARY KEY (tenant, key)
+) WITH (vacuum_truncate = false);
+CREATE INDEX cache_by_use ON leasehold.cache (used_at);
+ALTER TABLE leasehold.cache ALTER value SET STORAGE EXTERNAL;
+
 -- Appends wait behind a migration that waits for its lock, as during a `pg_dump`. So it gives up, and is
 -- tried again.
 PERFORM set_config('lock_timeout', '500ms', true);
@@ -151,6 +173,7 @@ BEGIN
         DELETE FROM leasehold.plans WHERE seq = gone;
         DELETE FROM leasehold.outlines WHERE job = gone;
         DELETE FROM leasehold.job_courses WHERE job = gone;
+        DELETE FROM leasehold.tree_uses WHERE owner = 2 * gone + 1;
     END LOOP;
 END $$;
 
@@ -310,6 +333,52 @@ DECLARE
 BEGIN
     FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(task, low, high) LOOP
         DELETE FROM leasehold.attempts WHERE task = r.task AND number BETWEEN r.low AND r.high;
+    END LOOP;
+END $$;
+
+-- Files and the cache
+
+CREATE FUNCTION leasehold.put_tree_uses(bigint[], bytea[], text[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.tree_uses SELECT * FROM unnest($1, $2, $3, $4)
+    ON CONFLICT (owner, name) DO UPDATE SET trees = excluded.trees;
+END $$;
+
+CREATE FUNCTION leasehold.drop_tree_uses(bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(owner, name) LOOP
+        DELETE FROM leasehold.tree_uses WHERE owner = r.owner AND name = r.name;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_tree_owners(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.tree_uses WHERE owner = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.put_cached(text[], bytea[], bigint[], bytea[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.cache SELECT * FROM unnest($1, $2, $3, $4, $5)
+    ON CONFLICT (tenant, key) DO UPDATE SET used_at = excluded.used_at, trees = excluded.trees, value = excluded.value;
+END $$;
+
+CREATE FUNCTION leasehold.touch_cached(text[], bytea[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(tenant, key, used_at) LOOP
+        UPDATE leasehold.cache SET used_at = r.used_at WHERE tenant = r.tenant AND key = r.key;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_cached(text[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(tenant, key) LOOP
+        DELETE FROM leasehold.cache WHERE tenant = r.tenant AND key = r.key;
     END LOOP;
 END $$;
 

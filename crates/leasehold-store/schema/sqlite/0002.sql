@@ -76,3 +76,24 @@ CREATE TABLE events (
 -- Tasks with rows that no read finds, and that retention has yet to delete: the saved values with a number up to
 -- `upto`, or everything if that is the largest integer.
 CREATE TABLE discarded (task INTEGER PRIMARY KEY, upto INTEGER NOT NULL) STRICT;
+
+-- The hashes of the trees that a schedule, a task or a job names. `owner` is 0 for a schedule, twice the sequence
+-- number of a task, and one more than twice that of a job.
+CREATE TABLE tree_uses (
+    owner INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    tenant TEXT NOT NULL,
+    trees BLOB NOT NULL,
+    PRIMARY KEY (owner, name)
+) STRICT;
+
+-- The results of tasks with `cache`. `trees` repeats the hash of what one has kept, if anything.
+CREATE TABLE cache (
+    tenant TEXT NOT NULL,
+    key BLOB NOT NULL,
+    used_at INTEGER NOT NULL,
+    trees BLOB NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (tenant, key)
+) STRICT;
+CREATE INDEX cache_by_use ON cache (used_at);

@@ -61,6 +61,8 @@ struct SavedHead {
     started_at: i64,
     #[prost(int64, tag = 9)]
     saved_at: i64,
+    #[prost(string, optional, tag = 10)]
+    files: Option<String>,
 }
 
 #[derive(prost::Message)]
@@ -144,6 +146,7 @@ pub(crate) fn encode_saved(task: u64, saved: &Saved) -> Vec<u8> {
         attempt: saved.attempt,
         started_at: saved.started_at.as_millis(),
         saved_at: saved.saved_at.as_millis(),
+        files: saved.files.map(|tree| tree.to_string()),
     };
     Seal::of_numbered(task, saved.number.into()).text(&saved.name).close(&head.encode_to_vec())
 }
@@ -157,6 +160,7 @@ pub(crate) fn decode_saved(task: u64, number: u64, name: &str, stored: &[u8]) ->
     saved.bytes = head.bytes;
     saved.until = head.until.map(Timestamp::from_millis);
     saved.topic = head.topic;
+    saved.files = head.files.map(|tree| tree.parse()).transpose().map_err(unreadable)?;
     saved.child = (head.child != 0).then(|| TaskId::new(head.child, head.child_salt));
     saved.started_at = Timestamp::from_millis(head.started_at);
     Ok(saved)

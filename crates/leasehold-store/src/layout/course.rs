@@ -1,4 +1,4 @@
-//! The stored form of what a deadline, a wait, a context or children add to a task's progress.
+//! The stored form of what a deadline, a wait, a context, children or files add to a task's progress.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use leasehold_model::Timestamp;
 use leasehold_record::{Course, Suspension};
 use prost::Message;
 
+use super::{from_json, to_json};
 use crate::Result;
 use crate::database::unreadable;
 
@@ -35,6 +36,9 @@ pub(super) struct StoredCourse {
     has_outdated_message: bool,
     #[prost(bool, tag = 12)]
     has_place: bool,
+    /// As JSON.
+    #[prost(bytes = "vec", optional, tag = 13)]
+    filed: Option<Vec<u8>>,
 }
 
 #[derive(Message)]
@@ -66,6 +70,7 @@ impl From<&Course> for StoredCourse {
             is_unjudged,
             has_outdated_message,
             has_place,
+            ref filed,
         } = course;
         Self {
             deadline: deadline.map(Timestamp::as_millis),
@@ -80,6 +85,7 @@ impl From<&Course> for StoredCourse {
             is_unjudged,
             has_outdated_message,
             has_place,
+            filed: filed.as_ref().map(to_json),
         }
     }
 }
@@ -99,6 +105,7 @@ impl StoredCourse {
             is_unjudged: self.is_unjudged,
             has_outdated_message: self.has_outdated_message,
             has_place: self.has_place,
+            filed: self.filed.as_deref().map(from_json).transpose()?,
         })
     }
 }

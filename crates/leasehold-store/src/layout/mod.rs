@@ -4,6 +4,7 @@
 
 pub(crate) mod context;
 pub(crate) mod course;
+pub(crate) mod files;
 pub(crate) mod job;
 pub(crate) mod journal;
 pub(crate) mod old_plan;

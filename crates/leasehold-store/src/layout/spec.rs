@@ -85,6 +85,7 @@ fn parts(spec: &TaskSpec) -> Vec<(Part, Vec<u8>)> {
     (content.run, content.workdir, content.meta) =
         (spec.run.clone(), spec.workdir.clone(), spec.meta.clone());
     content.condition.clone_from(&spec.condition);
+    content.keep.clone_from(&spec.keep);
     env.env.clone_from(&spec.env);
     let brief = [&[BRIEF][..], &encode(&spec.without_content())].concat();
     vec![(Part::Spec, brief), (Part::Content, encode(&content)), (Part::Env, encode(&env))]
@@ -94,6 +95,6 @@ fn parts(spec: &TaskSpec) -> Vec<(Part, Vec<u8>)> {
 pub(crate) fn add_content(spec: &mut TaskSpec, json: &[u8]) -> Result<()> {
     let content = decode(json)?;
     (spec.run, spec.workdir, spec.meta) = (content.run, content.workdir, content.meta);
-    spec.condition = content.condition;
+    (spec.condition, spec.keep) = (content.condition, content.keep);
     Ok(())
 }

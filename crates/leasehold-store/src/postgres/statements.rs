@@ -101,6 +101,12 @@ const fn function(step: Step) -> &'static str {
         Step::DropContext => "drop_contexts",
         Step::DropDiscarded => "drop_discarded",
         Step::PutDiscarded => "put_discarded",
+        Step::PutTreeUse => "put_tree_uses",
+        Step::DropTreeUse => "drop_tree_uses",
+        Step::DropTreeOwner => "drop_tree_owners",
+        Step::PutCached => "put_cached",
+        Step::TouchCached => "touch_cached",
+        Step::DropCached => "drop_cached",
     }
 }
 

@@ -4,6 +4,7 @@ mod answers;
 pub(crate) mod contexts;
 pub(crate) mod counts;
 pub(crate) mod details;
+pub(crate) mod files;
 pub(crate) mod jobs;
 pub(crate) mod lists;
 pub(crate) mod load;

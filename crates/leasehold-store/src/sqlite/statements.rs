@@ -34,6 +34,7 @@ const fn statements(step: Step) -> &'static [&'static str] {
             "DELETE FROM jobs WHERE seq = ?1",
             "DELETE FROM plans WHERE seq = ?1",
             "DELETE FROM outlines WHERE job = ?1",
+            "DELETE FROM tree_uses WHERE owner = 2 * ?1 + 1",
             "DELETE FROM job_courses WHERE job = ?1",
         ],
         Step::PutKey => &["REPLACE INTO keys VALUES (?1, ?2, ?3, ?4, ?5)"],
@@ -67,6 +68,12 @@ const fn statements(step: Step) -> &'static [&'static str] {
         Step::DropContext => &["DELETE FROM contexts WHERE task = ?1"],
         Step::DropDiscarded => &["DELETE FROM discarded WHERE task = ?1"],
         Step::PutDiscarded => &["REPLACE INTO discarded VALUES (?1, ?2)"],
+        Step::PutTreeUse => &["REPLACE INTO tree_uses VALUES (?1, ?2, ?3, ?4)"],
+        Step::DropTreeUse => &["DELETE FROM tree_uses WHERE owner = ?1 AND name = ?2"],
+        Step::DropTreeOwner => &["DELETE FROM tree_uses WHERE owner = ?1"],
+        Step::PutCached => &["REPLACE INTO cache VALUES (?1, ?2, ?3, ?4, ?5)"],
+        Step::TouchCached => &["UPDATE cache SET used_at = ?3 WHERE tenant = ?1 AND key = ?2"],
+        Step::DropCached => &["DELETE FROM cache WHERE tenant = ?1 AND key = ?2"],
     }
 }
 

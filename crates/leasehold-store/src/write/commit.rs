@@ -1,11 +1,14 @@
 //! Turns a batch into rows, without reading anything.
 
 use leasehold_model::Timestamp;
-use leasehold_record::{AttemptRecord, Batch, JobWrite, NewTask, Source, TaskHead, TaskWrite};
+use leasehold_record::{
+    AttemptRecord, Batch, CacheWrite, JobWrite, NewTask, Source, TaskHead, TaskWrite, TreeUse,
+};
 
 use super::context;
 use super::plan::{PlanPacker, put_outline};
 use crate::database::{HEAVY_BYTES, Step, Write, values};
+use crate::layout::files::{encode_cached, encode_trees, place_of};
 use crate::layout::job::{JobHead, UNFINISHED, encode_course};
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{Packers, Part};
@@ -55,6 +58,8 @@ pub(crate) fn rows(batch: &Batch) -> Write {
     }
     batch.contexts.iter().for_each(|context| context::add(context, &mut write));
     batch.jobs.iter().for_each(|job| add_job(job, &mut write));
+    batch.uses.iter().for_each(|used| add_use(used, &mut write));
+    batch.cache.iter().for_each(|cached| add_cached(cached, &mut write));
     for request in &batch.requests {
         let (key, digest, at) = (&request.key, request.digest.cast_signed(), request.at.as_millis());
         let receipt = Seal::of_request(request.digest, at).close(&to_json(&request.receipt));
@@ -68,6 +73,27 @@ pub(crate) fn rows(batch: &Batch) -> Write {
         }
     }
     write
+}
+
+fn add_use(TreeUse { user, tenant, trees }: &TreeUse, write: &mut Write) {
+    let (owner, name) = place_of(user);
+    if trees.is_empty() {
+        write.push(Step::DropTreeUse, values![owner, name]);
+    } else {
+        write.push(
+            Step::PutTreeUse,
+            values![owner, name, &**tenant, encode_trees(tenant, trees.iter().copied())],
+        );
+    }
+}
+
+fn add_cached(CacheWrite { tenant, key, used_at, entry }: &CacheWrite, write: &mut Write) {
+    let Some(entry) = entry else {
+        return write.push(Step::TouchCached, values![&**tenant, key.as_ref(), used_at.as_millis()]);
+    };
+    let (trees, value) =
+        (encode_trees(tenant, entry.kept.map(|kept| kept.tree)), encode_cached(tenant, *key, entry));
+    write.push(Step::PutCached, values![&**tenant, key.as_ref(), used_at.as_millis(), trees, value]);
 }
 
 fn add_packs(tasks: &[TaskWrite], write: &mut Write) {

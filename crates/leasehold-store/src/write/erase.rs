@@ -8,6 +8,7 @@ use leasehold_record::{Progress, TaskHead};
 
 use crate::Result;
 use crate::database::{Snapshot, Step, Write, values};
+use crate::layout::files::owner_of_task;
 use crate::layout::journal::{Move, Moves};
 use crate::layout::pack::{LARGE_PACK_BYTES, Pack, Part, bit};
 use crate::layout::seal::Seal;
@@ -30,6 +31,8 @@ pub(super) struct Doomed {
     parent: Option<u64>,
     /// Whether it may have rows in a table of contexts, or in `attempts`.
     has_rows: bool,
+    /// Whether it may have rows in `tree_uses`.
+    has_trees: bool,
     counted: Which,
     brief: Arc<TaskSpec>,
 }
@@ -109,6 +112,9 @@ impl<'a> Eraser<'a> {
                     job,
                     parent: parent_of(head),
                     has_rows,
+                    has_trees: has_rows
+                        || progress.course.filed.is_some()
+                        || (job == 0 && !brief.files.is_empty()),
                     counted: Which::of(progress.standing()),
                     brief,
                 });
@@ -153,7 +159,7 @@ impl<'a> Eraser<'a> {
             return Ok(());
         }
         let mut moves = Moves::default();
-        for &Doomed { seq, job, parent, has_rows, counted, ref brief } in &self.doomed {
+        for &Doomed { seq, job, parent, has_rows, has_trees, counted, ref brief } in &self.doomed {
             let (tenant, queue) = (brief.tenant_or_default(), brief.queue_or_default());
             moves.push(Move { page: seq / PAGE_TASKS, from: counted, to: Which::NONE, job, tenant, queue });
             if let Some(key) = &brief.key {
@@ -161,6 +167,9 @@ impl<'a> Eraser<'a> {
             }
             if let Some(parent) = parent {
                 write.push(Step::DropChild, values![parent, seq]);
+            }
+            if has_trees {
+                write.push(Step::DropTreeOwner, values![owner_of_task(seq)]);
             }
             if has_rows {
                 write.push(Step::DropContext, values![seq]);

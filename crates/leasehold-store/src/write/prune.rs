@@ -1,6 +1,6 @@
 //! Plans one step of retention.
 //!
-//! A tour goes through the old requests, the old jobs and the old tasks that are in no job. It keeps
+//! A tour goes through the old requests, the unused entries of the cache, the old jobs and the old tasks that are in no job. It keeps
 //! its place between steps, so what it has to leave is looked at once in a tour, not once in a step.
 //! Whenever there are discarded rows, it deletes those before it goes on.
 
@@ -22,6 +22,7 @@ use crate::read::jobs::StoredJob;
 use crate::read::packs::Wanted;
 use crate::read::tallies::{Journal, Search};
 use crate::read::tasks::{Tasks, job_of};
+use crate::weight::Budget;
 use crate::{Result, Retention, StoreError};
 
 /// Roughly the most bytes of tasks and plans that a step deletes, unless one task alone has more.
@@ -34,7 +35,7 @@ const MOST_DIVISOR: usize = 512;
 const STEP_PAGES: usize = 32;
 /// The most jobs that a step begins to delete, and again that it goes on deleting.
 const STEP_JOBS: u64 = 256;
-/// The most requests that a step deletes.
+/// The most requests that a step deletes, and again entries of the cache.
 const STEP_REQUESTS: u64 = 2048;
 
 /// How far a tour has come. Each cursor is `None` once it is through.
@@ -42,6 +43,8 @@ const STEP_REQUESTS: u64 = 2048;
 pub(crate) struct Tour {
     /// The time of the last request that was deleted.
     requests: Option<i64>,
+    /// The same for the last entry of the cache.
+    cache: Option<i64>,
     /// The time of finishing and the sequence number of the last job that was looked at.
     jobs: Option<(i64, u64)>,
     /// The next page to look at.
@@ -58,6 +61,7 @@ impl Default for Tour {
     fn default() -> Self {
         Self {
             requests: Some(0),
+            cache: Some(0),
             jobs: Some((0, 0)),
             tasks: Some(0),
             unreadable: BTreeSet::new(),
@@ -115,6 +119,9 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     if let Some(from) = tour.requests {
         tour.requests = step.drop_requests(from)?;
     }
+    if let Some(from) = tour.cache {
+        tour.cache = step.drop_cached(from)?;
+    }
     // Begin no more jobs than the steps finish.
     if let Some(from) = tour.jobs.filter(|_| !emptying) {
         tour.jobs = step.condemn_jobs(from)?;
@@ -124,7 +131,8 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     }
     tour.divisor = tour.divisor.div_ceil(2);
     let Planner { mut write, eraser, .. } = step;
-    let is_through = tour.requests.is_none() && tour.jobs.is_none() && tour.tasks.is_none();
+    let is_through =
+        tour.requests.is_none() && tour.cache.is_none() && tour.jobs.is_none() && tour.tasks.is_none();
     let leaves_logs = leaves_logs || !eraser.doomed.is_empty();
     eraser.finish(&mut write)?;
     let leaves_work = [Step::SetJob, Step::PutDiscarded].iter().any(|step| write.steps.contains_key(step));
@@ -151,6 +159,24 @@ impl Planner<'_> {
         for mut row in rows {
             self.write.push(Step::DropRequest, values![&*row.text()?, &*row.text()?]);
             last = row.int()?;
+        }
+        Ok(full.then_some(last))
+    }
+
+    fn drop_cached(&mut self, from: i64) -> Result<Option<i64>> {
+        let sql = "SELECT tenant, key, used_at, length(value) FROM cache WHERE used_at >= ?1 AND used_at < ?2
+            ORDER BY used_at LIMIT ?3";
+        let most = STEP_REQUESTS.div_ceil(self.divisor);
+        let rows = self.snapshot.query(sql, &values![from, self.rule.cache_before.as_millis(), most])?;
+        let (full, mut last, mut budget) =
+            (rows.len() as u64 == most, from, Budget::new(STEP_BYTES / self.divisor as usize));
+        for mut row in rows {
+            let key = values![&*row.text()?, row.bytes()?];
+            last = row.int()?;
+            if !budget.take(row.int()?) {
+                return Ok(Some(last));
+            }
+            self.write.push(Step::DropCached, key);
         }
         Ok(full.then_some(last))
     }

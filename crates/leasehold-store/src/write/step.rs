@@ -36,7 +36,7 @@ pub(crate) enum Step {
     DropPlanPack,
     /// Job, revision, steps, data. That of a later revision stays.
     PutOutline,
-    /// Seq. It drops the outline and the course too, and a plan of schema 1.
+    /// Seq. It drops the outline, the course and the uses of trees too, and a plan of schema 1.
     DropJob,
     /// Kind, tenant, key, seq, salt.
     PutKey,
@@ -87,4 +87,16 @@ pub(crate) enum Step {
     DropDiscarded,
     /// Task, up to which number.
     PutDiscarded,
+    /// Owner, name, tenant, trees.
+    PutTreeUse,
+    /// Owner, name.
+    DropTreeUse,
+    /// Owner.
+    DropTreeOwner,
+    /// Tenant, key, used at, trees, value.
+    PutCached,
+    /// Tenant, key, used at.
+    TouchCached,
+    /// Tenant, key.
+    DropCached,
 }

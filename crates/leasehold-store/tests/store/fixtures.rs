@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{JobId, JobState, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId};
+use leasehold_model::{
+    Digest, JobId, JobState, Json, Kept, Outcome, TaskId, TaskSpec, TaskState, Timestamp, WorkerId,
+};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Grantee, JobProgress, JobRecord, JobWrite, Key, Member, NewTask,
-    Origin, Parent, Progress, Receipt, RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, CacheEntry, CacheKey, CacheLookup, CacheVerdict, CacheWrite, Filed,
+    Grantee, JobProgress, JobRecord, JobWrite, Key, Member, NewTask, Origin, Parent, Progress, Receipt,
+    RequestKey, RequestRecord, Source, TaskHead, TaskRecord, TaskWrite,
 };
 use leasehold_store::{JobFilter, QueueFilter, Retention, TaskFilter};
 use leasehold_wire::Dial;
@@ -138,7 +141,12 @@ pub fn heavy(seq: u64, bytes: usize) -> Batch {
 
 /// The rule that deletes what is older than this.
 pub fn before(millis: i64) -> Retention {
-    Retention { finished_before: at(millis), requests_before: at(millis), ..Retention::default() }
+    Retention {
+        finished_before: at(millis),
+        requests_before: at(millis),
+        cache_before: at(millis),
+        ..Retention::default()
+    }
 }
 
 pub fn plan(job: &serde_json::Value) -> Arc<Plan> {
@@ -229,4 +237,25 @@ pub fn every_job() -> JobFilter {
 
 pub fn every_queue() -> QueueFilter {
     QueueFilter { limit: 1_000_000, ..QueueFilter::default() }
+}
+
+pub fn tree(number: u32) -> Digest {
+    Digest::of(&number.to_le_bytes())
+}
+
+pub fn filed() -> Arc<Filed> {
+    let key = Some(CacheKey { whole: tree(1), parts: vec![u64::MAX, 0], lineage: tree(2) });
+    let lookup = Some(CacheLookup { key, verdict: CacheVerdict::Changed(task_id(1), vec![0, 4]) });
+    Arc::new(Filed {
+        offered: vec![(2, Kept::new(tree(3), 4, 5))],
+        kept: Some(Kept::new(tree(6), 7, 1 << 40)),
+        lookup,
+    })
+}
+
+/// An entry whose key and whose tree both have this number.
+pub fn cache_write(tenant: &str, number: u32, used_at: i64) -> CacheWrite {
+    let (output, kept) = (Some(json("[1]")), Some(Kept::new(tree(number), 1, 2)));
+    let entry = Some(CacheEntry { task: task_id(1), output, kept, parts: vec![3] });
+    CacheWrite { tenant: tenant.into(), key: tree(number), used_at: at(used_at), entry }
 }

@@ -35,6 +35,7 @@ mod contexts;
 mod damage;
 mod disk;
 mod engine_calls;
+mod files;
 mod fixtures;
 mod folder;
 mod given_up;

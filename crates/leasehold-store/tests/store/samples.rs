@@ -8,13 +8,14 @@ use std::sync::Arc;
 use leasehold_model::{Failure, JobState, Outcome, Saved, SavedKind, TaskState};
 use leasehold_record::{
     AttemptEnd, AttemptRecord, Batch, Cause, Course, EntryKind, EntryWrite, Firing, JobProgress, JobWrite,
-    Progress, Receipt, RequestRecord, Source, Suspension, TaskWrite, Turn,
+    Progress, Receipt, RequestRecord, Source, Suspension, TaskWrite, TreeUse, TreeUser, Turn,
 };
 use leasehold_store::Store;
 use leasehold_testkit::Postgres;
 use leasehold_wire::StopReason;
 use serde_json::json;
 
+use crate::files::named_trees;
 use crate::fixtures::*;
 use crate::kept::{Edit, Kept};
 use crate::model::Model;
@@ -115,6 +116,7 @@ fn contents(version: usize) -> [Batch; 2] {
     } else {
         add_version_2(&mut first, &mut second);
         add_waits(&mut first, &mut second);
+        add_files(&mut first);
     }
     [first, second]
 }
@@ -180,6 +182,7 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
         is_unjudged: true,
         has_outdated_message: true,
         has_place: true,
+        filed: Some(filed()),
     };
     let archived = (1..=6).map(|number| attempt(number, Some(Outcome::Released))).collect();
     let parent = create(plain(70_030), Progress { course, ..Progress::new(TaskState::Waiting) });
@@ -199,13 +202,25 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
     for &kind in SavedKind::ALL {
         let mut saved = Saved::new(kind.to_string(), kind, 3, at(14)).with_value(Some(json("[2]")));
         (saved.until, saved.topic, saved.child) = (Some(at(15)), Some("t".into()), Some(task_id(70_031)));
-        saved.started_at = at(13);
+        (saved.started_at, saved.files) = (at(13), Some(tree(1)));
         edit.save(saved);
     }
     edit.send("a", Some(json("3")));
     edit.emit(json("4"));
     (edit.kept.totals.last_note, edit.kept.totals.last_digest) = ((6, 7), 8);
     second.contexts.push(edit.take_write());
+}
+
+/// A task with files, a use of trees, and an entry of the cache. These are in version 2 too.
+fn add_files(batch: &mut Batch) {
+    let spec = json!({"run": "make", "files": [{"tree": tree(1)}], "keep": ["out"], "cache": "refresh"});
+    batch.tasks.push(create(record(70_040, &spec.to_string()), ready()));
+    batch.uses.push(TreeUse {
+        user: TreeUser::Task(70_040),
+        tenant: "t".into(),
+        trees: vec![tree(1), tree(2)],
+    });
+    batch.cache.push(cache_write("t", 3, 16));
 }
 
 async fn check_reads(store: &dyn Store, version: usize) -> Model {
@@ -215,6 +230,9 @@ async fn check_reads(store: &dyn Store, version: usize) -> Model {
     assert_eq!(store.read_log(task_id(1), 2, 0).await.unwrap()[0].data, LOG);
     // Schema 1 has not kept enough of a job to make another like it.
     assert_eq!(store.plan(job_id(1)).await.unwrap().is_some(), version > 1);
+    let cached = store.cached(vec![("t".into(), tree(3))], 0).await.unwrap();
+    assert_eq!(cached, [cache_write("t", 3, 16).entry.filter(|_| version > 1)]);
+    assert_eq!(named_trees(store).await.len(), if version > 1 { 3 } else { 0 });
     model
 }
 

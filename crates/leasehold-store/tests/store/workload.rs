@@ -114,6 +114,7 @@ impl Workload {
             has_saved: self.one_in(2),
             has_children: self.one_in(2),
             passes_down: self.one_in(10),
+            filed: self.one_in(4).then(filed),
             keeps_turn: self.one_in(2),
             is_unjudged: self.one_in(2),
             has_outdated_message: self.one_in(2),
@@ -260,6 +261,7 @@ impl Workload {
         Retention {
             finished_before: at(self.now - 700),
             requests_before: at(self.now - 1500),
+            cache_before: at(self.now - 1500),
             spare_tasks: self.model.tasks.keys().copied().step_by(11).collect(),
             spare_jobs: self.model.jobs.keys().copied().step_by(5).collect(),
         }

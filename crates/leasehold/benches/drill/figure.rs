@@ -18,6 +18,13 @@ impl Figure {
         Self { what, measured: format!("{measured:.3} s"), target: format!("<= {most} s"), met }
     }
 
+    /// A time that must not exceed that of a yardstick by more than a factor.
+    pub fn ratio(what: &'static str, measured: Duration, yardstick: Duration, most: f64) -> Self {
+        let (seconds, ratio) = (measured.as_secs_f64(), measured.div_duration_f64(yardstick));
+        let measured = format!("{seconds:.3} s / {:.3} s = {ratio:.2}", yardstick.as_secs_f64());
+        Self { what, measured, target: format!("<= {most}"), met: ratio <= most }
+    }
+
     /// A count that must be exactly `target`.
     pub fn count(what: &'static str, measured: usize, target: usize) -> Self {
         Self { what, measured: measured.to_string(), target: target.to_string(), met: measured == target }

@@ -5,6 +5,8 @@
 
 mod database_waits;
 mod figure;
+mod file_speeds;
+mod files;
 mod link_faults;
 mod replica_faults;
 mod schedules;
@@ -26,6 +28,8 @@ const ALL: &[&[Drill]] = &[
     database_waits::DRILLS,
     schedules::DRILLS,
     steps::DRILLS,
+    files::DRILLS,
+    file_speeds::DRILLS,
 ];
 
 /// One fault.

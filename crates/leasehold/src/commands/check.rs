@@ -1,8 +1,9 @@
 //! `leasehold check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use leasehold_client::internal::check_job_files;
 use leasehold_client::{Each, JobSpec, TaskSpec};
 use leasehold_model::graph;
 use serde_json::json;
@@ -10,7 +11,7 @@ use serde_json::json;
 use crate::exit::{Exit, Failure};
 use crate::job_options::JobOptions;
 use crate::terminal::{Format, print, text};
-use crate::work;
+use crate::{transfer, work};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +32,7 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
     let mut status = ExitCode::SUCCESS;
     for file in files {
         let shown = work::shown(&file);
-        match work::read_job(&file, &TaskSpec::default(), &JobOptions::default()) {
+        match read(&file) {
             Ok(job) => format.print(&json!({"file": shown, "valid": true, "job": job}), || {
                 format!("{} is valid: {}", text::safe(&shown), size(&job))
             })?,
@@ -39,6 +40,12 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
         }
     }
     Ok(status)
+}
+
+fn read(file: &Path) -> Result<JobSpec, Failure> {
+    let job = work::read_job(file, &TaskSpec::default(), &JobOptions::default())?;
+    check_job_files(&job, &work::folder_of(file)).map_err(|mistake| transfer::in_job_file(file, mistake))?;
+    Ok(job)
 }
 
 fn size(job: &JobSpec) -> String {

@@ -91,7 +91,8 @@ async fn work_for(
         hosts: Some(HostCommand { script: host, processes, connection }),
         follows_hosts: true,
     };
-    let builder = Worker::builder(&Client::builder(url).token(token).retry_for(PATIENCE).build()?);
+    let builder =
+        Worker::builder(&Client::builder(url).token(token).retry_for(PATIENCE).build()?).work_apart();
     let builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
     let (mut interrupts, end_of_stdin) = (Interrupts::catch()?, end_of_stdin());
     let mut told_to_end = std::pin::pin!(async {

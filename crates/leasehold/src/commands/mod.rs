@@ -6,11 +6,13 @@ mod cancel;
 mod check;
 mod completions;
 pub mod ctx;
+mod get;
 mod keeper;
 mod limit;
 mod list;
 mod local;
 mod logs;
+mod put;
 mod queue;
 mod relay;
 mod retry;
@@ -55,6 +57,10 @@ pub enum Command {
     Show(show::Arguments),
     /// Print a task's log, or its events
     Logs(logs::Arguments),
+    /// Fetch the files that a task or a job has kept
+    Get(get::Arguments),
+    /// Send files to a server, for a task that is submitted over HTTP
+    Put(put::Arguments),
     /// Watch a task or a job as `run` does; Ctrl-C leaves it running
     Watch(run::watch::Arguments),
     /// Wait for tasks or jobs to end; fails unless all succeed
@@ -135,6 +141,8 @@ impl Command {
             Self::List(arguments) => as_client(list::run(arguments)),
             Self::Show(arguments) => as_client(show::run(arguments)),
             Self::Logs(arguments) => as_client(logs::run(arguments)),
+            Self::Get(arguments) => as_client(get::run(arguments)),
+            Self::Put(arguments) => as_client(put::run(arguments)),
             Self::Watch(arguments) => as_client(run::watch::run(arguments)),
             Self::Wait(arguments) => as_client(wait::run(arguments)),
             Self::Why(arguments) => as_client(why::run(arguments)),

@@ -23,6 +23,9 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_STORE", hide_env_values = true, value_name = "DIR|URL", default_value = embedded::STORE)]
     #[arg(value_parser = settings::store)]
     store: String,
+    /// Where tasks' files are: a folder, or s3://BUCKET/PREFIX with the AWS_ variables [default: in a SQLite store's folder]
+    #[arg(long, env = "LEASEHOLD_BLOBS", value_name = "DIR|URL", value_parser = settings::store)]
+    blobs: Option<String>,
     /// Where to serve gRPC and HTTP; port 0 takes a free one
     #[arg(long, env = "LEASEHOLD_LISTEN", value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:7411")]
     listen: SocketAddr,
@@ -66,6 +69,12 @@ pub struct Arguments {
     /// How long finished tasks and jobs are kept, with their logs [default: 7d]
     #[arg(long, env = "LEASEHOLD_RETAIN", value_name = "DURATION", value_parser = settings::retention)]
     retain: Option<Duration>,
+    /// How long a cached result is kept after its last use, with its files [default: 30d]
+    #[arg(long, env = "LEASEHOLD_CACHE_RETAIN", value_name = "DURATION", value_parser = settings::retention)]
+    cache_retain: Option<Duration>,
+    /// The most that one tenant's files may take of --blobs [default: 4TiB]
+    #[arg(long, env = "LEASEHOLD_BLOB_SPACE", value_name = "SIZE", value_parser = settings::size)]
+    blob_space: Option<u64>,
     /// Refuse submits beyond this many unfinished tasks [default: 10000000]
     #[arg(long, env = "LEASEHOLD_MAX_UNFINISHED", value_name = "N")]
     max_unfinished: Option<u64>,
@@ -92,6 +101,8 @@ impl Arguments {
         config.admin_token = self.admin_token.or(self.admin_token_file);
         (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
         config.insecure = self.insecure;
+        config.blobs = self.blobs;
+        config.blob_space = self.blob_space.unwrap_or(config.blob_space);
         let logs = &mut config.store_options;
         logs.log_bytes = self.log_space.unwrap_or(logs.log_bytes);
         logs.log_half = self.log_limit.map_or(logs.log_half, |limit| limit / 2);
@@ -101,6 +112,7 @@ impl Arguments {
         settings.reconnect_grace = self.reconnect_grace.unwrap_or(settings.reconnect_grace);
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
         settings.retain = self.retain.unwrap_or(settings.retain);
+        settings.cache_retain = self.cache_retain.unwrap_or(settings.cache_retain);
         settings.max_unfinished = self.max_unfinished.unwrap_or(settings.max_unfinished);
         settings.max_unfinished_bytes = self.max_unfinished_bytes.unwrap_or(settings.max_unfinished_bytes);
         settings.tenant_share = self.tenant_share.unwrap_or(settings.tenant_share);

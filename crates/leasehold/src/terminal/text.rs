@@ -157,6 +157,7 @@ pub fn with_circumstances(text: impl Display, task: &Task) -> String {
 pub fn remark(task: &Task) -> String {
     let error = task.error.as_ref().filter(|_| wording::has_telling_error(task)).map(headline);
     let news = error.or_else(|| wait(task)).or_else(|| progress(task));
+    let news = news.or_else(|| task.cached.then(|| "cached".into()));
     let circumstances = Some(circumstances(task)).filter(|text| !text.is_empty());
     circumstances.into_iter().chain(news).collect::<Vec<_>>().join(": ")
 }

@@ -27,7 +27,7 @@ from ._errors import (
 )
 from ._job import Job, Output
 from ._schedule import Schedule
-from ._spec import Options, TaskSpec
+from ._spec import Options, TaskSpec, Tree
 from ._sync_context import SyncContext
 from ._task import Task
 
@@ -62,6 +62,7 @@ __all__ = [
     "Task",
     "TaskFailed",
     "TaskSpec",
+    "Tree",
     "Unreachable",
     "outbox",
     "records",

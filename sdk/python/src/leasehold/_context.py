@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from ._attempt import Attempt, current, stepping
 from ._durations import Duration, milliseconds
-from ._errors import BadValue, ReceiveTimeout, refusal
+from ._errors import BadValue, Error, ReceiveTimeout, refusal
 from ._spec import TaskSpec
 from ._values.codec import Codec, unfit
 from ._values.compile import codec_for
@@ -56,6 +58,13 @@ class Facts:
         fields = {name: value for name, value in self._attempt.describe().items() if value is not None}
         assignment: Assignment = codec_for(Assignment).restore(fields, "the task")
         return assignment
+
+    @property
+    def files(self) -> Path:
+        """The attempt's fresh folder. What `keep` names is stored from there. The process does not run in it."""
+        if self.task.files is None:
+            raise Error("the task has no folder: give it `files` or `keep`, or a need that has `keep`")
+        return Path(self.task.files)
 
     @property
     def stopping(self) -> bool:
@@ -106,10 +115,19 @@ class Context(Facts):
             current.reset(tokens[0])
             stepping.reset(tokens[1])
 
-    async def save(self, name: str, value: object) -> None:
-        """Stores a value that may be replaced, such as a checkpoint."""
+    async def save(
+        self, name: str, value: object, *, files: str | Iterable[str | os.PathLike[str]] = ()
+    ) -> None:
+        """Stores a value that may be replaced, such as a checkpoint.
+
+        `files` names paths and globs in `ctx.files` to copy with it. `load` puts them back.
+        """
         stored = ANY.dump(value, f"the value of {name!r}")
-        await self._ask(b'{"save":{"name":%b,"value":%b}}' % (dumps(name), stored), f"save {name!r}")
+        if paths := [os.fspath(path) for path in ([files] if isinstance(files, str | Path) else files)]:
+            verb = b'{"save_files":{"name":%b,"value":%b,"files":%b}}' % (dumps(name), stored, dumps(paths))
+        else:
+            verb = b'{"save":{"name":%b,"value":%b}}' % (dumps(name), stored)
+        await self._ask(verb, f"save {name!r}")
 
     @overload
     async def load(self, name: str, returns: type[T]) -> T | None: ...
@@ -119,7 +137,7 @@ class Context(Facts):
     async def load(self, name: str, returns: Any = Any, *, default: object = None) -> Any: ...
     async def load(self, name: str, returns: Any = Any, *, default: object = None) -> Any:
         """Gives what `save` has stored, as the type `returns`, or else `default`."""
-        reply = await self._ask(dumps({"load": {"name": name}}), f"load {name!r}")
+        reply = await self._ask(dumps({"load_files": {"name": name}}), f"load {name!r}")
         if reply == "nothing":
             return default
         return codec_for(returns).restore(reply["value"], f"the saved value {name!r}", remedy=_STALE)

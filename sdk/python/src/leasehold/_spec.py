@@ -20,6 +20,12 @@ R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
 
 
+class Tree(TypedDict):
+    """Files that a server has, as an entry of `files`."""
+
+    tree: str
+
+
 class Options(TypedDict, total=False):
     """The fields of a task, as docs/tasks.md describes them. `None` takes back an earlier setting."""
 
@@ -47,6 +53,10 @@ class Options(TypedDict, total=False):
     env: Mapping[str, str] | None
     workdir: str | None
     shell: str | None
+    # Paths and globs in the working folder, which are sent at submit, and trees that have been sent.
+    files: str | Sequence[str | Tree] | None
+    keep: str | Sequence[str] | None
+    cache: bool | Literal["refresh"] | None
     # The `if` of a command in a job.
     condition: str | None
 
@@ -131,6 +141,9 @@ class TaskSpec(Generic[R_co]):
 
     def _as_data(self) -> dict[str, Any]:
         return {**self._fields, "input": Verbatim(self._input.decode())}
+
+    def _with_fields(self, fields: Mapping[str, Any]) -> TaskSpec[R_co]:
+        return TaskSpec(fields, opening(fields), self._input, self._output)
 
     def __repr__(self) -> str:
         return f"<TaskSpec {dict(self._fields)}>"

@@ -57,6 +57,24 @@ class WaitsFor:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Kept:
+    """The files that a task has kept. Another task can have `{"tree": tree}` among its `files`."""
+
+    tree: str
+    entries: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileEntry:
+    path: str
+    size: int = 0
+    executable: bool = False
+    folder: bool = False
+    link: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskInfo:
     """A task. In a list it lacks `input`, `output`, `item` and `env`."""
 
@@ -109,6 +127,12 @@ class TaskInfo:
     lost_retries: int | None = None
     exclusive: bool | None = None
     hedge_after: str | None = None
+    files: list[Any] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    cache: bool | str | None = None
+    kept: Kept | None = None
+    cached: bool = False
+    cache_note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +157,8 @@ class Assignment:
     states: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     workdir: str | None = None
+    # The attempt's fresh folder, if it has one.
+    files: str | None = None
     devices: dict[str, list[str]] = field(default_factory=dict)
     worker: str = ""
 
@@ -180,6 +206,8 @@ class Saved:
     until: datetime | None = None
     topic: str | None = None
     child: str | None = None
+    # The tree of a checkpoint of files.
+    files: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

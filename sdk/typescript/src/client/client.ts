@@ -1,4 +1,5 @@
-import type { Counts, ServerInfo, WorkerInfo } from "../model.js";
+import type { Counts, ServerInfo, Tree, WorkerInfo } from "../model.js";
+import { type SendOptions, sendFiles } from "./files.js";
 import { Limits, Queues, Tokens } from "./fleet.js";
 import { Jobs } from "./jobs.js";
 import { type CallOptions, Link } from "./link.js";
@@ -32,6 +33,11 @@ export class Client {
     this.queues = new Queues(link);
     this.limits = new Limits(link);
     this.tokens = new Tokens(link);
+  }
+
+  /** Sends files from any folder, once for many submits. Give the result among a task's `files`. */
+  sendFiles(paths: readonly string[], options?: SendOptions): Promise<Tree> {
+    return sendFiles(this.#link, paths, options);
   }
 
   workers({ signal }: CallOptions = {}): AsyncIterable<WorkerInfo> {

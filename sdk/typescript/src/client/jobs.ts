@@ -1,4 +1,5 @@
 import type { JobInfo, JobSpec, JobState, JobStep, Sent, Why } from "../model.js";
+import { getFiles, Sender } from "./files.js";
 import { retry, wait } from "./lifecycle.js";
 import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
 
@@ -28,7 +29,8 @@ export class Jobs {
   }
 
   async submit(job: JobSpec, options?: SubmitOptions): Promise<JobInfo> {
-    return this.#link.call("POST", "/v1/jobs", { ...once(options), body: job });
+    const body = await new Sender(this.#link, options).job(job);
+    return this.#link.call("POST", "/v1/jobs", { ...once(options), body });
   }
 
   /** Submits a new job like this one. */
@@ -58,6 +60,11 @@ export class Jobs {
     return this.#link.list(route`/v1/jobs/${id}/steps`, { signal });
   }
 
+  /** Writes what its tasks have kept into a folder for each, named after the task. */
+  getFiles(id: string, folder = ".", options?: CallOptions): Promise<void> {
+    return getFiles(this.#link, id, folder, options);
+  }
+
   async why(id: string, { signal }: CallOptions = {}): Promise<Why> {
     return this.#link.call("GET", route`/v1/jobs/${id}/why`, { signal });
   }
@@ -67,7 +74,8 @@ export class Jobs {
   }
 
   async retry(id: string, { signal, job, fresh }: JobRetryOptions = {}): Promise<JobInfo> {
-    return retry<JobInfo>(this.#link, route`/v1/jobs/${id}`, { signal, body: job, query: { fresh } });
+    const body = job && (await new Sender(this.#link, { signal }).job(job));
+    return retry<JobInfo>(this.#link, route`/v1/jobs/${id}`, { signal, body, query: { fresh } });
   }
 
   /** Answers the job's approval that has this topic. */

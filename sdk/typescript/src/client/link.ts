@@ -157,6 +157,11 @@ export class Link {
   }
 
   /** Settings are read at the first call, so that a program may load its variables after its imports. */
+  /** How the servers are reached, once they have been found. */
+  async settings(): Promise<Settings> {
+    return (await this.#find()).settings;
+  }
+
   #find(): Promise<Servers> {
     this.#finding ??= findServers(this.#options, this.#fallback).catch((error: unknown) => {
       this.#finding = undefined;

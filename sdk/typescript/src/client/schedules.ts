@@ -1,4 +1,5 @@
 import type { ScheduleEvent, ScheduleInfo, ScheduleSpec, SchedulesChanged } from "../model.js";
+import { Sender } from "./files.js";
 import { remove } from "./fleet.js";
 import type { RunOptions } from "./jobs.js";
 import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
@@ -16,15 +17,19 @@ export class Schedules {
   }
 
   /** Adds a schedule or updates it. Setting one just as it is changes nothing. */
-  async set(name: string, body: ScheduleSpec, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+  async set(name: string, spec: ScheduleSpec, { signal, tenant }: TenantOptions = {}): Promise<ScheduleInfo> {
+    const body = await new Sender(this.#link, { signal, tenant }).schedule(spec);
     return this.#link.call("PUT", route`/v1/schedules/${name}`, { signal, query: { tenant }, body });
   }
 
   /** Makes all the changes or none. */
   async change(
-    body: { set?: Record<string, ScheduleSpec>; remove?: readonly string[] },
+    changes: { set?: Record<string, ScheduleSpec>; remove?: readonly string[] },
     { signal, tenant }: TenantOptions = {},
   ): Promise<SchedulesChanged> {
+    const [sender, set] = [new Sender(this.#link, { signal, tenant }), { ...changes.set }];
+    for (const [name, spec] of Object.entries(set)) set[name] = await sender.schedule(spec);
+    const body = { ...changes, set };
     return this.#link.call("POST", "/v1/schedules", { signal, query: { tenant }, body });
   }
 

@@ -2,6 +2,7 @@ import { pause } from "../abort.js";
 import { LeaseholdError } from "../errors.js";
 import type {
   AttemptInfo,
+  FileEntry,
   LogChunk,
   Message,
   Saved,
@@ -12,6 +13,7 @@ import type {
   TaskState,
   Why,
 } from "../model.js";
+import { getFiles, Sender } from "./files.js";
 import { POLL_SPACING_MS, retry, wait } from "./lifecycle.js";
 import {
   type CallOptions,
@@ -69,13 +71,16 @@ export class Tasks {
   }
 
   async submit(task: TaskSpec, options?: SubmitOptions): Promise<TaskInfo> {
-    return this.#link.call("POST", "/v1/tasks", { ...once(options), body: task });
+    const body = task?.files === undefined ? task : await new Sender(this.#link, options).task(task);
+    return this.#link.call("POST", "/v1/tasks", { ...once(options), body });
   }
 
   /** Submits up to 10,000 tasks, all or none, and gives their ids. */
   async submitBatch(tasks: readonly TaskSpec[], options?: SubmitOptions): Promise<string[]> {
     if (tasks.length === 0) return [];
-    const request = { ...once(options), body: { tasks } };
+    const [sender, sent] = [new Sender(this.#link, options), [] as TaskSpec[]];
+    for (const task of tasks) sent.push(task?.files === undefined ? task : await sender.task(task));
+    const request = { ...once(options), body: { tasks: sent } };
     return (await this.#link.call<{ ids: string[] }>("POST", "/v1/tasks/batch", request)).ids;
   }
 
@@ -86,6 +91,16 @@ export class Tasks {
 
   async get(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
     return this.#link.call("GET", route`/v1/tasks/${id}`, { signal });
+  }
+
+  /** The files that it has kept. */
+  keptFiles(id: string, { signal }: CallOptions = {}): AsyncIterable<FileEntry> {
+    return this.#link.list(route`/v1/tasks/${id}/files`, { signal, query: { limit: PAGE } });
+  }
+
+  /** Writes those into a folder, in place of the files that have their names. */
+  getFiles(id: string, folder = ".", options?: CallOptions): Promise<void> {
+    return getFiles(this.#link, id, folder, options);
   }
 
   /** Gives the task that has the key, or `undefined`. */

@@ -142,7 +142,9 @@ class StandIn implements Port {
   }
 
   /** Gives nothing if the call would have to wait. */
-  #answer(call: number, verb: string, fields: Fields): Reply | undefined | Promise<Reply | undefined> {
+  #answer(call: number, asked: string, fields: Fields): Reply | undefined | Promise<Reply | undefined> {
+    // Files stay where they are.
+    const verb = asked.replace(/_files$/, "");
     const { name, value } = fields;
     if (name !== undefined && verb !== "load") {
       const earlier = this.#verbs.get(name);

@@ -52,7 +52,7 @@ fn fence(renewed_at: Duration, ttl: Duration) -> Fence {
 }
 
 impl<G: Grant> Holder<G> {
-    /// Nothing of an attempt is left running. If some of its log is unsent, its report waits for
+    /// Nothing of an attempt is left running. If some of its log or its files are unsent, its report waits for
     /// [`Self::handle_log_sent`].
     pub fn handle_ended(&mut self, now: Duration, token: Token, ending: Ending, log_unsent: bool) {
         let Some(running) = self.running.remove(&token) else { return };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use leasehold_model::{Failure, Refusal, TaskProgress, Token, code};
-use leasehold_wire::{Abilities, Answer, Call, Ending, FromWorker, Verb};
+use leasehold_wire::{Abilities, Answer, Call, Ending, FromWorker, Note, Verb};
 
 use super::notes::Notes;
 use super::{Action, ContextAction, Grant, Holder};
@@ -114,6 +114,18 @@ impl<G: Grant> Holder<G> {
         }
     }
 
+    /// A [`ContextAction::SendFiles`] has ended. If the files cannot be sent, their notes are given up.
+    pub fn handle_files_sent(&mut self, now: Duration, call: u64, sent: Result<(), Refusal>) {
+        let Some(token) = self.calls.get(&call).map(|asked| asked.token) else { return };
+        match sent {
+            Ok(()) => self.send_call(call),
+            Err(refusal) => {
+                self.close_call(call);
+                self.written(now, token, Err(refusal));
+            }
+        }
+    }
+
     /// Whether the last server to welcome this worker answers calls.
     pub fn has_context(&self) -> bool {
         self.server_abilities.has(Abilities::CONTEXT)
@@ -214,6 +226,11 @@ impl<G: Grant> Holder<G> {
             self.context_times.insert((now + asked.pause, Timer::AskAgain(number)));
             (asked.is_sent, asked.pause) = (false, (asked.pause * 2).min(PAUSES[1]));
             return;
+        }
+        if let (Verb::Write { notes, .. }, Some(code::FILES_MISSING)) = (&asked.verb, code) {
+            asked.is_sent = false;
+            let trees = notes.iter().filter_map(Note::tree).collect();
+            return self.actions.push_back(Action::Context(token, ContextAction::SendFiles(number, trees)));
         }
         if code == Some(code::LEASE_LOST) {
             self.stop_revoked(token);

@@ -44,6 +44,11 @@ impl<G: Grant> Holder<G> {
         self.leave_if_done(now);
     }
 
+    /// Whether it is to exit as soon as it can.
+    pub fn is_handing_back(&self) -> bool {
+        self.mode == Mode::HandingBack
+    }
+
     /// How many results would be lost if the process ended now.
     pub fn results_at_risk(&self) -> usize {
         self.ended.values().filter(|ended| ended.disk != Disk::Saved).count()

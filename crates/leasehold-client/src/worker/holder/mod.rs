@@ -23,7 +23,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use leasehold_model::{Refusal, SeqMap, Token, WorkerId};
+use leasehold_model::{Digest, Refusal, SeqMap, Token, WorkerId};
 use leasehold_wire::{Abilities, Answer, Assignment, FromWorker, Holdings, Note, Offer, Report, Terms};
 
 use self::attempts::Running;
@@ -136,6 +136,9 @@ pub enum ContextAction {
     Refuse(Refusal),
     /// Give the attempt the answer to its call of this number.
     Answer(u64, Result<Box<Answer>, Refusal>),
+    /// Send the blobs of these trees, which a server lacks for the notes in this call of the holder's. Then call
+    /// [`Holder::handle_files_sent`].
+    SendFiles(u64, Vec<Digest>),
 }
 
 /// Why a worker cannot go on.

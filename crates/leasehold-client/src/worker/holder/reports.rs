@@ -16,7 +16,7 @@ pub(super) struct Ended {
     report: Report,
     /// Unknown for the result of an earlier incarnation.
     pub ttl: Option<Duration>,
-    /// A server takes no log for an attempt whose report it has.
+    /// A server takes no log and no files for an attempt whose report it has.
     log_unsent: bool,
     pub disk: Disk,
 }
@@ -41,7 +41,7 @@ impl<G: Grant> Holder<G> {
         self.ended.insert(report.token, Ended { report, ttl: None, log_unsent, disk: Disk::Saved });
     }
 
-    /// The log of an ended attempt has been delivered, or given up.
+    /// The log and the files of an ended attempt have been delivered, or given up.
     pub fn handle_log_sent(&mut self, token: Token) {
         if let Some(ended) = self.ended.get_mut(&token)
             && std::mem::take(&mut ended.log_unsent)

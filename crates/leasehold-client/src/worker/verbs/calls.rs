@@ -1,5 +1,6 @@
 //! The verbs that need a server's answer: `receive`, `spawn`, `join`, and the loading of what is saved.
 
+use std::path::Path;
 use std::time::Duration;
 
 use leasehold_model::limits::{CHILDREN, VALUE_BYTES, WAIT_TOPICS};
@@ -62,8 +63,9 @@ impl Verbs {
         Ok(is_message.then(|| (saved.topic.unwrap_or_default(), saved.value.unwrap_or_default())))
     }
 
-    /// Submits a child with these fields, unless one is saved under the name, and gives its id.
-    pub async fn spawn(&self, name: &str, task: Json) -> Result<TaskId, Refusal> {
+    /// Submits a child with these fields, unless one is saved under the name, and gives its id. Paths among its
+    /// `files` are read as [`Self::save_files`] reads them.
+    pub async fn spawn(&self, name: &str, task: Json, here: &Path) -> Result<TaskId, Refusal> {
         let (reserved, saved) = self.reserve(name, SavedKind::Child).await?;
         let saved = match saved {
             Some(saved) => saved,
@@ -78,7 +80,17 @@ impl Verbs {
             }
             None => {
                 let _busy = self.busy();
-                self.learn(self.ask_unless_stopping(Verb::Spawn { name: name.into(), task }).await?)?
+                let mut tries_left = 3;
+                loop {
+                    let task = self.send_files_of(task.clone(), here).await?;
+                    match self.ask_unless_stopping(Verb::Spawn { name: name.into(), task }).await {
+                        // An outage between the two has outlasted the files.
+                        Err(refusal) if refusal.code == code::FILES_MISSING && tries_left > 0 => {
+                            tries_left -= 1
+                        }
+                        answer => break self.learn(answer?)?,
+                    }
+                }
             }
         };
         reserved.spend();
@@ -141,7 +153,14 @@ impl Verbs {
     }
 
     pub(super) async fn ask_unless_stopping(&self, verb: Verb) -> Result<Answer, Refusal> {
-        match self.0.stop.run_until_cancelled(self.ask(verb)).await {
+        self.unless_stopping(self.ask(verb)).await
+    }
+
+    pub(super) async fn unless_stopping<T>(
+        &self,
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        match self.0.stop.run_until_cancelled(work).await {
             Some(answer) if !self.0.stop.is_cancelled() => answer,
             _ => Err(self.stopping().await),
         }

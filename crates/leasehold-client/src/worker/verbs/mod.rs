@@ -8,6 +8,7 @@
 //! both takes that of the [`Memory`] first.
 
 mod calls;
+mod files;
 mod memory;
 mod spill;
 mod state;
@@ -20,7 +21,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use leasehold_model::{MAX_DURATION, Refusal, TaskProgress, Timestamp, Token, code};
@@ -32,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use self::memory::Memory;
 use self::state::State;
 pub use self::steps::{Begun, StepGuard};
+use super::depot::{Depot, Space};
 use super::event::{Event, Events};
 use super::holder::unsupported;
 
@@ -44,6 +46,8 @@ pub struct Verbs(Arc<Attempt>);
 
 struct Attempt {
     token: Token,
+    space: Space,
+    folder: OnceLock<Box<files::Folder>>,
     situation: Situation,
     /// When the server's clock read `situation.now`.
     granted_at: Instant,
@@ -60,6 +64,7 @@ struct Attempt {
 /// What the attempts of one worker share.
 pub(super) struct Surroundings {
     pub events: Events,
+    pub depot: Arc<Depot>,
     /// Where values go that are too many for memory.
     pub spill_in: PathBuf,
     pub has_session: AtomicBool,
@@ -81,6 +86,7 @@ pub enum StopCause {
 impl Verbs {
     pub(super) fn new(
         Terms { token, timeout, .. }: Terms,
+        tenant: &str,
         mut situation: Situation,
         is_supported: bool,
         stop: CancellationToken,
@@ -93,6 +99,8 @@ impl Verbs {
         let granted_at = Instant::now();
         Self(Arc::new(Attempt {
             token,
+            space: Space::of(tenant),
+            folder: OnceLock::new(),
             situation,
             granted_at,
             timeout,

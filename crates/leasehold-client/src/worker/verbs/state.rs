@@ -8,6 +8,7 @@ use leasehold_wire::{Answer, Ending, Note};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::files::Checkpoint;
 use super::waiting::Waits;
 use super::{Attempt, Event, Verbs, ended};
 
@@ -31,6 +32,7 @@ pub(super) struct State {
     /// The weight of each note that is not stored, and their sum.
     weights: VecDeque<usize>,
     backlog: usize,
+    pub checkpoints: Vec<Checkpoint>,
     pub last_call: u64,
     pub calls: BTreeMap<u64, oneshot::Sender<Result<Answer, Refusal>>>,
     /// What the driver has yet to take.
@@ -48,6 +50,11 @@ pub(super) struct State {
 }
 
 impl State {
+    /// Lets go of the checkpoints that a server has.
+    pub fn release_checkpoints(&mut self) {
+        self.checkpoints.retain(|(note, _)| *note > self.stored);
+    }
+
     /// A step, a save, a spawn or a wait has begun or ended.
     pub fn note_activity(&mut self) {
         self.active_at = Some(Instant::now());
@@ -120,7 +127,7 @@ impl Verbs {
         self.until_notes(|state| state.stored >= last).await
     }
 
-    async fn until_notes(&self, test: impl Fn(&State) -> bool) -> Result<(), Refusal> {
+    pub(super) async fn until_notes(&self, test: impl Fn(&State) -> bool) -> Result<(), Refusal> {
         self.until(|state| if test(state) { Some(Ok(())) } else { state.broken.clone().map(Err) }).await
     }
 
@@ -132,6 +139,7 @@ impl Verbs {
         state.backlog -= freed;
         self.0.worker.backlog.fetch_sub(freed, Relaxed);
         (state.confirmed, state.stored) = (confirmed, stored);
+        state.release_checkpoints();
         self.0.changed.notify_waiters();
     }
 

@@ -122,7 +122,7 @@ impl Verbs {
         self.post(Note::Emit(value)).map(drop)
     }
 
-    fn with_value(&self, name: &str, kind: SavedKind, value: Json) -> Result<Saved, Refusal> {
+    pub(super) fn with_value(&self, name: &str, kind: SavedKind, value: Json) -> Result<Saved, Refusal> {
         value.check(&format!("the value of {name:?}"))?;
         Ok(self.blank(name, kind).with_value(Some(value)))
     }
@@ -139,7 +139,7 @@ impl Verbs {
         Ok(note)
     }
 
-    async fn after_save(&self, busy: Busy) -> Result<(), Refusal> {
+    pub(super) async fn after_save(&self, busy: Busy) -> Result<(), Refusal> {
         drop(busy);
         let is_handed_back = {
             let mut state = self.state();

@@ -23,13 +23,19 @@ fn story_with_timeout(situation: Situation, timeout: Option<Duration>, tell: imp
     let (_timers, folder) = (runtime.enter(), tempfile::tempdir().unwrap());
     let worker = Arc::new(Surroundings {
         events: Events::default(),
+        depot: Depot::new(
+            &crate::Client::new("127.0.0.1:1").unwrap(),
+            leasehold_model::WorkerId::from_bytes([0; 16]),
+            None,
+            Default::default(),
+        ),
         spill_in: folder.path().into(),
         has_session: true.into(),
         backlog: 0.into(),
     });
     let token = Token { task: TaskId::new(1, 0), attempt: 1, secret: [0; 16] };
     let terms = Terms { token, ttl: Duration::from_secs(10), timeout, exclusive: false };
-    tell(&Verbs::new(terms, situation, true, CancellationToken::new(), worker.clone()));
+    tell(&Verbs::new(terms, "default", situation, true, CancellationToken::new(), worker.clone()));
     assert_eq!(Arc::into_inner(worker).unwrap().backlog.into_inner(), 0);
 }
 
@@ -132,7 +138,7 @@ fn a_hedged_task_can_use_no_verb() {
             at_once(verbs.load("a")).err(),
             at_once(verbs.sleep("a", HOUR)).err(),
             at_once(verbs.receive("a", &[], None)).err(),
-            at_once(verbs.spawn("a", text(2))).err(),
+            at_once(verbs.spawn("a", text(2), ".".as_ref())).err(),
             at_once(verbs.join(&[])).err(),
             at_once(verbs.emit(text(2))).err(),
             at_once(verbs.sync()).err(),

@@ -119,6 +119,8 @@ impl Engine {
                 self.set_progress(token, progress);
                 Ok(Reply::Done)
             }
+            Request::Bearer(token) => self.show_bearer(token),
+            Request::Keep(token, kept) => self.offer_files(token, kept).map(|()| Reply::Done),
             other => unreachable!("{other:?} is no request of an attempt"),
         }
     }

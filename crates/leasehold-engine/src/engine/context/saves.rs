@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use leasehold_model::{Refusal, Saved, SavedKind, TaskEvent, TaskId, TaskSpec, Token, code};
+use leasehold_record::TreeUser;
 use leasehold_wire::{Note, Totals, name_taken};
 
 use crate::engine::Engine;
@@ -77,7 +78,12 @@ impl Engine {
             self.meters.saves += 1;
             self.draft.add_weight(saved.name.len() + saved.bytes as usize);
             let known = self.contexts.known.get_mut(&seq).expect("it was changed just now");
-            known.saved.insert(saved.name.clone(), head(&mut saved));
+            let old = known.saved.insert(saved.name.clone(), head(&mut saved));
+            if saved.files.is_some() || old.is_some_and(|old| old.files.is_some()) {
+                let (user, tenant) =
+                    (TreeUser::Saved(seq, saved.name.clone()), self.task(seq).profile.tenant.clone());
+                self.draft.set_trees(user, tenant, saved.files.into_iter().collect());
+            }
             self.contexts.unsaved(id).saved.insert(saved.name.clone(), saved);
         }
         // A task that gets somewhere has not been killing its workers. An attempt that is presumed lost keeps that

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, Overlap, Refusal};
+use leasehold_model::{JobId, Json, Overlap, Refusal, TaskSpec};
 use leasehold_record::outline::{FanOut, Step};
 use leasehold_record::plan::Plan;
-use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead, Turn};
+use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead, TreeUser, Turn};
 
 use super::{Job, Phase, outline_usage};
 use crate::engine::clocks::Alarm;
@@ -27,6 +27,7 @@ impl Engine {
         })?;
         self.draft.add_weight(plan.weight());
         let id = self.ids.take_job();
+        self.name_trees_of_plan(id.seq(), 1, &plan);
         let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
         let progress = JobProgress::running(record.outline.deadline.map(|span| self.clocks.wall() + span));
         self.insert_job(Job::new(record.clone(), progress, schedulings));
@@ -46,6 +47,10 @@ impl Engine {
         }
         self.work_out_steps(id.seq());
         Ok(id)
+    }
+
+    pub(super) fn name_trees_of_plan(&mut self, seq: u64, revision: u32, plan: &Plan) {
+        self.name_trees(TreeUser::Plan(seq, revision), plan.tenant(), plan.specs().flat_map(TaskSpec::trees));
     }
 
     fn insert_job(&mut self, job: Job) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{TaskState, WaitReason, When, Why};
+use leasehold_model::{Digest, Kept, TaskState, WaitReason, When, Why};
 use leasehold_record::Member;
 use leasehold_record::outline::{Step, Trigger};
 
@@ -14,6 +14,8 @@ use crate::engine::why::some_of;
 
 /// About what an item's state adds to its step's name.
 const LAPSE_BYTES: usize = 24;
+/// How many of a task's needs' tasks count in the choice of its worker.
+const FIRST_INHERITED: usize = 16;
 
 /// What a job adds to the grant of one of its tasks.
 #[derive(Default)]
@@ -26,10 +28,25 @@ pub(in crate::engine) struct Given {
     pub weight: usize,
 }
 
+/// What a task of this step is given of the files that one of its needs has kept. Those of a failure may be half
+/// written, so only a task that runs whatever has happened gets them. A cleanup must not fail for any.
+fn kept_for(step: &Step, need: &Task) -> Option<Kept> {
+    need.progress().kept().filter(|_| match step.trigger {
+        Trigger::Cleanup => false,
+        Trigger::Needs(When::Always) => matches!(need.state(), TaskState::Succeeded | TaskState::Failed),
+        _ => need.state() == TaskState::Succeeded,
+    })
+}
+
+fn trees_passed<'a>(step: &Step, needs: impl Iterator<Item = &'a Task>) -> Option<Arc<[Digest]>> {
+    let trees = Vec::from_iter(needs.filter_map(|need| Some(kept_for(step, need)?.tree)));
+    (!trees.is_empty()).then(|| trees.into())
+}
+
 impl Job {
     /// What the tasks of a step are told of their needs, and roughly the bytes of that with the outputs.
-    fn needs_of(&self, position: u32) -> (Arc<[Need]>, usize) {
-        let own = self.step(position).0;
+    fn needs_of(&self, position: u32, engine: &Engine) -> (Arc<[Need]>, usize) {
+        let (own, has_folder) = (self.step(position).0, self.scheduling(position).profile.has_folder);
         let mut weight = 0;
         let need = |&position: &u32| {
             let (step, run) = self.step(position);
@@ -45,7 +62,11 @@ impl Job {
             let lapses = run.lapses.clone().filter(|_| own.trigger != Trigger::Cleanup);
             weight += lapses.as_ref().map_or(0, |lapses| lapses.len() * (step.name.len() + LAPSE_BYTES));
             let state = self.tells_state(own, position).then_some(state);
+            let tasks = run.tasks.clone().take_while(|_| has_folder).map(|task| engine.task(task));
+            let kept = trees_passed(own, tasks);
+            weight += kept.as_ref().map_or(0, |trees| trees.len() * Need::TREE_BYTES);
             Need {
+                kept,
                 name: step.name.clone(),
                 tasks: run.tasks.clone(),
                 fans_out: step.each.is_some(),
@@ -76,12 +97,13 @@ impl Engine {
     }
 
     pub(in crate::engine) fn given_to(&mut self, member: Member) -> Given {
-        let job = self.job_mut(member.job.seq());
+        let job = self.job(member.job.seq());
         let (step, run) = job.step(member.step);
         let (spec_weight, is_cleanup) =
             (job.record.outline.spec_weight(step), step.trigger == Trigger::Cleanup);
         if !step.needs.is_empty() && run.needs.is_none() {
-            job.steps[member.step as usize].needs = Some(job.needs_of(member.step));
+            let needs = job.needs_of(member.step, self);
+            self.job_mut(member.job.seq()).steps[member.step as usize].needs = Some(needs);
         }
         let job = self.job(member.job.seq());
         let (step, run) = job.step(member.step);
@@ -109,8 +131,20 @@ impl Engine {
             fans_out: false,
             state: job.tells_state(step, earlier).then(|| task.state()),
             lapses: None,
+            kept: trees_passed(step, [task].into_iter()),
         };
         Some((need, bytes))
+    }
+
+    /// What the first few of a task's needs pass on to it.
+    pub(in crate::engine) fn first_inherited(&self, task: &Task) -> Vec<Kept> {
+        let Some(member) = task.member() else { return Vec::new() };
+        let job = self.job(member.job.seq());
+        let step = job.step(member.step).0;
+        let of_item = step.rules.follows.and_then(|earlier| self.task_of_item(job, earlier, member.index?));
+        let needs = step.needs.iter().take(FIRST_INHERITED).flat_map(|&need| job.step(need).1.tasks.clone());
+        let tasks = of_item.into_iter().chain(needs.map(|need| self.task(need))).take(FIRST_INHERITED);
+        tasks.filter_map(|need| kept_for(step, need)).collect()
     }
 
     /// Why the needs of a task are not met.

@@ -207,7 +207,10 @@ impl Engine {
     }
 
     fn revive_job(&mut self, seq: u64, cancelled: bool, revived: Vec<u64>) {
-        self.waiting_after(seq, &revived).into_iter().for_each(|task| self.outdate_approval(task));
+        for task in self.waiting_after(seq, &revived) {
+            self.outdate_approval(task);
+            self.outdate_cache_key(task);
+        }
         revived.into_iter().for_each(|task| self.revive(task));
         let deadline = self.job(seq).record.outline.deadline.map(|span| self.clocks.wall() + span);
         // A job that had ended waits for the one that has the turn, and replaces nobody.
@@ -244,6 +247,7 @@ impl Engine {
         self.ledger.refund(job.tenant(), outline_usage(&old));
         let (revision, progress) = (job.record.revision, job.progress);
         self.release_all(&old_schedulings);
+        self.name_trees_of_plan(seq, revision, &edited);
 
         for (position, (old, new)) in (0..).zip(old.steps.iter().zip(&edited.outline.steps)) {
             if old.digest == new.digest {

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use leasehold_model::limits::SCHEDULES;
 use leasehold_model::schedule::Timing;
-use leasehold_model::{Refusal, SchedulesChanged, code};
-use leasehold_record::EntryKind;
+use leasehold_model::{Digest, Refusal, SchedulesChanged, TaskSpec, code};
 use leasehold_record::schedule::Definition;
+use leasehold_record::{EntryKind, TreeUser};
 
 use super::state::State;
 use super::{Schedule, Slot, usage_of};
@@ -110,6 +110,7 @@ impl Engine {
 
     fn add_schedule(&mut self, key: &ScheduleKey, definition: Arc<Definition>) {
         let (usage, state) = (usage_of(definition.weight()), State::new(self.clocks.wall()));
+        self.name_trees(tree_user(key), &key.tenant, trees_of(&definition));
         let schedule = Schedule { definition, state, alarm: None, is_unchecked: false };
         self.ledger.charge(&key.tenant, usage);
         self.schedules.all.insert(key.clone(), Slot::new(usage, || schedule));
@@ -119,6 +120,7 @@ impl Engine {
 
     fn update_schedule(&mut self, key: &ScheduleKey, definition: Arc<Definition>) {
         self.review_schedule(key);
+        self.draft.set_trees(tree_user(key), key.tenant.clone(), trees_of(&definition).collect());
         let schedule = self.schedules.all.get_mut(key).expect("only a schedule that exists is updated");
         if !schedule.definition.is_timed_like(&definition) {
             schedule.state.origin = self.clocks.wall();
@@ -138,6 +140,7 @@ impl Engine {
     pub(in crate::engine) fn remove_schedule(&mut self, key: &ScheduleKey) -> Result<(), Refusal> {
         self.schedules.find(key)?;
         self.set_schedule_alarm(key, None);
+        self.draft.set_trees(tree_user(key), key.tenant.clone(), Default::default());
         if let Some(removed) = self.schedules.all.remove(key) {
             self.ledger.refund(&key.tenant, removed.usage);
         }
@@ -168,6 +171,14 @@ impl Engine {
         let entries = [EntryKind::Schedule, EntryKind::ScheduleState].map(|kind| (key.clone(), kind));
         self.schedules.unsaved.extend(entries);
     }
+}
+
+fn tree_user(key: &ScheduleKey) -> TreeUser {
+    TreeUser::Schedule(key.tenant.clone(), key.name.clone())
+}
+
+fn trees_of(definition: &Definition) -> impl Iterator<Item = Digest> {
+    definition.specs_with_files().iter().flat_map(TaskSpec::trees)
 }
 
 /// One that had a problem here is taken anew, since the problem has evidently been put right.

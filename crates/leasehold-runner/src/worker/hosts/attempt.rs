@@ -69,7 +69,7 @@ pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
 }
 
 fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Description {
-    let description = describe(&mut execution.assignment);
+    let description = describe(&mut execution.assignment, &execution.context);
     let Assignment { kind, tenant, scheduled_at, item, needs, states, env, devices, .. } =
         &*execution.assignment;
     let (worker, scheduled_at) = (&*execution.worker_name, *scheduled_at);

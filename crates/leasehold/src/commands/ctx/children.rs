@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use leasehold_client::{Json, Run, TaskId, TaskSpec, code};
+use leasehold_client::{FileSource, Json, Run, TaskId, TaskSpec, code};
 use leasehold_runner::context::{CallError, Caller, Description, Reply, Verb};
 
-use super::{in_context, unexpected, write};
+use super::{here, in_context, unexpected, write};
 use crate::exit::{Exit, Failure};
 use crate::task_options::TaskOptions;
 use crate::terminal::print_json;
@@ -44,10 +44,10 @@ pub fn spawn(Spawn { saved_as, command, options }: Spawn, mut worker: Caller) ->
     child.name.get_or_insert_with(|| saved_as.clone());
     if child.run.is_some() {
         let Reply::Task(parent) = worker.call(Verb::Task)? else { return Err(unexpected()) };
-        inherit_workdir(&mut child, &parent);
+        inherit_folder(&mut child, &parent);
     }
     let task = Json::from_value(&child).map_err(Failure::usage)?;
-    let Reply::Child(id) = worker.call(Verb::Spawn { name: saved_as, task })? else {
+    let Reply::Child(id) = worker.call(Verb::Spawn { name: saved_as, task, here: here() })? else {
         return Err(unexpected());
     };
     write(format!("{id}\n").as_bytes())?;
@@ -55,8 +55,15 @@ pub fn spawn(Spawn { saved_as, command, options }: Spawn, mut worker: Caller) ->
 }
 
 /// So `./script.sh` means to the child what it means to its parent. Another queue's workers may lack the folder.
-fn inherit_workdir(child: &mut TaskSpec, parent: &Description) {
-    if child.workdir.is_none() && child.queue.as_ref().is_none_or(|queue| *queue == parent.queue) {
+fn inherit_folder(child: &mut TaskSpec, parent: &Description) {
+    child.files.splice(..0, parent.trees.iter().copied().map(FileSource::Tree));
+    let is_on_same_queue = child.queue.as_ref().is_none_or(|queue| *queue == parent.queue);
+    let has_same_folder = if parent.files.is_some() {
+        !parent.trees.is_empty()
+    } else {
+        is_on_same_queue && !child.has_folder()
+    };
+    if child.workdir.is_none() && has_same_folder {
         child.workdir.clone_from(&parent.workdir);
     }
 }

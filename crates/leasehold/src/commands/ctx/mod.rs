@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use leasehold_client::parse_duration;
+use leasehold_model::tree::path_text;
 use leasehold_runner::context::{CallError, Caller, Reply, Verb};
 
 use crate::exit::{Exit, Failure};
@@ -39,11 +40,14 @@ enum Action {
     Save {
         /// What to save it under
         name: String,
-        /// Any text; with - or nothing, all of stdin
+        /// Any text; with - or, unless there are --files, nothing: all of stdin
         #[arg(allow_hyphen_values = true)]
         value: Option<OsString>,
+        /// Save copies of these files, folders and globs too: a large checkpoint
+        #[arg(long, value_name = "PATH", num_args = 1..)]
+        files: Vec<String>,
     },
-    /// Print a saved value; the status is 1 if there is none
+    /// Print a saved value, and put back the files that were saved with it; the status is 1 if there is none
     Load {
         /// What it was saved under
         name: String,
@@ -125,8 +129,14 @@ pub fn run(Arguments { action }: Arguments) -> Exit {
         Action::Step(arguments) => return step::run(arguments, worker),
         Action::Spawn(arguments) => return children::spawn(*arguments, worker),
         Action::Join(arguments) => return children::join(arguments, worker),
-        Action::Save { name, value } => Verb::Save { name, value: value::encode(&value::read(value)?) },
-        Action::Load { name } => Verb::Load { name },
+        Action::Save { name, value, files } if files.is_empty() => {
+            Verb::Save { name, value: value::encode(&value::read(value)?) }
+        }
+        Action::Save { name, value, files } => {
+            let bytes = value.map_or(Ok(Vec::new()), |value| value::read(Some(value)))?;
+            Verb::SaveFiles { name, value: value::encode(&bytes), files, here: here() }
+        }
+        Action::Load { name } => Verb::LoadFiles { name, here: here() },
         Action::Sleep { name, duration } => Verb::Sleep { name, duration_ms: millis(duration) },
         Action::Receive { name, topic, timeout, .. } => {
             Verb::Receive { name, topics: topic, timeout_ms: timeout.map(millis) }
@@ -158,6 +168,13 @@ pub fn run(Arguments { action }: Arguments) -> Exit {
         _ => return Err(unexpected()),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The working folder, as a call has it. One that has been removed holds nothing that could be meant.
+fn here() -> String {
+    path_text(
+        std::env::current_dir().unwrap_or_else(|_| "/nonexistent".into()).as_os_str().as_encoded_bytes(),
+    )
 }
 
 /// A shell cannot divide, so this does.

@@ -90,8 +90,8 @@ pub fn read(argument: Option<OsString>) -> Result<Vec<u8>, Failure> {
 
 pub fn too_large(what: &str, other_remedy: &str) -> Failure {
     Failure::Context(format!(
-        "{what} is past the limit of 1 MiB ({VALUE_BYTES} bytes) as JSON, so it was not saved: put large data in \
-         shared storage and save its address{other_remedy}"
+        "{what} is past the limit of 1 MiB ({VALUE_BYTES} bytes) as JSON, so it was not saved: write large data to a file \
+         and use `ctx save NAME --files PATH`{other_remedy}"
     ))
 }
 

@@ -213,7 +213,7 @@ async fn choose_queues(
     let queues = match (work, resumed) {
         (Some(work), _) => {
             if apart {
-                local::specs(work).for_each(|spec| spec.queue = Some(OWN_QUEUE.into()));
+                work.specs().for_each(|spec| spec.queue = Some(OWN_QUEUE.into()));
             }
             local::queues(work)
         }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use leasehold_client::internal::Folder;
 use leasehold_client::{Client, Control, TaskSpec, Worker, WorkerBuilder, WorkerId};
+use leasehold_record::plan::Plan;
 use tokio::sync::SetOnce;
 
 use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::PATIENCE;
 use crate::embedded::{RunServer, Store};
 use crate::exit::Failure;
-use crate::sweep;
 use crate::terminal::{note, text};
 use crate::work::Work;
 
@@ -28,7 +28,7 @@ pub struct Local {
 impl Local {
     /// Starts the server alone. Nothing runs until there is a worker.
     pub async fn serve(store: Store, work: Option<&mut Work>, log_limit: u64) -> Result<Self, Failure> {
-        let folder = work.map(anchor_workdirs).transpose()?;
+        let folder = work.map(anchor_workdirs).transpose()?.flatten();
         let server = RunServer::start(store, log_limit).await?;
         let place =
             folder.map(|folder| format!(" Commands run in {}.", text::safe(&folder))).unwrap_or_default();
@@ -85,7 +85,7 @@ impl LocalWorker {
         queues: Queues,
         slots: Option<u32>,
     ) -> Result<Self, Failure> {
-        let builder = queues.into_iter().fold(Worker::builder(client), WorkerBuilder::queue);
+        let builder = queues.into_iter().fold(Worker::builder(client).work_apart(), WorkerBuilder::queue);
         let builder = slots.into_iter().fold(builder, WorkerBuilder::slots);
         // Always the same folder, so that it delivers the results and frees the leases of a killed run.
         let folder = Folder::open(store.path("worker"))?;
@@ -107,40 +107,43 @@ impl LocalWorker {
     }
 }
 
-/// Every part of the work that holds a task's fields. The first is the one that the others fall back on.
-pub fn specs(work: &mut Work) -> Box<dyn Iterator<Item = &mut TaskSpec> + '_> {
-    match work {
-        Work::Task(task) => Box::new([&mut **task].into_iter()),
-        Work::Job { job, .. } => {
-            let steps = job.tasks.iter_mut().map(|(_, step)| &mut step.task);
-            Box::new(
-                [&mut job.defaults].into_iter().chain(steps).chain(&mut job.commit).chain(&mut job.cleanup),
-            )
-        }
-    }
-}
-
 pub fn queues(work: &mut Work) -> Queues {
-    let mut specs = specs(work);
+    let mut specs = work.specs();
     let fallback = specs.next().map(|spec| spec.queue_or_default().to_owned());
     specs.filter_map(|spec| spec.queue.clone()).chain(fallback).collect()
 }
 
-/// Makes commands run in the job file's folder, or relative to it. Returns where those run that name no folder.
-fn anchor_workdirs(work: &mut Work) -> Result<String, Failure> {
-    let folder = match work {
-        Work::Job { job, .. } if sweep::is_spec_of_one(job) => None,
-        Work::Job { file, .. } if file.is_file() && file.as_path() != "/dev/stdin" => file.parent(),
-        _ => None,
+/// Makes commands run in the job file's folder, or relative to it, unless they get a fresh one. Returns where those run
+/// that name no folder, if that holds for all.
+fn anchor_workdirs(work: &mut Work) -> Result<Option<String>, Failure> {
+    let folder = absolute(&work.folder())?;
+    let anchor = |workdir: Option<String>| match workdir {
+        Some(workdir) => Some(Path::new(&folder).join(workdir).to_string_lossy().into_owned()),
+        None => Some(folder.clone()),
     };
-    let folder = absolute(&Path::new(".").join(folder.unwrap_or(Path::new(""))))?;
-    for (position, spec) in specs(work).enumerate() {
-        spec.workdir = match spec.workdir.take() {
-            Some(workdir) => Some(Path::new(&folder).join(workdir).to_string_lossy().into_owned()),
-            None => (position == 0).then(|| folder.clone()),
-        };
+    if !work.specs().any(|spec| spec.has_folder()) {
+        for (_, spec) in
+            work.specs().enumerate().filter(|(position, spec)| *position == 0 || spec.workdir.is_some())
+        {
+            spec.workdir = anchor(spec.workdir.take());
+        }
+        return Ok(work.specs().next().and_then(|spec| spec.workdir.clone()));
     }
-    Ok(specs(work).next().and_then(|spec| spec.workdir.clone()).unwrap_or(folder))
+    // The plan knows which tasks inherit files. A job that has none is refused later.
+    if let Work::Job { job, .. } = work
+        && let Ok(plan) = Plan::of(job)
+        && !plan.defaults.has_folder()
+    {
+        let is_plain = |own: &&TaskSpec| !own.has_folder() && own.receive.is_none();
+        let plain = BTreeSet::from_iter(plan.specs().filter(is_plain).filter_map(|own| own.name.as_deref()));
+        let steps = job.tasks.iter_mut().map(|(name, step)| (name.as_str(), &mut step.task));
+        let hooks = (job.commit.iter_mut().map(|it| ("commit", it)))
+            .chain(job.cleanup.iter_mut().map(|it| ("cleanup", it)));
+        for (_, spec) in steps.chain(hooks).filter(|(name, _)| plain.contains(name)) {
+            spec.workdir = anchor(spec.workdir.take().or_else(|| job.defaults.workdir.clone()));
+        }
+    }
+    Ok(None)
 }
 
 pub fn absolute(path: &Path) -> Result<String, Failure> {

@@ -36,6 +36,7 @@ use crate::settings;
 use crate::sight::Sight;
 use crate::signals::Interrupts;
 use crate::terminal::{Format, Screen, note, text};
+use crate::transfer;
 use crate::work::{Work, WorkArguments};
 
 /// The log of one command is also its way to the terminal, which may lag this far behind it.
@@ -119,7 +120,11 @@ fn read_order(
         Some(None) => Some(Resume::Last),
         None => None,
     };
-    if alone && let Some(workdir) = &mut given.options.workdir {
+    let has_folder = !given.options.files.is_empty() || !given.options.keep.is_empty();
+    if alone
+        && !has_folder
+        && let Some(workdir) = &mut given.options.workdir
+    {
         *workdir = local::absolute(Path::new(workdir))?;
     }
     let options = given.options.clone().into_spec();
@@ -147,7 +152,7 @@ async fn run_on(connection: &Connection, mut order: Order, format: Format) -> Ex
     let client = connection.patient_client()?;
     client.servers().await?;
     note(format_args!(
-        "Using the server at {}. Commands run on its workers, in their folders; --local runs them here.",
+        "Using the server at {}. Commands run on its workers; --local runs them here.",
         text::safe(&connection.urls())
     ));
     let earlier = order.find_earlier(&client, true).await?;
@@ -234,7 +239,10 @@ impl Run {
         }
     }
 
-    async fn start(&self, work: Option<Work>, earlier: Option<Earlier>) -> Result<Started, Failure> {
+    async fn start(&self, mut work: Option<Work>, earlier: Option<Earlier>) -> Result<Started, Failure> {
+        if let Some(work) = &mut work {
+            transfer::send_files(&self.client, work).await?;
+        }
         let spec = match work {
             Some(Work::Task(task)) => {
                 let task = self.client.submit(task).await?;

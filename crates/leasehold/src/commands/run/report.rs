@@ -39,6 +39,12 @@ pub async fn print(run: &Run, job: &Job, results: &Results, can_repeat: bool) ->
         let (state, counts) = (text::state(job.state), results.counts(&job.counts));
         format!("{table}{output}\nJob {}{name} {state} after {time}: {counts}", job.id)
     })?;
+    if results.has_kept && !run.format.json {
+        note(format_args!(
+            "The files that its tasks have kept: leasehold get {} DIR{}",
+            job.id, run.options_to_repeat
+        ));
+    }
     if job.state == JobState::Succeeded {
         if let failed @ 1.. = job.counts[TaskState::Failed] {
             let (tasks, id, options) = (text::plural(failed, "task"), job.id, &run.options_to_repeat);

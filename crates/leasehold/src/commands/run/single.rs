@@ -84,6 +84,19 @@ pub async fn watch(run: &Run, id: TaskId, start: Start) -> Exit {
             return Ok(status);
         }
     }
+    if task.cached {
+        note(format_args!(
+            "Task {id} did not run: {}. --no-cache runs it.",
+            text::safe(task.cache_note.as_deref().unwrap_or_default())
+        ));
+    }
+    if let Some(kept) = &task.kept {
+        note(format_args!(
+            "It has kept {}: leasehold get {id} DIR{}",
+            wording::kept(kept),
+            run.options_to_repeat
+        ));
+    }
     let status = status(&task);
     offer_to_resume(run, &task).await;
     Ok(status)

@@ -9,6 +9,7 @@ use super::{Policies, report};
 use crate::connection::Connection;
 use crate::exit::Failure;
 use crate::terminal::{Format, warn};
+use crate::transfer;
 use crate::work::{Work, WorkArguments};
 
 // The task option `--at` is the schedule's here, since its runs cannot have one. So is `--overlap`.
@@ -42,13 +43,17 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
     let mut spec = ScheduleSpec::default();
     (spec.cron, spec.every, spec.at) = (cron, every, work.options.at.take());
     policies.apply_to(&mut spec);
-    let spec = match work.read()? {
-        Work::Task(task) => spec.task(*task),
-        Work::Job { job, .. } => spec.job(*job),
+    let with = |work: &Work| match work {
+        Work::Task(task) => spec.clone().task((**task).clone()),
+        Work::Job { job, .. } => spec.clone().job((**job).clone()),
     };
-    Definition::new(spec.clone(), spec.tenant_or(None), &name).map_err(Failure::usage)?;
+    let mut work = work.read()?;
+    let unsent = with(&work);
+    Definition::new(unsent.clone(), unsent.tenant_or(None), &name).map_err(Failure::usage)?;
 
-    let schedule = connection.client()?.set_schedule(name, spec).await?;
+    let client = connection.client()?;
+    transfer::send_files(&client, &mut work).await?;
+    let schedule = client.set_schedule(name, with(&work)).await?;
     format.print(&schedule, || report::summary(&schedule))?;
     schedule.warnings.iter().for_each(warn);
     if schedule.cron.is_some() {

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use console::style;
+use leasehold_client::internal::Consignment;
 use leasehold_client::{JobSpec, Schedule, ScheduleChanges, ScheduleSpec, TaskSpec, Timestamp};
 use leasehold_model::DEFAULT_NAME;
 use leasehold_record::schedule::Definition;
@@ -18,7 +19,7 @@ use crate::connection::Connection;
 use crate::exit::Failure;
 use crate::job_options::JobOptions;
 use crate::terminal::{Format, note, text, warn};
-use crate::work;
+use crate::{transfer, work};
 
 /// In the `meta` of a schedule's job.
 const GROUP: &str = "leasehold.group";
@@ -75,7 +76,10 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
         .map_or(tenant.as_deref().unwrap_or(DEFAULT_NAME), |known| &known.tenant)
         .to_owned();
     let (mut changes, mut outcome) = (ScheduleChanges::default(), Outcome { dry_run, ..Outcome::default() });
-    for (name, Wanted { file, spec }) in wanted {
+    let mut consignment = Consignment::default();
+    for (name, Wanted { file, mut spec }) in wanted {
+        let added = spec.job.as_mut().map_or(Ok(()), |job| consignment.add_job(job, &folder));
+        added.map_err(|mistake| transfer::in_job_file(&file, mistake))?;
         let in_file = |refusal| Failure::usage(format!("{}: {refusal}", text::safe(&work::shown(&file))));
         let view = Definition::new(spec.clone(), &owner, &name).map_err(in_file)?.view(Timestamp::now());
         view.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
@@ -101,6 +105,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
     if dry_run {
         note("Nothing was changed: this is a dry run.");
     } else {
+        transfer::send(&client, consignment).await?;
         client.change_schedules(tenant.as_deref(), changes).await?;
     }
     format.print(&outcome, || outcome.lines().join("\n"))

@@ -54,6 +54,7 @@ fn table(saved: &[Saved], task: &Task) -> Table<7> {
         let remark = match saved.kind {
             SavedKind::Sleep | SavedKind::Receiving => saved.until.map(|until| format!("until {until}")),
             SavedKind::Child => saved.child.map(|child| child.to_string()),
+            _ if saved.files.is_some() => Some("with files".into()),
             _ => saved.topic.as_ref().map(|topic| format!("topic {}", text::safe(topic))),
         };
         [

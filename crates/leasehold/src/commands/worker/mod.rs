@@ -31,6 +31,10 @@ pub struct Arguments {
     #[arg(long, env = "LEASEHOLD_DIR", value_parser = settings::path)]
     dir: Option<PathBuf>,
 
+    /// How much of tasks' files it keeps in that folder, so as not to fetch them again [default: 10GiB]
+    #[arg(long, env = "LEASEHOLD_CACHE_SIZE", value_name = "SIZE", value_parser = settings::size)]
+    cache_size: Option<u64>,
+
     /// How many tasks it runs at once [default: the number of cores]
     #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N")]
     slots: Option<NonZeroU32>,
@@ -142,6 +146,7 @@ pub async fn run(arguments: Arguments) -> Exit {
     let mut builder = Worker::builder(&connection.client()?).hand_back_at_save(arguments.hand_back_at_save);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
     builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
+    builder = arguments.cache_size.into_iter().fold(builder, |builder, bytes| builder.cache_size(bytes));
     builder = drain_timeout.into_iter().fold(builder, |builder, timeout| builder.drain_timeout(timeout));
     builder = queue
         .into_iter()

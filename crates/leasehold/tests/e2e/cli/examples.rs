@@ -90,8 +90,57 @@ fn the_sweep_has_a_row_for_each_level() {
     let path = format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut script = std::process::Command::new(format!("{ROOT}/examples/sweep.sh"));
     script.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))).env("PATH", path);
-    let ended =
-        super::finish(script.current_dir(user.cluster.dir()).arg(format!("{ROOT}/LICENSE-APACHE"))).exits(0);
+    user.write("text", include_str!("../../../LICENSE-APACHE"));
+    let ended = super::finish(script.current_dir(user.cluster.dir()).arg("text")).exits(0);
     let size = |level| ended.row(level).last().unwrap().parse::<u32>().unwrap();
     assert!(size("9") < size("1"), "{ended:?}");
+}
+
+#[test]
+fn the_c_program_is_built_on_one_worker_and_tested_on_another_and_only_what_has_changed_runs_again() {
+    let (user, server) = User::with_files(&[]);
+    let _workers = [("builder", "default"), ("tester", "test")]
+        .map(|(name, queue)| user.cluster.worker(&server, name, &["--queue", queue]));
+    let mut copy = std::process::Command::new("cp");
+    assert!(
+        copy.args(["-R", &format!("{ROOT}/examples/c-program")])
+            .arg(user.cluster.dir())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let run = |options: &[&str]| {
+        let ended =
+            user.run(&[&["run", "c-program/job.yaml"], options].concat()).exits(0).prints("all cases passed");
+        let is_cached =
+            ["compile-main", "compile-roman", "link", "test"].map(|task| ended.row(task).contains(&"cached"));
+        (is_cached, ended)
+    };
+    let (is_cached, first) = run(&[]);
+    assert_eq!(
+        (is_cached, &user.show(first.row("test")[2])["attempts"][0]["worker"]),
+        ([false; 4], &"tester".into())
+    );
+    assert_eq!(run(&[]).0, [true; 4]);
+
+    user.write("c-program/main.c", user.read("c-program/main.c").replace("usage", "Usage"));
+    let (is_cached, edited) = run(&[]);
+    assert_eq!(is_cached, [false, true, false, false]);
+    user.run(&["show", edited.row("compile-main")[2]]).prints("its files changed since task");
+    user.run(&["why", edited.row("link")[2]]).prints("its needs' files changed since task");
+    assert_eq!(run(&["--no-cache"]).0, [false; 4]);
+
+    user.run(&["get", edited.row("Job")[0], "out"]).exits(0).says("Fetched 3 files");
+    let printed = std::process::Command::new(user.cluster.dir().join("out/link/roman")).arg("2026").output();
+    assert_eq!(printed.unwrap().stdout, b"MMXXVI\n");
+}
+
+#[test]
+fn the_job_files_run_on_a_worker_that_shares_nothing() {
+    let (user, server) = User::with_files(&[]);
+    let _worker = user.cluster.worker(&server, "apart", &[]);
+    for name in ["word-count", "compare-levels", "checks", "shared-machine"] {
+        run(&user, name, &[]).exits(0);
+    }
+    run(&user, "publish", &["--env", &format!("OUT={}/out", user.cluster.dir().display())]).exits(0);
 }

@@ -2,6 +2,10 @@
 
 mod advice;
 mod examples;
+mod file_faults;
+mod file_routes;
+mod file_storage;
+mod files;
 mod fleet;
 mod later_server;
 mod limit_patterns;
@@ -91,8 +95,16 @@ impl User {
     }
 
     fn with_server() -> (Self, Server) {
-        let cluster = crate::cluster();
-        let server = cluster.server(&crate::patient(&[]));
+        Self::served(crate::cluster(), &[])
+    }
+
+    /// With a server that has a place for files, whatever its store.
+    fn with_files(options: &[&str]) -> (Self, Server) {
+        Self::served(crate::cluster(), &[&["--blobs", "blobs"], options].concat())
+    }
+
+    fn served(cluster: Cluster, options: &[&str]) -> (Self, Server) {
+        let server = cluster.server(&crate::patient(options));
         (Self { cluster, server: Some(server.url()) }, server)
     }
 
@@ -125,6 +137,12 @@ impl User {
         let path = self.cluster.dir().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text.to_string()).unwrap();
+    }
+
+    /// Runs a script in its folder, which must succeed, and gives what that prints.
+    #[track_caller]
+    fn shell(&self, script: &str) -> String {
+        finish(Command::new("sh").args(["-ec", script]).current_dir(self.cluster.dir())).exits(0).stdout
     }
 
     /// Empty if there is no such file.

@@ -74,3 +74,32 @@ fn an_approval_is_given_from_its_job_once_its_turn_has_come() {
     assert_eq!((gate.state, output(&gate)), (TaskState::Succeeded, "true"));
     browser.wait_until("!document.querySelector('#approvals')");
 }
+
+#[test]
+fn a_task_lists_its_kept_files_for_download_and_a_cached_one_is_marked() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--blobs", "blobs"]));
+    let (api, _worker) = (server.api(), cluster.worker(&server, "worker", &[]));
+    let run = r#"mkdir empty; ln -s empty link; echo page > '<img src=x>.html'; touch $(seq -f z%g 100 160)"#;
+    let [ran, cached] =
+        [(); 2].map(|()| api.finished(api.submit(json!({"run": run, "keep": ".", "cache": true}))).id);
+
+    let download = format!("/v1/tasks/{ran}/file?path=%3Cimg%20src%3Dx%3E");
+    let text = assert_shows(
+        &api,
+        &format!("/ui/tasks/{ran}"),
+        &["64 files", &download, "a link to", "an empty folder", "files="],
+    );
+    assert!(
+        !text.contains("<img src=x>") && !text.contains(">cached<") && !text.contains(">z160<"),
+        "{text}"
+    );
+    let next =
+        api.get::<Value>(&format!("/v1/tasks/{ran}/files?limit=50"))["next"].as_str().unwrap().to_owned();
+    assert_shows(
+        &api,
+        &format!("/ui/tasks/{cached}?files={next}"),
+        &[">cached<", &format!("it has the result of task {ran}"), ">z160<"],
+    );
+    assert_shows(&api, "/ui/tasks", &[">cached<"]);
+}

@@ -13,7 +13,7 @@ from .._durations import Duration, time_text
 from .._errors import Error
 from .._job import Job
 from .._schedule import Schedule
-from .._spec import TaskSpec, require_spec
+from .._spec import TaskSpec, Tree, require_spec
 from .._values.compile import codec_for
 from .._values.text import dumps
 from ..records import (
@@ -31,6 +31,7 @@ from ..records import (
     Worker,
 )
 from .batching import Batcher, submit_all, submit_one
+from .files import Sender, send_files
 from .job_run import JobRun, job_body, params_body
 from .link import Link
 from .request import Request
@@ -81,6 +82,8 @@ class Client:
         """Returns once the task is stored. If the call is cancelled, the task may or may not be."""
         session, cluster = self._session, self._session.link.cluster
         require_spec(spec)
+        if "files" in spec._fields:
+            spec = await Sender(session).spec(spec)
         if cluster is None or cluster.is_joined:
             await self._check_kinds([spec])
         # Only the answer to a lone task says whether its key was taken.
@@ -99,13 +102,22 @@ class Client:
         if not specs:
             return []
         await self._check_kinds(specs)
+        sender = Sender(self._session)
+        specs = [await sender.spec(spec) for spec in specs]
         ids = await submit_all(self._session, [spec._json for spec in specs])
         return [Run(self._session, id, spec._output) for id, spec in zip(ids, specs, strict=True)]
 
     async def submit_job(self, job: Job | Mapping[str, Any]) -> JobRun:
         """Stores a job, which may also be given as the content of a job file."""
-        answer = await self._session.send(Request("POST", "jobs", body=job_body(job), once=True))
+        body = await job_body(self._session, job)
+        answer = await self._session.send(Request("POST", "jobs", body=body, once=True))
         return JobRun(self._session, answer["id"], answer.get("duplicate", False))
+
+    async def send_files(
+        self, *paths: str, folder: str | os.PathLike[str] = ".", tenant: str | None = None
+    ) -> Tree:
+        """Sends files from any folder, once for many submits. Give the result among a task's `files`."""
+        return await send_files(self._session, paths, folder, tenant)
 
     async def _check_kinds(self, specs: list[TaskSpec[T]]) -> None:
         """A task that the worker of another program's local store cannot run would wait for ever."""
@@ -180,7 +192,8 @@ class Client:
 
     async def set_schedule(self, name: str, schedule: Schedule, *, tenant: str | None = None) -> ScheduleInfo:
         """Adds a schedule or updates it. Setting one just as it is changes nothing."""
-        request = Request("PUT", "schedules", name, body=dumps(schedule._data))
+        data = await Sender(self._session, tenant).schedule(schedule._data)
+        request = Request("PUT", "schedules", name, body=dumps(data))
         return await self._session.read(ScheduleInfo, request.query(tenant=tenant))
 
     async def change_schedules(
@@ -192,9 +205,9 @@ class Client:
     ) -> SchedulesChanged:
         """Sets some and removes others: all, or none."""
         names = [remove] if isinstance(remove, str) else list(remove)
-        body = dumps(
-            {"set": {name: schedule._data for name, schedule in (set or {}).items()}, "remove": names}
-        )
+        sender = Sender(self._session, tenant)
+        sent = {name: await sender.schedule(schedule._data) for name, schedule in (set or {}).items()}
+        body = dumps({"set": sent, "remove": names})
         return await self._session.read(
             SchedulesChanged, Request("POST", "schedules", body=body).query(tenant=tenant)
         )

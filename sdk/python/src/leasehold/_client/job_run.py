@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ from .._job import Job, Output
 from .._values.text import dumps
 from .._values.untyped import ANY
 from ..records import JobInfo, JobStep, Sent, TaskInfo, Why
+from .files import Sender, get_files
 from .request import Request
 from .run import Run, message_body
 from .session import Session, as_record
@@ -19,8 +21,11 @@ from .session import Session, as_record
 T = TypeVar("T")
 
 
-def job_body(job: Job | Mapping[str, Any]) -> bytes:
-    return dumps(job._as_data()) if isinstance(job, Job) else ANY.dump(job, "the job")
+async def job_body(session: Session, job: Job | Mapping[str, Any]) -> bytes:
+    """Sends the job's files first."""
+    if isinstance(job, Job):
+        return dumps(await Sender(session).job(job._as_data()))
+    return ANY.dump(await Sender(session).job(job), "the job")
 
 
 def params_body(params: Mapping[str, str] | None) -> bytes:
@@ -94,13 +99,18 @@ class JobRun:
         request = Request("POST", "jobs", self.id, "messages", body=message_body(topic, value), once=True)
         return await self._session.read(Sent, request)
 
+    async def get_files(self, folder: str | os.PathLike[str] = ".") -> None:
+        """Writes what its tasks have kept into a folder for each, named after the task."""
+        await get_files(self._session, self.id, folder)
+
     async def cancel(self) -> JobInfo:
         """Cancels its unfinished tasks. Its cleanup then runs."""
         return await self._session.read(JobInfo, Request("POST", "jobs", self.id, "cancel"))
 
     async def retry(self, edited: Job | Mapping[str, Any] | None = None, *, fresh: bool = False) -> JobInfo:
         """Runs again what has not succeeded, perhaps as an edited copy of the job defines it."""
-        request = Request("POST", "jobs", self.id, "retry", body=b"" if edited is None else job_body(edited))
+        body = b"" if edited is None else await job_body(self._session, edited)
+        request = Request("POST", "jobs", self.id, "retry", body=body)
         return as_record(
             JobInfo, await self._session.retry("jobs", self.id, request.query(fresh=fresh or None))
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +12,8 @@ from .._errors import Error, TaskFailed
 from .._values.codec import Codec
 from .._values.text import dumps
 from .._values.untyped import ANY
-from ..records import Attempt, Event, Message, Saved, Sent, TaskInfo, Why
+from ..records import Attempt, Event, FileEntry, Message, Saved, Sent, TaskInfo, Why
+from .files import get_files
 from .logs import read_log
 from .request import Request
 from .session import Poll, Session, as_record
@@ -93,6 +95,14 @@ class Run(Generic[R_co]):
     async def load(self, name: str) -> Saved:
         """What it has saved under one name, with the value."""
         return await self._session.read(Saved, Request("GET", "tasks", self.id, "saved", name))
+
+    def kept_files(self) -> AsyncIterator[FileEntry]:
+        """The files that it has kept."""
+        return self._session.items(FileEntry, Request("GET", "tasks", self.id, "files"))
+
+    async def get_files(self, folder: str | os.PathLike[str] = ".") -> None:
+        """Writes those into a folder, in place of the files that have their names."""
+        await get_files(self._session, self.id, folder)
 
     def logs(self, *, attempt: int | None = None, follow: bool = False) -> AsyncIterator[str]:
         """Pieces of an attempt's log, by default the latest's. `follow` goes on until the task is final."""

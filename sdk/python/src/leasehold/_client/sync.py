@@ -44,6 +44,8 @@ class SyncRun(Generic[R_co]):
     messages = iterating(Run.messages)
     saved = iterating(Run.saved)
     load = blocking(Run.load)
+    kept_files = iterating(Run.kept_files)
+    get_files = blocking(Run.get_files)
     logs = iterating(Run.logs)
     events = iterating(Run.events)
 
@@ -73,6 +75,7 @@ class SyncJobRun:
     steps = iterating(JobRun.steps)
     tasks = iterating(JobRun.tasks)
     send = blocking(JobRun.send)
+    get_files = blocking(JobRun.get_files)
     cancel = blocking(JobRun.cancel)
     retry = blocking(JobRun.retry)
 
@@ -146,6 +149,7 @@ class SyncClient:
     tasks = iterating(Client.tasks)
     jobs = iterating(Client.jobs)
     send = blocking(Client.send)
+    send_files = blocking(Client.send_files)
     set_schedule = blocking(Client.set_schedule)
     change_schedules = blocking(Client.change_schedules)
     schedule = blocking(Client.schedule)

@@ -125,7 +125,8 @@ class _FakeAttempt(Attempt):
             del self._verbs[self._begun.pop(number)]
 
     def _answer(self, number: int, verb: str, fields: dict[str, Any]) -> object:
-        worker, name = self._worker, fields.get("name", "")
+        # Files stay where they are.
+        worker, name, verb = self._worker, fields.get("name", ""), verb.removesuffix("_files")
         if verb in ("step", "save", "sleep", "receive", "spawn"):
             if name in self._verbs and (verb, self._verbs[name]) != ("save", "save"):
                 raise _Refusal(

@@ -20,6 +20,7 @@ pub(super) fn tell_context(action: ContextAction) -> String {
         ContextAction::Confirm { confirmed, stored } if confirmed == stored => format!("stored {stored}"),
         ContextAction::Confirm { confirmed, .. } => format!("confirmed {confirmed}"),
         ContextAction::Refuse(refusal) => format!("refused as {}", refusal.code),
+        ContextAction::SendFiles(call, _) => format!("send files for #{call}"),
         ContextAction::Answer(call, Ok(_)) => format!("answer {call}"),
         ContextAction::Answer(call, Err(refusal)) => format!("answer {call} with {}", refusal.code),
     }
