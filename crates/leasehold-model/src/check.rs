@@ -178,7 +178,7 @@ pub fn name(text: &str) -> Checked {
 
 pub(crate) fn value(json: &Json) -> Checked {
     at_most_bytes(json.as_str(), VALUE_BYTES).map_err(|mut mistake| {
-        mistake.cause += "; put large data in shared storage and pass its location";
+        mistake.cause += "; pass large data as files";
         mistake
     })?;
     too_deep_at(json.as_str()).map_or(Ok(()), |_| Err(too_deep()))

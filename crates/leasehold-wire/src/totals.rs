@@ -73,7 +73,7 @@ impl Totals {
         if bytes > SAVED_BYTES {
             return Err(too_large(format!(
                 "{name:?} would pass the limit of {} MiB of saved values for one task: \
-                 put large data in shared storage and save its location",
+                 save large data as files, with `ctx save NAME --files PATH`",
                 SAVED_BYTES >> 20
             )));
         }

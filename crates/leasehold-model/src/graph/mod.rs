@@ -137,7 +137,7 @@ fn check_size(job: &JobSpec, defaults: &TaskSpec, nodes: &[Node], positions: &[u
         } else if bytes > EXPANDED_JOB_BYTES {
             format!(
                 "here the job passes the limit of {} MiB, with `defaults` and `env` counted for every task; \
-                 put large data in shared storage and pass its location",
+                 pass large data in `files`",
                 EXPANDED_JOB_BYTES >> 20
             )
         } else {

@@ -111,8 +111,8 @@ impl Files {
 
 fn too_large(size: String) -> Failure {
     let message = format!(
-        "the output is too large: {size}, and the limit is 1 MiB ({VALUE_BYTES} bytes); put large results in \
-         shared storage and output their address"
+        "the output is too large: {size}, and the limit is 1 MiB ({VALUE_BYTES} bytes); write large results to \
+         files, and name those in `keep`"
     );
     Failure::new(code::TOO_LARGE, message)
 }

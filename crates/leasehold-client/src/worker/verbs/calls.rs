@@ -71,8 +71,8 @@ impl Verbs {
             Some(saved) => saved,
             None if task.as_str().len() > CHILD_BYTES => {
                 let message = format!(
-                    "the child {name:?} has {} bytes, and the limit is {} MiB: put large data in shared storage and \
-                     pass its location",
+                    "the child {name:?} has {} bytes, and the limit is {} MiB: give it large data among its \
+                     `files`",
                     task.as_str().len(),
                     CHILD_BYTES >> 20
                 );
