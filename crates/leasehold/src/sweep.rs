@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use leasehold_client::{Each, Job, JobSpec, Json, MayFail, Run, StepSpec, TaskSpec};
-use leasehold_model::read_items;
+use leasehold_model::{Digest, read_items};
 use leasehold_record::outline::FanOut;
 
 use crate::exit::Failure;
@@ -12,6 +12,8 @@ use crate::work;
 
 /// In the `meta` of such a job, with a hash of its items.
 const MARK: &str = "leasehold.sweep";
+/// In the `meta` of one that `run` has started, with a hash of its command.
+const COMMAND: &str = "leasehold.command";
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Sweep options")]
@@ -49,6 +51,19 @@ pub fn is_spec_of_one(job: &JobSpec) -> bool {
 
 pub fn is_one(job: &Job) -> bool {
     job.meta.contains_key(MARK)
+}
+
+/// One file of items may serve several sweeps, so each says what it runs.
+pub fn mark_command(job: &mut JobSpec) {
+    if let (true, [(_, step)]) = (is_spec_of_one(job), &job.tasks[..]) {
+        let command = [&job.defaults, &step.task].map(|task| (&task.run, &task.kind));
+        let hash = Digest::of(&serde_json::to_vec(&command).unwrap_or_default()).short();
+        job.meta.insert(COMMAND.into(), format!("{hash:016x}"));
+    }
+}
+
+pub fn has_same_command(job: &Job, spec: &JobSpec) -> bool {
+    job.meta.get(COMMAND) == spec.meta.get(COMMAND)
 }
 
 /// A sweep can be resumed only with the lines that it had.

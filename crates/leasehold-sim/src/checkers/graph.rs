@@ -67,6 +67,14 @@ impl<'a> Graph<'a> {
         let Some(before) = self.items(earlier).find(|before| before.index() == row.index()) else {
             return Some(false);
         };
+        // It may tear down what any earlier stage of its item is using.
+        let mut stages = std::iter::successors(Some(earlier), |&position| self.step(position).rules.follows);
+        let is_unfinished = |position| {
+            self.items(position).any(|other| other.index() == row.index() && !other.progress.state.is_final())
+        };
+        if step.trigger == Trigger::Needs(When::Always) && stages.any(is_unfinished) {
+            return None;
+        }
         before
             .progress
             .state

@@ -38,6 +38,9 @@ impl Engine {
         drop(required);
         if tasks.is_empty() {
             let itemless = step.rules.follows.filter(|&earlier| self.item_count(job, earlier) == 0);
+            if self.hands_items_on(job, position) {
+                return self.read_list(seq, position, None);
+            }
             let state = match itemless {
                 _ if job.is_halted() || (job.progress.cause.is_some() && !always) => TaskState::Cancelled,
                 _ if obstacle.is_some() => TaskState::Skipped,
@@ -54,6 +57,15 @@ impl Engine {
             }
         }
         self.let_run(seq, position);
+    }
+
+    /// Whether a stage gets its tasks even if they are not to run, so that a later one with `when: always` has its items.
+    pub(super) fn hands_items_on(&self, job: &Job, position: u32) -> bool {
+        let (step, run) = job.step(position);
+        run.leads_to_always
+            && !job.is_halted()
+            && step.source().is_some_and(|source| job.step(source).1.has_passed)
+            && step.rules.follows.is_some_and(|earlier| self.item_count(job, earlier) > 0)
     }
 
     /// Opens a step that has its tasks.

@@ -8,7 +8,7 @@
 //! 2. Item 0 fails. Its later tasks are skipped, and in the same commit its mark passes to item 2.
 //! 3. A user retries item 0. It has no mark, so it waits until item 1 or 2 has reached its end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use leasehold_model::{Failure, TaskState, WaitReason, When, Why, code};
 use leasehold_record::Member;
@@ -83,15 +83,19 @@ impl Engine {
         self.task_of_item(job, position, 0).map_or(0, |_| (tasks.end - tasks.start) as u32)
     }
 
-    /// The task that this one follows, while that keeps it from starting. It is `None` within if there is no such task.
+    /// The earlier task of its item that keeps this one from starting. It is `None` within if there is no such task.
     fn awaited_predecessor(&self, job: &Job, member: Member) -> Option<Option<&Task>> {
-        let step = job.step(member.step).0;
-        let earlier = self.task_of_item(job, step.rules.follows?, member.index?);
-        let lets_go = |task: &Task| match step.trigger {
-            Trigger::Needs(When::Always) => task.state().is_final() && !task.has_open_attempt(),
-            _ => task.has_passed(),
-        };
-        (!earlier.is_some_and(lets_go)).then_some(earlier)
+        let (step, index) = (job.step(member.step).0, member.index?);
+        let follows = step.rules.follows?;
+        let Some(earlier) = self.task_of_item(job, follows, index) else { return Some(None) };
+        if step.trigger != Trigger::Needs(When::Always) {
+            return (!earlier.has_passed()).then_some(Some(earlier));
+        }
+        // The stage before it may have been skipped while one before that still runs.
+        std::iter::successors(Some(follows), |&position| job.step(position).0.rules.follows)
+            .filter_map(|position| self.task_of_item(job, position, index))
+            .find(|task| !task.state().is_final() || task.has_open_attempt())
+            .map(Some)
     }
 
     fn lacks_place(job: &Job, member: Member) -> bool {
@@ -198,7 +202,7 @@ impl Engine {
         let may_close = job.progress.cause.is_some() && job.step(step).1.unfinished == 0;
         self.chores.extend(may_close.then_some(Chore::CloseStep(seq, step)));
         let Some(index) = index.filter(|_| job.chain(step).is_some()) else { return };
-        for follower in self.tasks_of_item(job, &job.step(step).1.followers, index) {
+        for follower in self.next_tasks_of_item(job, step, index) {
             self.skip_if_item_is_lost(follower);
             self.settle(follower);
         }
@@ -216,6 +220,21 @@ impl Engine {
 
     fn tasks_of_item(&self, job: &Job, steps: &[u32], index: u32) -> Vec<u64> {
         steps.iter().filter_map(|&position| Some(self.task_of_item(job, position, index)?.id.seq())).collect()
+    }
+
+    /// The first unfinished task of an item in each branch that follows a step.
+    fn next_tasks_of_item(&self, job: &Job, position: u32, index: u32) -> Vec<u64> {
+        let (mut next, mut unseen) = (Vec::new(), VecDeque::from([position]));
+        while let Some(earlier) = unseen.pop_front() {
+            for &follower in job.step(earlier).1.followers.iter() {
+                match self.task_of_item(job, follower, index) {
+                    Some(task) if !task.state().is_final() => next.push(task.id.seq()),
+                    Some(_) if job.step(follower).1.leads_to_always => unseen.push_back(follower),
+                    _ => {}
+                }
+            }
+        }
+        next
     }
 
     fn free_place_if_ended(&mut self, seq: u64, position: u32, index: u32) {

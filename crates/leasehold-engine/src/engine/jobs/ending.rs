@@ -87,7 +87,7 @@ impl Engine {
     }
 
     /// Whether a job that is not final has begun its commit, or its cleanup. From the second on its outcome is fixed.
-    pub(super) fn has_begun(&self, seq: u64, hook: Trigger) -> bool {
+    pub(in crate::engine) fn has_begun(&self, seq: u64, hook: Trigger) -> bool {
         let job = self.job(seq);
         // After a restart the step stays closed for as long as its attempt is open.
         let has_begun = |task| {
@@ -151,11 +151,26 @@ impl Engine {
         if job.is_halted() || job.progress.cause.is_some() {
             return;
         }
-        let message = format!("its job was stopped because {} failed", self.label(self.task(failed.seq())));
+        let error = self.stopped_by(failed);
         self.set_job_progress(seq, JobProgress { cause: Some(Cause::Failure(failed)), ..job.progress });
-        let error = Failure::new(code::STOPPED, message);
         let is_stopped = |trigger| trigger == Trigger::Needs(When::Succeeded);
         self.end_tasks(seq, is_stopped, |engine, task| engine.cancel_for(task, &error));
+    }
+
+    fn stopped_by(&self, failed: TaskId) -> Failure {
+        let message = format!("its job was stopped because {} failed", self.label(self.task(failed.seq())));
+        Failure::new(code::STOPPED, message)
+    }
+
+    /// Cancels the tasks that a step has got after its job was stopped.
+    pub(super) fn stop_late_tasks(&mut self, seq: u64, position: u32) {
+        let (job, (step, run)) = (self.job(seq), self.job(seq).step(position));
+        if let (Some(Cause::Failure(failed)), Trigger::Needs(When::Succeeded)) =
+            (job.progress.cause, step.trigger)
+        {
+            let error = self.stopped_by(failed);
+            run.tasks.clone().for_each(|task| self.cancel_for(task, &error));
+        }
     }
 
     /// The job's deadline has passed.
@@ -184,7 +199,7 @@ impl Engine {
         for (position, _) in (0..).zip(&outline.steps).filter(|(_, step)| is_chosen(step.trigger)) {
             let run = self.job(seq).step(position).1;
             let tasks = run.tasks.clone();
-            if matches!(run.phase, Phase::Expanding(_)) {
+            if matches!(run.phase, Phase::Expanding(_)) && !self.hands_items_on(self.job(seq), position) {
                 self.end_step(seq, position, TaskState::Cancelled, false);
             }
             for task in tasks {

@@ -105,8 +105,14 @@ impl Engine {
             }
         };
         if may_go {
+            let may_be_blocked = self.hands_items_on(job, position);
             self.make_tasks(seq, position, Some(items));
-            self.let_run(seq, position);
+            if may_be_blocked {
+                self.stop_late_tasks(seq, position);
+                self.open_step(seq, position);
+            } else {
+                self.let_run(seq, position);
+            }
         } else if let Err(excess) = self.could_have_room(job.tenant(), job.usage_until(position), usage) {
             let (name, bound) = (&job.step(source).0.name, excess.bound());
             let message = format!(

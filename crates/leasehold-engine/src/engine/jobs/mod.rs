@@ -69,6 +69,8 @@ struct StepRun {
     head: u32,
     /// The steps that follow it.
     followers: Vec<u32>,
+    /// Whether a step with `when: always` follows it, directly or not.
+    leads_to_always: bool,
     /// Present if it is the first step of a chain that has other steps, `parallel` or `may_fail`.
     chain: Option<Box<Chain>>,
     /// Among the job's tasks of one priority, those with the most go first.
@@ -136,6 +138,12 @@ impl Job {
                 steps[earlier as usize].followers.push(position);
                 steps[earlier as usize].head
             });
+        }
+        for (position, step) in record.outline.steps.iter().enumerate().rev() {
+            let is_always = step.trigger == Trigger::Needs(leasehold_model::When::Always);
+            if let Some(earlier) = step.rules.follows {
+                steps[earlier as usize].leads_to_always |= is_always || steps[position].leads_to_always;
+            }
         }
         urgency::assign(&record.outline, &mut steps);
         let (under_way, urgent) = Default::default();

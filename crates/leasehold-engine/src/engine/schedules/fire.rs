@@ -7,6 +7,7 @@ use std::time::Duration;
 use leasehold_model::limits::SCHEDULE_RUNS;
 use leasehold_model::schedule::Timing;
 use leasehold_model::{Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code};
+use leasehold_record::outline::Trigger;
 use leasehold_record::schedule::Work;
 use leasehold_record::{Firing, Receipt};
 
@@ -155,13 +156,15 @@ impl Engine {
         }
     }
 
-    /// Cancels the runs that an instant replaces. One that is not reloaded yet is cancelled when it is.
+    /// Cancels the runs that an instant replaces, but none in its commit. One that is not reloaded yet is cancelled when it is.
     fn make_way(&mut self, key: &ScheduleKey, at: Timestamp) {
         let message = format!("schedule {} replaced it with the run for {at}", key.name);
         for (id, _) in self.schedules.get(key).state.runs.clone() {
             match id {
                 RunId::Task(id) if self.find_task(id).is_some() => self.cancel_task(id.seq(), &message),
                 RunId::Task(_) => {}
+                RunId::Job(id)
+                    if self.find_job(id).is_some() && self.has_begun(id.seq(), Trigger::Commit) => {}
                 RunId::Job(id) => _ = self.cancel_job(id),
             }
             self.follow_up();

@@ -142,7 +142,7 @@ async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Resul
     let file = spec.meta.get(FILE);
     let file =
         file.ok_or_else(|| Failure::usage("a pipe has no last job: name one, as in --resume JOB_ID"))?;
-    let now = Given::by(options);
+    let (now, mut of_another_command) = (Given::by(options), None);
     let mut query = JobQuery::default().tenant(spec.tenant.as_deref().unwrap_or("default")).limit(PAGE);
     loop {
         let page = match client.jobs(&query).await {
@@ -167,13 +167,21 @@ async fn find_last(client: &Client, spec: &JobSpec, options: &TaskSpec) -> Resul
         for job in
             page.items.into_iter().filter(is_of_this_file).filter(has_the_params).filter(was_given_the_same)
         {
-            if Comparison::of(client, &job, spec, options).await?.is_alike() {
+            if !sweep::has_same_command(&job, spec) {
+                of_another_command.get_or_insert(job.id);
+            } else if Comparison::of(client, &job, spec, options).await?.is_alike() {
                 return Ok(Some(job));
             }
         }
-        let Some(next) = page.next else { return Ok(None) };
+        let Some(next) = page.next else { break };
         query = query.cursor(next);
     }
+    of_another_command.map_or(Ok(None), |id| {
+        Err(Failure::failed(format!(
+            "the last sweep of this file, job {id}, has run another command\n\
+             To give its unfinished items this one, say --resume {id}. Without --resume, a new job runs them all."
+        )))
+    })
 }
 
 pub async fn submit(run: &Run, spec: &JobSpec) -> Result<Job, Failure> {

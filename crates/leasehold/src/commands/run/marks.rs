@@ -7,6 +7,7 @@ use leasehold_model::limits::{MAP_ENTRIES, META_VALUE_BYTES};
 use sha2::{Digest, Sha256};
 
 use crate::exit::Failure;
+use crate::sweep;
 use crate::work::{self, Work};
 
 /// The full path of the job's file.
@@ -48,6 +49,9 @@ impl Given {
 }
 
 pub fn add(work: &mut Work, options: &TaskSpec, embedded: bool) -> Result<(), Failure> {
+    if let Work::Job { job, .. } = work {
+        sweep::mark_command(job);
+    }
     let (meta, path) = match work {
         Work::Task(task) => (&mut task.meta, None),
         Work::Job { file, job } if work::is_stdin(file) => (&mut job.meta, None),

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use console::style;
 use leasehold_client::internal::Consignment;
@@ -115,7 +115,14 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
 fn full_path(folder: &Path) -> Result<String, Failure> {
     let path = std::path::absolute(folder)
         .map_err(|error| Failure::usage(format!("cannot read {folder:?}: {error}")))?;
-    Ok(PathBuf::from_iter(path.components()).to_string_lossy().into_owned())
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+    }
+    Ok(plain.to_string_lossy().into_owned())
 }
 
 /// Two folders that have a file of one name must not take turns at overwriting its schedule.

@@ -35,7 +35,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, format: Format, connection: &Connection) -> Exit {
-    let Arguments { named, from, to, parallel, wait, stop: _ } = arguments;
+    let Arguments { named, from, to, parallel, wait, stop } = arguments;
     let (client, name) = (connection.patient_client()?, ScheduleName::from(named));
     let zone = report::zone(&client.schedule(name.clone()).await?);
     let mut schedule = match from.zip(to) {
@@ -59,7 +59,8 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
             "The server goes on by itself. `leasehold schedule show {name}` tells how far it has come."
         ));
     }
-    Ok(if wait && backfill.failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    let is_incomplete = backfill.failed > 0 || (backfill.stopped && !stop);
+    Ok(if wait && is_incomplete { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// The first and the last instant that a day or a time stands for.

@@ -160,10 +160,14 @@ fn a_sweep_ends_with_its_table_and_gives_it_as_csv_and_json() {
 
     let resume =
         ["run", "--each", "items", "--may-fail", "1", "--resume", "--run", "echo $LEASEHOLD_ITEM >> runs"];
-    user.run(&resume).exits(0).prints("3 succeeded");
+    user.run(&resume).exits(1).says("another command").says(&format!("--resume {id}"));
+    let by_id = [&resume[..6], &[id], &resume[6..]].concat();
+    user.run(&by_id).exits(0).prints("3 succeeded");
     assert_eq!(user.read("runs"), "bad\n");
+    user.run(&["run", "--each", "items", "--", "true"]).exits(0);
+    user.run(&["run", "--each", "items", "--resume", "--run", run]).says(&format!("Job {id} has succeeded"));
     user.write("items", "another");
-    user.run(&resume).exits(1).says("the lines have changed");
+    user.run(&["run", "--each", "items", "--resume", "--", "true"]).exits(1).says("the lines have changed");
 
     user.write("none", "\n");
     user.run(&["run", "--each", "none", "--", "true"]).exits(2).says("none:1");
@@ -201,4 +205,45 @@ fn a_worker_on_the_http_routes_gets_the_parameters() {
     let taken: Value =
         server.api().post("/v1/leases", &json!({"worker": "w", "kinds": ["k"], "wait": "60s"}));
     assert_eq!(taken["leases"][0]["env"], json!({"DAY": "monday"}));
+}
+
+#[test]
+fn a_stage_that_always_runs_does_so_after_all_earlier_stages_of_its_item() {
+    let (user, server) = User::with_server();
+    let _worker = user.cluster.worker(&server, "w", &["--slots", "4"]);
+    for (list, stops) in
+        [(json!(["a"]), false), (json!({"from": "list"}), false), (json!({"from": "list"}), true)]
+    {
+        let (up, lint) = (user.cluster.gate(), user.cluster.gate());
+        let tasks = json!({
+            "list": {"run": "echo '[\"a\"]' > $LEASEHOLD_OUTPUT"},
+            "before": lint.task(),
+            "lint": {"needs": "before", "run": "false"},
+            "up": up.task_with(json!({"each": list})),
+            "test": {"each": {"with": "up"}, "needs": "lint", "run": "true"},
+            "down": {"each": {"with": "test"}, "when": "always", "run": "true"},
+        });
+        user.write("job.json", json!({"tasks": tasks, "stop_on_failure": stops}));
+        let id = user.submit(&["job.json"]);
+        up.wait_for_run(1);
+        lint.open();
+        let state_of = |name: &str| {
+            let tasks = user.run(&["list", "--job", &id, "--json"]).json();
+            tasks["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|task| task["name"] == name)
+                .map(|task| task["state"].clone())
+        };
+        if !stops {
+            leasehold_testkit::wait_until("the middle stage to be skipped", || {
+                state_of("test[0]") == Some(json!("skipped")) && state_of("down[0]").is_some()
+            });
+            assert_eq!(state_of("down[0]"), Some(json!("waiting")));
+            up.open();
+        }
+        user.run(&["wait", &id]).exits(1);
+        assert_eq!(state_of("down[0]"), Some(json!("succeeded")));
+    }
 }

@@ -135,3 +135,38 @@ fn a_tasks_own_overlap_loses_neither_a_backfilled_run_nor_a_regular_one() {
     assert_eq!(tasks.len(), 12);
     tasks.iter().for_each(|task| crate::assert_succeeded_first_time(&server.api().finished(task.id)));
 }
+
+#[test]
+fn a_schedule_that_replaces_its_runs_lets_a_commit_finish() {
+    let (user, server) = User::with_server();
+    let (_worker, gate) = (user.cluster.worker(&server, "w", &[]), user.cluster.gate());
+    user.write("job.json", json!({"tasks": {"a": {"run": "true"}}, "commit": gate.task()}));
+    user.run(&["schedule", "add", "s", "--cron", "0 0 1 1 *", "--overlap", "replace", "job.json"]).exits(0);
+    let first = user.run(&["schedule", "trigger", "s"]).exits(0).stdout;
+    gate.wait_for_run(1);
+    user.run(&["schedule", "add", "s", "--every", "1s", "--overlap", "replace", "job.json"]).exits(0);
+    leasehold_testkit::wait_until("an instant to replace one that waits, or the run", || {
+        let counts = user.run(&["schedule", "show", "s", "--json"]).json()["counts"].clone();
+        counts["skipped"] != 0 || user.show(first.trim())["state"] != "running"
+    });
+    gate.open();
+    user.run(&["wait", first.trim()]).exits(0);
+}
+
+#[test]
+fn a_wait_for_a_backfill_fails_if_someone_stops_it() {
+    let (user, server) = User::with_server();
+    write(&user, "jobs/a.json", "0 1 * * *", "true");
+    user.run(&["schedule", "apply", "jobs"]).exits(0);
+    user.run(&["schedule", "apply", "jobs/../jobs"]).exits(0).prints("1 unchanged");
+    let backfill = ["schedule", "backfill", "a", "--from", "2025-03-01", "--to", "2025-03-09", "--wait"];
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| user.run(&backfill));
+        leasehold_testkit::wait_until("its first run", || {
+            user.run(&["schedule", "show", "a", "--json"]).json()["backfill"]["running"] == 1
+        });
+        user.run(&["schedule", "backfill", "a", "--stop"]).exits(0);
+        let _worker = user.cluster.worker(&server, "w", &[]);
+        waiting.join().unwrap().exits(1);
+    });
+}
