@@ -195,7 +195,7 @@ pub fn check_pattern(pattern: &str) -> Checked {
     } else if pattern.starts_with('/') || pattern.starts_with("~/") {
         "is absolute; write it relative to the folder"
     } else if pattern.split('/').any(|part| part == "..") {
-        "leaves the folder; name only what is inside it"
+        "leaves the folder; name only what is inside it, or move the job file up"
     } else if pattern.starts_with('!') {
         "starts with `!`, which excludes nothing here; use .gitignore, or write ./ before a name like this"
     } else if let Err(error) = globset::Glob::new(pattern) {

@@ -148,6 +148,10 @@ pub struct TaskSpec {
     #[doc(hidden)]
     #[serde(skip)]
     pub inherits_files: bool,
+    /// Whether it takes no `keep` from the defaults. The plan of its job sets this.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub declines_keep: bool,
 }
 
 /// The queue and the tenant of a task that names none.

@@ -18,6 +18,9 @@ pub struct Filed {
     /// What the cache has said. A task with `cache` does not start without it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lookup: Option<CacheLookup>,
+    /// Whether it has waited for a message. No key covers that, so its result is not cached.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_received: bool,
 }
 
 impl Filed {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Json, MayFail, Overlap, TaskSpec, When};
+use leasehold_model::{FileSource, Json, MayFail, Overlap, TaskSpec, When};
 use sha2::{Digest, Sha256};
 
 use crate::stored::SpecForm;
@@ -70,7 +70,7 @@ pub struct Step {
     pub rules: Rules,
     /// The weight of its own fields, with their content.
     pub weight: u32,
-    /// A hash of its own fields and of the defaults, which tells whether an edit has changed it.
+    /// A hash of its own fields and of the defaults, but for their `files`. It tells whether an edit has changed it.
     pub digest: u64,
 }
 
@@ -159,6 +159,11 @@ impl Outline {
         own.unwrap_or(self.defaults.queue_or_default())
     }
 
+    /// The `files` of a step's tasks.
+    pub fn files(&self, step: &Step) -> impl Iterator<Item = &FileSource> {
+        self.defaults.files.iter().chain(&self.briefs[step.brief as usize].files)
+    }
+
     /// At most how heavy the whole spec of a step's tasks is.
     pub fn spec_weight(&self, step: &Step) -> usize {
         step.weight as usize + self.defaults_weight as usize - TaskSpec::EMPTY_WEIGHT
@@ -198,7 +203,7 @@ impl OutlineBuilder {
             deadline: None,
             policy: Policy::default(),
         };
-        let defaults_digest = digest([SpecForm::of(defaults).encode().as_slice()]);
+        let defaults_digest = digest([without_files(defaults).as_slice()]);
         Self { outline, defaults_digest, briefs: HashMap::new() }
     }
 
@@ -217,7 +222,7 @@ impl OutlineBuilder {
             self.outline.briefs.push(brief);
             saturate(self.outline.briefs.len() - 1)
         });
-        let digest = digest([&self.defaults_digest.to_le_bytes()[..], &SpecForm::of(own).encode()]);
+        let digest = digest([&self.defaults_digest.to_le_bytes()[..], &without_files(own)]);
         let weight = saturate(own.weight());
         self.outline.steps.push(Step { name, brief, needs, trigger, each, rules, weight, digest });
     }
@@ -228,6 +233,16 @@ impl OutlineBuilder {
         self.outline.briefs.shrink_to_fit();
         self.outline
     }
+}
+
+/// The stored form of a spec, less its `files`.
+fn without_files(spec: &TaskSpec) -> Vec<u8> {
+    if spec.files.is_empty() {
+        return SpecForm::of(spec).encode();
+    }
+    let mut bare = spec.clone();
+    bare.files.clear();
+    SpecForm::of(&bare).encode()
 }
 
 fn saturate(number: usize) -> u32 {

@@ -143,10 +143,11 @@ impl Plan {
     }
 }
 
-/// A commit and a cleanup are there for their effects, so they take no `cache` from the defaults.
+/// A commit and a cleanup are there for their effects, so they take no `cache` or `keep` from the defaults.
 fn hook(written: &TaskSpec, name: &str, defaults: &TaskSpec) -> TaskSpec {
     let mut own = written.clone().name(name);
     own.cache = own.cache.or(defaults.cache.map(|_| Cache::Off));
+    own.declines_keep = !defaults.keep.is_empty();
     own
 }
 

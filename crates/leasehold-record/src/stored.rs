@@ -90,6 +90,8 @@ pub struct SpecForm<'a> {
     cache: Option<Cache>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     inherits_files: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    declines_keep: bool,
 }
 
 impl<'a> SpecForm<'a> {
@@ -137,6 +139,7 @@ impl<'a> SpecForm<'a> {
             keep: Cow::Borrowed(&spec.keep),
             cache: spec.cache,
             inherits_files: spec.inherits_files,
+            declines_keep: spec.declines_keep,
         }
     }
 
@@ -181,6 +184,7 @@ impl<'a> SpecForm<'a> {
         spec.keep = self.keep.into_owned();
         spec.cache = self.cache;
         spec.inherits_files = self.inherits_files;
+        spec.declines_keep = self.declines_keep;
         spec
     }
 

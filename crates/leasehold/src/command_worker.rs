@@ -9,6 +9,9 @@ use leasehold_runner::{Confinement, HostCommand, Hosts, Identity, Runner};
 use crate::connection::Connection;
 use crate::exit::Failure;
 
+/// The cache of a worker whose server is on the same disk, where it would only hold each blob twice.
+pub const LOCAL_CACHE_BYTES: u64 = 64 << 20;
+
 /// What a worker runs as processes. By default, any command.
 #[derive(Default)]
 pub struct Repertoire {

@@ -4,6 +4,7 @@
 //! and [`Custody`] has the argument for why it then stays so.
 
 mod collection;
+mod room;
 mod staging;
 mod trees;
 
@@ -20,6 +21,7 @@ use leasehold_model::{Digest, Refusal, Token, code};
 use tokio::time::Instant;
 
 pub(crate) use self::collection::collect;
+use self::room::Reservations;
 use self::staging::{Staged, Staging};
 pub(crate) use self::trees::Vouched;
 use crate::measures::FileMeasures;
@@ -55,6 +57,7 @@ struct State {
     staging: Staging,
     /// What the last sweep has counted for each tenant, with what has come since.
     usage: HashMap<Space, u64>,
+    reservations: Reservations,
     bearers: HashMap<Token, (Instant, Arc<str>)>,
     measures: FileMeasures,
 }
@@ -188,7 +191,9 @@ impl Files {
             if state.sizes.contains_key(&name.key()) {
                 return Ok(size);
             }
-            self.check_room(tenant, state.usage.get(&name.space).copied().unwrap_or(0) + charge)?;
+            if charge > self.free_bytes(&state, name.space) {
+                return Err(self.no_room(tenant));
+            }
             state.staging.add(name, offset, size, bytes)?
         };
         let bytes = match staged {
@@ -202,23 +207,34 @@ impl Files {
                 format!("the BLAKE3 hash of these bytes is {found}, not {digest}"),
             ));
         }
-        let is_spared = self.state().custody.spare(name.key());
-        blobs.write(name, bytes).await.map_err(refusal)?;
-        *self.state().usage.entry(name.space).or_default() += charge;
+        let is_spared = {
+            // It is charged before it is written, so that blobs which come side by side cannot pass the limit.
+            let mut state = self.state();
+            if charge > self.free_bytes(&state, name.space) {
+                return Err(self.no_room(tenant));
+            }
+            *state.usage.entry(name.space).or_default() += charge;
+            state.custody.spare(name.key())
+        };
+        if let Err(error) = blobs.write(name, bytes).await {
+            self.state().usage.entry(name.space).and_modify(|used| *used = used.saturating_sub(charge));
+            return Err(refusal(error));
+        }
         held.learn(|state| state.sizes.extend(is_spared.then_some((name.key(), size as u64))));
         Ok(size)
     }
 
-    fn check_room(&self, tenant: &str, bytes: u64) -> Result<(), Refusal> {
-        if bytes <= self.settings.tenant_bytes {
-            return Ok(());
-        }
+    fn free_bytes(&self, state: &State, space: Space) -> u64 {
+        self.settings.tenant_bytes.saturating_sub(state.usage.get(&space).copied().unwrap_or(0))
+    }
+
+    fn no_room(&self, tenant: &str) -> Refusal {
         let message = format!(
             "the files of the tenant {tenant:?} would pass its limit of {}: raise the server's --blob-space, or \
              wait until retention has freed some",
             size(self.settings.tenant_bytes)
         );
-        Err(Refusal::new(code::NO_ROOM, message))
+        Refusal::new(code::NO_ROOM, message)
     }
 
     /// A whole blob that has its hash. One that is damaged is deleted, so that it can be sent again.
@@ -249,6 +265,8 @@ impl Files {
             None => self.read_checked(name).await?.map(|bytes| Stretch { size: bytes.len() as u64, bytes }),
             Some(range) => match self.blobs()?.read(name, Some(range.clone())).await {
                 Err(_) if matches!(self.blobs()?.size(name).await, Ok(Some(size)) if size <= range.start) => {
+                    // It may have been cut short, and is then dropped.
+                    self.read_checked(name).await?;
                     return Err(Refusal::new(code::INVALID, "offset: it is past the end of the blob"));
                 }
                 read => read.map_err(refusal)?,

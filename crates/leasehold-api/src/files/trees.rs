@@ -9,7 +9,7 @@ use leasehold_model::mistake::quote;
 use leasehold_model::tree::{Listing, check_size};
 use leasehold_model::{Digest, FileSource, Kept, Refusal, TaskSpec, code};
 
-use super::{Files, Held};
+use super::{Files, Held, LEAST_BLOB_BYTES};
 use crate::shares::joined;
 
 /// How many trees or parts, and how many blobs of each, are looked at side by side.
@@ -30,7 +30,8 @@ pub(super) struct Extent {
 #[derive(Default)]
 struct Survey {
     extent: Extent,
-    missing: Vec<Digest>,
+    /// Each with the least that it will be charged.
+    missing: Vec<(Digest, u64)>,
 }
 
 /// Proof that some trees are whole. Keep it until the engine has answered the request that names them.
@@ -54,14 +55,22 @@ impl Files {
     }
 
     /// Some of the blobs that these trees lack. Asking also keeps sweeps from those that they have, for a while.
+    /// It refuses if the tenant has no room for them all.
     pub(crate) async fn missing(
         self: &Arc<Self>,
         tenant: &str,
         trees: Vec<Digest>,
     ) -> Result<Vec<Digest>, Refusal> {
         let (held, space) = (self.hold(), Space::of(tenant));
+        let upload = Digest::of(Vec::from_iter(trees.iter().map(Digest::to_string)).concat().as_bytes());
         let surveys = stream::iter(trees).map(|digest| held.survey_tree(Name { space, digest }));
-        Ok(gather(surveys.buffered(LISTINGS_AT_ONCE), |_| Ok(())).await?.missing)
+        let Survey { missing, .. } = gather(surveys.buffered(LISTINGS_AT_ONCE), |_| Ok(())).await?;
+        let (mut state, lacking) = (self.state(), missing.iter().map(|(_, bytes)| bytes).sum());
+        let free = self.free_bytes(&state, space);
+        if !state.reservations.admit(space, upload, lacking, free) {
+            return Err(self.no_room(tenant));
+        }
+        Ok(missing.into_iter().map(|(digest, _)| digest).collect())
     }
 
     /// Says how much a tree has, if it is whole.
@@ -128,7 +137,7 @@ async fn gather(
         check(sum.extent)?;
     }
     sum.missing.sort_unstable();
-    sum.missing.dedup();
+    sum.missing.dedup_by_key(|(digest, _)| *digest);
     Ok(sum)
 }
 
@@ -166,7 +175,10 @@ impl Held {
             None => None,
         };
         let Some(Listing { entries, parts }) = listing else {
-            return Ok((Survey { missing: vec![name.digest], ..Survey::default() }, Vec::new()));
+            return Ok((
+                Survey { missing: vec![(name.digest, LEAST_BLOB_BYTES)], ..Survey::default() },
+                Vec::new(),
+            ));
         };
         let bytes = entries.iter().map(|entry| entry.size).sum();
         let extent = Extent { entries: entries.len() as u64, bytes, has_parts: false };
@@ -178,13 +190,16 @@ impl Held {
         }
         drop(entries);
         let lacking = |(digest, end): (Digest, usize)| async move {
-            match self.size_of(Name { digest, ..name }).await? {
-                Some(size) if size < end as u64 => {
+            let blob = Name { digest, ..name };
+            match self.size_of(blob).await? {
+                Some(size) if size >= end as u64 => Ok(None),
+                // One that has been cut short is dropped here, and is then missing.
+                Some(_) if self.files.read_checked(blob).await?.is_some() => {
                     let message =
                         format!("the tree {} has a file that ends past its blob {digest}", name.digest);
                     Err(Refusal::new(code::INVALID, message))
                 }
-                size => Ok(size.is_none().then_some(digest)),
+                _ => Ok(Some((digest, LEAST_BLOB_BYTES.max(end as u64)))),
             }
         };
         let found =

@@ -72,7 +72,7 @@ impl Api {
             let message = format!("trees: one request has at most {TREES_PER_REQUEST}; split it");
             return Err(Refusal::new(code::TOO_LARGE, message));
         }
-        scope.files().missing(&tenant, trees).await
+        showing_the_wait(&scope, owner, scope.files().missing(&tenant, trees).await).await
     }
 
     /// Takes a blob or a piece of one, and gives the offset to go on from.
@@ -85,20 +85,7 @@ impl Api {
         let (scope, tenant) = self.enter_for(principal, &owner, Rule::Submit).await?;
         let Upload { digest, offset, size, bytes } = upload;
         let received = scope.files().receive(&tenant, digest, (offset, size), bytes).await;
-        if let (Err(refusal), Owner::Lease(token)) = (&received, owner)
-            && refusal.code == code::NO_ROOM
-        {
-            // A worker waits for room. That must show, and must not keep a cancelled attempt open.
-            if scope.ask(question::bearer(token)).await?.1 {
-                return Err(Refusal::new(
-                    code::LEASE_LOST,
-                    format!("the attempt is stopping, and {refusal}"),
-                ));
-            }
-            let waits = TaskProgress::new(1.0, &format!("its files wait, because {refusal}"))?;
-            scope.ask(question::set_progress(token, waits)).await?;
-        }
-        received
+        showing_the_wait(&scope, owner, received).await
     }
 
     /// Some of a blob, with its whole size. With no range it gives all, and checks the hash first.
@@ -188,6 +175,20 @@ impl Api {
             });
         Ok((entry, content))
     }
+}
+
+/// A worker that is told of no room waits for it. That must show, and must not keep a cancelled attempt open.
+async fn showing_the_wait<T>(scope: &Scope, owner: Owner, answer: Result<T, Refusal>) -> Result<T, Refusal> {
+    if let (Err(refusal), Owner::Lease(token)) = (&answer, owner)
+        && refusal.code == code::NO_ROOM
+    {
+        if scope.ask(question::bearer(token)).await?.1 {
+            return Err(Refusal::new(code::LEASE_LOST, format!("the attempt is stopping, and {refusal}")));
+        }
+        let waits = TaskProgress::new(1.0, &format!("its files wait, because {refusal}"))?;
+        scope.ask(question::set_progress(token, waits)).await?;
+    }
+    answer
 }
 
 fn gone(id: TaskId) -> Refusal {

@@ -41,8 +41,10 @@ async fn merge_inherited(files: &Files, supply: &dyn Supply) -> Result<Layer, Er
         let (one, other) = (&files.inherited[*one].need, &files.inherited[other].need);
         let who =
             if one == other { format!("two tasks of {one:?}") } else { format!("{one:?} and {other:?}") };
-        let message =
-            format!("{who} have kept {:?} with different contents: give each a path of its own", old.shown());
+        let message = format!(
+            "{who} have kept {:?} with different contents or execute bits: give each a path of its own",
+            old.shown()
+        );
         Error::from(Refusal::new(code::FILES_CONFLICT, message))
     };
     let (mut seen, mut trees) = (HashSet::new(), Vec::new());
@@ -54,7 +56,9 @@ async fn merge_inherited(files: &Files, supply: &dyn Supply) -> Result<Layer, Er
     while let Some((entries, need)) = listings.try_next().await? {
         for entry in entries {
             let Some(old) = layer.put((entry.clone(), need))? else { continue };
-            let shape = |entry: &Entry| (entry.path.clone(), entry.size, entry.folder, entry.link.clone());
+            let shape = |entry: &Entry| {
+                (entry.path.clone(), entry.size, entry.executable, entry.folder, entry.link.clone())
+            };
             if shape(&old.0) != shape(&entry) {
                 return Err(conflict(&old, need));
             }

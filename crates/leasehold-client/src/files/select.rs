@@ -113,7 +113,7 @@ impl Selection {
             return Ok(());
         }
         let place = if self.purpose == Purpose::Keep {
-            "the task's folder".into()
+            "the task's folder, which LEASEHOLD_FILES names".into()
         } else {
             format!("{:?}", self.base)
         };
@@ -171,6 +171,10 @@ impl Selection {
         let before = self.found.len();
         if metadata.is_dir() {
             self.walk(Unread { rules: self.rules_above(path), path: path.into(), is_taken: true }, None)?;
+            // With `dist/*` in a .gitignore, the folder `dist` can only have been named for what is ignored.
+            if self.found.len() == before && self.purpose == Purpose::Send && path != Path::new("") {
+                self.walk(Unread { rules: None, path: path.into(), is_taken: true }, None)?;
+            }
         }
         if self.found.len() == before && !self.add(path, &metadata)? && !metadata.is_dir() {
             return Err(Mistake::invalid(format!("{path:?} is not a file, a folder or a link")));

@@ -103,8 +103,8 @@ async fn tell(
         let outboxes = Outbox::left_by(token, &outbox_in(dir));
         let sending = async {
             match kept {
-                Some(tree) => send_kept(&courier, token, tree, outboxes).await,
-                None => send(&courier, saved, outboxes).await,
+                Some(tree) => send_kept(&courier, token, tree, outboxes, &Default::default()).await,
+                None => send(&courier, saved, outboxes, &Default::default()).await,
             }
         };
         let mut sending =

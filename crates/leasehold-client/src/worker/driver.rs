@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use leasehold_model::wording::plural;
 use leasehold_model::{SeqMap, Token};
-use leasehold_wire::{Assignment, StopReason, ToWorker};
+use leasehold_wire::{Assignment, Ending, StopReason, ToWorker};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -242,6 +242,9 @@ impl Driver {
                     Some(verbs) => verbs.conclude(ending),
                     None => ending,
                 };
+                if matches!(ending, Ending::Failed { .. }) {
+                    self.deliveries.handle_failed(token);
+                }
                 self.holder.handle_ended(now, token, ending, self.has_unsent(token));
             }
             Event::LogWritten(token) => {
@@ -305,7 +308,10 @@ impl Driver {
             }
             Action::Send(message) => self.connection.as_ref()?.send(message),
             Action::Start { grant, fence } => self.start(grant, fence),
-            Action::Stop(token) => self.verbs(token)?.stop(),
+            Action::Stop(token) => {
+                self.verbs(token)?.stop();
+                self.deliveries.handle_stopping(token);
+            }
             Action::MoveFence(token, fence) => {
                 self.attempts.get(&token)?.fence.as_ref()?.send_replace(fence);
             }

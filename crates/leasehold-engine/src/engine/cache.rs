@@ -92,10 +92,17 @@ impl Engine {
         }
     }
 
+    /// A task has asked for a message.
+    pub(super) fn keep_out_of_cache(&mut self, seq: u64) {
+        if self.task(seq).profile.cache != Cache::Off {
+            self.edit_filed(seq, |filed| filed.has_received = true);
+        }
+    }
+
     /// A task is succeeding with this output. If it has a key, that is cached in the same commit.
     pub(super) fn remember_result(&mut self, seq: u64, output: Option<&Json>) {
         let task = &self.tasks[&seq];
-        let Some(filed) = &task.progress().course.filed else { return };
+        let Some(filed) = task.progress().course.filed.as_ref().filter(|it| !it.has_received) else { return };
         let Some((Some(key), verdict)) = filed.lookup.as_ref().map(|it| (&it.key, &it.verdict)) else {
             return;
         };

@@ -257,9 +257,10 @@ impl TaskSpec {
             } else {
                 [&*defaults.files, &self.files].concat()
             },
-            keep: if self.keep.is_empty() { defaults.keep.clone() } else { self.keep },
+            keep: if self.keep.is_empty() && !self.declines_keep { defaults.keep.clone() } else { self.keep },
             cache: self.cache.or(defaults.cache),
             inherits_files: self.inherits_files,
+            declines_keep: self.declines_keep,
         }
     }
 }

@@ -134,6 +134,7 @@ impl<'de> Deserialize<'de> for Task {
             keep: flat.keep,
             cache: flat.cache,
             inherits_files: false,
+            declines_keep: false,
             input: None,
             name: None,
             queue: None,

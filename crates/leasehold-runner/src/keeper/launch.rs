@@ -91,6 +91,11 @@ fn explain(invocation: &Invocation, error: &io::Error) -> String {
         Some(Errno::NOENT) if path.exists() => {
             "its interpreter does not exist; check its #! line, also for a Windows line ending".into()
         }
+        Some(Errno::NOENT)
+            if env.iter().any(|(name, _)| name == "LEASEHOLD_FILES") && !program.starts_with('/') =>
+        {
+            "there is no such file in the task's fresh folder; name it in `files`".into()
+        }
         Some(Errno::NOENT) => "there is no such file on the worker".into(),
         Some(Errno::ACCESS) if path.is_dir() => "it is a folder".into(),
         Some(Errno::ACCESS) => "permission denied; make it executable with `chmod +x`".into(),

@@ -250,6 +250,7 @@ pub fn filed() -> Arc<Filed> {
         offered: vec![(2, Kept::new(tree(3), 4, 5))],
         kept: Some(Kept::new(tree(6), 7, 1 << 40)),
         lookup,
+        has_received: false,
     })
 }
 

@@ -4,7 +4,7 @@ mod script;
 
 use std::collections::BTreeMap;
 
-use leasehold_client::{Amount, Each, JobSpec, Overlap, Run, TaskSpec, When};
+use leasehold_client::{Amount, Cache, Each, JobSpec, Overlap, Run, TaskSpec, When};
 
 use crate::terminal::warn;
 
@@ -90,6 +90,10 @@ impl Advice {
         }
         if task.receive.is_some() && place != "defaults" {
             self.look_at_approval(place, task);
+        }
+        let has_files = !(task.files.is_empty() && defaults.files.is_empty());
+        if place.is_empty() && task.cache == Some(Cache::On) && task.run.is_some() && !has_files {
+            self.add(place, "the cache sees no file that the command reads, unless `files` names it");
         }
         self.look_at_deadline(place, task, defaults);
         match (&task.run, &task.kind) {

@@ -81,7 +81,9 @@ async fn shares(client: &Client, id: Id) -> Result<Vec<Share>, Failure> {
         }
     };
     match (shares.is_empty(), is_final) {
-        (true, true) => Err(Failure::failed(format!("{id} has kept no files: name them in a task's `keep`"))),
+        (true, true) => Err(Failure::failed(format!(
+            "{id} has kept no files: only a task with `keep` does, when it succeeds or fails"
+        ))),
         (true, false) => Err(Failure::failed(format!(
             "{id} has kept no files yet: `leasehold wait {id}` waits for its end"
         ))),
@@ -100,6 +102,12 @@ fn folder_name(task: &str) -> String {
 }
 
 async fn fetch(client: &Client, shares: &[Share], dir: &Path) -> Result<(), Failure> {
+    let folders = shares.iter().filter(|share| !share.folder.is_empty()).map(|share| dir.join(&share.folder));
+    if let Some(link) = folders.into_iter().find(|folder| folder.is_symlink()) {
+        return Err(Failure::failed(format!(
+            "{link:?} is a link, and none is followed: move it, or use another folder"
+        )));
+    }
     let tally = Tally::default();
     let fetching = async {
         for Share { tenant, folder, kept, .. } in shares {

@@ -11,7 +11,7 @@ use leasehold_runner::{Confinement, HostCommand};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
-use crate::command_worker::{CommandWorker, Repertoire};
+use crate::command_worker::{CommandWorker, LOCAL_CACHE_BYTES, Repertoire};
 use crate::connection::PATIENCE;
 use crate::embedded::{RunServer, Store};
 use crate::exit::{Exit, Failure};
@@ -91,8 +91,9 @@ async fn work_for(
         hosts: Some(HostCommand { script: host, processes, connection }),
         follows_hosts: true,
     };
-    let builder =
-        Worker::builder(&Client::builder(url).token(token).retry_for(PATIENCE).build()?).work_apart();
+    let builder = Worker::builder(&Client::builder(url).token(token).retry_for(PATIENCE).build()?)
+        .work_apart()
+        .cache_size(LOCAL_CACHE_BYTES);
     let builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
     let (mut interrupts, end_of_stdin) = (Interrupts::catch()?, end_of_stdin());
     let mut told_to_end = std::pin::pin!(async {

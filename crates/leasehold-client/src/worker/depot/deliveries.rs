@@ -38,18 +38,23 @@ struct Delivery {
     keeping: Option<AbortOnDropHandle<()>>,
     saving: Option<AbortOnDropHandle<()>>,
     is_stopped: CancellationToken,
+    /// Fires when checkpoints are to wait for room no longer.
+    is_stopping: CancellationToken,
+    /// The same for the tree that it has kept.
+    has_failed: CancellationToken,
 }
 
-/// Sends trees, and waits as long as the server has no room for them.
+/// Sends trees. While the server has no room for them it waits, until `impatience` fires.
 pub(in crate::worker) async fn send(
     courier: &Courier,
     trees: &[Digest],
     outboxes: Vec<Arc<Outbox>>,
+    impatience: &CancellationToken,
 ) -> Result<(), Error> {
     let (stock, mut has_complained) = (Arc::new(outboxes), false);
     loop {
         match courier.send(trees, stock.clone(), &Tally::default()).await {
-            Err(error) if error.code() == Some(code::NO_ROOM) => {
+            Err(error) if error.code() == Some(code::NO_ROOM) && !impatience.is_cancelled() => {
                 if !std::mem::replace(&mut has_complained, true) {
                     tracing::warn!("an attempt's files wait in this worker's folder, because {error}");
                 }
@@ -66,10 +71,11 @@ pub(in crate::worker) async fn send_kept(
     token: Token,
     tree: Digest,
     outboxes: Vec<Arc<Outbox>>,
+    impatience: &CancellationToken,
 ) -> Result<(), Error> {
     let mut tries_left = 3;
     loop {
-        send(courier, &[tree], outboxes.clone()).await?;
+        send(courier, &[tree], outboxes.clone(), impatience).await?;
         tries_left -= 1;
         match courier.keep(token, tree).await {
             // Another server has taken over in between, and has swept.
@@ -112,8 +118,9 @@ impl Deliveries {
         delivery.kept = Some(tree);
         delivery.outboxes.extend(outbox.clone());
         let (courier, outboxes) = (self.depot.courier(token, true), delivery.outboxes.clone());
+        let impatience = delivery.has_failed.clone();
         let sending = unless(self.too_late.clone(), delivery.is_stopped.clone(), async move {
-            send_kept(&courier, token, tree, outboxes).await
+            send_kept(&courier, token, tree, outboxes, &impatience).await
         });
         let events = self.events.clone();
         delivery.keeping = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -136,8 +143,9 @@ impl Deliveries {
         let delivery = self.by_attempt.entry(token).or_default();
         outboxes.extend(delivery.outboxes.iter().cloned());
         let (courier, events) = (self.depot.courier(token, true), self.events.clone());
+        let impatience = delivery.is_stopping.clone();
         let sending = unless(self.too_late.clone(), delivery.is_stopped.clone(), async move {
-            send(&courier, &trees, outboxes).await
+            send(&courier, &trees, outboxes, &impatience).await
         });
         // An attempt has one such call at a time, so this takes the place of one that a new session has repeated.
         delivery.saving = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -161,6 +169,17 @@ impl Deliveries {
     /// The server wants nothing more of this attempt.
     pub fn stop(&self, token: Token) {
         self.by_attempt.get(&token).into_iter().for_each(|delivery| delivery.is_stopped.cancel());
+    }
+
+    /// The attempt has been asked to stop, as at its timeout, so none of its files wait for room.
+    pub fn handle_stopping(&mut self, token: Token) {
+        self.by_attempt.entry(token).or_default().is_stopping.cancel();
+        self.handle_failed(token);
+    }
+
+    /// What a failure has left is not worth holding up its retry for.
+    pub fn handle_failed(&self, token: Token) {
+        self.by_attempt.get(&token).into_iter().for_each(|delivery| delivery.has_failed.cancel());
     }
 
     /// The worker is to leave soon.

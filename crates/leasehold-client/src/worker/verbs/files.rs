@@ -126,7 +126,10 @@ impl Verbs {
         let (spec, packed) = blocking(pack).await?;
         let ((trees, outboxes), courier): ((Vec<_>, _), _) =
             (packed.into_iter().unzip(), self.depot().courier(self.0.token, false));
-        self.unless_stopping(async { send(&courier, &trees, outboxes).await.map_err(as_refusal) }).await?;
+        self.unless_stopping(async {
+            send(&courier, &trees, outboxes, &Default::default()).await.map_err(as_refusal)
+        })
+        .await?;
         Json::from_value(&spec).map_err(|error| Refusal::new(code::INVALID, error.to_string()))
     }
 

@@ -97,6 +97,7 @@ impl Engine {
             self.contexts.unsaved(token.task).write.taken.push(number);
         }
         self.keep(token, totals, [saved.clone()].into_iter());
+        self.keep_out_of_cache(token.task.seq());
         Ok(if kind == SavedKind::Receiving { Reply::Pending(until) } else { Reply::Saved(Box::new(saved)) })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, JobState, Refusal, TaskId, TaskState, When, code};
+use leasehold_model::{Cache, JobId, JobState, Refusal, TaskId, TaskState, When, code};
 use leasehold_record::outline::{Outline, Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{Cause, JobProgress, Member, Turn};
@@ -75,6 +75,7 @@ impl Engine {
             let edited = &edited.outline;
             (&edited.steps, edited.deadline, &edited.policy)
                 != (&outline.steps, outline.deadline, &outline.policy)
+                || outline.steps.iter().any(|step| !outline.files(step).eq(edited.files(step)))
         }) {
             let growth = outline_usage(&edited.outline).bytes.saturating_sub(outline_usage(&outline).bytes);
             let schedulings = self.admit_outline(&edited.outline, |_| Usage::bytes(growth as usize))?;
@@ -249,8 +250,9 @@ impl Engine {
         self.release_all(&old_schedulings);
         self.name_trees_of_plan(seq, revision, &edited);
 
-        for (position, (old, new)) in (0..).zip(old.steps.iter().zip(&edited.outline.steps)) {
-            if old.digest == new.digest {
+        for (position, (before, new)) in (0..).zip(old.steps.iter().zip(&edited.outline.steps)) {
+            let is_redefined = before.digest != new.digest;
+            if !is_redefined && old.files(before).eq(edited.outline.files(new)) {
                 continue;
             }
             for task in self.job(seq).step(position).1.tasks.clone() {
@@ -258,7 +260,9 @@ impl Engine {
                     let scheduling = self.jobs[&seq].scheduling(position).share(&mut self.ledger);
                     self.revise_task(task, scheduling, revision);
                     // What the old definition saved may be wrong for the new. A task that is under way goes on with it.
-                    if self.task(task).state().is_final() {
+                    // So does one whose files were mended, unless its result would be cached as that of those alone.
+                    let task_now = self.task(task);
+                    if task_now.state().is_final() && (is_redefined || task_now.profile.cache != Cache::Off) {
                         self.forget_all(task);
                     }
                 }

@@ -10,7 +10,7 @@ use leasehold_client::{Client, Control, TaskSpec, Worker, WorkerBuilder, WorkerI
 use leasehold_record::plan::Plan;
 use tokio::sync::SetOnce;
 
-use crate::command_worker::{CommandWorker, Repertoire};
+use crate::command_worker::{CommandWorker, LOCAL_CACHE_BYTES, Repertoire};
 use crate::connection::PATIENCE;
 use crate::embedded::{RunServer, Store};
 use crate::exit::Failure;
@@ -85,7 +85,9 @@ impl LocalWorker {
         queues: Queues,
         slots: Option<u32>,
     ) -> Result<Self, Failure> {
-        let builder = queues.into_iter().fold(Worker::builder(client).work_apart(), WorkerBuilder::queue);
+        let builder = queues
+            .into_iter()
+            .fold(Worker::builder(client).work_apart().cache_size(LOCAL_CACHE_BYTES), WorkerBuilder::queue);
         let builder = slots.into_iter().fold(builder, WorkerBuilder::slots);
         // Always the same folder, so that it delivers the results and frees the leases of a killed run.
         let folder = Folder::open(store.path("worker"))?;

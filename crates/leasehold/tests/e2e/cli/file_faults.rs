@@ -183,3 +183,28 @@ fn a_full_disk_is_a_clear_error_on_a_worker_a_client_and_a_server() {
     other.shell("head -c 12000000 /dev/urandom > large");
     other.run(&["submit", "--files", "large", "--", "true"]).exits(1).says("free some of it");
 }
+
+#[test]
+fn files_that_cannot_fit_take_no_room_from_those_that_can() {
+    let (user, server) = User::with_files(&["--blob-space", "10MiB"]);
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "worker", &["--slots", "2"]));
+    let large = api.submit(json!({"run": "head -c 30000000 /dev/urandom > f", "keep": "f"}));
+    api.wait_for_task(large, "the wait to show", |task| {
+        task.progress.as_ref().is_some_and(|it| it.text.contains("--blob-space"))
+    });
+    let small = api.submit(json!({"run": "head -c 9000000 /dev/urandom > f", "keep": "f"}));
+    assert_succeeded_first_time(&api.finished(small));
+    api.cancel(large);
+}
+
+#[test]
+fn an_attempt_that_has_failed_or_timed_out_does_not_wait_for_room() {
+    let (user, server) = User::with_files(&["--blob-space", "1MiB"]);
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "worker", &["--slots", "2"]));
+    let saves =
+        json!({"run": "seq 500000 > f; leasehold ctx save a --files f", "keep": "f", "timeout": "1s"});
+    let fails = json!({"run": "seq 500000 > f; false", "keep": "f"});
+    let [saves, fails] = [saves, fails].map(|task| api.submit(task));
+    assert_history(&api.finished(saves), TaskState::Failed, &[Outcome::TimedOut]);
+    assert_history(&api.finished(fails), TaskState::Failed, &[Outcome::Failed]);
+}

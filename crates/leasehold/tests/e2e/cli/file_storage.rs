@@ -140,13 +140,22 @@ fn a_backup_has_the_files() {
 
 #[test]
 fn a_damaged_blob_reaches_no_task_and_the_next_submit_mends_it() {
-    let (user, server) = User::with_files(&[]);
-    user.write("data", "sound");
-    let arguments = ["--files", "data", "--", "grep", "sound", "data"];
-    let first = user.submit(&arguments).parse().unwrap();
-    user.shell("printf wrong > $(grep -rl sound blobs)");
-    let _worker = user.cluster.worker(&server, "worker", &[]);
-    let task = server.api().finished(first);
-    assert_eq!((task.state, error_code(&task, 1)), (TaskState::Failed, "files_missing"));
-    assert_succeeded_first_time(&server.api().finished(user.submit(&arguments).parse().unwrap()));
+    for (damage, is_met_by_a_task) in [("wrong", true), ("", true), ("sou", false)] {
+        let (user, mut server) = User::with_files(&[]);
+        user.write("data", "sound");
+        let arguments = ["--files", "data", "--", "grep", "sound", "data"];
+        let first = user.submit(&arguments).parse().unwrap();
+        user.shell(&format!("printf '{damage}' > $(grep -rl sound blobs)"));
+        let _worker = is_met_by_a_task.then(|| user.cluster.worker(&server, "worker", &[]));
+        if is_met_by_a_task {
+            let task = server.api().finished(first);
+            assert_eq!((task.state, error_code(&task, 1)), (TaskState::Failed, "files_missing"));
+        } else {
+            server.kill();
+            server.restart();
+        }
+        let second = user.submit(&arguments).parse().unwrap();
+        let _other = user.cluster.worker(&server, "other", &[]);
+        assert_succeeded_first_time(&server.api().finished(second));
+    }
 }

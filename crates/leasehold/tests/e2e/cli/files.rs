@@ -210,3 +210,60 @@ fn a_handler_finds_its_files_and_does_not_start_among_them() {
         }
     });
 }
+
+#[test]
+fn a_folder_that_is_named_arrives_though_all_in_it_is_ignored() {
+    let user = User::alone();
+    user.shell("mkdir .git dist; echo 'dist/*' > .gitignore; touch dist/a.js");
+    user.run(&["run", "--files", "dist/", "--", "test", "-e", "dist/a.js"]).exits(0);
+}
+
+#[test]
+fn hooks_take_no_keep_from_the_defaults_and_get_follows_no_link() {
+    let user = User::alone();
+    let (tasks, commit) = (json!({"a": {"run": "touch f"}}), json!({"run": "rm f"}));
+    user.write("job.json", json!({"defaults": {"keep": "f"}, "tasks": tasks, "commit": commit}));
+    let ended = user.run(&["run", "job.json"]).exits(0);
+    user.shell("mkdir out other; echo precious > other/f; ln -s ../other out/a");
+    user.run(&["get", ended.row("Job")[0], "out"]).exits(1).says("is a link");
+    assert_eq!(user.read("other/f"), "precious\n");
+}
+
+#[test]
+fn files_of_two_needs_that_differ_in_their_execute_bit_are_a_conflict() {
+    let user = User::alone();
+    let tasks = json!({
+        "a": {"run": "echo true > t; chmod +x t", "keep": "t"},
+        "b": {"run": "echo true > t", "keep": "t"},
+        "c": {"needs": ["a", "b"], "run": "true"},
+    });
+    user.write("job.json", json!({"tasks": tasks}));
+    user.run(&["run", "job.json"]).exits(1).prints("execute bits");
+}
+
+#[test]
+fn a_result_that_rests_on_a_message_is_not_cached() {
+    let (user, server) = User::with_files(&[]);
+    let _worker = user.cluster.worker(&server, "worker", &[]);
+    for answer in ["1", "2"] {
+        let id = user.submit(&["--cache", "--run", "leasehold ctx receive go > $LEASEHOLD_OUTPUT"]);
+        user.run(&["send", &id, "go", answer]).exits(0);
+        user.run(&["wait", &id]).exits(0);
+        assert_eq!(user.show(&id)["output"].to_string(), answer);
+    }
+}
+
+#[test]
+fn a_resume_with_mended_files_keeps_what_was_saved_unless_the_result_is_cached() {
+    for cache in [false, true] {
+        let user = User::alone();
+        let run = "set -e; leasehold ctx load epoch || { echo from the start; leasehold ctx save epoch 7; }; sh train.sh";
+        user.write("job.json", json!({"tasks": {"a": {"files": "train.sh", "run": run, "cache": cache}}}));
+        user.write("train.sh", "false");
+        user.run(&["run", "job.json"]).exits(1);
+        user.write("train.sh", "true");
+        let ended = user.run(&["run", "job.json", "--resume"]).exits(0);
+        let log = user.run(&["logs", ended.row("a")[2], "--attempt", "2"]).exits(0).stdout;
+        assert_eq!(log.contains("from the start"), cache, "{log}");
+    }
+}
