@@ -18,6 +18,7 @@ mod access;
 mod api;
 mod assignment;
 mod cache;
+mod collection;
 mod files;
 mod measures;
 mod needs_cache;
@@ -28,6 +29,7 @@ mod refusals;
 mod revivals;
 mod scheduler;
 mod shares;
+mod start;
 mod verbs;
 mod vigil;
 

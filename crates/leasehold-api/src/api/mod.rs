@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::costly::Costly;
 pub(crate) use self::scope::Scope;
 use crate::access::{Keyring, Principal, Rule, Secret};
-use crate::files::{FileSettings, Files, collect};
+use crate::files::{FileSettings, Files};
 use crate::measures::{FleetMeasures, QueueMeasures, Reading};
 use crate::needs_cache::NeedsCache;
 use crate::refusals::shutting_down;
@@ -32,7 +32,7 @@ const BLOB_READS: usize = 32;
 pub struct Setup {
     store: Arc<dyn Store>,
     /// Absent if the store is only read.
-    settings: Option<Settings>,
+    pub(crate) settings: Option<Settings>,
     log_half: u64,
 }
 
@@ -77,9 +77,8 @@ pub(crate) struct Readings {
 }
 
 impl Api {
-    /// Starts the commit loop, which runs until [`resign`](Self::resign) or `halt`. Other replicas reach
-    /// this one at `url`. An `admin` token turns authentication on.
-    pub fn start(
+    /// The part of [`start`](Self::start) that needs no layer above this one.
+    pub(crate) fn assemble(
         setup: Setup,
         files: FileSettings,
         url: String,
@@ -87,7 +86,6 @@ impl Api {
         halt: &CancellationToken,
     ) -> Self {
         let Setup { store, settings, log_half } = setup;
-        let retain = settings.as_ref().map(|settings| settings.retain);
         let scheduler = match settings {
             Some(settings) => {
                 let node = Node::new(settings, url.clone(), rand::random());
@@ -117,12 +115,16 @@ impl Api {
                 async move { shared.stopping.run_until_cancelled(shared.keyring.follow_store()).await },
             );
         }
-        if let Some(retain) = retain {
-            let own = Scope::new(shared.clone(), Principal::OBSERVER, Rule::Work);
-            tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(crate::cache::serve(own.clone())));
-            tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(collect(own, retain)));
-        }
         Self(shared)
+    }
+
+    /// Does some work of the server's own, until it stops.
+    pub(crate) fn in_background<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Scope) -> F,
+    ) {
+        let own = Scope::new(self.0.clone(), Principal::OBSERVER, Rule::Work);
+        tokio::spawn(self.0.stopping.clone().run_until_cancelled_owned(work(own)));
     }
 
     /// Holds a caller against an operation's rule.

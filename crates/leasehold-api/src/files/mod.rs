@@ -1,9 +1,8 @@
-//! The server's side of files: taking and giving blobs, vouching for trees, and collecting what nothing names.
+//! The server's side of files: taking and giving blobs, and vouching for trees.
 //!
 //! All of it runs beside the commit loop. The engine hears of a tree only once [`Files::vouch`] has found it whole,
 //! and [`Custody`] has the argument for why it then stays so.
 
-mod collection;
 mod room;
 mod staging;
 mod trees;
@@ -20,7 +19,6 @@ use leasehold_model::wording::size;
 use leasehold_model::{Digest, Refusal, Token, code};
 use tokio::time::Instant;
 
-pub(crate) use self::collection::collect;
 use self::room::Reservations;
 use self::staging::{Staged, Staging};
 pub(crate) use self::trees::Vouched;
@@ -28,7 +26,7 @@ use crate::measures::FileMeasures;
 use crate::shares::joined;
 
 /// What a blob is charged at the least, so that their number is bounded too.
-const LEAST_BLOB_BYTES: u64 = 4096;
+pub(crate) const LEAST_BLOB_BYTES: u64 = 4096;
 /// Past this many, what is known of blobs is forgotten.
 const MOST_KNOWN: usize = 1_000_000;
 /// How long a lease that was found good is taken to be, so that not every parcel waits for a commit.
@@ -43,27 +41,27 @@ pub struct FileSettings {
 }
 
 pub(crate) struct Files {
-    settings: FileSettings,
+    pub(crate) settings: FileSettings,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct State {
-    custody: Custody<u128>,
+pub(crate) struct State {
+    pub(crate) custody: Custody<u128>,
     /// The sizes of blobs that have been spared and found in this round.
     sizes: HashMap<u128, u64>,
     /// The trees of which all blobs have been.
     whole: HashMap<u128, trees::Extent>,
     staging: Staging,
     /// What the last sweep has counted for each tenant, with what has come since.
-    usage: HashMap<Space, u64>,
+    pub(crate) usage: HashMap<Space, u64>,
     reservations: Reservations,
     bearers: HashMap<Token, (Instant, Arc<str>)>,
-    measures: FileMeasures,
+    pub(crate) measures: FileMeasures,
 }
 
 impl State {
-    fn forget_blobs(&mut self) {
+    pub(crate) fn forget_blobs(&mut self) {
         (self.sizes, self.whole) = Default::default();
     }
 }
@@ -110,7 +108,7 @@ impl Held {
     }
 }
 
-fn refusal(error: BlobError) -> Refusal {
+pub(crate) fn refusal(error: BlobError) -> Refusal {
     match error {
         BlobError::Full => {
             Refusal::new(code::NO_ROOM, format!("{error}: free some of it, or shorten --retain"))
@@ -140,11 +138,11 @@ impl Files {
         Arc::new(Self { settings, state: Mutex::default() })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn blobs(&self) -> Result<&Blobs, Refusal> {
+    pub(crate) fn blobs(&self) -> Result<&Blobs, Refusal> {
         self.settings.blobs.as_ref().ok_or_else(|| {
             let message = "this server has no place for files: start every replica with the same --blobs, \
                            which is s3://BUCKET/PREFIX or a folder that they share";

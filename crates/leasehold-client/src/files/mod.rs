@@ -36,7 +36,7 @@ use crate::request::Request;
 use crate::{Client, Error};
 
 /// How many blobs travel at once in each direction, which bounds the memory that they take.
-pub(crate) const BLOBS_AT_ONCE: usize = 8;
+pub(crate) const BLOBS_AT_ONCE: usize = 4;
 
 /// Where blobs can be had that are known to have their hash.
 pub(crate) trait Supply: Sync {

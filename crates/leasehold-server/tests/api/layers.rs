@@ -40,12 +40,14 @@ fn a_module_uses_only_the_layers_below_it() {
     check("leasehold-server", &[&["server"], &["front"], &["http", "grpc"], &["config", "headers"]]);
     let below_scheduler: [&[&str]; 2] =
         [&["measures", "needs_cache", "page", "revivals", "shares"], &["refusals"]];
-    let above: [&[&str]; 6] = [
-        &["operations"],
+    let above: [&[&str]; 8] = [
+        &["operations", "start"],
+        &["cache", "collection"],
         &["assignment", "verbs"],
         &["vigil"],
         &["api", "policy"],
         &["access"],
+        &["files"],
         &["scheduler"],
     ];
     check("leasehold-api", &[&above[..], &below_scheduler].concat());

@@ -24,13 +24,13 @@ fn rule(method: &str, path: &str) -> (&'static [&'static str], bool) {
         (_, "healthz" | "readyz") => (&["nobody", "stranger", "read", "submit", "worker", "admin"], true),
         (_, "tokens") | ("POST" | "PUT" | "DELETE", "queues" | "limits") => (&["admin"], false),
         ("GET", "metrics") => (&["read", "submit", "admin"], false),
-        ("POST", "leases") => (&["worker", "admin"], true),
+        (_, "leases") => (&["worker", "admin"], true),
         (
             "GET",
-            "tasks" | "jobs" | "schedules" | "workers" | "servers" | "stats" | "queues" | "limits"
+            "tasks" | "jobs" | "schedules" | "workers" | "servers" | "stats" | "queues" | "limits" | "blobs"
             | "openapi.json",
         ) => (&["read", "submit", "admin"], true),
-        (_, "tasks" | "jobs" | "schedules" | "messages") => (&["submit", "admin"], true),
+        (_, "tasks" | "jobs" | "schedules" | "messages" | "blobs") => (&["submit", "admin"], true),
         _ => panic!("say here who may {method} {path}"),
     }
 }

@@ -19,6 +19,7 @@ fn another_tenants_ids_look_like_ids_that_never_were() {
         if path.contains("{id}") {
             let path = path.replace("{id}", if path.starts_with("/v1/tasks") { &task } else { job });
             let body = if method == "POST" && path.ends_with("/messages") { r#"{"topic": "t"}"# } else { "" };
+            let path = if path.ends_with("/file") { path + "?path=f" } else { path };
             outsider.send(&method, &path.replace("{name}", "n"), body).refused(404, "there is no");
         } else if path.starts_with("/v1/schedules/") && method != "PUT" {
             let range = r#"{"from": "2020-01-01T00:00:00Z", "to": "2020-01-09T00:00:00Z"}"#;

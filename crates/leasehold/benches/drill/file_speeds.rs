@@ -88,6 +88,13 @@ fn large() -> Vec<Figure> {
         scene.shell("rm copy; sync");
         copying
     });
+    // A virtual machine may write far more slowly to memory that it has not used lately, which a transfer cannot avoid.
+    let mut copies = 0;
+    let into_new_memory = median(|| {
+        copies += 1;
+        scene.shell(&format!("cp data copy{copies}; sync"))
+    });
+    scene.shell("rm copy*; sync");
     let processes = [scene.server.pid(), workers[0].pid(), workers[1].pid()];
     let before = processes.map(|process| process.memory());
     let job = json!({"env": {"HERE": scene.cluster.dir()}, "tasks": {
@@ -97,8 +104,10 @@ fn large() -> Vec<Figure> {
     scene.write("job.json", job.to_string());
     scene.leasehold(&["run", "job.json"]);
     let more = |at: usize| (processes[at].peak_memory().saturating_sub(before[at]) >> 20) as usize;
+    let took = scene.stamp("began") - scene.stamp("ended");
     vec![
-        Figure::ratio("against cp and sync", scene.stamp("began") - scene.stamp("ended"), yardstick, 3.0),
+        Figure::ratio("against cp and sync", took, yardstick, 3.0),
+        Figure::ratio("the same, if earlier copies stay", took, into_new_memory, 3.0),
         Figure::at_most("more memory in the server, MiB", more(0), 99),
         Figure::at_most("in the worker that sends", more(1), 99),
         Figure::at_most("in the worker that fetches", more(2), 99),

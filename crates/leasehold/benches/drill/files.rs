@@ -58,7 +58,7 @@ fn training() -> Vec<Figure> {
         .submit(json!({"run": LOOP, "keep": "weights", "env": {"PAID": paid, "EPOCHS": EPOCHS.to_string()}}));
     let epochs_paid = || std::fs::read_to_string(&paid).unwrap_or_default().lines().count();
     wait_until("half of the epochs", || epochs_paid() > EPOCHS / 2);
-    first.kill_with_descendants(usize::MAX);
+    first.kill_with_descendants(9);
     std::fs::remove_dir_all(first.dir()).unwrap();
     let _second = cluster.worker(&server, "second", &[]);
     let has_succeeded = server.api().finished(id).state == TaskState::Succeeded;

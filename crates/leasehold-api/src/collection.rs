@@ -12,8 +12,8 @@ use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_store::TreeCursor;
 use serde::{Deserialize, Serialize};
 
-use super::{Files, LEAST_BLOB_BYTES, refusal};
 use crate::api::Scope;
+use crate::files::{Files, LEAST_BLOB_BYTES, refusal};
 use crate::scheduler::question;
 use crate::shares::joined;
 
