@@ -45,7 +45,7 @@ pub use client::{Client, ClientBuilder, DEFAULT_SERVER};
 pub use error::Error;
 pub use events::{EventQuery, EventStream};
 pub use job::{JobBuilder, Output, Source, Step};
-pub use leasehold_model::tree::Entry as FileEntry;
+pub use leasehold_model::FileEntry;
 pub use leasehold_model::{
     Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Cache, Counts, Digest, Each,
     Failure, FileSource, Job, JobId, JobSpec, JobState, JobStep, Json, Kept, LeaseState, Limit, LimitSpec,

@@ -55,6 +55,7 @@ pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
 pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec, interpreter, is_like_sh};
 pub use time::{BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration};
+pub use tree::Entry as FileEntry;
 pub use view::{
     Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,
     Worker, WorkerState,

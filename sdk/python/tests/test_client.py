@@ -39,11 +39,13 @@ def test_every_route_is_covered(served, monkeypatch):
         use_schedules(client)
         use_the_fleet(client)
     # The leases are a worker's, and the client asks /healthz by itself when a server is quiet.
+    # The content of files travels through the `leasehold` program.
     routes = [
         f"{method.upper()} {path}"
         for path, methods in openapi(served)["paths"].items()
         for method in methods
-        if not path.startswith(("/v1/leases", "/openapi.json", "/healthz"))
+        if not path.startswith(("/v1/leases", "/openapi.json", "/healthz", "/v1/blobs"))
+        and not path.endswith("/file")
     ]
     patterns = {route: re.sub(r"\{\w+\}", "[^/]+", route) for route in routes}
     assert [route for route in routes if not any(re.fullmatch(patterns[route], s) for s in seen)] == []
@@ -60,6 +62,7 @@ def use_tasks(client):
     assert "id/first" in [saved.name for saved in run.saved()] and run.load("add/0").child
     assert len(list(run.events(follow=True))) == 1 and "paying" in "".join(run.logs(attempt=1))
     assert len(list(client.tasks(parent=run.id))) == 2
+    assert list(run.kept_files()) == []
     runs = client.submit_batch([h.add.options(queue=ODD).spec(n) for n in range(150)])
     assert [task.id for task in client.tasks(queue=ODD)] == [run.id for run in reversed(runs)]
     assert runs[0].cancel().state == "cancelled" and runs[0].retry(fresh=True).state == "ready"
@@ -115,7 +118,8 @@ def test_records_and_options_have_the_servers_fields(served):
         if record := getattr(records, names.get(name, name), None):
             own = spellings | ({"last": "to"} if name == "Backfill" else {})
             fields = {own.get(field.name, field.name) for field in dataclasses.fields(record)}
-            assert set(schema["properties"]) - {"duplicate"} == fields, name
+            unused = {"blobs", "offset"} if name == "FileEntry" else {"duplicate"}
+            assert set(schema["properties"]) - unused == fields, name
     assert set(schemas["TaskSpecInput"]["properties"]) == {
         *(spellings.get(name, name) for name in leasehold.Options.__annotations__),
         "run",

@@ -33,7 +33,7 @@ async function post(url, route, body) {
   return answer.json();
 }
 
-test("the client has every route of the server's but those for workers, and each one works", async (t) => {
+test("the client has every route of the server's but those for workers and blobs, and each one works", async (t) => {
   const token = "a-token-for-the-tests";
   const server = await new Sandbox(t).server(["--admin-token", token]);
   const seen = [];
@@ -48,6 +48,7 @@ test("the client has every route of the server's but those for workers, and each
   assert.equal((await all(tasks.list())).length, 1201);
   assert.equal((await all(tasks.list({ queue: odd })))[0].id, id);
   assert.equal((await tasks.send(id, "t", 1)).number, 1);
+  assert.deepEqual(await all(tasks.keptFiles(id)), []);
   assert.equal((await tasks.sendByKey(odd, "t", 2)).task, id);
   assert.equal((await all(tasks.messages(id))).length, 2);
   assert.match((await tasks.why(id)).message, /worker/);
@@ -106,8 +107,9 @@ test("the client has every route of the server's but those for workers, and each
   const isUsed = (route) =>
     seen.some((it) => RegExp(`^${route.replace(/\{\w+\}/g, "[^/?]+")}(\\?|$)`).test(it));
   assert(routes.length > 40);
+  // The content of files travels through the `leasehold` program.
   assert.deepEqual(
-    routes.filter((route) => !route.includes("/v1/leases") && !isUsed(route)),
+    routes.filter((route) => !/\/v1\/(leases|blobs)|\/file$/.test(route) && !isUsed(route)),
     [],
   );
 });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, OnceLock};
 
 use leasehold_model::{DEFAULT_NAME, JobId, Json, TaskId, TaskState, Timestamp, code};
@@ -13,6 +14,10 @@ use super::executor::Execution;
 /// The attempt that a handler is running. Clones are cheap, and all stand for the same attempt.
 #[derive(Clone)]
 pub struct Context(Arc<Attempt>);
+
+// Programs may rely on these. The worker catches a handler's panic itself, and goes on with all that a context shares.
+impl UnwindSafe for Context {}
+impl RefUnwindSafe for Context {}
 
 struct Attempt {
     execution: Execution,

@@ -12,7 +12,8 @@ fn every_field_of_a_spec_is_stored() {
         "queue": "q", "tenant": "t", "priority": -1, "delay": "1s", "timeout": "1h1ms", "retries": 2,
         "backoff": "3s", "lost_retries": 4, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
         "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
-        "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip"}"#;
+        "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip",
+        "files": ["src"], "keep": ["out"], "cache": true}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;
     let [command, handler, approval] =
         [command, handler, r#"{"receive": "go"}"#].map(|text| read_task(text.as_bytes()).unwrap());
@@ -23,7 +24,11 @@ fn every_field_of_a_spec_is_stored() {
         // Schema 1 stored the public form.
         assert_eq!(decode_spec(&serde_json::to_vec(spec).unwrap()).unwrap(), *spec);
     }
-    let described = specs.map(|spec| format!("{spec:#?}"));
+    // Only the plan of a job sets these, so they have no public form.
+    let mut planned = TaskSpec::shell("true");
+    (planned.inherits_files, planned.declines_keep) = (true, true);
+    assert_eq!(decode_spec(&SpecForm::of(&planned).encode()).unwrap(), planned);
+    let described = Vec::from_iter(specs.iter().chain([&planned]).map(|spec| format!("{spec:#?}")));
     for (one, other) in
         format!("{:#?}", TaskSpec::default()).lines().skip(1).zip(std::iter::repeat(&described))
     {
