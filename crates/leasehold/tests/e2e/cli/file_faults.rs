@@ -146,7 +146,9 @@ fn a_tenant_past_its_space_is_refused_and_its_workers_wait() {
 fn a_full_disk_is_a_clear_error_on_a_worker_a_client_and_a_server() {
     let Some(disk) = small_disk(8) else { return };
     let small = |name: &str| disk.join(name).display().to_string();
-    let (user, server) = User::with_files(&[]);
+    // PostgreSQL cannot be started in the namespace that has the small disk.
+    let (user, server) =
+        User::served(leasehold_testkit::Cluster::on_sqlite(crate::PROGRAM), &["--blobs", "blobs"]);
     user.shell("head -c 12000000 /dev/urandom > large");
     let mut cramped = user.start(&["worker", "--dir", &small("worker"), "--queue", "cramped"]);
     let copy = format!(
