@@ -8,6 +8,7 @@ use leasehold_client::{Each, JobSpec, TaskSpec};
 use leasehold_model::graph;
 use serde_json::json;
 
+use super::schedule::check_schedule;
 use crate::exit::{Exit, Failure};
 use crate::job_options::JobOptions;
 use crate::terminal::{Format, print, text};
@@ -45,6 +46,7 @@ pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
 fn read(file: &Path) -> Result<JobSpec, Failure> {
     let job = work::read_job(file, &TaskSpec::default(), &JobOptions::default())?;
     check_job_files(&job, &work::folder_of(file)).map_err(|mistake| transfer::in_job_file(file, mistake))?;
+    check_schedule(file, job.clone())?;
     Ok(job)
 }
 

@@ -80,8 +80,7 @@ pub async fn run(arguments: Arguments, format: Format, connection: &Connection) 
     for (name, Wanted { file, mut spec }) in wanted {
         let added = spec.job.as_mut().map_or(Ok(()), |job| consignment.add_job(job, &folder));
         added.map_err(|mistake| transfer::in_job_file(&file, mistake))?;
-        let in_file = |refusal| Failure::usage(format!("{}: {refusal}", text::safe(&work::shown(&file))));
-        let view = Definition::new(spec.clone(), &owner, &name).map_err(in_file)?.view(Timestamp::now());
+        let view = define(&file, spec.clone(), &owner, &name)?.view(Timestamp::now());
         view.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
         known.get(&name).map_or(Ok(()), |before| check_group(before, &group))?;
         match known.remove(&name).map(|before| difference::between(&before, &view)) {
@@ -197,17 +196,10 @@ fn read_folder(
     Ok(wanted)
 }
 
-fn add(
-    wanted: &mut BTreeMap<String, Wanted>,
-    file: PathBuf,
-    mut job: JobSpec,
-    group: &str,
-) -> Result<(), Failure> {
-    let shown = text::safe(&work::shown(&file));
-    let Some(timetable) = job.schedule.take() else {
-        note(format_args!("{shown} has no `schedule`, and is passed over."));
-        return Ok(());
-    };
+/// The name and the schedule that a job file makes, if it has `schedule`.
+fn scheduled(file: &Path, mut job: JobSpec) -> Result<Option<(String, ScheduleSpec)>, Failure> {
+    let Some(timetable) = job.schedule.take() else { return Ok(None) };
+    let shown = text::safe(&work::shown(file));
     if let Some((name, _)) = job.params.iter().find(|(_, value)| value.is_none()) {
         return Err(Failure::usage(format!(
             "{shown}: params.{name}: a scheduled run needs a value for it; give it a default"
@@ -217,14 +209,40 @@ fn add(
         .name
         .clone()
         .unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    Ok(Some((name, ScheduleSpec::from(timetable).job(job))))
+}
+
+fn define(file: &Path, spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Failure> {
+    Definition::new(spec, tenant, name)
+        .map_err(|refusal| Failure::usage(format!("{}: {refusal}", text::safe(&work::shown(file)))))
+}
+
+/// Finds what would keep a file's `schedule` from being applied, as far as that needs no server.
+pub fn check_schedule(file: &Path, job: JobSpec) -> Result<(), Failure> {
+    let Some((name, spec)) = scheduled(file, job)? else { return Ok(()) };
+    let tenant = spec.tenant_or(None).to_owned();
+    define(file, spec, &tenant, &name).map(drop)
+}
+
+fn add(
+    wanted: &mut BTreeMap<String, Wanted>,
+    file: PathBuf,
+    mut job: JobSpec,
+    group: &str,
+) -> Result<(), Failure> {
+    let shown = text::safe(&work::shown(&file));
+    job.meta.insert(GROUP.into(), group.into());
+    let Some((name, spec)) = scheduled(&file, job)? else {
+        note(format_args!("{shown} has no `schedule`, and is passed over."));
+        return Ok(());
+    };
     if let Some(other) = wanted.get(&name) {
         let other = text::safe(&work::shown(&other.file));
         return Err(Failure::usage(format!(
             "{shown}: {other} makes a schedule named {name:?} too; give one another `name`"
         )));
     }
-    job.meta.insert(GROUP.into(), group.into());
-    wanted.insert(name, Wanted { file, spec: ScheduleSpec::from(timetable).job(job) });
+    wanted.insert(name, Wanted { file, spec });
     Ok(())
 }
 

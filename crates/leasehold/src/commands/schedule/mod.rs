@@ -17,6 +17,7 @@ use leasehold_client::{
 };
 use leasehold_model::cron::Zone;
 
+pub use self::apply::check_schedule;
 use super::Group;
 use crate::exit::{Exit, Failure};
 use crate::task_options::pair;

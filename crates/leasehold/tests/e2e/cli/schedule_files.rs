@@ -170,3 +170,16 @@ fn a_wait_for_a_backfill_fails_if_someone_stops_it() {
         waiting.join().unwrap().exits(1);
     });
 }
+
+#[test]
+fn check_refuses_a_job_that_could_not_be_scheduled() {
+    let user = User::alone();
+    let check = |fields: &str| {
+        user.write("job.yaml", format!("schedule: {{cron: '0 1 * * *'}}\n{fields}"));
+        user.run(&["check", "job.yaml"])
+    };
+    check("tasks: {a: {run: 'true', files: job.yaml}}").exits(0);
+    check("params: {P: null}\ntasks: {a: {run: 'true'}}").exits(2).says("params.P");
+    check("key: k\ntasks: {a: {run: 'true'}}").exits(2).says("key");
+    check("tasks: {a: {run: 'true', at: '2040-01-01T00:00:00Z'}}").exits(2).says("at");
+}
