@@ -190,6 +190,12 @@ export class Attempt {
       const reply = await this.#ask(number, begin, step, false);
       if (typeof reply === "object") return { saved: reply.value };
       if (this.#phase !== "running") return never();
+      if (this.#stop) {
+        // The stop was read together with the reply. Work that began now would never hear the abort.
+        this.#withdraw(number);
+        this.#park(step);
+        return never();
+      }
       working = scopes.run({ attempt: this, step }, work);
       this.#promises.add(working);
       const json = await working;
