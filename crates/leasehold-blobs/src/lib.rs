@@ -24,6 +24,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use leasehold_model::Timestamp;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::sync::Semaphore;
 
 pub use self::backup::copy_folder;
 pub use self::name::{Name, Space};
@@ -31,6 +32,8 @@ pub use self::name::{Name, Space};
 const MARKER: &str = "swept.json";
 /// A folder's disk keeps this much free, or a tenth if it is small. The store may be on it, and must go on committing.
 const KEPT_FREE_BYTES: u64 = 512 << 20;
+/// Each look into a folder takes a thread, which holds on to memory for as long as any other work keeps it alive.
+const LOOKS_INTO_FOLDER: usize = 4;
 
 /// Why the blobs' place did not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +102,8 @@ pub struct Blobs {
     prefix: Path,
     /// Present if they are in a folder.
     folder: Option<PathBuf>,
+    /// Turns to ask for a blob's size.
+    looks: Arc<Semaphore>,
 }
 
 fn unless_absent<T>(result: object_store::Result<T>) -> Result<Option<T>> {
@@ -117,6 +122,7 @@ impl Blobs {
 
     /// The size of a blob that is stored, and not in the trash.
     pub async fn size(&self, name: Name) -> Result<Option<u64>> {
+        let _turn = self.looks.acquire().await;
         Ok(unless_absent(self.objects.head(&self.path(Area::Live, name)).await)?.map(|meta| meta.size))
     }
 

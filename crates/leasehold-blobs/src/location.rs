@@ -9,8 +9,9 @@ use object_store::RetryConfig;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
+use tokio::sync::Semaphore;
 
-use crate::Blobs;
+use crate::{Blobs, LOOKS_INTO_FOLDER};
 
 impl Blobs {
     /// Opens a folder, which it makes if need be, or `s3://BUCKET/PREFIX` with the `AWS_` variables of this process.
@@ -44,6 +45,7 @@ impl Blobs {
             objects: Arc::new(LocalFileSystem::new().with_fsync(true)),
             prefix: Path::from_absolute_path(&real).map_err(|error| unusable(&error))?,
             folder: Some(real),
+            looks: Arc::new(Semaphore::new(LOOKS_INTO_FOLDER)),
         })
     }
 
@@ -71,6 +73,7 @@ impl Blobs {
             objects: Arc::new(objects.map_err(|error| unusable(&error))?),
             prefix: Path::parse(prefix).map_err(|error| unusable(&error))?,
             folder: None,
+            looks: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
         })
     }
 }

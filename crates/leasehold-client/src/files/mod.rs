@@ -9,6 +9,7 @@ mod courier;
 mod ignoring;
 mod index;
 pub(crate) mod layers;
+mod pending;
 pub(crate) mod select;
 pub(crate) mod snapshot;
 #[cfg(test)]
@@ -16,11 +17,12 @@ mod tests;
 pub(crate) mod unpack;
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{io, thread};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -150,6 +152,18 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
         // The runtime is shutting down, and will drop the caller.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// Has this thread and some others do `work`, which takes its shares from a common counter. So if the system refuses a
+/// thread, the others do its share.
+fn on_threads(wanted: usize, work: impl Fn() + Sync) {
+    const MOST_THREADS: usize = 4;
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    let threads = if wanted > 1 { wanted.min(MOST_THREADS).min(*CORES) } else { 1 };
+    thread::scope(|scope| {
+        (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, &work)));
+        work();
+    });
 }
 
 /// The path that a tree writes as this text.

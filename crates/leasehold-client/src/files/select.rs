@@ -12,6 +12,7 @@ use leasehold_model::mistake::{Mistake, Within, quote};
 use leasehold_model::tree::{Entry, check_size, path_text};
 
 use super::ignoring::{IGNORE_FILE, Rules};
+use super::pending::Pending;
 
 /// A repository's history, and the store of `leasehold run` with its token.
 const NEVER_SENT: [&str; 2] = [".git", ".leasehold"];
@@ -199,25 +200,49 @@ impl Selection {
 
     fn walk(&mut self, start: Unread, glob: Option<&Glob>) -> Checked {
         let (mut unread, before) = (vec![start], self.found.len());
+        let mut pending = Pending::default();
         while let Some(folder) = unread.pop() {
-            let read = self.read_folder(folder, glob, &mut unread);
+            let read = self.read_folder(folder, glob, &mut unread).map(|files| pending.add(files));
             self.tolerate(read)?;
+            if pending.is_full() || unread.is_empty() {
+                self.add_pending(std::mem::take(&mut pending))?;
+            }
             check_size((self.found.len() - before) as u64, 0)
                 .map_err(|refusal| Mistake::too_large(refusal.message))?;
         }
         Ok(())
     }
 
-    fn read_folder(&mut self, folder: Unread, glob: Option<&Glob>, unread: &mut Vec<Unread>) -> Checked {
+    fn add_pending(&mut self, pending: Pending) -> Checked {
+        for (path, looked) in pending.look() {
+            let added = match looked {
+                Ok(metadata) => self.add(&path, &metadata).map(drop),
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+                Err(error) => Err(unreadable(&path, &error)),
+            };
+            self.tolerate(added)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the folders in it to `unread`, and gives whatever else is wanted of it.
+    fn read_folder(
+        &mut self,
+        folder: Unread,
+        glob: Option<&Glob>,
+        unread: &mut Vec<Unread>,
+    ) -> Result<Vec<(PathBuf, DirEntry)>, Mistake> {
+        let mut files = Vec::new();
         let whole_path = self.base.join(&folder.path);
         let children: Vec<DirEntry> = match fs::read_dir(&whole_path).and_then(Iterator::collect) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(files),
             read => read.map_err(|error| unreadable(&folder.path, &error))?,
         };
-        if children.is_empty() && folder.is_taken {
-            return self
-                .look_at(&folder.path)?
-                .map_or(Ok(()), |found| self.add(&folder.path, &found).map(drop));
+        if children.is_empty()
+            && folder.is_taken
+            && let Some(found) = self.look_at(&folder.path)?
+        {
+            self.add(&folder.path, &found)?;
         }
         let has_rules = || children.iter().any(|child| child.file_name() == IGNORE_FILE);
         let rules =
@@ -238,15 +263,10 @@ impl Selection {
             if is_folder && (is_taken || may_descend) {
                 unread.push(Unread { path, rules: rules.clone(), is_taken });
             } else if is_taken {
-                let added = match child.metadata() {
-                    Ok(metadata) => self.add(&path, &metadata).map(drop),
-                    Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-                    Err(error) => Err(unreadable(&path, &error)),
-                };
-                self.tolerate(added)?;
+                files.push((path, child));
             }
         }
-        Ok(())
+        Ok(files)
     }
 
     /// Says whether it has got an entry. The folder itself, a socket, a pipe and a device get none.

@@ -22,7 +22,7 @@ use rustix::fs::OFlags;
 
 use super::index::Index;
 use super::select::Found;
-use super::{Stock, path_of};
+use super::{Stock, on_threads, path_of};
 use crate::Error;
 
 /// Smaller files share blobs, which have at most the second size.
@@ -33,7 +33,6 @@ const USUAL_PART_ENTRIES: u64 = 256;
 const PART_ENTRIES: usize = 1024;
 const PART_BYTES: u64 = 64 << 20;
 const PART_TEXT_BYTES: usize = 256 << 10;
-const MOST_THREADS: usize = 4;
 
 /// A stretch of one of the files.
 struct Stretch {
@@ -195,7 +194,7 @@ impl Source {
     ) -> Result<(), Error> {
         let unknown = Vec::from_iter(blobs.iter().zip(digests).filter(|(_, digest)| digest.get().is_none()));
         let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
-        let work = || {
+        on_threads(unknown.len() / 2, || {
             let mut bytes = Vec::new();
             while let Some((blob, digest)) =
                 unknown.get(next.fetch_add(1, Relaxed)).filter(|_| failure.get().is_none())
@@ -208,15 +207,6 @@ impl Source {
                     let _ = failure.set(error);
                 }
             }
-        };
-        std::thread::scope(|scope| {
-            let wanted = (unknown.len() / 2).min(MOST_THREADS);
-            let threads =
-                if wanted > 1 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
-            // If the system refuses a thread, the others do its share.
-            (1..threads.min(wanted))
-                .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-            work();
         });
         failure.into_inner().map_or(Ok(()), Err)
     }

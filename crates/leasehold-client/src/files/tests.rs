@@ -317,3 +317,16 @@ async fn a_large_file_goes_on_from_the_blobs_that_have_arrived() {
     assert!(fs::read(to.path().join("large")).unwrap() == content);
     assert_eq!(fs::read_dir(to.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn a_walk_finds_each_file_with_its_own_size_in_many_folders_and_in_a_wide_one() {
+    let folder = tempdir().unwrap();
+    let place = |number: usize| {
+        if number < 300 { format!("{}/{number}", number % 100) } else { format!("wide/{number}") }
+    };
+    let mut wanted = Vec::from_iter((0..5000).map(|number| (place(number), number as u64 % 97)));
+    wanted.iter().for_each(|(path, size)| write(folder.path(), path, vec![0; *size as usize]));
+    wanted.sort();
+    let found = select(folder.path(), [(0, ".")], Purpose::Send).unwrap();
+    assert_eq!(Vec::from_iter(found.into_iter().map(|found| (found.entry.path, found.entry.size))), wanted);
+}

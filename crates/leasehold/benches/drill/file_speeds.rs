@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,6 +19,7 @@ pub const DRILLS: &[Drill] = &[
 ];
 
 const ROUNDS: usize = 5;
+const SETTLE: &str = "sync; sleep 5";
 
 /// The fields are dropped in order, and the cluster must go last.
 struct Scene {
@@ -78,40 +80,50 @@ impl Scene {
     }
 }
 
-/// The time runs from the end of one command to the start of the next.
+/// A virtual machine may give its free memory back within seconds, and then writes to it several times more slowly. So
+/// the copy and the transfer each begin after the same pause. The best case of `cp`, which a transfer that leaves
+/// several copies cannot have, is to write into what it has only just freed.
 fn large() -> Vec<Figure> {
-    let scene = Scene::new();
-    let workers = [scene.worker("from"), scene.worker("to")];
-    scene.shell("head -c 2147483648 /dev/urandom > data; sync");
-    let yardstick = median(|| {
-        let copying = scene.shell("cp data copy; sync");
-        scene.shell("rm copy; sync");
+    let home = Scene::new();
+    home.shell("head -c 2147483648 /dev/urandom > data; sync");
+    let (mut copies, mut most_memory) = (Vec::new(), [0; 3]);
+    let took = median(|| {
+        home.shell(SETTLE);
+        copies.push(home.shell("cp data copy; sync"));
+        home.shell("rm copy");
+        let (took, memory) = transfer(&home.cluster.dir().join("data"));
+        most_memory = std::array::from_fn(|at| most_memory[at].max(memory[at]));
+        took
+    });
+    let best_case = median(|| {
+        let copying = home.shell("cp data copy; sync");
+        home.shell("rm copy; sync");
         copying
     });
-    // A virtual machine may write far more slowly to memory that it has not used lately, which a transfer cannot avoid.
-    let mut copies = 0;
-    let into_new_memory = median(|| {
-        copies += 1;
-        scene.shell(&format!("cp data copy{copies}; sync"))
-    });
-    scene.shell("rm copy*; sync");
+    vec![
+        Figure::ratio("against cp and sync", took, median(|| copies.pop().unwrap()), 3.0),
+        Figure::ratio("against cp into memory that it has just freed", took, best_case, 3.0),
+        Figure::at_most("more memory in the server, MiB", most_memory[0], 99),
+        Figure::at_most("in the worker that sends", most_memory[1], 99),
+        Figure::at_most("in the worker that fetches", most_memory[2], 99),
+    ]
+}
+
+/// The time from the end of one command to the start of the next, and the MiB that the server and each worker grow by.
+fn transfer(data: &Path) -> (Duration, [usize; 3]) {
+    let scene = Scene::new();
+    let workers = [scene.worker("from"), scene.worker("to")];
     let processes = [scene.server.pid(), workers[0].pid(), workers[1].pid()];
     let before = processes.map(|process| process.memory());
-    let job = json!({"env": {"HERE": scene.cluster.dir()}, "tasks": {
-        "make": {"queue": "from", "run": r#"cp "$HERE/data" .; sync; date +%s.%N > "$HERE/ended""#, "keep": "data"},
-        "use": {"queue": "to", "needs": "make", "run": r#"date +%s.%N > "$HERE/began"; cmp data "$HERE/data""#},
+    let make = format!(r#"cp "$DATA" data; {SETTLE}; date +%s.%N > "$HERE/ended""#);
+    let job = json!({"env": {"HERE": scene.cluster.dir(), "DATA": data}, "tasks": {
+        "make": {"queue": "from", "run": make, "keep": "data"},
+        "use": {"queue": "to", "needs": "make", "run": r#"date +%s.%N > "$HERE/began"; cmp data "$DATA""#},
     }});
     scene.write("job.json", job.to_string());
     scene.leasehold(&["run", "job.json"]);
     let more = |at: usize| (processes[at].peak_memory().saturating_sub(before[at]) >> 20) as usize;
-    let took = scene.stamp("began") - scene.stamp("ended");
-    vec![
-        Figure::ratio("against cp and sync", took, yardstick, 3.0),
-        Figure::ratio("the same, if earlier copies stay", took, into_new_memory, 3.0),
-        Figure::at_most("more memory in the server, MiB", more(0), 99),
-        Figure::at_most("in the worker that sends", more(1), 99),
-        Figure::at_most("in the worker that fetches", more(2), 99),
-    ]
+    (scene.stamp("began") - scene.stamp("ended"), std::array::from_fn(more))
 }
 
 fn small() -> Vec<Figure> {

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use bytes::Bytes;
 use leasehold_model::Digest;
 
-use super::unit::Unit;
+use super::unit::{Unit, Writing};
 use super::{SPARE_BYTES, Space, children};
 
 /// What a file is charged at the least, so that their number is bounded too.
@@ -121,8 +121,9 @@ impl Cache {
         bytes
     }
 
-    pub fn put(&self, space: Space, digest: Digest, bytes: &[u8]) {
-        self.admit(space, &[digest], bytes.len() as u64, |folder| Unit::write_blob(folder, digest, bytes));
+    pub fn put(&self, space: Space, digest: Digest, bytes: &[u8], writing: Writing) {
+        let write = |folder: &Path| Unit::write_blob(folder, digest, bytes, writing);
+        self.admit(space, &[digest], bytes.len() as u64, write);
     }
 
     /// Moves a unit here, if it is wanted.
@@ -178,7 +179,7 @@ mod tests {
 
     fn put(cache: &Cache, tenant: &str, byte: u8) -> Digest {
         let digest = Digest::of(&[byte; BLOB]);
-        cache.put(Space::of(tenant), digest, &[byte; BLOB]);
+        cache.put(Space::of(tenant), digest, &[byte; BLOB], Writing::Usual);
         digest
     }
 

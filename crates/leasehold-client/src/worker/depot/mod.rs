@@ -29,6 +29,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use self::cache::Cache;
 use self::outbox::Outbox;
+use self::unit::Writing;
 use crate::files::{
     BLOBS_AT_ONCE, Courier, Lanes, Owner, Stock, Supply, Tally, blocking, layers, unpack, unwritable,
 };
@@ -37,6 +38,8 @@ use crate::{Client, Error};
 
 /// The cache takes none of the last bytes of a disk.
 const SPARE_BYTES: u64 = 1 << 30;
+/// The cache's copy of a larger tree bypasses the page cache, which has the attempt's own copy already.
+const DIRECT_ABOVE_BYTES: u64 = 1 << 30;
 /// Two attempts that want one blob take the same of these locks, so it is fetched once.
 const FETCH_LOCKS: usize = 256;
 
@@ -160,14 +163,16 @@ impl Depot {
             courier: self.courier(token, false),
             space,
             outboxes,
-            keeps_copies: true,
+            copies: Some(Writing::Usual),
         };
         let entries = layers::merge(files, &supply).await?;
         let bytes: u64 = entries.iter().map(|entry| entry.size).sum();
         let (depot, place) = (self.clone(), folder.to_owned());
         let room = blocking(move || depot.cache.make_room(&place, bytes)).await;
         // A tree that the cache cannot hold would only drive out all else, and then its own beginning.
-        supply.keeps_copies = bytes <= self.cache.most_bytes && room > 2 * bytes + SPARE_BYTES;
+        let keeps_copies = bytes <= self.cache.most_bytes && room > 2 * bytes + SPARE_BYTES;
+        let writing = if bytes > DIRECT_ABOVE_BYTES { Writing::Direct } else { Writing::Usual };
+        supply.copies = keeps_copies.then_some(writing);
         unpack::write(folder, entries, &supply, tally).await
     }
 
@@ -187,7 +192,8 @@ struct Supplier {
     courier: Courier,
     space: Space,
     outboxes: Vec<Arc<Outbox>>,
-    keeps_copies: bool,
+    /// How the cache gets its copy of what is fetched, if it gets one.
+    copies: Option<Writing>,
 }
 
 /// A blob that counts among those in memory until it is dropped.
@@ -211,9 +217,9 @@ impl Supplier {
             return Ok(bytes);
         }
         let bytes = self.courier.blob(digest).await?;
-        if self.keeps_copies {
+        if let Some(writing) = self.copies {
             let (depot, copy) = (self.depot.clone(), bytes.clone());
-            blocking(move || depot.cache.put(space, digest, &copy)).await;
+            blocking(move || depot.cache.put(space, digest, &copy, writing)).await;
         }
         Ok(bytes)
     }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use leasehold_model::limits::BLOB_BYTES;
 use leasehold_model::{Digest, Kept, Token};
 
-use super::unit::{LARGE, Unit};
+use super::unit::{LARGE, Unit, Writing};
 use super::{Depot, Space, children, in_background, remove_folder};
 use crate::Error;
 use crate::files::select::Found;
@@ -70,7 +70,7 @@ impl Outbox {
         let no_room = |error: std::io::Error| unwritable(&folder, &error);
         let write = || -> Result<Kept, Error> {
             let snapshot = Snapshot::take(base, found, &|digest, bytes| {
-                Unit::write_blob(&folder, digest, bytes).map(drop).map_err(no_room)
+                Unit::write_blob(&folder, digest, bytes, Writing::Usual).map(drop).map_err(no_room)
             })?;
             for Found { entry, moved_to, .. } in &snapshot.files.found {
                 moved_to

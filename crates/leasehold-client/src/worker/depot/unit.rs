@@ -18,6 +18,14 @@ use super::children;
 pub(super) const LARGE: &str = "file";
 const LIST: &str = "blobs";
 
+/// How a blob is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Writing {
+    Usual,
+    /// Straight to the disk where the system can do that, so that the copy takes no room in the page cache.
+    Direct,
+}
+
 /// A file of blobs.
 pub(super) struct Unit {
     pub path: PathBuf,
@@ -27,9 +35,11 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    pub fn write_blob(folder: &Path, digest: Digest, bytes: &[u8]) -> io::Result<Self> {
+    pub fn write_blob(folder: &Path, digest: Digest, bytes: &[u8], writing: Writing) -> io::Result<Self> {
         let path = folder.join(digest.to_string());
-        fs::write(&path, bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
+        if writing == Writing::Usual || write_directly(&path, bytes).is_err() {
+            fs::write(&path, bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
+        }
         Ok(Self { path, blobs: vec![digest], bytes: bytes.len() as u64, used_at: SystemTime::now() })
     }
 
@@ -112,5 +122,48 @@ impl Unit {
 
     pub fn remove(&self) {
         self.list().iter().chain([&self.path]).for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+/// It fails for a length that is no multiple of the disk's blocks, and on some file systems.
+#[cfg(target_os = "linux")]
+fn write_directly(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+
+    const ALIGNMENT: usize = 4096;
+    if !bytes.len().is_multiple_of(ALIGNMENT) {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let flags = rustix::fs::OFlags::DIRECT.bits() as i32;
+    let file = File::options().write(true).create(true).truncate(true).custom_flags(flags).open(path)?;
+    if bytes.as_ptr().align_offset(ALIGNMENT) == 0 {
+        return file.write_all_at(bytes, 0);
+    }
+    let mut buffer = Vec::<u8>::with_capacity(bytes.len() + ALIGNMENT);
+    let start = buffer.as_ptr().align_offset(ALIGNMENT);
+    buffer.resize(start, 0);
+    buffer.extend_from_slice(bytes);
+    file.write_all_at(&buffer[start..], 0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_directly(_: &Path, _: &[u8]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blob_that_is_written_directly_reads_back_whatever_its_length_and_place_in_memory() {
+        let folder = tempfile::tempdir().unwrap();
+        let content = Vec::from_iter((0..BLOB_BYTES + 8192).map(|number| (number % 251) as u8));
+        let aligned = content.as_ptr().align_offset(4096);
+        for (start, length) in [(aligned, BLOB_BYTES), (aligned + 1, BLOB_BYTES), (aligned, 4097), (0, 1)] {
+            let bytes = &content[start..start + length];
+            let unit = Unit::write_blob(folder.path(), Digest::of(bytes), bytes, Writing::Direct).unwrap();
+            assert!(unit.read_checked(0).is_some_and(|read| read == bytes), "{length} from {start}");
+        }
     }
 }
