@@ -9,6 +9,14 @@ groups:
         annotations:
           summary: Nothing is being scheduled. Running tasks go on.
 
+      # The name of the scrape job is yours.
+      - alert: LeaseholdReplicaIsDown
+        expr: up{job="leasehold"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so there is one server less to take over."
+
       - alert: LeaseholdCannotUseItsStore
         expr: leasehold_store_up == 0
         for: 1m
@@ -28,6 +36,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A task in queue {{ $labels.queue }} has been ready for 15 minutes. Ask `leasehold why`."
+
+      - alert: LeaseholdScheduleIsStuck
+        expr: leasehold_schedule_stuck == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No connected worker could take the run of schedule {{ $labels.schedule }}."
+
+      # For schedules that fire at least daily. Give the others rules of their own, by the label `schedule`.
+      - alert: LeaseholdScheduleHasNotSucceeded
+        expr: time() - leasehold_schedule_last_success_timestamp_seconds > 26 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "No run of schedule {{ $labels.schedule }} has succeeded for more than a day."
 
       - alert: LeaseholdIsLosingWorkers
         expr: sum(increase(leasehold_leases_lost_total[15m])) > 10

@@ -5,6 +5,8 @@
 //! verbs        carries out what an attempt asks, such as a save or a receive, and bounds a session's calls
 //! assignment   adds to a lease what its worker needs in order to run the task
 //! cache        looks tasks up for the engine
+//! hooks        posts the events of the feed to the URLs that have asked for them
+//! indexing     has the store bring its index up to date, in the time that it can spare
 //! api          holds the scheduler and the store, which only a caller that has passed a rule can reach
 //! files        takes and gives blobs, vouches for trees, and collects what nothing names
 //! access       knows the tokens, and what each may do
@@ -20,6 +22,8 @@ mod assignment;
 mod cache;
 mod collection;
 mod files;
+mod hooks;
+mod indexing;
 mod measures;
 mod needs_cache;
 mod operations;
@@ -40,10 +44,12 @@ pub use leasehold_blobs::{Blobs, copy_folder as copy_blobs};
 pub use leasehold_engine::{Closure, Forget, Histogram, Role, Sent, Settings, Vitals};
 pub use leasehold_record::outline::Trigger;
 pub use leasehold_store::{
-    LogChunk, Options as StoreOptions, StepAttempt, StepSummary, StepTask, StoreError, backup,
+    Criteria, LogChunk, Options as StoreOptions, StepAttempt, StepSummary, StepTask, StoreError, backup,
 };
 pub use measures::{FileMeasures, FleetMeasures, Measures, QueueMeasures, Reads};
+pub use operations::actions::Piece;
 pub use operations::context::Order;
+pub use operations::feed::{FeedQuery, FeedStart};
 pub use operations::files::{Owner, Upload};
 pub use operations::jobs::{JobQuery, JobStanding};
 pub use operations::leases::{Leased, Poller};

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use leasehold_engine::{Role, Vitals};
-use leasehold_model::{Counts, WorkerState};
+use leasehold_model::{Counts, Schedule, WorkerState};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -71,13 +71,15 @@ pub struct QueueMeasures {
     pub others: Option<Counts>,
 }
 
-/// The workers.
+/// The workers and the schedules.
 #[derive(Clone, Debug)]
 pub struct FleetMeasures {
     /// How many are in each state.
     pub workers: Vec<(WorkerState, usize)>,
     /// Their slots.
     pub slots: u64,
+    /// The first schedules, by tenant and name.
+    pub schedules: Vec<Schedule>,
 }
 
 /// A reading that may be costly, or may hang. One is taken at a time, whoever asks.

@@ -46,6 +46,8 @@ pub enum Reply {
     Whole,
     /// It is whole, but the request may ask to wait for it.
     Awaited,
+    /// The same, unless the request accepts server-sent events, which are a stream.
+    AwaitedOrEvents,
     /// It is for a person, who is sent to the login page if need be.
     Page,
     /// It may go on for as long as the client reads.
@@ -61,7 +63,7 @@ pub fn http_status(refusal: &Refusal) -> u16 {
         code::FORBIDDEN => 403,
         code::NOT_FOUND => 404,
         code::CONFLICT | code::LEASE_LOST | code::FILES_MISSING => 409,
-        code::UNREADABLE => 410,
+        code::UNREADABLE | code::CURSOR_EXPIRED => 410,
         code::TOO_LARGE => 413,
         code::UNSUPPORTED_MEDIA_TYPE => 415,
         code::OVERLOADED => 429,

@@ -15,9 +15,11 @@
 //! # Ok(()) }
 //! ```
 
+mod actions;
 mod client;
 mod error;
 mod events;
+mod feed;
 mod files;
 mod fleet;
 #[doc(hidden)]
@@ -44,16 +46,17 @@ mod worker;
 pub use client::{Client, ClientBuilder, DEFAULT_SERVER};
 pub use error::Error;
 pub use events::{EventQuery, EventStream};
+pub use feed::FeedQuery;
 pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::FileEntry;
 pub use leasehold_model::{
-    Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Cache, Counts, Digest, Each,
-    Failure, FileSource, Job, JobId, JobSpec, JobState, JobStep, Json, Kept, LeaseState, Limit, LimitSpec,
-    MayFail, Message, Missed, Outcome, Overlap, Page, Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule,
-    ScheduleChanges, ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server,
-    ServerRole, Stats, StepSpec, Task, TaskEvent, TaskId, TaskProgress, TaskSpec, TaskState, Timestamp,
-    Timetable, TokenRole, WaitReason, WaitsFor, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code,
-    parse_duration,
+    Acted, Action, Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Cache, Counts,
+    Digest, Each, EventType, Failure, FeedEvent, FileSource, Hook, HookSpec, Job, JobId, JobSpec, JobState,
+    JobStep, Json, Kept, LeaseState, Limit, LimitSpec, MayFail, Message, Missed, Outcome, Overlap, Page,
+    Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,
+    ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskEvent,
+    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Timetable, TokenRole, WaitReason, WaitsFor, When,
+    Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use messages::{Recipient, Sent};

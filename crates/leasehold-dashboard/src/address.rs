@@ -54,6 +54,19 @@ impl Address {
         text.map(|text| text.parse().map_err(invalid)).transpose()
     }
 
+    /// A parameter that has words with commas between.
+    pub(super) fn words<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Refusal> {
+        let words = self
+            .text(name)
+            .into_iter()
+            .flat_map(|text| text.split(','))
+            .map(str::trim)
+            .filter(|word| !word.is_empty());
+        words
+            .map(|word| word.parse().map_err(|error| Refusal::new(code::INVALID, format!("{name}: {error}"))))
+            .collect()
+    }
+
     /// The same page with one parameter set or removed, from the start of its list.
     pub(super) fn with(&self, name: &str, value: Option<impl Display>) -> Self {
         let mut next = self.clone();

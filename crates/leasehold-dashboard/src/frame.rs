@@ -63,7 +63,7 @@ fn side(visit: &Visit<'_>) -> Markup {
             a.brand href="/" { img src=(assets::path("icon.svg")) width="26" height="26" alt=""; "Leasehold" }
             form.find action="/ui/find" role="search" {
                 (icon("search"))
-                input #find name="id" placeholder="Go to an id" aria-label="The id of a task or a job"
+                input #find name="id" placeholder="Id, key or name" aria-label="The id, the key or the name of a task or a job"
                     value=[visit.address.text("id")] autocomplete="off" autocapitalize="off" spellcheck="false"
                     required;
                 kbd { "/" }

@@ -77,7 +77,12 @@ pub(super) async fn of_queues(visit: &Visit<'_>, queues: &[Queue]) -> BTreeMap<S
 
 async fn of_queue(visit: &Visit<'_>, queue: &Queue) -> Option<Why> {
     let (state, queue) = (Some(TaskState::Ready), Some(queue.name.clone()));
-    let query = TaskQuery { state, queue, tenant: visit.named_tenant(), ..TaskQuery::default() };
+    let query = TaskQuery {
+        states: Vec::from_iter(state),
+        queue,
+        tenant: visit.named_tenant(),
+        ..TaskQuery::default()
+    };
     let task = visit.api.list_tasks(visit.principal, query, Paging::first(1)).await.ok()?.items.pop()?;
     visit.api.explain_task(visit.principal, task.id).await.ok()
 }

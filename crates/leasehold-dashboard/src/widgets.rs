@@ -24,7 +24,7 @@ pub(super) fn tone(word: &str) -> &str {
     match word {
         "held" => "running",
         "connected" | "active" => "succeeded",
-        "timed_out" | "broken" | "failing" => "failed",
+        "timed_out" | "broken" | "stuck" | "failing" => "failed",
         "released" | "superseded" => "cancelled",
         "standby" | "suspended" | "postponed" => "waiting",
         "lost" | "missed" | "reconnecting" | "stopping" | "silent" => "warning",

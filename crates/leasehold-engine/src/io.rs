@@ -12,8 +12,8 @@ use leasehold_model::{
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
-    Batch, CacheLookup, Epoch, Found, Lookup, PollId, Receipt, Recovery, ReloadPage, RequestKey, Retention,
-    Seat,
+    Batch, CacheLookup, Epoch, Found, HookProgress, HookRecord, Lookup, PollId, Receipt, Recovery,
+    ReloadPage, RequestKey, Retention, Seat,
 };
 use leasehold_wire::{FromWorker, Note, Offer, Report, Situation, StopReason, Terms, ToWorker};
 
@@ -100,6 +100,17 @@ pub enum Request {
     AddToken(String, String),
     /// Removes a token that exists. Gets `Done`.
     RemoveToken(String),
+
+    /// Stores a hook under a name that is free. It gets the events from now on. Gets `Done`.
+    AddHook(Box<HookRecord>),
+    /// Removes a hook that exists. Gets `Done`.
+    RemoveHook(String),
+    /// Notes how far the hook with this name and id has come. Gets `Done`.
+    AdvanceHook(String, u64, Box<HookProgress>),
+    /// Gets `Hooks`.
+    Hooks,
+    /// Has retention delete those of these tasks and jobs that are final, without waiting for their time. Gets `Done`.
+    Delete(Vec<TaskId>, Vec<JobId>),
 
     /// Adds a schedule, or updates it. Gets `Schedules`, with that one.
     SetSchedule(ScheduleKey, Arc<Definition>),
@@ -298,6 +309,8 @@ pub enum Reply {
     Workers(Vec<Worker>),
     /// Limits, by name.
     Limits(Vec<Limit>),
+    /// The hooks, by name.
+    Hooks(Vec<HookRecord>),
     /// The paused queues, by name.
     Paused(Vec<String>),
     /// Schedules, by tenant and name.

@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::limits::{MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, PARAMS, PARAMS_BYTES, VALUE_BYTES};
+use crate::limits::{
+    MAP_ENTRIES, META_VALUE_BYTES, NAME_BYTES, NESTING, ON_FAILURE_BYTES, PARAMS, PARAMS_BYTES, VALUE_BYTES,
+};
 use crate::mistake::{Mistake, Within, nearest, quote};
 use crate::time::MAX_DURATION;
 use crate::{Json, Overlap, Refusal, Run, TaskSpec};
@@ -99,7 +101,46 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     distinct_names(&task.limits, MAP_ENTRIES).within("limits")?;
     durations(task)?;
     crate::files::check_fields(task)?;
+    task.on_failure.as_deref().map_or(Ok(()), on_failure).within("on_failure")?;
     conflicts(task)
+}
+
+/// Checks a task that is to be made by a failure. Nothing may be able to refuse it then.
+pub(crate) fn on_failure(spec: &TaskSpec) -> Checked {
+    let ruled_out = [
+        ("on_failure", spec.on_failure.is_some(), "its own failure is an event, which a hook can report"),
+        ("input", spec.input.is_some(), "its input is the error; pass your own values in `env` or `meta`"),
+        ("tenant", spec.tenant.is_some(), "it has the tenant of the work that has failed"),
+        (
+            "key",
+            spec.key.is_some(),
+            "each failure makes a task; to hold back repeats, use `serial` and `overlap`",
+        ),
+        ("at", spec.at.is_some(), "nobody knows when the failure comes; use `delay`"),
+        ("files", !spec.files.is_empty(), "it takes no files; write its script in `run`"),
+        ("keep", !spec.keep.is_empty(), "it keeps no files"),
+        ("cache", spec.cache.is_some(), "it runs for each failure"),
+    ];
+    if let Some((field, _, cause)) = ruled_out.into_iter().find(|&(_, is_set, _)| is_set) {
+        return Err(Mistake::invalid(format!("remove this field: {cause}")).within(field));
+    }
+    if spec.weight() > ON_FAILURE_BYTES {
+        let most = ON_FAILURE_BYTES >> 10;
+        return Err(Mistake::too_large(format!(
+            "it is past the limit of {most} KiB; have it call a script on the worker"
+        )));
+    }
+    outside_jobs(spec).and_then(|()| task(spec))
+}
+
+pub(crate) fn retain(span: Option<std::time::Duration>) -> Checked {
+    match span {
+        Some(span) if span > MAX_DURATION => Err(Mistake::invalid("a duration is at most 100 years")),
+        Some(span) if span.as_secs() == 0 => {
+            Err(Mistake::invalid("must be at least 1s, so that whoever waits can read the result"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn durations(task: &TaskSpec) -> Checked {
@@ -117,6 +158,7 @@ fn durations(task: &TaskSpec) -> Checked {
     if task.timeout.is_some_and(|timeout| timeout.as_millis() == 0) {
         return Err(Mistake::invalid("must be at least 1ms; for no timeout, leave it out").within("timeout"));
     }
+    retain(task.retain).within("retain")?;
     deadline(task.deadline).within("deadline")
 }
 

@@ -78,6 +78,8 @@ pub mod code {
     pub const NOT_FOUND: &str = "not_found";
     /// Refusal: the request does not fit the present state.
     pub const CONFLICT: &str = "conflict";
+    /// Refusal: some events after this cursor are no longer kept, or the feed never had it.
+    pub const CURSOR_EXPIRED: &str = "cursor_expired";
     /// Refusal: the lease has passed on.
     pub const LEASE_LOST: &str = "lease_lost";
     /// Refusal: the body is not declared as JSON.

@@ -75,6 +75,13 @@ pub struct JobSpec {
     /// Runs once the job has failed or is cancelled, and its tasks have stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cleanup: Option<TaskSpec>,
+    /// A task that is made, outside the job, once the job has failed. Its input is the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<TaskSpec>,
+    /// How long it is kept with its tasks once it is final, in place of the server's `--retain`.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub retain: Option<Duration>,
 }
 
 impl JobSpec {

@@ -4,9 +4,11 @@
 //! `leasehold-client`, which re-exports what they need.
 
 mod access;
+mod acted;
 mod context;
 mod digest;
 mod error;
+mod feed;
 mod files;
 mod id;
 mod job;
@@ -31,10 +33,12 @@ pub mod tree;
 pub mod wording;
 
 pub use access::{ApiToken, TokenRole};
+pub use acted::{Acted, Action};
 pub use check::check_name;
 pub use context::{Message, Saved, SavedKind, TaskEvent, TaskProgress, WaitsFor};
 pub use digest::Digest;
 pub use error::{Failure, Refusal, code};
+pub use feed::{EventType, FeedEvent, Hook, HookSpec};
 pub use files::{Cache, FileSource, Kept, check_pattern};
 pub use id::{BadId, JobId, TaskId, Token, WorkerId};
 pub use job::{Each, JobSpec, MayFail, StepSpec, When};
@@ -53,8 +57,10 @@ pub use schedule::{
 pub use schema::job_schema;
 pub use seq_map::{SeqHasher, SeqMap};
 pub use state::{Counts, JobState, LeaseState, Outcome, TaskState};
-pub use task::{Amount, DEFAULT_NAME, Rate, Run, TaskSpec, interpreter, is_like_sh};
-pub use time::{BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration};
+pub use task::{Amount, DEFAULT_NAME, ON_FAILURE_OF, Rate, Run, TaskSpec, interpreter, is_like_sh};
+pub use time::{
+    BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration, parse_past,
+};
 pub use tree::Entry as FileEntry;
 pub use view::{
     Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,

@@ -84,3 +84,7 @@ pub const TREE_ENTRIES: u64 = 500_000;
 pub const TREE_BYTES: u64 = 1 << 40;
 /// Trees that one request asks about.
 pub const TREES_PER_REQUEST: usize = 1000;
+/// Bytes in an `on_failure` task, which the scheduler keeps in memory.
+pub const ON_FAILURE_BYTES: usize = 16 << 10;
+/// Hooks of one store.
+pub const HOOKS: usize = 100;

@@ -144,6 +144,13 @@ pub struct TaskSpec {
     /// With `true`, it succeeds without running if an earlier task with the same command, values and files has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
+    /// A task that is made when this one has failed for good. Its input is the error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<Box<TaskSpec>>,
+    /// How long it is kept once it is final, in place of the server's `--retain`.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub retain: Option<Duration>,
     /// Whether one of its needs has `keep`. The plan of its job sets this.
     #[doc(hidden)]
     #[serde(skip)]
@@ -153,6 +160,9 @@ pub struct TaskSpec {
     #[serde(skip)]
     pub declines_keep: bool,
 }
+
+/// The entry of `meta` in which a task that `on_failure` has made names the failed task, or its job.
+pub const ON_FAILURE_OF: &str = "on_failure_of";
 
 /// The queue and the tenant of a task that names none.
 pub const DEFAULT_NAME: &str = "default";
@@ -209,6 +219,7 @@ impl TaskSpec {
             weight += map.iter().map(|(name, value)| weigh(name) + weigh(value)).sum::<usize>();
         }
         weight += self.resources.keys().map(weigh).sum::<usize>();
+        weight += self.on_failure.as_ref().map_or(0, |task| task.weight());
         weight += self
             .files
             .iter()

@@ -128,6 +128,20 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
     }
 }
 
+/// Reads a time, a date as its midnight in UTC, or a duration as that long before `now`.
+pub fn parse_past(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let ago = |span: Duration| {
+        Timestamp::from_millis(now.as_millis().saturating_sub_unsigned(span.as_millis() as u64))
+    };
+    (text.parse().ok())
+        .or_else(|| format!("{text}T00:00:00Z").parse().ok())
+        .or_else(|| parse_duration(text).ok().map(ago))
+        .ok_or_else(|| {
+            let text = crate::mistake::quote(text);
+            format!("{text} is no time: write it like 2030-01-31T09:00:00Z or 2030-01-31, or like 2h for that long ago")
+        })
+}
+
 /// Writes a duration, to the millisecond, in the form that [`parse_duration`] reads.
 pub fn format_duration(duration: Duration) -> String {
     let mut left = duration.as_millis();

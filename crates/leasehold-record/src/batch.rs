@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
 use crate::{
-    AttemptRecord, CacheWrite, ContextWrite, JobProgress, JobRecord, Progress, Standing, TaskHead, TreeUse,
+    AttemptRecord, CacheWrite, ContextWrite, EventRecord, JobProgress, JobRecord, Progress, Standing,
+    TaskHead, TreeUse,
 };
 
 /// Writes that are stored all together or not at all. Nothing is written twice in one batch.
@@ -27,6 +28,12 @@ pub struct Batch {
     pub uses: Vec<TreeUse>,
     /// Entries of the cache.
     pub cache: Vec<CacheWrite>,
+    /// What has happened, in order.
+    pub events: Vec<EventRecord>,
+    /// The cursor of the event before those.
+    pub events_after: u64,
+    /// Work that retention is to look at out of its turn.
+    pub expiries: Vec<Expiry>,
 }
 
 impl Batch {
@@ -39,6 +46,8 @@ impl Batch {
             && self.entries.is_empty()
             && self.uses.is_empty()
             && self.cache.is_empty()
+            && self.events.is_empty()
+            && self.expiries.is_empty()
     }
 }
 
@@ -103,11 +112,29 @@ pub struct JobWrite {
     pub plans: Vec<(u32, Arc<Plan>)>,
 }
 
+/// When a final task or job is to go, if it is still final then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    /// When its own `retain` ends, or [`Self::AT_ONCE`].
+    pub at: Timestamp,
+    /// Its sequence number.
+    pub seq: u64,
+    /// Whether it is a job.
+    pub is_job: bool,
+}
+
+impl Expiry {
+    /// A user has deleted it, so its `retain` does not count.
+    pub const AT_ONCE: Timestamp = Timestamp::EPOCH;
+}
+
 /// What retention may delete.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
-    /// Tasks and jobs that became final before this. A claimed task stays, and so does its job. A child
-    /// stays for as long as its parent does.
+    /// The time by which each [`Expiry`] and each own `retain` is judged.
+    pub now: Timestamp,
+    /// Events from before this, and tasks and jobs that became final before it and have no `retain` of their own. A
+    /// claimed task stays, and so does its job. A child stays for as long as its parent does.
     pub finished_before: Timestamp,
     /// Requests that were carried out before this.
     pub requests_before: Timestamp,
@@ -117,6 +144,8 @@ pub struct Retention {
     pub spare_tasks: Vec<u64>,
     /// The sequence numbers of jobs that must stay.
     pub spare_jobs: Vec<u64>,
+    /// The events after this cursor stay for a hook, unless they are from before this time.
+    pub spare_events: Option<(u64, Timestamp)>,
 }
 
 /// A client's name for a request, which it uses again when it repeats the request.
@@ -213,12 +242,21 @@ pub enum EntryKind {
     ScheduleState,
     /// A token for the API, with the hash of its secret.
     Token,
+    /// A hook, with how far it has come.
+    Hook,
 }
 
 impl EntryKind {
     /// Every kind.
-    pub const ALL: &[Self] =
-        &[Self::Pause, Self::Limit, Self::LimitStarts, Self::Schedule, Self::ScheduleState, Self::Token];
+    pub const ALL: &[Self] = &[
+        Self::Pause,
+        Self::Limit,
+        Self::LimitStarts,
+        Self::Schedule,
+        Self::ScheduleState,
+        Self::Token,
+        Self::Hook,
+    ];
 
     /// The stored name.
     pub const fn as_str(self) -> &'static str {
@@ -229,6 +267,7 @@ impl EntryKind {
             Self::Schedule => "schedule",
             Self::ScheduleState => "schedule_state",
             Self::Token => "token",
+            Self::Hook => "hook",
         }
     }
 }

@@ -65,6 +65,22 @@ pub enum Turn {
 }
 
 impl JobProgress {
+    /// What has cut the job short, apart from a user's cancel.
+    pub fn error(&self) -> Option<Failure> {
+        let cause = self.cause.map(|cause| match cause {
+            Cause::Failure(task) => {
+                Failure::new(code::STOPPED, format!("it was stopped because task {task} failed"))
+            }
+            Cause::Replaced(job) => Failure::new(code::REPLACED, format!("job {job} has replaced it")),
+            Cause::Overlap(job) => Failure::new(
+                code::OVERLAP,
+                format!("it has `overlap: skip`, and job {job} with the same serial value was unfinished"),
+            ),
+        });
+        let lateness = self.expired.then(|| Failure::new(code::DEADLINE, "it had not ended by its deadline"));
+        cause.or(lateness).filter(|_| self.state != JobState::Succeeded)
+    }
+
     /// That of a job that has just been made or retried.
     pub const fn running(deadline: Option<Timestamp>) -> Self {
         Self {
@@ -116,19 +132,7 @@ impl JobSummary {
         (job.schedule, job.scheduled_at) = firing.map(|firing| (firing.schedule.clone(), firing.at)).unzip();
         (job.finished_at, job.deadline_at) = (progress.finished_at, progress.deadline);
         (job.params, job.serial) = (params, serial);
-        let cause = progress.cause.map(|cause| match cause {
-            Cause::Failure(task) => {
-                Failure::new(code::STOPPED, format!("it was stopped because task {task} failed"))
-            }
-            Cause::Replaced(job) => Failure::new(code::REPLACED, format!("job {job} has replaced it")),
-            Cause::Overlap(job) => Failure::new(
-                code::OVERLAP,
-                format!("it has `overlap: skip`, and job {job} with the same serial value was unfinished"),
-            ),
-        });
-        let lateness =
-            progress.expired.then(|| Failure::new(code::DEADLINE, "it had not ended by its deadline"));
-        job.error = cause.or(lateness).filter(|_| progress.state != JobState::Succeeded);
+        job.error = progress.error();
         job
     }
 }

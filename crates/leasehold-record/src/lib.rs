@@ -6,9 +6,11 @@
 
 mod batch;
 mod context;
+mod feed;
 mod files;
 mod job;
 mod load;
+mod on_failure;
 pub mod outline;
 pub mod plan;
 pub mod schedule;
@@ -16,15 +18,17 @@ pub mod stored;
 mod task;
 
 pub use batch::{
-    Batch, Entry, EntryKind, EntryWrite, JobWrite, NewTask, Receipt, RequestKey, RequestRecord, Retention,
-    Source, TaskWrite,
+    Batch, Entry, EntryKind, EntryWrite, Expiry, JobWrite, NewTask, Receipt, RequestKey, RequestRecord,
+    Retention, Source, TaskWrite,
 };
 pub use context::{ContextQuestion, ContextWrite, FoundContext};
+pub use feed::{About, EventRecord, HookProgress, HookRecord, Interests};
 pub use files::{
     CacheEntry, CacheKey, CacheLookup, CacheVerdict, CacheWrite, Filed, KEY_PARTS, TreeUse, TreeUser,
 };
 pub use job::{Cause, JobProgress, JobRecord, JobSummary, Turn};
 pub use load::{Epoch, Found, Key, Lookup, Recovery, ReloadPage, Seat, Unit};
+pub use on_failure::OnFailure;
 pub use task::{
     AttemptEnd, AttemptRecord, Course, Firing, Grantee, Member, Origin, Parent, PollId, Progress, Standing,
     Suspension, TaskDetail, TaskHead, TaskRecord,

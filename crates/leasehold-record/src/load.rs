@@ -45,6 +45,8 @@ pub struct Recovery {
     pub last_task: u64,
     /// The highest sequence number that a job has had.
     pub last_job: u64,
+    /// The cursor of the last event.
+    pub last_event: u64,
     /// Every claimed task, as a [`Unit::Task`]. Their jobs are left to the reload.
     pub claimed: Vec<Unit>,
     /// Every entry.

@@ -1,6 +1,6 @@
 //! What the engine keeps of a job: its graph, and how its tasks are scheduled.
 //!
-//! An outline has no command, input, variable or item, so its size does not depend on theirs.
+//! Apart from what is under `on_failure`, an outline has no command, input, variable or item, so its size does not depend on theirs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use leasehold_model::{FileSource, Json, MayFail, Overlap, TaskSpec, When};
 use sha2::{Digest, Sha256};
 
+use crate::OnFailure;
 use crate::stored::SpecForm;
 
 /// The graph of a valid job. Edges join steps, not tasks, so one fan-out into another costs one edge.
@@ -37,6 +38,10 @@ pub struct Policy {
     pub stops_on_failure: bool,
     /// A hash of its parameters, if it has any, which tells whether an edit has changed them.
     pub params_digest: Option<u64>,
+    /// The task that its failure makes.
+    pub on_failure: Option<Arc<OnFailure>>,
+    /// How long it is kept once it is final.
+    pub retain: Option<Duration>,
 }
 
 /// What becomes of a step's items. A step that follows another has the `each` and the other rules of that one.

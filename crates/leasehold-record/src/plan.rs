@@ -11,6 +11,7 @@ use leasehold_model::graph::{self, Graph, Node};
 use leasehold_model::mistake::{Mistake, Within};
 use leasehold_model::{Cache, Each, JobSpec, Json, Overlap, Refusal, TaskSpec, check};
 
+use crate::OnFailure;
 use crate::outline::{FanOut, Outline, OutlineBuilder, Policy, Rules, Trigger, digest};
 
 /// A valid job, with all that its tasks are given.
@@ -93,6 +94,8 @@ impl Plan {
             series: job.serial.as_deref().map(|value| (value.into(), job.overlap.unwrap_or(Overlap::Queue))),
             stops_on_failure: job.stop_on_failure,
             params_digest: params_digest(&params),
+            on_failure: job.on_failure.as_ref().map(|task| Arc::new(OnFailure::new(task, name.as_deref()))),
+            retain: job.retain,
         };
         let outline = Arc::new(Outline { deadline: job.deadline, policy, ..outline.finish() });
         Ok(Self { name, key, meta, params, defaults, contents, outline })

@@ -269,6 +269,8 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
     let work = match (spec.task, spec.job) {
         (Some(mut task), None) => {
             task.name.get_or_insert_with(|| name.into());
+            task.on_failure = task.on_failure.or(spec.on_failure.map(Box::new));
+            task.retain = task.retain.or(spec.retain);
             adopt(&mut task.tenant, task.key.as_deref(), tenant).within("task")?;
             no_fixed_start(&task)
                 .and_then(|()| check::outside_jobs(&task))
@@ -280,6 +282,7 @@ fn define(spec: ScheduleSpec, tenant: &str, name: &str) -> Result<Definition, Mi
         (None, Some(mut job)) => {
             job.name.get_or_insert_with(|| name.into());
             job.schedule = None;
+            (job.on_failure, job.retain) = (job.on_failure.or(spec.on_failure), job.retain.or(spec.retain));
             adopt(&mut job.tenant, job.key.as_deref(), tenant).within("job")?;
             let plan = plan(&job).within("job")?;
             stored.job = Some(as_json(&job));

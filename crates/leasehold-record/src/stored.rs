@@ -88,6 +88,10 @@ pub struct SpecForm<'a> {
     keep: Cow<'a, [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache: Option<Cache>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_failure: Option<Box<SpecForm<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    retain: Option<Duration>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     inherits_files: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -138,6 +142,8 @@ impl<'a> SpecForm<'a> {
             files: Cow::Borrowed(&spec.files),
             keep: Cow::Borrowed(&spec.keep),
             cache: spec.cache,
+            on_failure: spec.on_failure.as_deref().map(|task| Box::new(Self::of(task))),
+            retain: spec.retain,
             inherits_files: spec.inherits_files,
             declines_keep: spec.declines_keep,
         }
@@ -183,6 +189,8 @@ impl<'a> SpecForm<'a> {
         spec.files = self.files.into_owned();
         spec.keep = self.keep.into_owned();
         spec.cache = self.cache;
+        spec.on_failure = self.on_failure.map(|task| Box::new(task.into_spec()));
+        spec.retain = self.retain;
         spec.inherits_files = self.inherits_files;
         spec.declines_keep = self.declines_keep;
         spec
@@ -252,6 +260,9 @@ struct JobForm {
     tasks: Entries,
     commit: Option<SpecForm<'static>>,
     cleanup: Option<SpecForm<'static>>,
+    on_failure: Option<SpecForm<'static>>,
+    #[serde(with = "optional_duration")]
+    retain: Option<Duration>,
 }
 
 /// The fields that an entry has beside those of its task.
@@ -335,6 +346,7 @@ pub(crate) fn decode_job(text: &Json) -> serde_json::Result<JobSpec> {
     (job.defaults, job.tasks, job.deadline) = (form.defaults.into_spec(), form.tasks.0, form.deadline);
     (job.params, job.serial, job.overlap) = (form.params, form.serial, form.overlap);
     job.stop_on_failure = form.stop_on_failure;
+    (job.on_failure, job.retain) = (form.on_failure.map(SpecForm::into_spec), form.retain);
     (job.commit, job.cleanup) = (form.commit.map(SpecForm::into_spec), form.cleanup.map(SpecForm::into_spec));
     Ok(job)
 }

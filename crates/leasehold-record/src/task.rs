@@ -408,6 +408,7 @@ impl TaskDetail {
         task.item_preview = task.item_in_brief();
         (task.input, task.item, task.output) = (None, None, None);
         task.spec.env.clear();
+        task.spec.on_failure.iter_mut().for_each(|own| own.env.clear());
         task
     }
 }

@@ -12,3 +12,13 @@ pub(crate) const HUNG_UP: &str = "leasehold-hung-up";
 /// A standby's promise to send something on a worker's stream every [`PULSE_INTERVAL`], if only an empty batch.
 pub(crate) const PULSES: &str = "leasehold-pulses";
 pub(crate) const PULSE_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) const EVENT_STREAM: &str = "text/event-stream";
+
+/// Whether a request asks for server-sent events.
+pub(crate) fn accepts_events(headers: &http::HeaderMap) -> bool {
+    headers
+        .get_all(http::header::ACCEPT)
+        .iter()
+        .any(|value| value.to_str().is_ok_and(|text| text.contains(EVENT_STREAM)))
+}

@@ -72,7 +72,13 @@ impl Server {
 
         let halt = CancellationToken::new();
         tokio::spawn(halt.clone().run_until_cancelled_owned(tls.clone().follow_renewals()));
-        let api = Api::start(setup, files, url, config.admin_token.as_deref().map(Secret::new), &halt);
+        let api = Api::start(
+            setup,
+            files,
+            (url, config.prefix.to_string()),
+            config.admin_token.as_deref().map(Secret::new),
+            &halt,
+        );
         let (front, connections) = (Arc::new(Front::new(api.clone(), &config, tls)), TaskTracker::new());
         connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
         Ok(Self { api, front, local_url, connections, _halt: halt.drop_guard() })

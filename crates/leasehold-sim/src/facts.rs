@@ -65,6 +65,8 @@ pub struct Commit {
     pub jobs: Vec<(u64, Option<JobProgress>)>,
     /// Each change to a context, and how that was before.
     pub contexts: Vec<(ContextWrite, ContextRow)>,
+    /// What it adds to the feed.
+    pub events: Vec<leasehold_record::EventRecord>,
     /// Attempts that are new.
     pub granted: Vec<Token>,
     /// Attempts that were lost and are open again.

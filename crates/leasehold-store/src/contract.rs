@@ -11,8 +11,8 @@ use leasehold_record::{
 };
 
 use crate::{
-    ContextPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, QueueCounts, QueueFilter, Records,
-    Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
+    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, QueueCounts,
+    QueueFilter, Records, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
 };
 
 /// Why a store did not do what was asked. No message holds a password.
@@ -170,6 +170,19 @@ pub trait Store: Send + Sync + 'static {
     /// Some of the trees that schedules, retained tasks and jobs, and the cache name. To leave one out would lose its
     /// files, so a row that cannot be read ends the call in [`StoreError::Unreadable`].
     async fn named_trees(&self, after: TreeCursor) -> Result<Listing<NamedTrees, TreeCursor>>;
+
+    /// A stretch of the feed. It may end early, and even be empty, before the feed's end.
+    async fn feed(&self, filter: FeedFilter) -> Result<FeedPage>;
+
+    /// Whether retention has yet to come to some task or job that a user has deleted.
+    async fn is_deleting(&self) -> Result<bool>;
+
+    /// Takes one small step towards an index of all tasks, if the store is still at `epoch`, and says whether the tour
+    /// has more steps to go. That changes no answer, and only makes searches quicker.
+    async fn index(&self, epoch: Epoch) -> Result<bool>;
+
+    /// Waits until a search has had to read much that is not indexed.
+    async fn index_is_missed(&self);
 
     /// How many records have been set aside since the store was opened.
     fn set_aside(&self) -> u64;

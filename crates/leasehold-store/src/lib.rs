@@ -25,8 +25,8 @@ pub use leasehold_record::Retention;
 pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};
 pub use postgres::UsersDatabase;
 pub use queries::{
-    ContextPage, JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing, LogChunk, NamedTrees,
-    QueueCounts, QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt, StepSummary, StepTask, Stretch,
-    TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
+    ContextPage, Criteria, FeedFilter, FeedPage, JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing,
+    LogChunk, NamedTrees, QueueCounts, QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt, StepSummary,
+    StepTask, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
 };
 pub use sqlite::backup;

@@ -1,11 +1,14 @@
 //! What a store is asked for, and what it answers with.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use leasehold_model::{Counts, Digest, Failure, JobId, JobState, Json, TaskId, TaskState, Timestamp};
+use leasehold_model::{
+    Counts, Digest, Failure, FeedEvent, JobId, JobState, Json, TaskId, TaskState, Timestamp,
+};
 use leasehold_record::outline::Outline;
-use leasehold_record::{AttemptRecord, Firing, Progress, TaskRecord};
+use leasehold_record::{AttemptRecord, Firing, Interests, JobSummary, Progress, TaskRecord};
 use leasehold_wire::Totals;
 
 /// Roughly the most bytes in a list, unless its filter says otherwise.
@@ -24,11 +27,79 @@ pub struct Listing<T, Cursor = u64> {
     pub next: Option<Cursor>,
 }
 
+/// What a search asks of a task or a job. A list by these may end early, and even be empty, with more to come.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Criteria {
+    /// It has this name. That of a step stands for all its items too.
+    pub name: Option<String>,
+    /// It is a task of this kind.
+    pub kind: Option<String>,
+    /// It is a task with an attempt on the worker of this name.
+    pub worker: Option<String>,
+    /// This schedule has started it.
+    pub schedule: Option<String>,
+    /// Its `meta` has all these entries.
+    pub meta: Vec<(String, String)>,
+    /// It was submitted at this time or later.
+    pub since: Option<Timestamp>,
+    /// It was submitted before this time.
+    pub until: Option<Timestamp>,
+}
+
+impl Criteria {
+    pub(crate) fn admits_origin(&self, submitted_at: Timestamp, firing: Option<&Firing>) -> bool {
+        self.since.is_none_or(|since| since <= submitted_at)
+            && self.until.is_none_or(|until| submitted_at < until)
+            && self.schedule.as_ref().is_none_or(|name| firing.is_some_and(|firing| firing.schedule == *name))
+    }
+
+    pub(crate) fn admits_meta(&self, meta: &BTreeMap<String, String>) -> bool {
+        self.meta.iter().all(|(key, value)| meta.get(key) == Some(value))
+    }
+
+    pub(crate) fn admits_job(&self, job: &JobSummary) -> bool {
+        (self.kind.is_none() && self.worker.is_none())
+            && (self.name.is_none() || self.name == job.name)
+            && self.admits_origin(job.submitted_at, job.firing.as_deref())
+            && self.admits_meta(&job.meta)
+    }
+}
+
+/// Which events of the feed to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FeedFilter {
+    /// Those after this cursor. By default, from the oldest that is kept.
+    pub after: Option<u64>,
+    /// Only those of these sorts.
+    pub interests: Interests,
+    /// Only those of this tenant.
+    pub tenant: Option<String>,
+    /// At most this many.
+    pub limit: usize,
+    /// Roughly at most this many bytes.
+    pub most_bytes: usize,
+    /// Whether to look up the names of their tasks and jobs. Without that they are only good for counting.
+    pub with_names: bool,
+}
+
+/// A stretch of the feed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FeedPage {
+    /// The events that match.
+    pub items: Vec<FeedEvent>,
+    /// The nearest cursor to the one asked for that the feed can go on after. If it is another, nothing has been read.
+    pub start: u64,
+    /// The cursor to go on after.
+    pub upto: u64,
+    /// The cursor of the feed's last event.
+    pub end: u64,
+}
+
 /// Which tasks to list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskFilter {
-    /// Only those in this state.
-    pub state: Option<TaskState>,
+    /// Only those in one of these states, if there are any.
+    pub states: Vec<TaskState>,
     /// Only those in this queue.
     pub queue: Option<String>,
     /// Only those of this tenant.
@@ -37,6 +108,10 @@ pub struct TaskFilter {
     pub job: Option<JobId>,
     /// Only the children of this task.
     pub parent: Option<TaskId>,
+    /// Only those that meet these.
+    pub criteria: Criteria,
+    /// Only those with at least this sequence number.
+    pub from: u64,
     /// Only those with a lower sequence number.
     pub before: Option<u64>,
     /// At most this many.
@@ -45,10 +120,18 @@ pub struct TaskFilter {
     pub most_bytes: usize,
 }
 
+impl TaskFilter {
+    pub(crate) fn has_state(&self, state: TaskState) -> bool {
+        self.states.is_empty() || self.states.contains(&state)
+    }
+}
+
 impl Default for TaskFilter {
     fn default() -> Self {
         Self {
-            state: None,
+            states: Vec::new(),
+            criteria: Criteria::default(),
+            from: 0,
             queue: None,
             tenant: None,
             job: None,
@@ -63,10 +146,14 @@ impl Default for TaskFilter {
 /// Which jobs to list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JobFilter {
-    /// Only those in this state.
-    pub state: Option<JobState>,
+    /// Only those in one of these states, if there are any.
+    pub states: Vec<JobState>,
     /// Only those of this tenant.
     pub tenant: Option<String>,
+    /// Only those that meet these.
+    pub criteria: Criteria,
+    /// Only those with at least this sequence number.
+    pub from: u64,
     /// Only those with a lower sequence number.
     pub before: Option<u64>,
     /// At most this many.
@@ -77,7 +164,15 @@ pub struct JobFilter {
 
 impl Default for JobFilter {
     fn default() -> Self {
-        Self { state: None, tenant: None, before: None, limit: 0, most_bytes: LIST_BYTES }
+        Self {
+            states: Vec::new(),
+            criteria: Criteria::default(),
+            from: 0,
+            tenant: None,
+            before: None,
+            limit: 0,
+            most_bytes: LIST_BYTES,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use leasehold_record::{
     AttemptRecord, Batch, CacheEntry, Entry, EntryKind, Epoch, Found, JobSummary, Key, Lookup, Recovery,
     ReloadPage, Seat, TaskDetail,
 };
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore};
 
 use crate::aside::SetAside;
 use crate::database::{
@@ -20,11 +20,11 @@ use crate::database::{
 use crate::logs::Logs;
 use crate::read::View;
 use crate::write::prune::{self, Tour};
-use crate::write::{commit, fold};
+use crate::write::{commit, fold, index};
 use crate::{
-    ContextPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Options, QueueCounts, QueueFilter,
-    Records, Result, Retention, Store, StoreError, Stretch, TaskFilter, TaskOutcome, TaskProgress,
-    TreeCursor, read,
+    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Options,
+    QueueCounts, QueueFilter, Records, Result, Retention, Store, StoreError, Stretch, TaskFilter,
+    TaskOutcome, TaskProgress, TreeCursor, read,
 };
 
 /// The weight of journal at which a fold begins. Most reads go through the whole journal, while a
@@ -61,6 +61,9 @@ pub(crate) struct Tables<D> {
     /// Held while a fold runs.
     folding: Arc<Mutex<()>>,
     tour: Mutex<Tour>,
+    /// The newest block that the tour of the index has yet to look at.
+    next_block: Mutex<u64>,
+    index_is_missed: Notify,
 }
 
 impl<D: Database> Tables<D> {
@@ -76,6 +79,8 @@ impl<D: Database> Tables<D> {
             unfolded: AtomicU64::new(0),
             folding: Arc::default(),
             tour: Mutex::default(),
+            next_block: Mutex::new(u64::MAX),
+            index_is_missed: Notify::new(),
         })
     }
 
@@ -267,7 +272,12 @@ impl<D: Database> Store for Tables<D> {
     }
 
     async fn tasks(&self, filter: TaskFilter) -> Result<Listing<TaskDetail>> {
-        self.read(Purpose::List, move |view| read::lists::tasks(view, &filter)).await
+        let (listing, has_missed_index) =
+            self.read(Purpose::List, move |view| read::lists::tasks(view, &filter)).await?;
+        if has_missed_index {
+            self.index_is_missed.notify_one();
+        }
+        Ok(listing)
     }
 
     async fn task_by_key(&self, key: Key) -> Result<Option<TaskId>> {
@@ -340,6 +350,29 @@ impl<D: Database> Store for Tables<D> {
 
     async fn named_trees(&self, after: TreeCursor) -> Result<Listing<NamedTrees, TreeCursor>> {
         self.read(Purpose::List, move |view| read::files::named_trees(view, after)).await
+    }
+
+    async fn feed(&self, filter: FeedFilter) -> Result<FeedPage> {
+        self.read(Purpose::List, move |view| read::feed::read(view, &filter)).await
+    }
+
+    async fn is_deleting(&self) -> Result<bool> {
+        self.read(Purpose::Item, prune::is_deleting).await
+    }
+
+    async fn index(&self, epoch: Epoch) -> Result<bool> {
+        let mut next_block = self.next_block.lock().await;
+        let from = std::mem::replace(&mut *next_block, u64::MAX);
+        let (write, next) = self.read(Purpose::List, move |view| index::step(view, from)).await?;
+        if !write.steps.is_empty() {
+            self.database.write(Lane::Engine, epoch, write).await?;
+        }
+        *next_block = next.unwrap_or(u64::MAX);
+        Ok(next.is_some())
+    }
+
+    async fn index_is_missed(&self) {
+        self.index_is_missed.notified().await;
     }
 
     fn set_aside(&self) -> u64 {

@@ -105,6 +105,12 @@ pub struct TaskOptions {
     /// After this long, start a second attempt on another worker
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     hedge_after: Option<Duration>,
+    /// A script to run as a task of its own if the task or the job fails; the error is its input
+    #[arg(long, value_name = "SCRIPT")]
+    on_failure: Option<String>,
+    /// Keep the task or the job for this long once it is final [default: the server's --retain]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    retain: Option<Duration>,
 }
 
 impl TaskOptions {
@@ -140,12 +146,14 @@ impl TaskOptions {
         spec.resources.extend(self.resources);
         spec.labels.extend(self.labels);
         spec.hedge_after = self.hedge_after;
+        spec.on_failure = self.on_failure.map(|script| Box::new(TaskSpec::shell(script)));
+        spec.retain = self.retain;
         spec
     }
 }
 
-/// Applies options to a job: `env`, `tenant`, `key`, `name` and `deadline` go to the job, and the rest override
-/// its `defaults`.
+/// Applies options to a job: `env`, `tenant`, `key`, `name`, `deadline`, `on_failure` and `retain` go to the job, and
+/// the rest override its `defaults`.
 pub fn apply(mut options: TaskSpec, job: &mut JobSpec) {
     // The job's `env` is the weakest, so the flag must also displace what `defaults` says.
     job.defaults.env.retain(|name, _| !options.env.contains_key(name));
@@ -154,6 +162,8 @@ pub fn apply(mut options: TaskSpec, job: &mut JobSpec) {
     job.key = options.key.take().or(job.key.take());
     job.name = options.name.take().or(job.name.take());
     job.deadline = options.deadline.take().or(job.deadline);
+    job.on_failure = options.on_failure.take().map(|task| *task).or(job.on_failure.take());
+    job.retain = options.retain.take().or(job.retain);
     job.defaults = options.or_defaults(&job.defaults);
 }
 

@@ -62,6 +62,14 @@ impl Work {
         }
     }
 
+    /// Shows `change` each task that a failure would make.
+    pub fn for_each_on_failure(&mut self, mut change: impl FnMut(&mut TaskSpec)) {
+        self.specs().filter_map(|spec| spec.on_failure.as_deref_mut()).for_each(&mut change);
+        if let Self::Job { job, .. } = self {
+            job.on_failure.iter_mut().for_each(change);
+        }
+    }
+
     /// The folder that its paths are relative to.
     pub fn folder(&self) -> PathBuf {
         match self {

@@ -162,7 +162,7 @@ impl Principal {
             if let Some(Value::Object(env)) = spec.get_mut("env") {
                 env.values_mut().for_each(|value| *value = HIDDEN.into());
             }
-            for part in ["defaults", "commit", "cleanup"] {
+            for part in ["defaults", "commit", "cleanup", "on_failure"] {
                 if let Some(part) = spec.get_mut(part) {
                     hide(part);
                 }

@@ -67,6 +67,7 @@ struct Shared {
     /// How much the store keeps of the start of a log, and again of its end.
     log_half: u64,
     url: String,
+    prefix: String,
     stopping: CancellationToken,
 }
 
@@ -81,7 +82,7 @@ impl Api {
     pub(crate) fn assemble(
         setup: Setup,
         files: FileSettings,
-        url: String,
+        (url, prefix): (String, String),
         admin: Option<Secret>,
         halt: &CancellationToken,
     ) -> Self {
@@ -107,6 +108,7 @@ impl Api {
             revivals: Revivals::default(),
             log_half,
             url,
+            prefix,
             stopping: halt.child_token(),
         });
         if shared.keyring.is_on() {
@@ -156,6 +158,11 @@ impl Api {
     /// Where other replicas reach this one.
     pub fn url(&self) -> &str {
         &self.0.url
+    }
+
+    /// Where a hook's links lead, unless it says otherwise.
+    pub(crate) fn dashboard_url(&self) -> String {
+        format!("{}{}", self.0.url, self.0.prefix)
     }
 
     /// What this server can do with a request, now and as that changes.

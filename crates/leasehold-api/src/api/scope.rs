@@ -235,6 +235,11 @@ impl Scope {
         Ok(chunks.into_iter().flat_map(|chunk| chunk.data).collect())
     }
 
+    /// The store, for upkeep that shows nothing to any caller.
+    pub(crate) fn store_for_upkeep(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
     /// How many stored records have been found unreadable.
     pub(crate) fn set_aside(&self) -> u64 {
         self.shared.store.set_aside()

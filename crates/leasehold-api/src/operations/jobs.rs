@@ -9,7 +9,7 @@ use leasehold_model::{
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::{Cause, JobSummary};
-use leasehold_store::JobFilter;
+use leasehold_store::{Criteria, JobFilter, Listing};
 use serde::Serialize;
 
 use super::request_name::RequestName;
@@ -23,10 +23,32 @@ use crate::scheduler::{Subject, question};
 /// Which jobs to list.
 #[derive(Clone, Debug, Default)]
 pub struct JobQuery {
-    /// Only those in this state.
-    pub state: Option<JobState>,
+    /// Only those in one of these states, if there are any.
+    pub states: Vec<JobState>,
+    /// Only those that meet these.
+    pub criteria: Criteria,
+    /// Only the job with this key, which is looked for in the default tenant unless there is another.
+    pub key: Option<String>,
     /// Only those of this tenant.
     pub tenant: Option<String>,
+}
+
+impl JobQuery {
+    pub(super) async fn find(self, scope: &Scope, paging: &Paging) -> Result<Listing<JobSummary>, Refusal> {
+        let Self { states, criteria, key, tenant } = self;
+        let (tenant, before, limit) = (scope.tenant(tenant)?, paging.number()?, paging.limit);
+        let mut filter = JobFilter { states, criteria, tenant, before, limit, ..JobFilter::default() };
+        if let Some(key) = key {
+            let key = scope.key(&key, filter.tenant.clone())?;
+            let Some(id) = scope.read(async move |store| store.job_by_key(key).await).await? else {
+                return Ok(Listing { items: Vec::new(), next: None });
+            };
+            (filter.from, filter.before) = (id.seq(), Some(before.unwrap_or(u64::MAX).min(id.seq() + 1)));
+        }
+        let from = filter.from;
+        let found = scope.scan(async move |store| store.jobs(filter).await).await?;
+        Ok(Listing { next: found.next.filter(|next| *next > from), ..found })
+    }
 }
 
 /// A job, with what its state does not tell. It is written as the job alone.
@@ -121,13 +143,11 @@ impl Api {
     pub async fn list_job_standings(
         &self,
         principal: &Principal,
-        JobQuery { state, tenant }: JobQuery,
+        query: JobQuery,
         paging: Paging,
     ) -> Result<Page<JobStanding>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let (tenant, before, limit) = (scope.tenant(tenant)?, paging.number()?, paging.limit);
-        let filter = JobFilter { state, tenant, before, limit, ..JobFilter::default() };
-        let found = scope.scan(async move |store| store.jobs(filter).await).await?;
+        let found = query.find(&scope, &paging).await?;
         let jobs = found.items.into_iter().map(JobStanding::of);
         Ok(paging.page(jobs, found.next.map(|next| next.to_string()), |last| last.job.id.seq().to_string()))
     }

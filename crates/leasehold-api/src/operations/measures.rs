@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use leasehold_engine::{Role, Vitals};
+use leasehold_engine::{Role, ScheduleFilter, Vitals};
 use leasehold_model::{Refusal, WorkerState};
 use leasehold_store::QueueFilter;
 
@@ -13,6 +13,8 @@ use crate::scheduler::question;
 
 /// How many queues are measured one by one.
 const NAMED_QUEUES: usize = 100;
+/// And how many schedules.
+const NAMED_SCHEDULES: usize = 1000;
 const QUEUES_PER_READ: usize = 10_000;
 
 impl Api {
@@ -70,7 +72,9 @@ async fn read_queues(scope: Scope) -> Option<QueueMeasures> {
 async fn read_fleet(scope: Scope) -> Option<FleetMeasures> {
     let workers = scope.ask(question::workers()).await.ok()?;
     let count = |state| workers.iter().filter(|worker| worker.state == state).count();
+    let first_schedules = ScheduleFilter { limit: NAMED_SCHEDULES, ..ScheduleFilter::default() };
     Some(FleetMeasures {
+        schedules: scope.ask(question::schedules(first_schedules)).await.ok()?,
         workers: WorkerState::ALL.iter().map(|&state| (state, count(state))).collect(),
         slots: workers.iter().map(|worker| u64::from(worker.slots)).sum(),
     })

@@ -1,9 +1,12 @@
 //! The operations, each a method of [`Api`](crate::Api) that begins with `enter` and its rule.
 
+pub(crate) mod actions;
 mod calls;
 pub(crate) mod context;
+pub(crate) mod feed;
 pub(crate) mod files;
 mod fleet;
+mod hooks;
 pub(crate) mod jobs;
 pub(crate) mod leases;
 pub(crate) mod logs;

@@ -89,6 +89,20 @@ impl Api {
     }
 }
 
+/// Retries a task that is known to be the caller's.
+pub(super) async fn retry_with_children(
+    scope: &Scope,
+    id: TaskId,
+    has_children: bool,
+) -> Result<(), Refusal> {
+    with_children(
+        scope,
+        (Vouched::default(), question::retry(id)),
+        parents_among(&[Fallen { id, has_children }]),
+    )
+    .await
+}
+
 /// Makes a retry, and then those of the descendants of the parents that it revives, a generation at a time.
 ///
 /// The retry stands even if a child's cannot be made, as when the server steps down in between. The parent's join
@@ -157,20 +171,17 @@ async fn fallen_children(scope: &Scope, parent: TaskId) -> Result<Vec<Fallen>, R
 
 /// Those that a filter finds.
 async fn fallen(scope: &Scope, filter: TaskFilter) -> Result<Vec<Fallen>, Refusal> {
-    let mut fallen = Vec::new();
-    for state in [TaskState::Failed, TaskState::Cancelled] {
-        let mut before = None;
-        loop {
-            let filter = TaskFilter { state: Some(state), before, limit: TASKS_PER_READ, ..filter.clone() };
-            let found = scope.scan(async move |store| store.tasks(filter).await).await?;
-            for task in found.items {
-                fallen.push(Fallen { id: task.record.id, has_children: task.progress.course.has_children });
-            }
-            before = found.next;
-            if before.is_none() {
-                break;
-            }
+    let (mut fallen, mut before) = (Vec::new(), None);
+    loop {
+        let states = vec![TaskState::Failed, TaskState::Cancelled];
+        let filter = TaskFilter { states, before, limit: TASKS_PER_READ, ..filter.clone() };
+        let found = scope.scan(async move |store| store.tasks(filter).await).await?;
+        for task in found.items {
+            fallen.push(Fallen { id: task.record.id, has_children: task.progress.course.has_children });
+        }
+        before = found.next;
+        if before.is_none() {
+            return Ok(fallen);
         }
     }
-    Ok(fallen)
 }

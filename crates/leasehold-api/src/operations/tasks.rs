@@ -10,7 +10,7 @@ use leasehold_model::{
     Why,
 };
 use leasehold_record::{AttemptRecord, TaskDetail};
-use leasehold_store::TaskFilter;
+use leasehold_store::{Criteria, Listing, TaskFilter};
 
 use super::request_name::RequestName;
 use super::wait::until_final;
@@ -22,8 +22,10 @@ use crate::scheduler::{Subject, question};
 /// Which tasks to list.
 #[derive(Clone, Debug, Default)]
 pub struct TaskQuery {
-    /// Only those in this state.
-    pub state: Option<TaskState>,
+    /// Only those in one of these states, if there are any.
+    pub states: Vec<TaskState>,
+    /// Only those that meet these.
+    pub criteria: Criteria,
     /// Only those in this queue.
     pub queue: Option<String>,
     /// Only those of this tenant.
@@ -36,6 +38,36 @@ pub struct TaskQuery {
     pub key: Option<String>,
     /// Only those with these sequence numbers, as the tasks of one step have.
     pub within: Option<Range<u64>>,
+}
+
+impl TaskQuery {
+    pub(super) async fn find(self, scope: &Scope, paging: &Paging) -> Result<Listing<TaskDetail>, Refusal> {
+        let Self { states, criteria, queue, tenant, job, parent, key, mut within } = self;
+        let tenant = scope.tenant(tenant)?;
+        if let Some(key) = key {
+            let id = scope.task_by_key(&scope.key(&key, tenant.clone())?).await?;
+            within = Some(id.map_or(0..0, |id| id.seq()..id.seq() + 1));
+        }
+        let (from, before) = within.map_or((0, None), |within| (within.start, Some(within.end)));
+        let (before, limit) = (paging.number()?.into_iter().chain(before).min(), paging.limit);
+        if before.is_some_and(|before| before <= from) {
+            return Ok(Listing { items: Vec::new(), next: None });
+        }
+        let filter = TaskFilter {
+            states,
+            criteria,
+            queue,
+            tenant,
+            job,
+            parent,
+            from,
+            before,
+            limit,
+            ..TaskFilter::default()
+        };
+        let found = scope.scan(async move |store| store.tasks(filter).await).await?;
+        Ok(Listing { next: found.next.filter(|next| *next > from), ..found })
+    }
 }
 
 impl Api {
@@ -85,20 +117,12 @@ impl Api {
         paging: Paging,
     ) -> Result<Page<Task>, Refusal> {
         let scope = self.enter(principal, Rule::Look)?;
-        let TaskQuery { state, queue, tenant, job, parent, key, mut within } = query;
-        let (tenant, mut limit) = (scope.tenant(tenant)?, paging.limit);
-        if let Some(key) = key {
-            let id = scope.task_by_key(&scope.key(&key, tenant.clone())?).await?;
-            (within, limit) = (Some(id.map_or(0..0, |id| id.seq()..id.seq() + 1)), 1);
-        }
-        let before = paging.number()?.into_iter().chain(within.as_ref().map(|within| within.end)).min();
-        let filter = TaskFilter { state, queue, tenant, job, parent, before, limit, ..TaskFilter::default() };
-        let found = scope.scan(async move |store| store.tasks(filter).await).await?;
-        let lowest = within.map_or(0, |within| within.start);
-        let tasks = found.items.into_iter().filter(|task| task.record.id.seq() >= lowest);
-        let beyond = found.next.filter(|next| *next > lowest).map(|next| next.to_string());
-        let mut page =
-            paging.page(tasks.map(TaskDetail::into_list_view), beyond, |task| task.id.seq().to_string());
+        let found = query.find(&scope, &paging).await?;
+        let (tasks, beyond) = (
+            found.items.into_iter().map(TaskDetail::into_list_view),
+            found.next.map(|next| next.to_string()),
+        );
+        let mut page = paging.page(tasks, beyond, |task| task.id.seq().to_string());
         add_what_the_engine_knows(&scope, &mut page.items).await;
         Ok(page)
     }
@@ -160,6 +184,7 @@ impl Api {
 pub(super) async fn view(scope: &Scope, task: TaskDetail) -> Task {
     let mut task = task.into_view();
     scope.principal().hide_env(&mut task.spec.env);
+    task.spec.on_failure.iter_mut().for_each(|own| scope.principal().hide_env(&mut own.env));
     add_what_the_engine_knows(scope, std::slice::from_mut(&mut task)).await;
     task
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use leasehold_engine::{Call, Input, StoreCall, StoreFault, StoreReply};
-use leasehold_record::Batch;
+use leasehold_model::EventType;
+use leasehold_record::{Batch, EntryKind};
 use leasehold_store::{Store, StoreError};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -40,7 +41,11 @@ impl Calls {
             StoreCall::Register(seen) => store.register(&seen, url).await.map(StoreReply::Registered),
             StoreCall::Recover => store.recover().await.map(StoreReply::Recovery),
             StoreCall::Beat(epoch) => store.beat(epoch).await.map(done),
-            StoreCall::Prune(epoch, rule) => store.prune(epoch, rule).await.map(StoreReply::Pruned),
+            StoreCall::Prune(epoch, rule) => {
+                let has_more = store.prune(epoch, rule).await?;
+                self.changes.announce([Subject::Pruned]);
+                Ok(StoreReply::Pruned(has_more))
+            }
             StoreCall::Resign(epoch) => store.resign(epoch, url).await.map(done),
             StoreCall::ReloadJobs { after, last } => {
                 store.reload_jobs(after, last).await.map(StoreReply::Page)
@@ -87,5 +92,12 @@ fn subjects(batch: &Batch) -> Vec<Subject> {
     }
     let ended = batch.jobs.iter().filter(|write| write.progress.state.is_final());
     subjects.extend(ended.map(|write| Subject::JobEnd(write.id.seq())));
+    let wider = [
+        (Subject::AnyTask, !batch.tasks.is_empty()),
+        (Subject::Feed, !batch.events.is_empty()),
+        (Subject::RareEvent, batch.events.iter().any(|event| event.kind != EventType::TaskSucceeded)),
+        (Subject::Hooks, batch.entries.iter().any(|entry| entry.kind == EntryKind::Hook)),
+    ];
+    subjects.extend(wider.into_iter().filter_map(|(subject, has_changed)| has_changed.then_some(subject)));
     subjects
 }

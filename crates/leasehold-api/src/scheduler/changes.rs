@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use leasehold_engine::Role;
+use leasehold_model::EventType;
+use leasehold_record::Interests;
 use tokio::sync::watch;
 
 /// A change that another server made brings no wake-up, so while this one is not active a watcher
@@ -26,6 +28,23 @@ pub(crate) enum Subject {
     Log(u64),
     /// Some task waits to be looked up in the cache.
     Cache,
+    /// Any new event of the feed.
+    Feed,
+    /// A new event other than a task's success, so that most readers sleep through most commits.
+    RareEvent,
+    /// A hook has been added, removed or moved on.
+    Hooks,
+    /// A step of retention has ended.
+    Pruned,
+    /// Any commit that writes a task.
+    AnyTask,
+}
+
+impl Subject {
+    /// What to watch for the events of these sorts.
+    pub(crate) fn of_events(interests: Interests) -> Self {
+        if interests.meets(Interests::of(EventType::TaskSucceeded)) { Self::Feed } else { Self::RareEvent }
+    }
 }
 
 #[derive(Default)]

@@ -12,9 +12,9 @@ use leasehold_model::{
     BackfillSpec, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent,
     SchedulesChanged, TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
 };
-use leasehold_record::Receipt;
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
+use leasehold_record::{HookProgress, HookRecord, Receipt};
 use leasehold_wire::{self as wire, Note, Offer, Report, StopReason};
 
 /// A request that the engine answers with a `T`.
@@ -154,4 +154,11 @@ questions! {
 
     add_token(name: String, record: String) -> () = Request::AddToken(name, record), Reply::Done => ();
     remove_token(name: String) -> () = Request::RemoveToken(name), Reply::Done => ();
+
+    hooks() -> Vec<HookRecord> = Request::Hooks, Reply::Hooks(hooks) => hooks;
+    add_hook(hook: HookRecord) -> () = Request::AddHook(Box::new(hook)), Reply::Done => ();
+    remove_hook(name: String) -> () = Request::RemoveHook(name), Reply::Done => ();
+    advance_hook(name: String, id: u64, progress: HookProgress) -> () =
+        Request::AdvanceHook(name, id, Box::new(progress)), Reply::Done => ();
+    delete(tasks: Vec<TaskId>, jobs: Vec<JobId>) -> () = Request::Delete(tasks, jobs), Reply::Done => ();
 }

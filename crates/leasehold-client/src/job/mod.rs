@@ -123,6 +123,18 @@ impl JobBuilder {
         self
     }
 
+    /// Has this task made, outside the job, once the job has failed. Its input is the error.
+    pub fn on_failure(&mut self, task: TaskSpec) -> &mut Self {
+        self.job.on_failure = Some(task);
+        self
+    }
+
+    /// Keeps the job for this long once it is final, in place of the server's `--retain`.
+    pub fn retain(&mut self, retain: Duration) -> &mut Self {
+        self.job.retain = Some(retain);
+        self
+    }
+
     /// Sets fields for every task that does not set them itself, commit and cleanup too.
     pub fn defaults(&mut self, defaults: TaskSpec) -> &mut Self {
         self.job.defaults = defaults;

@@ -33,7 +33,7 @@ pub(super) async fn find(
     let is_cancelled = *is_cancelled || job.error.as_ref().is_some_and(|error| error.code == code::STOPPED);
     for state in [TaskState::Failed].into_iter().chain((!is_cancelled).then_some(TaskState::Cancelled)) {
         if job.counts[state] > 0 {
-            let query = TaskQuery { job: Some(job.id), state: Some(state), ..TaskQuery::default() };
+            let query = TaskQuery { job: Some(job.id), states: vec![state], ..TaskQuery::default() };
             let listed = visit.api.list_tasks(visit.principal, query, Paging::first(LOOKED_AT)).await?;
             is_certain &= listed.items.len() as u64 >= job.counts[state];
             wrong.extend(listed.items);

@@ -130,7 +130,8 @@ async fn members(visit: &Visit<'_>, job: &Job, step: Option<&StepView<'_>>) -> R
     let address = &visit.address.at("tasks");
     let counts = step.map_or(&job.counts, |step| &step.tasks.counts);
     let within = step.map(|step| step.tasks.tasks.clone());
-    let query = TaskQuery { job: Some(job.id), state: address.get("state")?, within, ..TaskQuery::default() };
+    let query =
+        TaskQuery { job: Some(job.id), states: address.words("state")?, within, ..TaskQuery::default() };
     let listed = visit.api.list_tasks(visit.principal, query, visit.paging(ROWS)).await?;
     let (tasks, next) = (listed.items, listed.next);
     Ok(html! {

@@ -4,27 +4,41 @@ use leasehold_api::{JobQuery, JobStanding};
 use leasehold_model::{Job, JobState, Refusal};
 use maud::{Markup, html};
 
-use super::{Page, ROWS, fields, no_match};
+use super::{Page, ROWS, fields, search};
 use crate::visit::Visit;
 use crate::widgets::{badge, choice, empty, filters, heading, lasted, progress, relative};
 use crate::{address, hint, pager, waits};
 
+const FIELDS: &[(&str, &str)] = &[
+    ("name", "Name"),
+    ("key", "Key"),
+    ("meta", "Meta, as a=b"),
+    ("schedule", "Schedule"),
+    ("since", "Since, like 2h"),
+    ("until", "Until"),
+];
+
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let address = visit.address;
-    let state = address.get("state")?;
-    let query = JobQuery { state, tenant: visit.named_tenant() };
+    let (states, key) = (address.words("state")?, address.text("key").map(Into::into));
+    let query = JobQuery {
+        states: states.clone(),
+        criteria: search::criteria(visit)?,
+        key,
+        tenant: visit.named_tenant(),
+    };
     let listed = visit.api.list_job_standings(visit.principal, query, visit.paging(ROWS)).await?;
     let (jobs, next) = (listed.items, listed.next);
     let content = html! {
-        (heading("Jobs", filters(address, &fields(visit, &[]))))
+        (heading("Jobs", filters(address, &fields(visit, FIELDS))))
         section.card {
             header {
                 nav.choices aria-label="State" {
-                    (choice(address.without("state"), state.is_none(), "all", None))
+                    (choice(address.without("state"), states.is_empty(), "all", None))
                     @for &other in JobState::ALL {
                         (choice(
                             address.with("state", Some(other)),
-                            state == Some(other),
+                            states.contains(&other),
                             other.as_str(),
                             None,
                         ))
@@ -34,7 +48,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             @if !jobs.is_empty() {
                 (table(visit, &jobs))
             } @else if address.has_query() {
-                (no_match("jobs", "/ui/jobs"))
+                (search::nothing_found("jobs", "/ui/jobs", next.is_some()))
             } @else {
                 (empty(
                     "jobs",

@@ -98,7 +98,8 @@ pub(super) async fn approvals(
     let mut open = Vec::new();
     for view in steps.iter().filter(is_due).take(SHOWN) {
         let (state, within) = (Some(TaskState::Waiting), Some(view.tasks.tasks.clone()));
-        let query = TaskQuery { job: Some(job.id), state, within, ..TaskQuery::default() };
+        let query =
+            TaskQuery { job: Some(job.id), states: Vec::from_iter(state), within, ..TaskQuery::default() };
         let listed = visit.api.list_tasks(visit.principal, query, Paging::first(SHOWN)).await?;
         open.extend(listed.items.into_iter().filter(|task| task.waits_for.is_some()));
     }

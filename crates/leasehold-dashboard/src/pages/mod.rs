@@ -11,6 +11,7 @@ mod queues;
 mod saved;
 mod schedule;
 mod schedules;
+mod search;
 mod spec;
 mod task;
 mod tasks;
@@ -21,7 +22,7 @@ use leasehold_model::{Refusal, code};
 use maud::{Markup, html};
 
 use super::widgets::empty;
-use super::words::{sentence, shorten};
+use super::words::sentence;
 use crate::visit::Visit;
 use crate::{address, serve};
 
@@ -74,13 +75,7 @@ pub(super) async fn render(visit: &Visit<'_>) -> Result<Page, Refusal> {
         ["ui", "schedules", "show"] => schedule::page(visit).await,
         ["ui", "queues"] => queues::page(visit).await,
         ["ui", "workers"] => workers::page(visit).await,
-        // An id that is well formed has been redirected.
-        ["ui", "find"] => {
-            let text = shorten(visit.address.text("id").unwrap_or_default(), 80);
-            let message =
-                format!("{text:?} is not an id: a task's is like t12-3fk9xq, and a job's like j4-3fk9xq");
-            Err(Refusal::new(code::NOT_FOUND, message))
-        }
+        ["ui", "find"] => search::page(visit).await,
         _ => Err(Refusal::no_such("page", path)),
     }
 }

@@ -110,9 +110,13 @@ fn backfill_card(backfill: &Backfill) -> Markup {
 }
 
 fn history(schedule: &Schedule, waits: &[Option<Why>]) -> Markup {
+    let all_runs =
+        crate::address::Address::new(if schedule.job.is_some() { "/ui/jobs" } else { "/ui/tasks" })
+            .with("tenant", Some(&schedule.tenant))
+            .with("schedule", Some(&schedule.name));
     html! {
         section #history .card {
-            header { h2 { "History" } }
+            header { h2 { "History" } a.aside href=(all_runs) { "All its runs" } }
             @if schedule.history.is_empty() {
                 (empty(
                     "schedules",

@@ -20,6 +20,7 @@ pub(super) fn card(spec: &TaskSpec) -> Markup {
     let mut rest = spec.clone();
     (rest.run, rest.input, rest.name) = (None, None, None);
     let variables = std::mem::take(&mut rest.env).into_keys();
+    rest.on_failure.iter_mut().for_each(|own| own.env.clear());
     let settings = match serde_json::to_value(&rest) {
         Ok(Value::Object(settings)) => settings,
         _ => Default::default(),

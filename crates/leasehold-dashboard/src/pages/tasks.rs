@@ -1,21 +1,33 @@
 //! The list of tasks.
 
 use http::StatusCode;
-use leasehold_api::TaskQuery;
+use leasehold_api::{Criteria, TaskQuery};
 use leasehold_model::{Counts, Refusal, Task, TaskState, wording};
 use maud::{Markup, html};
 
-use super::{Page, ROWS, fields, no_match};
+use super::{Page, ROWS, fields, search};
 use crate::address::{self, Address};
 use crate::visit::Visit;
 use crate::widgets::{badge, choice, empty, filters, heading, lasted, relative};
 use crate::words::{abridge, rough, shorten, work};
 use crate::{hint, pager};
 
+const FIELDS: &[(&str, &str)] = &[
+    ("queue", "Queue"),
+    ("job", "Job id"),
+    ("name", "Name"),
+    ("key", "Key"),
+    ("kind", "Kind"),
+    ("meta", "Meta, as a=b"),
+    ("worker", "Worker"),
+    ("schedule", "Schedule"),
+    ("since", "Since, like 2h"),
+    ("until", "Until"),
+];
+
 pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let address = visit.address;
-    let heading =
-        heading("Tasks", filters(address, &fields(visit, &[("queue", "Queue"), ("job", "Job id")])));
+    let heading = heading("Tasks", filters(address, &fields(visit, FIELDS)));
     let asked_job = address.text("job").map(str::trim).filter(|text| !text.is_empty());
     let job = asked_job.and_then(address::pasted);
     if let (Some(text), None) = (asked_job, job) {
@@ -25,7 +37,9 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
         return Ok(Page { status: StatusCode::BAD_REQUEST, ..Page::new("Tasks", content) });
     }
     let query = TaskQuery {
-        state: address.get("state")?,
+        states: address.words("state")?,
+        criteria: search::criteria(visit)?,
+        key: address.text("key").map(Into::into),
         queue: address.text("queue").map(Into::into),
         tenant: visit.named_tenant(),
         job,
@@ -35,6 +49,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
     let parent = query.parent;
     let counts = match (query.job, parent) {
         (Some(_), _) | (_, Some(_)) => None,
+        _ if query.key.is_some() || query.criteria != Criteria::default() => None,
         (None, None) => {
             Some(visit.api.count_tasks(visit.principal, visit.named_tenant(), query.queue.as_deref()).await?)
         }
@@ -53,7 +68,7 @@ pub(super) async fn page(visit: &Visit<'_>) -> Result<Page, Refusal> {
             @if !tasks.is_empty() {
                 (table(visit, &tasks, true))
             } @else if address.has_query() {
-                (no_match("tasks", "/ui/tasks"))
+                (search::nothing_found("tasks", "/ui/tasks", next.is_some()))
             } @else {
                 (empty(
                     "tasks",

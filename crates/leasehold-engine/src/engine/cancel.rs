@@ -59,6 +59,7 @@ impl Engine {
         let progress = self.set_state(seq, TaskState::Waiting);
         (progress.course.passes_down, progress.course.is_unjudged) = (false, is_unjudged);
         (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
+        self.announce_task(seq);
         self.restart_deadline(seq);
         self.settle_family(seq);
         if let Some(run) = self.task(seq).run() {

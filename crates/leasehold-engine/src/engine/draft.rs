@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::{Digest, Refusal, Timestamp};
-use leasehold_record::{CacheEntry, CacheWrite, TreeUse, TreeUser};
+use leasehold_record::{CacheEntry, CacheWrite, EventRecord, Expiry, TreeUse, TreeUser};
 
 use super::UnitKey;
 use crate::{Action, Caller, Incident, Reply, StoreCall};
@@ -37,6 +37,8 @@ pub(super) struct Draft {
     pub uses: BTreeMap<TreeUser, TreeUse>,
     /// The last word on each entry of the cache, by tenant and key.
     pub cache: BTreeMap<(Arc<str>, Digest), CacheWrite>,
+    pub events: Vec<EventRecord>,
+    pub expiries: Vec<Expiry>,
     /// Roughly the bytes of its specs, plans and items.
     weight: usize,
     effects: Vec<Effect>,

@@ -97,7 +97,8 @@ impl Engine {
                 format!("a child has its parent's tenant, {tenant:?}: leave `tenant` out"),
             ));
         }
-        if spec.run.is_some() && !task.profile.demand.is_command() {
+        let has_command = spec.run.is_some() || spec.on_failure.as_ref().is_some_and(|own| own.run.is_some());
+        if has_command && !task.profile.demand.is_command() {
             let message = "only a task that is a command may spawn a command: give the child a `kind`";
             return Err(Refusal::new(code::FORBIDDEN, message));
         }

@@ -120,6 +120,7 @@ impl Account {
     fn count(&mut self, profile: &Profile, change: fn(&mut Names, &Arc<str>) -> bool) -> Usage {
         let mut bytes =
             PROFILE_BYTES + profile.demand.weight() + profile.receive.as_ref().map_or(0, |topic| topic.len());
+        bytes += profile.on_failure.as_ref().map_or(0, |own| own.weight());
         if change(&mut self.queues, &profile.queue) {
             bytes += QUEUE_BYTES;
         }

@@ -56,7 +56,7 @@ impl Engine {
         wall: Timestamp,
         recovery: Recovery,
     ) -> Self {
-        let Recovery { last_task, last_job, claimed, entries, overtakers } = recovery;
+        let Recovery { last_task, last_job, last_event, claimed, entries, overtakers } = recovery;
         let mut engine = Self {
             ids: Ids::new(rng.random(), last_task, last_job),
             settings,
@@ -90,6 +90,9 @@ impl Engine {
             lookups: Default::default(),
             requests: Requests::new(overtakers),
             tokens: Default::default(),
+            hooks: Default::default(),
+            sealed_events: last_event,
+            expiries: Default::default(),
             chores: Default::default(),
             draft: Default::default(),
         };
@@ -98,6 +101,13 @@ impl Engine {
             match entry.kind {
                 EntryKind::Pause => engine.lines.load_pause(entry.name.into()),
                 EntryKind::Token => engine.tokens.load(entry.name),
+                EntryKind::Hook => {
+                    if !engine.hooks.load(&entry.name, &entry.body) {
+                        let (what, consequence) =
+                            (format!("hook {:?}", entry.name), "it gets no events: add it again".into());
+                        engine.draft.log(Incident::Unreadable { what, consequence });
+                    }
+                }
                 EntryKind::Limit => {
                     if !engine.limits.load(&entry.name, &entry.body, wall) {
                         let (what, consequence) =

@@ -14,8 +14,10 @@ mod deadlines;
 mod dispatch;
 mod draft;
 mod families;
+mod feed;
 mod files;
 mod grant;
+mod hooks;
 mod ids;
 mod jobs;
 mod leases;
@@ -23,6 +25,7 @@ mod ledger;
 mod limits;
 mod load;
 mod lookup;
+mod on_failure;
 mod outcome;
 mod overlap;
 mod overview;
@@ -44,7 +47,7 @@ mod tokens;
 mod waits;
 mod why;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::BuildHasherDefault;
 use std::time::Duration;
 
@@ -58,12 +61,14 @@ use self::context::Contexts;
 use self::draft::Draft;
 pub(crate) use self::draft::Effect;
 use self::families::Families;
+use self::hooks::Hooks;
 use self::ids::Ids;
 use self::jobs::{FanOuts, Job, JobSeries, Saves};
 use self::leases::Leases;
 use self::ledger::Ledger;
 use self::load::Reload;
 use self::lookup::{Asker, Lookups};
+use self::on_failure::Fallen;
 use self::overview::MOST_LIMITS;
 use self::pollers::Pollers;
 use self::repeats::Requests;
@@ -90,6 +95,7 @@ enum Chore {
     /// This job has `stop_on_failure`, and this task has failed.
     Stop(u64, TaskId),
     ReviewTurn(u64),
+    OnFailure(Box<Fallen>),
 }
 
 /// What enters and leaves memory as a whole.
@@ -138,6 +144,11 @@ pub(crate) struct Engine {
     contexts: Contexts,
     requests: Requests,
     tokens: Tokens,
+    hooks: Hooks,
+    /// The cursor of the last event that is in a sealed batch.
+    sealed_events: u64,
+    /// The times, within the next hour, at which some work's own `retain` ends.
+    expiries: BTreeSet<Timestamp>,
     chores: VecDeque<Chore>,
     draft: Draft,
 }
@@ -172,6 +183,14 @@ impl Engine {
             Request::SetLimit(name, spec) => Ok(self.set_limit(name.into(), spec)),
             Request::AddToken(name, record) => done(self.tokens.add(name, record)),
             Request::RemoveToken(name) => done(self.tokens.remove(name)),
+            Request::AddHook(hook) => done(self.hooks.add(*hook, self.last_event())),
+            Request::RemoveHook(name) => done(self.hooks.remove(name)),
+            Request::AdvanceHook(name, id, progress) => done(self.hooks.advance(name, id, *progress)),
+            Request::Hooks => Ok(Reply::Hooks(self.hooks.all())),
+            Request::Delete(tasks, jobs) => {
+                self.delete(&tasks, &jobs);
+                Ok(Reply::Done)
+            }
             Request::Confined(tenant, request) => self.answer_confined(&tenant, *request),
             Request::SetSchedule(key, definition) => self.set_schedule(key, definition),
             Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
@@ -232,6 +251,7 @@ impl Engine {
                 Chore::ReviewChain(job, head) => self.review_chain(job, head),
                 Chore::Stop(job, task) => self.stop_job(job, task),
                 Chore::ReviewTurn(job) => self.review_turn(job),
+                Chore::OnFailure(fallen) => self.make_on_failure(*fallen),
             }
         }
     }

@@ -239,6 +239,7 @@ impl Engine {
             admitted: false,
         });
 
+        self.announce_attempt(key, outcome, error.as_ref());
         if let (Outcome::Lost, Some(error)) = (outcome, &error) {
             self.rare_events.lost += 1;
             let task = self.task(seq);

@@ -13,13 +13,51 @@
 
 use std::time::Duration;
 
-use leasehold_model::Timestamp;
-use leasehold_record::Retention;
+use leasehold_model::{JobId, TaskId, Timestamp};
+use leasehold_record::{Expiry, Retention};
 
 use super::repeats::REQUESTS_LAST;
 use super::{Engine, UnitKey};
 
+/// The events that a hook has yet to deliver are kept for at least this long.
+const HOOKS_PATIENCE: Duration = Duration::from_secs(7 * 86_400);
+/// An expiry that is further off than this is left to a periodic tour.
+const SOON: Duration = Duration::from_secs(3600);
+
 impl Engine {
+    /// Has retention look at work that has just become final, once its own `retain` has ended.
+    pub(super) fn expire_after(&mut self, unit: UnitKey, retain: Duration) {
+        // In whole seconds, so that a stream of these takes one step a second, and leaves the others to the tour.
+        let seconds = (self.clocks.wall() + retain).as_millis() / 1000 + 1;
+        let (seq, is_job) = match unit {
+            UnitKey::Task(seq) => (seq, false),
+            UnitKey::Job(seq) => (seq, true),
+        };
+        self.draft.expiries.push(Expiry { at: Timestamp::from_millis(seconds * 1000), seq, is_job });
+    }
+
+    pub(super) fn delete(&mut self, tasks: &[TaskId], jobs: &[JobId]) {
+        let units = tasks.iter().map(|id| (id.seq(), false)).chain(jobs.iter().map(|id| (id.seq(), true)));
+        self.draft.expiries.extend(units.map(|(seq, is_job)| Expiry { at: Expiry::AT_ONCE, seq, is_job }));
+    }
+
+    /// These are being stored.
+    pub(super) fn note_expiries(&mut self, expiries: &[Expiry]) {
+        let horizon = self.clocks.wall() + SOON;
+        self.expiries.extend(expiries.iter().map(|expiry| expiry.at).filter(|at| *at < horizon));
+    }
+
+    /// How long until an expiry calls for a step of retention.
+    pub(crate) fn until_expiry(&self) -> Option<Duration> {
+        Some(self.expiries.first()?.since(self.clocks.wall()))
+    }
+
+    /// A step of retention begins, which sees to all that have come.
+    pub(crate) fn forget_due_expiries(&mut self) {
+        let now = self.clocks.wall();
+        self.expiries.retain(|at| *at > now);
+    }
+
     /// The rule for a step of retention that is to run before the next commit.
     ///
     /// Whatever is final in the store but may be revived by that commit is spared: what has changed
@@ -35,6 +73,8 @@ impl Engine {
             before.is_some_and(|before| !before.is_live())
         };
         let mut rule = Retention {
+            now: self.clocks.wall(),
+            spare_events: self.hooks.slowest().map(|cursor| (cursor, ago(HOOKS_PATIENCE))),
             finished_before: ago(self.settings.retain),
             requests_before: ago(REQUESTS_LAST),
             cache_before: ago(self.settings.cache_retain),

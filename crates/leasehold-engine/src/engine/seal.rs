@@ -15,6 +15,9 @@ impl Engine {
         }
         draft.tasks.sort_unstable();
         draft.jobs.sort_unstable();
+        let events_after = self.sealed_events;
+        self.sealed_events += draft.events.len() as u64;
+        self.note_expiries(&draft.expiries);
         let batch = Batch {
             tasks: draft.tasks.iter().map(|&seq| self.task_write(seq)).collect(),
             jobs: draft.jobs.iter().map(|&seq| self.job_write(seq)).collect(),
@@ -22,8 +25,12 @@ impl Engine {
             requests: self.requests.take_writes(),
             uses: std::mem::take(&mut draft.uses).into_values().collect(),
             cache: std::mem::take(&mut draft.cache).into_values().collect(),
+            events: std::mem::take(&mut draft.events),
+            events_after,
+            expiries: std::mem::take(&mut draft.expiries),
             entries: (self.lines.take_writes())
                 .chain(self.tokens.take_writes())
+                .chain(self.hooks.take_writes())
                 .chain(self.limits.take_writes())
                 .chain(self.schedules.take_writes())
                 .collect(),

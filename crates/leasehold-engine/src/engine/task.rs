@@ -8,11 +8,11 @@ use leasehold_record::{
     AttemptRecord, Firing, Member, NewTask, Parent, Progress, Source, Standing, Suspension, TaskHead,
 };
 
-use super::Engine;
 use super::clocks::Alarm;
 use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
 use super::waits::own_bytes;
+use super::{Engine, UnitKey};
 use crate::placement::{Caution, Entrant, Profile, SerialKey, Shape, Spot, WorkerKey};
 
 /// A job's task stays in memory until the job ends, with its progress and its last attempt.
@@ -395,6 +395,13 @@ impl Engine {
         let deadline = course.deadline;
         self.clocks.move_alarm(Alarm::Deadline(seq), deadline, None);
         self.meters.finished[state] += 1;
+        self.announce_task(seq);
+        if state == TaskState::Failed {
+            self.note_failed_task(seq);
+        }
+        if let Some(retain) = self.task(seq).profile.retain {
+            self.expire_after(UnitKey::Task(seq), retain);
+        }
         self.settle(seq);
         if let Some(member) = self.task(seq).member() {
             self.member_finished(member, seq);

@@ -137,6 +137,21 @@ impl Engine {
         why
     }
 
+    /// Why no connected worker could take a task that is ready, if that is so.
+    pub(super) fn lack_of_worker(&self, task: &Task) -> Option<String> {
+        let spot = task.spot().filter(|_| task.state() == TaskState::Ready)?;
+        let why = self.explain_placement(task, spot, Some(&task.profile.tenant));
+        (why.reason == WaitReason::NoWorker.as_str()).then_some(why.message)
+    }
+
+    /// The same for a job of which nothing runs.
+    pub(super) fn job_lacks_worker(&self, id: JobId, job: &super::Job) -> Option<String> {
+        let under_way = job.tasks_under_way().take(LOOKED_AT).chain(job.tasks_with_places().take(LOOKED_AT));
+        let first = under_way.map(|seq| self.task(seq)).find(|task| task.spot().is_some())?;
+        let lack = self.lack_of_worker(first).filter(|_| !self.leases.any_of_job(id.seq()))?;
+        Some(format!("{}: {lack}", self.label(first)))
+    }
+
     fn not_in_memory(&self, what: &str) -> Why {
         if self.is_reloading() {
             Why::new(

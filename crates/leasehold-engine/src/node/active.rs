@@ -178,7 +178,9 @@ impl Active {
         if self.held.is_some() {
             return;
         }
-        if self.next_prune.take_if(|at| *at <= now.mono).is_some() {
+        let has_expiry = self.engine.until_expiry() == Some(Duration::ZERO);
+        if self.next_prune.take_if(|at| *at <= now.mono || has_expiry).is_some() {
+            self.engine.forget_due_expiries();
             self.held = Some(Vec::new());
             return outbox.call(now, Purpose::Prune, StoreCall::Prune(self.epoch, self.engine.retention()));
         }
@@ -204,7 +206,10 @@ impl Active {
         }
         let tick = self.engine.times_a_lease().then_some(TICK);
         let wake = tick.into_iter().chain(self.engine.next_timer()).map(|wait| self.now + wait);
-        let prune = self.next_prune.filter(|_| self.held.is_none());
+        // The wall clock counts whole milliseconds, so one more makes sure that it shows the time.
+        let expiry = self.engine.until_expiry().map(|wait| self.now + wait + Duration::from_millis(1));
+        let prune =
+            self.next_prune.filter(|_| self.held.is_none()).map(|at| expiry.map_or(at, |soon| soon.min(at)));
         wake.chain(self.next_beat).chain(prune).chain([self.checked + EPOCH_CHECK_LASTS]).min()
     }
 }

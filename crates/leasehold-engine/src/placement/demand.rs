@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{Amount, Cache, Overlap, TaskSpec};
-use leasehold_record::Progress;
+use leasehold_record::{OnFailure, Progress};
 use leasehold_wire::Abilities;
 
 use super::WorkerKey;
@@ -149,6 +149,8 @@ pub(crate) struct Profile {
     pub has_folder: bool,
     pub keeps: bool,
     pub cache: Cache,
+    pub on_failure: Option<Arc<OnFailure>>,
+    pub retain: Option<Duration>,
     /// The short hashes of its first trees.
     pub trees: Box<[u64]>,
     pub demand: Arc<Demand>,
@@ -177,6 +179,11 @@ impl Profile {
             has_folder: spec.has_folder(),
             keeps: !spec.keep.is_empty(),
             cache: spec.cache.unwrap_or_default(),
+            on_failure: spec
+                .on_failure
+                .as_ref()
+                .map(|own| Arc::new(OnFailure::new(own, spec.name.as_deref()))),
+            retain: spec.retain,
             trees: spec.trees().take(TREES_NOTED).map(|tree| tree.short()).collect(),
             demand,
             demand_id,
@@ -208,6 +215,8 @@ impl Profile {
             has_folder: _,
             keeps,
             cache,
+            on_failure,
+            retain,
             trees,
             demand: _,
             demand_id,
@@ -224,7 +233,7 @@ impl Profile {
             deadline,
             overlap,
             receive,
-            (demand_id, keeps, cache, trees),
+            (demand_id, keeps, cache, trees, on_failure, retain),
         )
     }
 }

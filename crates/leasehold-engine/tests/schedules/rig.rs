@@ -91,6 +91,7 @@ impl Store {
             StoreCall::Recover => StoreReply::Recovery(Recovery {
                 last_task: self.tasks.keys().last().copied().unwrap_or(0),
                 last_job: self.jobs.len() as u64,
+                last_event: 0,
                 claimed: self.alone(|(_, progress)| progress.standing().claimed),
                 entries: (self.entries.clone().into_iter())
                     .map(|((kind, name), body)| Entry { kind, name, body })

@@ -99,6 +99,9 @@ fn check_member(task: &TaskSpec, tenant: &str) -> Result<(), Mistake> {
     if task.key.is_some() {
         return refuse("key", "the tasks of a job have no keys of their own; set `key` on the job");
     }
+    if task.retain.is_some() {
+        return refuse("retain", "the tasks of a job are kept for as long as it is; set `retain` on the job");
+    }
     if task.tenant.as_deref().is_some_and(|own| own != tenant) {
         return refuse("tenant", "the tasks of a job share its tenant; set `tenant` on the job");
     }

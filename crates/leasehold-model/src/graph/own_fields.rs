@@ -13,6 +13,9 @@ pub(super) fn check(job: &JobSpec) -> Checked {
     check::meta(&job.meta).within("meta")?;
     check::env(&job.env).within("env")?;
     check::deadline(job.deadline).within("deadline")?;
+    check::retain(job.retain).within("retain")?;
+    job.on_failure.as_ref().map_or(Ok(()), check::on_failure).within("on_failure")?;
+    many_failures(job)?;
     if job.defaults.condition.is_some() {
         let cause =
             "it would also leave out the commit and the cleanup, so give it to each task that is to have it";
@@ -26,6 +29,21 @@ pub(super) fn check(job: &JobSpec) -> Checked {
         return Err(Mistake::invalid("a job needs at least one task").within("tasks"));
     }
     Ok(())
+}
+
+/// Refuses an `on_failure` that one deadline could make thousands of tasks from.
+fn many_failures(job: &JobSpec) -> Checked {
+    let refusal = || {
+        let cause = "it would make a task for each of many; set `on_failure` on the job, or on single tasks";
+        Err(Mistake::invalid(cause).within("on_failure"))
+    };
+    if job.defaults.on_failure.is_some() {
+        return refusal().within("defaults");
+    }
+    match job.tasks.iter().find(|(_, step)| step.each.is_some() && step.task.on_failure.is_some()) {
+        Some((name, _)) => refusal().within(name.as_str()).within("tasks"),
+        None => Ok(()),
+    }
 }
 
 fn params(job: &JobSpec) -> Checked {

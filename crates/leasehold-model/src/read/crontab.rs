@@ -126,7 +126,8 @@ impl Reader {
             "CRON_TZ" => self.zone = Some(value.parse::<Zone>().map_err(Mistake::invalid)?.name().into()),
             "MAILTO" | "MAILFROM" if !value.is_empty() => {
                 self.warn(format!(
-                    "{name} is not honoured: no mail is sent, and output goes to the run's log"
+                    "{name} is not honoured: no mail is sent, and output goes to the run's log. To hear of failures, \
+                     import with --on-failure 'mail -s failed ADDRESS < $LEASEHOLD_INPUT', or use `leasehold hook add`"
                 ));
             }
             "RANDOM_DELAY" | "START_HOURS_RANGE" => self.warn(format!("{name} is not honoured")),

@@ -101,6 +101,7 @@ impl Place {
             (Self::Job, "tasks") => Self::Tasks,
             (Self::Job, "params") => Self::Params,
             (Self::Job, "defaults" | "commit" | "cleanup") | (Self::Tasks, _) => Self::Task,
+            (Self::Job | Self::Task, "on_failure") => Self::Task,
             (Self::Task, "input") | (Self::Data, _) => Self::Data,
             (Self::Task, "workdir") => Self::Folder,
             (Self::Task, "each") => Self::Each,

@@ -19,6 +19,7 @@ const STEP_FIELDS: &[&str] = &[
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
     "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap", "if", "files", "keep", "cache",
+    "on_failure", "retain",
 ];
 const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(5).1;
 const JOB_FIELDS: &[&str] = &[
@@ -37,6 +38,8 @@ const JOB_FIELDS: &[&str] = &[
     "tasks",
     "commit",
     "cleanup",
+    "on_failure",
+    "retain",
     "description",
     "$schema",
     field::EXTENSION,
@@ -111,6 +114,8 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "files" => task.files = map.next_value::<Option<Sources>>()?.unwrap_or_default().0,
                 "keep" => task.keep = names(map)?,
                 "cache" => task.cache = map.next_value()?,
+                "on_failure" => task.on_failure = map.next_value()?,
+                "retain" => task.retain = duration(map)?,
                 _ => return Err(de::Error::unknown_field(field, self.0)),
             }
         }
@@ -228,6 +233,8 @@ impl<'de> Visitor<'de> for JobVisitor {
                 "tasks" => job.tasks = map.next_value::<Option<Steps>>()?.unwrap_or_default().0,
                 "commit" => job.commit = map.next_value()?,
                 "cleanup" => job.cleanup = map.next_value()?,
+                "on_failure" => job.on_failure = map.next_value()?,
+                "retain" => job.retain = duration(map)?,
                 "description" | "$schema" | field::EXTENSION => drop(map.next_value::<IgnoredAny>()?),
                 _ => return Err(de::Error::unknown_field(field, JOB_FIELDS)),
             }

@@ -78,6 +78,13 @@ pub struct ScheduleSpec {
     /// The job that each run is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobSpec>,
+    /// The `on_failure` of its task or job, unless that has its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<TaskSpec>,
+    /// The `retain` of its task or job, unless that has its own.
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub retain: Option<Duration>,
 }
 
 impl ScheduleSpec {
@@ -166,7 +173,7 @@ pub struct Timetable {
 
 impl From<Timetable> for ScheduleSpec {
     fn from(Timetable { cron, every, at, timezone, overlap, missed }: Timetable) -> Self {
-        Self { cron, every, at, timezone, overlap, missed, task: None, job: None }
+        Self { cron, every, at, timezone, overlap, missed, ..Self::default() }
     }
 }
 

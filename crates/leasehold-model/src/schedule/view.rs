@@ -46,6 +46,12 @@ pub struct Schedule {
     pub next: Option<Timestamp>,
     /// The run that ended last.
     pub last: Option<ScheduleEvent>,
+    /// When a run last succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succeeded_at: Option<Timestamp>,
+    /// Why its run waits, if no connected worker could take that when it was last looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<String>,
     /// How many of its runs are going, which includes those that wait for a worker.
     pub running: u32,
     /// How many instants wait for those runs to end.
@@ -163,6 +169,7 @@ impl Schedule {
         match self {
             Self { problem: Some(_), .. } => "broken",
             Self { paused: true, .. } => "paused",
+            Self { stuck: Some(_), .. } => "stuck",
             Self { running: 1.., .. } => "running",
             Self { next: None, .. } => "over",
             _ => "active",

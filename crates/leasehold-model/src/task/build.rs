@@ -94,6 +94,10 @@ impl TaskSpec {
         cache: impl Into<Cache>,
         /// Starts a second attempt on another worker after this long.
         hedge_after: Duration,
+        /// Has this task made when it has failed for good, with the error as its input.
+        on_failure: TaskSpec,
+        /// Keeps it for this long once it is final, in place of the server's `--retain`.
+        retain: Duration,
     }
 
     /// Adds paths and globs to copy into its folder. The client's `send_files` must send them before it is submitted.
@@ -177,6 +181,7 @@ impl TaskSpec {
             limits: self.limits.clone(),
             files: self.files.clone(),
             keep: self.keep.iter().take(1).map(|_| ".".into()).collect(),
+            on_failure: self.on_failure.clone(),
             ..*self
         }
     }
@@ -205,6 +210,8 @@ impl TaskSpec {
             serial: defaults.serial.clone(),
             overlap: defaults.overlap,
             meta: defaults.meta.clone(),
+            on_failure: defaults.on_failure.clone(),
+            retain: defaults.retain,
             ..Self::default()
         };
         self.filled_from(&for_approvals)
@@ -259,6 +266,8 @@ impl TaskSpec {
             },
             keep: if self.keep.is_empty() && !self.declines_keep { defaults.keep.clone() } else { self.keep },
             cache: self.cache.or(defaults.cache),
+            on_failure: or(self.on_failure, &defaults.on_failure),
+            retain: self.retain.or(defaults.retain),
             inherits_files: self.inherits_files,
             declines_keep: self.declines_keep,
         }

@@ -94,6 +94,9 @@ struct Flat {
     #[serde(default)]
     keep: Vec<String>,
     cache: Option<Cache>,
+    on_failure: Option<Json>,
+    #[serde(default, with = "optional_duration")]
+    retain: Option<Duration>,
     kept: Option<Kept>,
     #[serde(default)]
     cached: bool,
@@ -133,6 +136,9 @@ impl<'de> Deserialize<'de> for Task {
             files: flat.files,
             keep: flat.keep,
             cache: flat.cache,
+            // One with fields of a later release is left out, and does not make the whole task unreadable.
+            on_failure: flat.on_failure.and_then(|task| task.parse().ok()),
+            retain: flat.retain,
             inherits_files: false,
             declines_keep: false,
             input: None,

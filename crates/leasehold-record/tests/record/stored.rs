@@ -13,7 +13,8 @@ fn every_field_of_a_spec_is_stored() {
         "backoff": "3s", "lost_retries": 4, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
         "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
         "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip",
-        "files": ["src"], "keep": ["out"], "cache": true}"#;
+        "files": ["src"], "keep": ["out"], "cache": true,
+        "on_failure": {"run": "notify"}, "retain": "40d"}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;
     let [command, handler, approval] =
         [command, handler, r#"{"receive": "go"}"#].map(|text| read_task(text.as_bytes()).unwrap());

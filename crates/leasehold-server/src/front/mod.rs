@@ -137,11 +137,15 @@ impl Front {
 
     async fn pass(
         &self,
-        policy: Policy,
+        mut policy: Policy,
         request: Request<Body>,
         handler: Handler,
     ) -> Result<Response, Refusal> {
         let (mut parts, body) = request.into_parts();
+        if policy.reply == Reply::AwaitedOrEvents {
+            policy.reply =
+                if crate::headers::accepts_events(&parts.headers) { Reply::Stream } else { Reply::Awaited };
+        }
         let principal = self.authorize(policy.rule, &mut parts).await?;
         let place = parts.extensions.remove::<Arc<Place>>().expect("every request comes on a connection");
         let (is_grpc, is_read) = (matches!(handler, Handler::Grpc), parts.method == Method::GET);

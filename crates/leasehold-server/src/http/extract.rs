@@ -83,17 +83,17 @@ impl<T: Segment> FromRequestParts<Api> for Named<T> {
 }
 
 /// The query's parameters. One with an empty value counts as absent, except `key`: a search for one task must
-/// not find them all.
-pub(super) struct Params(BTreeMap<String, String>);
+/// not find them all. The list has all of them as they came, for those that may be repeated.
+pub(super) struct Params(BTreeMap<String, String>, Vec<(String, String)>);
 
 impl FromRequestParts<Api> for Params {
     type Rejection = Refused;
 
     async fn from_request_parts(parts: &mut Parts, _: &Api) -> Result<Self, Refused> {
-        let Query(mut params) =
-            Query::<BTreeMap<String, String>>::try_from_uri(&parts.uri).map_err(invalid)?;
-        params.retain(|name, value| !value.is_empty() || name == "key");
-        Ok(Self(params))
+        let Query(all) = Query::<Vec<(String, String)>>::try_from_uri(&parts.uri).map_err(invalid)?;
+        let mut last = BTreeMap::from_iter(all.iter().cloned());
+        last.retain(|name, value| !value.is_empty() || name == "key");
+        Ok(Self(last, all))
     }
 }
 
@@ -106,6 +106,25 @@ impl Params {
             }
             None => Ok(self),
         }
+    }
+
+    /// Each value of a parameter that may be repeated.
+    pub(super) fn each<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.1
+            .iter()
+            .filter(move |(other, value)| other == name && !value.is_empty())
+            .map(|(_, value)| &**value)
+    }
+
+    /// The same for one whose values may also have commas between them.
+    pub(super) fn words<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Refusal> {
+        let words = self.each(name).flat_map(|value| value.split(','));
+        words.map(|word| word.trim().parse().map_err(|error| invalid(format!("{name}: {error}")))).collect()
+    }
+
+    /// The name of a parameter that has come with no value.
+    pub(super) fn first_empty(&self) -> Option<&str> {
+        self.1.iter().find(|(_, value)| value.is_empty()).map(|(name, _)| &**name)
     }
 
     pub(super) fn has(&self, name: &str) -> bool {

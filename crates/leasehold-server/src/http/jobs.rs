@@ -3,11 +3,12 @@
 use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
-use leasehold_api::{JobQuery, Saves};
+use leasehold_api::Saves;
 use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
 use super::extract::{Call, Named, Params, new_params, request_name, says_nothing};
-use super::reply::Answer;
+use super::filters;
+use super::reply::{Answer, Done};
 
 pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
     let json = body.clone();
@@ -27,8 +28,7 @@ pub(super) async fn again(
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Job>> {
-    let params = params.only(&["state", "tenant", "limit", "cursor"])?;
-    let query = JobQuery { state: params.get("state")?, tenant: params.name("tenant")? };
+    let (query, params) = filters::of_jobs(params, filters::PAGING)?;
     Ok(Json(api.list_jobs(&principal, query, params.paging()?).await?))
 }
 
@@ -61,4 +61,9 @@ pub(super) async fn retry(
 ) -> Answer<Job> {
     let saves = if params.only(&["fresh"])?.flag("fresh")? { Saves::Forgotten } else { Saves::Kept };
     Ok(Json(api.retry_job(&principal, id, (!says_nothing(&body)).then_some(body), saves).await?))
+}
+
+pub(super) async fn delete(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Done> {
+    api.delete_job(&principal, id).await?;
+    Ok(Json(Done {}))
 }

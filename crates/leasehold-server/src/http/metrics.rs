@@ -1,12 +1,12 @@
 //! The server's measurements in Prometheus's format.
 //!
-//! Labels are bounded: none names a task, a tenant or a worker, and only the busiest queues are named.
+//! Labels are bounded: none names a task or a worker, and only the busiest queues and the first schedules are named.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use leasehold_api::{FleetMeasures, Histogram, Measures, QueueMeasures, Role, Vitals};
-use leasehold_model::{Counts, TaskState};
+use leasehold_model::{Counts, Schedule, TaskState};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -180,5 +180,18 @@ fn write_fleet(out: &mut Writer<'_>, fleet: &FleetMeasures) -> fmt::Result {
     let workers =
         fleet.workers.iter().map(|(state, count)| (vec![("state", state.to_string())], *count as f64));
     out.gauges("workers", "The workers that are connected or expected back.", workers)?;
-    out.gauge("slots", "The slots of those workers.", fleet.slots as f64)
+    out.gauge("slots", "The slots of those workers.", fleet.slots as f64)?;
+
+    let labels =
+        |schedule: &Schedule| vec![("tenant", schedule.tenant.clone()), ("schedule", schedule.name.clone())];
+    let unpaused = || fleet.schedules.iter().filter(|schedule| !schedule.paused);
+    let successes = unpaused()
+        .filter_map(|schedule| Some((labels(schedule), schedule.succeeded_at?.as_millis() as f64 / 1000.0)));
+    out.gauges(
+        "schedule_last_success_timestamp_seconds",
+        "When a run of the schedule last succeeded.",
+        successes,
+    )?;
+    let stuck = unpaused().map(|schedule| (labels(schedule), schedule.stuck.is_some().into()));
+    out.gauges("schedule_stuck", "1 while no connected worker could take the schedule's run.", stuck)
 }

@@ -2,9 +2,12 @@
 
 mod context;
 mod extract;
+mod feed;
 mod files;
+mod filters;
 mod fleet;
 mod health;
+mod hooks;
 mod jobs;
 mod leases;
 mod logs;

@@ -49,6 +49,12 @@ impl Doc {
 }
 
 impl Route {
+    /// For a route that can also answer with server-sent events.
+    pub(crate) fn or_events(mut self) -> Self {
+        self.policy.reply = Reply::AwaitedOrEvents;
+        self
+    }
+
     /// For a route that takes `wait` in its body.
     pub(crate) fn awaited(mut self) -> Self {
         self.policy.reply = Reply::Awaited;

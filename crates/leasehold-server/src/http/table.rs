@@ -13,9 +13,9 @@ use leasehold_api::policy::Answerer::{Active, EachReplica};
 use leasehold_api::policy::Repeat::{Harmless, Never, WithKey};
 use leasehold_model::tree::Entry;
 use leasehold_model::{
-    ApiToken, Attempt, BackfillSpec, Job, JobSpec, JobStep, Kept, Limit, LimitSpec, Message, NewParams, Page,
-    Queue, Saved, Schedule, ScheduleChanges, ScheduleEvent, ScheduleSpec, SchedulesChanged, Server, Stats,
-    Task, TaskEvent, TaskSpec, Why, Worker,
+    Acted, Action, ApiToken, Attempt, BackfillSpec, FeedEvent, Hook, HookSpec, Job, JobSpec, JobStep, Kept,
+    Limit, LimitSpec, Message, NewParams, Page, Queue, Saved, Schedule, ScheduleChanges, ScheduleEvent,
+    ScheduleSpec, SchedulesChanged, Server, Stats, Task, TaskEvent, TaskSpec, Why, Worker,
 };
 use leasehold_wire::{Missing, Received};
 
@@ -23,19 +23,38 @@ use super::reply::Done;
 use super::route::Content::{Media, Nothing, Stream};
 use super::route::{Route, doc, json, route};
 use super::{
-    context, files, fleet, health, jobs, leases, logs, metrics, notes, openapi, schedules, tasks, tokens,
-    waits,
+    context, feed, files, filters, fleet, health, hooks, jobs, leases, logs, metrics, notes, openapi,
+    schedules, tasks, tokens, waits,
 };
 
 type Parameter = (&'static str, &'static str);
 
-const STATE: Parameter = ("state", "Only those in this state.");
+const STATE: Parameter = ("state", "Only those in this state, or in one of several with commas between.");
 const QUEUE: Parameter = ("queue", "Only those in this queue.");
 const TENANT: Parameter = ("tenant", "Only those of this tenant.");
 const OWNER: Parameter = ("tenant", "Whose it is. By default the token's tenant, or else `default`.");
 const JOB: Parameter = ("job", "Only those of this job.");
 const PARENT: Parameter = ("parent", "Only the children of this task.");
-const KEY: Parameter = ("key", "Only the task with this key, in the default tenant unless another is named.");
+const KEY: Parameter = ("key", "Only the one with this key, in the default tenant unless another is named.");
+const NAME: Parameter = ("name", "Only those with this name. That of a job's entry finds all its items.");
+const KIND: Parameter = ("kind", "Only those of this kind.");
+const META: Parameter =
+    ("meta", "Only those whose `meta` has this entry, written as `NAME=VALUE`. It may be repeated.");
+const WORKER: Parameter = ("worker", "Only those with an attempt on the worker of this name.");
+const SCHEDULE: Parameter = ("schedule", "Only those that this schedule has started.");
+const SINCE: Parameter = ("since", "Only those submitted at or after this time or date, or this long ago.");
+const UNTIL: Parameter = ("until", "Only those submitted before this time or date, or this long ago.");
+const DRY_RUN: Parameter = ("dry_run", "With `true`, only count.");
+const PIECE: Parameter = ("cursor", "The `next` of the piece before, or the `start` of a count.");
+const ON_TASKS: &[Parameter] = &[
+    STATE, QUEUE, TENANT, JOB, PARENT, KEY, NAME, KIND, META, WORKER, SCHEDULE, SINCE, UNTIL, DRY_RUN, PIECE,
+];
+const ON_JOBS: &[Parameter] = &[STATE, TENANT, KEY, NAME, META, SCHEDULE, SINCE, UNTIL, DRY_RUN, PIECE];
+const FEED_AFTER: Parameter =
+    ("after", "The `cursor` of the last event that was seen, or `now`. By default, from the oldest.");
+const TYPE: Parameter = ("type", "Only those of these types or families, like `task.failed,job.*`.");
+const WAIT_FOR_FEED: Parameter =
+    ("wait", "Wait this long for an event (5m at most), and always give a `next`.");
 const LIMIT: Parameter = ("limit", "The most items in the page: 100 by default, and 1,000 at most.");
 const LONG_LIMIT: Parameter = ("limit", "The most items in the page: 5,000 by default, and at most.");
 const CURSOR: Parameter = ("cursor", "The `next` of the page before.");
@@ -68,7 +87,15 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/tasks/batch", tasks::submit_batch, Submit, WithKey, Active,
             doc("Submit tasks, all or none", json::<tasks::Batch>(), json::<tasks::Ids>())),
         route(M::GET, "/v1/tasks", tasks::list, Look, Harmless, Active,
-            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, PARENT, KEY, LIMIT, CURSOR])),
+            doc("List tasks, newest first", Nothing, json::<Page<Task>>()).query(&[STATE, QUEUE, TENANT, JOB, PARENT, KEY, NAME, KIND, META, WORKER, SCHEDULE, SINCE, UNTIL, LIMIT, CURSOR])),
+        route(M::POST, "/v1/tasks/cancel", |call, params, body| filters::act_on_tasks(Action::Cancel, call, params, body), Submit, Harmless, Active,
+            doc("Cancel one piece of the unfinished tasks that a filter finds", Nothing, json::<Acted>()).query(ON_TASKS)),
+        route(M::POST, "/v1/tasks/retry", |call, params, body| filters::act_on_tasks(Action::Retry, call, params, body), Submit, Never, Active,
+            doc("Retry one piece of the failed and cancelled tasks that a filter finds", Nothing, json::<Acted>()).query(ON_TASKS)),
+        route(M::POST, "/v1/tasks/delete", |call, params, body| filters::act_on_tasks(Action::Delete, call, params, body), Submit, Harmless, Active,
+            doc("Delete one piece of the final tasks that a filter finds", Nothing, json::<Acted>()).query(ON_TASKS)),
+        route(M::DELETE, "/v1/tasks/{id}", tasks::delete, Submit, Harmless, Active,
+            doc("Erase a task that is final", Nothing, json::<Done>())),
         route(M::GET, "/v1/tasks/{id}", tasks::show, Look, Harmless, Active,
             doc("Show a task, or wait for it", Nothing, json::<Task>()).query(&[WAIT])),
         route(M::GET, "/v1/tasks/{id}/attempts", tasks::attempts, Look, Harmless, Active,
@@ -101,7 +128,15 @@ pub(crate) fn routes() -> Vec<Route> {
         route(M::POST, "/v1/jobs", jobs::submit, Submit, WithKey, Active,
             doc("Submit a job", json::<JobSpec>(), json::<Job>())),
         route(M::GET, "/v1/jobs", jobs::list, Look, Harmless, Active,
-            doc("List jobs, newest first", Nothing, json::<Page<Job>>()).query(&[STATE, TENANT, LIMIT, CURSOR])),
+            doc("List jobs, newest first", Nothing, json::<Page<Job>>()).query(&[STATE, TENANT, KEY, NAME, META, SCHEDULE, SINCE, UNTIL, LIMIT, CURSOR])),
+        route(M::POST, "/v1/jobs/cancel", |call, params, body| filters::act_on_jobs(Action::Cancel, call, params, body), Submit, Harmless, Active,
+            doc("Cancel one piece of the unfinished jobs that a filter finds", Nothing, json::<Acted>()).query(ON_JOBS)),
+        route(M::POST, "/v1/jobs/retry", |call, params, body| filters::act_on_jobs(Action::Retry, call, params, body), Submit, Never, Active,
+            doc("Retry one piece of the failed and cancelled jobs that a filter finds", Nothing, json::<Acted>()).query(ON_JOBS)),
+        route(M::POST, "/v1/jobs/delete", |call, params, body| filters::act_on_jobs(Action::Delete, call, params, body), Submit, Harmless, Active,
+            doc("Delete one piece of the final jobs that a filter finds", Nothing, json::<Acted>()).query(ON_JOBS)),
+        route(M::DELETE, "/v1/jobs/{id}", jobs::delete, Submit, Harmless, Active,
+            doc("Erase a job that is final", Nothing, json::<Done>())),
         route(M::GET, "/v1/jobs/{id}", jobs::show, Look, Harmless, Active,
             doc("Show a job, or wait for it", Nothing, json::<Job>()).query(&[WAIT])),
         route(M::GET, "/v1/jobs/{id}/steps", jobs::steps, Look, Harmless, Active,
@@ -206,6 +241,18 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("Set a limit", json::<LimitSpec>(), json::<Limit>())),
         route(M::DELETE, "/v1/limits/{name}", fleet::remove_limit, Operate, Harmless, Active,
             doc("Remove a limit's setting", Nothing, json::<Done>())),
+
+        route(M::GET, "/v1/events", feed::read, Look, Harmless, Active,
+            doc("List or follow what has happened; as server-sent events if those are accepted", Nothing, json::<Page<FeedEvent>>())
+                .query(&[FEED_AFTER, TYPE, TENANT, LIMIT, CURSOR, WAIT_FOR_FEED])).or_events(),
+        route(M::GET, "/v1/hooks", hooks::list, Operate, Harmless, Active,
+            doc("List hooks, without their secrets", Nothing, json::<Page<Hook>>())),
+        route(M::POST, "/v1/hooks", hooks::add, Operate, Never, Active,
+            doc("Add a hook; only this reply has its secret", json::<HookSpec>(), json::<Hook>())),
+        route(M::POST, "/v1/hooks/{name}/test", hooks::test, Operate, Harmless, Active,
+            doc("Post a test to a hook, and fail unless that is accepted", Nothing, json::<Done>())),
+        route(M::DELETE, "/v1/hooks/{name}", hooks::remove, Operate, Harmless, Active,
+            doc("Remove a hook", Nothing, json::<Done>())),
 
         route(M::GET, "/v1/tokens", tokens::list, Operate, Harmless, Active,
             doc("List tokens, without their secrets", Nothing, json::<Page<ApiToken>>()).query(&[LONG_LIMIT, CURSOR])),

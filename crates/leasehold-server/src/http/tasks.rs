@@ -3,13 +3,14 @@
 use axum::Json;
 use bytes::Bytes;
 use http::HeaderMap;
-use leasehold_api::{Forget, TaskQuery};
+use leasehold_api::Forget;
 use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, read_tasks};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::extract::{Call, Named, Params, invalid, request_name};
-use super::reply::Answer;
+use super::filters;
+use super::reply::{Answer, Done};
 
 /// Describes what `read_tasks` takes.
 #[derive(Serialize, JsonSchema)]
@@ -44,16 +45,7 @@ pub(super) async fn submit_batch(
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Task>> {
-    let params = params.only(&["state", "queue", "tenant", "job", "parent", "key", "limit", "cursor"])?;
-    let query = TaskQuery {
-        state: params.get("state")?,
-        queue: params.name("queue")?,
-        tenant: params.name("tenant")?,
-        job: params.get("job")?,
-        parent: params.get("parent")?,
-        key: params.name("key")?,
-        within: None,
-    };
+    let (query, params) = filters::of_tasks(params, filters::PAGING)?;
     Ok(Json(api.list_tasks(&principal, query, params.paging()?).await?))
 }
 
@@ -100,4 +92,9 @@ pub(super) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> 
         (names, false) => names.map(Forget::Names),
     };
     Ok(Json(call.api.retry_task(&call.principal, id, forget).await?))
+}
+
+pub(super) async fn delete(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Done> {
+    api.delete_task(&principal, id).await?;
+    Ok(Json(Done {}))
 }

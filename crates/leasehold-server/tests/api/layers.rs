@@ -42,7 +42,7 @@ fn a_module_uses_only_the_layers_below_it() {
         [&["measures", "needs_cache", "page", "revivals", "shares"], &["refusals"]];
     let above: [&[&str]; 8] = [
         &["operations", "start"],
-        &["cache", "collection"],
+        &["cache", "collection", "hooks", "indexing"],
         &["assignment", "verbs"],
         &["vigil"],
         &["api", "policy"],

@@ -22,13 +22,13 @@ pub fn routes(admin: &Caller) -> Vec<(String, String)> {
 fn rule(method: &str, path: &str) -> (&'static [&'static str], bool) {
     match (method, path.trim_start_matches("/v1").split('/').nth(1).unwrap()) {
         (_, "healthz" | "readyz") => (&["nobody", "stranger", "read", "submit", "worker", "admin"], true),
-        (_, "tokens") | ("POST" | "PUT" | "DELETE", "queues" | "limits") => (&["admin"], false),
+        (_, "tokens" | "hooks") | ("POST" | "PUT" | "DELETE", "queues" | "limits") => (&["admin"], false),
         ("GET", "metrics") => (&["read", "submit", "admin"], false),
         (_, "leases") => (&["worker", "admin"], true),
         (
             "GET",
             "tasks" | "jobs" | "schedules" | "workers" | "servers" | "stats" | "queues" | "limits" | "blobs"
-            | "openapi.json",
+            | "events" | "openapi.json",
         ) => (&["read", "submit", "admin"], true),
         (_, "tasks" | "jobs" | "schedules" | "messages" | "blobs") => (&["submit", "admin"], true),
         _ => panic!("say here who may {method} {path}"),

@@ -19,6 +19,7 @@ mod chains;
 mod children;
 mod deadlines;
 mod exclusive;
+mod feed;
 mod files;
 mod finishing;
 mod graph;
@@ -131,6 +132,7 @@ impl Default for Checkers {
             ("readiness", Box::<readiness::Readiness>::default()),
             ("saves", Box::new(saves::Saves)),
             ("files", Box::new(files::Files)),
+            ("feed", Box::<feed::Feed>::default()),
             ("messages", Box::<messages::Messages>::default()),
             ("wakeups", Box::<wakeups::Wakeups>::default()),
             ("children", Box::new(children::Children)),

@@ -110,6 +110,8 @@ impl JobRow {
 #[derive(Default)]
 pub struct Store {
     pub seat: Seat,
+    /// The cursor of the last event. The events themselves are judged commit by commit.
+    last_event: u64,
     pub tasks: BTreeMap<u64, TaskRow>,
     pub jobs: BTreeMap<u64, JobRow>,
     contexts: BTreeMap<u64, ContextRow>,

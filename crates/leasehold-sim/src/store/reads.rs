@@ -53,6 +53,7 @@ impl Store {
         Recovery {
             last_task: self.tasks.keys().next_back().copied().unwrap_or(0),
             last_job: self.jobs.keys().next_back().copied().unwrap_or(0),
+            last_event: self.last_event,
             claimed: self.claimed().map(Self::task_unit).collect(),
             entries: self.entries.iter().map(entry).collect(),
             overtakers: self.requests.values().filter(|request| request.overtook).cloned().collect(),

@@ -20,11 +20,17 @@ impl Store {
             reclaimed: Vec::new(),
             closed: Vec::new(),
             contexts: Vec::new(),
+            events: batch.events,
             flaws: Vec::new(),
         };
         let ordered = batch.tasks.is_sorted_by(|a, b| a.id.seq() < b.id.seq())
             && batch.jobs.is_sorted_by(|a, b| a.id.seq() < b.id.seq());
         commit.flaws.extend((!ordered).then(|| "its writes are out of order, or repeated".into()));
+        commit.flaws.extend(
+            (batch.events_after != self.last_event)
+                .then(|| "its events leave a gap, or repeat a cursor".into()),
+        );
+        self.last_event += commit.events.len() as u64;
         for write in batch.jobs {
             let id = write.id;
             let written = self.write_job(write, &mut commit);

@@ -134,7 +134,7 @@ async fn reads(store: &dyn Store) -> Vec<(&'static str, Duration)> {
     let all = TaskFilter { limit: 50, ..TaskFilter::default() };
     for (what, filter) in [
         ("List the newest", all.clone()),
-        ("List by state", TaskFilter { state: Some(TaskState::Waiting), ..all.clone() }),
+        ("List by state", TaskFilter { states: vec![TaskState::Waiting], ..all.clone() }),
         ("List by queue", TaskFilter { queue: Some(RARE.into()), ..all.clone() }),
         ("List by tenant", TaskFilter { tenant: Some(RARE.into()), ..all.clone() }),
         ("List by job", TaskFilter { job: Some(JobId::new(1, 0)), ..all }),

@@ -112,6 +112,38 @@ CREATE TABLE leasehold.cache (
 CREATE INDEX cache_by_use ON leasehold.cache (used_at);
 ALTER TABLE leasehold.cache ALTER value SET STORAGE EXTERNAL;
 
+-- Some events of one commit, with the cursors `oldest` to `newest`. `interests` says which sorts they are of. Retention
+-- leaves the last row that it takes without events, so the cursors go on from it.
+CREATE TABLE leasehold.feed (
+    newest bigint PRIMARY KEY,
+    oldest bigint NOT NULL,
+    at bigint NOT NULL,
+    interests bigint NOT NULL,
+    data bytea NOT NULL
+) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
+ALTER TABLE leasehold.feed ALTER data SET STORAGE EXTERNAL;
+
+-- When a final task or job is to go by its own `retain`, or 0 if a user has deleted it. `owner` is as in `tree_uses`.
+CREATE TABLE leasehold.expiries (at bigint, owner bigint, PRIMARY KEY (at, owner)) WITH (vacuum_truncate = false);
+
+-- The index of names, kinds, `meta`, schedules and workers, by blocks of 64 pages. The masks have a bit for each page:
+-- `unsettled` ones may have got further workers since, and of `unread` ones not all is known.
+CREATE TABLE leasehold.indexed (
+    block bigint PRIMARY KEY,
+    unsettled bigint NOT NULL,
+    unread bigint NOT NULL,
+    earliest bigint NOT NULL,
+    latest bigint NOT NULL
+);
+
+CREATE TABLE leasehold.terms (bucket bigint, block bigint, data bytea NOT NULL, PRIMARY KEY (bucket, block))
+WITH (toast_tuple_target = 8160);
+ALTER TABLE leasehold.terms ALTER data SET STORAGE EXTERNAL;
+
+-- Pages on which a task has been retried or revised, perhaps after they were indexed.
+CREATE TABLE leasehold.revived (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, page bigint NOT NULL)
+WITH (vacuum_truncate = false);
+
 -- Appends wait behind a migration that waits for its lock, as during a `pg_dump`. So it gives up, and is
 -- tried again.
 PERFORM set_config('lock_timeout', '500ms', true);
@@ -380,6 +412,67 @@ BEGIN
     FOR r IN SELECT * FROM unnest($1, $2) AS given(tenant, key) LOOP
         DELETE FROM leasehold.cache WHERE tenant = r.tenant AND key = r.key;
     END LOOP;
+END $$;
+
+-- The feed, expiries and the index
+
+CREATE FUNCTION leasehold.add_feed(bigint[], bigint[], bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.feed SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $$;
+
+CREATE FUNCTION leasehold.trim_feed(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.feed WHERE newest >= $1[1] AND newest < $2[1];
+    UPDATE leasehold.feed SET oldest = newest + 1, interests = 0, data = '' WHERE newest = $2[1];
+END $$;
+
+CREATE FUNCTION leasehold.add_expiries(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.expiries SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION leasehold.drop_expiries(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(at, owner) LOOP
+        DELETE FROM leasehold.expiries WHERE at = r.at AND owner = r.owner;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.drop_indexed(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.indexed WHERE block = ANY ($1);
+END $$;
+
+CREATE FUNCTION leasehold.drop_terms(bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(bucket, block) LOOP
+        DELETE FROM leasehold.terms WHERE bucket = r.bucket AND block = r.block;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION leasehold.add_indexed(bigint[], bigint[], bigint[], bigint[], bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.indexed SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $$;
+
+CREATE FUNCTION leasehold.add_terms(bigint[], bigint[], bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.terms SELECT * FROM unnest($1, $2, $3);
+END $$;
+
+CREATE FUNCTION leasehold.add_revived(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO leasehold.revived (page) SELECT * FROM unnest($1);
+END $$;
+
+CREATE FUNCTION leasehold.drop_revived(bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM leasehold.revived WHERE id = ANY ($1);
 END $$;
 
 -- Logs

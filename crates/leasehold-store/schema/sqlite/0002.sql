@@ -97,3 +97,31 @@ CREATE TABLE cache (
     PRIMARY KEY (tenant, key)
 ) STRICT;
 CREATE INDEX cache_by_use ON cache (used_at);
+
+-- Some events of one commit, with the cursors `oldest` to `newest`. `interests` says which sorts they are of. Retention
+-- leaves the last row that it takes without events, so the cursors go on from it.
+CREATE TABLE feed (
+    newest INTEGER PRIMARY KEY,
+    oldest INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    interests INTEGER NOT NULL,
+    data BLOB NOT NULL
+) STRICT;
+
+-- When a final task or job is to go by its own `retain`, or 0 if a user has deleted it. `owner` is as in `tree_uses`.
+CREATE TABLE expiries (at INTEGER NOT NULL, owner INTEGER NOT NULL, PRIMARY KEY (at, owner)) STRICT, WITHOUT ROWID;
+
+-- The index of names, kinds, `meta`, schedules and workers, by blocks of 64 pages. The masks have a bit for each page:
+-- `unsettled` ones may have got further workers since, and of `unread` ones not all is known.
+CREATE TABLE indexed (
+    block INTEGER PRIMARY KEY,
+    unsettled INTEGER NOT NULL,
+    unread INTEGER NOT NULL,
+    earliest INTEGER NOT NULL,
+    latest INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE terms (bucket INTEGER NOT NULL, block INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (bucket, block)) STRICT;
+
+-- Pages on which a task has been retried or revised, perhaps after they were indexed.
+CREATE TABLE revived (id INTEGER PRIMARY KEY, page INTEGER NOT NULL) STRICT;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use leasehold_model::{JobId, TaskId, Timestamp};
+use leasehold_model::{JobId, TaskId, Timestamp, optional_duration};
 use leasehold_record::{Cause, Firing, JobProgress, Turn};
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,8 @@ pub(crate) struct JobHead {
     pub params: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    pub retain: Option<Duration>,
 }
 
 /// The part of a job's progress that most jobs do without, which is a row of `job_courses`.

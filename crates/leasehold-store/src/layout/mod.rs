@@ -4,6 +4,7 @@
 
 pub(crate) mod context;
 pub(crate) mod course;
+pub(crate) mod feed;
 pub(crate) mod files;
 pub(crate) mod job;
 pub(crate) mod journal;
@@ -14,6 +15,7 @@ pub(crate) mod seal;
 pub(crate) mod spec;
 pub(crate) mod tally;
 pub(crate) mod task;
+pub(crate) mod terms;
 mod varint;
 
 use serde::Serialize;

@@ -8,6 +8,7 @@ use leasehold_record::stored::SpecForm;
 use prost::Message;
 
 use super::spec::{self, does_something};
+use super::{from_json, to_json};
 use crate::Result;
 use crate::database::unreadable;
 
@@ -36,6 +37,11 @@ struct StoredOutline {
     stops_on_failure: bool,
     #[prost(fixed64, optional, tag = 9)]
     params_digest: Option<u64>,
+    /// As JSON.
+    #[prost(bytes = "vec", optional, tag = 10)]
+    on_failure: Option<Vec<u8>>,
+    #[prost(uint64, optional, tag = 11)]
+    retain_ms: Option<u64>,
 }
 
 #[derive(Message)]
@@ -73,7 +79,7 @@ struct StoredStep {
 
 pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
     let Outline { defaults, defaults_weight, briefs, steps, deadline, policy } = outline;
-    let Policy { series, stops_on_failure, params_digest } = policy;
+    let Policy { series, stops_on_failure, params_digest, on_failure, retain } = policy;
     let step = |step: &Step| {
         let Step { name, brief, needs, trigger, each, rules, weight, digest } = step;
         let Rules { follows, parallel, may_fail, is_matrix } = *rules;
@@ -109,6 +115,8 @@ pub(crate) fn encode(outline: &Outline) -> Vec<u8> {
         overlap: series.as_ref().map(|(_, overlap)| overlap.to_string()).unwrap_or_default(),
         stops_on_failure: *stops_on_failure,
         params_digest: *params_digest,
+        on_failure: on_failure.as_ref().map(to_json),
+        retain_ms: retain.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
     };
     stored.encode_to_vec()
 }
@@ -144,6 +152,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Outline> {
             series: series.transpose().map_err(unreadable)?,
             stops_on_failure: stored.stops_on_failure,
             params_digest: stored.params_digest,
+            on_failure: stored.on_failure.as_deref().map(from_json).transpose()?,
+            retain: stored.retain_ms.map(|millis| Duration::from_millis(millis).min(MAX_DURATION)),
         },
         deadline: stored.deadline_ms.map(|millis| Duration::from_millis(millis).min(MAX_DURATION)),
         defaults: spec::decode(&stored.defaults)?,

@@ -107,6 +107,16 @@ const fn function(step: Step) -> &'static str {
         Step::PutCached => "put_cached",
         Step::TouchCached => "touch_cached",
         Step::DropCached => "drop_cached",
+        Step::AddFeed => "add_feed",
+        Step::TrimFeed => "trim_feed",
+        Step::AddExpiry => "add_expiries",
+        Step::DropExpiry => "drop_expiries",
+        Step::DropIndexed => "drop_indexed",
+        Step::DropTerms => "drop_terms",
+        Step::AddIndexed => "add_indexed",
+        Step::AddTerms => "add_terms",
+        Step::AddRevived => "add_revived",
+        Step::DropRevived => "drop_revived",
     }
 }
 
@@ -132,6 +142,9 @@ pub(super) async fn write(
                 | Step::PutJobCourse
                 | Step::AddChild
                 | Step::PutAttempt
+                | Step::AddFeed
+                | Step::AddExpiry
+                | Step::AddRevived
         )
     };
     if !write.steps.keys().all(only_inserts) {

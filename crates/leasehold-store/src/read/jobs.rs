@@ -13,7 +13,7 @@ use crate::layout::job::{DEFAULTS_PLACE, JobHead, PRUNING, REMAINS, UNFINISHED, 
 use crate::layout::pack::Part;
 use crate::layout::seal::Seal;
 use crate::weight::Budget;
-use crate::{JobFilter, Listing, Result};
+use crate::{Criteria, JobFilter, Listing, Result};
 
 /// A head is fetched by itself if it is large, as one of schema 1 can be. `?1` is no bytes.
 const COLUMNS: &str = "seq, salt, tenant, state, cancelled, finished_at,
@@ -98,7 +98,7 @@ impl StoredJob {
 
     /// Its summary, still without counts.
     pub fn summary(self, snapshot: &dyn Snapshot) -> Result<JobSummary> {
-        let JobHead { submitted_at, name, key, mut meta, meta_in, firing, params, serial } =
+        let JobHead { submitted_at, name, key, mut meta, meta_in, firing, params, serial, retain: _ } =
             self.head(snapshot)?;
         let Self { id, tenant, progress, .. } = self;
         if let Some(revision) = meta_in {
@@ -135,10 +135,15 @@ pub(crate) fn job(view: View, id: JobId) -> Result<Option<JobSummary>> {
 }
 
 pub(crate) fn list(view: View, filter: &JobFilter) -> Result<Listing<JobSummary>> {
-    let JobFilter { state, tenant, before, limit, most_bytes } = filter;
+    /// A search by criteria looks at this many jobs in one request.
+    const SEARCHED_JOBS: usize = 20_000;
+    /// And at this many at a time.
+    const JOBS_AT_ONCE: usize = 500;
+    let JobFilter { states, tenant, from, before, limit, criteria, most_bytes } = filter;
+    let looked_at = if *criteria == Criteria::default() { *limit } else { SEARCHED_JOBS.max(*limit) };
     // One run of an index for each state lets two indexes serve every filter.
-    let states = JobState::ALL.iter().filter(|&other| state.is_none_or(|state| state == *other));
-    let (before, most) = (before.unwrap_or(u64::MAX), *limit as u64);
+    let states = JobState::ALL.iter().filter(|state| states.is_empty() || states.contains(state));
+    let (before, most) = (before.unwrap_or(u64::MAX), looked_at as u64);
     let sql =
         |and| format!("SELECT seq FROM jobs WHERE state = ?1 AND seq < ?2 {and} ORDER BY seq DESC LIMIT ?3");
     let rows = match tenant.as_deref() {
@@ -150,14 +155,24 @@ pub(crate) fn list(view: View, filter: &JobFilter) -> Result<Listing<JobSummary>
     };
     let mut seqs = rows?.into_iter().map(|mut row| row.bits()).collect::<Result<Vec<_>>>()?;
     seqs.sort_unstable_by(|a, b| b.cmp(a));
-    seqs.truncate(*limit);
+    seqs.retain(|seq| seq >= from);
+    seqs.truncate(looked_at);
 
     let mut listing =
-        Listing { items: Vec::new(), next: seqs.last().copied().filter(|_| seqs.len() == *limit) };
-    let mut budget = Budget::new(*most_bytes);
-    for job in StoredJob::read(view, seqs)?.into_iter().rev() {
+        Listing { items: Vec::new(), next: seqs.last().copied().filter(|_| seqs.len() == looked_at) };
+    let (mut budget, mut chunks, mut read) =
+        (Budget::new(*most_bytes), seqs.chunks(JOBS_AT_ONCE), Vec::new());
+    loop {
+        let Some(job) = read.pop() else {
+            let Some(chunk) = chunks.next() else { break };
+            read = StoredJob::read(view, chunk.iter().copied())?;
+            continue;
+        };
         let seq = job.id.seq();
         let Some(job) = view.aside.skip(Record::Job(seq), job.summary(view.snapshot))? else { continue };
+        if !criteria.admits_job(&job) {
+            continue;
+        }
         let texts = job
             .meta
             .iter()
@@ -165,7 +180,9 @@ pub(crate) fn list(view: View, filter: &JobFilter) -> Result<Listing<JobSummary>
             .flat_map(|(name, value)| [name, value])
             .chain(&job.name)
             .chain(&job.key);
-        if !budget.take(size_of::<JobSummary>() + texts.map(String::len).sum::<usize>()) {
+        if listing.items.len() == *limit
+            || !budget.take(size_of::<JobSummary>() + texts.map(String::len).sum::<usize>())
+        {
             listing.next = Some(seq + 1);
             break;
         }

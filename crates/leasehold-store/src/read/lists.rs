@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
 use leasehold_model::TaskId;
-use leasehold_record::TaskDetail;
+use leasehold_record::{Progress, TaskDetail, TaskHead};
 
 use super::View;
+use super::index::Candidates;
 use super::packs::Wanted;
 use super::specs::Depth;
 use super::tallies::{Journal, Search};
@@ -16,23 +18,30 @@ use crate::database::values;
 use crate::layout::PAGE_TASKS;
 use crate::layout::pack::Part;
 use crate::layout::tally::{Scope, Which};
+use crate::layout::terms::BLOCK_PAGES;
 use crate::weight::{self, Budget};
-use crate::{LISTED_ATTEMPTS, Listing, Result, TaskFilter};
+use crate::{Criteria, LISTED_ATTEMPTS, Listing, Result, TaskFilter};
 
 /// The most pages that are in memory at once.
 const PAGES_AT_ONCE: usize = 16;
 /// The most children that are looked at at once.
 const CHILDREN_AT_ONCE: u64 = 1024;
 
-pub(crate) fn tasks(view: View, filter: &TaskFilter) -> Result<Listing<TaskDetail>> {
-    let mut list = List { view, filter, items: Vec::new(), budget: Budget::new(filter.most_bytes) };
+/// A search by criteria reads this many pages in one request, unless that takes longer than this.
+const SEARCHED_PAGES: usize = 2048;
+const SEARCH_TIME: Duration = Duration::from_secs(2);
+
+/// Also says whether it has had to read many pages that are not indexed.
+pub(crate) fn tasks(view: View, filter: &TaskFilter) -> Result<(Listing<TaskDetail>, bool)> {
+    let budget = Budget::new(filter.most_bytes);
+    let mut list = List { view, filter, items: Vec::new(), budget, paused_at: None, unindexed_pages: 0 };
     let is_whole = match filter.parent {
         _ if filter.limit == 0 => true,
         Some(parent) => list.add_children(parent)?,
         None => list.add_counted()?,
     };
-    let next = list.items.last().filter(|_| !is_whole).map(|last| last.record.id.seq());
-    Ok(Listing { items: list.items, next })
+    let next = list.paused_at.or(list.items.last().filter(|_| !is_whole).map(|last| last.record.id.seq()));
+    Ok((Listing { items: list.items, next }, list.unindexed_pages > 2 * BLOCK_PAGES))
 }
 
 /// The search of the tallies that comes closest to a filter.
@@ -43,7 +52,7 @@ fn search(filter: &TaskFilter, pages: RangeInclusive<u64>) -> Search<'_> {
         (None, None, Some(queue)) => (Scope::Queues, Some(queue)),
         (None, None, None) => (Scope::All, None),
     };
-    let which = Which::states(|other| filter.state.is_none_or(|state| state == other));
+    let which = Which::states(|state| filter.has_state(state));
     Search { scope, queue, which, pages }
 }
 
@@ -52,23 +61,44 @@ struct List<'a> {
     filter: &'a TaskFilter,
     items: Vec<TaskDetail>,
     budget: Budget,
+    /// Where a search is to go on that has read as much as it may.
+    paused_at: Option<u64>,
+    unindexed_pages: u64,
 }
 
 impl List<'_> {
     /// Goes through the pages that the tallies lead to, and says whether there is room for more.
     fn add_counted(&mut self) -> Result<bool> {
         let (snapshot, before) = (self.view.snapshot, self.filter.before.unwrap_or(u64::MAX));
-        let mut spans =
-            search(self.filter, 0..=before / PAGE_TASKS).run(snapshot, &Journal::read(snapshot)?)?;
+        let (range, began) = (self.filter.from / PAGE_TASKS..=before / PAGE_TASKS, Instant::now());
+        let is_search = self.filter.criteria != Criteria::default();
+        let candidates = match is_search {
+            true => Candidates::find(snapshot, &self.filter.criteria, *range.end())?,
+            false => Candidates::default(),
+        };
+        let (journal, mut searched) = (Journal::read(snapshot)?, 0);
+        let mut spans = search(self.filter, range)
+            .run_in(snapshot, &journal, &|span| candidates.has_any_of_span(span))?;
         while let Some(mut pages) = spans.next_back().transpose()? {
-            while !pages.is_empty() {
+            pages.retain(|(page, _)| candidates.has_page(*page));
+            while let Some(&(newest, _)) = pages.last() {
+                if searched >= SEARCHED_PAGES || (searched > PAGES_AT_ONCE && began.elapsed() > SEARCH_TIME) {
+                    self.paused_at = Some((newest + 1) * PAGE_TASKS);
+                    return Ok(false);
+                }
                 let (mut chosen, mut expected) = (Vec::new(), self.items.len() as u64);
-                while expected < self.filter.limit as u64
+                // Once a search has found fewer than it has read, the tallies say little of how many it will find.
+                while (expected < self.filter.limit as u64 || searched > 0)
                     && chosen.len() < PAGES_AT_ONCE
                     && let Some((page, tasks)) = pages.pop()
                 {
                     chosen.push(page);
                     expected += tasks;
+                }
+                if is_search {
+                    searched += chosen.len();
+                    self.unindexed_pages +=
+                        chosen.iter().filter(|&&page| !candidates.is_indexed(page)).count() as u64;
                 }
                 if !self.add(&Wanted::pages(chosen))? {
                     return Ok(false);
@@ -110,7 +140,7 @@ impl List<'_> {
 
     /// Adds the tasks of these pages that match, and says whether there is room for more.
     fn add(&mut self, pages: &Wanted) -> Result<bool> {
-        let (TaskFilter { state, queue, tenant, job, parent, before, limit, .. }, aside) =
+        let (TaskFilter { queue, tenant, job, parent, from, before, limit, criteria, .. }, aside) =
             (self.filter, self.view.aside);
         let mut tasks = Tasks::find(
             self.view,
@@ -121,7 +151,9 @@ impl List<'_> {
             before.is_none_or(|before| head.id.seq() < before)
                 && job.is_none_or(|job| job_of(head) == Some(job))
                 && parent.is_none_or(|parent| head.parent.is_some_and(|own| own.id == parent))
-                && state.is_none_or(|state| progress.state == state)
+                && head.id.seq() >= *from
+                && self.filter.has_state(progress.state)
+                && criteria.admits_origin(head.submitted_at, head.firing.as_deref())
                 && job_of(head).is_none_or(|job| !aside.has(&Record::Job(job.seq())))
         })?;
         tasks.packs.backwards = true;
@@ -134,6 +166,10 @@ impl List<'_> {
                 {
                     continue;
                 }
+            }
+            let is_match = meets(&mut tasks, &head, &progress, criteria);
+            if aside.skip(Record::Task(head.id.seq()), is_match)? != Some(true) {
+                continue;
             }
             let (seq, large) = (head.id.seq(), tasks.large_bytes(&head, Depth::Listed));
             if !self.budget.fits(large) {
@@ -156,4 +192,27 @@ impl List<'_> {
         }
         Ok(true)
     }
+}
+
+/// Whether a task meets those criteria that its head does not answer.
+fn meets(tasks: &mut Tasks, head: &TaskHead, progress: &Progress, criteria: &Criteria) -> Result<bool> {
+    if criteria.name.is_some() || criteria.kind.is_some() {
+        let (brief, index) = (tasks.spec(head, Depth::Brief)?, head.member.and_then(|member| member.index));
+        let is_named = |wanted: &String| {
+            let rest = brief.name.as_deref().and_then(|name| wanted.strip_prefix(name));
+            rest.is_some_and(|rest| {
+                rest.is_empty() || index.is_some_and(|index| rest == format!("[{index}]"))
+            })
+        };
+        if !criteria.name.as_ref().is_none_or(is_named)
+            || (criteria.kind.is_some() && criteria.kind != brief.kind)
+        {
+            return Ok(false);
+        }
+    }
+    if !criteria.meta.is_empty() && !criteria.admits_meta(&tasks.spec(head, Depth::Listed)?.meta) {
+        return Ok(false);
+    }
+    let Some(wanted) = criteria.worker.as_deref() else { return Ok(true) };
+    Ok(tasks.workers(head.id.seq(), progress)?.iter().any(|worker| **worker == *wanted))
 }

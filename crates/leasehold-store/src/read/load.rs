@@ -48,7 +48,15 @@ pub(crate) fn recover(view: View) -> Result<Recovery> {
     entries.sort_unstable_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
     let overtakers =
         decode_requests(view, view.snapshot.query(&format!("{REQUESTS} WHERE overtook = 1"), &[])?)?;
-    Ok(Recovery { last_task: journal.last_task, last_job: journal.last_job, claimed, entries, overtakers })
+    let last_event = super::feed::last_cursor(view.snapshot)?;
+    Ok(Recovery {
+        last_task: journal.last_task,
+        last_job: journal.last_job,
+        last_event,
+        claimed,
+        entries,
+        overtakers,
+    })
 }
 
 pub(crate) fn entries(view: View, kind: EntryKind) -> Result<Vec<Entry>> {

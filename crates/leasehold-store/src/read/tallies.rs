@@ -86,6 +86,16 @@ impl Search<'_> {
         snapshot: &'s dyn Snapshot,
         journal: &Journal,
     ) -> Result<impl DoubleEndedIterator<Item = Result<Vec<(u64, u64)>>> + use<'s>> {
+        self.run_in(snapshot, journal, &|_| true)
+    }
+
+    /// The same, in the spans that `is_wanted` accepts.
+    pub fn run_in<'s>(
+        self,
+        snapshot: &'s dyn Snapshot,
+        journal: &Journal,
+        is_wanted: &dyn Fn(u64) -> bool,
+    ) -> Result<impl DoubleEndedIterator<Item = Result<Vec<(u64, u64)>>> + use<'s>> {
         let Self { scope, queue, which, pages: range } = self;
         let mut pending = BTreeMap::<u64, Pages>::new();
         journal.visit(|next, tasks| {
@@ -105,6 +115,7 @@ impl Search<'_> {
         for mut row in snapshot.query(sql, &parameters)? {
             spans.insert(row.int()?);
         }
+        spans.retain(|&span| is_wanted(span));
 
         Ok(spans.into_iter().map(move |span| {
             let mut pages = pending.remove(&span).unwrap_or_default();

@@ -157,6 +157,15 @@ impl<'a> Tasks<'a> {
         })
     }
 
+    /// The names of the workers of all of a task's attempts. Its archive must be among the parts that were found.
+    pub fn workers(&mut self, seq: u64, progress: &Progress) -> Result<Vec<Arc<str>>> {
+        let archived = self.archived(seq, progress, 1..progress.last_number() + 1)?;
+        let mut workers =
+            Vec::from_iter(archived.iter().chain(&progress.attempts).map(|attempt| attempt.worker.clone()));
+        workers.dedup();
+        Ok(workers)
+    }
+
     /// The last `most` archived attempts of a task, oldest first.
     pub fn latest_archived(
         &mut self,

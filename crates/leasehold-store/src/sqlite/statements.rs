@@ -74,6 +74,19 @@ const fn statements(step: Step) -> &'static [&'static str] {
         Step::PutCached => &["REPLACE INTO cache VALUES (?1, ?2, ?3, ?4, ?5)"],
         Step::TouchCached => &["UPDATE cache SET used_at = ?3 WHERE tenant = ?1 AND key = ?2"],
         Step::DropCached => &["DELETE FROM cache WHERE tenant = ?1 AND key = ?2"],
+        Step::AddFeed => &["INSERT INTO feed VALUES (?1, ?2, ?3, ?4, ?5)"],
+        Step::TrimFeed => &[
+            "DELETE FROM feed WHERE newest >= ?1 AND newest < ?2",
+            "UPDATE feed SET oldest = newest + 1, interests = 0, data = x'' WHERE newest = ?2",
+        ],
+        Step::AddExpiry => &["REPLACE INTO expiries VALUES (?1, ?2)"],
+        Step::DropExpiry => &["DELETE FROM expiries WHERE at = ?1 AND owner = ?2"],
+        Step::DropIndexed => &["DELETE FROM indexed WHERE block = ?1"],
+        Step::DropTerms => &["DELETE FROM terms WHERE bucket = ?1 AND block = ?2"],
+        Step::AddIndexed => &["INSERT INTO indexed VALUES (?1, ?2, ?3, ?4, ?5)"],
+        Step::AddTerms => &["INSERT INTO terms VALUES (?1, ?2, ?3)"],
+        Step::AddRevived => &["INSERT INTO revived (page) VALUES (?1)"],
+        Step::DropRevived => &["DELETE FROM revived WHERE id = ?1"],
     }
 }
 

@@ -8,6 +8,7 @@ use leasehold_record::{
 use super::context;
 use super::plan::{PlanPacker, put_outline};
 use crate::database::{HEAVY_BYTES, Step, Write, values};
+use crate::layout::feed::{self, FeedRow};
 use crate::layout::files::{encode_cached, encode_trees, place_of};
 use crate::layout::job::{JobHead, UNFINISHED, encode_course};
 use crate::layout::journal::{Move, Moves};
@@ -60,6 +61,21 @@ pub(crate) fn rows(batch: &Batch) -> Write {
     batch.jobs.iter().for_each(|job| add_job(job, &mut write));
     batch.uses.iter().for_each(|used| add_use(used, &mut write));
     batch.cache.iter().for_each(|cached| add_cached(cached, &mut write));
+    for FeedRow { oldest, newest, at, interests, data } in feed::encode(batch.events_after, &batch.events) {
+        write.push(Step::AddFeed, values![newest, oldest, at.as_millis(), interests.0, data]);
+    }
+    for expiry in &batch.expiries {
+        write
+            .push(Step::AddExpiry, values![expiry.at.as_millis(), 2 * expiry.seq + u64::from(expiry.is_job)]);
+    }
+    let is_revived = |task: &&TaskWrite| {
+        let was_settled = task.before.is_some_and(|before| !before.is_live());
+        task.revised.is_some()
+            || (was_settled && (task.progress.standing().is_live() || !task.archived.is_empty()))
+    };
+    for page in Wanted::seqs(batch.tasks.iter().filter(is_revived).map(|task| task.id.seq())).0.into_keys() {
+        write.push(Step::AddRevived, values![page]);
+    }
     for request in &batch.requests {
         let (key, digest, at) = (&request.key, request.digest.cast_signed(), request.at.as_millis());
         let receipt = Seal::of_request(request.digest, at).close(&to_json(&request.receipt));
@@ -184,6 +200,7 @@ fn add_job(job: &JobWrite, write: &mut Write) {
             firing: record.firing.clone(),
             params: plan.params.clone(),
             serial: plan.outline.policy.series.as_ref().map(|(value, _)| value.to_string()),
+            retain: plan.outline.policy.retain,
         };
         let head = Seal::of_job(seq, salt, plan.tenant()).close(&to_json(&head));
         write.push(Step::AddJob, values![seq, salt, plan.tenant(), state, cancelled, finished_at, head]);

@@ -1,24 +1,24 @@
 //! Plans one step of retention.
 //!
-//! A tour goes through the old requests, the unused entries of the cache, the old jobs and the old tasks that are in no job. It keeps
+//! A tour goes through the old requests, the unused entries of the cache, the old events, the old jobs and the old tasks that are
+//! in no job. It keeps
 //! its place between steps, so what it has to leave is looked at once in a tour, not once in a step.
-//! Whenever there are discarded rows, it deletes those before it goes on.
+//! Whenever there are discarded rows or expiries that have come, it sees to those before it goes on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use leasehold_model::Timestamp;
 use leasehold_record::{Epoch, Progress, TaskHead};
 
-use super::discarded;
 use super::erase::Eraser;
-use crate::aside::Record;
+use super::expire::{self, has_outlived};
+use super::jobs::{Judgement, condemn};
+use super::{discarded, feed};
 use crate::database::{Snapshot, Step, Write, values};
 use crate::layout::job::{PRUNING, REMAINS, UNFINISHED};
-use crate::layout::pack::Part;
 use crate::layout::tally::{Scope, Which};
-use crate::layout::{JOB_KEY, PAGE_TASKS, SPAN_PAGES};
+use crate::layout::{PAGE_TASKS, SPAN_PAGES};
 use crate::read::View;
-use crate::read::jobs::StoredJob;
 use crate::read::packs::Wanted;
 use crate::read::tallies::{Journal, Search};
 use crate::read::tasks::{Tasks, job_of};
@@ -45,13 +45,15 @@ pub(crate) struct Tour {
     requests: Option<i64>,
     /// The same for the last entry of the cache.
     cache: Option<i64>,
+    /// Whether there may be old events left.
+    has_events: bool,
     /// The time of finishing and the sequence number of the last job that was looked at.
     jobs: Option<(i64, u64)>,
     /// The next page to look at.
     tasks: Option<u64>,
     /// The condemned jobs and pages on which they have only tasks that cannot be read.
     unreadable: BTreeSet<(u64, u64)>,
-    /// Whether discarded rows are left for the next tour, since a step has failed at its smallest.
+    /// Whether discarded rows and expiries are left for the next tour, since a step has failed at its smallest.
     leaves_discarded: bool,
     /// How many times smaller than a whole step the next one is.
     divisor: usize,
@@ -62,6 +64,7 @@ impl Default for Tour {
         Self {
             requests: Some(0),
             cache: Some(0),
+            has_events: true,
             jobs: Some((0, 0)),
             tasks: Some(0),
             unreadable: BTreeSet::new(),
@@ -106,6 +109,16 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
         tour.divisor = tour.divisor.div_ceil(2);
         return Ok(Pruning { write, leaves_logs, next: Some(tour) });
     }
+    if !tour.leaves_discarded {
+        let has_doomed = expire::plan(view, rule, tour.divisor, STEP_BYTES / tour.divisor, &mut write)?;
+        if !write.steps.is_empty() {
+            tour.divisor = tour.divisor.div_ceil(2);
+            return Ok(Pruning { write, leaves_logs: leaves_logs || has_doomed, next: Some(tour) });
+        }
+    }
+    if tour.has_events {
+        tour.has_events = feed::trim(snapshot, rule, STEP_BYTES / tour.divisor, &mut write)?;
+    }
     let mut step = Planner {
         view,
         snapshot,
@@ -136,8 +149,18 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     let leaves_logs = leaves_logs || !eraser.doomed.is_empty();
     eraser.finish(&mut write)?;
     let leaves_work = [Step::SetJob, Step::PutDiscarded].iter().any(|step| write.steps.contains_key(step));
-    let more = !is_through || emptying || leaves_work;
+    let more = !is_through || tour.has_events || emptying || leaves_work;
     Ok(Pruning { write, leaves_logs, next: more.then_some(tour) })
+}
+
+/// Whether some work that a user has deleted, or some task of a condemned job, has yet to go.
+pub(crate) fn is_deleting(view: View) -> Result<bool> {
+    let is_asked = !view.snapshot.query("SELECT owner FROM expiries WHERE at = 0 LIMIT 1", &[])?.is_empty();
+    Ok(is_asked
+        || !view
+            .snapshot
+            .query("SELECT seq FROM jobs WHERE state = ?1 LIMIT 1", &values![PRUNING])?
+            .is_empty())
 }
 
 struct Planner<'a> {
@@ -192,26 +215,9 @@ impl Planner<'_> {
         if old.is_empty() {
             return Ok(None);
         }
-        let mut spared: BTreeSet<u64> = self.rule.spare_jobs.iter().copied().collect();
-        let spared_tasks = Wanted::seqs(self.rule.spare_tasks.iter().copied());
-        let spared_tasks =
-            Tasks::find(self.view, &spared_tasks, &[&[Part::Progress]])?.select(|_, _| true)?;
-        spared.extend(spared_tasks.iter().filter_map(|(head, _)| job_of(head)).map(|job| job.seq()));
-        let pages = self.journal.jobs(self.snapshot, old.iter().map(|(_, seq)| *seq))?;
-        for job in StoredJob::read_even_if_aside(self.view, pages.keys().copied())? {
-            let (seq, totals) = (job.id.seq(), pages[&job.id.seq()].totals());
-            let live = totals.sum(Which::CLAIMED) + totals.counts().unfinished() > 0;
-            if job.progress.state.is_final()
-                && !live
-                && !spared.contains(&seq)
-                && let Some(head) = self.view.aside.skip(Record::Job(seq), job.head(self.snapshot))?
-            {
-                self.write.push(Step::SetJob, values![seq, PRUNING, false, UNFINISHED]);
-                if let Some(key) = &head.key {
-                    self.write.push(Step::DropKey, values![JOB_KEY, &*job.tenant, &**key, seq]);
-                }
-            }
-        }
+        let goes =
+            |job: Judgement| job.retain.is_none_or(|retain| has_outlived(retain, job.finished_at, self.rule));
+        condemn(self.view, self.journal, self.rule, old.iter().map(|(_, seq)| *seq), goes, &mut self.write)?;
         Ok(old.last().copied().filter(|_| old.len() as u64 == most))
     }
 
@@ -285,6 +291,14 @@ impl Planner<'_> {
                 loose.retain(|(head, progress)| {
                     expired(head, progress, cutoff) && !spared.contains(&head.id.seq())
                 });
+                let mut kept_longer = BTreeSet::new();
+                for (head, progress) in &loose {
+                    let retain = tasks.brief(head)?.and_then(|brief| brief.retain);
+                    if retain.is_some_and(|retain| !has_outlived(retain, progress.finished_at, self.rule)) {
+                        kept_longer.insert(head.id);
+                    }
+                }
+                loose.retain(|(head, _)| !kept_longer.contains(&head.id));
                 self.eraser.spare_children(&mut loose)?;
                 if let Some(seq) = self.eraser.doom(&mut tasks, &loose)? {
                     return Ok(Some(seq / PAGE_TASKS));

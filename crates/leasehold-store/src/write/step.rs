@@ -99,4 +99,24 @@ pub(crate) enum Step {
     TouchCached,
     /// Tenant, key.
     DropCached,
+    /// Newest, oldest, at, interests, data.
+    AddFeed,
+    /// The newest cursors of the first and of the last row to take. A write has one of these. The last row stays, empty.
+    TrimFeed,
+    /// At, owner.
+    AddExpiry,
+    /// At, owner.
+    DropExpiry,
+    /// Block.
+    DropIndexed,
+    /// Bucket, block.
+    DropTerms,
+    /// Block, unsettled, unread, earliest, latest.
+    AddIndexed,
+    /// Bucket, block, data.
+    AddTerms,
+    /// Page.
+    AddRevived,
+    /// Id.
+    DropRevived,
 }

@@ -43,7 +43,12 @@ impl Model {
         let parents: BTreeSet<_> = self.tasks.values().filter_map(|task| task.record.origin.parent).collect();
         for &parent in parents.iter().step_by(parents.len() / 6 + 1) {
             for state in [None, Some(TaskState::Succeeded)] {
-                let mut filter = TaskFilter { parent: Some(parent), state, limit: 2, ..every_task() };
+                let mut filter = TaskFilter {
+                    parent: Some(parent),
+                    states: Vec::from_iter(state),
+                    limit: 2,
+                    ..every_task()
+                };
                 let mut listed = Vec::new();
                 loop {
                     let page = store.tasks(filter.clone()).await.unwrap();

@@ -39,7 +39,8 @@ impl Model {
         let mut filters = vec![every_task()];
         for (turn, state) in TaskState::ALL.iter().copied().map(Some).chain([None]).enumerate() {
             let before = (turn % 2 == 0).then_some(self.last_task * 2 / 3);
-            let base = TaskFilter { state, before, limit: 1 + 5 * turn, ..every_task() };
+            let base =
+                TaskFilter { states: Vec::from_iter(state), before, limit: 1 + 5 * turn, ..every_task() };
             for (tenant, queue) in
                 tenants.iter().flat_map(|tenant| queues.iter().map(move |queue| (tenant, queue)))
             {
@@ -58,7 +59,7 @@ impl Model {
         for filter in filters {
             let expected = self.tasks.values().rev().filter(|task| {
                 let spec = &task.record.spec;
-                filter.state.is_none_or(|state| state == task.progress.state)
+                (filter.states.is_empty() || filter.states.contains(&task.progress.state))
                     && filter.queue.as_ref().is_none_or(|queue| queue == spec.queue_or_default())
                     && filter.tenant.as_ref().is_none_or(|tenant| tenant == spec.tenant_or_default())
                     && filter.job.is_none_or(|job| job_of(task) == Some(job))
@@ -135,7 +136,13 @@ impl Model {
                 let expected: Vec<_> = expected.take(limit).cloned().collect();
                 assert_eq!(
                     store
-                        .jobs(JobFilter { state, tenant, before, limit, ..every_job() })
+                        .jobs(JobFilter {
+                            states: Vec::from_iter(state),
+                            tenant,
+                            before,
+                            limit,
+                            ..every_job()
+                        })
                         .await
                         .unwrap()
                         .items,

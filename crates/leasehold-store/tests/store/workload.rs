@@ -264,6 +264,7 @@ impl Workload {
             cache_before: at(self.now - 1500),
             spare_tasks: self.model.tasks.keys().copied().step_by(11).collect(),
             spare_jobs: self.model.jobs.keys().copied().step_by(5).collect(),
+            ..Retention::default()
         }
     }
 }

@@ -1,26 +1,29 @@
 //! `leasehold cancel`.
 
-use leasehold_client::{Client, JobState, TaskState};
+use leasehold_client::{Action, Client, JobState, TaskState};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::{Id, act_on_each};
+use crate::selection::Selection;
 use crate::terminal::{Format, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Tasks or jobs
-    #[arg(required = true, value_name = "ID")]
-    ids: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Arguments { ids, format, connection }: Arguments) -> Exit {
-    let client = connection.client_or_run(false).await?;
-    act_on_each(&ids, async |id| cancel(&client, id, format).await).await
+pub async fn run(Arguments { selection, format, connection }: Arguments) -> Exit {
+    let (query, client) = (selection.query()?, connection.client_or_run(false).await?);
+    match query {
+        Some(query) => selection.act(&client, Action::Cancel, query, format).await,
+        None => act_on_each(&selection.ids, async |id| cancel(&client, id, format).await).await,
+    }
 }
 
 async fn cancel(client: &Client, id: Id, format: Format) -> Result<(), Failure> {

@@ -6,7 +6,10 @@ mod cancel;
 mod check;
 mod completions;
 pub mod ctx;
+mod delete;
+mod events;
 mod get;
+mod hook;
 mod keeper;
 mod limit;
 mod list;
@@ -73,6 +76,10 @@ pub enum Command {
     Cancel(cancel::Arguments),
     /// Run a task or a job again, keeping what succeeded
     Retry(retry::Arguments),
+    /// Erase tasks or jobs that are final
+    Delete(delete::Arguments),
+    /// Print what has happened, in order
+    Events(events::Arguments),
     #[command(about = ctx::ABOUT)]
     Ctx(ctx::Arguments),
     /// Start tasks and jobs by cron, at an interval or at a time
@@ -85,6 +92,8 @@ pub enum Command {
     Queue(Group<queue::Action>),
     /// List, set and remove fleet-wide limits
     Limit(Group<limit::Action>),
+    /// Have failures and other events posted to a URL
+    Hook(Group<hook::Action>),
     /// Create, list and revoke tokens
     Token(Group<token::Action>),
     /// Measure a running server, with a worker of its own
@@ -149,6 +158,9 @@ impl Command {
             Self::Send(arguments) => as_client(send::run(arguments)),
             Self::Cancel(arguments) => as_client(cancel::run(arguments)),
             Self::Retry(arguments) => as_client(retry::run(arguments)),
+            Self::Delete(arguments) => as_client(delete::run(arguments)),
+            Self::Events(arguments) => as_client(events::run(arguments)),
+            Self::Hook(arguments) => as_client(hook::run(arguments)),
             Self::Ctx(arguments) => ctx::run(arguments),
             Self::Schedule(arguments) => as_client(schedule::run(arguments)),
             Self::Workers(arguments) => as_client(workers::run(arguments)),

@@ -1,17 +1,15 @@
 //! `leasehold retry`.
 
-use leasehold_client::{Client, JobId, JobState};
+use leasehold_client::{Action, Client, JobId, JobState};
 
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
 use crate::id::{Id, act_on_each};
+use crate::selection::Selection;
 use crate::terminal::{Format, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Tasks or jobs that ended without success
-    #[arg(required = true, value_name = "ID")]
-    ids: Vec<String>,
     /// Drop what a task has saved under this name, so that the step runs again; may be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "fresh")]
     forget: Vec<String>,
@@ -19,12 +17,21 @@ pub struct Arguments {
     #[arg(long)]
     fresh: bool,
     #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
     format: Format,
     #[command(flatten)]
     connection: Connection,
 }
 
-pub async fn run(Arguments { ids, forget, fresh, format, connection }: Arguments) -> Exit {
+pub async fn run(Arguments { forget, fresh, selection, format, connection }: Arguments) -> Exit {
+    if let Some(query) = selection.query()? {
+        if fresh || !forget.is_empty() {
+            return Err(Failure::usage("--forget and --fresh take ids, and no filters"));
+        }
+        return selection.act(&connection.client()?, Action::Retry, query, format).await;
+    }
+    let ids = selection.ids;
     let job = ids.iter().find_map(|id| id.trim().parse::<JobId>().ok());
     if let Some(job) = job.filter(|_| !forget.is_empty()) {
         return Err(Failure::usage(format!(

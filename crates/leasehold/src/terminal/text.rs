@@ -47,7 +47,7 @@ pub fn state(word: impl Display) -> StyledObject<String> {
     let word = word.to_string();
     let style = match word.as_str() {
         "succeeded" | "connected" | "active" => Style::new().green(),
-        "failed" | "timed_out" | "broken" => Style::new().red(),
+        "failed" | "timed_out" | "broken" | "stuck" => Style::new().red(),
         "running" => Style::new().cyan(),
         "cancelled" | "lost" | "reconnecting" | "stopping" | "silent" | "paused" | "missed" => {
             Style::new().yellow()

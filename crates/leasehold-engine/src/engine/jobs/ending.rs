@@ -43,6 +43,7 @@ impl Engine {
             JobProgress { state, finished_at: Some(self.clocks.wall()), ..self.job(seq).progress },
         );
         self.leave_job_series(seq);
+        self.tell_of_job(seq);
         if let Some(run) = self.job(seq).run() {
             self.job_run_ended(&run, state);
         }

@@ -12,6 +12,7 @@ mod life;
 mod needs;
 mod retry;
 mod series;
+mod telling;
 mod urgency;
 
 use std::collections::BTreeSet;
@@ -122,7 +123,8 @@ fn outline_usage(outline: &Outline) -> Usage {
     let of_step = |step: &Step| size_of::<(Step, StepRun)>() + 48 + step.name.len() + 8 * step.needs.len();
     let briefs = outline.briefs.iter().chain([&outline.defaults]);
     let of_briefs: usize = briefs.map(|brief| brief.weight() + size_of::<Scheduling>()).sum();
-    Usage::bytes(JOB_BYTES + of_briefs + outline.steps.iter().map(of_step).sum::<usize>())
+    let on_failure = outline.policy.on_failure.as_ref().map_or(0, |own| own.weight());
+    Usage::bytes(JOB_BYTES + of_briefs + on_failure + outline.steps.iter().map(of_step).sum::<usize>())
 }
 
 impl Job {

@@ -218,6 +218,9 @@ impl Engine {
         let progress = self.job(seq).progress;
         let turn = self.join_series(seq, if progress.state.is_final() { Turn::Waits } else { progress.turn });
         self.set_job_progress(seq, JobProgress { cancelled, turn, ..JobProgress::running(deadline) });
+        if progress.state.is_final() {
+            self.tell_of_job(seq);
+        }
         if let Some(run) = self.job(seq).run() {
             self.run_revived(&run);
         }

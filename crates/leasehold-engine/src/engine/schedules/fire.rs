@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use leasehold_model::limits::SCHEDULE_RUNS;
 use leasehold_model::schedule::Timing;
-use leasehold_model::{Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code};
+use leasehold_model::{
+    EventType, Failure, Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code,
+};
 use leasehold_record::outline::Trigger;
 use leasehold_record::schedule::Work;
-use leasehold_record::{Firing, Receipt};
+use leasehold_record::{About, Firing, Receipt};
 
 use super::state::{Cause, RunId};
 use crate::engine::Engine;
@@ -34,6 +36,7 @@ impl Engine {
     pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
         self.report_unreadable(key);
         self.forget_vanished_runs(key);
+        self.look_for_stuck_run(key);
         self.pass_time(key);
         let news = self.awaits_news(key).filter(|_| !self.schedules.get(key).state.waiting.is_empty());
         if news.is_none() {
@@ -55,7 +58,8 @@ impl Engine {
         let again =
             if self.has_turn(key) { Some(Duration::ZERO) } else { news.map(|left| left + MILLISECOND) };
         let waits = again.into_iter().chain(backfill_again);
-        let at = waits.map(|wait| self.clocks.wall() + wait).chain(self.schedules.get(key).next()).min();
+        let now = self.clocks.wall();
+        let at = waits.map(|wait| now + wait).chain(self.schedules.get(key).next_review(now)).min();
         self.set_schedule_alarm(key, at);
     }
 
@@ -89,14 +93,26 @@ impl Engine {
         };
         if kept < due {
             let reason = format!("no server fired it in time, and the policy `{policy}` {rule}");
-            state.pass_over(ScheduleOutcome::Missed, (first, nth_last(kept)), due - kept, reason);
+            let (count, last) = (due - kept, nth_last(kept));
+            let instants = if count == 1 {
+                format!("{first}")
+            } else {
+                format!("{count} instants from {first} to {last}")
+            };
+            let error = Failure::new(ScheduleOutcome::Missed.as_str(), format!("{instants}: {reason}"));
+            state.pass_over(ScheduleOutcome::Missed, (first, last), count, reason);
+            let about = About::Schedule(key.name.clone());
+            self.announce(EventType::ScheduleMissed, Some(key.tenant.clone()), about, Some(error));
         }
         if kept == 0 {
             return;
         }
         if policy == Missed::All && !(due == 1 && on_time) {
             let instants = std::iter::successors(Some(nth_last(kept - 1)), |at| timing.next(*at));
-            state.waiting.extend(instants.take(kept as usize).map(|at| (at, Cause::Missed)));
+            self.schedules
+                .edit(key)
+                .waiting
+                .extend(instants.take(kept as usize).map(|at| (at, Cause::Missed)));
         } else {
             self.offer(key, newest);
         }

@@ -9,6 +9,7 @@ mod edit;
 mod fire;
 mod runs;
 mod state;
+mod stuck;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,6 +88,11 @@ impl Schedule {
     fn problem(&self) -> Option<String> {
         let lost = self.state.was_lost.then(|| STATE_WAS_LOST.into());
         self.definition.list_view().problem.or(lost)
+    }
+
+    /// When to review it if nothing else happens: at its next instant, or to see whether its run is stuck.
+    fn next_review(&self, now: Timestamp) -> Option<Timestamp> {
+        self.next().into_iter().chain(self.state.runs.first().map(|_| now + stuck::LOOK_EVERY)).min()
     }
 
     /// The first instant that it has not dealt with, unless it is paused.
@@ -203,7 +209,7 @@ impl Engine {
         let schedule = self.schedules.get(key);
         let has_work = !schedule.state.waiting.is_empty()
             || schedule.state.backfill.as_ref().is_some_and(|it| it.has_room());
-        let at = if has_work { Some(AT_ONCE) } else { schedule.next() };
+        let at = if has_work { Some(AT_ONCE) } else { schedule.next_review(self.clocks.wall()) };
         self.set_schedule_alarm(key, at);
     }
 

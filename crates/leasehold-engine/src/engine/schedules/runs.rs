@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_model::{JobState, ScheduleOutcome, TaskState, Timestamp};
+use leasehold_model::{JobState, Overlap, ScheduleOutcome, TaskState, Timestamp};
 use leasehold_record::{Firing, Unit};
 
 use super::RunId;
@@ -10,7 +10,7 @@ use crate::ScheduleKey;
 use crate::engine::Engine;
 
 /// Workers dial at most a second apart, so this is enough to hear what has ended during an outage.
-const NEWS_WITHIN: Duration = Duration::from_secs(3);
+pub(super) const NEWS_WITHIN: Duration = Duration::from_secs(3);
 
 /// A task or a job that a schedule has started.
 pub(in crate::engine) struct Run {
@@ -74,7 +74,16 @@ impl Engine {
 
     fn run_ended(&mut self, run: &Run, outcome: ScheduleOutcome) {
         if self.is_listed(run) == Some(true) {
-            self.schedules.edit(&run.key).end_run(run.id, run.at, outcome);
+            let replaces = self.schedules.get(&run.key).definition.overlap() == Overlap::Replace;
+            let state = self.schedules.edit(&run.key);
+            state.end_run(run.id, run.at, outcome);
+            if !run.is_backfill {
+                state.succeeded_at = (outcome == ScheduleOutcome::Succeeded)
+                    .then(|| self.clocks.wall())
+                    .or(state.succeeded_at);
+                // The run that replaces a stuck one is no news.
+                state.stuck.take_if(|_| !replaces || outcome != ScheduleOutcome::Cancelled);
+            }
             self.wake_schedule(&run.key);
         }
     }

@@ -80,6 +80,11 @@ pub(super) struct State {
     pub given: Vec<(Timestamp, BTreeMap<String, String>)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backfill: Option<Box<Backfill>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succeeded_at: Option<Timestamp>,
+    /// Why its oldest run waits, if no worker could take that when it was last looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<String>,
 }
 
 impl State {

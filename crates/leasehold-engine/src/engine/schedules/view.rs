@@ -19,6 +19,7 @@ impl Schedule {
         (view.paused, view.next) = (state.paused, self.next());
         (view.running, view.queued) = (state.runs.len() as u32, state.waiting.len() as u32);
         (view.last, view.counts) = (state.last.clone(), state.counts);
+        (view.succeeded_at, view.stuck) = (state.succeeded_at, state.stuck.clone());
         view.backfill = state.backfill.as_ref().map(|backfill| backfill.view());
         view
     }

@@ -123,6 +123,8 @@ fn anchor_workdirs(work: &mut Work) -> Result<Option<String>, Failure> {
         Some(workdir) => Some(Path::new(&folder).join(workdir).to_string_lossy().into_owned()),
         None => Some(folder.clone()),
     };
+    // Without a queue of its own it has that of the work, which this run's worker serves.
+    work.for_each_on_failure(|spec| (spec.workdir, spec.queue) = (anchor(spec.workdir.take()), None));
     if !work.specs().any(|spec| spec.has_folder()) {
         for (_, spec) in
             work.specs().enumerate().filter(|(position, spec)| *position == 0 || spec.workdir.is_some())

@@ -1,5 +1,6 @@
 //! `leasehold run`: submit work and watch it, serving it too if no server is there.
 
+mod aftermath;
 mod attendant;
 mod history;
 mod leftovers;
@@ -216,11 +217,14 @@ impl Run {
     /// `once_stored` is awaited between submitting the work and watching it.
     async fn carry_out(
         &self,
-        work: Option<Work>,
+        mut work: Option<Work>,
         earlier: Option<Earlier>,
         once_stored: impl Future<Output = Result<(), Failure>>,
     ) -> Exit {
         let mut interrupts = Interrupts::catch()?;
+        // What is resumed by its id may have one too.
+        let mut may_have_aftermath = work.is_none() && self.embedded.is_some();
+        work.iter_mut().for_each(|work| work.for_each_on_failure(|_| may_have_aftermath = true));
         let main = async {
             let started = self.start(work, earlier).await?;
             let _ = self.started.set(match &started {
@@ -228,10 +232,14 @@ impl Run {
                 Started::Job { job, .. } => Id::Job(job.id),
             });
             once_stored.await?;
-            match started {
+            let status = match started {
                 Started::Task(id, start) => single::watch(self, id, start).await,
                 Started::Job { job, can_repeat } => self.watch_job(*job, can_repeat).await,
+            }?;
+            if may_have_aftermath {
+                aftermath::see_out(self, *self.started.wait().await).await?;
             }
+            Ok(status)
         };
         tokio::select! {
             exit = main => exit.map(|status| self.interrupted.get().copied().unwrap_or(status)),

@@ -49,6 +49,7 @@ fn heading(schedule: &Schedule) -> Fields {
     fields.text("schedule", Some(&schedule.name));
     fields.styled("state", text::state(schedule.standing()));
     fields.text("problem", schedule.problem.as_ref());
+    fields.text("stuck", schedule.stuck.as_ref());
     fields.styled("when", timing(schedule));
     let (zone, now) = (zone(schedule), Timestamp::now());
     let line = |at: &Timestamp| format!("{}  in {}", zone.show(*at), text::duration(at.since(now)));

@@ -1,0 +1,70 @@
+//! What follows outside a job when it ends or is retried: its event, its `on_failure` and its `retain`.
+
+use leasehold_model::{EventType, Failure, JobState, TaskState};
+use leasehold_record::{About, Cause};
+
+use crate::engine::on_failure::Fallen;
+use crate::engine::task::Task;
+use crate::engine::{Chore, Engine, UnitKey};
+
+impl Engine {
+    /// A job has just become final, or has just stopped being so.
+    pub(super) fn tell_of_job(&mut self, seq: u64) {
+        let job = self.job(seq);
+        let (kind, error) = match job.progress.state {
+            JobState::Succeeded => (EventType::JobSucceeded, None),
+            JobState::Failed => (EventType::JobFailed, self.cause_of_failure(seq)),
+            JobState::Cancelled => (EventType::JobCancelled, job.progress.error()),
+            _ => (EventType::JobRetried, None),
+        };
+        let (id, tenant, outline) = (job.record.id, job.tenant().clone(), job.record.outline.clone());
+        if let Some(on_failure) = outline.policy.on_failure.clone().filter(|_| kind == EventType::JobFailed) {
+            let fallen = Fallen {
+                id: id.to_string(),
+                unit: id.to_string(),
+                name: on_failure.work.clone(),
+                tenant: tenant.clone(),
+                queue: outline.defaults.queue_or_default().into(),
+                firing: job.record.firing.clone(),
+                error: error.clone(),
+                on_failure,
+            };
+            self.chores.push_back(Chore::OnFailure(Box::new(fallen)));
+        }
+        if let Some(retain) = outline.policy.retain.filter(|_| kind != EventType::JobRetried) {
+            self.expire_after(UnitKey::Job(seq), retain);
+        }
+        self.announce(kind, Some(tenant), About::Job(id), error);
+    }
+
+    /// Its deadline, or else the error of the first task whose end was not allowed.
+    fn cause_of_failure(&self, seq: u64) -> Option<Failure> {
+        let job = self.job(seq);
+        let culprit = match job.progress.cause {
+            Some(Cause::Failure(task)) => self.find_task(task),
+            _ if job.progress.expired => None,
+            _ => {
+                let positions = 0..job.steps.len() as u32;
+                let fallen = positions
+                    .filter(|&position| !job.step(position).1.has_passed || job.is_past_allowance(position));
+                let tasks = fallen
+                    .flat_map(|position| job.step(position).1.tasks.clone())
+                    .map(|task| self.task(task));
+                let ended_badly =
+                    tasks.filter(|task| matches!(task.state(), TaskState::Failed | TaskState::Cancelled));
+                ended_badly.min_by_key(|task| task.progress().finished_at)
+            }
+        };
+        let blame = |task: &Task| {
+            let error = task.progress().error.as_ref()?;
+            Some(Failure::new(&error.code, format!("{}: {}", self.label(task), error.message)))
+        };
+        culprit.and_then(blame).or_else(|| job.progress.error())
+    }
+
+    /// The name of a task's step, if it is in a job that is loaded.
+    pub(in crate::engine) fn step_name(&self, task: &Task) -> Option<String> {
+        let member = task.member()?;
+        Some(self.jobs.get(&member.job.seq())?.step(member.step).0.name.clone())
+    }
+}
