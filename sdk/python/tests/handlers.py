@@ -83,6 +83,11 @@ async def fail(how: str) -> None:
     raise KeyError(how)
 
 
+@app.task
+def alert(failed: leasehold.records.FailedWork) -> leasehold.records.FailedWork:
+    return failed
+
+
 @dataclass
 class NoAccount(leasehold.Fail):
     account: str

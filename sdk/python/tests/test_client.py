@@ -7,10 +7,11 @@ import urllib.request
 
 import handlers as h
 import pytest
-from support import until
+from support import free_port, until
 
 import leasehold
 from leasehold import Job, Schedule, TaskSpec, records
+from leasehold._client.filters import JobFilter, TaskFilter
 from leasehold._client.request import Request
 from leasehold.testing import Server
 
@@ -38,6 +39,8 @@ def test_every_route_is_covered(served, monkeypatch):
         use_jobs(client)
         use_schedules(client)
         use_the_fleet(client)
+        use_the_feed(client)
+        use_actions(client)
     # The leases are a worker's, and the client asks /healthz by itself when a server is quiet.
     # The content of files travels through the `leasehold` program.
     routes = [
@@ -104,6 +107,28 @@ def use_the_fleet(client):
     assert client.stats().tasks.succeeded == 1 and "leasehold_" in client.metrics()
 
 
+def use_the_feed(client):
+    assert "job.succeeded" in [event.type for event in client.events()]
+    assert client.add_hook(ODD, f"http://127.0.0.1:{free_port()}/").secret
+    assert [hook.name for hook in client.hooks()] == [ODD]
+    with pytest.raises(leasehold.Refused, match="cannot reach the receiver"):
+        client.test_hook(ODD)
+    client.remove_hook(ODD)
+
+
+def use_actions(client):
+    for act, submit in [
+        (client.act_on_tasks, lambda: client.submit(TaskSpec.approval("go", name="x"))),
+        (client.act_on_jobs, lambda: client.submit_job({"name": "x", "tasks": {"gate": {"receive": "go"}}})),
+    ]:
+        runs = [submit(), submit()]
+        for action in ("cancel", "retry", "cancel"):
+            assert act(action, name="x").count == 2
+            assert action == "retry" or [run.wait().state for run in runs] == ["cancelled"] * 2
+        runs[0].delete()
+        assert act("delete", name="x").count == 1
+
+
 def test_records_and_options_have_the_servers_fields(served):
     schemas = openapi(served)["components"]["schemas"]
     names = {
@@ -118,7 +143,7 @@ def test_records_and_options_have_the_servers_fields(served):
         if record := getattr(records, names.get(name, name), None):
             own = spellings | ({"last": "to"} if name == "Backfill" else {})
             fields = {own.get(field.name, field.name) for field in dataclasses.fields(record)}
-            unused = {"blobs", "offset"} if name == "FileEntry" else {"duplicate"}
+            unused = {"FileEntry": {"blobs", "offset"}, "Acted": {"next"}}.get(name, {"duplicate"})
             assert set(schema["properties"]) - unused == fields, name
     assert set(schemas["TaskSpecInput"]["properties"]) == {
         *(spellings.get(name, name) for name in leasehold.Options.__annotations__),
@@ -127,6 +152,12 @@ def test_records_and_options_have_the_servers_fields(served):
         "receive",
         "input",
     }
+
+
+@pytest.mark.parametrize(("route", "filters"), [("tasks", TaskFilter), ("jobs", JobFilter)])
+def test_filters_are_the_servers(served, route, filters):
+    parameters = openapi(served)["paths"][f"/v1/{route}"]["get"]["parameters"]
+    assert {parameter["name"] for parameter in parameters} == {*filters.__annotations__, "limit", "cursor"}
 
 
 @pytest.mark.parametrize("name", ["Client", "Run", "JobRun", "Context"])

@@ -69,6 +69,16 @@ async def submit() -> None:
     app.sync_client.stats(tenant=1)  # type: ignore[arg-type]
 
 
+def operate(client: leasehold.SyncClient) -> None:
+    assert_type(next(client.events(after="now", type=["job.*"], follow=True)), leasehold.records.FeedEvent)
+    assert_type(next(client.tasks(state=["failed"], meta={"a": "b"}, since="2h")), leasehold.records.TaskInfo)
+    assert_type(client.act_on_jobs("retry", name="etl", dry_run=True), leasehold.records.Acted)
+    leasehold.Job(on_failure=length.options(on_failure=leasehold.TaskSpec.command("true")), retain="1d")
+    client.act_on_tasks("erase", name="etl")  # type: ignore[arg-type]
+    client.jobs(queue="a")  # type: ignore[call-arg]
+    agent.options(on_failure=plan)  # type: ignore[arg-type]
+
+
 def build() -> None:
     job = leasehold.Job()
     split = job.task("split", words, "a b")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, Literal, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, overload
 
 from ._durations import Duration, duration_text
 from ._spec import Options, TaskSpec, with_options
 from ._values.codec import Codec
 from ._values.containers import sequence
 from ._values.untyped import ANY
+
+if TYPE_CHECKING:
+    from ._task import Task
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -77,6 +80,8 @@ class Job:
         serial: str | None = None,
         overlap: Literal["queue", "replace", "skip"] | None = None,
         stop_on_failure: bool = False,
+        on_failure: Task[..., Any] | TaskSpec[Any] | None = None,
+        retain: Duration | None = None,
     ) -> None:
         fields: dict[str, object] = {
             "name": name,
@@ -92,6 +97,7 @@ class Job:
         )
         if deadline is not None:
             self._fields["deadline"] = duration_text(deadline)
+        self._fields |= with_options({}, {"on_failure": on_failure, "retain": retain})
         if defaults:
             self._fields["defaults"] = with_options({}, defaults)
         self._tasks: dict[str, dict[str, Any]] = {}

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._durations import Duration, duration_text, time_text
 from ._job import Job
-from ._spec import TaskSpec, require_spec
+from ._spec import TaskSpec, require_spec, with_options
 from ._values.text import dumps
+
+if TYPE_CHECKING:
+    from ._task import Task
 
 
 class Schedule:
@@ -24,6 +27,8 @@ class Schedule:
         timezone: str | None = None,
         overlap: Literal["skip", "queue", "allow", "replace"] | None = None,
         missed: Literal["latest", "skip", "all"] | None = None,
+        on_failure: Task[..., Any] | TaskSpec[Any] | None = None,
+        retain: Duration | None = None,
     ) -> None:
         if [cron, every, at].count(None) != 2:
             raise TypeError("a schedule takes exactly one of `cron`, `every` and `at`")
@@ -36,6 +41,7 @@ class Schedule:
             "missed": missed,
         }
         self._data: dict[str, Any] = {name: value for name, value in fields.items() if value is not None}
+        self._data |= with_options({}, {"on_failure": on_failure, "retain": retain})
         if isinstance(work, Job):
             self._data["job"] = work._as_data()
         else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
 
@@ -15,6 +15,8 @@ from ._values.untyped import ANY
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ._task import Task
 
 R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
@@ -59,10 +61,13 @@ class Options(TypedDict, total=False):
     cache: bool | Literal["refresh"] | None
     # The `if` of a command in a job.
     condition: str | None
+    # A handler, which gets a `records.FailedWork`, or a spec with no input.
+    on_failure: Task[..., Any] | TaskSpec[Any] | None
+    retain: Duration | None
 
 
 _NAMES = frozenset(Options.__annotations__)
-_DURATIONS = frozenset({"delay", "timeout", "deadline", "stop_grace", "backoff", "hedge_after"})
+_DURATIONS = frozenset({"delay", "timeout", "deadline", "stop_grace", "backoff", "hedge_after", "retain"})
 _MAPS = frozenset({"resources", "labels", "meta", "env"})
 _RIVALS = {"delay": "at", "at": "delay"}
 _SPELLINGS = {"condition": "if"}
@@ -72,14 +77,13 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
     """Lays options over a task's fields, as a job's tasks are laid over its defaults."""
     merged = dict(fields)
     for option, value in options.items():
-        if option not in _NAMES:
-            nearest = difflib.get_close_matches(option, _NAMES, 1)
-            raise TypeError(
-                f"there is no option {option!r}" + "".join(f"; did you mean {n!r}?" for n in nearest)
-            )
+        require_known("option", option, _NAMES)
         name = _SPELLINGS.get(option, option)
         if value is None:
             merged.pop(name, None)
+            continue
+        if name == "on_failure":
+            merged[name] = _on_failure(value)
             continue
         if name in _RIVALS and options.get(_RIVALS[name]) is None:
             merged.pop(_RIVALS[name], None)
@@ -91,6 +95,21 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
             value = {**merged.get(name, {}), **value}
         merged[name] = ANY.store(value, f"the option {option!r}")
     return merged
+
+
+def require_known(what: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        nearest = difflib.get_close_matches(name, known, 1)
+        raise TypeError(f"there is no {what} {name!r}" + "".join(f"; did you mean {n!r}?" for n in nearest))
+
+
+def _on_failure(task: Any) -> dict[str, Any]:
+    """The server gives it its input."""
+    if not isinstance(task, TaskSpec) and not hasattr(task, "spec"):
+        raise TypeError(f"on_failure got {task!r}: give it a function that has `@app.task`, or a TaskSpec")
+    if isinstance(task, TaskSpec) and task._input != b"null":
+        raise TypeError("the input of on_failure is the error: pass your own values in `env` or `meta`")
+    return dict(task._fields)
 
 
 def opening(fields: Mapping[str, Any]) -> bytes:

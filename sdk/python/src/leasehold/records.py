@@ -130,6 +130,8 @@ class TaskInfo:
     files: list[Any] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
     cache: bool | str | None = None
+    on_failure: Any = None
+    retain: str | None = None
     kept: Kept | None = None
     cached: bool = False
     cache_note: str | None = None
@@ -234,6 +236,62 @@ class Event:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FeedEvent:
+    """What has happened to a task, a job, a schedule or a worker. A schedule's `id` is its name."""
+
+    cursor: int
+    type: str
+    at: datetime
+    id: str
+    tenant: str | None = None
+    name: str | None = None
+    error: Failure | None = None
+    job: str | None = None
+    schedule: str | None = None
+    attempt: int | None = None
+    worker: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hook:
+    """`secret` signs its messages, and only `add_hook` gives it."""
+
+    name: str
+    url: str
+    on: list[str]
+    created_at: datetime
+    backlog: int
+    expired: int
+    tenant: str | None = None
+    dashboard: str | None = None
+    delivered_at: datetime | None = None
+    last_error: str | None = None
+    secret: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedWork:
+    """The input of an `on_failure`: the task or the job that has failed, and its error."""
+
+    id: str
+    code: str | None = None
+    message: str | None = None
+    name: str | None = None
+    schedule: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acted:
+    """How many an action took, and how many it `left` as they are, with the `reason` for the first."""
+
+    count: int
+    left: int
+    reason: str | None = None
+    # Where it began, if it found any.
+    start: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScheduleEvent:
     at: datetime
     outcome: str
@@ -282,6 +340,8 @@ class ScheduleInfo:
     at: datetime | None = None
     next: datetime | None = None
     last: ScheduleEvent | None = None
+    succeeded_at: datetime | None = None
+    stuck: str | None = None
     problem: str | None = None
     backfill: Backfill | None = None
     upcoming: list[datetime] = field(default_factory=list)

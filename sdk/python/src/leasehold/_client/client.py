@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import AsyncIterator, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from .._durations import Duration, time_text
 from .._errors import Error
@@ -17,6 +17,9 @@ from .._spec import TaskSpec, Tree, require_spec
 from .._values.compile import codec_for
 from .._values.text import dumps
 from ..records import (
+    Acted,
+    FeedEvent,
+    Hook,
     JobInfo,
     Limit,
     Queue,
@@ -32,13 +35,17 @@ from ..records import (
 )
 from .batching import Batcher, submit_all, submit_one
 from .files import Sender, send_files
+from .filters import Action, JobFilter, TaskFilter, act, parameters, words
 from .job_run import JobRun, job_body, params_body
 from .link import Link
 from .request import Request
 from .run import Run, message_body
-from .session import Session
+from .session import Poll, Session, as_record
 from .settings import Settings
 from .waiting import OnLoop, Waiting
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 T = TypeVar("T")
 
@@ -165,25 +172,91 @@ class Client:
         """The handle of any job."""
         return JobRun(self._session, id)
 
-    def tasks(
+    def tasks(self, **filters: Unpack[TaskFilter]) -> AsyncIterator[TaskInfo]:
+        """Tasks, newest first."""
+        return self._session.items(TaskInfo, Request("GET", "tasks").query(**parameters("tasks", filters)))
+
+    def jobs(self, **filters: Unpack[JobFilter]) -> AsyncIterator[JobInfo]:
+        """Jobs, newest first."""
+        return self._session.items(JobInfo, Request("GET", "jobs").query(**parameters("jobs", filters)))
+
+    async def act_on_tasks(
+        self,
+        action: Action,
+        *,
+        dry_run: bool = False,
+        start: str | None = None,
+        **filters: Unpack[TaskFilter],
+    ) -> Acted:
+        """Cancels, retries or deletes all that the filters find, a piece at a time from the newest.
+
+        `dry_run` only counts. Given the `start` of that count, the action leaves newer tasks alone.
+        A piece whose answer is lost is sent again. So the count may then be low, and a task that has failed
+        again meanwhile is retried once more.
+        """
+        return await act(self._session, "tasks", action, filters, dry_run, start)
+
+    async def act_on_jobs(
+        self, action: Action, *, dry_run: bool = False, start: str | None = None, **filters: Unpack[JobFilter]
+    ) -> Acted:
+        """As `act_on_tasks`."""
+        return await act(self._session, "jobs", action, filters, dry_run, start)
+
+    async def events(
         self,
         *,
-        state: str | None = None,
-        queue: str | None = None,
+        after: int | Literal["now"] | None = None,
+        type: str | Iterable[str] | None = None,
         tenant: str | None = None,
-        job: str | None = None,
-        parent: str | None = None,
-        key: str | None = None,
-    ) -> AsyncIterator[TaskInfo]:
-        """Tasks, newest first."""
-        request = Request("GET", "tasks").query(
-            state=state, queue=queue, tenant=tenant, job=job, parent=parent, key=key
-        )
-        return self._session.items(TaskInfo, request)
+        follow: bool = False,
+    ) -> AsyncIterator[FeedEvent]:
+        """What has happened after that `cursor`, in order, or by default all that is kept. `follow` never ends.
 
-    def jobs(self, *, state: str | None = None, tenant: str | None = None) -> AsyncIterator[JobInfo]:
-        """Jobs, newest first."""
-        return self._session.items(JobInfo, Request("GET", "jobs").query(state=state, tenant=tenant))
+        "now" is when the iteration begins. A `type` is like `task.failed` or `job.*`. If events after the
+        cursor are no longer kept, this raises `Refused` with the code `cursor_expired`.
+        """
+        poll, types = Poll(self._session, "events"), words(type)
+        while True:
+            request = Request("GET", "events").query(after=after, type=types, tenant=tenant, limit=1000)
+            # Were a wait repeated after a takeover, its "now" would pass over what has happened in between.
+            page = await (poll.ask(request, after != "now") if follow else self._session.send(request))
+            for event in page["items"]:
+                yield as_record(FeedEvent, event)
+            if page.get("next") is None:
+                return
+            after = page["next"]
+            if follow and not page["items"]:
+                await poll.pause()
+
+    def hooks(self) -> AsyncIterator[Hook]:
+        """The URLs that the server posts events to, with their backlogs and last errors."""
+        return self._session.items(Hook, Request("GET", "hooks"))
+
+    async def add_hook(
+        self,
+        name: str,
+        url: str,
+        *,
+        on: str | Iterable[str] = (),
+        tenant: str | None = None,
+        dashboard: str | None = None,
+    ) -> Hook:
+        """Has the server post the events of these types from now on, or by default those that need a person.
+
+        Only this answer has the secret. If an outage swallows it, the call is refused as a `conflict`: remove
+        the hook and try again.
+        """
+        types = [on] if isinstance(on, str) else list(on)
+        body = dumps({"name": name, "url": url, "on": types, "tenant": tenant, "dashboard": dashboard})
+        return await self._session.read(Hook, Request("POST", "hooks", body=body))
+
+    async def test_hook(self, name: str) -> None:
+        """Has the server post a test. Unless that is accepted, this raises `Refused` with the cause."""
+        await self._session.send(Request("POST", "hooks", name, "test"))
+
+    async def remove_hook(self, name: str) -> None:
+        """Removes it, with whatever it has yet to deliver."""
+        await self._session.remove(Request("DELETE", "hooks", name))
 
     async def send(self, topic: str, value: object = None, *, key: str, tenant: str | None = None) -> Sent:
         """Sends a message to the task that has this key, or else to the job that has it."""

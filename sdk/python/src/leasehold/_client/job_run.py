@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 from .._durations import Duration
@@ -14,6 +14,7 @@ from .._values.text import dumps
 from .._values.untyped import ANY
 from ..records import JobInfo, JobStep, Sent, TaskInfo, Why
 from .files import Sender, get_files
+from .filters import words
 from .request import Request
 from .run import Run, message_body
 from .session import Session, as_record
@@ -88,10 +89,10 @@ class JobRun:
         """Its entries with their states and counts."""
         return self._session.items(JobStep, Request("GET", "jobs", self.id, "steps"))
 
-    def tasks(self, *, state: str | None = None) -> AsyncIterator[TaskInfo]:
+    def tasks(self, *, state: str | Iterable[str] | None = None) -> AsyncIterator[TaskInfo]:
         """Its tasks, newest first."""
         return self._session.items(
-            TaskInfo, Request("GET", "tasks").query(job=self.id, state=state, limit=1000)
+            TaskInfo, Request("GET", "tasks").query(job=self.id, state=words(state), limit=1000)
         )
 
     async def send(self, topic: str, value: object = None) -> Sent:
@@ -114,6 +115,10 @@ class JobRun:
         return as_record(
             JobInfo, await self._session.retry("jobs", self.id, request.query(fresh=fresh or None))
         )
+
+    async def delete(self) -> None:
+        """Erases it with its tasks. It must be final."""
+        await self._session.remove(Request("DELETE", "jobs", self.id))
 
     async def again(self, params: Mapping[str, str] | None = None) -> JobRun:
         """Submits a new job like this one, perhaps with other values for some of its parameters."""

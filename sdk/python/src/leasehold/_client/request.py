@@ -41,13 +41,18 @@ class Request:
         return request
 
     def query(self, **parameters: object) -> Request:
+        """A list repeats its parameter."""
         self.parameters.update((name, value) for name, value in parameters.items() if value is not None)
         return self
 
     def message(self, server: Server, authorization: bytes) -> bytes:
         target = self.target
         if self.parameters:
-            target += "?" + "&".join(f"{name}={_value(value)}" for name, value in self.parameters.items())
+            target += "?" + "&".join(
+                f"{name}={_value(value)}"
+                for name, given in self.parameters.items()
+                for value in (given if isinstance(given, list) else [given])
+            )
         start = b"%b %b%b HTTP/1.1\r\nHost: %b\r\nUser-Agent: leasehold-python\r\n%b" % (
             self.method.encode(),
             server.prefix,

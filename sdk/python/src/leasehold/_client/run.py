@@ -79,6 +79,10 @@ class Run(Generic[R_co]):
         request = Request("POST", "tasks", self.id, "retry", body=dumps({"forget": names, "fresh": fresh}))
         return as_record(TaskInfo, await self._session.retry("tasks", self.id, request))
 
+    async def delete(self) -> None:
+        """Erases it, with its logs and all that it has saved. It must be final, and in no job."""
+        await self._session.remove(Request("DELETE", "tasks", self.id))
+
     def attempts(self) -> AsyncIterator[Attempt]:
         """All its attempts, newest first."""
         return self._session.items(Attempt, Request("GET", "tasks", self.id, "attempts"))

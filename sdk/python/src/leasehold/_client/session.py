@@ -147,11 +147,13 @@ class Session:
 
 
 class Poll:
-    """Asks again and again about one task or job."""
+    """Asks again and again about one task or job, or with no `id` about the feed."""
 
-    def __init__(self, session: Session, route: str, id: str, deadline: float = math.inf) -> None:
+    def __init__(
+        self, session: Session, route: str, id: str | None = None, deadline: float = math.inf
+    ) -> None:
         self._session = session
-        self._why = Request("GET", route, id, "why")
+        self._why = None if id is None else Request("GET", route, id, "why")
         self._id = id
         self._deadline = deadline
         self._asked_at = 0.0
@@ -177,12 +179,12 @@ class Poll:
             await self._session.waiting.sleep(max(0.0, end - monotonic()))
         self._spacing = min(2 * self._spacing, _LONGEST_SPACING)
         cluster = self._session.link.cluster
-        if cluster is not None and cluster.is_local:
-            await self._check_local_worker()
+        if cluster is not None and cluster.is_local and self._why is not None:
+            await self._check_local_worker(self._why)
 
-    async def _check_local_worker(self) -> None:
+    async def _check_local_worker(self, question: Request) -> None:
         """A local store gets no other worker, so what its own cannot run would wait for ever."""
-        why = await self._session.read(Why, self._why)
+        why = await self._session.read(Why, question)
         workers = await self._session.workers() if why.reason == "no_worker" else []
         is_stranded = bool(workers) and not any(worker.problem for worker in workers)
         if is_stranded and self._was_stranded:

@@ -40,6 +40,7 @@ class SyncRun(Generic[R_co]):
     send = blocking(Run.send)
     cancel = blocking(Run.cancel)
     retry = blocking(Run.retry)
+    delete = blocking(Run.delete)
     attempts = iterating(Run.attempts)
     messages = iterating(Run.messages)
     saved = iterating(Run.saved)
@@ -78,6 +79,7 @@ class SyncJobRun:
     get_files = blocking(JobRun.get_files)
     cancel = blocking(JobRun.cancel)
     retry = blocking(JobRun.retry)
+    delete = blocking(JobRun.delete)
 
 
 class SyncClient:
@@ -148,6 +150,13 @@ class SyncClient:
 
     tasks = iterating(Client.tasks)
     jobs = iterating(Client.jobs)
+    act_on_tasks = blocking(Client.act_on_tasks)
+    act_on_jobs = blocking(Client.act_on_jobs)
+    events = iterating(Client.events)
+    hooks = iterating(Client.hooks)
+    add_hook = blocking(Client.add_hook)
+    test_hook = blocking(Client.test_hook)
+    remove_hook = blocking(Client.remove_hook)
     send = blocking(Client.send)
     send_files = blocking(Client.send_files)
     set_schedule = blocking(Client.set_schedule)
