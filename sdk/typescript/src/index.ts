@@ -1,6 +1,8 @@
 export { App } from "./app.js";
 export { Client } from "./client/client.js";
+export type { FeedOptions } from "./client/feed.js";
 export type { SendOptions } from "./client/files.js";
+export type { ActOptions } from "./client/filters.js";
 export type { JobFilter, JobRetryOptions, RunOptions } from "./client/jobs.js";
 export type { CallOptions, SubmitOptions } from "./client/link.js";
 export type { LogOptions } from "./client/logs.js";

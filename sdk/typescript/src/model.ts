@@ -4,6 +4,7 @@
  */
 
 import type { Duration } from "./duration.js";
+import type { Task } from "./task.js";
 
 /** One of these words, or one that a later server has added. */
 type Open<Known extends string> = Known | (string & Record<never, never>);
@@ -27,6 +28,18 @@ export interface FileEntry {
   folder?: boolean;
   link?: string;
 }
+
+/** The input of an `on_failure` task: the error, and the task or the job that has failed with it. */
+export interface FailedWork {
+  code: string | null;
+  message: string | null;
+  id: string;
+  name: string | null;
+  schedule: string | null;
+}
+
+/** A declared task that takes a `FailedWork` or nothing, or any task to submit that has no `input`. */
+type OnFailure = Task<FailedWork, unknown> | Task<void, unknown> | (TaskSpec & { spec?: never });
 
 /** How a task is run, whatever it runs. docs/tasks.md describes each field. */
 export type TaskOptions = Optional<{
@@ -57,6 +70,10 @@ export type TaskOptions = Optional<{
   files: string | readonly (string | Tree)[];
   keep: string | readonly string[];
   cache: boolean | "refresh";
+  /** Is submitted once this has failed for good. */
+  on_failure: OnFailure;
+  /** How long it is kept once it is final, in place of the server's `--retain`. In a job, set it on the job. */
+  retain: Duration;
 }>;
 
 /** A task to submit. It has exactly one of `kind`, `run` and `receive`. */
@@ -98,6 +115,9 @@ export type JobOptions = Optional<{
   stop_on_failure: boolean;
   deadline: Duration;
   defaults: TaskSpec;
+  /** Is submitted, outside the job, once that has failed. */
+  on_failure: OnFailure;
+  retain: Duration;
 }>;
 
 /** A job to submit, as a job file has it. */
@@ -109,6 +129,9 @@ export type ScheduleOptions = ({ cron: string } | { every: Duration } | { at: Da
     timezone: string;
     overlap: "skip" | "queue" | "allow" | "replace";
     missed: "latest" | "skip" | "all";
+    /** This and `retain` are those of each run, unless its task or job has its own. */
+    on_failure: OnFailure;
+    retain: Duration;
   }>;
 
 export type ScheduleSpec = ScheduleOptions & ({ task: TaskSpec } | { job: JobSpec });
@@ -131,7 +154,7 @@ export interface AttemptInfo {
   ended_at: string | null;
 }
 
-export interface TaskInfo extends Omit<TaskSpec, "name" | "at"> {
+export interface TaskInfo extends Omit<TaskSpec, "name" | "at" | "on_failure"> {
   id: string;
   state: TaskState;
   name: string | null;
@@ -141,6 +164,7 @@ export interface TaskInfo extends Omit<TaskSpec, "name" | "at"> {
   schedule?: string;
   scheduled_at?: string;
   at?: string;
+  on_failure?: TaskSpec;
   item?: unknown;
   item_preview?: string;
   output?: unknown;
@@ -227,6 +251,63 @@ export interface TaskEvent {
   value: unknown;
 }
 
+export type EventType = Open<
+  | `task.${"succeeded" | "failed" | "cancelled" | "skipped" | "retried"}`
+  | `attempt.${"failed" | "lost"}`
+  | `job.${"succeeded" | "failed" | "cancelled" | "retried"}`
+  | `schedule.${"missed" | "stuck"}`
+  | "worker.died"
+>;
+
+/** Something that has happened to a task, a job, a schedule or a worker. */
+export interface FeedEvent {
+  cursor: number;
+  type: EventType;
+  at: string;
+  tenant: string | null;
+  /** The id of the task, the job or the worker, or the name of the schedule. */
+  id: string;
+  name: string | null;
+  error: Failure | null;
+  job?: string;
+  schedule?: string;
+  attempt?: number;
+  worker?: string;
+}
+
+export type HookOptions = Optional<{
+  /** Types of events, or families such as `"job.*"`. By default, what needs a person. */
+  on: EventType | readonly EventType[];
+  /** Only the events of this tenant. */
+  tenant: string;
+  /** The URL at which people reach the dashboard, for links. */
+  dashboard: string;
+}>;
+
+export interface HookInfo {
+  name: string;
+  url: string;
+  on: EventType[];
+  tenant: string | null;
+  dashboard: string | null;
+  created_at: string;
+  backlog: number;
+  delivered_at: string | null;
+  last_error: string | null;
+  expired: number;
+}
+
+/** What an action on all that a filter finds has come to, or would. */
+export interface Acted {
+  count: number;
+  /** How many it has found and had to leave as they are. */
+  left: number;
+  /** Why it has left the first of those. */
+  reason: string | null;
+  /** The `cursor` at which it began, if it has found any. */
+  start: string | null;
+}
+
 export interface LogChunk {
   attempt: number;
   text: string;
@@ -267,6 +348,9 @@ export interface ScheduleInfo {
   paused: boolean;
   next: string | null;
   last: ScheduleEvent | null;
+  succeeded_at?: string;
+  /** Why its run waits, if no connected worker could take that. */
+  stuck?: string;
   running: number;
   queued: number;
   counts: { started: number; skipped: number; missed: number };

@@ -100,6 +100,11 @@ export class Task<Input, Output> {
     return this.attach(id);
   }
 
+  /** @internal This is how a task stands as an `on_failure`, whose input the server gives. */
+  toJSON(): TaskSpec {
+    return this.#spec(undefined);
+  }
+
   #spec(input: unknown): TaskSpec {
     return { ...this.#options, kind: this.kind, input };
   }

@@ -1,30 +1,10 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { getEventListeners, once } from "node:events";
-import http from "node:http";
 import net from "node:net";
 import { test } from "node:test";
 import { Client } from "leasehold";
-import { all, freePort, listen, Sandbox, until } from "./support.js";
-
-/** An HTTP server of the test's own. */
-async function standIn(t, onRequest) {
-  const server = http.createServer(onRequest);
-  t.after(() => server.close().closeAllConnections());
-  return Object.assign(server, { url: `http://127.0.0.1:${await listen(server)}` });
-}
-
-/** Passes requests on to a server. `onAnswer` can take the place of passing an answer back. */
-function relay(t, url, onAnswer) {
-  return standIn(t, (request, response) => {
-    const { method, headers } = request;
-    const onward = http.request(url + request.url, { method, headers, agent: false }, (answer) => {
-      if (!onAnswer(request, answer, response))
-        answer.pipe(response.writeHead(answer.statusCode, answer.headers));
-    });
-    request.pipe(onward.on("error", () => response.destroy()));
-  });
-}
+import { all, freePort, relay, Sandbox, standIn, until } from "./support.js";
 
 async function post(url, route, body) {
   const headers = { "content-type": "application/json" };
@@ -39,7 +19,7 @@ test("the client has every route of the server's but those for workers and blobs
   const seen = [];
   const { url } = await relay(t, server.url, ({ method, url }) => void seen.push(`${method} ${url}`));
   const client = new Client({ server: url, token });
-  const { tasks, jobs, schedules, queues, limits, tokens } = client;
+  const { tasks, jobs, schedules, queues, limits, tokens, hooks } = client;
   const names = async (items) => (await all(items)).map((item) => item.name);
   const odd = "a/b ?#%&語";
 
@@ -86,6 +66,24 @@ test("the client has every route of the server's but those for workers and blobs
   await schedules.remove(odd);
   await assert.rejects(schedules.remove(odd), { code: "not_found" });
 
+  for (const [work, submit] of [
+    [tasks, () => tasks.submit({ kind: "k", name: "spare" })],
+    [jobs, () => jobs.submit({ name: "spare", tasks: { gate: { receive: "go" } } })],
+  ]) {
+    const [spare] = [await submit(), await submit()];
+    for (const action of ["cancelAll", "retryAll", "cancelAll"]) {
+      assert.equal((await work[action]({ name: "spare" })).count, 2);
+    }
+    await work.delete(spare.id);
+    await assert.rejects(work.get(spare.id), { code: "not_found" });
+    assert.equal((await work.deleteAll({ name: "spare" })).count, 1);
+  }
+  assert.equal((await all(client.events({ type: "job.succeeded" })))[0].id, job.id);
+  await hooks.add(odd, (await standIn(t, (_, response) => response.end())).url);
+  await hooks.test(odd);
+  assert.deepEqual(await names(hooks.list()), [odd]);
+  await hooks.remove(odd);
+
   assert.deepEqual([(await queues.pause(odd)).paused, (await queues.resume(odd)).paused], [true, false]);
   assert((await names(queues.list())).includes(odd));
   await limits.set("api", { concurrency: 2 });
@@ -130,6 +128,9 @@ test("a write whose answer is lost has its effect once", async (t) => {
   assert.equal(writes, 10);
   assert.equal((await tasks.retry(id)).state, "ready");
   assert.equal(writes, 11);
+  await tasks.cancel(id);
+  await tasks.delete(id);
+  assert.deepEqual([writes, await all(tasks.list())], [14, []]);
 });
 
 test("submits and waits ride out a killed server, and pass over a dead one in the list", async (t) => {

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import http from "node:http";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -51,6 +52,25 @@ export async function freePort() {
   const port = await listen(server);
   await once(server.close(), "close");
   return port;
+}
+
+/** An HTTP server of the test's own. */
+export async function standIn(t, onRequest) {
+  const server = http.createServer(onRequest);
+  t.after(() => server.close().closeAllConnections());
+  return Object.assign(server, { url: `http://127.0.0.1:${await listen(server)}` });
+}
+
+/** Passes requests on to a server. `onAnswer` can take the place of passing an answer back. */
+export function relay(t, url, onAnswer) {
+  return standIn(t, (request, response) => {
+    const { method, headers } = request;
+    const onward = http.request(url + request.url, { method, headers, agent: false }, (answer) => {
+      if (!onAnswer(request, answer, response))
+        answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+    });
+    request.pipe(onward.on("error", () => response.destroy()));
+  });
 }
 
 export function isAlive(pid) {

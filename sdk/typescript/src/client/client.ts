@@ -1,4 +1,5 @@
-import type { Counts, ServerInfo, Tree, WorkerInfo } from "../model.js";
+import type { Counts, FeedEvent, ServerInfo, Tree, WorkerInfo } from "../model.js";
+import { type FeedOptions, Hooks, readFeed } from "./feed.js";
 import { type SendOptions, sendFiles } from "./files.js";
 import { Limits, Queues, Tokens } from "./fleet.js";
 import { Jobs } from "./jobs.js";
@@ -19,6 +20,7 @@ export class Client {
   readonly queues: Queues;
   readonly limits: Limits;
   readonly tokens: Tokens;
+  readonly hooks: Hooks;
   readonly #link: Link;
 
   constructor(options?: ClientOptions);
@@ -33,11 +35,17 @@ export class Client {
     this.queues = new Queues(link);
     this.limits = new Limits(link);
     this.tokens = new Tokens(link);
+    this.hooks = new Hooks(link);
   }
 
   /** Sends files from any folder, once for many submits. Give the result among a task's `files`. */
   sendFiles(paths: readonly string[], options?: SendOptions): Promise<Tree> {
     return sendFiles(this.#link, paths, options);
+  }
+
+  /** What has happened, in order. If events after the cursor are no longer kept, the code is `cursor_expired`. */
+  events(options: FeedOptions = {}): AsyncIterable<FeedEvent> {
+    return readFeed(this.#link, options);
   }
 
   workers({ signal }: CallOptions = {}): AsyncIterable<WorkerInfo> {

@@ -1,12 +1,11 @@
-import type { JobInfo, JobSpec, JobState, JobStep, Sent, Why } from "../model.js";
+import type { Acted, JobInfo, JobSpec, JobState, JobStep, Sent, Why } from "../model.js";
 import { getFiles, Sender } from "./files.js";
+import { type ActOptions, act, DELETION_MS, type Filter, queryOf } from "./filters.js";
+import { remove } from "./fleet.js";
 import { retry, wait } from "./lifecycle.js";
 import { type CallOptions, type Link, once, route, type SubmitOptions } from "./link.js";
 
-export interface JobFilter extends CallOptions {
-  state?: JobState | undefined;
-  tenant?: string | undefined;
-}
+export interface JobFilter extends Filter<JobState> {}
 
 export interface JobRetryOptions extends CallOptions {
   /** An edited copy of the job, to go on with. */
@@ -42,8 +41,8 @@ export class Jobs {
   }
 
   /** Newest first. */
-  list({ signal, ...query }: JobFilter = {}): AsyncIterable<JobInfo> {
-    return this.#link.list("/v1/jobs", { signal, query });
+  list({ signal, ...filter }: JobFilter = {}): AsyncIterable<JobInfo> {
+    return this.#link.list("/v1/jobs", { signal, query: queryOf(filter) });
   }
 
   async get(id: string, { signal }: CallOptions = {}): Promise<JobInfo> {
@@ -76,6 +75,26 @@ export class Jobs {
   async retry(id: string, { signal, job, fresh }: JobRetryOptions = {}): Promise<JobInfo> {
     const body = job && (await new Sender(this.#link, { signal }).job(job));
     return retry<JobInfo>(this.#link, route`/v1/jobs/${id}`, { signal, body, query: { fresh } });
+  }
+
+  /** Erases a job that is final, with its tasks. */
+  async delete(id: string, { signal }: CallOptions = {}): Promise<void> {
+    await remove(this.#link, route`/v1/jobs/${id}`, { signal, slowMs: DELETION_MS });
+  }
+
+  /** Cancels the running jobs that the filter finds. */
+  cancelAll(filter: JobFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/jobs/cancel", filter);
+  }
+
+  /** Retries the failed and cancelled ones. If an answer is lost, one that has failed again may be retried twice. */
+  retryAll(filter: JobFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/jobs/retry", filter);
+  }
+
+  /** Erases the final ones, with their tasks. */
+  deleteAll(filter: JobFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/jobs/delete", filter);
   }
 
   /** Answers the job's approval that has this topic. */

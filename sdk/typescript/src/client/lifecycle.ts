@@ -1,11 +1,12 @@
-/** Waiting and retrying, which go alike for tasks and jobs. */
+/** Waiting and retrying, which go alike for tasks and jobs, and following events. */
 
 import { pause } from "../abort.js";
 import type { JobInfo, TaskInfo } from "../model.js";
-import { type Link, LONG_POLL_MS, type Request } from "./link.js";
+import { type Link, LONG_POLL_MS, type Page, type Request } from "./link.js";
 
 /** A server that is shutting down answers a long poll at once, and must not be asked in a tight loop. */
 export const POLL_SPACING_MS = 100;
+export const PAGE = 1000;
 
 type Work = TaskInfo | JobInfo;
 
@@ -18,6 +19,25 @@ export async function wait<T extends Work>(link: Link, path: string, signal?: Ab
     const work = await link.call<T>("GET", path, request);
     if (isFinal(work)) return work;
     await pause(asked + POLL_SPACING_MS - performance.now(), signal);
+  }
+}
+
+/** Goes through a task's events or the feed, from the query's `after`, for as long as a page has a `next`. */
+export async function* readEvents<T>(
+  link: Link,
+  path: string,
+  { signal, query: first }: Request<never>,
+  follow: boolean | undefined,
+): AsyncGenerator<T, void> {
+  const holdMs = follow ? LONG_POLL_MS : undefined;
+  for (let after = first?.after; ; ) {
+    const asked = performance.now();
+    const query = { ...first, after, limit: PAGE, wait: holdMs && `${holdMs}ms` };
+    const page: Page<T> = await link.call("GET", path, { signal, query, holdMs });
+    yield* page.items;
+    if (!page.next) return;
+    after = page.next;
+    if (page.items.length === 0) await pause(asked + POLL_SPACING_MS - performance.now(), signal);
   }
 }
 

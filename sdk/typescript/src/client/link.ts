@@ -38,11 +38,16 @@ export interface SubmitOptions extends CallOptions {
   idempotencyKey?: string | undefined;
 }
 
+/** A parameter that has a list is repeated. */
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+
 export interface Request<T> extends SubmitOptions {
-  query?: Record<string, string | number | boolean | undefined>;
+  query?: Query;
   body?: unknown;
   /** How long the server may keep the call open. A call that has this is waiting for work. */
   holdMs?: number | undefined;
+  /** How long the server may be busy with a call that is not waiting for work. */
+  slowMs?: number | undefined;
   /** Whether it is waiting for work though it is answered at once, and so needs no socket of its own. */
   isPatient?: boolean | undefined;
   /** Reads a successful answer, if that is not JSON. */
@@ -192,9 +197,11 @@ async function findServers(options: ClientOptions, fallback: Fallback | undefine
 }
 
 function exchangeOf(method: string, path: string, request: Request<unknown>): Exchange {
-  const { query = {}, idempotencyKey, holdMs, signal } = request;
-  const pairs = Object.entries(query).filter(([, value]) => value !== undefined);
-  const search = pairs.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&");
+  const { query = {}, idempotencyKey, holdMs, slowMs = 0, signal } = request;
+  const search = Object.entries(query)
+    .filter(([, value]) => value !== undefined)
+    .flatMap(([name, value]) => valuesOf(value).map((one) => `${name}=${encodeURIComponent(String(one))}`))
+    .join("&");
   const body = request.body === undefined ? undefined : Buffer.from(encode(request.body, "the request"));
   const headers: Record<string, string> = method === "GET" ? {} : { "content-type": "application/json" };
   if (idempotencyKey !== undefined) {
@@ -203,8 +210,13 @@ function exchangeOf(method: string, path: string, request: Request<unknown>): Ex
     }
     headers["idempotency-key"] = idempotencyKey;
   }
-  const [isLasting, silenceMs] = [holdMs !== undefined, SILENCE_MS + (holdMs ?? 0)];
+  const [isLasting, silenceMs] = [holdMs !== undefined, SILENCE_MS + (holdMs ?? slowMs)];
   return { method, path: search ? `${path}?${search}` : path, headers, body, isLasting, silenceMs, signal };
+}
+
+/** An empty list goes as an empty value, which a route can refuse. Left out, it would widen a filter. */
+function valuesOf(value: Query[string]): unknown[] {
+  return Array.isArray(value) && value.length > 0 ? value : [value];
 }
 
 async function readJson<T>(response: IncomingMessage): Promise<T> {

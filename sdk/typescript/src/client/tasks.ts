@@ -1,6 +1,7 @@
 import { pause } from "../abort.js";
 import { LeaseholdError } from "../errors.js";
 import type {
+  Acted,
   AttemptInfo,
   FileEntry,
   LogChunk,
@@ -14,26 +15,19 @@ import type {
   Why,
 } from "../model.js";
 import { getFiles, Sender } from "./files.js";
-import { POLL_SPACING_MS, retry, wait } from "./lifecycle.js";
-import {
-  type CallOptions,
-  type Link,
-  LONG_POLL_MS,
-  once,
-  type Page,
-  route,
-  type SubmitOptions,
-} from "./link.js";
+import { type ActOptions, act, DELETION_MS, type Filter, queryOf } from "./filters.js";
+import { remove } from "./fleet.js";
+import { PAGE, readEvents, retry, wait } from "./lifecycle.js";
+import { type CallOptions, type Link, once, type Page, route, type SubmitOptions } from "./link.js";
 import { type LogOptions, readLog } from "./logs.js";
 
-export interface TaskFilter extends CallOptions {
-  state?: TaskState | undefined;
+export interface TaskFilter extends Filter<TaskState> {
   queue?: string | undefined;
-  tenant?: string | undefined;
   job?: string | undefined;
   parent?: string | undefined;
-  /** It is looked for in `tenant`, or else in the token's tenant or `default`. */
-  key?: string | undefined;
+  kind?: string | undefined;
+  /** The name of a worker on which they have had an attempt. */
+  worker?: string | undefined;
 }
 
 export interface FindOptions extends CallOptions {
@@ -57,7 +51,6 @@ export interface EventOptions extends CallOptions {
   follow?: boolean | undefined;
 }
 
-const PAGE = 1000;
 /** The server has no long poll for a key, so the pause between looks doubles from the first to the second. */
 const FIRST_LOOK_MS = 25;
 const SLOWEST_LOOK_MS = 800;
@@ -86,7 +79,7 @@ export class Tasks {
 
   /** Newest first, and without their inputs and outputs. */
   list({ signal, ...filter }: TaskFilter = {}): AsyncIterable<TaskInfo> {
-    return this.#link.list("/v1/tasks", { signal, query: { ...filter, limit: PAGE } });
+    return this.#link.list("/v1/tasks", { signal, query: { ...queryOf(filter), limit: PAGE } });
   }
 
   async get(id: string, { signal }: CallOptions = {}): Promise<TaskInfo> {
@@ -135,6 +128,26 @@ export class Tasks {
     return retry<TaskInfo>(this.#link, route`/v1/tasks/${id}`, { signal, body });
   }
 
+  /** Erases a task that is final and in no job, with its logs and all that it has saved. */
+  async delete(id: string, { signal }: CallOptions = {}): Promise<void> {
+    await remove(this.#link, route`/v1/tasks/${id}`, { signal, slowMs: DELETION_MS });
+  }
+
+  /** Cancels the unfinished tasks that the filter finds. */
+  cancelAll(filter: TaskFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/tasks/cancel", filter);
+  }
+
+  /** Retries the failed and cancelled ones. If an answer is lost, one that has failed again may be retried twice. */
+  retryAll(filter: TaskFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/tasks/retry", filter);
+  }
+
+  /** Erases the final ones, but for those of a job or of an unfinished parent. */
+  deleteAll(filter: TaskFilter & ActOptions): Promise<Acted> {
+    return act(this.#link, "/v1/tasks/delete", filter);
+  }
+
   /** Newest first. */
   attempts(id: string, { signal }: CallOptions = {}): AsyncIterable<AttemptInfo> {
     return this.#link.list(route`/v1/tasks/${id}/attempts`, { signal });
@@ -178,16 +191,7 @@ export class Tasks {
   }
 
   async *events(id: string, { signal, after = 0, follow }: EventOptions = {}): AsyncIterable<TaskEvent> {
-    const holdMs = follow ? LONG_POLL_MS : undefined;
-    for (let cursor: string | null = String(after); cursor !== null; ) {
-      const asked = performance.now();
-      const query = { after: cursor, limit: PAGE, wait: holdMs && `${holdMs}ms` };
-      const request = { signal, query, holdMs };
-      const page: Page<TaskEvent> = await this.#link.call("GET", route`/v1/tasks/${id}/events`, request);
-      yield* page.items;
-      cursor = page.next ?? null;
-      const isEmpty = cursor !== null && page.items.length === 0;
-      if (isEmpty) await pause(asked + POLL_SPACING_MS - performance.now(), signal);
-    }
+    const path = route`/v1/tasks/${id}/events`;
+    yield* readEvents<TaskEvent>(this.#link, path, { signal, query: { after } }, follow);
   }
 }

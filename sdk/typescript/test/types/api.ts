@@ -1,6 +1,6 @@
 // tsc is the test: it fails on a line that is marked as an error and is none. Nothing here runs.
 
-import { App, type Context, submitIn } from "leasehold";
+import { App, type Context, type FailedWork, submitIn } from "leasehold";
 import { callHandler } from "leasehold/testing";
 import type { PoolClient } from "pg";
 import type { Sql } from "postgres";
@@ -85,6 +85,24 @@ app.schedule("nightly", { cron: "@daily" }, count.spec({ text: "a" }));
 app.schedule("hourly", { every: "1h" }, job);
 // @ts-expect-error It needs its input.
 app.schedule("wrong", { every: "1h" }, count);
+
+const alert = app.task("alert", (_ctx, failed: FailedWork) => failed.id);
+count.options({ on_failure: alert, retain: "1h" });
+app.job("job", { on_failure: idle, retain: "1h" });
+app.schedule("daily", { every: "1d", on_failure: { run: "true" }, retain: "1h" }, job);
+// @ts-expect-error Its handler does not take the failure.
+count.options({ on_failure: sum });
+
+const { tasks, jobs, hooks } = app.client;
+is<string | undefined>()((await tasks.get("t1")).on_failure?.kind);
+tasks.list({ state: ["failed", "cancelled"], kind: "k", meta: { user: "42" }, since: new Date() });
+is<number>()((await jobs.deleteAll({ until: "30d", dryRun: true })).count);
+is<string>()((await hooks.add("chat", "http://127.0.0.1", { on: ["job.*"] })).secret);
+for await (const { cursor } of app.client.events({ after: "now" })) app.client.events({ after: cursor });
+// @ts-expect-error An action needs a filter.
+tasks.cancelAll();
+// @ts-expect-error A job has no kind.
+jobs.retryAll({ kind: "k" });
 
 declare const pg: PoolClient;
 declare const sql: Sql;
