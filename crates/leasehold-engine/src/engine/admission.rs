@@ -132,9 +132,9 @@ impl Engine {
         self.fits(tenant, (staying, staying), more)
     }
 
-    /// Whether all that is in memory, but for some of a tenant's, is within the bounds.
-    pub(super) fn is_within_bounds(&self, tenant: &Arc<str>, except: Usage) -> bool {
-        let rest = (self.ledger.total() - except, self.ledger.usage(tenant) - except);
+    /// Whether what is in memory is within the bounds, leaving aside some of the server's and some of a tenant's.
+    pub(super) fn is_within_bounds(&self, tenant: &Arc<str>, of_all: Usage, of_own: Usage) -> bool {
+        let rest = (self.ledger.total() - of_all, self.ledger.usage(tenant) - of_own);
         self.fits_measures(tenant, rest, Usage::default(), &[Measure::Tasks, Measure::Bytes]).is_ok()
     }
 

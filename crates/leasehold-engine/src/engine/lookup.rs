@@ -392,6 +392,10 @@ impl Engine {
             }
         }
         for ((job, step), outputs) in waiting.expansions.into_iter().zip(found.outputs) {
+            // A retry has had it asked for again, so the outputs may have changed since this read.
+            if self.lookups.next.expansions.contains(&(job, step)) {
+                continue;
+            }
             if self.takes_only_small_requests() {
                 self.lookups.ask_for_items(job, step);
                 continue;

@@ -1,6 +1,7 @@
 //! No submit, retry or fan-out takes the unfinished tasks past the server's bound, or past a tenant's share.
 
 use leasehold_model::{DEFAULT_NAME, TaskState, code};
+use leasehold_record::Turn;
 
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
@@ -31,7 +32,15 @@ fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Ver
     let was_moving =
         |row: &TaskRow| row.progress.state != TaskState::Waiting && !commit.wrote(row.id().seq());
     let stood_still = !store.live().filter(counts).any(was_moving);
-    let was_within = (unfinished + hooks - added().count()) as u64 <= most;
+    let is_in_line = |row: &&TaskRow| {
+        row.record
+            .origin
+            .member
+            .and_then(|it| store.job(it.job))
+            .is_some_and(|job| job.progress.turn != Turn::Has)
+    };
+    let in_line = store.live().filter(counts).filter(is_in_line).count();
+    let was_within = (unfinished + hooks).saturating_sub(added().count() + in_line) as u64 <= most;
     ensure!(
         fans_out && stood_still && was_within,
         "{unfinished} tasks of {tenant:?} are unfinished, and {most} may be"

@@ -145,15 +145,17 @@ impl LeaseTimes {
     fn check_welcome(&self, view: &View, session: SessionId) -> Verdict {
         let (place, Hello { worker, dial, holdings, .. }) = &self.hellos[&session];
         // A stale hello may follow in the same batch, once the server has forgotten the worker, and get leases.
-        let came_later = |stale: Dial| {
-            self.hellos
-                .values()
-                .any(|(at, hello)| at > place && (hello.worker, hello.dial) == (*worker, stale))
+        // It may also bring back an attempt that it holds.
+        let came_later = |stale: Dial, token: Token| {
+            let later = self.hellos.values().filter(|(at, hello)| at > place && hello.worker == *worker);
+            later.map(|(_, hello)| hello).any(|hello| {
+                hello.dial == stale || (hello.dial < *dial && hello.holdings.running.contains(&token))
+            })
         };
         for (row, attempt) in view.store().open_attempts() {
             let token = row.token(attempt);
             let is_earlier = attempt.grantee.is_some_and(|grantee| {
-                grantee.worker == *worker && grantee.dial < *dial && !came_later(grantee.dial)
+                grantee.worker == *worker && grantee.dial < *dial && !came_later(grantee.dial, token)
             });
             let is_held = holdings.running.contains(&token) || holdings.ended.contains(&token);
             ensure!(!is_earlier || is_held, "{token:?} stays open though its worker came back without it");

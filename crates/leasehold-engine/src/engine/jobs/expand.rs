@@ -5,7 +5,8 @@
 //!
 //! Jobs that wait like this keep the room that they have, so between them they may have all of it. When
 //! nothing is left that could make room, the oldest of them goes past the bound. No other follows until the
-//! rest are within it again, so it is passed by one job at most.
+//! rest are within it again, so it is passed by one job at most. Jobs in line for a `serial` value are not among
+//! the rest: they may wait for the very job that needs the room.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -64,10 +65,28 @@ impl Job {
 }
 
 impl Engine {
+    /// What the jobs that wait for their turn use: those of all tenants, and those of this one.
+    fn usage_in_line(&self, tenant: &str) -> (Usage, Usage) {
+        let (mut all, mut own) = (Usage::default(), Usage::default());
+        for job in self.jobs.values().filter(|job| job.is_held()) {
+            let mut usage = outline_usage(&job.record.outline);
+            for (at, run) in (0..).zip(&job.steps) {
+                usage.bytes += job.usage_of_items(at, (run.tasks.end - run.tasks.start) as u32).bytes;
+                usage.tasks += u64::from(run.unfinished);
+            }
+            all = all + usage;
+            if &**job.tenant() == tenant {
+                own = own + usage;
+            }
+        }
+        (all, own)
+    }
+
     /// Whether no other job has gone past the bounds. One that has may do so again for its next fan-out,
     /// since the bytes of its tasks come free only when it ends.
-    fn may_overdraw(&self, job: &Job) -> bool {
-        self.is_within_bounds(job.tenant(), Usage::bytes(job.task_count * MEMBER_BYTES))
+    fn may_overdraw(&self, job: &Job, (all_in_line, own_in_line): (Usage, Usage)) -> bool {
+        let members = Usage::bytes(job.task_count * MEMBER_BYTES);
+        self.is_within_bounds(job.tenant(), all_in_line + members, own_in_line + members)
     }
 
     pub(super) fn read_list(&mut self, seq: u64, position: u32, items: Option<u32>) {
@@ -101,7 +120,10 @@ impl Engine {
         let may_go = match self.has_room(job.tenant(), usage) {
             Ok(()) => true,
             Err(excess) => {
-                count == 0 || (has_waited && self.is_at_a_standstill(&excess) && self.may_overdraw(job))
+                count == 0
+                    || (has_waited
+                        && self.is_at_a_standstill(&excess)
+                        && self.may_overdraw(job, self.usage_in_line(job.tenant())))
             }
         };
         if may_go {
@@ -143,11 +165,14 @@ impl Engine {
             let job = self.job(seq);
             match self.has_room(job.tenant(), job.usage_of_items(position, items)) {
                 Ok(()) if self.awaited_source(seq, position).is_none() => steps.first().copied(),
-                Err(excess) if !is_any_read && self.is_at_a_standstill(&excess) => steps
-                    .iter()
-                    .copied()
-                    .filter(|&(_, seq, _)| self.may_overdraw(self.job(seq)))
-                    .min_by_key(|&(_, seq, _)| seq),
+                Err(excess) if !is_any_read && self.is_at_a_standstill(&excess) => {
+                    let in_line = self.usage_in_line(job.tenant());
+                    steps
+                        .iter()
+                        .copied()
+                        .filter(|&(_, seq, _)| self.may_overdraw(self.job(seq), in_line))
+                        .min_by_key(|&(_, seq, _)| seq)
+                }
                 _ => None,
             }
         };
