@@ -198,6 +198,26 @@ impl Caller {
         taken["leases"].as_array().unwrap().clone()
     }
 
+    /// Waits for tasks of kind `k`, and ends all that it gets with `complete` or `fail`. Gives their leases.
+    #[track_caller]
+    pub fn end_next(&self, verb: &str) -> Vec<Value> {
+        let leases = leasehold_testkit::wait_for("a lease", || Some(self.take()).filter(|it| !it.is_empty()));
+        for lease in &leases {
+            let mut report = json!({"token": lease["token"]});
+            if verb == "fail" {
+                report["error"] = "it broke".into();
+            }
+            self.post(&format!("/v1/leases/{verb}"), report).ok();
+        }
+        leases
+    }
+
+    /// One field of each item of a list, as text.
+    #[track_caller]
+    pub fn column(&self, path: &str, field: &str) -> Vec<String> {
+        self.items(path).iter().map(|item| item[field].as_str().unwrap_or_default().into()).collect()
+    }
+
     /// Calls a gRPC method with one message. A bare name is one of the scheduler's.
     #[track_caller]
     pub fn grpc(&self, method: &str, message: &[u8]) -> Answer {

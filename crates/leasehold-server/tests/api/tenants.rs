@@ -72,7 +72,7 @@ fn lists_and_reasons_tell_nothing_of_other_tenants() {
         assert!(shown.status == 200 && !leaks, "{page}: {}", shown.text());
     }
     assert_eq!(own.get(&format!("/ui/tasks/{holder}")).status, 404);
-    for list in ["tasks", "jobs", "schedules", "queues", "stats"] {
+    for list in ["tasks", "jobs", "schedules", "queues", "stats", "events"] {
         own.get(&format!("/v1/{list}?tenant=theirs")).refused(403, "confined");
     }
     let counts = &own.get("/v1/stats").ok()["tasks"];

@@ -52,6 +52,7 @@ mod postgres;
 mod records;
 mod retention;
 mod samples;
+mod searches;
 mod simulated;
 mod steps;
 mod takeover;

@@ -5,12 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use leasehold_model::{Failure, JobState, Outcome, Saved, SavedKind, TaskState};
+use leasehold_model::{EventType, Failure, JobState, Outcome, Saved, SavedKind, TaskState};
 use leasehold_record::{
-    AttemptEnd, AttemptRecord, Batch, Cause, Course, EntryKind, EntryWrite, Firing, JobProgress, JobWrite,
-    Progress, Receipt, RequestRecord, Source, Suspension, TaskWrite, TreeUse, TreeUser, Turn,
+    About, AttemptEnd, AttemptRecord, Batch, Cause, Course, EntryKind, EntryWrite, EventRecord, Firing,
+    Interests, JobProgress, JobWrite, Progress, Receipt, RequestRecord, Source, Suspension, TaskWrite,
+    TreeUse, TreeUser, Turn,
 };
-use leasehold_store::Store;
+use leasehold_store::{Criteria, FeedFilter, Store, TaskFilter};
 use leasehold_testkit::Postgres;
 use leasehold_wire::StopReason;
 use serde_json::json;
@@ -117,6 +118,7 @@ fn contents(version: usize) -> [Batch; 2] {
         add_version_2(&mut first, &mut second);
         add_waits(&mut first, &mut second);
         add_files(&mut first);
+        add_events(&mut first);
     }
     [first, second]
 }
@@ -223,6 +225,20 @@ fn add_files(batch: &mut Batch) {
     batch.cache.push(cache_write("t", 3, 16));
 }
 
+/// An event, a hook, and a task with `on_failure` and `retain`. These are in version 2 too.
+fn add_events(batch: &mut Batch) {
+    let spec = json!({"kind": "k", "name": "told", "on_failure": {"run": "page"}, "retain": "40d"});
+    batch.tasks.push(create(record(70_050, &spec.to_string()), ready()));
+    batch.events.push(EventRecord {
+        kind: EventType::AttemptLost,
+        at: at(17),
+        tenant: Some("default".into()),
+        about: About::Attempt(task_id(70_050), None, 1, "w".into()),
+        error: Some(Box::new(Failure::new("worker_died", "gone"))),
+    });
+    batch.entries.push(EntryWrite { kind: EntryKind::Hook, name: "ops".into(), body: Some("{}".into()) });
+}
+
 async fn check_reads(store: &dyn Store, version: usize) -> Model {
     let mut model = Model::default();
     contents(version).iter().for_each(|batch| model.apply(batch));
@@ -233,6 +249,15 @@ async fn check_reads(store: &dyn Store, version: usize) -> Model {
     let cached = store.cached(vec![("t".into(), tree(3))], 0).await.unwrap();
     assert_eq!(cached, [cache_write("t", 3, 16).entry.filter(|_| version > 1)]);
     assert_eq!(named_trees(store).await.len(), if version > 1 { 3 } else { 0 });
+    let (interests, most_bytes) = (Interests::ALL, usize::MAX);
+    let feed = FeedFilter { after: None, interests, tenant: None, limit: 10, most_bytes, with_names: true };
+    let told = store.feed(feed).await.unwrap().items.into_iter().map(|event| (event.kind, event.name));
+    let expected = (version > 1).then(|| (EventType::AttemptLost, Some("told".to_owned())));
+    assert_eq!(Vec::from_iter(told), Vec::from_iter(expected));
+    let criteria =
+        Criteria { name: Some("n".into()), meta: vec![("m".into(), "v".into())], ..Criteria::default() };
+    let found = store.tasks(TaskFilter { criteria, ..every_task() }).await.unwrap().items;
+    assert_eq!(Vec::from_iter(found.iter().map(|task| task.record.id)), [task_id(1)]);
     model
 }
 

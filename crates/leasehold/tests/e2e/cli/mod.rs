@@ -1,6 +1,7 @@
 //! The commands, as a user or a script meets them.
 
 mod advice;
+mod events;
 mod examples;
 mod file_faults;
 mod file_routes;

@@ -1,0 +1,60 @@
+//! `events`, `hook`, `--on-failure`, and acting on what a filter finds.
+
+use std::net::TcpListener;
+
+use leasehold_testkit::wait_until;
+
+use super::User;
+
+#[test]
+fn an_action_by_a_filter_gives_the_count_and_waits_for_a_yes() {
+    let (user, _server) = User::with_server();
+    let [found, other] = ["a", "b"].map(|to| user.submit(&["--kind", "k", "--meta", &format!("to={to}")]));
+    user.run(&["cancel", "--meta", "to=a"]).exits(2).says("1 task").says("--yes");
+    assert_eq!(user.show(&found)["state"], "ready");
+    user.run(&["cancel", "--meta", "to=a", "--yes"]).exits(0).prints("1 task");
+    user.run(&["list", "--state", "cancelled,failed"]).exits(0).prints(&found);
+    user.run(&["events"]).exits(0).prints("task.cancelled").prints(&found);
+
+    user.run(&["delete"]).exits(2).says("filter");
+    user.run(&["delete", &other]).exits(1).says("cancel");
+    user.run(&["delete", "--kind", "k", "--yes"]).exits(0).prints("1 task");
+    user.run(&["show", &found]).exits(1);
+    assert_eq!(user.show(&other)["state"], "ready");
+}
+
+#[test]
+fn a_follower_is_told_of_a_killed_worker_and_not_of_one_that_was_stopped() {
+    let (user, server) = User::with_server();
+    let follower = user.start(&["events", "-f", "--after", "0", "--type", "worker.*"]);
+    let [mut stopped, mut killed] = ["stopped", "killed"].map(|name| user.cluster.worker(&server, name, &[]));
+    wait_until("both are there", || {
+        user.run(&["workers", "--json"]).json().to_string().matches("connected\"").count() >= 2
+    });
+    assert!(stopped.terminate().success());
+    killed.kill();
+    wait_until("it is told", || follower.log().contains("killed"));
+    assert!(!follower.log().contains("stopped"), "{}", follower.log());
+}
+
+#[test]
+fn a_hook_whose_receiver_hangs_up_shows_why() {
+    let (user, _server) = User::with_server();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/secret-path", listener.local_addr().unwrap());
+    user.run(&["hook", "add", "ops", "--url", &url]).exits(0).prints("whsec_");
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(listener.accept()));
+        user.run(&["hook", "test", "ops"]).exits(1).never_says("secret-path");
+    });
+    user.run(&["hook", "list"]).exits(0).prints("ops");
+    user.run(&["hook", "remove", "ops"]).exits(0);
+    user.run(&["hook", "test", "ops"]).exits(1).says("ops");
+}
+
+#[test]
+fn a_run_without_a_server_waits_for_its_on_failure_task() {
+    let user = User::alone();
+    user.run(&["run", "--on-failure", "cat > told", "--", "sh", "-c", "exit 3"]).exits(3);
+    assert!(user.read("told").contains("exit_status"), "{}", user.read("told"));
+}
