@@ -13,6 +13,17 @@ use crate::rig::{IDLE, Rig, Store};
 
 /// History is made in parts, so that it is never a backlog.
 const PART: usize = 200_000;
+/// Each is followed through all its pages, and finds so many tasks.
+const SEARCHES: [(&str, usize); 8] = [
+    ("name=needle", 1),
+    ("name=none", 0),
+    ("key=needle", 1),
+    ("key=none", 0),
+    ("meta=order=needle", 1),
+    ("meta=order=none", 0),
+    ("worker=needle", 1),
+    ("worker=none", 0),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,14 +51,19 @@ pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
     let _transaction = rig.postgres.as_ref().map(hold_back_vacuum).transpose()?;
     let worker = rig.idle_worker().0.queue("default").queue("rare");
     rig.add_worker(worker)?;
+    let worker = rig.idle_worker().0.name("needle").queue("needle");
+    rig.add_worker(worker)?;
 
     // What the filters look for is the oldest of all, and one old task never finishes.
     let task = IDLE.task(&"x".repeat(62));
     rig.client.submit(task.clone().delay(Duration::from_secs(86_400))).await?;
     rig.submit(&task.clone().queue("rare").tenant("rare"), 100).await?;
+    rig.client
+        .submit(task.clone().queue("needle").name("needle").key("needle").meta("order", "needle"))
+        .await?;
     let job = serde_json::json!({"tasks": {"each": {"kind": "idle", "input": "", "each": vec![0; 100]}}});
     let job = rig.client.submit_job(serde_json::from_str::<JobSpec>(&job.to_string())?).await?.id;
-    rig.wait_for(TaskState::Succeeded, 200).await?;
+    rig.wait_for(TaskState::Succeeded, 201).await?;
     let paths = [
         "/v1/tasks".to_owned(),
         "/v1/tasks?state=waiting".into(),
@@ -64,17 +80,21 @@ pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
     let mut finished = rig.count(TaskState::Succeeded).await?;
     while finished < tasks {
         for first in (finished..finished + PART).step_by(1000) {
-            rig.client
-                .submit_batch((first..first + 1000).map(|number| IDLE.task(&format!("{number:062}"))))
-                .await?;
+            let task = |number: usize| {
+                IDLE.task(&format!("{number:062}"))
+                    .name(format!("n{number}"))
+                    .meta("order", number.to_string())
+            };
+            rig.client.submit_batch((first..first + 1000).map(task)).await?;
         }
         finished += PART;
         rig.wait_for(TaskState::Succeeded, finished).await?;
     }
     let after = measure(&mut rig, &paths)?;
 
-    println!("{store:36} {:>12} {finished:>12}", "200 finished");
+    println!("{store:36} {:>12} {finished:>12}", "201 finished");
     let queries = paths.iter().map(|path| format!("GET {}, ms", path.replace(&job.to_string(), "ID")));
+    let queries = queries.chain(SEARCHES.map(|(filter, _)| format!("all of {filter}, ms")));
     let names =
         ["start-up until ready, ms".to_owned()].into_iter().chain(queries).chain(["bulk, tasks/s".into()]);
     for (name, (before, after)) in names.zip(before.into_iter().zip(after)) {
@@ -96,6 +116,13 @@ fn measure(rig: &mut Rig, paths: &[String]) -> Result<Vec<f64>> {
             let began = Instant::now();
             let reply = rig.server.api().request("GET", path, &[], None)?;
             if reply.status == 200 { Ok(millis(began)) } else { Err(reply.text().into()) }
+        })?);
+    }
+    for (filter, expected) in SEARCHES {
+        figures.push(median_of(5, || {
+            let began = Instant::now();
+            let found = rig.server.api().list::<serde_json::Value>(&format!("/v1/tasks?{filter}")).len();
+            if found == expected { Ok(millis(began)) } else { Err(format!("{filter} found {found}").into()) }
         })?);
     }
     figures.push(median_of(3, || rig.bench(&["bulk"], "tasks_per_s"))?);

@@ -37,7 +37,7 @@ words! {
         ScheduleMissed = "schedule.missed",
         /// A schedule's run waits, and no connected worker could take it.
         ScheduleStuck = "schedule.stuck",
-        /// A worker is dead, or has been given up on.
+        /// A worker that had attempts open is dead, or has been given up on.
         WorkerDied = "worker.died",
     } else Unknown
 }

@@ -128,14 +128,15 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
     }
 }
 
-/// Reads a time, a date as its midnight in UTC, or a duration as that long before `now`.
+/// Reads a time, a date as its midnight in UTC, or a duration as that long before `now`. A number without a unit is
+/// refused: a year that was read as seconds would have an action take nearly everything.
 pub fn parse_past(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let ago = |span: Duration| {
         Timestamp::from_millis(now.as_millis().saturating_sub_unsigned(span.as_millis() as u64))
     };
     (text.parse().ok())
         .or_else(|| format!("{text}T00:00:00Z").parse().ok())
-        .or_else(|| parse_duration(text).ok().map(ago))
+        .or_else(|| parse_duration(text).ok().filter(|_| text.trim_end().ends_with(char::is_alphabetic)).map(ago))
         .ok_or_else(|| {
             let text = crate::mistake::quote(text);
             format!("{text} is no time: write it like 2030-01-31T09:00:00Z or 2030-01-31, or like 2h for that long ago")

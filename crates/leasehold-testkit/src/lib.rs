@@ -28,6 +28,7 @@ mod postgres;
 mod process;
 mod programs;
 mod proxy;
+mod receiver;
 mod wait;
 
 pub use api::{Api, Reply};
@@ -46,5 +47,6 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use programs::tool;
 pub use proxy::Proxy;
+pub use receiver::{Delivery, Receiver};
 pub use rustix::process::Signal;
 pub use wait::{wait_for, wait_until};

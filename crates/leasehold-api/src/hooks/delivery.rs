@@ -95,6 +95,10 @@ impl Delivery {
         loop {
             let Err(Fault { cause, is_too_large, retry_after }) = self.post(&message).await else {
                 (self.hook.progress.delivered_at, self.hook.progress.error) = (Some(Timestamp::now()), None);
+                // The events that were too large together may have been unusual ones.
+                if count == self.most_events {
+                    self.most_events = (count + count.div_ceil(8)).min(MESSAGE_EVENTS);
+                }
                 return true;
             };
             if is_too_large && count > 1 {

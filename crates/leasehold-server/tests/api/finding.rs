@@ -49,6 +49,7 @@ fn each_filter_finds_its_tasks_and_a_lookup_by_key_makes_none() {
     }
     admin.get("/v1/tasks?meta=n").refused(400, "NAME=VALUE");
     admin.get("/v1/tasks?since=tuesday").refused(400, "since");
+    admin.send("POST", "/v1/tasks/delete?until=2025", ()).refused(400, "is no time");
 }
 
 #[test]

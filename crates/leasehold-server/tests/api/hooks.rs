@@ -1,60 +1,15 @@
-//! Hooks, and a receiver for them.
+//! Hooks.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use leasehold_testkit::{Receiver, wait_for, wait_until};
+use serde_json::json;
 
-use leasehold_testkit::{wait_for, wait_until};
-use serde_json::{Value, json};
+use crate::rig::{Answer, Caller, Rig};
 
-use crate::rig::{Caller, PATIENCE, Rig};
-
-/// It answers only when a test does, so until then it is a receiver that hangs.
-struct Receiver(TcpListener);
-
-struct Delivery {
-    socket: TcpStream,
-    id: String,
-    body: Value,
-}
-
-impl Receiver {
-    fn add(admin: &Caller, name: &str) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let receiver = Self(listener);
-        let added = admin.post("/v1/hooks", json!({"name": name, "url": receiver.url()})).ok();
-        assert!(added["secret"].as_str().unwrap().starts_with("whsec_"));
-        receiver
-    }
-
-    fn url(&self) -> String {
-        format!("http://{}/in", self.0.local_addr().unwrap())
-    }
-
-    fn next(&self) -> Delivery {
-        let (socket, _) = wait_for("a delivery", || self.0.accept().ok());
-        socket.set_nonblocking(false).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut reader = BufReader::new(&socket);
-        let lines = (&mut reader).lines().map(Result::unwrap);
-        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-        let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).unwrap().to_owned();
-        let mut body = vec![0; header("content-length: ").parse().unwrap()];
-        reader.read_exact(&mut body).unwrap();
-        Delivery { id: header("webhook-id: "), body: serde_json::from_slice(&body).unwrap(), socket }
-    }
-}
-
-impl Delivery {
-    /// `head` is a status, and any headers on lines after it.
-    fn answer(mut self, head: &str) -> Self {
-        write!(self.socket, "HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
-        self
-    }
-
-    fn names(&self) -> Vec<&str> {
-        self.body["data"].as_array().unwrap().iter().map(|event| event["name"].as_str().unwrap()).collect()
-    }
+fn add(admin: &Caller, name: &str) -> Receiver {
+    let receiver = Receiver::start();
+    let added = admin.post("/v1/hooks", json!({"name": name, "url": receiver.url()})).ok();
+    assert!(added["secret"].as_str().unwrap().starts_with("whsec_"));
+    receiver
 }
 
 fn fail(admin: &Caller, name: &str) -> String {
@@ -68,7 +23,7 @@ fn a_hook_gets_what_needs_a_person_and_nothing_else() {
     let rig = Rig::new();
     let admin = rig.admin();
     fail(&admin, "before the hook");
-    let receiver = Receiver::add(&admin, "ops");
+    let receiver = add(&admin, "ops");
     let cancelled = admin.submit(json!({"kind": "k"}));
     admin.post(&format!("/v1/tasks/{cancelled}/cancel"), json!({})).ok();
     admin.submit(json!({"kind": "k"}));
@@ -76,7 +31,7 @@ fn a_hook_gets_what_needs_a_person_and_nothing_else() {
     let job = admin.post("/v1/jobs", json!({"name": "nightly", "tasks": {"x": {"kind": "k"}}})).ok();
     admin.end_next("fail");
 
-    let delivery = receiver.next().answer("204 No Content");
+    let delivery = receiver.delivery().answer("204 No Content");
     assert_eq!((delivery.body["type"].as_str(), delivery.names()), (Some("job.failed"), vec!["nightly"]));
     let link = format!("http://{}/ui/jobs/{}", rig.address(), job["id"].as_str().unwrap());
     assert!(delivery.body["text"].as_str().unwrap().ends_with(&link), "{}", delivery.body);
@@ -88,20 +43,19 @@ fn a_hook_gets_what_needs_a_person_and_nothing_else() {
 fn a_delivery_follows_no_redirect_and_is_tried_again_after_a_restart() {
     let mut rig = Rig::new();
     let admin = rig.admin();
-    let (receiver, elsewhere) = (Receiver::add(&admin, "ops"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (receiver, elsewhere) = (add(&admin, "ops"), Receiver::start());
     fail(&admin, "one");
-    let redirect = format!("307 Temporary Redirect\r\nlocation: http://{}/", elsewhere.local_addr().unwrap());
-    let first = receiver.next().answer(&redirect);
+    let redirect = format!("307 Temporary Redirect\r\nlocation: {}", elsewhere.url());
+    let first = receiver.delivery().answer(&redirect);
     let hook =
         wait_for("its error", || admin.items("/v1/hooks").pop().filter(|it| it["last_error"].is_string()));
     assert!(hook["backlog"] == 1 && hook["last_error"].as_str().unwrap().contains("307"), "{hook}");
-    elsewhere.set_nonblocking(true).unwrap();
-    assert!(elsewhere.accept().is_err());
+    assert!(elsewhere.try_delivery().is_none());
 
     // With a try under way, the first server begins no other.
-    let unanswered = receiver.next();
+    let unanswered = receiver.delivery();
     rig.restart();
-    let again = receiver.next().answer("200 OK");
+    let again = receiver.delivery().answer("200 OK");
     assert_eq!([&again.id, &unanswered.id], [&first.id; 2]);
     assert_eq!(again.names(), ["one"]);
     wait_until("it has caught up", || {
@@ -114,24 +68,40 @@ fn a_delivery_follows_no_redirect_and_is_tried_again_after_a_restart() {
 fn a_storm_makes_few_messages_and_a_hook_that_hangs_holds_up_no_other() {
     let rig = Rig::new();
     let admin = rig.admin();
-    let (_hanging, receiver) = (Receiver::add(&admin, "hanging"), Receiver::add(&admin, "ops"));
+    let (_hanging, receiver) = (add(&admin, "hanging"), add(&admin, "ops"));
     fail(&admin, "first");
-    let first = receiver.next();
+    let first = receiver.delivery();
     let doomed = json!({"kind": "other", "name": "doomed", "deadline": "1ms"});
     admin.post("/v1/tasks/batch", json!({"tasks": vec![doomed; 500]})).ok();
     wait_until("all have failed", || admin.get("/v1/stats").ok()["tasks"]["failed"] == 501);
     first.answer("200 OK");
 
-    let storm = receiver.next().answer("200 OK");
+    let storm = receiver.delivery().answer("200 OK");
     assert_eq!(storm.names(), ["doomed"; 500]);
     assert!(storm.body["text"].as_str().unwrap().contains("And 495 more"));
+}
+
+#[test]
+fn messages_shrink_for_a_receiver_that_finds_them_too_large_and_grow_again() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let receiver = add(&admin, "ops");
+    fail(&admin, "first");
+    let first = receiver.delivery();
+    let doomed = json!({"kind": "other", "name": "doomed", "deadline": "1ms"});
+    admin.post("/v1/tasks/batch", json!({"tasks": vec![doomed; 32]})).ok();
+    wait_until("all have failed", || admin.get("/v1/stats").ok()["tasks"]["failed"] == 33);
+    first.answer("200 OK");
+
+    let answers = ["413 Too Large", "200 OK", "200 OK", "200 OK", "200 OK"];
+    assert_eq!(answers.map(|head| receiver.delivery().answer(head).names().len()), [32, 8, 9, 11, 4]);
 }
 
 #[test]
 fn a_bad_hook_is_refused_and_only_an_operator_has_any() {
     let rig = Rig::new();
     let admin = rig.admin();
-    let receiver = Receiver::add(&admin, "ops");
+    let receiver = add(&admin, "ops");
     let url = receiver.url();
     admin.post("/v1/hooks", json!({"name": "ops", "url": url})).refused(409, "ops");
     admin.post("/v1/hooks", json!({"name": "x", "url": "file:///x"})).refused(400, "http");
@@ -139,8 +109,8 @@ fn a_bad_hook_is_refused_and_only_an_operator_has_any() {
     assert_eq!(rig.as_a("admin", Some("a")).post("/v1/hooks", json!({"name": "x", "url": url})).status, 403);
 
     let tested = admin.begin("POST", "/v1/hooks/ops/test", ().into());
-    assert_eq!(receiver.next().answer("500 Broken").body["type"], "hook.test");
-    let refused = crate::rig::Answer::of(tested);
+    assert_eq!(receiver.delivery().answer("500 Broken").body["type"], "hook.test");
+    let refused = Answer::of(tested);
     assert!(refused.status >= 400 && refused.text().contains("500"), "{}", refused.text());
     admin.send("DELETE", "/v1/hooks/ops", ()).ok();
     admin.send("DELETE", "/v1/hooks/ops", ()).refused(404, "ops");

@@ -4,6 +4,7 @@
 //! A module offers its drills in a `DRILLS` list, which goes into [`ALL`].
 
 mod database_waits;
+mod events;
 mod figure;
 mod file_speeds;
 mod files;
@@ -30,6 +31,7 @@ const ALL: &[&[Drill]] = &[
     steps::DRILLS,
     files::DRILLS,
     file_speeds::DRILLS,
+    events::DRILLS,
 ];
 
 /// One fault.

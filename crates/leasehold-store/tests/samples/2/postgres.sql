@@ -34,6 +34,24 @@ BEGIN
     INSERT INTO leasehold.events SELECT * FROM unnest($1, $2, $3)
     ON CONFLICT (task, number) DO UPDATE SET value = excluded.value;
 END $_$;
+CREATE FUNCTION leasehold.add_expiries(bigint[], bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    INSERT INTO leasehold.expiries SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING;
+END $_$;
+CREATE FUNCTION leasehold.add_feed(bigint[], bigint[], bigint[], bigint[], bytea[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    INSERT INTO leasehold.feed SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $_$;
+CREATE FUNCTION leasehold.add_indexed(bigint[], bigint[], bigint[], bigint[], bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    INSERT INTO leasehold.indexed SELECT * FROM unnest($1, $2, $3, $4, $5);
+END $_$;
 CREATE FUNCTION leasehold.add_jobs(bigint[], bigint[], text[], text[], bigint[], bigint[], bytea[]) RETURNS void
     LANGUAGE plpgsql
     AS $_$
@@ -65,6 +83,18 @@ CREATE FUNCTION leasehold.add_plan_packs(bigint[], bigint[], bigint[], bigint[],
 BEGIN
     INSERT INTO leasehold.plan_packs (job, revision, page, part, mask, data)
     SELECT * FROM unnest($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING;
+END $_$;
+CREATE FUNCTION leasehold.add_revived(bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    INSERT INTO leasehold.revived (page) SELECT * FROM unnest($1);
+END $_$;
+CREATE FUNCTION leasehold.add_terms(bigint[], bigint[], bytea[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    INSERT INTO leasehold.terms SELECT * FROM unnest($1, $2, $3);
 END $_$;
 CREATE FUNCTION leasehold.append_log(of_seq bigint, of_salt bigint, of_attempt bigint, place bigint, bytes bytea, half bigint, row_bytes bigint) RETURNS void
     LANGUAGE plpgsql
@@ -189,6 +219,22 @@ BEGIN
         DELETE FROM leasehold.events WHERE task = r.task AND number BETWEEN r.low AND r.high;
     END LOOP;
 END $_$;
+CREATE FUNCTION leasehold.drop_expiries(bigint[], bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(at, owner) LOOP
+        DELETE FROM leasehold.expiries WHERE at = r.at AND owner = r.owner;
+    END LOOP;
+END $_$;
+CREATE FUNCTION leasehold.drop_indexed(bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    DELETE FROM leasehold.indexed WHERE block = ANY ($1);
+END $_$;
 CREATE FUNCTION leasehold.drop_job_courses(bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $_$
@@ -296,6 +342,12 @@ BEGIN
         DELETE FROM leasehold.requests WHERE id = r.id AND tenant = r.tenant;
     END LOOP;
 END $_$;
+CREATE FUNCTION leasehold.drop_revived(bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    DELETE FROM leasehold.revived WHERE id = ANY ($1);
+END $_$;
 CREATE FUNCTION leasehold.drop_saved(bigint[], bytea[]) RETURNS void
     LANGUAGE plpgsql
     AS $_$
@@ -316,6 +368,16 @@ DECLARE
 BEGIN
     FOR r IN SELECT * FROM unnest($1, $2, $3) AS given(scope, span, queue) LOOP
         DELETE FROM leasehold.tallies WHERE scope = r.scope AND span = r.span AND queue = r.queue;
+    END LOOP;
+END $_$;
+CREATE FUNCTION leasehold.drop_terms(bigint[], bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest($1, $2) AS given(bucket, block) LOOP
+        DELETE FROM leasehold.terms WHERE bucket = r.bucket AND block = r.block;
     END LOOP;
 END $_$;
 CREATE FUNCTION leasehold.drop_tree_owners(bigint[]) RETURNS void
@@ -586,6 +648,13 @@ BEGIN
         UPDATE leasehold.cache SET used_at = r.used_at WHERE tenant = r.tenant AND key = r.key;
     END LOOP;
 END $_$;
+CREATE FUNCTION leasehold.trim_feed(bigint[], bigint[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $_$
+BEGIN
+    DELETE FROM leasehold.feed WHERE newest >= $1[1] AND newest < $2[1];
+    UPDATE leasehold.feed SET oldest = newest + 1, interests = 0, data = '' WHERE newest = $2[1];
+END $_$;
 CREATE FUNCTION leasehold.trim_saved(bigint[], bigint[], bigint[]) RETURNS void
     LANGUAGE plpgsql
     AS $_$
@@ -686,10 +755,31 @@ CREATE TABLE leasehold.events (
     value bytea NOT NULL
 );
 ALTER TABLE ONLY leasehold.events ALTER COLUMN value SET STORAGE EXTERNAL;
+CREATE TABLE leasehold.expiries (
+    at bigint NOT NULL,
+    owner bigint NOT NULL
+)
+WITH (vacuum_truncate='false');
+CREATE TABLE leasehold.feed (
+    newest bigint NOT NULL,
+    oldest bigint NOT NULL,
+    at bigint NOT NULL,
+    interests bigint NOT NULL,
+    data bytea NOT NULL
+)
+WITH (toast_tuple_target='8160', vacuum_truncate='false');
+ALTER TABLE ONLY leasehold.feed ALTER COLUMN data SET STORAGE EXTERNAL;
 CREATE TABLE leasehold.folded (
     upto bigint NOT NULL,
     last_task bigint NOT NULL,
     last_job bigint NOT NULL
+);
+CREATE TABLE leasehold.indexed (
+    block bigint NOT NULL,
+    unsettled bigint NOT NULL,
+    unread bigint NOT NULL,
+    earliest bigint NOT NULL,
+    latest bigint NOT NULL
 );
 CREATE TABLE leasehold.job_courses (
     job bigint NOT NULL,
@@ -811,6 +901,19 @@ CREATE TABLE leasehold.requests (
     overtook bigint NOT NULL,
     receipt bytea NOT NULL
 );
+CREATE TABLE leasehold.revived (
+    id bigint NOT NULL,
+    page bigint NOT NULL
+)
+WITH (vacuum_truncate='false');
+ALTER TABLE leasehold.revived ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME leasehold.revived_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
 CREATE TABLE leasehold.saved (
     task bigint NOT NULL,
     revision bigint NOT NULL,
@@ -847,6 +950,13 @@ CREATE TABLE leasehold.tallies (
 )
 WITH (fillfactor='70');
 ALTER TABLE ONLY leasehold.tallies ALTER COLUMN pages SET STORAGE EXTERNAL;
+CREATE TABLE leasehold.terms (
+    bucket bigint NOT NULL,
+    block bigint NOT NULL,
+    data bytea NOT NULL
+)
+WITH (toast_tuple_target='8160');
+ALTER TABLE ONLY leasehold.terms ALTER COLUMN data SET STORAGE EXTERNAL;
 CREATE TABLE leasehold.tree_uses (
     owner bigint NOT NULL,
     name bytea NOT NULL,
@@ -878,12 +988,20 @@ COPY leasehold.entries (kind, name, revision, body) FROM stdin;
 pause	q	1	\\x80008000057787117b7d
 limit	q	2	\\x80008000b9341a447b7d
 limit_starts	q	3	\\x80008000f3f205135b5d
+hook	ops	4	\\x8000800070081b857b7d
 \.
 COPY leasehold.events (task, number, value) FROM stdin;
 70030	1	\\x80008000ef950b1e080210061a0134
 \.
+COPY leasehold.expiries (at, owner) FROM stdin;
+\.
+COPY leasehold.feed (newest, oldest, at, interests, data) FROM stdin;
+1	1	17	64	\\x8000800092f682e30a2f0806102218c4c60820929eabb4042a0764656661756c74320b776f726b65725f646965643a04676f6e655801620177
+\.
 COPY leasehold.folded (upto, last_task, last_job) FROM stdin;
-1	70040	3
+1	70050	3
+\.
+COPY leasehold.indexed (block, unsettled, unread, earliest, latest) FROM stdin;
 \.
 COPY leasehold.job_courses (job, data) FROM stdin;
 1	\\x800080001b11e72c7b22646561646c696e65223a6e756c6c2c2265787069726564223a66616c73652c226361757365223a7b226f7665726c6170223a226a322d686d61737739227d2c227761697473223a66616c73652c2269735f756e6a7564676564223a66616c73657d
@@ -916,13 +1034,13 @@ COPY leasehold.outlines (job, revision, steps, data) FROM stdin;
 COPY leasehold.packs (id, page, mask, part, data) FROM stdin;
 1	0	62	0	\\x8000800020b42329670d8967452310013a5d7b227363686564756c65223a226e696768746c79222c226174223a22323032372d30312d31355430383a30303a30302e3030305a222c2264617465223a22323032372d30312d3135222c2269735f6261636b66696c6c223a747275657d080d896745231001000000
 2	1093	4323737117252386816	0	\\x80008000d821e12e130d8967452310011801258967452330f0a204120d89674523100118032589674523409826160d8967452310011803258967452328013000409f26160d8967452310011803258967452328013001409f26160d896745231001180325896745232804300040a026
-3	1094	16826384	0	\\x800080004ee09d900b0d89674523100140e524080d896745231001130d896745231001488ea30455896745235802080d896745231001
+3	1094	17196695568	0	\\x8000800034dcefdd0b0d89674523100140e524080d896745231001130d896745231001488ea30455896745235802080d89674523100100
 4	0	62	1	\\x800080002089b84fee027b2272756e223a5b226563686f222c226869225d2c22656e76223a7b2241223a2231227d2c22776f726b646972223a222f77222c226e616d65223a226e222c227175657565223a2271222c2274656e616e74223a2274222c227072696f72697479223a2d332c2264656c6179223a223173222c226174223a22323033302d30312d30315430303a30303a30302e3030305a222c2274696d656f7574223a223168222c2272657472696573223a322c226261636b6f6666223a223273222c226c6f73745f72657472696573223a312c226578636c7573697665223a747275652c226b6579223a226b222c2273657269616c223a2273222c226d657461223a7b226d223a2276227d2c227265736f7572636573223a7b22637075223a302e352c226d656d6f7279223a343239343936373239367d2c226c6162656c73223a7b226f73223a226c696e7578227d2c226c696d697473223a5b226c225d2c2268656467655f6166746572223a22356d227d0d7b226b696e64223a226b227d000000
 5	1093	4323737117252386816	1	\\x80008000ea0b543b03010100000000
-6	1094	16826384	1	\\x80008000962b04a010027b2272756e223a2274727565227d0d7b226b696e64223a226b227d427b2273657269616c223a2273222c2272656365697665223a22676f222c22646561646c696e65223a223164222c226f7665726c6170223a227265706c616365227d86017b2272756e223a226d616b65222c2266696c6573223a5b7b2274726565223a2263363130653835323132643036393763623136316434626134333162613630336632373366656565376463623739323763396666356437346165366362666133227d5d2c226b656570223a5b226f7574225d2c226361636865223a2272656672657368227d
+6	1094	17196695568	1	\\x800080007fc0192e10027b2272756e223a2274727565227d0d7b226b696e64223a226b227d427b2273657269616c223a2273222c2272656365697665223a22676f222c22646561646c696e65223a223164222c226f7665726c6170223a227265706c616365227d86017b2272756e223a226d616b65222c2266696c6573223a5b7b2274726565223a2263363130653835323132643036393763623136316434626134333162613630336632373366656565376463623739323763396666356437346165366362666133227d5d2c226b656570223a5b226f7574225d2c226361636865223a2272656672657368227d467b226b696e64223a226b222c226e616d65223a22746f6c64222c226f6e5f6661696c757265223a7b2272756e223a2270616765227d2c2272657461696e223a22343064227d
 7	0	62	2	\\x80008000e61890a23c08022a3708011210010101010101010101010101010101011a06776f726b65722210090909090909090909090909090909092803300438904e480201030801030804030806
 8	1093	4323737117252386816	2	\\x800080008729864a3c08022a3708011210010101010101010101010101010101011a06776f726b65722210090909090909090909090909090909092803300438904e4802030801000000
-9	1094	16810000	2	\\x800080001a5f4d093c08022a3708011210010101010101010101010101010101011a06776f726b65722210090909090909090909090909090909092803300438904e480203080100
+9	1094	17196679184	2	\\x80008000daa69ecd3c08022a3708011210010101010101010101010101010101011a06776f726b65722210090909090909090909090909090909092803300438904e48020308010000
 10	1094	16384	3	\\x80008000b3a5e00b95020a4308011210010101010101010101010101010101011a06776f726b65722210090909090909090909090909090909092803300438904e48025a0872656c656173656460020a4308021210020202020202020202020202020202021a06776f726b65722210090909090909090909090909090909092803300438904e48025a0872656c656173656460020a4308031210030303030303030303030303030303031a06776f726b65722210090909090909090909090909090909092803300438904e48025a0872656c656173656460020a4308041210040404040404040404040404040404041a06776f726b65722210090909090909090909090909090909092803300438904e48025a0872656c65617365646002
 11	0	2	4	\\x8000800011903168167b2261223a205b312c20225c7530303030225d207d
 12	1094	16	4	\\x800080000d7abbe00231
@@ -954,12 +1072,15 @@ COPY leasehold.plan_packs (id, job, revision, page, mask, part, data) FROM stdin
 COPY leasehold.plans (seq, plan) FROM stdin;
 \.
 COPY leasehold.presence (at, url) FROM stdin;
-2026-12-31 10:36:20.36069+00	http://127.0.0.1:1
+2026-12-31 14:01:36.339388+00	http://127.0.0.1:1
 \.
 COPY leasehold.requests (id, tenant, digest, at, overtook, receipt) FROM stdin;
 a	default	-2	5	0	\\x80008000049cd3447b227461736b73223a7b226669727374223a2274312d686d61737739222c22636f756e74223a322c226475706c696361746573223a5b5b312c2274392d686d61737739225d5d7d7d
 b	default	-2	6	1	\\x80008000378d63d67b226a6f62223a7b226964223a226a312d686d61737739222c226475706c6963617465223a747275657d7d
 c	default	-2	7	0	\\x800080007703b25e226261636b66696c6c22
+\.
+COPY leasehold.revived (id, page) FROM stdin;
+1	1093
 \.
 COPY leasehold.saved (task, revision, number, name, head, value) FROM stdin;
 70030	1	1	\\x666f72676f7474656e	\\x80008000b5afd08c0a0576616c75651001380140044804	\\x800080005da2568531
@@ -979,28 +1100,31 @@ COPY leasehold.seat (epoch, url) FROM stdin;
 \.
 COPY leasehold.tallies (scope, span, queue, nonzero, totals, pages) FROM stdin;
 all	0		175	\\x800080006dd76691af01010101010101	\\x80008000aa1c4d1200af01010101010101
-all	1		15	\\x80008000bf6351ef0f03010602	\\x800080004ba65f6ec5080d010401010f02010201
+all	1		15	\\x80008000fe524af60f03010702	\\x800080000a974477c5080d010401010f02010301
 job 0	0		175	\\x800080006dd76691af01010101010101	\\x80008000aa1c4d1200af01010101010101
-job 0	1		15	\\x80008000649088aa0f02010201	\\x80008000db9058b2c6080f02010201
+job 0	1		15	\\x8000800025a193b30f02010301	\\x800080009aa143abc6080f02010301
 job 1	1		9	\\x800080004ae38c9e090101	\\x800080000182ae43c508090101
 job 3	1		4	\\x80008000e213d8220404	\\x800080008d91c50dc5080404
 queues	0	default	166	\\x8000800065768594a60101010101	\\x80008000b8082bb800a60101010101
 queues	0	q	9	\\x800080004ae38c9e090101	\\x8000800044e5894000090101
-queues	1	default	15	\\x80008000bf6351ef0f03010602	\\x800080004ba65f6ec5080d010401010f02010201
+queues	1	default	15	\\x80008000fe524af60f03010702	\\x800080000a974477c5080d010401010f02010301
 tenant default	0	default	166	\\x8000800065768594a60101010101	\\x80008000b8082bb800a60101010101
-tenant default	1	default	15	\\x80008000bf6351ef0f03010602	\\x800080004ba65f6ec5080d010401010f02010201
+tenant default	1	default	15	\\x80008000fe524af60f03010702	\\x800080000a974477c5080d010401010f02010301
 tenant t	0	q	9	\\x800080004ae38c9e090101	\\x8000800044e5894000090101
+\.
+COPY leasehold.terms (bucket, block, data) FROM stdin;
 \.
 COPY leasehold.tree_uses (owner, name, tenant, trees) FROM stdin;
 140080	\\x66696c6573	t	\\x800080009f4e926bc610e85212d0697cb161d4ba431ba603f273feee7dcb7927c9ff5d74ae6cbfa3f03bf86f79d121cbfd774dec4a65912e99f5f17c33852bbc45e819160e62b53b
 \.
 SELECT pg_catalog.setval('leasehold.beats', 0, true);
 SELECT pg_catalog.setval('leasehold.contexts_revision_seq', 2, true);
-SELECT pg_catalog.setval('leasehold.entries_revision_seq', 3, true);
+SELECT pg_catalog.setval('leasehold.entries_revision_seq', 4, true);
 SELECT pg_catalog.setval('leasehold.journal_id_seq', 2, true);
 SELECT pg_catalog.setval('leasehold.log_rows', 1, true);
 SELECT pg_catalog.setval('leasehold.packs_id_seq', 23, true);
 SELECT pg_catalog.setval('leasehold.plan_packs_id_seq', 11, true);
+SELECT pg_catalog.setval('leasehold.revived_id_seq', 1, true);
 SELECT pg_catalog.setval('leasehold.saved_revision_seq', 8, true);
 ALTER TABLE ONLY leasehold.attempts
     ADD CONSTRAINT attempts_pkey PRIMARY KEY (task, number);
@@ -1020,8 +1144,14 @@ ALTER TABLE ONLY leasehold.entries
     ADD CONSTRAINT entries_pkey PRIMARY KEY (kind, name, revision);
 ALTER TABLE ONLY leasehold.events
     ADD CONSTRAINT events_pkey PRIMARY KEY (task, number);
+ALTER TABLE ONLY leasehold.expiries
+    ADD CONSTRAINT expiries_pkey PRIMARY KEY (at, owner);
+ALTER TABLE ONLY leasehold.feed
+    ADD CONSTRAINT feed_pkey PRIMARY KEY (newest);
 ALTER TABLE ONLY leasehold.folded
     ADD CONSTRAINT folded_pkey PRIMARY KEY (upto);
+ALTER TABLE ONLY leasehold.indexed
+    ADD CONSTRAINT indexed_pkey PRIMARY KEY (block);
 ALTER TABLE ONLY leasehold.job_courses
     ADD CONSTRAINT job_courses_pkey PRIMARY KEY (job);
 ALTER TABLE ONLY leasehold.journal
@@ -1042,10 +1172,14 @@ ALTER TABLE ONLY leasehold.plans
     ADD CONSTRAINT plans_pkey PRIMARY KEY (seq);
 ALTER TABLE ONLY leasehold.requests
     ADD CONSTRAINT requests_pkey PRIMARY KEY (id, tenant);
+ALTER TABLE ONLY leasehold.revived
+    ADD CONSTRAINT revived_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY leasehold.saved
     ADD CONSTRAINT saved_pkey PRIMARY KEY (task, name, revision);
 ALTER TABLE ONLY leasehold.tallies
     ADD CONSTRAINT tallies_pkey PRIMARY KEY (scope, span, queue);
+ALTER TABLE ONLY leasehold.terms
+    ADD CONSTRAINT terms_pkey PRIMARY KEY (bucket, block);
 ALTER TABLE ONLY leasehold.tree_uses
     ADD CONSTRAINT tree_uses_pkey PRIMARY KEY (owner, name);
 CREATE INDEX cache_by_use ON leasehold.cache USING btree (used_at);

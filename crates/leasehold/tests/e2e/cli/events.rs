@@ -1,8 +1,6 @@
 //! `events`, `hook`, `--on-failure`, and acting on what a filter finds.
 
-use std::net::TcpListener;
-
-use leasehold_testkit::wait_until;
+use leasehold_testkit::{Receiver, wait_until};
 
 use super::User;
 
@@ -27,12 +25,15 @@ fn an_action_by_a_filter_gives_the_count_and_waits_for_a_yes() {
 fn a_follower_is_told_of_a_killed_worker_and_not_of_one_that_was_stopped() {
     let (user, server) = User::with_server();
     let follower = user.start(&["events", "-f", "--after", "0", "--type", "worker.*"]);
-    let [mut stopped, mut killed] = ["stopped", "killed"].map(|name| user.cluster.worker(&server, name, &[]));
-    wait_until("both are there", || {
-        user.run(&["workers", "--json"]).json().to_string().matches("connected\"").count() >= 2
+    let [mut stopped, mut killed] = ["stopped", "killed"].map(|name| {
+        let (worker, gate) = (user.cluster.worker(&server, name, &["--queue", name]), user.cluster.gate());
+        server.api().submit(gate.task_with(serde_json::json!({"queue": name})));
+        gate.wait_for_run(1);
+        (worker, gate)
     });
-    assert!(stopped.terminate().success());
-    killed.kill();
+    stopped.1.open();
+    assert!(stopped.0.terminate().success());
+    killed.0.kill();
     wait_until("it is told", || follower.log().contains("killed"));
     assert!(!follower.log().contains("stopped"), "{}", follower.log());
 }
@@ -40,11 +41,10 @@ fn a_follower_is_told_of_a_killed_worker_and_not_of_one_that_was_stopped() {
 #[test]
 fn a_hook_whose_receiver_hangs_up_shows_why() {
     let (user, _server) = User::with_server();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/secret-path", listener.local_addr().unwrap());
-    user.run(&["hook", "add", "ops", "--url", &url]).exits(0).prints("whsec_");
+    let receiver = Receiver::start();
+    user.run(&["hook", "add", "ops", "--url", &receiver.url()]).exits(0).prints("whsec_");
     std::thread::scope(|scope| {
-        scope.spawn(|| drop(listener.accept()));
+        scope.spawn(|| drop(receiver.delivery()));
         user.run(&["hook", "test", "ops"]).exits(1).never_says("secret-path");
     });
     user.run(&["hook", "list"]).exits(0).prints("ops");
