@@ -11,6 +11,7 @@
 //! files        takes and gives blobs, vouches for trees, and collects what nothing names
 //! access       knows the tokens, and what each may do
 //! scheduler    the commit loop: it owns the engine's node, gives it inputs, and carries out its actions
+//! spans        sends the engine's spans to an OpenTelemetry collector
 //! shares       keeps one tenant or token from using up what others need
 //! ```
 //!
@@ -27,12 +28,14 @@ mod indexing;
 mod measures;
 mod needs_cache;
 mod operations;
+mod outbound;
 mod page;
 pub mod policy;
 mod refusals;
 mod revivals;
 mod scheduler;
 mod shares;
+mod spans;
 mod start;
 mod verbs;
 mod vigil;
@@ -63,4 +66,5 @@ pub use operations::tasks::TaskQuery;
 pub use page::Paging;
 pub use refusals::shutting_down;
 pub use shares::{Charge, Party, Pool, Turn};
+pub use spans::Collector;
 pub use verbs::{Answered, check_wait};

@@ -26,6 +26,8 @@ pub struct Measures {
     pub commit_pending: Duration,
     /// The stored records that it has found unreadable.
     pub set_aside: u64,
+    /// The spans that it could not send.
+    pub dropped_spans: u64,
     /// The reads of the store that requests have caused.
     pub reads: Reads,
     /// What it has done with blobs.

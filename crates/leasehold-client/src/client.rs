@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use leasehold_model::TraceParent;
 use leasehold_proto::names::Names;
 use leasehold_proto::renewable::Renewable;
 use leasehold_proto::tls::{self, Trust};
@@ -28,6 +29,7 @@ pub struct Client {
     pub(crate) link: Arc<Link>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) lanes: Arc<Lanes>,
+    pub(crate) trace: Option<TraceParent>,
 }
 
 impl Client {
@@ -59,6 +61,20 @@ impl Client {
             proxy: None,
             names: Names::default(),
         }
+    }
+
+    /// A handle on the same connection, whose submits and triggers join a distributed trace. `traceparent` is the
+    /// value of the W3C header of that name. As its specification asks, a malformed one stands for no trace.
+    ///
+    /// ```no_run
+    /// # use leasehold_client::{Client, TaskSpec};
+    /// # async fn example(client: Client, traceparent: &str) -> Result<(), leasehold_client::Error> {
+    /// client.in_trace(traceparent).submit(TaskSpec::shell("make test")).await?;
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn in_trace(&self, traceparent: &str) -> Self {
+        Self { trace: TraceParent::parse(traceparent), ..self.clone() }
     }
 
     /// The servers as they were named. [`Client::servers`] asks the cluster instead.
@@ -145,7 +161,7 @@ impl ClientBuilder {
         let (trust, proxy) = (Trust::new(authorities), self.proxy.transpose()?);
         let servers = Servers::new(&self.urls, Access { token, trust, proxy, names: self.names })?;
         let link = Arc::new(Link::new(servers, self.retry_for, self.fail_fast));
-        Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), lanes: Arc::default(), link })
+        Ok(Client { outbox: Arc::new(Outbox::new(link.clone())), lanes: Arc::default(), link, trace: None })
     }
 }
 

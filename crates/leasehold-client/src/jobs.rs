@@ -12,7 +12,8 @@ use crate::{Client, Error, JobQuery, lifecycle};
 impl Client {
     /// Stores a job with all its tasks.
     pub async fn submit_job(&self, job: impl Borrow<JobSpec>) -> Result<Job, Error> {
-        let request = Request::post(&["jobs"]).body(job.borrow())?.idempotency_key(request_id());
+        let request =
+            Request::post(&["jobs"]).body(job.borrow())?.in_trace(self.trace).idempotency_key(request_id());
         request.send(&self.link).await
     }
 
@@ -20,7 +21,7 @@ impl Client {
     pub async fn submit_job_again(&self, id: JobId, params: &BTreeMap<String, String>) -> Result<Job, Error> {
         let request =
             Request::post(&["jobs", &id.to_string(), "again"]).body(&NewParams { params: params.clone() })?;
-        request.idempotency_key(request_id()).send(&self.link).await
+        request.in_trace(self.trace).idempotency_key(request_id()).send(&self.link).await
     }
 
     /// A job as it stands now. [`TaskQuery::job`](crate::TaskQuery::job) lists its tasks.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use leasehold_model::{Refusal, code, limits};
+use leasehold_model::{Refusal, TraceParent, code, limits};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub(crate) struct Request {
     target: String,
     body: Bytes,
     media_type: &'static str,
-    header: Option<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
 }
 
 impl Request {
@@ -37,7 +37,7 @@ impl Request {
         for segment in segments {
             let _ = write!(target, "/{}", utf8_percent_encode(segment, ESCAPED));
         }
-        Self { method, target, body: Bytes::new(), media_type: "application/json", header: None }
+        Self { method, target, body: Bytes::new(), media_type: "application/json", headers: Vec::new() }
     }
 
     pub(crate) fn get(segments: &[&str]) -> Self {
@@ -71,9 +71,14 @@ impl Request {
         self.header("idempotency-key", key)
     }
 
-    /// A request has at most one header of its own.
-    pub(crate) fn header(self, name: &'static str, value: String) -> Self {
-        Self { header: Some((name, value)), ..self }
+    /// Has the work that it makes join a trace.
+    pub(crate) fn in_trace(self, trace: Option<TraceParent>) -> Self {
+        trace.into_iter().fold(self, |request, trace| request.header(TraceParent::HEADER, trace.to_string()))
+    }
+
+    pub(crate) fn header(mut self, name: &'static str, value: String) -> Self {
+        self.headers.push((name, value));
+        self
     }
 
     /// Sends it until it is answered, so repeating it must be harmless.
@@ -92,7 +97,7 @@ impl Request {
         if self.method != Method::GET {
             request = request.header(CONTENT_TYPE, self.media_type);
         }
-        if let Some((name, value)) = &self.header {
+        for (name, value) in &self.headers {
             request = request.header(*name, value);
         }
         let request = (request.body(Body::new(Full::new(self.body.clone()))))

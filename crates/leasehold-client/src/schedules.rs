@@ -140,7 +140,7 @@ impl Client {
     /// Runs a schedule now, even if it is paused. While a run is going its overlap policy applies: the
     /// new one is then `queued`, or is refused as a `conflict`.
     pub async fn trigger_schedule(&self, name: impl Into<ScheduleName>) -> Result<ScheduleEvent, Error> {
-        let request = name.into().request(Method::POST, Some("trigger"))?;
+        let request = name.into().request(Method::POST, Some("trigger"))?.in_trace(self.trace);
         request.idempotency_key(request_id()).send(&self.link).await
     }
 
@@ -153,6 +153,7 @@ impl Client {
         let request = name
             .into()
             .request(Method::POST, Some("trigger"))?
+            .in_trace(self.trace)
             .body(&NewParams { params: params.clone() })?;
         request.idempotency_key(request_id()).send(&self.link).await
     }

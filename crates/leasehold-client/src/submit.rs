@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use leasehold_model::{Refusal, TaskId, TaskSpec, Timestamp};
+use leasehold_model::{Refusal, TaskId, TaskSpec, Timestamp, TraceParent};
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
 use leasehold_proto::{MESSAGE_BYTES, v1};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -48,7 +48,7 @@ impl Client {
     pub async fn submit(&self, task: impl Borrow<TaskSpec>) -> Result<Submitted, Error> {
         let json = encode(task.borrow())?;
         check_size(json.len())?;
-        Ok(receipt(self.outbox.submit(json).await?, 1)?[0])
+        Ok(receipt(self.outbox.submit(json, self.trace).await?, 1)?[0])
     }
 
     /// Stores up to 10,000 tasks, all or none. The answers are in the order of the tasks.
@@ -70,7 +70,7 @@ impl Client {
             return Ok(Vec::new());
         }
         check_size(tasks.iter().map(Bytes::len).sum())?;
-        receipt(call(&self.link, vec![submission(tasks)]).await?.remove(0), count)
+        receipt(call(&self.link, vec![submission(tasks, self.trace)]).await?.remove(0), count)
     }
 }
 
@@ -79,8 +79,9 @@ pub(crate) fn request_id() -> String {
     format!("{:012x}{:020x}", Timestamp::now().as_millis(), rand::random::<u128>() >> 48)
 }
 
-fn submission(tasks_json: Vec<Bytes>) -> v1::Submission {
-    v1::Submission { tasks_json, request_id: request_id(), first_try: true }
+fn submission(tasks_json: Vec<Bytes>, trace: Option<TraceParent>) -> v1::Submission {
+    let traceparent = trace.map(|trace| trace.to_string()).unwrap_or_default();
+    v1::Submission { tasks_json, request_id: request_id(), first_try: true, traceparent }
 }
 
 /// Gives one result for each submission.
@@ -135,6 +136,7 @@ pub(crate) struct Outbox {
 #[derive(Debug)]
 struct Waiting {
     json: Bytes,
+    trace: Option<TraceParent>,
     reply: oneshot::Sender<Result<v1::Submitted, Error>>,
     _room: OwnedSemaphorePermit,
 }
@@ -153,11 +155,16 @@ impl Outbox {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn submit(self: &Arc<Self>, json: Bytes) -> Result<v1::Submitted, Error> {
+    async fn submit(
+        self: &Arc<Self>,
+        json: Bytes,
+        trace: Option<TraceParent>,
+    ) -> Result<v1::Submitted, Error> {
         let room = self.room.clone().acquire_many_owned((json.len() + BYTES_PER_SUBMIT) as u32).await;
         let (reply, answer) = oneshot::channel();
         self.waiting().push_back(Waiting {
             json,
+            trace,
             reply,
             _room: room.expect("the semaphore is never closed"),
         });
@@ -178,7 +185,8 @@ impl Outbox {
                 }
                 take_group(&mut waiting)
             };
-            let submissions = group.iter().map(|submit| submission(vec![submit.json.clone()])).collect();
+            let submissions =
+                group.iter().map(|submit| submission(vec![submit.json.clone()], submit.trace)).collect();
             let results = match call(&self.link, submissions).await {
                 Ok(results) => results.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error); group.len()],

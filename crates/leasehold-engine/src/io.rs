@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use leasehold_model::{
     BackfillSpec, Digest, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged,
-    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Token, Why, Worker, WorkerId,
+    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Token, TraceParent, Why, Worker, WorkerId,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
 use leasehold_record::{
     Batch, CacheLookup, Epoch, Found, HookProgress, HookRecord, Lookup, PollId, Receipt, Recovery,
-    ReloadPage, RequestKey, Retention, Seat,
+    ReloadPage, RequestKey, Retention, Seat, Span,
 };
 use leasehold_wire::{FromWorker, Note, Offer, Report, Situation, StopReason, Terms, ToWorker};
 
@@ -66,15 +66,17 @@ pub enum Closure {
 #[derive(Clone, Debug)]
 pub enum Request {
     /// Creates tasks, all or none. Gets a `Receipt`.
-    Submit(Vec<Arc<TaskSpec>>, Option<RequestId>),
+    Submit(Vec<Arc<TaskSpec>>, Option<TraceParent>, Option<RequestId>),
     /// Creates a job. Gets a `Receipt`.
-    SubmitJob(Arc<Plan>, Option<RequestId>),
+    SubmitJob(Arc<Plan>, Option<TraceParent>, Option<RequestId>),
     /// Cancels a task, unless it is final. Gets `Done`.
     Cancel(TaskId),
     /// Cancels a job, unless it is final. Gets `Done`.
     CancelJob(JobId),
     /// Runs a failed or cancelled task again. Gets `Done`.
     Retry(TaskId),
+    /// The same for some tasks of one job, at the cost of one. Gets `Outcomes`. One that is unfinished counts as done.
+    RetryMembers(JobId, Vec<TaskId>),
     /// The same, and it forgets some or all of what it has saved.
     RetryForgetting(TaskId, Forget),
     /// As `RetryJob`, and the tasks that run again forget all that they have saved.
@@ -121,7 +123,7 @@ pub enum Request {
     /// Pauses a schedule (true) or resumes it. Gets `Schedules`, with that one.
     PauseSchedule(ScheduleKey, bool),
     /// Runs a schedule now, with other values for some of its job's parameters. Gets a `Receipt`.
-    Trigger(ScheduleKey, BTreeMap<String, String>, Option<RequestId>),
+    Trigger(ScheduleKey, BTreeMap<String, String>, Option<TraceParent>, Option<RequestId>),
     /// Begins to run a schedule's past instants. Gets a `Receipt`.
     Backfill(ScheduleKey, BackfillSpec, Option<RequestId>),
     /// Has a schedule's backfill start no more runs. Gets `Schedules`, with that one.
@@ -274,6 +276,8 @@ pub enum Sent {
 pub enum Reply {
     /// It is done and stored.
     Done,
+    /// What has come of each part of the request, in order.
+    Outcomes(Vec<Result<(), Refusal>>),
     /// What a submit made.
     Receipt(Receipt),
     /// The lease is good. If the server times its attempt, that has this long left.
@@ -336,6 +340,8 @@ pub struct Grant {
     pub has_variables: bool,
     /// The units of each device that are this attempt's.
     pub devices: BTreeMap<String, Vec<String>>,
+    /// The span under which the attempt is to put its own. The box keeps a grant small.
+    pub trace: Option<Box<TraceParent>>,
 }
 
 /// A step of a job, as a task that needs it sees it.
@@ -408,6 +414,8 @@ pub enum Action {
     Notify(TaskId),
     /// Ask for [`Request::CacheQuestions`] and answer them, until none is left.
     Consult,
+    /// Export a span, if that can be done without waiting.
+    Export(Box<Span>),
     /// Tell the operator.
     Log(Incident),
 }

@@ -32,5 +32,5 @@ pub use io::{
     StoreFault, StoreReply,
 };
 pub use node::{Node, Retired, Role};
-pub use settings::Settings;
+pub use settings::{Sampling, Settings};
 pub use vitals::{Histogram, Meters, Vitals};

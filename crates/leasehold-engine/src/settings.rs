@@ -30,6 +30,17 @@ pub struct Settings {
     pub max_unfinished_bytes: u64,
     /// The percentage of each of those two that one tenant may use. The tenant `default` may use all.
     pub tenant_share: u8,
+    /// Which work gets spans. Without this none does, and the context of a trace is only passed on.
+    pub sampling: Option<Sampling>,
+}
+
+/// Which traces are recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sampling {
+    /// Whether a submitter's own choice stands.
+    pub follows_parent: bool,
+    /// How many of the other traces, in a million.
+    pub per_million: u32,
 }
 
 impl Default for Settings {
@@ -45,6 +56,7 @@ impl Default for Settings {
             max_unfinished: 10_000_000,
             max_unfinished_bytes: 768 << 20,
             tenant_share: 75,
+            sampling: None,
         }
     }
 }

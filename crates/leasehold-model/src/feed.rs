@@ -33,7 +33,7 @@ words! {
         JobCancelled = "job.cancelled",
         /// A `retry` has made a final job run again.
         JobRetried = "job.retried",
-        /// Some instants of a schedule got no run, because no server fired them in time.
+        /// Some instants of a schedule got no run, because no server fired them in time or there was no room.
         ScheduleMissed = "schedule.missed",
         /// A schedule's run waits, and no connected worker could take it.
         ScheduleStuck = "schedule.stuck",

@@ -21,6 +21,7 @@ mod seq_map;
 mod state;
 mod task;
 mod time;
+mod trace;
 mod view;
 
 pub mod check;
@@ -61,6 +62,7 @@ pub use task::{Amount, DEFAULT_NAME, ON_FAILURE_OF, Rate, Run, TaskSpec, interpr
 pub use time::{
     BadDuration, MAX_DURATION, Timestamp, format_duration, optional_duration, parse_duration, parse_past,
 };
+pub use trace::TraceParent;
 pub use tree::Entry as FileEntry;
 pub use view::{
     Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,

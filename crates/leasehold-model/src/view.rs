@@ -89,6 +89,9 @@ pub struct Task {
     /// When its `deadline` passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline_at: Option<Timestamp>,
+    /// The distributed trace that it is a part of, as 32 hexadecimal digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// When it became final.
     pub finished_at: Option<Timestamp>,
     /// In the reply to a submit: its `key` was taken, and this is the task that has it.
@@ -132,6 +135,7 @@ impl Task {
             suspensions: 0,
             progress: None,
             deadline_at: None,
+            trace_id: None,
             schedule: None,
             scheduled_at: None,
             input: spec.input.take(),
@@ -237,6 +241,9 @@ pub struct Job {
     /// When its `deadline` passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline_at: Option<Timestamp>,
+    /// The distributed trace that it is a part of, as 32 hexadecimal digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// Why it was cut short: by its `deadline`, its `stop_on_failure`, or its own or a later job's `overlap`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
@@ -269,6 +276,7 @@ impl Job {
             submitted_at,
             finished_at: None,
             deadline_at: None,
+            trace_id: None,
             error: None,
             duplicate: false,
         }

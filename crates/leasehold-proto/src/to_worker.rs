@@ -63,7 +63,7 @@ impl From<Assignment> for v1::Grant {
     fn from(assignment: Assignment) -> Self {
         let Terms { token, ttl, timeout, exclusive } = assignment.terms;
         let Situation { now, has_saved, is_last_try, is_hedged, is_at_most_once } = assignment.situation;
-        let About { name, key, queue, schedule, parent, meta } = assignment.about;
+        let About { name, key, queue, schedule, parent, meta, traceparent } = assignment.about;
         Self {
             token: token.to_bytes().into(),
             task: token.task.to_string(),
@@ -104,6 +104,7 @@ impl From<Assignment> for v1::Grant {
             schedule,
             parent: parent.map(|parent| parent.to_string()),
             meta,
+            traceparent,
         }
     }
 }
@@ -156,6 +157,7 @@ impl TryFrom<v1::Grant> for Assignment {
                 schedule: grant.schedule,
                 parent: grant.parent.map(|id| id.parse()).transpose().map_err(malformed)?,
                 meta: grant.meta,
+                traceparent: grant.traceparent,
             },
         })
     }

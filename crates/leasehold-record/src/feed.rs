@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{EventType, Failure, HookSpec, JobId, TaskId, Timestamp, WorkerId};
+use leasehold_model::{EventType, Failure, HookSpec, JobId, TaskId, Timestamp, WorkerId, code};
 use serde::{Deserialize, Serialize};
 
 /// The types by their stored codes. A new one goes at the end.
@@ -68,14 +68,17 @@ impl EventRecord {
     pub fn interests(&self) -> Interests {
         let needs_a_person = match self.kind {
             EventType::TaskFailed => matches!(self.about, About::Task(_, None)),
-            EventType::JobFailed
-            | EventType::ScheduleMissed
-            | EventType::ScheduleStuck
-            | EventType::WorkerDied => true,
+            EventType::JobFailed => !self.error.as_deref().is_some_and(is_called_off),
+            EventType::ScheduleMissed | EventType::ScheduleStuck | EventType::WorkerDied => true,
             _ => false,
         };
         Interests(Interests::of(self.kind).0 | if needs_a_person { Interests::NEEDS_A_PERSON.0 } else { 0 })
     }
+}
+
+/// Whether a job with this error has failed only because some of its tasks were cancelled or replaced.
+pub fn is_called_off(error: &Failure) -> bool {
+    [code::CANCELLED, code::REPLACED].contains(&error.code.as_str())
 }
 
 /// A set of sorts of events, with a bit for each. The bits are stored.

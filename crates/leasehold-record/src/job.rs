@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use leasehold_model::{Counts, Failure, Job, JobId, JobState, TaskId, Timestamp, code};
 
-use crate::Firing;
 use crate::outline::Outline;
+use crate::{Firing, Trace};
 
 /// The part of a job that its progress does not change.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,8 @@ pub struct JobProgress {
     pub cause: Option<Cause>,
     /// Where it stands among the jobs with its `serial` value.
     pub turn: Turn,
+    /// Its place in a distributed trace.
+    pub trace: Option<Trace>,
 }
 
 /// Why a job was cut short, apart from its deadline and a user's cancel.
@@ -91,6 +93,7 @@ impl JobProgress {
             expired: false,
             cause: None,
             turn: Turn::Has,
+            trace: None,
         }
     }
 }
@@ -133,6 +136,7 @@ impl JobSummary {
         (job.finished_at, job.deadline_at) = (progress.finished_at, progress.deadline);
         (job.params, job.serial) = (params, serial);
         job.error = progress.error();
+        job.trace_id = progress.trace.map(|trace| trace.id_as_text());
         job
     }
 }

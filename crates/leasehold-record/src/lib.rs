@@ -16,13 +16,14 @@ pub mod plan;
 pub mod schedule;
 pub mod stored;
 mod task;
+mod trace;
 
 pub use batch::{
     Batch, Entry, EntryKind, EntryWrite, Expiry, JobWrite, NewTask, Receipt, RequestKey, RequestRecord,
     Retention, Source, TaskWrite,
 };
 pub use context::{ContextQuestion, ContextWrite, FoundContext};
-pub use feed::{About, EventRecord, HookProgress, HookRecord, Interests};
+pub use feed::{About, EventRecord, HookProgress, HookRecord, Interests, is_called_off};
 pub use files::{
     CacheEntry, CacheKey, CacheLookup, CacheVerdict, CacheWrite, Filed, KEY_PARTS, TreeUse, TreeUser,
 };
@@ -33,3 +34,4 @@ pub use task::{
     AttemptEnd, AttemptRecord, Course, Firing, Grantee, Member, Origin, Parent, PollId, Progress, Standing,
     Suspension, TaskDetail, TaskHead, TaskRecord,
 };
+pub use trace::{Span, SpanEnding, Spanned, Trace};

@@ -12,7 +12,7 @@ use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
-use crate::{CacheVerdict, Filed};
+use crate::{CacheVerdict, Filed, Trace};
 
 /// The part of a task that is written once, as it is read: with its whole spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -122,7 +122,7 @@ pub struct Progress {
     pub course: Course,
 }
 
-/// What a deadline, a wait, a context, children or files add to a task's progress.
+/// What a deadline, a wait, a context, children, files or a trace add to a task's progress.
 ///
 /// It changes about as seldom as the task's state. What changes with each step is in the task's context.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,6 +153,8 @@ pub struct Course {
     pub has_place: bool,
     /// What it has kept, and what the cache has said of it.
     pub filed: Option<Arc<Filed>>,
+    /// Its place in a distributed trace.
+    pub trace: Option<Arc<Trace>>,
 }
 
 impl Course {
@@ -171,6 +173,7 @@ impl Course {
         has_outdated_message: false,
         has_place: false,
         filed: None,
+        trace: None,
     };
 }
 
@@ -378,7 +381,8 @@ impl TaskDetail {
         (task.kept, task.cache_note) =
             (progress.kept(), progress.cache_verdict().map(CacheVerdict::describe));
         task.cached = matches!(progress.cache_verdict(), Some(CacheVerdict::Hit(_)));
-        let Course { deadline, suspension, suspensions, .. } = progress.course;
+        let Course { deadline, suspension, suspensions, trace, .. } = progress.course;
+        task.trace_id = trace.map(|trace| trace.id_as_text());
         (task.parent, task.deadline_at, task.suspensions) = (origin.parent, deadline, suspensions);
         task.waits_for = suspension.map(|suspension| {
             let mut waits_for = WaitsFor::default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 use http::uri::Authority;
-use leasehold_api::{Blobs, FileSettings, Secret, Settings, StoreOptions};
+use leasehold_api::{Blobs, Collector, FileSettings, Secret, Settings, StoreOptions};
 use leasehold_dashboard::Prefix;
 use leasehold_model::format_duration;
 use leasehold_proto::names::Names;
@@ -50,6 +50,8 @@ pub struct Config {
     pub store_options: StoreOptions,
     /// The timings and bounds.
     pub settings: Settings,
+    /// Where to send spans.
+    pub collector: Option<Collector>,
 }
 
 /// The bounds on what clients may ask of one replica. `requests`, `waits`, `streams` and `bytes` are what
@@ -125,6 +127,7 @@ impl Config {
             read_only: false,
             store_options: StoreOptions::default(),
             settings: Settings::default(),
+            collector: None,
         }
     }
 

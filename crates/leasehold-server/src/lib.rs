@@ -19,6 +19,6 @@ mod http;
 mod server;
 
 pub use config::{BLOBS_FOLDER, Bounds, Config, StartError};
-pub use leasehold_api::{Settings, backup, copy_blobs};
+pub use leasehold_api::{Collector, Settings, backup, copy_blobs};
 pub use leasehold_dashboard::Prefix;
 pub use server::Server;

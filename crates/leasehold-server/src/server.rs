@@ -19,6 +19,8 @@ const REQUESTS_GRACE: Duration = Duration::from_millis(400);
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last replies get to leave.
 const CONNECTIONS_GRACE: Duration = Duration::from_millis(500);
+/// The same for the last spans.
+const SPANS_GRACE: Duration = Duration::from_secs(2);
 
 /// A running server. Dropping it is like a crash: [`shutdown`](Self::shutdown) hands over.
 pub struct Server {
@@ -38,7 +40,8 @@ impl Server {
             true => Setup::reading(Path::new(&config.store)).await,
             false => Setup::scheduling(&config.store, config.settings.clone(), config.store_options).await,
         };
-        let setup = setup.map_err(|error| StartError::Failed(error.to_string()))?;
+        let setup =
+            setup.map_err(|error| StartError::Failed(error.to_string()))?.exporting(config.collector.clone());
         let files = config.open_blobs()?;
         let cannot_listen = |error: std::io::Error| {
             StartError::Failed(format!(
@@ -111,6 +114,7 @@ impl Server {
         }
         self.connections.close();
         let _ = tokio::time::timeout(CONNECTIONS_GRACE, self.connections.wait()).await;
+        let _ = tokio::time::timeout(SPANS_GRACE, self.api.flush_spans()).await;
     }
 }
 

@@ -41,8 +41,8 @@ pub fn tree_made_by(token: Token, note: usize) -> Digest {
 /// The trees that must be whole before the engine may hear a request.
 pub fn trees_in(request: &Request) -> Vec<Digest> {
     match request {
-        Request::Submit(specs, _) => specs.iter().flat_map(|spec| spec.trees()).collect(),
-        Request::SubmitJob(plan, _)
+        Request::Submit(specs, _, _) => specs.iter().flat_map(|spec| spec.trees()).collect(),
+        Request::SubmitJob(plan, _, _)
         | Request::RetryJob(_, Some(plan))
         | Request::RetryJobAfresh(_, Some(plan)) => plan.specs().flat_map(TaskSpec::trees).collect(),
         Request::SetSchedule(_, definition) => {

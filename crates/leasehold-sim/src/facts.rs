@@ -24,6 +24,8 @@ pub enum Fact {
     Sent(Epoch, SessionId, ToWorker<Grant>),
     /// It has ended a stream.
     Dismissed(Epoch, SessionId),
+    /// It has given out a span.
+    Exported(Box<leasehold_record::Span>),
     /// The store has changed.
     Committed(Commit),
     /// A worker has started a process, perhaps for an attempt that had one before.

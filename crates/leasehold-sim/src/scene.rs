@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_engine::Settings;
+use leasehold_engine::{Sampling, Settings};
 use leasehold_wire::{Abilities, Offer};
 
 use crate::clock::WORST_DRIFT;
@@ -94,9 +94,13 @@ impl Scene {
 
 fn draw_timings(dice: &mut Dice, bounds: &Settings) -> Settings {
     let mut seconds = |options: &[u64]| Duration::from_secs(dice.pick(options));
+    let (lease_ttl, disconnect_grace) = (seconds(&[8, 10, 25]), seconds(&[2, 4]));
     Settings {
-        lease_ttl: seconds(&[8, 10, 25]),
-        disconnect_grace: seconds(&[2, 4]),
+        lease_ttl,
+        disconnect_grace,
+        // Replicas may differ in this, as they do while tracing is being turned on.
+        sampling: (disconnect_grace.as_secs() == 4)
+            .then_some(Sampling { follows_parent: true, per_million: 700_000 }),
         reconnect_grace: seconds(&[15, 30]),
         stale_after: seconds(&[10, 60]),
         ..bounds.clone()

@@ -47,8 +47,8 @@ pub fn request(request: &Request) -> String {
         id.as_ref().map(|id| format!(" as {} ({:?})", id.key.id, id.sent)).unwrap_or_default()
     };
     match request {
-        Request::Submit(tasks, id) => format!("submit {} tasks{}", tasks.len(), copy(id)),
-        Request::SubmitJob(plan, id) => {
+        Request::Submit(tasks, _, id) => format!("submit {} tasks{}", tasks.len(), copy(id)),
+        Request::SubmitJob(plan, _, id) => {
             format!("submit job {}{}", plan.name.as_deref().unwrap_or(""), copy(id))
         }
         Request::SetSchedule(key, definition) => format!("set {} to {}", key.name, definition.encode()),

@@ -11,8 +11,8 @@ use leasehold_record::{
 };
 
 use crate::{
-    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, QueueCounts,
-    QueueFilter, Records, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
+    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Names,
+    QueueCounts, QueueFilter, Records, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
 };
 
 /// Why a store did not do what was asked. No message holds a password.
@@ -173,6 +173,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// A stretch of the feed. It may end early, and even be empty, before the feed's end.
     async fn feed(&self, filter: FeedFilter) -> Result<FeedPage>;
+
+    /// What the tasks and the jobs with these sequence numbers are called.
+    async fn names(&self, tasks: Vec<u64>, jobs: Vec<u64>) -> Result<Names>;
 
     /// Whether retention has yet to come to some task or job that a user has deleted.
     async fn is_deleting(&self) -> Result<bool>;

@@ -26,7 +26,7 @@ pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, o
 pub use postgres::UsersDatabase;
 pub use queries::{
     ContextPage, Criteria, FeedFilter, FeedPage, JobFilter, JobSteps, LIST_BYTES, LISTED_ATTEMPTS, Listing,
-    LogChunk, NamedTrees, QueueCounts, QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt, StepSummary,
-    StepTask, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
+    LogChunk, Named, NamedTrees, Names, QueueCounts, QueueFilter, Records, SHOWN_ATTEMPTS, StepAttempt,
+    StepSummary, StepTask, Stretch, TaskFilter, TaskOutcome, TaskProgress, TreeCursor,
 };
 pub use sqlite::backup;

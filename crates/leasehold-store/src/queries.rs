@@ -354,3 +354,25 @@ impl TreeCursor {
     /// Before the first.
     pub const START: Self = Self::Uses(0, Vec::new());
 }
+
+/// What some tasks and jobs are called, if they still exist.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// The tasks.
+    pub tasks: BTreeMap<TaskId, Named>,
+    /// The jobs.
+    pub jobs: BTreeMap<JobId, Named>,
+}
+
+/// What a task or a job is called.
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    /// Its label, which in a job is that of its step.
+    pub name: Option<String>,
+    /// Its position among the items of an `each`.
+    pub index: Option<u32>,
+    /// Its handler.
+    pub kind: Option<String>,
+    /// The firing of a schedule that made it or its job.
+    pub firing: Option<std::sync::Arc<leasehold_record::Firing>>,
+}

@@ -22,7 +22,7 @@ use crate::read::View;
 use crate::write::prune::{self, Tour};
 use crate::write::{commit, fold, index};
 use crate::{
-    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Options,
+    ContextPage, FeedFilter, FeedPage, JobFilter, JobSteps, Listing, LogChunk, NamedTrees, Names, Options,
     QueueCounts, QueueFilter, Records, Result, Retention, Store, StoreError, Stretch, TaskFilter,
     TaskOutcome, TaskProgress, TreeCursor, read,
 };
@@ -223,7 +223,7 @@ impl<D: Database> Store for Tables<D> {
             self.logs.clear_deleted(epoch);
         }
         let more = step.next.is_some();
-        *tour = step.next.unwrap_or_default();
+        *tour = step.next.unwrap_or_else(|| tour.anew());
         Ok(more)
     }
 
@@ -354,6 +354,10 @@ impl<D: Database> Store for Tables<D> {
 
     async fn feed(&self, filter: FeedFilter) -> Result<FeedPage> {
         self.read(Purpose::List, move |view| read::feed::read(view, &filter)).await
+    }
+
+    async fn names(&self, tasks: Vec<u64>, jobs: Vec<u64>) -> Result<Names> {
+        self.read(Purpose::List, move |view| read::names::read(view, tasks, jobs)).await
     }
 
     async fn is_deleting(&self) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! The far end of a hook.
+//! The far end of a hook, or a collector of spans.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -16,8 +16,12 @@ pub struct Delivery {
     socket: TcpStream,
     /// Its `webhook-id`.
     pub id: String,
-    /// Its body.
+    /// Its body, if that is JSON.
     pub body: Value,
+    /// Its body.
+    pub bytes: Vec<u8>,
+    /// Its first line and its headers.
+    pub head: Vec<String>,
 }
 
 impl Receiver {
@@ -44,8 +48,14 @@ impl Receiver {
         let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name));
         let mut body = vec![0; header("content-length: ")?.parse().ok()?];
         reader.read_exact(&mut body).ok()?;
-        let (id, body) = (header("webhook-id: ")?.into(), serde_json::from_slice(&body).expect("JSON"));
-        Some(Delivery { socket, id, body })
+        let id = header("webhook-id: ").unwrap_or_default().into();
+        Some(Delivery {
+            socket,
+            id,
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+            bytes: body,
+            head,
+        })
     }
 
     /// Waits for the next message.

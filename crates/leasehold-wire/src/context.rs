@@ -241,4 +241,6 @@ pub struct About {
     pub parent: Option<TaskId>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
+    /// The span under which the attempt is to put its own.
+    pub traceparent: Option<String>,
 }

@@ -177,6 +177,6 @@ impl Connection {
         if let Some(url) = self.proxy.as_ref().filter(|url| !url.is_empty()) {
             builder = builder.proxy(url);
         }
-        Ok(builder.build()?)
+        Ok(crate::traces::join(&builder.build()?))
     }
 }

@@ -113,6 +113,7 @@ impl Store {
         let mut config = Config::new(self.0);
         config.listen = (Ipv4Addr::LOCALHOST, 0).into();
         config.settings.loads_schedules = false;
+        config.collector = crate::traces::collector(|warning| note(format_args!("Warning: {warning}")));
         // How much history to keep is then for that server's settings to say.
         if self.server_started_at().is_some() {
             (config.settings.retain, config.store_options.log_bytes) = (FOR_EVER, u64::MAX);
@@ -150,7 +151,7 @@ impl Store {
 }
 
 fn impatient_client(url: &str, token: &str) -> Result<Client, Failure> {
-    Ok(Client::builder(url).token(token).retry_for(Duration::ZERO).build()?)
+    Ok(crate::traces::join(&Client::builder(url).token(token).retry_for(Duration::ZERO).build()?))
 }
 
 /// A client, and the server in this process that answers it if there is no other.

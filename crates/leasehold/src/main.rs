@@ -22,6 +22,7 @@ mod signals;
 mod sweep;
 mod task_options;
 mod terminal;
+mod traces;
 mod transfer;
 mod work;
 

@@ -8,6 +8,7 @@ mod scope;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use leasehold_engine::{Node, Role, Settings};
 use leasehold_model::{Refusal, Server, ServerRole, code};
@@ -24,6 +25,7 @@ use crate::needs_cache::NeedsCache;
 use crate::refusals::shutting_down;
 use crate::revivals::Revivals;
 use crate::scheduler::{self, Scheduler};
+use crate::spans::{self, Collector, Export};
 
 /// How many blobs are read at once. Their replies are bounded from then on.
 const BLOB_READS: usize = 32;
@@ -34,6 +36,7 @@ pub struct Setup {
     /// Absent if the store is only read.
     pub(crate) settings: Option<Settings>,
     log_half: u64,
+    collector: Option<Collector>,
 }
 
 impl Setup {
@@ -41,12 +44,23 @@ impl Setup {
     pub async fn scheduling(store: &str, settings: Settings, options: Options) -> Result<Self, StoreError> {
         let opened = leasehold_store::open_with(store, options).await?;
         tracing::info!(store = %leasehold_store::describe(store), "opened the store");
-        Ok(Self { store: opened, settings: Some(settings), log_half: options.log_half })
+        Ok(Self { store: opened, settings: Some(settings), log_half: options.log_half, collector: None })
     }
 
     /// Opens a folder that another server may be using, only to answer queries.
     pub async fn reading(store: &Path) -> Result<Self, StoreError> {
-        Ok(Self { store: leasehold_store::open_read_only(store).await?, settings: None, log_half: 0 })
+        Ok(Self {
+            store: leasehold_store::open_read_only(store).await?,
+            settings: None,
+            log_half: 0,
+            collector: None,
+        })
+    }
+
+    /// Has the spans of the work sent there.
+    #[must_use]
+    pub fn exporting(self, collector: Option<Collector>) -> Self {
+        Self { collector, ..self }
     }
 }
 
@@ -64,6 +78,7 @@ struct Shared {
     blob_reads: Semaphore,
     readings: Readings,
     revivals: Revivals,
+    export: Option<Arc<Export>>,
     /// How much the store keeps of the start of a log, and again of its end.
     log_half: u64,
     url: String,
@@ -86,11 +101,14 @@ impl Api {
         admin: Option<Secret>,
         halt: &CancellationToken,
     ) -> Self {
-        let Setup { store, settings, log_half } = setup;
+        let Setup { store, settings, log_half, collector } = setup;
+        let sampling = collector.as_ref().map(|collector| collector.sampling);
+        let (queue, export) =
+            collector.map(|collector| spans::start(collector, store.clone(), halt.clone())).unzip();
         let scheduler = match settings {
             Some(settings) => {
-                let node = Node::new(settings, url.clone(), rand::random());
-                scheduler::spawn(node, store.clone(), url.clone(), halt.clone())
+                let node = Node::new(Settings { sampling, ..settings }, url.clone(), rand::random());
+                scheduler::spawn(node, store.clone(), url.clone(), queue, halt.clone())
             }
             None => Scheduler::absent(),
         };
@@ -106,6 +124,7 @@ impl Api {
             blob_reads: Semaphore::new(BLOB_READS),
             readings,
             revivals: Revivals::default(),
+            export,
             log_half,
             url,
             prefix,
@@ -196,5 +215,17 @@ impl Api {
     /// Has the commit loop commit and give up the store, and waits until it has.
     pub async fn resign(&self) {
         self.0.scheduler.shut_down().await;
+    }
+
+    /// Waits, after [`resign`](Self::resign), until the last spans have been sent.
+    pub async fn flush_spans(&self) {
+        if let Some(export) = &self.0.export {
+            export.ended.cancelled().await;
+        }
+    }
+
+    /// How many spans have been dropped since the server started.
+    pub(crate) fn dropped_spans(&self) -> u64 {
+        self.0.export.as_ref().map_or(0, |export| export.dropped.load(Ordering::Relaxed))
     }
 }

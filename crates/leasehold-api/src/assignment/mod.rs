@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use leasehold_engine::{Grant, Need};
 use leasehold_model::limits::NEEDS_BYTES;
-use leasehold_model::{Failure, Refusal, TaskSpec, Token, code};
+use leasehold_model::{Failure, Refusal, TaskSpec, Token, TraceParent, code};
 use leasehold_record::TaskRecord;
 use leasehold_wire::{About, Assignment, Ending, Files, Inherited, Report, USUAL_STOP_GRACE};
 
@@ -158,6 +158,7 @@ fn join(
     if let (Some(name), Some(index)) = (&mut name, origin.member.and_then(|member| member.index)) {
         *name += &format!("[{index}]");
     }
+    let traceparent = grant.trace.map(|trace| trace.to_string());
     // They go among its own variables, which a worker of any release passes on. A confined handler would refuse them.
     if run.is_some() {
         let of_item = origin.item.as_ref().filter(|_| grant.has_variables);
@@ -166,6 +167,9 @@ fn join(
         );
         let date = origin.firing.as_ref().and_then(|firing| firing.date.clone());
         env.extend(date.map(|date| ("LEASEHOLD_SCHEDULED_DATE".into(), date)));
+        if let Some(traceparent) = &traceparent {
+            env.entry(TraceParent::VARIABLE.into()).or_insert_with(|| traceparent.clone());
+        }
     }
     let schedule = origin.firing.as_ref().map(|firing| firing.schedule.clone());
     Assignment {
@@ -187,7 +191,7 @@ fn join(
         stop_grace: stop_grace.unwrap_or(USUAL_STOP_GRACE),
         log_half,
         situation: grant.situation,
-        about: About { name, key, queue, schedule, parent: origin.parent, meta },
+        about: About { name, key, queue, schedule, parent: origin.parent, meta, traceparent },
         files,
     }
 }

@@ -1,7 +1,5 @@
 //! One signed request to a hook's URL, as the Standard Webhooks specification has it.
 
-use std::error::Error as _;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -10,11 +8,11 @@ use hmac::{Hmac, KeyInit, Mac};
 use leasehold_model::{Refusal, Timestamp};
 use leasehold_record::HookRecord;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::redirect::Policy;
 use reqwest::{Client, Response, StatusCode, Url};
 use sha2::Sha256;
 
 use super::Message;
+use crate::outbound::{client_for, root_cause};
 use crate::refusals::invalid;
 use crate::shares::joined;
 
@@ -96,12 +94,7 @@ impl From<reqwest::Error> for Fault {
         if error.is_timeout() {
             return Self::new(format!("the receiver did not answer in {} s", TIMEOUT.as_secs()));
         }
-        let error = error.without_url();
-        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-        Self::new(format!(
-            "cannot reach the receiver: {}",
-            root.map_or_else(|| error.to_string(), ToString::to_string)
-        ))
+        Self::new(format!("cannot reach the receiver: {}", root_cause(error)))
     }
 }
 
@@ -117,19 +110,7 @@ impl Poster {
         let (Ok(url), Ok(key)) = (Url::parse(&hook.spec.url), key) else {
             return Err(Fault::new("its stored URL or secret is damaged: add the hook again"));
         };
-        // It fails only if there is one already.
-        #[allow(deprecated, reason = "ring builds with a C compiler alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder().redirect(Policy::none()).timeout(TIMEOUT).user_agent("leasehold");
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
-            builder = builder.no_proxy();
-        }
-        if url.scheme() == "http" {
-            // A machine without certificates can still post in the clear.
-            builder = builder.tls_certs_only([]);
-        }
-        // This reads the system's certificates.
+        let builder = client_for(&url, TIMEOUT);
         let client = joined(tokio::task::spawn_blocking(|| builder.build())).await?;
         Ok(Self { client, url, key })
     }

@@ -3,9 +3,10 @@
 //! One request does one piece, from the newest to the oldest, so that no other request waits for long. The cursor moves
 //! on whatever has become of the piece, so a task that fails again at once is not retried twice.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
 use leasehold_model::{Acted, Action, JobId, JobState, Refusal, TaskId, TaskState, code};
 use leasehold_record::Progress;
@@ -22,7 +23,7 @@ use crate::scheduler::{Subject, question};
 /// The most tasks in a piece, and the most of them that are asked of the engine at once.
 const PIECE_TASKS: usize = 2000;
 const TASKS_AT_ONCE: usize = 1000;
-/// Each job, and each task whose job has to be loaded, is a request that takes a turn by itself.
+/// Each job, and each retry of tasks in a job, is a request that takes a turn by itself.
 const PIECE_JOBS: usize = 100;
 const JOBS_AT_ONCE: usize = 8;
 /// A deletion is stored, and so is carried out even if it takes longer than this and is answered before.
@@ -86,8 +87,11 @@ impl Api {
             states_for(action, TaskState::ALL.iter().copied().filter(fits).collect(), &query.states)?;
         let mut found = query.find(&scope, &Paging { cursor, limit: PIECE_TASKS }).await?;
         if action == Action::Retry {
-            let mut members =
-                found.items.iter().enumerate().filter(|(_, task)| task.record.origin.member.is_some());
+            let mut jobs = HashSet::default();
+            let mut members = found.items.iter().enumerate().filter(|(_, task)| {
+                let job = task.record.origin.member.map(|member| member.job);
+                job.is_some_and(|job| jobs.insert(job) || task.progress.course.has_children)
+            });
             if let Some((position, task)) = members.nth(PIECE_JOBS) {
                 found.next = Some(task.record.id.seq() + 1);
                 found.items.truncate(position);
@@ -97,6 +101,8 @@ impl Api {
         acted.start = found.items.first().map(|newest| (newest.record.id.seq() + 1).to_string());
         acted.next = found.next.map(|next| next.to_string());
         let (mut chosen, mut parents) = (Vec::new(), HashMap::default());
+        // The retry of a task goes through its whole job, so those of one job are asked for together.
+        let mut members = BTreeMap::<JobId, Vec<TaskId>>::new();
         for task in found.items.into_iter().rev() {
             let (id, origin) = (task.record.id, &task.record.origin);
             let job = origin.member.map(|member| member.job);
@@ -106,9 +112,11 @@ impl Api {
                 }
                 _ => None,
             };
-            match objection {
-                Some(objection) => leave(&mut acted, || objection),
-                None => chosen.push((id, task.progress.course.has_children)),
+            let has_children = task.progress.course.has_children;
+            match (objection, job.filter(|_| action == Action::Retry && !is_dry_run && !has_children)) {
+                (Some(objection), _) => leave(&mut acted, || objection),
+                (None, Some(job)) => members.entry(job).or_default().push(id),
+                (None, None) => chosen.push((id, has_children)),
             }
         }
         if is_dry_run || action == Action::Delete {
@@ -128,6 +136,13 @@ impl Api {
         let mut outcomes = stream::iter(chosen).map(act).buffered(TASKS_AT_ONCE);
         while let Some(outcome) = outcomes.next().await {
             note(&mut acted, outcome)?;
+        }
+        for (job, ids) in members {
+            let count = ids.len();
+            let outcomes = scope.ask(question::retry_members(job, ids)).await;
+            for outcome in outcomes.unwrap_or_else(|refusal| vec![Err(refusal); count]) {
+                note(&mut acted, outcome)?;
+            }
         }
         Ok(acted)
     }

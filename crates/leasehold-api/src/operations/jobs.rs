@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use leasehold_model::{
-    Failure, Job, JobId, JobSpec, JobState, NewParams, Page, Refusal, WaitReason, Why, code, read_json,
+    Failure, Job, JobId, JobSpec, JobState, NewParams, Page, Refusal, TraceParent, WaitReason, Why, code,
+    read_json,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::{Cause, JobSummary};
@@ -90,12 +91,13 @@ impl Api {
         &self,
         principal: &Principal,
         json: Bytes,
+        trace: Option<TraceParent>,
         name: Option<RequestName>,
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         let (plan, vouched) = self.read_plan(&scope, json).await?;
         let request = name.map(|name| name.for_tenant(plan.tenant()));
-        let (id, duplicate) = scope.ask_naming(vouched, question::submit_job(plan, request)).await?;
+        let (id, duplicate) = scope.ask_naming(vouched, question::submit_job(plan, trace, request)).await?;
         let mut job = scope.job(id).await?.into_view();
         job.duplicate = duplicate;
         Ok(job)
@@ -107,6 +109,7 @@ impl Api {
         principal: &Principal,
         id: JobId,
         given: NewParams,
+        trace: Option<TraceParent>,
         name: Option<RequestName>,
     ) -> Result<Job, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
@@ -124,7 +127,7 @@ impl Api {
             .await?;
         let request = name.map(|name| name.for_tenant(plan.tenant()));
         let vouched = scope.files().vouch(Some(plan.tenant()), plan.specs()).await?;
-        let (id, _) = scope.ask_naming(vouched, question::submit_job(Arc::new(plan), request)).await?;
+        let (id, _) = scope.ask_naming(vouched, question::submit_job(Arc::new(plan), trace, request)).await?;
         Ok(scope.job(id).await?.into_view())
     }
 

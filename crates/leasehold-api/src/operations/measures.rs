@@ -43,6 +43,7 @@ impl Api {
             vitals,
             commit_pending,
             set_aside: scope.set_aside(),
+            dropped_spans: self.dropped_spans(),
             reads,
             files: scope.files().measures(),
             queues,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use leasehold_engine::{ScheduleFilter, ScheduleKey};
 use leasehold_model::{
     BackfillSpec, DEFAULT_NAME, NewParams, Page, Refusal, Schedule, ScheduleChanges, ScheduleEvent,
-    ScheduleOutcome, ScheduleSpec, SchedulesChanged, read_json,
+    ScheduleOutcome, ScheduleSpec, SchedulesChanged, TraceParent, read_json,
 };
 use leasehold_record::schedule::Definition;
 
@@ -167,11 +167,12 @@ impl Api {
         tenant: Option<String>,
         name: &str,
         given: NewParams,
+        trace: Option<TraceParent>,
         request: Option<RequestName>,
     ) -> Result<ScheduleEvent, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         let key = key(&scope, tenant, name)?;
         let request = request.map(|request| request.for_tenant(&key.tenant));
-        scope.ask(question::trigger(key, given.params, request)).await
+        scope.ask(question::trigger(key, given.params, trace, request)).await
     }
 }

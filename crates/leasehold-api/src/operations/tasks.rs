@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use leasehold_model::{
-    Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, WaitReason,
-    Why,
+    Attempt, DEFAULT_NAME, JobId, LeaseState, Page, Refusal, Task, TaskId, TaskSpec, TaskState, TraceParent,
+    WaitReason, Why,
 };
 use leasehold_record::{AttemptRecord, TaskDetail};
 use leasehold_store::{Criteria, Listing, TaskFilter};
@@ -76,13 +76,15 @@ impl Api {
         &self,
         principal: &Principal,
         mut spec: TaskSpec,
+        trace: Option<TraceParent>,
         name: Option<RequestName>,
     ) -> Result<Task, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
         spec.tenant = scope.tenant(spec.tenant.take())?;
         let request = name.map(|name| name.for_tenant(spec.tenant_or_default()));
         let vouched = scope.files().vouch(None, [&spec].into_iter()).await?;
-        let (id, duplicate) = scope.ask_naming(vouched, question::submit_one(spec.into(), request)).await?;
+        let (id, duplicate) =
+            scope.ask_naming(vouched, question::submit_one(spec.into(), trace, request)).await?;
         let mut task = view(&scope, scope.task(id).await?).await;
         task.duplicate = duplicate;
         Ok(task)
@@ -93,6 +95,7 @@ impl Api {
         &self,
         principal: &Principal,
         mut specs: Vec<Arc<TaskSpec>>,
+        trace: Option<TraceParent>,
         name: Option<RequestName>,
     ) -> Result<Vec<(TaskId, bool)>, Refusal> {
         let scope = self.enter(principal, Rule::Submit)?;
@@ -106,7 +109,7 @@ impl Api {
             true => Box::pin(scope.files().vouch(None, specs.iter().map(Arc::as_ref))).await?,
             false => Default::default(),
         };
-        scope.ask_naming(vouched, question::submit(specs, request)).await
+        scope.ask_naming(vouched, question::submit(specs, trace, request)).await
     }
 
     /// Tasks, newest first, without their inputs, items, outputs and `env`, and with few attempts.

@@ -34,6 +34,7 @@ use self::notices::{Notice, Notices};
 pub(crate) use self::question::Question;
 use self::recent::Recent;
 pub(crate) use self::recent::record_weight;
+use crate::spans::SpanQueue;
 
 /// How many events may wait on each of the two channels.
 const CHANNEL_EVENTS: usize = 4096;
@@ -44,8 +45,8 @@ const BULKY_TASKS: usize = 2000;
 
 fn is_bulky(event: &Event) -> bool {
     match event {
-        Event::Request(_, Request::Submit(specs, _), _) => specs.len() >= BULKY_TASKS,
-        Event::Request(_, Request::SubmitJob(plan, _), _) => plan.outline.initial_tasks() >= BULKY_TASKS,
+        Event::Request(_, Request::Submit(specs, _, _), _) => specs.len() >= BULKY_TASKS,
+        Event::Request(_, Request::SubmitJob(plan, _, _), _) => plan.outline.initial_tasks() >= BULKY_TASKS,
         _ => false,
     }
 }
@@ -56,6 +57,7 @@ struct Loop {
     calls: Calls,
     notices: Notices,
     recent: Recent,
+    spans: Option<SpanQueue>,
     callers: HashMap<Caller, oneshot::Sender<Result<Reply, Refusal>>>,
     outlets: HashMap<SessionId, Outlet>,
     /// The sessions that have messages gathered in this turn.
@@ -64,7 +66,13 @@ struct Loop {
 }
 
 /// Starts the loop. It runs until the node has stopped, or until `halt`.
-pub(crate) fn spawn(node: Node, store: Arc<dyn Store>, url: String, halt: CancellationToken) -> Scheduler {
+pub(crate) fn spawn(
+    node: Node,
+    store: Arc<dyn Store>,
+    url: String,
+    spans: Option<SpanQueue>,
+    halt: CancellationToken,
+) -> Scheduler {
     let (urgent, urgent_events) = mpsc::channel(CHANNEL_EVENTS);
     let (ordinary, ordinary_events) = mpsc::channel(CHANNEL_EVENTS);
     let (role, role_receiver) = watch::channel(node.role());
@@ -88,6 +96,7 @@ pub(crate) fn spawn(node: Node, store: Arc<dyn Store>, url: String, halt: Cancel
         calls,
         notices: Notices::start(),
         recent: Recent::default(),
+        spans,
         callers,
         outlets,
         written: Vec::new(),
@@ -244,6 +253,11 @@ impl Loop {
             }
             Action::Notify(task) => self.calls.changes.announce([Subject::Context(task.seq())]),
             Action::Consult => self.calls.changes.announce([Subject::Cache]),
+            Action::Export(span) => {
+                if let Some(spans) = &self.spans {
+                    spans.push(span);
+                }
+            }
             Action::Log(incident) => self.notices.tell(Notice::Incident(incident)),
             Action::DropAll(refusal) => {
                 self.recent = Recent::default();

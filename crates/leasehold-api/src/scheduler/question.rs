@@ -8,6 +8,7 @@ use leasehold_engine::{
     CacheAnswer, CacheQuestion, Change, Forget, Grant, Identity, Reply, Request, RequestId, ScheduleFilter,
     ScheduleKey,
 };
+use leasehold_model::TraceParent;
 use leasehold_model::{
     BackfillSpec, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent,
     SchedulesChanged, TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
@@ -85,12 +86,14 @@ macro_rules! questions {
 }
 
 questions! {
-    submit(specs: Vec<Arc<TaskSpec>>, id: Option<RequestId>) -> Vec<(TaskId, bool)> =
-        Request::Submit(specs, id), Reply::Receipt(receipt @ Receipt::Tasks { .. }) => receipt.tasks().collect();
-    submit_one(spec: Arc<TaskSpec>, id: Option<RequestId>) -> (TaskId, bool) =
-        Request::Submit(vec![spec], id), Reply::Receipt(receipt) => receipt.tasks().next()?;
+    submit(specs: Vec<Arc<TaskSpec>>, trace: Option<TraceParent>, id: Option<RequestId>) -> Vec<(TaskId, bool)> =
+        Request::Submit(specs, trace, id), Reply::Receipt(receipt @ Receipt::Tasks { .. }) => receipt.tasks().collect();
+    submit_one(spec: Arc<TaskSpec>, trace: Option<TraceParent>, id: Option<RequestId>) -> (TaskId, bool) =
+        Request::Submit(vec![spec], trace, id), Reply::Receipt(receipt) => receipt.tasks().next()?;
     cancel(id: TaskId) -> () = Request::Cancel(id), Reply::Done => ();
     retry(id: TaskId) -> () = Request::Retry(id), Reply::Done => ();
+    retry_members(job: JobId, ids: Vec<TaskId>) -> Vec<Result<(), Refusal>> =
+        Request::RetryMembers(job, ids), Reply::Outcomes(outcomes) => outcomes;
     retry_forgetting(id: TaskId, forget: Forget) -> () = Request::RetryForgetting(id, forget), Reply::Done => ();
     send(id: TaskId, topic: String, value: Option<Json>, name: Option<RequestId>) -> (TaskId, u64) =
         Request::Send(id, topic, value, name), Reply::Receipt(Receipt::Message { task, number }) => (task, number);
@@ -98,8 +101,8 @@ questions! {
     why(id: TaskId) -> Why = Request::Why(id), Reply::Why(why) => why;
     reserved(ids: Vec<TaskId>) -> Vec<(TaskId, u32)> = Request::Reserved(ids), Reply::Reserved(found) => found;
 
-    submit_job(plan: Arc<Plan>, id: Option<RequestId>) -> (JobId, bool) =
-        Request::SubmitJob(plan, id), Reply::Receipt(Receipt::Job { id, duplicate }) => (id, duplicate);
+    submit_job(plan: Arc<Plan>, trace: Option<TraceParent>, id: Option<RequestId>) -> (JobId, bool) =
+        Request::SubmitJob(plan, trace, id), Reply::Receipt(Receipt::Job { id, duplicate }) => (id, duplicate);
     cancel_job(id: JobId) -> () = Request::CancelJob(id), Reply::Done => ();
     retry_job(id: JobId, edited: Option<Arc<Plan>>) -> () = Request::RetryJob(id, edited), Reply::Done => ();
     retry_job_afresh(id: JobId, edited: Option<Arc<Plan>>) -> () = Request::RetryJobAfresh(id, edited), Reply::Done => ();
@@ -114,8 +117,8 @@ questions! {
     remove_schedule(key: ScheduleKey) -> () = Request::RemoveSchedule(key), Reply::Done => ();
     pause_schedule(key: ScheduleKey, paused: bool) -> Schedule =
         Request::PauseSchedule(key, paused), Reply::Schedules(mut one) => one.pop()?;
-    trigger(key: ScheduleKey, params: BTreeMap<String, String>, id: Option<RequestId>) -> ScheduleEvent =
-        Request::Trigger(key, params, id), Reply::Receipt(Receipt::Trigger(event)) => event;
+    trigger(key: ScheduleKey, params: BTreeMap<String, String>, trace: Option<TraceParent>, id: Option<RequestId>) -> ScheduleEvent =
+        Request::Trigger(key, params, trace, id), Reply::Receipt(Receipt::Trigger(event)) => event;
     backfill(key: ScheduleKey, spec: BackfillSpec, id: Option<RequestId>) -> () =
         Request::Backfill(key, spec, id), Reply::Receipt(Receipt::Backfill) => ();
     stop_backfill(key: ScheduleKey) -> Schedule = Request::StopBackfill(key), Reply::Schedules(mut one) => one.pop()?;

@@ -130,7 +130,9 @@ async fn outcomes(scope: &Scope, parent: TaskId, children: &[TaskId]) -> Result<
             Ok(Joined { id, state, output, error })
         }
         _ => {
-            let message = format!("task {parent} has no child {id}: join only the ids that its `spawn` gave");
+            let message = format!(
+                "task {parent} has no child {id}: join only the ids that its `spawn` gave, and if that child was deleted, retry with `--fresh`"
+            );
             Err(Refusal::new(code::NOT_FOUND, message))
         }
     };

@@ -76,6 +76,11 @@ impl Context {
         &self.execution().assignment.about.meta
     }
 
+    /// The W3C trace context of this attempt, if its task is in a trace. Make it the parent of the handler's own spans.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.execution().assignment.about.traceparent.as_deref()
+    }
+
     /// The task's `env`, with its job's parameters. None of these is set in this process.
     pub fn env(&self) -> &BTreeMap<String, String> {
         &self.execution().assignment.env

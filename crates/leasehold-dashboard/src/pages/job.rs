@@ -120,6 +120,7 @@ fn facts(visit: &Visit<'_>, job: &Job, steps: &[StepView<'_>]) -> Markup {
             (fired_by(job.schedule.as_deref(), &job.tenant))
             @if let Some(key) = &job.key { (fact("Key", key)) }
             @if let Some(serial) = &job.serial { (fact("Serial", serial)) }
+            @if let Some(id) = &job.trace_id { (fact("Trace", id)) }
             @if !job.meta.is_empty() { (fact("Meta", tags(pairs(&job.meta).map(|pair| shorten(&pair, META_CHARACTERS).into_owned())))) }
             div.wide { dt { "Tasks" } dd { (progress(&job.counts)) } }
         }

@@ -136,6 +136,7 @@ fn facts(visit: &Visit<'_>, task: &Task) -> Markup {
             @if let Some(parent) = task.parent {
                 (fact("Parent", html! { a.id href=(address::task(parent)) { (parent) } }))
             }
+            @if let Some(id) = &task.trace_id { (fact("Trace", id)) }
             @if task.suspensions > 0 { (fact("Suspensions", number(task.suspensions.into()))) }
             @if let Some(note) = &task.cache_note { div.wide data-key="Cache" { dt { "Cache" } dd { (note) } } }
             @if let Some(progress) = &task.progress {

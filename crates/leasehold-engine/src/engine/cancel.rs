@@ -28,7 +28,9 @@ impl Engine {
     pub(super) fn retry(&mut self, id: TaskId) -> Result<(), Refusal> {
         let task = self.find_task(id).ok_or_else(|| Refusal::no_such("task", id))?;
         let objection = match (task.state(), task.member()) {
-            (TaskState::Failed | TaskState::Cancelled, Some(member)) => return self.retry_member(id, member),
+            (TaskState::Failed | TaskState::Cancelled, Some(member)) => {
+                return self.retry_members(member.job, &[id])?.remove(0);
+            }
             (TaskState::Failed | TaskState::Cancelled, None) => {
                 self.admits(&task.profile.tenant, Usage::ONE_TASK, Usage::default())?;
                 self.revive(id.seq());
@@ -61,6 +63,7 @@ impl Engine {
         (progress.failures, progress.losses, progress.error, progress.output_weight) = (0, 0, None, 0);
         self.announce_task(seq);
         self.restart_deadline(seq);
+        self.restart_trace(seq);
         self.settle_family(seq);
         if let Some(run) = self.task(seq).run() {
             self.run_revived(&run);

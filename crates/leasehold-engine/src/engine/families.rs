@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use leasehold_model::limits::CHILD_DEPTH;
 use leasehold_model::{Refusal, TaskId, TaskSpec, TaskState, code};
-use leasehold_record::Parent;
+use leasehold_record::{Parent, Spanned};
 
 use super::submit::{Making, task_key};
 use super::task::{MEMBER_BYTES, Task};
@@ -60,7 +60,12 @@ impl Families {
 }
 
 impl Engine {
-    pub(super) fn create_child(&mut self, seq: u64, mut spec: TaskSpec) -> Result<TaskId, Refusal> {
+    pub(super) fn create_child(
+        &mut self,
+        seq: u64,
+        attempt: u32,
+        mut spec: TaskSpec,
+    ) -> Result<TaskId, Refusal> {
         let task = self.task(seq);
         let parent = Parent { id: task.id, depth: task.parent().map_or(1, |parent| parent.depth + 1) };
         self.check_child(task, parent, &spec)?;
@@ -79,7 +84,8 @@ impl Engine {
         let admitted = self.admit_tasks([&spec].into_iter());
         let scheduling =
             admitted.map_err(|refusal| Refusal::new(code::TOO_LARGE, refusal.message))?.remove(0);
-        let id = self.create_task(Making::Child(Arc::new(spec), parent), scheduling, None);
+        let trace = self.trace_under(self.context_of_task(seq, Spanned::Attempt(parent.id, attempt)));
+        let id = self.create_task(Making::Child(Arc::new(spec), parent), scheduling, None, trace);
         if let Some(key) = key {
             self.lookups.note_task_key(key, id);
         }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{EventType, Failure, Outcome, TaskState};
+use leasehold_model::{EventType, Failure, Outcome, TaskState, WorkerId, wording};
 use leasehold_record::{About, EventRecord};
 
 use super::Engine;
-use crate::placement::LeaseKey;
+use crate::placement::{LeaseKey, WorkerKey};
 
 impl Engine {
     pub(super) fn announce(
@@ -42,6 +42,29 @@ impl Engine {
             about,
             task.progress().error.as_deref().cloned(),
         );
+    }
+
+    /// Tells of a worker that is about to lose these attempts, if there are any. `what` says what it has done.
+    pub(super) fn announce_death(
+        &mut self,
+        id: WorkerId,
+        key: WorkerKey,
+        leases: &[LeaseKey],
+        code: &str,
+        what: &str,
+    ) {
+        let mut tenants = leases.iter().map(|lease| &self.task(lease.seq).profile.tenant);
+        let (worker, Some(first)) = (&self.fleet[key], tenants.next()) else { return };
+        // Of a worker that has not come back since a restart, only its attempts tell whom it served.
+        let tenant = match worker.offer().slots {
+            0 => tenants.all(|tenant| tenant == first).then(|| first.clone()),
+            _ => worker.offer().tenant.as_deref().map(Into::into),
+        };
+        let error = Failure::new(
+            code,
+            format!("it {what}, with {} open", wording::plural(leases.len() as u64, "attempt")),
+        );
+        self.announce(EventType::WorkerDied, tenant, About::Worker(id, worker.name.clone()), Some(error));
     }
 
     /// Tells of an attempt that has just ended, if that went wrong.

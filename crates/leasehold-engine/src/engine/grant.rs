@@ -17,6 +17,7 @@ use super::{Chore, Engine};
 use crate::Grant;
 use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
 use crate::settings::EPOCH_CHECK_LASTS;
+use leasehold_record::Spanned;
 
 impl Engine {
     /// Starts an attempt of a task that is in line.
@@ -26,6 +27,7 @@ impl Engine {
         self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
         self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
         self.leave_line(seq);
+        self.span_wait(seq, true);
         let secret = self.rng.random();
 
         let (task, worker) = (self.task(seq), &self.fleet[key]);
@@ -64,6 +66,7 @@ impl Engine {
             has_variables: given.has_variables,
             situation,
             devices: attempt.devices.clone(),
+            trace: self.context_of_task(seq, Spanned::Attempt(id, attempt.number)).map(Box::new),
         };
         let has_session = attempt.grantee.is_some();
 

@@ -174,7 +174,7 @@ impl Lookups {
         };
         let goes = |(_, request): &mut (Asker, Request)| match (&*request, target(request)) {
             _ if !Asks::of(request).is_none_or(&mut has_room) => false,
-            (Request::Submit(specs, _), _) => {
+            (Request::Submit(specs, ..), _) => {
                 let keys = specs.iter().filter(|spec| spec.key.is_some()).count();
                 let fits = keys <= FEW_KEYS || all_keys < KEYS_PER_LOOKUP;
                 all_keys += keys;
@@ -202,9 +202,10 @@ fn target(request: &Request) -> Option<Target> {
         Request::Report(report) => Some(Target::Task(report.token.task)),
         Request::Retry(id) | Request::RetryForgetting(id, _) => Some(Target::TaskWithJob(*id)),
         Request::Confined(_, request) => target(request),
-        Request::CancelJob(id) | Request::RetryJob(id, _) | Request::RetryJobAfresh(id, _) => {
-            Some(Target::Job(*id))
-        }
+        Request::CancelJob(id)
+        | Request::RetryMembers(id, _)
+        | Request::RetryJob(id, _)
+        | Request::RetryJobAfresh(id, _) => Some(Target::Job(*id)),
         _ => None,
     }
 }
@@ -221,10 +222,10 @@ impl Engine {
     pub(super) fn needs_lookup(&self, request: &Request) -> bool {
         match request {
             _ if self.must_wait_for_next_batch(request) => true,
-            Request::Submit(specs, id) => {
+            Request::Submit(specs, _, id) => {
                 maybe_repeated(id).is_some() || specs.iter().any(|spec| spec.key.is_some())
             }
-            Request::SubmitJob(plan, id) => maybe_repeated(id).is_some() || plan.key.is_some(),
+            Request::SubmitJob(plan, _, id) => maybe_repeated(id).is_some() || plan.key.is_some(),
             Request::Trigger(.., id) | Request::Backfill(.., id) => maybe_repeated(id).is_some(),
             _ => Asks::of(request).is_some() || self.lacks_target(request),
         }
@@ -240,14 +241,17 @@ impl Engine {
             return false;
         }
         let bytes = match request {
-            Request::Submit(specs, _) => specs.iter().map(|spec| spec.weight()).sum(),
-            Request::SubmitJob(plan, _) => plan.weight() + plan.outline.initial_tasks() * MEMBER_BYTES,
+            Request::Submit(specs, ..) => specs.iter().map(|spec| spec.weight()).sum(),
+            Request::SubmitJob(plan, ..) => plan.weight() + plan.outline.initial_tasks() * MEMBER_BYTES,
             Request::SetSchedule(_, definition) => definition.weight(),
             Request::ChangeSchedules(changes) => {
                 let definitions = changes.iter().filter_map(|(_, definition)| definition.as_ref());
                 definitions.map(|definition| definition.weight()).sum()
             }
-            Request::RetryJob(..) | Request::RetryJobAfresh(..) | Request::Trigger(..) => usize::MAX,
+            Request::RetryJob(..)
+            | Request::RetryJobAfresh(..)
+            | Request::RetryMembers(..)
+            | Request::Trigger(..) => usize::MAX,
             Request::Send(_, _, value, _) => value.as_ref().map_or(0, |value| value.as_str().len()),
             Request::Change(_, change) => match &**change {
                 Change::Write { notes, .. } => notes.iter().map(Note::weight).sum(),
@@ -338,11 +342,11 @@ impl Engine {
             }
             lookup.task_keys.extend(self.key_of_child(request));
             match (request, target(request)) {
-                (Request::Submit(specs, id), _) => {
+                (Request::Submit(specs, _, id), _) => {
                     lookup.requests.extend(maybe_repeated(id));
                     lookup.task_keys.extend(specs.iter().filter_map(|spec| task_key(spec)));
                 }
-                (Request::SubmitJob(plan, id), _) => {
+                (Request::SubmitJob(plan, _, id), _) => {
                     lookup.requests.extend(maybe_repeated(id));
                     lookup.job_keys.extend(job_key(plan));
                 }

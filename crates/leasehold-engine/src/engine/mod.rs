@@ -44,6 +44,7 @@ mod task;
 mod tests;
 mod timers;
 mod tokens;
+mod traces;
 mod waits;
 mod why;
 
@@ -170,11 +171,12 @@ impl Engine {
     fn answer(&mut self, caller: Caller, request: Request) {
         let done = |result: Result<(), Refusal>| result.map(|()| Reply::Done);
         let reply = match request {
-            Request::Submit(specs, id) => self.submit(specs, id).map(Reply::Receipt),
-            Request::SubmitJob(plan, id) => self.submit_job(plan, id).map(Reply::Receipt),
+            Request::Submit(specs, trace, id) => self.submit(specs, trace, id).map(Reply::Receipt),
+            Request::SubmitJob(plan, trace, id) => self.submit_job(plan, trace, id).map(Reply::Receipt),
             Request::Cancel(id) => done(self.cancel(id)),
             Request::CancelJob(id) => done(self.cancel_job(id)),
             Request::Retry(id) => done(self.retry(id)),
+            Request::RetryMembers(job, ids) => self.retry_members(job, &ids).map(Reply::Outcomes),
             Request::RetryJob(id, plan) => done(self.retry_job(id, plan, Saves::Kept)),
             Request::Pause(queue, paused) => {
                 self.lines.set_paused(queue.into(), paused);
@@ -196,7 +198,9 @@ impl Engine {
             Request::ChangeSchedules(changes) => self.change_schedules(changes).map(Reply::Changed),
             Request::RemoveSchedule(key) => done(self.remove_schedule(&key)),
             Request::PauseSchedule(key, paused) => self.pause_schedule(&key, paused),
-            Request::Trigger(key, params, id) => self.trigger(&key, params, id).map(Reply::Receipt),
+            Request::Trigger(key, params, trace, id) => {
+                self.trigger(&key, params, trace, id).map(Reply::Receipt)
+            }
             Request::Backfill(key, spec, id) => {
                 self.once(id, |engine| engine.begin_backfill(&key, spec)).map(Reply::Receipt)
             }

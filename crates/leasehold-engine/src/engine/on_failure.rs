@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{Failure, Json, ON_FAILURE_OF};
-use leasehold_record::{Firing, OnFailure};
+use leasehold_model::{Failure, Json, ON_FAILURE_OF, TraceParent};
+use leasehold_record::{Firing, OnFailure, Spanned};
 use serde_json::json;
 
 use super::submit::Making;
@@ -24,6 +24,7 @@ pub(super) struct Fallen {
     pub queue: Arc<str>,
     pub firing: Option<Arc<Firing>>,
     pub error: Option<Failure>,
+    pub span: Option<TraceParent>,
 }
 
 impl Engine {
@@ -39,6 +40,7 @@ impl Engine {
             queue: task.profile.queue.clone(),
             firing: task.firing().cloned(),
             error: task.progress().error.as_deref().cloned(),
+            span: self.context_of_task(seq, Spanned::Task(task.id)),
             on_failure,
         };
         self.chores.push_back(Chore::OnFailure(Box::new(fallen)));
@@ -46,7 +48,7 @@ impl Engine {
 
     /// It is a chore, since the tasks of a batch and of a step must have consecutive numbers.
     pub(super) fn make_on_failure(&mut self, fallen: Fallen) {
-        let Fallen { on_failure, id, unit, name, tenant, queue, firing, error } = fallen;
+        let Fallen { on_failure, id, unit, name, tenant, queue, firing, error, span } = fallen;
         let Some(mut spec) = on_failure.spec() else {
             let consequence = "no task is made for this failure".into();
             return self
@@ -62,6 +64,6 @@ impl Engine {
         spec.name.get_or_insert_with(|| "on_failure".into());
         spec.meta.insert(ON_FAILURE_OF.into(), unit);
         let scheduling = Scheduling::acquire(&spec, &mut self.ledger);
-        self.create_task(Making::Alone(Arc::new(spec)), scheduling, None);
+        self.create_task(Making::Alone(Arc::new(spec)), scheduling, None, self.trace_under(span));
     }
 }

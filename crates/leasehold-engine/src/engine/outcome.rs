@@ -240,6 +240,7 @@ impl Engine {
         });
 
         self.announce_attempt(key, outcome, error.as_ref());
+        self.span_attempt(key);
         if let (Outcome::Lost, Some(error)) = (outcome, &error) {
             self.rare_events.lost += 1;
             let task = self.task(seq);

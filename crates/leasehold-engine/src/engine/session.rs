@@ -8,8 +8,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use leasehold_model::{EventType, Failure, Refusal, Token, WorkerId, code, format_duration};
-use leasehold_record::About;
+use leasehold_model::{Refusal, Token, WorkerId, code, format_duration};
 use leasehold_record::Grantee;
 use leasehold_wire::{Abilities, FromWorker, Hello, Report, ToWorker};
 
@@ -332,15 +331,7 @@ impl Engine {
         if let Worker { grantee: Some(grantee), name, .. } = &self.fleet[key] {
             let (id, name, attempts) = (grantee.worker, name.clone(), leases.len());
             self.draft.log(Incident::WorkerLost { id, name, attempts, cause: what.into() });
-            let tenant = self.fleet[key].offer().tenant.as_deref().map(Into::into);
-            let lost = leasehold_model::wording::plural(attempts as u64, "attempt");
-            let error = Failure::new(code, format!("it {what}, with {lost} open"));
-            self.announce(
-                EventType::WorkerDied,
-                tenant,
-                About::Worker(id, self.fleet[key].name.clone()),
-                Some(error),
-            );
+            self.announce_death(id, key, &leases, code, what);
         }
         leases.into_iter().for_each(|lease| self.lose(lease, code, what));
     }

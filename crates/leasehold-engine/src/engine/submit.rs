@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use leasehold_model::{Json, Overlap, Refusal, TaskId, TaskSpec, TaskState};
+use leasehold_model::{Json, Overlap, Refusal, TaskId, TaskSpec, TaskState, TraceParent};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    Course, Firing, Key, Member, NewTask, Parent, Progress, Receipt, Source, TaskHead, TreeUser,
+    Course, Firing, Key, Member, NewTask, Parent, Progress, Receipt, Source, TaskHead, Trace, TreeUser,
 };
 
 use super::Engine;
@@ -35,6 +35,7 @@ impl Engine {
     pub(super) fn submit(
         &mut self,
         specs: Vec<Arc<TaskSpec>>,
+        submitter: Option<TraceParent>,
         id: Option<RequestId>,
     ) -> Result<Receipt, Refusal> {
         self.once(id, |engine| {
@@ -54,7 +55,8 @@ impl Engine {
                     continue;
                 }
                 let scheduling = admitted.next().expect("each new task was admitted");
-                let id = engine.create_task(Making::Alone(spec), scheduling, None);
+                let trace = engine.begin_trace(submitter);
+                let id = engine.create_task(Making::Alone(spec), scheduling, None, trace);
                 if let Some(key) = key {
                     engine.lookups.note_task_key(key, id);
                 }
@@ -63,13 +65,18 @@ impl Engine {
         })
     }
 
-    pub(super) fn submit_job(&mut self, plan: Arc<Plan>, id: Option<RequestId>) -> Result<Receipt, Refusal> {
+    pub(super) fn submit_job(
+        &mut self,
+        plan: Arc<Plan>,
+        submitter: Option<TraceParent>,
+        id: Option<RequestId>,
+    ) -> Result<Receipt, Refusal> {
         self.once(id, |engine| {
             let key = job_key(&plan);
             if let Some(id) = key.as_ref().and_then(|key| engine.lookups.job_with_key(key)) {
                 return Ok(Receipt::Job { id, duplicate: true });
             }
-            let id = engine.create_job(plan, None)?;
+            let id = engine.create_job(plan, None, submitter)?;
             if let Some(key) = key {
                 engine.lookups.note_job_key(key, id);
             }
@@ -83,6 +90,7 @@ impl Engine {
         making: Making,
         scheduling: Scheduling,
         firing: Option<Arc<Firing>>,
+        trace: Option<Trace>,
     ) -> TaskId {
         let parent = if let Making::Child(_, parent) = making { Some(parent) } else { None };
         let (weight, member, source, item) = match making {
@@ -109,6 +117,7 @@ impl Engine {
         let course = Course {
             deadline: profile.deadline.map(|span| now + span),
             is_unjudged: profile.overlap != Overlap::Queue,
+            trace: trace.map(Arc::new),
             ..Course::PLAIN
         };
         let task =

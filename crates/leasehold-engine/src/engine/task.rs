@@ -23,6 +23,8 @@ const SERIAL_BYTES: usize = 200;
 const CHILD_BYTES: usize = 160;
 /// What a task has kept, with its key in the cache.
 const FILED_BYTES: usize = 320;
+/// A trace, with the progress and the ties that a plain task then has too.
+const TRACE_BYTES: usize = 280;
 
 /// All that the engine takes from a spec.
 #[derive(Clone)]
@@ -65,7 +67,8 @@ fn message_bytes(progress: &Progress) -> u32 {
     let ends = progress.attempts.iter().filter_map(|attempt| attempt.end.as_ref()?.error.as_ref());
     let messages: usize = ends.chain(progress.error.as_deref()).map(|error| error.message.len()).sum();
     let filed = progress.course.filed.as_ref().map_or(0, |_| FILED_BYTES);
-    (messages + filed + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
+    let trace = progress.course.trace.as_ref().map_or(0, |_| TRACE_BYTES);
+    (messages + filed + trace + progress.course.suspension.as_deref().map_or(0, own_bytes)) as u32
 }
 
 static UNTOUCHED: Progress = Progress::new(TaskState::Ready);
@@ -96,7 +99,7 @@ struct Ties {
     firing: Option<Arc<Firing>>,
     /// As [`TaskHead::weight`].
     weight: u32,
-    /// The bytes of the messages, of a large wait and of what is filed in its progress, as that was last stored.
+    /// The bytes of the messages, of a large wait, of a trace and of what is filed in its progress, as that was last stored.
     message_bytes: u32,
     /// As [`Spot::round`], while it is in line.
     round: u64,
@@ -387,6 +390,7 @@ impl Engine {
     /// Makes an unfinished task final.
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
         assert!(state.is_final() && !self.task(seq).state().is_final(), "a task ends once");
+        self.span_wait(seq, false);
         let progress = self.set_state(seq, state);
         progress.error = error.map(Box::new);
         let course = &mut progress.course;
@@ -396,6 +400,7 @@ impl Engine {
         self.clocks.move_alarm(Alarm::Deadline(seq), deadline, None);
         self.meters.finished[state] += 1;
         self.announce_task(seq);
+        self.span_task(seq);
         if state == TaskState::Failed {
             self.note_failed_task(seq);
         }

@@ -16,7 +16,7 @@ fn job() -> Value {
 
 fn trigger(rig: &mut Rig) -> Result<ScheduleOutcome, Refusal> {
     let Reply::Receipt(Receipt::Trigger(event)) =
-        rig.ask(Request::Trigger(key(), Default::default(), None))?
+        rig.ask(Request::Trigger(key(), Default::default(), None, None))?
     else {
         panic!()
     };

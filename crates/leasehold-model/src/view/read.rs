@@ -101,6 +101,7 @@ struct Flat {
     #[serde(default)]
     cached: bool,
     cache_note: Option<String>,
+    trace_id: Option<String>,
 }
 
 impl<'de> Deserialize<'de> for Task {
@@ -168,6 +169,7 @@ impl<'de> Deserialize<'de> for Task {
             kept: flat.kept,
             cached: flat.cached,
             cache_note: flat.cache_note,
+            trace_id: flat.trace_id,
             error: flat.error,
             attempts: flat.attempts,
             submitted_at: flat.submitted_at,

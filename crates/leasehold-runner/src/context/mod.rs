@@ -188,4 +188,7 @@ pub struct Description {
     pub trees: Vec<Digest>,
     /// The user's own strings.
     pub meta: BTreeMap<String, String>,
+    /// The W3C trace context of this attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }

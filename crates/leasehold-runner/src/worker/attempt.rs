@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use leasehold_client::internal::{Assignment, Ending, Execution, Executor, Fence, LogWriter, Verbs};
 use leasehold_client::{Failure, Run, code};
+use leasehold_model::TraceParent;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
@@ -65,6 +66,9 @@ async fn run(commands: Commands, execution: Execution) -> Ending {
     let condition =
         condition.map(|script| Assignment { run: Some(Run::Shell(script)), ..(*assignment).clone() });
     let mut facts = Vec::from_iter(variables(&task, commands.confinement.is_some()));
+    // A command has it among its own variables.
+    let traceparent = task.traceparent.clone().filter(|_| commands.script.is_some());
+    facts.extend(traceparent.map(|value| (TraceParent::VARIABLE.into(), value)));
     let pass = commands.socket.issue(context.clone(), task);
     facts.push((CONTEXT_VARIABLE.into(), pass.variable()));
     let run = async |assignment| {

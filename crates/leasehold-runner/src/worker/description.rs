@@ -23,6 +23,7 @@ pub fn describe(assignment: &mut Assignment, verbs: &Verbs) -> Description {
         files: verbs.folder().map(|folder| folder.to_string_lossy().into_owned()),
         trees: verbs.trees().to_vec(),
         meta: about.meta,
+        traceparent: about.traceparent,
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use leasehold_api::{Api, Principal, RequestName, Sent};
 use leasehold_model::limits::BATCH_TASKS;
-use leasehold_model::{Refusal, TaskSpec, code, read_task};
+use leasehold_model::{Refusal, TaskSpec, TraceParent, code, read_task};
 use leasehold_proto::v1;
 
 /// Bounds the memory of one call, whose tasks may each be two bytes on the wire.
@@ -31,8 +31,8 @@ pub(super) async fn submit(
         .parse(principal, bytes, || Ok(request.submissions.into_iter().map(read_submission).collect()))
         .await?;
     let receipts = join_all(read.into_iter().map(|read| async {
-        let (specs, name) = read?;
-        api.submit_tasks(principal, specs, name).await
+        let Submission { specs, trace, name } = read?;
+        api.submit_tasks(principal, specs, trace, name).await
     }));
 
     let (mut results, mut refusal_bytes) = (Vec::new(), 0);
@@ -62,8 +62,14 @@ pub(super) async fn submit(
     Ok(v1::SubmitReply { results })
 }
 
-fn read_submission(submission: v1::Submission) -> Result<(Vec<Arc<TaskSpec>>, Option<RequestName>), Refusal> {
-    let v1::Submission { tasks_json, request_id, first_try } = submission;
+struct Submission {
+    specs: Vec<Arc<TaskSpec>>,
+    trace: Option<TraceParent>,
+    name: Option<RequestName>,
+}
+
+fn read_submission(submission: v1::Submission) -> Result<Submission, Refusal> {
+    let v1::Submission { tasks_json, request_id, first_try, traceparent } = submission;
     let count = tasks_json.len();
     if count > BATCH_TASKS {
         return Err(Refusal::new(
@@ -80,5 +86,6 @@ fn read_submission(submission: v1::Submission) -> Result<(Vec<Arc<TaskSpec>>, Op
     let sent = if first_try { Sent::First } else { Sent::Again };
     let name = (!request_id.is_empty())
         .then(|| RequestName::new(&request_id, sent, tasks_json.iter().map(|json| &json[..])));
-    Ok((specs.collect::<Result<_, _>>()?, name.transpose()?))
+    let trace = TraceParent::parse(&traceparent);
+    Ok(Submission { specs: specs.collect::<Result<_, _>>()?, trace, name: name.transpose()? })
 }

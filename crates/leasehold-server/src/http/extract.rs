@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http::request::Parts;
 use leasehold_api::{Api, Paging, Principal, RequestName, Sent};
-use leasehold_model::{JobId, Refusal, TaskId, check_name, code, parse_duration, read_json};
+use leasehold_model::{JobId, Refusal, TaskId, TraceParent, check_name, code, parse_duration, read_json};
 use serde::de::DeserializeOwned;
 
 use super::reply::Refused;
@@ -186,6 +186,12 @@ pub(super) fn request_name(
     let Some(key) = headers.get(IDEMPOTENCY_KEY) else { return Ok(None) };
     let key = std::str::from_utf8(key.as_bytes()).map_err(|_| invalid("the Idempotency-Key is not UTF-8"))?;
     RequestName::new(key, Sent::Unknown, [route.as_bytes(), body]).map(Some)
+}
+
+/// The trace that a request is a part of. Several `traceparent` headers count as a malformed one.
+pub(super) fn trace_of(headers: &HeaderMap) -> Option<TraceParent> {
+    let mut values = headers.get_all(TraceParent::HEADER).iter();
+    TraceParent::parse(values.next().filter(|_| values.next().is_none())?.to_str().ok()?)
 }
 
 /// Whether a body is empty, `{}` or `null`.

@@ -6,14 +6,14 @@ use http::HeaderMap;
 use leasehold_api::Saves;
 use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
-use super::extract::{Call, Named, Params, new_params, request_name, says_nothing};
+use super::extract::{Call, Named, Params, new_params, request_name, says_nothing, trace_of};
 use super::filters;
 use super::reply::{Answer, Done};
 
 pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
-    let json = body.clone();
+    let (json, trace) = (body.clone(), trace_of(&headers));
     let name = api.parse(&principal, body.len(), move || request_name(&headers, "job", &body)).await?;
-    Ok(Json(api.submit_job(&principal, json, name).await?))
+    Ok(Json(api.submit_job(&principal, json, trace, name).await?))
 }
 
 pub(super) async fn again(
@@ -24,7 +24,7 @@ pub(super) async fn again(
 ) -> Answer<Job> {
     let given = new_params(&body)?;
     let name = request_name(&headers, "again", &[id.to_string().as_bytes(), &body].concat())?;
-    Ok(Json(api.submit_job_again(&principal, id, given, name).await?))
+    Ok(Json(api.submit_job_again(&principal, id, given, trace_of(&headers), name).await?))
 }
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Job>> {

@@ -79,6 +79,9 @@ struct Lease {
     /// The task that spawned it.
     parent: Option<TaskId>,
     meta: BTreeMap<String, String>,
+    /// The W3C trace context of the attempt, if its task is in a trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traceparent: Option<String>,
     /// The task's `env`, with its job's parameters.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     env: BTreeMap<String, String>,
@@ -125,6 +128,7 @@ impl From<Assignment> for Lease {
             schedule: about.schedule,
             parent: about.parent,
             meta: about.meta,
+            traceparent: about.traceparent,
             env,
             last_try: situation.is_last_try,
             has_saved: situation.has_saved,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use leasehold_api::{FleetMeasures, Histogram, Measures, QueueMeasures, Role, Vitals};
-use leasehold_model::{Counts, Schedule, TaskState};
+use leasehold_model::{Counts, Schedule, ScheduleOutcome, TaskState, Timestamp};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -77,7 +77,8 @@ impl Writer<'_> {
 impl Collector for Reading {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut out = Writer(encoder);
-        let Measures { role, vitals, commit_pending, set_aside, reads, files, queues, fleet } = &self.0;
+        let Measures { role, vitals, commit_pending, set_aside, dropped_spans, reads, files, queues, fleet } =
+            &self.0;
         let Vitals { rare_events, meters, .. } = vitals;
         out.gauge("active", "1 if this server schedules.", matches!(role, Role::Active(_)).into())?;
         out.gauge(
@@ -145,6 +146,11 @@ impl Collector for Reading {
             "Stored records that this server has found unreadable.",
             *set_aside as f64,
         )?;
+        out.counter(
+            "spans_dropped",
+            "Spans that found no room, or that the collector refused.",
+            *dropped_spans,
+        )?;
         let reads = [("lookup", reads.lookups), ("scan", reads.scans), ("grant", reads.for_grants)];
         out.counters("store_reads", "Reads of the store that requests have caused.", "kind", reads)?;
         if let Some(queues) = queues {
@@ -185,11 +191,15 @@ fn write_fleet(out: &mut Writer<'_>, fleet: &FleetMeasures) -> fmt::Result {
     let labels =
         |schedule: &Schedule| vec![("tenant", schedule.tenant.clone()), ("schedule", schedule.name.clone())];
     let unpaused = || fleet.schedules.iter().filter(|schedule| !schedule.paused);
-    let successes = unpaused()
-        .filter_map(|schedule| Some((labels(schedule), schedule.succeeded_at?.as_millis() as f64 / 1000.0)));
+    let last_success = |schedule: &Schedule| {
+        let has_failed = schedule.last.as_ref().is_some_and(|last| last.outcome == ScheduleOutcome::Failed);
+        let millis = schedule.succeeded_at.map(Timestamp::as_millis).or(has_failed.then_some(0))?;
+        Some((labels(schedule), millis as f64 / 1000.0))
+    };
+    let successes = unpaused().filter(|schedule| schedule.at.is_none()).filter_map(last_success);
     out.gauges(
         "schedule_last_success_timestamp_seconds",
-        "When a run of the schedule last succeeded.",
+        "When a run of the schedule last succeeded, or 0 if none has and the last has failed.",
         successes,
     )?;
     let stuck = unpaused().map(|schedule| (labels(schedule), schedule.stuck.is_some().into()));

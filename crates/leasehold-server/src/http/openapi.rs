@@ -64,6 +64,13 @@ fn operation(route: &Route, generators: &mut Generators) -> Value {
         let description =
             "A repeat with this key creates nothing and gets the same ids. With another body it gets 409.";
         parameters.push(parameter("header", "Idempotency-Key", description));
+        if !path.ends_with("/messages") && !path.ends_with("/backfill") {
+            parameters.push(parameter(
+                "header",
+                "traceparent",
+                "The W3C trace context that the new work joins.",
+            ));
+        }
     }
 
     let words: Vec<&str> =

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_model::{Page, Schedule, ScheduleEvent, SchedulesChanged};
 
-use super::extract::{Call, Named, Params, new_params, read_small, request_name};
+use super::extract::{Call, Named, Params, new_params, read_small, request_name, trace_of};
 use super::reply::{Answer, Done};
 
 pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
@@ -76,7 +76,10 @@ pub(super) async fn trigger(
         "trigger",
         &[name.as_bytes(), if given.params.is_empty() { &[] } else { &body }].concat(),
     )?;
-    Ok(Json(api.trigger_schedule(&principal, params.only_tenant()?, &name, given, request).await?))
+    Ok(Json(
+        api.trigger_schedule(&principal, params.only_tenant()?, &name, given, trace_of(&headers), request)
+            .await?,
+    ))
 }
 
 pub(super) async fn backfill(

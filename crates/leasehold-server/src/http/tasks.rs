@@ -8,7 +8,7 @@ use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, rea
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, Named, Params, invalid, request_name};
+use super::extract::{Call, Named, Params, invalid, request_name, trace_of};
 use super::filters;
 use super::reply::{Answer, Done};
 
@@ -26,10 +26,10 @@ pub(super) struct Ids {
 }
 
 pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Task> {
-    let bytes = body.len();
+    let (bytes, trace) = (body.len(), trace_of(&headers));
     let read = move || Ok((request_name(&headers, "task", &body)?, read_task(&body)?));
     let (name, spec) = api.parse(&principal, bytes, read).await?;
-    Ok(Json(api.submit_task(&principal, spec, name).await?))
+    Ok(Json(api.submit_task(&principal, spec, trace, name).await?))
 }
 
 pub(super) async fn submit_batch(
@@ -37,10 +37,11 @@ pub(super) async fn submit_batch(
     headers: HeaderMap,
     body: Bytes,
 ) -> Answer<Ids> {
-    let bytes = body.len();
+    let (bytes, trace) = (body.len(), trace_of(&headers));
     let read = move || Ok((read_tasks(&body)?, request_name(&headers, "batch", &body)?));
     let (specs, name) = api.parse(&principal, bytes, read).await?;
-    let submitted = api.submit_tasks(&principal, specs.into_iter().map(Into::into).collect(), name).await?;
+    let submitted =
+        api.submit_tasks(&principal, specs.into_iter().map(Into::into).collect(), trace, name).await?;
     Ok(Json(Ids { ids: submitted.into_iter().map(|(id, _)| id).collect() }))
 }
 

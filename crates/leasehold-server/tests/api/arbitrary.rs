@@ -129,8 +129,12 @@ fn no_grpc_call_breaks_the_server_or_is_half_stored() {
     let batch = vec(task().prop_map(|task| task.to_string().into()), 0..4);
     check(150, (vec(batch, 0..3), "[a\0]?"), |(batches, request_id)| {
         let before = stored(&admin);
-        let submission =
-            |tasks_json| v1::Submission { tasks_json, request_id: request_id.clone(), first_try: false };
+        let submission = |tasks_json| v1::Submission {
+            tasks_json,
+            request_id: request_id.clone(),
+            first_try: false,
+            traceparent: request_id.clone(),
+        };
         let request = v1::SubmitRequest { submissions: batches.into_iter().map(submission).collect() };
         let results = admin.grpc("Submit", &request.encode_to_vec()).message::<v1::SubmitReply>().results;
         let ids = results.iter().map(|result| (result.ids.len() - result.duplicates.len()) as u64).sum();

@@ -120,3 +120,45 @@ fn retain_keeps_work_for_longer_or_shorter_than_the_server_would() {
         assert_eq!(names().len(), 3, "{gone}");
     }
 }
+
+#[test]
+fn a_retry_takes_the_tasks_of_a_job_together() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let job = json!({"stop_on_failure": true, "tasks": {"x": {"kind": "k", "each": Vec::from_iter(0..500)}}});
+    admin.post("/v1/jobs", job).ok();
+    let lease = admin.post("/v1/leases", json!({"worker": "w", "kinds": ["k"]})).ok()["leases"][0].take();
+    admin.post("/v1/leases/fail", json!({"token": lease["token"], "error": "it broke"})).ok();
+    let acted = admin.post("/v1/tasks/retry?kind=k", json!({})).ok();
+    assert_eq!(json!([acted["count"], acted["left"], acted["next"]]), json!([500, 0, null]));
+    assert_eq!(admin.items("/v1/tasks?state=ready&limit=1000").len(), 500);
+}
+
+#[test]
+fn a_resume_cannot_change_retain() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let mut job = json!({"tasks": {"x": {"kind": "k"}}});
+    let id = admin.post("/v1/jobs", job.clone()).ok()["id"].take();
+    admin.end_next("fail");
+    job["retain"] = "400d".into();
+    admin.post(&format!("/v1/jobs/{}/retry", id.as_str().unwrap()), job).refused(409, "`retain` has changed");
+}
+
+#[test]
+fn a_child_with_a_short_retain_goes_after_its_parent() {
+    let rig = Rig::with(|config| config.settings.cache_retain = std::time::Duration::from_secs(2));
+    let admin = rig.admin();
+    admin.submit(json!({"kind": "k", "retain": "1s"}));
+    let token = admin.take()[0]["token"].take();
+    admin
+        .post("/v1/leases/spawn", json!({"token": token, "name": "c", "task": {"kind": "k", "retain": "1s"}}))
+        .ok();
+    admin.end_next("complete");
+    // Once this is gone, retention has come to the child too.
+    admin.submit(json!({"kind": "k", "retain": "1s"}));
+    admin.end_next("complete");
+    leasehold_testkit::wait_until("the later task is gone", || admin.items("/v1/tasks").len() == 2);
+    admin.post("/v1/leases/complete", json!({"token": token})).ok();
+    leasehold_testkit::wait_until("all are gone", || admin.items("/v1/tasks").is_empty());
+}

@@ -38,8 +38,8 @@ fn check(name: &str, layers: &[&[&str]]) {
 #[test]
 fn a_module_uses_only_the_layers_below_it() {
     check("leasehold-server", &[&["server"], &["front"], &["http", "grpc"], &["config", "headers"]]);
-    let below_scheduler: [&[&str]; 2] =
-        [&["measures", "needs_cache", "page", "revivals", "shares"], &["refusals"]];
+    let below_scheduler: [&[&str]; 3] =
+        [&["spans"], &["measures", "needs_cache", "outbound", "page", "revivals", "shares"], &["refusals"]];
     let above: [&[&str]; 8] = [
         &["operations", "start"],
         &["cache", "collection", "hooks", "indexing"],

@@ -18,4 +18,5 @@ mod roles;
 mod sizes;
 mod tenants;
 mod tokens;
+mod traces;
 mod verbs;

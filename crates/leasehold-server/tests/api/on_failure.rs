@@ -71,3 +71,18 @@ fn one_that_could_not_run_is_refused_at_the_submit() {
         rig.admin().post("/v1/tasks", json!({"kind": "k", "on_failure": wrong})).refused(400, "on_failure");
     }
 }
+
+#[test]
+fn a_job_that_fails_only_by_a_cancel_of_its_tasks_makes_none() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let job = json!({"on_failure": page(), "tasks": {"x": {"kind": "other"}, "y": {"kind": "k"}}});
+    admin.post("/v1/jobs", job.clone()).ok();
+    admin.post("/v1/tasks/cancel?state=ready", json!({})).ok();
+    assert!(admin.items("/v1/tasks?kind=page").is_empty());
+
+    let second = admin.post("/v1/jobs", job).ok();
+    admin.post("/v1/tasks/cancel?kind=other", json!({})).ok();
+    admin.end_next("fail");
+    assert_eq!(only_page(&admin)["input"]["id"], second["id"]);
+}

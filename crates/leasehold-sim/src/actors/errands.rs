@@ -82,8 +82,9 @@ impl Errands {
         // An impatient caller's second copy may overtake its first.
         let patience = if env.dice.percent(10) { env.dice.span(1..=100) } else { usual };
         self.calls.insert(env.call(self.party, self.server, request.clone(), patience), errand);
-        if let Request::Submit(_, Some(id)) | Request::SubmitJob(_, Some(id)) | Request::Send(.., Some(id)) =
-            request
+        if let Request::Submit(_, _, Some(id))
+        | Request::SubmitJob(_, _, Some(id))
+        | Request::Send(.., Some(id)) = request
             && id.sent == Sent::First
         {
             id.sent = Sent::Again;

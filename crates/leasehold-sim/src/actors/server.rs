@@ -414,6 +414,7 @@ impl Process {
                 self.reply(env, store, party, Caller(id), reply);
             }
             Action::Consult => self.chores.consult(env),
+            Action::Export(span) => env.facts.push(Fact::Exported(span)),
             Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {
                 trace!(env, party, "drops its memory: {refusal}");

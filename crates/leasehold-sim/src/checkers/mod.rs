@@ -45,6 +45,7 @@ mod saves;
 mod schedules;
 mod serial;
 mod submits;
+mod traces;
 mod wakeups;
 
 use std::time::Duration;
@@ -133,6 +134,7 @@ impl Default for Checkers {
             ("saves", Box::new(saves::Saves)),
             ("files", Box::new(files::Files)),
             ("feed", Box::<feed::Feed>::default()),
+            ("traces", Box::<traces::Traces>::default()),
             ("messages", Box::<messages::Messages>::default()),
             ("wakeups", Box::<wakeups::Wakeups>::default()),
             ("children", Box::new(children::Children)),

@@ -56,7 +56,7 @@ impl Checker for Submits {
         let Fact::Answered(_, asked, Ok(Reply::Receipt(receipt))) = fact else { return Ok(()) };
         let store = view.store();
         let request_id = match (&asked.request, receipt) {
-            (Request::Submit(specs, request_id), _) => {
+            (Request::Submit(specs, _, request_id), _) => {
                 ensure!(receipt.tasks().count() == specs.len(), "{receipt:?} is for {} tasks", specs.len());
                 for (spec, (id, duplicate)) in specs.iter().zip(receipt.tasks()) {
                     let stored = store.tasks[&id.seq()].spec();
@@ -71,7 +71,7 @@ impl Checker for Submits {
                 }
                 request_id
             }
-            (Request::SubmitJob(plan, request_id), &Receipt::Job { id, duplicate }) => {
+            (Request::SubmitJob(plan, _, request_id), &Receipt::Job { id, duplicate }) => {
                 let stored = store.jobs[&id.seq()].plan();
                 let has_its_key =
                     plan.key.is_some() && (&stored.key, stored.tenant()) == (&plan.key, plan.tenant());

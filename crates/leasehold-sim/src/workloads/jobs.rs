@@ -58,6 +58,6 @@ impl Workload for Jobs {
         job.tenant = self.0.tenant(&mut env.dice);
         job.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=3)));
         let plan = Plan::of(&job).expect("the job is valid");
-        Some(Request::SubmitJob(Arc::new(plan), request_id(env)))
+        Some(Request::SubmitJob(Arc::new(plan), None, request_id(env)))
     }
 }

@@ -95,7 +95,12 @@ fn set((key, spec): &(ScheduleKey, ScheduleSpec)) -> Request {
 fn trigger(env: &mut Env, key: ScheduleKey) -> Request {
     let number = env.fresh_id();
     let name = RequestKey { tenant: key.tenant.clone(), id: format!("{}/{number}", key.name).into() };
-    Request::Trigger(key, BTreeMap::new(), Some(RequestId { key: name, digest: number, sent: Sent::Unknown }))
+    Request::Trigger(
+        key,
+        BTreeMap::new(),
+        None,
+        Some(RequestId { key: name, digest: number, sent: Sent::Unknown }),
+    )
 }
 
 /// As for a trigger, the request's name starts with the schedule's.

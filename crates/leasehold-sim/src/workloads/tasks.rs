@@ -27,6 +27,6 @@ impl Workload for Tasks {
             task.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=9)));
             Arc::new(task)
         };
-        Some(Request::Submit((0..count).map(task).collect(), request_id(env)))
+        Some(Request::Submit((0..count).map(task).collect(), None, request_id(env)))
     }
 }

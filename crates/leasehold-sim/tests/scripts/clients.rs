@@ -43,7 +43,7 @@ fn submit(names: &str, mut fields: Fields) -> Request {
         None => vec![name.to_owned()],
     });
     let spec = read_task(fields.0.to_string().as_bytes()).unwrap();
-    Request::Submit(names.map(|name| Arc::new(spec.clone().name(name))).collect(), id)
+    Request::Submit(names.map(|name| Arc::new(spec.clone().name(name))).collect(), None, id)
 }
 
 fn plan(name: &str, file: &str) -> Arc<Plan> {
@@ -60,7 +60,7 @@ impl World {
         let request = match *words {
             ["submit", names, ref fields @ ..] => submit(names, Fields::new(fields)),
             ["job", name, ref fields @ ..] => {
-                Request::SubmitJob(plan(name, file), request_id(&mut Fields::new(fields), file))
+                Request::SubmitJob(plan(name, file), None, request_id(&mut Fields::new(fields), file))
             }
             ["resume", name] => Request::RetryJob(self.job_named(name)?, Some(plan(name, file))),
             ["show", name] => {

@@ -124,7 +124,7 @@ impl World {
                         Action::Reply(caller, reply) => self.answered(caller, reply),
                         Action::Log(incident) => self.log(name, incident),
                         Action::DropAll(refusal) => self.drop_all(name, &refusal),
-                        Action::Notify(_) | Action::Consult => {}
+                        Action::Notify(_) | Action::Export(_) | Action::Consult => {}
                     }
                 }
             }

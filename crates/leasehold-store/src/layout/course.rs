@@ -1,9 +1,9 @@
-//! The stored form of what a deadline, a wait, a context, children or files add to a task's progress.
+//! The stored form of what a deadline, a wait, a context, children, files or a trace add to a task's progress.
 
 use std::sync::Arc;
 
 use leasehold_model::Timestamp;
-use leasehold_record::{Course, Suspension};
+use leasehold_record::{Course, Suspension, Trace};
 use prost::Message;
 
 use super::{from_json, to_json};
@@ -39,6 +39,24 @@ pub(super) struct StoredCourse {
     /// As JSON.
     #[prost(bytes = "vec", optional, tag = 13)]
     filed: Option<Vec<u8>>,
+    #[prost(message, optional, tag = 14)]
+    trace: Option<StoredTrace>,
+}
+
+#[derive(Message)]
+struct StoredTrace {
+    #[prost(fixed64, tag = 1)]
+    id_high: u64,
+    #[prost(fixed64, tag = 2)]
+    id_low: u64,
+    #[prost(fixed64, tag = 3)]
+    parent: u64,
+    #[prost(uint32, tag = 4)]
+    flags: u32,
+    #[prost(int64, tag = 5)]
+    began: i64,
+    #[prost(int64, tag = 6)]
+    waits_since: i64,
 }
 
 #[derive(Message)]
@@ -71,6 +89,7 @@ impl From<&Course> for StoredCourse {
             has_outdated_message,
             has_place,
             ref filed,
+            ref trace,
         } = course;
         Self {
             deadline: deadline.map(Timestamp::as_millis),
@@ -86,6 +105,7 @@ impl From<&Course> for StoredCourse {
             has_outdated_message,
             has_place,
             filed: filed.as_ref().map(to_json),
+            trace: trace.as_deref().map(StoredTrace::from),
         }
     }
 }
@@ -106,6 +126,7 @@ impl StoredCourse {
             has_outdated_message: self.has_outdated_message,
             has_place: self.has_place,
             filed: self.filed.as_deref().map(from_json).transpose()?,
+            trace: self.trace.map(|trace| Arc::new(trace.into_trace())),
         })
     }
 }
@@ -138,5 +159,31 @@ impl StoredSuspension {
         topics.shrink_to_fit();
         children.shrink_to_fit();
         Ok(Suspension { topics, children, spare, is_postponed })
+    }
+}
+
+impl From<&Trace> for StoredTrace {
+    fn from(&Trace { id, parent, flags, began, waits_since }: &Trace) -> Self {
+        let (began, waits_since) = (began.as_millis(), waits_since.as_millis());
+        Self {
+            id_high: (id >> 64) as u64,
+            id_low: id as u64,
+            parent,
+            flags: flags.into(),
+            began,
+            waits_since,
+        }
+    }
+}
+
+impl StoredTrace {
+    fn into_trace(self) -> Trace {
+        Trace {
+            id: u128::from(self.id_high) << 64 | u128::from(self.id_low),
+            parent: self.parent,
+            flags: self.flags as u8,
+            began: Timestamp::from_millis(self.began),
+            waits_since: Timestamp::from_millis(self.waits_since),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_model::{JobId, TaskId, Timestamp, optional_duration};
-use leasehold_record::{Cause, Firing, JobProgress, Turn};
+use leasehold_record::{Cause, Firing, JobProgress, Trace, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::seal::Seal;
@@ -59,6 +59,8 @@ struct JobCourse {
     cause: Option<StoredCause>,
     waits: bool,
     is_unjudged: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<Trace>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -71,21 +73,28 @@ enum StoredCause {
 
 /// Nothing, if the job needs no such row.
 pub(crate) fn encode_course(id: JobId, progress: JobProgress) -> Option<Vec<u8>> {
-    let JobProgress { state: _, cancelled: _, finished_at: _, deadline, expired, cause, turn } = progress;
+    let JobProgress { state: _, cancelled: _, finished_at: _, deadline, expired, cause, turn, trace } =
+        progress;
     let cause = cause.map(|cause| match cause {
         Cause::Failure(task) => StoredCause::Failure(task),
         Cause::Replaced(job) => StoredCause::Replaced(job),
         Cause::Overlap(job) => StoredCause::Overlap(job),
     });
-    let course =
-        JobCourse { deadline, expired, cause, waits: turn != Turn::Has, is_unjudged: turn == Turn::Unjudged };
+    let course = JobCourse {
+        deadline,
+        expired,
+        cause,
+        waits: turn != Turn::Has,
+        is_unjudged: turn == Turn::Unjudged,
+        trace,
+    };
     (course != JobCourse::default())
         .then(|| Seal::of_numbered(id.seq(), id.salt().into()).close(&to_json(&course)))
 }
 
 /// The progress of a running job with this course, which is no bytes if it has no row.
 pub(crate) fn decode_course(id: JobId, stored: &[u8]) -> Result<JobProgress> {
-    let JobCourse { deadline, expired, cause, waits, is_unjudged } = match stored {
+    let JobCourse { deadline, expired, cause, waits, is_unjudged, trace } = match stored {
         [] => JobCourse::default(),
         stored => from_json(Seal::of_numbered(id.seq(), id.salt().into()).require(stored)?)?,
     };
@@ -99,5 +108,5 @@ pub(crate) fn decode_course(id: JobId, stored: &[u8]) -> Result<JobProgress> {
         (true, false) => Turn::Waits,
         (true, true) => Turn::Unjudged,
     };
-    Ok(JobProgress { expired, cause, turn, ..JobProgress::running(deadline) })
+    Ok(JobProgress { expired, cause, turn, trace, ..JobProgress::running(deadline) })
 }

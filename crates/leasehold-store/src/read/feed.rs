@@ -1,22 +1,16 @@
 //! Reads the feed, and adds to its events the names that their tasks and jobs have.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use leasehold_model::{Failure, FeedEvent, JobId, TaskId};
-use leasehold_record::{About, EventRecord, Firing, Interests};
+use leasehold_model::{Failure, FeedEvent};
+use leasehold_record::{About, EventRecord, Interests};
 
 use super::View;
-use super::jobs::StoredJob;
-use super::packs::Wanted;
-use super::specs::Depth;
-use super::tasks::Tasks;
 use crate::aside::Record;
 use crate::database::{Snapshot, values};
 use crate::layout::feed::decode;
-use crate::layout::pack::Part;
 use crate::weight::Budget;
-use crate::{FeedFilter, FeedPage, Result};
+use crate::{FeedFilter, FeedPage, Names, Result};
 
 /// The most rows that one read looks at, and the most bytes of them that it fetches.
 const MOST_ROWS: u64 = 32_768;
@@ -68,7 +62,7 @@ pub(crate) fn read(view: View, filter: &FeedFilter) -> Result<FeedPage> {
             rows = list(view.snapshot, scan.upto, at_once, filter.interests)?;
         }
     }
-    let names = if filter.with_names { Some(Names::of(view, &scan.found)?) } else { None };
+    let names = if filter.with_names { Some(names_in(view, &scan.found)?) } else { None };
     let items =
         scan.found.into_iter().map(|(cursor, event)| describe(cursor, event, names.as_ref())).collect();
     Ok(FeedPage { items, start, upto: scan.upto, end })
@@ -122,43 +116,16 @@ impl Scan<'_> {
     }
 }
 
-/// The name of a task or a job, and the firing that made it.
-type Named = (Option<String>, Option<Arc<Firing>>);
-
-/// Of the tasks and jobs that still exist.
-#[derive(Default)]
-struct Names {
-    tasks: BTreeMap<TaskId, Named>,
-    jobs: BTreeMap<JobId, Named>,
-}
-
-impl Names {
-    fn of(view: View, events: &[(u64, EventRecord)]) -> Result<Self> {
-        let (mut names, mut task_seqs, mut job_seqs) = (Self::default(), Vec::new(), Vec::new());
-        for (_, event) in events {
-            match event.about {
-                About::Task(id, _) | About::Attempt(id, ..) => task_seqs.push(id.seq()),
-                About::Job(id) => job_seqs.push(id.seq()),
-                About::Schedule(_) | About::Worker(..) => {}
-            }
+fn names_in(view: View, events: &[(u64, EventRecord)]) -> Result<Names> {
+    let (mut tasks, mut jobs) = (Vec::new(), Vec::new());
+    for (_, event) in events {
+        match event.about {
+            About::Task(id, _) | About::Attempt(id, ..) => tasks.push(id.seq()),
+            About::Job(id) => jobs.push(id.seq()),
+            About::Schedule(_) | About::Worker(..) => {}
         }
-        let mut tasks = Tasks::find(view, &Wanted::seqs(task_seqs), &[&[Part::Spec]])?;
-        let mut heads = Vec::new();
-        for seq in tasks.seqs() {
-            heads.extend(view.aside.skip(Record::Task(seq), tasks.head(seq))?);
-        }
-        tasks.find_plans(&heads, Depth::Brief)?;
-        for head in heads {
-            let name = tasks.brief(&head)?.and_then(|brief| brief.name.clone());
-            let index = head.member.and_then(|member| member.index).map(|index| format!("[{index}]"));
-            names.tasks.insert(head.id, (name.map(|name| name + &index.unwrap_or_default()), head.firing));
-        }
-        for job in StoredJob::read(view, job_seqs)? {
-            let head = view.aside.skip(Record::Job(job.id.seq()), job.head(view.snapshot))?;
-            names.jobs.insert(job.id, head.map(|head| (head.name, head.firing)).unwrap_or_default());
-        }
-        Ok(names)
     }
+    super::names::read(view, tasks, jobs)
 }
 
 fn describe(
@@ -190,9 +157,10 @@ fn describe(
         }
     };
     match named {
-        Some(Some((name, firing))) => {
-            (event.name, event.schedule) =
-                (name.clone(), firing.as_ref().map(|firing| firing.schedule.clone()));
+        Some(Some(named)) => {
+            let index = named.index.map(|index| format!("[{index}]")).unwrap_or_default();
+            event.name = named.name.clone().map(|name| name + &index);
+            event.schedule = named.firing.as_ref().map(|firing| firing.schedule.clone());
         }
         // A message can quote what the work has printed, which must not outlast its erasure.
         Some(None) => {

@@ -11,6 +11,7 @@ pub(crate) mod jobs;
 pub(crate) mod lists;
 pub(crate) mod load;
 pub(crate) mod logs;
+pub(crate) mod names;
 pub(crate) mod outputs;
 pub(crate) mod packs;
 mod plans;

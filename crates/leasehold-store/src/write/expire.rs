@@ -73,13 +73,21 @@ pub(super) fn plan(
             outlived.push((head, progress));
         }
     }
+    let mut put_off =
+        BTreeMap::from_iter(outlived.iter().map(|(head, progress)| (head.id.seq(), progress.finished_at)));
     eraser.spare_children(&mut outlived)?;
+    outlived.iter().for_each(|(head, _)| _ = put_off.remove(&head.id.seq()));
     going.append(&mut outlived);
     going.sort_unstable_by_key(|(head, _)| head.id.seq());
     if let Some(first_left) = eraser.doom(&mut found, &going)? {
         tasks.retain(|seq, _| *seq < first_left);
     }
 
+    // A child that stays for its parent is looked at again when it has been final for twice as long.
+    for (seq, finished_at) in put_off.into_iter().filter(|(seq, _)| tasks.contains_key(seq)) {
+        let again = rule.now + rule.now.since(finished_at.unwrap_or(rule.now)).max(Duration::from_secs(1));
+        write.push(Step::AddExpiry, values![again.as_millis(), 2 * seq]);
+    }
     for (is_job, settled) in [(0, tasks), (1, jobs)] {
         for (seq, times) in settled {
             times.into_iter().for_each(|at| write.push(Step::DropExpiry, values![at, 2 * seq + is_job]));

@@ -5,7 +5,9 @@
 //! its place between steps, so what it has to leave is looked at once in a tour, not once in a step.
 //! Whenever there are discarded rows or expiries that have come, it sees to those before it goes on.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use leasehold_model::Timestamp;
 use leasehold_record::{Epoch, Progress, TaskHead};
@@ -57,6 +59,16 @@ pub(crate) struct Tour {
     leaves_discarded: bool,
     /// How many times smaller than a whole step the next one is.
     divisor: usize,
+    kept: Arc<Mutex<KeptLonger>>,
+}
+
+/// Where earlier tours have found only work that its own `retain` keeps. That goes by its expiries, so later tours pass over it.
+#[derive(Debug, Default)]
+struct KeptLonger {
+    /// The jobs up to this time of finishing and sequence number.
+    jobs: (i64, u64),
+    /// The tasks in no job on these pages.
+    pages: BTreeSet<u64>,
 }
 
 impl Default for Tour {
@@ -70,16 +82,22 @@ impl Default for Tour {
             unreadable: BTreeSet::new(),
             leaves_discarded: false,
             divisor: 1,
+            kept: Arc::default(),
         }
     }
 }
 
 impl Tour {
+    /// The one that comes after it.
+    pub fn anew(&self) -> Self {
+        Self { kept: self.kept.clone(), ..Self::default() }
+    }
+
     /// The write of the step that would have led to `next` has failed. Even deleting needs room in a WAL, so
     /// the next try is smaller. What cannot go even in the smallest step is left for the next tour.
     pub fn fail(&mut self, next: Option<Self>) {
         if self.divisor == MOST_DIVISOR {
-            *self = next.unwrap_or_default();
+            *self = next.unwrap_or_else(|| self.anew());
             self.tasks = self.tasks.map(|page| page + 1).or(Some(0));
             self.leaves_discarded = true;
         }
@@ -119,7 +137,10 @@ pub(crate) fn plan(view: View, epoch: Epoch, rule: &Retention, mut tour: Tour) -
     if tour.has_events {
         tour.has_events = feed::trim(snapshot, rule, STEP_BYTES / tour.divisor, &mut write)?;
     }
+    let kept = tour.kept.clone();
+    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
     let mut step = Planner {
+        kept: &mut kept,
         view,
         snapshot,
         journal: &Journal::read(snapshot)?,
@@ -164,6 +185,7 @@ pub(crate) fn is_deleting(view: View) -> Result<bool> {
 }
 
 struct Planner<'a> {
+    kept: &'a mut KeptLonger,
     view: View<'a>,
     snapshot: &'a dyn Snapshot,
     journal: &'a Journal,
@@ -205,7 +227,8 @@ impl Planner<'_> {
     }
 
     /// Hides old jobs from every read, so that later steps can delete them piece by piece.
-    fn condemn_jobs(&mut self, (at, seq): (i64, u64)) -> Result<Option<(i64, u64)>> {
+    fn condemn_jobs(&mut self, from: (i64, u64)) -> Result<Option<(i64, u64)>> {
+        let (at, seq) = from.max(self.kept.jobs);
         let sql = "SELECT finished_at, seq FROM jobs WHERE finished_at >= 0 AND (finished_at, seq) > (?1, ?2)
             AND finished_at < ?3 ORDER BY finished_at, seq LIMIT ?4";
         let most = STEP_JOBS.div_ceil(self.divisor);
@@ -215,9 +238,16 @@ impl Planner<'_> {
         if old.is_empty() {
             return Ok(None);
         }
-        let goes =
-            |job: Judgement| job.retain.is_none_or(|retain| has_outlived(retain, job.finished_at, self.rule));
+        let staying = Cell::new(0);
+        let goes = |job: Judgement| {
+            let goes = job.retain.is_none_or(|retain| has_outlived(retain, job.finished_at, self.rule));
+            staying.set(staying.get() + usize::from(!goes));
+            goes
+        };
         condemn(self.view, self.journal, self.rule, old.iter().map(|(_, seq)| *seq), goes, &mut self.write)?;
+        if (at, seq) == self.kept.jobs && staying.get() == old.len() {
+            self.kept.jobs = old[old.len() - 1];
+        }
         Ok(old.last().copied().filter(|_| old.len() as u64 == most))
     }
 
@@ -273,7 +303,10 @@ impl Planner<'_> {
         let mut budget = STEP_PAGES;
         for pages in search.run(self.snapshot, self.journal)? {
             let pages: Vec<u64> = pages?.into_iter().map(|(page, _)| page).collect();
-            let (mut rest, mut at_once) = (pages.as_slice(), 1);
+            let unknown =
+                Vec::from_iter(pages.iter().copied().filter(|page| !self.kept.pages.contains(page)));
+            let (mut rest, mut at_once) = (unknown.as_slice(), 1);
+            budget -= usize::from(unknown.is_empty() && budget > 0);
             while let Some(&first) = rest.first() {
                 if budget == 0 {
                     return Ok(Some(first));
@@ -288,6 +321,7 @@ impl Planner<'_> {
                 if loose.last().is_some_and(|(head, _)| young.contains(&head.submitted_at)) {
                     rest = &[];
                 }
+                let all = Vec::from_iter(loose.iter().map(|(head, _)| head.id));
                 loose.retain(|(head, progress)| {
                     expired(head, progress, cutoff) && !spared.contains(&head.id.seq())
                 });
@@ -299,6 +333,13 @@ impl Planner<'_> {
                     }
                 }
                 loose.retain(|(head, _)| !kept_longer.contains(&head.id));
+                for on_page in all.chunk_by(|one, other| one.seq() / PAGE_TASKS == other.seq() / PAGE_TASKS) {
+                    let page = on_page[0].seq() / PAGE_TASKS;
+                    // The last page may yet get more tasks.
+                    if pages.last() > Some(&page) && on_page.iter().all(|id| kept_longer.contains(id)) {
+                        self.kept.pages.insert(page);
+                    }
+                }
                 self.eraser.spare_children(&mut loose)?;
                 if let Some(seq) = self.eraser.doom(&mut tasks, &loose)? {
                     return Ok(Some(seq / PAGE_TASKS));

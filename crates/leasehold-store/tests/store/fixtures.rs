@@ -260,3 +260,13 @@ pub fn cache_write(tenant: &str, number: u32, used_at: i64) -> CacheWrite {
     let entry = Some(CacheEntry { task: task_id(1), output, kept, parts: vec![3] });
     CacheWrite { tenant: tenant.into(), key: tree(number), used_at: at(used_at), entry }
 }
+
+pub fn trace() -> leasehold_record::Trace {
+    leasehold_record::Trace {
+        id: u128::MAX - 1,
+        parent: u64::MAX - 2,
+        flags: 3,
+        began: at(4),
+        waits_since: at(5),
+    }
+}

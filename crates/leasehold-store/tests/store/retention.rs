@@ -11,6 +11,7 @@ on_every_database!(
     a_large_job_vanishes_at_once_and_is_deleted_in_steps,
     sequence_numbers_outlive_their_tasks_and_logs_do_not,
     what_must_stay_does_not_lengthen_a_tour,
+    what_is_kept_longer_is_read_in_one_tour_only,
     a_task_dated_in_the_future_does_not_halt_retention,
     steps_are_bounded_in_bytes_and_leave_no_row_of_a_job,
     a_large_value_stays_for_the_neighbour_that_shares_it,
@@ -76,6 +77,22 @@ async fn what_must_stay_does_not_lengthen_a_tour(place: &Place) {
     store.write(tasks(stuck.chain(young))).await;
     assert_eq!(store.tour(&before(9)).await, 1);
     assert_eq!(store.totals(None).await.unwrap().total(), 899);
+}
+
+async fn what_is_kept_longer_is_read_in_one_tour_only(place: &Place) {
+    let store = place.activate().await;
+    let kept = |page: u64| create(record(page * 64, r#"{"kind": "k", "retain": "400d"}"#), succeeded(5));
+    store.write(tasks((1..200).map(kept))).await;
+    let job = plan(&json!({"retain": "400d", "tasks": {"a": {"run": "true"}}}));
+    for seq in 1..=300 {
+        store.write(NewJob::new(seq, job.clone()).batch(20_000 + seq, &succeeded(5))).await;
+    }
+    assert!(store.tour(&before(9)).await > 2);
+    assert_eq!(store.tour(&before(9)).await, 1);
+
+    store.write(tasks([create(plain(199 * 64 + 1), succeeded(5))])).await;
+    store.tour(&before(9)).await;
+    assert_eq!(store.totals(None).await.unwrap().total(), 499);
 }
 
 /// The clock was wrong for a moment.

@@ -153,6 +153,7 @@ fn add_version_2(first: &mut Batch, second: &mut Batch) {
         expired: true,
         cause: Some(Cause::Failure(task_id(70_010))),
         turn: Turn::Unjudged,
+        trace: Some(trace()),
         ..JobProgress::running(Some(at(11)))
     };
     first.jobs[0].progress.cause = Some(Cause::Overlap(job_id(2)));
@@ -185,6 +186,7 @@ fn add_waits(first: &mut Batch, second: &mut Batch) {
         has_outdated_message: true,
         has_place: true,
         filed: Some(filed()),
+        trace: Some(Arc::new(trace())),
     };
     let archived = (1..=6).map(|number| attempt(number, Some(Outcome::Released))).collect();
     let parent = create(plain(70_030), Progress { course, ..Progress::new(TaskState::Waiting) });

@@ -110,6 +110,7 @@ impl Workload {
             suspension: self.one_in(2).then(|| Arc::new(suspension)),
             suspensions: number / 2,
             last_suspended: number - 1,
+            trace: number.is_multiple_of(2).then(|| Arc::new(trace())),
             has_context: self.one_in(2),
             has_saved: self.one_in(2),
             has_children: self.one_in(2),

@@ -102,6 +102,7 @@ impl Arguments {
         (config.tls, config.tls_ca) = (self.tls_cert.zip(self.tls_key), self.tls_ca);
         config.insecure = self.insecure;
         config.blobs = self.blobs;
+        config.collector = crate::traces::collector(|warning| tracing::warn!("{warning}"));
         config.blob_space = self.blob_space.unwrap_or(config.blob_space);
         let logs = &mut config.store_options;
         logs.log_bytes = self.log_space.unwrap_or(logs.log_bytes);

@@ -107,7 +107,7 @@ impl Engine {
         }
         let (mut totals, mut saved) = (known.totals, Saved::new(name, SavedKind::Child, token.attempt, now));
         totals.save(&mut saved, None)?;
-        saved.child = Some(self.create_child(token.task.seq(), spec)?);
+        saved.child = Some(self.create_child(token.task.seq(), token.attempt, spec)?);
         self.keep(token, totals, [saved.clone()].into_iter());
         Ok(Reply::Saved(Box::new(saved)))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_model::{JobId, Json, Overlap, Refusal, TaskSpec};
+use leasehold_model::{JobId, Json, Overlap, Refusal, TaskSpec, TraceParent};
 use leasehold_record::outline::{FanOut, Step};
 use leasehold_record::plan::Plan;
 use leasehold_record::{Firing, JobProgress, JobRecord, Member, Progress, TaskHead, TreeUser, Turn};
@@ -19,6 +19,7 @@ impl Engine {
         &mut self,
         plan: Arc<Plan>,
         firing: Option<Arc<Firing>>,
+        submitter: Option<TraceParent>,
     ) -> Result<JobId, Refusal> {
         let outline = plan.outline.clone();
         let schedulings = self.admit_outline(&outline, |briefs| {
@@ -29,7 +30,8 @@ impl Engine {
         let id = self.ids.take_job();
         self.name_trees_of_plan(id.seq(), 1, &plan);
         let record = JobRecord { id, outline, revision: 1, firing, submitted_at: self.clocks.wall() };
-        let progress = JobProgress::running(record.outline.deadline.map(|span| self.clocks.wall() + span));
+        let deadline = record.outline.deadline.map(|span| self.clocks.wall() + span);
+        let progress = JobProgress { trace: self.begin_trace(submitter), ..JobProgress::running(deadline) };
         self.insert_job(Job::new(record.clone(), progress, schedulings));
         let only_queues = matches!(record.outline.policy.series, None | Some((_, Overlap::Queue)));
         let turn = self.join_series(id.seq(), if only_queues { Turn::Waits } else { Turn::Unjudged });
@@ -78,11 +80,12 @@ impl Engine {
         (run.tasks, run.unfinished) = (first..first + items.len() as u64, items.len() as u32);
         let (JobRecord { id, revision, firing, .. }, scheduling) =
             (job.record.clone(), job.scheduling(step).clone());
+        let trace = self.trace_under(self.context_of_job(seq));
         for item in items {
             let (index, item) = item.unzip();
             let making = Making::InJob { member: Member { job: id, step, index }, revision, item };
             let scheduling = scheduling.share(&mut self.ledger);
-            self.create_task(making, scheduling, firing.clone());
+            self.create_task(making, scheduling, firing.clone(), trace);
         }
         if self.job(seq).step(step).1.unfinished > 0 {
             self.note_work(seq, step);

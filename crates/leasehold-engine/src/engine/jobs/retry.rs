@@ -1,11 +1,12 @@
 //! Running again what has not succeeded in a job.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use leasehold_model::{Cache, JobId, JobState, Refusal, TaskId, TaskState, When, code};
 use leasehold_record::outline::{Outline, Step, Trigger};
 use leasehold_record::plan::Plan;
-use leasehold_record::{Cause, JobProgress, Member, Turn};
+use leasehold_record::{Cause, JobProgress, Turn};
 
 use super::{Job, outline_usage};
 use crate::engine::Engine;
@@ -40,6 +41,8 @@ fn difference(old: &Outline, new: &Outline) -> Option<String> {
         Some("its parameters have changed".into())
     } else if serial(old) != serial(new) {
         Some("its serial value has changed".into())
+    } else if old.policy.retain != new.policy.retain {
+        Some("its `retain` has changed".into())
     } else if !old.steps.iter().map(|step| &step.name).eq(new.steps.iter().map(|step| &step.name)) {
         Some("tasks were added, removed, renamed or reordered".into())
     } else {
@@ -88,45 +91,67 @@ impl Engine {
         Ok(())
     }
 
-    /// Retries one task, and with it whatever was skipped for its sake.
-    pub(in crate::engine) fn retry_member(&mut self, id: TaskId, member: Member) -> Result<(), Refusal> {
-        let job = self.find_job(member.job).ok_or_else(|| {
-            conflict(format!("job {} cannot be read from the store: submit it again", member.job))
-        })?;
-        self.check_retry(member.job)?;
-        if self.carries_only_an_error(self.task(id.seq())) {
-            return Err(conflict(format!("task {id} has no list to fan out over: submit its job again")));
+    /// Retries some tasks of a job, and with them whatever was skipped for their sake. Gives the outcome for each.
+    pub(in crate::engine) fn retry_members(
+        &mut self,
+        id: JobId,
+        tasks: &[TaskId],
+    ) -> Result<Vec<Result<(), Refusal>>, Refusal> {
+        let job = self
+            .find_job(id)
+            .ok_or_else(|| conflict(format!("job {id} cannot be read from the store: submit it again")))?;
+        self.check_retry(id)?;
+        let (settled, mut chosen) = (self.settled_steps(job), BTreeSet::new());
+        let mut choose = |&task: &TaskId| {
+            let task = self
+                .find_task(task)
+                .filter(|it| it.job() == Some(id.seq()))
+                .ok_or_else(|| Refusal::no_such("task", task))?;
+            if matches!(task.state(), TaskState::Failed | TaskState::Cancelled) {
+                self.check_member(job, task, &settled)?;
+                chosen.insert(task.id.seq());
+            }
+            Ok(())
+        };
+        let outcomes = tasks.iter().map(&mut choose).collect();
+        if chosen.is_empty() {
+            return Ok(outcomes);
         }
-        let task = self.task(id.seq());
-        if task.has_fallen() && self.settled_steps(job)[member.step as usize] {
-            let message = format!(
-                "task {id} was allowed to fail, and job {} has gone on without it: submit that again",
-                member.job
-            );
-            return Err(conflict(message));
-        }
-        if job.progress.state == JobState::Succeeded && task.state() != TaskState::Failed {
-            return Err(conflict(format!(
-                "job {} has succeeded: submit it again to run it again",
-                member.job
-            )));
-        }
-        let is_cleanup = job.hook(Trigger::Cleanup) == Some(member.step);
+        let cleanup = job.hook(Trigger::Cleanup);
+        let is_cleanup =
+            chosen.iter().all(|&task| self.task(task).member().map(|member| member.step) == cleanup);
         let stays_cancelled = job.progress.cancelled && is_cleanup;
         if stays_cancelled && job.progress.state.is_final() && !self.is_series_free(job) {
             return Err(conflict(format!(
-                "another job with the serial value of job {} is unfinished: retry once that has ended",
-                member.job
+                "another job with the serial value of job {id} is unfinished: retry once that has ended"
             )));
         }
         // With any failure left as it is, the job would stop again at once.
         let has_stopped = matches!(job.progress.cause, Some(Cause::Failure(_)));
         let takes_all =
             !is_cleanup && (has_stopped || job.tasks().any(|task| self.stops_its_job(self.task(task))));
-        let is_chosen = |task: &Task| takes_all || task.id == id || task.state() == TaskState::Skipped;
-        let revived = self.admit_revival(member.job.seq(), is_chosen)?;
-        self.revive_job(member.job.seq(), stays_cancelled, revived);
-        Ok(())
+        let is_chosen =
+            |task: &Task| takes_all || chosen.contains(&task.id.seq()) || task.state() == TaskState::Skipped;
+        let revived = self.admit_revival(id.seq(), is_chosen)?;
+        self.revive_job(id.seq(), stays_cancelled, revived);
+        Ok(outcomes)
+    }
+
+    /// Refuses a failed or cancelled task that cannot be retried. `settled` is as [`Self::settled_steps`] gives it.
+    fn check_member(&self, job: &Job, task: &Task, settled: &[bool]) -> Result<(), Refusal> {
+        let (id, job_id) = (task.id, job.record.id);
+        let objection = if self.carries_only_an_error(task) {
+            format!("task {id} has no list to fan out over: submit its job again")
+        } else if task.has_fallen() && task.member().is_some_and(|member| settled[member.step as usize]) {
+            format!(
+                "task {id} was allowed to fail, and job {job_id} has gone on without it: submit that again"
+            )
+        } else if job.progress.state == JobState::Succeeded && task.state() != TaskState::Failed {
+            format!("job {job_id} has succeeded: submit it again to run it again")
+        } else {
+            return Ok(());
+        };
+        Err(conflict(objection))
     }
 
     fn check_retry(&self, id: JobId) -> Result<(), Refusal> {
@@ -212,12 +237,17 @@ impl Engine {
             self.outdate_approval(task);
             self.outdate_cache_key(task);
         }
+        // Its tasks' new spans hang under its own, so that is renewed first.
+        let (progress, now) = (self.job(seq).progress, self.clocks.wall());
+        let trace =
+            progress.trace.map(|trace| if progress.state.is_final() { trace.anew(now) } else { trace });
+        self.job_mut(seq).progress.trace = trace;
         revived.into_iter().for_each(|task| self.revive(task));
         let deadline = self.job(seq).record.outline.deadline.map(|span| self.clocks.wall() + span);
         // A job that had ended waits for the one that has the turn, and replaces nobody.
         let progress = self.job(seq).progress;
         let turn = self.join_series(seq, if progress.state.is_final() { Turn::Waits } else { progress.turn });
-        self.set_job_progress(seq, JobProgress { cancelled, turn, ..JobProgress::running(deadline) });
+        self.set_job_progress(seq, JobProgress { cancelled, turn, trace, ..JobProgress::running(deadline) });
         if progress.state.is_final() {
             self.tell_of_job(seq);
         }

@@ -1,7 +1,7 @@
-//! What follows outside a job when it ends or is retried: its event, its `on_failure` and its `retain`.
+//! What follows outside a job when it ends or is retried: its event and span, its `on_failure` and its `retain`.
 
-use leasehold_model::{EventType, Failure, JobState, TaskState};
-use leasehold_record::{About, Cause};
+use leasehold_model::{EventType, Failure, JobState, TaskState, TraceParent, code};
+use leasehold_record::{About, Cause, SpanEnding, Spanned, is_called_off};
 
 use crate::engine::on_failure::Fallen;
 use crate::engine::task::Task;
@@ -11,14 +11,16 @@ impl Engine {
     /// A job has just become final, or has just stopped being so.
     pub(super) fn tell_of_job(&mut self, seq: u64) {
         let job = self.job(seq);
-        let (kind, error) = match job.progress.state {
+        let progress = job.progress;
+        let (kind, error) = match progress.state {
             JobState::Succeeded => (EventType::JobSucceeded, None),
             JobState::Failed => (EventType::JobFailed, self.cause_of_failure(seq)),
             JobState::Cancelled => (EventType::JobCancelled, job.progress.error()),
             _ => (EventType::JobRetried, None),
         };
         let (id, tenant, outline) = (job.record.id, job.tenant().clone(), job.record.outline.clone());
-        if let Some(on_failure) = outline.policy.on_failure.clone().filter(|_| kind == EventType::JobFailed) {
+        let has_fallen = kind == EventType::JobFailed && !error.as_ref().is_some_and(is_called_off);
+        if let Some(on_failure) = outline.policy.on_failure.clone().filter(|_| has_fallen) {
             let fallen = Fallen {
                 id: id.to_string(),
                 unit: id.to_string(),
@@ -27,6 +29,7 @@ impl Engine {
                 queue: outline.defaults.queue_or_default().into(),
                 firing: job.record.firing.clone(),
                 error: error.clone(),
+                span: self.context_of_job(seq),
                 on_failure,
             };
             self.chores.push_back(Chore::OnFailure(Box::new(fallen)));
@@ -34,10 +37,14 @@ impl Engine {
         if let Some(retain) = outline.policy.retain.filter(|_| kind != EventType::JobRetried) {
             self.expire_after(UnitKey::Job(seq), retain);
         }
+        if let Some(trace) = progress.trace.filter(|_| kind != EventType::JobRetried) {
+            let subject = (trace, Spanned::Job(id), tenant.clone());
+            self.export(subject, trace.began, SpanEnding::Job(progress.state), error.clone());
+        }
         self.announce(kind, Some(tenant), About::Job(id), error);
     }
 
-    /// Its deadline, or else the error of the first task whose end was not allowed.
+    /// Its deadline, or else the error of the first task whose end was not allowed. A failure goes before a cancel.
     fn cause_of_failure(&self, seq: u64) -> Option<Failure> {
         let job = self.job(seq);
         let culprit = match job.progress.cause {
@@ -52,14 +59,24 @@ impl Engine {
                     .map(|task| self.task(task));
                 let ended_badly =
                     tasks.filter(|task| matches!(task.state(), TaskState::Failed | TaskState::Cancelled));
-                ended_badly.min_by_key(|task| task.progress().finished_at)
+                ended_badly
+                    .min_by_key(|task| (task.state() != TaskState::Failed, task.progress().finished_at))
             }
         };
         let blame = |task: &Task| {
             let error = task.progress().error.as_ref()?;
-            Some(Failure::new(&error.code, format!("{}: {}", self.label(task), error.message)))
+            // A worker chooses its own codes, and must not make a failure pass for a cancel.
+            let is_misleading = task.state() == TaskState::Failed && is_called_off(error);
+            let code = if is_misleading { code::NEED_FAILED } else { &error.code };
+            Some(Failure::new(code, format!("{}: {}", self.label(task), error.message)))
         };
         culprit.and_then(blame).or_else(|| job.progress.error())
+    }
+
+    /// What is handed to whatever hangs under the span of a job, if that is loaded.
+    pub(in crate::engine) fn context_of_job(&self, seq: u64) -> Option<TraceParent> {
+        let job = self.jobs.get(&seq)?;
+        self.context_of(job.progress.trace.as_ref(), Spanned::Job(job.record.id))
     }
 
     /// The name of a task's step, if it is in a job that is loaded.

@@ -143,7 +143,7 @@ impl Engine {
             self.backfill_mut(key).left = 0;
             return None;
         };
-        match self.start_run(key, at, &BTreeMap::new(), true) {
+        match self.start_run(key, at, &BTreeMap::new(), true, None) {
             Ok(id) => {
                 let backfill = self.backfill_mut(key);
                 backfill.runs.push((id, at));

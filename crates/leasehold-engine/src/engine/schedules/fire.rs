@@ -7,7 +7,8 @@ use std::time::Duration;
 use leasehold_model::limits::SCHEDULE_RUNS;
 use leasehold_model::schedule::Timing;
 use leasehold_model::{
-    EventType, Failure, Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, code,
+    EventType, Failure, Missed, Overlap, Refusal, ScheduleEvent, ScheduleOutcome, Timestamp, TraceParent,
+    code,
 };
 use leasehold_record::outline::Trigger;
 use leasehold_record::schedule::Work;
@@ -34,6 +35,11 @@ fn is_on_time(timing: &Timing, at: Timestamp, now: Timestamp) -> bool {
 impl Engine {
     /// Does all that is due for a schedule, but starts at most one run and one of a backfill, and sets its alarm for the rest.
     pub(in crate::engine) fn review_schedule(&mut self, key: &ScheduleKey) {
+        self.review_for(key, None);
+    }
+
+    /// The same. If the run that starts is for the instant of `trigger`, it joins that trace.
+    fn review_for(&mut self, key: &ScheduleKey, trigger: Option<(Timestamp, TraceParent)>) {
         self.report_unreadable(key);
         self.forget_vanished_runs(key);
         self.look_for_stuck_run(key);
@@ -44,14 +50,20 @@ impl Engine {
         }
         if self.has_turn(key) {
             let (at, params) = self.schedules.edit(key).take_waiting().expect("an instant has its turn");
-            let started = self.start_run(key, at, &params, false);
+            let submitter = trigger.filter(|(instant, _)| *instant == at).map(|(_, submitter)| submitter);
+            let started = self.start_run(key, at, &params, false, submitter);
             let state = self.schedules.edit(key);
             match started {
                 Ok(id) => {
                     state.counts.started += 1;
                     state.begin_run(id, at);
                 }
-                Err(refusal) => state.skip(at, refusal.message),
+                Err(Refusal { code, message, .. }) => {
+                    let error = Failure::new(code, format!("{at}: its run was refused: {message}"));
+                    state.skip(at, message);
+                    let about = About::Schedule(key.name.clone());
+                    self.announce(EventType::ScheduleMissed, Some(key.tenant.clone()), about, Some(error));
+                }
             }
         }
         let backfill_again = self.advance_backfill(key);
@@ -223,15 +235,17 @@ impl Engine {
         at: Timestamp,
         params: &BTreeMap<String, String>,
         is_backfill: bool,
+        submitter: Option<TraceParent>,
     ) -> Result<RunId, Refusal> {
         let date = self.schedules.get(key).definition.date_of(at);
         let firing = Some(Arc::new(Firing { schedule: key.name.to_string(), at, date, is_backfill }));
         Ok(match self.work_to_start(key, params)? {
             Work::Task(spec) => {
                 let scheduling = self.admit_tasks([&*spec].into_iter())?.remove(0);
-                RunId::Task(self.create_task(Making::Alone(spec), scheduling, firing))
+                let trace = self.begin_trace(submitter);
+                RunId::Task(self.create_task(Making::Alone(spec), scheduling, firing, trace))
             }
-            Work::Job(plan) => RunId::Job(self.create_job(plan, firing)?),
+            Work::Job(plan) => RunId::Job(self.create_job(plan, firing, submitter)?),
         })
     }
 
@@ -240,6 +254,7 @@ impl Engine {
         &mut self,
         key: &ScheduleKey,
         params: BTreeMap<String, String>,
+        submitter: Option<TraceParent>,
         id: Option<RequestId>,
     ) -> Result<Receipt, Refusal> {
         self.once(id, |engine| {
@@ -259,7 +274,7 @@ impl Engine {
             if !params.is_empty() {
                 engine.schedules.edit(key).given.push((at, params));
             }
-            engine.review_schedule(key);
+            engine.review_for(key, submitter.map(|submitter| (at, submitter)));
             let state = &engine.schedules.get(key).state;
             let started = state.history.last().filter(|_| state.waiting.is_empty()).cloned();
             Ok(Receipt::Trigger(started.unwrap_or(ScheduleEvent::new(at, ScheduleOutcome::Queued))))

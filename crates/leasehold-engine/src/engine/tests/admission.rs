@@ -49,8 +49,9 @@ fn plain_tasks_and_inputs_count_for_nothing_and_what_ends_makes_room() {
     rig.submit([task().input(&"x".repeat(1_000_000)).unwrap()]).unwrap();
     assert_eq!(rig.engine.unfinished_bytes(), used);
 
-    let job =
-        || Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}, priority: 1}}}}", [0; 1500])), None);
+    let job = || {
+        Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}, priority: 1}}}}", [0; 1500])), None, None)
+    };
     rig.ask(job()).unwrap();
     assert_eq!(rig.ask(job()).unwrap_err().code, code::OVERLOADED);
     rig.connect(offer(1));
@@ -75,7 +76,8 @@ fn schedules_count_by_their_size() {
 #[test]
 fn the_errors_of_a_running_jobs_tasks_hold_back_its_own_tenant_alone() {
     let mut rig = with_a_mebibyte();
-    rig.ask(Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}}}}}", [0; 201])), None)).unwrap();
+    rig.ask(Request::SubmitJob(plan(&format!("tasks: {{a: {{each: {:?}}}}}", [0; 201])), None, None))
+        .unwrap();
     let ending = Ending::Failed { error: Failure::new("no", "x".repeat(4000)), exit_code: None, retry: true };
     for token in rig.poll(offer(200)) {
         rig.ask(Request::Report(Report { token, ending: ending.clone() })).unwrap();

@@ -88,7 +88,7 @@ impl Rig {
     }
 
     fn submit(&mut self, tasks: impl IntoIterator<Item = TaskSpec>) -> Result<Vec<TaskId>, Refusal> {
-        let reply = self.ask(Request::Submit(tasks.into_iter().map(Arc::new).collect(), None))?;
+        let reply = self.ask(Request::Submit(tasks.into_iter().map(Arc::new).collect(), None, None))?;
         let Reply::Receipt(receipt) = reply else { panic!("{reply:?}") };
         Ok(receipt.tasks().map(|(id, _)| id).collect())
     }

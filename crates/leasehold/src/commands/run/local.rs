@@ -43,7 +43,7 @@ impl Local {
 
     fn around(server: RunServer) -> Result<Self, Failure> {
         let client = Client::builder(server.server.url()).token(&server.token).retry_for(PATIENCE).build()?;
-        Ok(Self { client, server, worker: SetOnce::new() })
+        Ok(Self { client: crate::traces::join(&client), server, worker: SetOnce::new() })
     }
 
     pub fn url(&self) -> String {

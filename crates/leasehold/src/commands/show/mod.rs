@@ -94,6 +94,7 @@ async fn show_job(client: &Client, job: Job, options: &str) -> Result<(), Failur
     fields.text("key", job.key);
     fields.text("params", Some(text::pairs(&job.params)));
     fields.text("serial", job.serial);
+    fields.text("trace", job.trace_id);
     fields.text("meta", Some(text::pairs(&job.meta)));
     fields.text("tasks", Some(results.counts(&job.counts)));
     fields.text("submitted", Some(job.submitted_at));

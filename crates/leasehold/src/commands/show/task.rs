@@ -54,6 +54,7 @@ fn fields(mut task: Task, why: Option<String>) -> Fields {
     fields.text("kept", task.kept.map(|kept| format!("{}: leasehold get {}", wording::kept(&kept), task.id)));
     fields.text("cached", task.cached.then_some(true));
     fields.text("cache note", task.cache_note);
+    fields.text("trace", task.trace_id);
     fields.text("submitted", Some(task.submitted_at));
     fields.text("not before", task.not_before.filter(|_| task.waits_for.is_none()));
     fields.text("deadline at", task.deadline_at);

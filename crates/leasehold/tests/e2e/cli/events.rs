@@ -1,8 +1,8 @@
-//! `events`, `hook`, `--on-failure`, and acting on what a filter finds.
+//! `events`, `hook`, `--on-failure`, traces, and acting on what a filter finds.
 
 use leasehold_testkit::{Receiver, wait_until};
 
-use super::User;
+use super::{User, finish};
 
 #[test]
 fn an_action_by_a_filter_gives_the_count_and_waits_for_a_yes() {
@@ -57,4 +57,28 @@ fn a_run_without_a_server_waits_for_its_on_failure_task() {
     let user = User::alone();
     user.run(&["run", "--on-failure", "cat > told", "--", "sh", "-c", "exit 3"]).exits(3);
     assert!(user.read("told").contains("exit_status"), "{}", user.read("told"));
+}
+
+const TRACE: &str = "00-000000000000000000000000000000a1-00000000000000b2-01";
+
+#[test]
+fn a_run_hands_its_callers_trace_to_its_command() {
+    let user = User::alone();
+    let mut run = user.command(&["run", "--", "printenv", "TRACEPARENT"]);
+    // The variable for another program's exporter stops nothing.
+    run.env("TRACEPARENT", TRACE).env("OTEL_EXPORTER_OTLP_ENDPOINT", "nowhere");
+    finish(&mut run).exits(0).prints(TRACE).says("OTEL_EXPORTER_OTLP_ENDPOINT");
+}
+
+#[test]
+fn a_run_sends_its_spans_before_it_leaves() {
+    let (user, receiver) = (User::alone(), Receiver::start());
+    let mut run = user.command(&["run", "--name", "build", "--", "sh", "-c", "echo $TRACEPARENT > told"]);
+    run.env("TRACEPARENT", TRACE).env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url());
+    std::thread::scope(|scope| {
+        scope.spawn(|| finish(&mut run).exits(0));
+        while !String::from_utf8_lossy(&receiver.delivery().answer("200 OK").bytes).contains("task build") {}
+    });
+    let told = user.read("told");
+    assert!(told.starts_with(&TRACE[..36]) && told.trim() != TRACE, "{told}");
 }

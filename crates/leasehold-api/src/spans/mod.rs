@@ -1,0 +1,144 @@
+//! Sending the engine's spans to an OpenTelemetry collector.
+//!
+//! They wait in a bounded queue in memory, and what does not fit is dropped. So a collector that is slow or down holds
+//! up nothing.
+
+mod otlp;
+mod settings;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use leasehold_record::{Span, Spanned};
+use leasehold_store::Store;
+use reqwest::Client;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+pub use self::settings::Collector;
+use crate::outbound::{client_for, root_cause};
+use crate::shares::joined;
+
+/// The most spans that wait, and the most in one request.
+const QUEUE_SPANS: usize = 65_536;
+const REQUEST_SPANS: usize = 1024;
+/// How long a span waits for others to share its request.
+const DELAY: Duration = Duration::from_millis(500);
+/// The pause after a failure doubles from the first of these to the second.
+const BACKOFF: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+
+/// The commit loop's end of the queue. Once it is dropped, what waits is sent without delay.
+pub(crate) struct SpanQueue {
+    sender: mpsc::Sender<Box<Span>>,
+    export: Arc<Export>,
+}
+
+impl SpanQueue {
+    pub(crate) fn push(&self, span: Box<Span>) {
+        if self.sender.try_send(span).is_err() {
+            self.export.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
+/// How the sending stands.
+#[derive(Default)]
+pub(crate) struct Export {
+    /// The spans that did not fit, or that the collector has refused.
+    pub dropped: AtomicU64,
+    /// It is cancelled when the queue has been dropped and is empty.
+    pub ended: CancellationToken,
+}
+
+/// Starts the sending. It goes on until the queue has been dropped and is empty, or until `halt`.
+pub(crate) fn start(
+    collector: Collector,
+    store: Arc<dyn Store>,
+    halt: CancellationToken,
+) -> (SpanQueue, Arc<Export>) {
+    let ((sender, spans), export) = (mpsc::channel(QUEUE_SPANS), Arc::<Export>::default());
+    let shared = export.clone();
+    tokio::spawn(async move {
+        let _ended = shared.ended.drop_guard_ref();
+        halt.run_until_cancelled(run(collector, &*store, spans, &shared)).await
+    });
+    (SpanQueue { sender, export: export.clone() }, export)
+}
+
+async fn run(collector: Collector, store: &dyn Store, mut queue: mpsc::Receiver<Box<Span>>, export: &Export) {
+    let mut builder =
+        client_for(&collector.url, collector.timeout).default_headers(collector.headers.clone());
+    if !collector.certificates.is_empty() {
+        builder = builder.tls_certs_only(collector.certificates.clone());
+    }
+    let client = match joined(tokio::task::spawn_blocking(|| builder.build())).await {
+        Ok(client) => client,
+        Err(error) => return tracing::warn!(cause = root_cause(error), "no spans can be sent"),
+    };
+    let mut sender = Sender { client, collector, is_failing: false };
+    while let Some(first) = queue.recv().await {
+        let (mut spans, until) = (vec![*first], Instant::now() + DELAY);
+        while spans.len() < REQUEST_SPANS
+            && let Ok(Some(span)) = timeout_at(until, queue.recv()).await
+        {
+            spans.push(*span);
+        }
+        let (mut tasks, mut jobs) = (Vec::new(), Vec::new());
+        for span in &spans {
+            match span.of {
+                Spanned::Task(id) => tasks.push(id.seq()),
+                Spanned::Job(id) => jobs.push(id.seq()),
+                Spanned::Wait(..) | Spanned::Attempt(..) => {}
+            }
+        }
+        // While the store is away, spans without names are better than none.
+        let names = store.names(tasks, jobs).await.unwrap_or_default();
+        if !sender.deliver(otlp::encode(&sender.collector.resource, &spans, &names).into()).await {
+            export.dropped.fetch_add(spans.len() as u64, Ordering::Relaxed);
+        }
+    }
+}
+
+struct Sender {
+    client: Client,
+    collector: Collector,
+    /// Whether the last request has failed, so that the log has been told.
+    is_failing: bool,
+}
+
+impl Sender {
+    /// Posts one body until it is accepted, or is refused in a way that the protocol calls final.
+    async fn deliver(&mut self, body: Bytes) -> bool {
+        let mut pause = BACKOFF[0];
+        loop {
+            let request =
+                self.client.post(self.collector.url.clone()).header(CONTENT_TYPE, "application/x-protobuf");
+            let (cause, asked) = match request.body(body.clone()).send().await {
+                Ok(answer) if answer.status().is_success() => {
+                    self.is_failing = false;
+                    return true;
+                }
+                Ok(answer) => {
+                    let seconds =
+                        answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                    let may_repeat = matches!(answer.status().as_u16(), 429 | 502..=504);
+                    (format!("it answered {}", answer.status()), may_repeat.then_some(seconds.unwrap_or(0)))
+                }
+                Err(error) => (root_cause(error), Some(0)),
+            };
+            if !std::mem::replace(&mut self.is_failing, true) {
+                tracing::warn!(
+                    cause,
+                    "spans did not reach the collector; check it and OTEL_EXPORTER_OTLP_ENDPOINT"
+                );
+            }
+            let Some(seconds) = asked else { return false };
+            sleep(pause.max(Duration::from_secs(seconds)).min(BACKOFF[1])).await;
+            pause = (2 * pause).min(BACKOFF[1]);
+        }
+    }
+}
