@@ -18,7 +18,7 @@ def pytest_configure(config):
     binary = shutil.which(os.environ.get("LEASEHOLD_BIN") or ROOT / "target" / "debug" / "leasehold")
     if binary is None:
         raise pytest.UsageError("build the program with `cargo build`, or name it in LEASEHOLD_BIN")
-    for name in [name for name in os.environ if name.startswith("LEASEHOLD_")]:
+    for name in [name for name in os.environ if name.startswith(("LEASEHOLD_", "OTEL_", "TRACEPARENT"))]:
         del os.environ[name]
     # With `none`, nothing looks at the default port.
     os.environ.update(LEASEHOLD_BIN=os.path.abspath(binary), LEASEHOLD_SERVER="none", LEASEHOLD_LOG="warn")

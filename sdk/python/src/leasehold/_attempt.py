@@ -24,6 +24,8 @@ class Attempt:
     is_closing = False
     # What it has started, if it is an `exclusive` attempt of an `async` handler.
     offspring: Offspring | None = None
+    # Its W3C trace context, if its task is in a trace.
+    traceparent: str | None = None
     # The steps under way, by their calls, each with the task or the thread that runs it.
     steps: dict[int, asyncio.Task[Any] | threading.Thread | None]
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from . import _tracing
 from ._attempt import Attempt, current, stepping
 from ._durations import Duration, milliseconds
 from ._errors import BadValue, Error, ReceiveTimeout, refusal
@@ -102,7 +103,8 @@ class Context(Facts):
             if reply != "run":
                 return codec.restore(reply["value"], f"the saved result of step {name!r}", remedy=_STALE)
             subject = f"the result of step {name!r}"
-            stored = codec.dump(await self._work(function, args, kwargs), subject)
+            with _tracing.for_step(attempt.traceparent):
+                stored = codec.dump(await self._work(function, args, kwargs), subject)
             # This attempt gets just what later ones will, and nothing is saved that they could not read.
             result = codec.load(stored, subject)
             await self._ask(b'{"finish":{"step":%d,"value":%b}}' % (number, stored), f"step {name!r}")

@@ -135,6 +135,7 @@ class TaskInfo:
     kept: Kept | None = None
     cached: bool = False
     cache_note: str | None = None
+    trace_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +164,8 @@ class Assignment:
     files: str | None = None
     devices: dict[str, list[str]] = field(default_factory=dict)
     worker: str = ""
+    # The W3C trace context of the attempt, if the task is in a trace.
+    traceparent: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +185,7 @@ class JobInfo:
     serial: str | None = None
     schedule: str | None = None
     scheduled_at: datetime | None = None
+    trace_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

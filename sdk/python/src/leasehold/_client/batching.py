@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import contextvars
+import itertools
 
 from .._errors import Refused
 from .request import Request
@@ -19,15 +20,15 @@ _BYTES_PER_REQUEST = 4 << 20
 _Waiter = tuple[bytes, "asyncio.Future[str]"]
 
 
-async def submit_one(session: Session, task: bytes) -> tuple[str, bool]:
+async def submit_one(session: Session, task: bytes, traceparent: str | None) -> tuple[str, bool]:
     """Gives the id, and whether the task's key was taken."""
-    answer = await session.send(Request("POST", "tasks", body=task, once=True))
+    answer = await session.send(Request("POST", "tasks", body=task, once=True).traced(traceparent))
     return answer["id"], answer.get("duplicate", False)
 
 
-async def submit_all(session: Session, tasks: list[bytes]) -> list[str]:
+async def submit_all(session: Session, tasks: list[bytes], traceparent: str | None) -> list[str]:
     request = Request("POST", "tasks", "batch", body=b'{"tasks":[%b]}' % b",".join(tasks), once=True)
-    ids: list[str] = (await session.send(request))["ids"]
+    ids: list[str] = (await session.send(request.traced(traceparent)))["ids"]
     return ids
 
 
@@ -37,13 +38,13 @@ class Batcher:
     def __init__(self, session: Session, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._session = session
-        self._waiters: collections.deque[_Waiter] = collections.deque()
+        self._waiters: collections.deque[tuple[str | None, _Waiter]] = collections.deque()
         self._senders: set[asyncio.Task[None]] = set()
         self._is_sender_due = False
 
-    def submit(self, task: bytes) -> asyncio.Future[str]:
+    def submit(self, task: bytes, traceparent: str | None) -> asyncio.Future[str]:
         future: asyncio.Future[str] = self.loop.create_future()
-        self._waiters.append((task, future))
+        self._waiters.append((traceparent, (task, future)))
         self._add_sender()
         return future
 
@@ -62,38 +63,44 @@ class Batcher:
             return
         self._is_sender_due = False
         while self._waiters:
-            self._waiters.pop()[1].cancel()
+            _, (_, future) = self._waiters.pop()
+            future.cancel()
 
     async def _send_next(self) -> None:
         self._is_sender_due = False
-        group: list[_Waiter] = []
-        size = 0
+        # A request has one `traceparent`, so each that differs takes a request of its own.
+        groups: dict[str | None, list[_Waiter]] = {}
+        count = size = 0
         # Those that wait are shared among the free requests, or else all would wait for one answer at a time.
         share = -(-len(self._waiters) // (_REQUESTS_IN_FLIGHT + 1 - len(self._senders)))
         most = min(max(share, _LEAST_SHARE), _SUBMITS_PER_REQUEST)
-        while self._waiters and len(group) < most and size < _BYTES_PER_REQUEST:
-            waiter = self._waiters.popleft()
+        while self._waiters and count < most and size < _BYTES_PER_REQUEST:
+            traceparent, waiter = self._waiters.popleft()
             if not waiter[1].done():
-                group.append(waiter)
+                groups.setdefault(traceparent, []).append(waiter)
+                count += 1
                 size += len(waiter[0])
         self._add_sender()
         try:
-            if group:
-                await self._send(group)
+            if len(groups) == 1:
+                await self._send(*next(iter(groups.items())))
+            else:
+                # Side by side, so that the server can still commit them together.
+                await asyncio.gather(*itertools.starmap(self._send, groups.items()))
         finally:
-            for _, future in group:
+            for _, future in itertools.chain.from_iterable(groups.values()):
                 future.cancel()
 
-    async def _send(self, group: list[_Waiter]) -> None:
+    async def _send(self, traceparent: str | None, group: list[_Waiter]) -> None:
         try:
             if len(group) == 1:
-                ids = [(await submit_one(self._session, group[0][0]))[0]]
+                ids = [(await submit_one(self._session, group[0][0], traceparent))[0]]
             else:
-                ids = await submit_all(self._session, [task for task, _ in group])
+                ids = await submit_all(self._session, [task for task, _ in group], traceparent)
         except Exception as error:  # noqa: BLE001
             if len(group) > 1 and _may_be_for_one(error):
-                await self._send(group[: len(group) // 2])
-                await self._send(group[len(group) // 2 :])
+                await self._send(traceparent, group[: len(group) // 2])
+                await self._send(traceparent, group[len(group) // 2 :])
                 return
             for _, future in group:
                 if not future.done():

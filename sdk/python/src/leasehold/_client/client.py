@@ -14,6 +14,7 @@ from .._errors import Error
 from .._job import Job
 from .._schedule import Schedule
 from .._spec import TaskSpec, Tree, require_spec
+from .._tracing import traceparent
 from .._values.compile import codec_for
 from .._values.text import dumps
 from ..records import (
@@ -95,13 +96,13 @@ class Client:
             await self._check_kinds([spec])
         # Only the answer to a lone task says whether its key was taken.
         if "key" in spec._fields or not isinstance(session.waiting, OnLoop):
-            id, duplicate = await submit_one(session, spec._json)
+            id, duplicate = await submit_one(session, spec._json, traceparent())
             return Run(session, id, spec._output, duplicate)
         loop = asyncio.get_running_loop()
         batcher: Batcher | None = getattr(self._local, "batcher", None)
         if batcher is None or batcher.loop is not loop:
             batcher = self._local.batcher = Batcher(session, loop)
-        return Run(session, await batcher.submit(spec._json), spec._output)
+        return Run(session, await batcher.submit(spec._json, traceparent()), spec._output)
 
     async def submit_batch(self, specs: Iterable[TaskSpec[T]]) -> list[Run[T]]:
         """Stores up to 10,000 tasks: all, or none."""
@@ -111,13 +112,13 @@ class Client:
         await self._check_kinds(specs)
         sender = Sender(self._session)
         specs = [await sender.spec(spec) for spec in specs]
-        ids = await submit_all(self._session, [spec._json for spec in specs])
+        ids = await submit_all(self._session, [spec._json for spec in specs], traceparent())
         return [Run(self._session, id, spec._output) for id, spec in zip(ids, specs, strict=True)]
 
     async def submit_job(self, job: Job | Mapping[str, Any]) -> JobRun:
         """Stores a job, which may also be given as the content of a job file."""
         body = await job_body(self._session, job)
-        answer = await self._session.send(Request("POST", "jobs", body=body, once=True))
+        answer = await self._session.send(Request("POST", "jobs", body=body, once=True).traced(traceparent()))
         return JobRun(self._session, answer["id"], answer.get("duplicate", False))
 
     async def send_files(
@@ -307,7 +308,7 @@ class Client:
     ) -> ScheduleEvent:
         """Starts a run now, perhaps with other values for some of its job's parameters."""
         request = Request("POST", "schedules", name, "trigger", body=params_body(params), once=True)
-        return await self._session.read(ScheduleEvent, request.query(tenant=tenant))
+        return await self._session.read(ScheduleEvent, request.query(tenant=tenant).traced(traceparent()))
 
     async def backfill_schedule(
         self,

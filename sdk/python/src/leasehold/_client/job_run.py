@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from .._durations import Duration
 from .._errors import Error, JobFailed
 from .._job import Job, Output
+from .._tracing import traceparent
 from .._values.text import dumps
 from .._values.untyped import ANY
 from ..records import JobInfo, JobStep, Sent, TaskInfo, Why
@@ -123,4 +124,4 @@ class JobRun:
     async def again(self, params: Mapping[str, str] | None = None) -> JobRun:
         """Submits a new job like this one, perhaps with other values for some of its parameters."""
         request = Request("POST", "jobs", self.id, "again", body=params_body(params), once=True)
-        return JobRun(self._session, (await self._session.send(request))["id"])
+        return JobRun(self._session, (await self._session.send(request.traced(traceparent())))["id"])

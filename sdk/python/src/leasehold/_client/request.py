@@ -25,7 +25,7 @@ class Request:
         self.parameters: dict[str, object] = {}
         self._body = body
         self.size = len(body)
-        self._key = b"Idempotency-Key: %b\r\n" % _new_key() if once else b""
+        self._headers = b"Idempotency-Key: %b\r\n" % _new_key() if once else b""
         # How long the server is asked to hold the request.
         self.held_for = 0.0
         # Whether it is a part of waiting for work, which outlasts a longer outage.
@@ -43,6 +43,11 @@ class Request:
     def query(self, **parameters: object) -> Request:
         """A list repeats its parameter."""
         self.parameters.update((name, value) for name, value in parameters.items() if value is not None)
+        return self
+
+    def traced(self, traceparent: str | None) -> Request:
+        if traceparent is not None:
+            self._headers += b"traceparent: %b\r\n" % traceparent.encode()
         return self
 
     def message(self, server: Server, authorization: bytes) -> bytes:
@@ -63,7 +68,7 @@ class Request:
         if self.method == "GET":
             return start + b"\r\n"
         rest = b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(self._body)
-        return b"".join((start, self._key, rest, self._body))
+        return b"".join((start, self._headers, rest, self._body))
 
 
 def _segment(text: str) -> str:

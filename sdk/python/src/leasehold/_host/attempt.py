@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .. import _tracing
 from .._attempt import Attempt, current
 from .._handler import Handler
 from .._values.text import loads
@@ -29,6 +30,7 @@ _LOG_FRAME_BYTES = 256 << 10
 _STEPS_GRACE = 30.0
 _POLL_SECONDS = 0.005
 _EXCLUSIVE = re.compile(rb'"exclusive"\s*:\s*true')
+_TRACED = re.compile(rb'"traceparent"\s*:\s*"')
 
 
 class HostedAttempt(Attempt):
@@ -62,6 +64,15 @@ class HostedAttempt(Attempt):
 
     def start(self, loop: asyncio.AbstractEventLoop, pool: Pool) -> None:
         self._attempts[self._number] = self
+        self.traceparent = self._find_traceparent()
+        if self.traceparent is None:
+            self._launch(loop, pool)
+            return
+        # The task or the thread takes a copy of the context, which is the attempt's alone.
+        with _tracing.within(self.traceparent):
+            self._launch(loop, pool)
+
+    def _launch(self, loop: asyncio.AbstractEventLoop, pool: Pool) -> None:
         if self._handler.is_async:
             if self._is_exclusive():
                 self.offspring = Offspring(loop)
@@ -107,6 +118,15 @@ class HostedAttempt(Attempt):
             return bool(self.describe()["exclusive"])
         except (ValueError, RecursionError):
             return True
+
+    def _find_traceparent(self) -> str | None:
+        """It searches first, as `_is_exclusive` does."""
+        if not _TRACED.search(self._body, 0, self._body.index(10)):
+            return None
+        try:
+            return self.describe().get("traceparent")
+        except (ValueError, RecursionError):
+            return None
 
     def next_call(self) -> int:
         return next(self._numbers)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
+from .. import _tracing
 from .._app import App
 from .._attempt import Attempt
 from .._handler import Handler
@@ -73,9 +74,10 @@ class FakeWorker:
 
     async def _run(self, app: App, handler: Handler, input: bytes) -> bytes:
         attempt = _FakeAttempt(self, app)
-        if handler.is_async:
-            return handler.dump_output(await handler.call(attempt, input))
-        return handler.dump_output(await asyncio.to_thread(handler.call, attempt, input))
+        with _tracing.within(attempt.traceparent):
+            if handler.is_async:
+                return handler.dump_output(await handler.call(attempt, input))
+            return handler.dump_output(await asyncio.to_thread(handler.call, attempt, input))
 
 
 def _plain(value: object) -> Any:
@@ -93,6 +95,7 @@ class _FakeAttempt(Attempt):
         self._app = app
         self._loop = asyncio.get_running_loop()
         self._description = {**worker._task, "attempt": next(worker._attempts)}
+        self.traceparent = self._description.get("traceparent")
         self._numbers = itertools.count(1)
         # The verb that has each name in this attempt, and the names of the steps under way by their calls.
         self._verbs: dict[str, str] = {}
@@ -186,7 +189,7 @@ class _FakeAttempt(Attempt):
                     f"the app has no handler for the child {name!r}: give its result in `children`"
                 )
             try:
-                runner = FakeWorker(task={"id": child, "parent": parent})
+                runner = FakeWorker(task={"id": child, "parent": parent, "traceparent": self.traceparent})
                 worker._results[name] = loads(
                     await runner._run(self._app, task._handler, ANY.dump(spec["input"], name))
                 )
