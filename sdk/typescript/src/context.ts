@@ -32,6 +32,8 @@ export interface TaskDetails {
   files?: string;
   devices: Record<string, string[]>;
   worker: string;
+  /** The W3C trace context of the attempt, if the task is in a trace. */
+  traceparent?: string;
 }
 
 export interface WaitOptions {

@@ -178,6 +178,7 @@ export interface TaskInfo extends Omit<TaskSpec, "name" | "at" | "on_failure"> {
   kept?: Tree & { entries: number; bytes: number };
   cached?: boolean;
   cache_note?: string;
+  trace_id?: string;
   deadline_at?: string;
   finished_at: string | null;
   duplicate?: boolean;
@@ -199,6 +200,7 @@ export interface JobInfo {
   finished_at: string | null;
   deadline_at?: string;
   error?: Failure | null;
+  trace_id?: string;
   duplicate?: boolean;
 }
 

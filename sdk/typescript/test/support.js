@@ -17,7 +17,8 @@ export const BINARY = resolve(process.env.LEASEHOLD_BIN ?? join(SDK, "../../targ
 assert(existsSync(BINARY), `${BINARY} is missing: run \`cargo build\`, or set LEASEHOLD_BIN`);
 
 for (const name of Object.keys(process.env)) {
-  if (/^(LEASEHOLD_(?!TEST_)|npm_command|NODE_TEST_CONTEXT)/.test(name)) delete process.env[name];
+  if (/^(LEASEHOLD_(?!TEST_)|OTEL_|TRACEPARENT|npm_command|NODE_TEST_CONTEXT)/.test(name))
+    delete process.env[name];
 }
 // `none` keeps every test from the default port.
 Object.assign(process.env, { LEASEHOLD_BIN: BINARY, LEASEHOLD_SERVER: "none" });

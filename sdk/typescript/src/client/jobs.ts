@@ -29,15 +29,12 @@ export class Jobs {
 
   async submit(job: JobSpec, options?: SubmitOptions): Promise<JobInfo> {
     const body = await new Sender(this.#link, options).job(job);
-    return this.#link.call("POST", "/v1/jobs", { ...once(options), body });
+    return this.#link.submit("/v1/jobs", options, body);
   }
 
   /** Submits a new job like this one. */
   async again(id: string, options?: RunOptions): Promise<JobInfo> {
-    return this.#link.call("POST", route`/v1/jobs/${id}/again`, {
-      ...once(options),
-      body: { params: options?.params },
-    });
+    return this.#link.submit(route`/v1/jobs/${id}/again`, options, { params: options?.params });
   }
 
   /** Newest first. */

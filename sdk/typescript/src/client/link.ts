@@ -7,6 +7,7 @@ import { LeaseholdError, messageOf } from "../errors.js";
 import { holdWhileImporting } from "../host/scope.js";
 import { decode, encode } from "../json.js";
 import type { Failure } from "../model.js";
+import { traced } from "../tracing.js";
 import {
   type ClientOptions,
   DEFAULT_SERVER,
@@ -44,6 +45,7 @@ export type Query = Record<string, string | number | boolean | string[] | undefi
 export interface Request<T> extends SubmitOptions {
   query?: Query;
   body?: unknown;
+  traceparent?: string | undefined;
   /** How long the server may keep the call open. A call that has this is waiting for work. */
   holdMs?: number | undefined;
   /** How long the server may be busy with a call that is not waiting for work. */
@@ -88,6 +90,13 @@ export class Link {
   constructor(options: ClientOptions, fallback?: Fallback) {
     this.#options = options;
     this.#fallback = fallback;
+  }
+
+  /** Posts new work, once, in the caller's trace. */
+  submit<T>(path: string, options: SubmitOptions | undefined, body: unknown, query: Query = {}): Promise<T> {
+    return traced((traceparent) =>
+      this.call<T>("POST", path, { ...once(options), query, body, traceparent }),
+    );
   }
 
   /** Makes tries until one gets an answer. */
@@ -210,6 +219,7 @@ function exchangeOf(method: string, path: string, request: Request<unknown>): Ex
     }
     headers["idempotency-key"] = idempotencyKey;
   }
+  if (request.traceparent) headers.traceparent = request.traceparent;
   const [isLasting, silenceMs] = [holdMs !== undefined, SILENCE_MS + (holdMs ?? slowMs)];
   return { method, path: search ? `${path}?${search}` : path, headers, body, isLasting, silenceMs, signal };
 }

@@ -52,7 +52,7 @@ export class Schedules {
   /** Starts a run now. */
   async trigger(name: string, options?: TenantOptions & RunOptions): Promise<ScheduleEvent> {
     const [query, body] = [{ tenant: options?.tenant }, { params: options?.params }];
-    return this.#link.call("POST", route`/v1/schedules/${name}/trigger`, { ...once(options), query, body });
+    return this.#link.submit(route`/v1/schedules/${name}/trigger`, options, body, query);
   }
 
   /** Has the server run past instants, each once. The schedule's `backfill` tells how far it has come. */

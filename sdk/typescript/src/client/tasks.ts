@@ -65,7 +65,7 @@ export class Tasks {
 
   async submit(task: TaskSpec, options?: SubmitOptions): Promise<TaskInfo> {
     const body = task?.files === undefined ? task : await new Sender(this.#link, options).task(task);
-    return this.#link.call("POST", "/v1/tasks", { ...once(options), body });
+    return this.#link.submit("/v1/tasks", options, body);
   }
 
   /** Submits up to 10,000 tasks, all or none, and gives their ids. */
@@ -73,8 +73,7 @@ export class Tasks {
     if (tasks.length === 0) return [];
     const [sender, sent] = [new Sender(this.#link, options), [] as TaskSpec[]];
     for (const task of tasks) sent.push(task?.files === undefined ? task : await sender.task(task));
-    const request = { ...once(options), body: { tasks: sent } };
-    return (await this.#link.call<{ ids: string[] }>("POST", "/v1/tasks/batch", request)).ids;
+    return (await this.#link.submit<{ ids: string[] }>("/v1/tasks/batch", options, { tasks: sent })).ids;
   }
 
   /** Newest first, and without their inputs and outputs. */

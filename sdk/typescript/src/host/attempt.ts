@@ -22,10 +22,11 @@ import { decode } from "../json.js";
 import type { Failure } from "../model.js";
 import { check, toStore } from "../schema.js";
 import type { Handler } from "../task.js";
+import { within } from "../tracing.js";
 import { type Ending, endingOf, STOPPED, show } from "./ending.js";
 import type { Port } from "./frames.js";
 import { settledOrAbandoned } from "./rest.js";
-import { never, scopes } from "./scope.js";
+import { never, type Scope, scopes } from "./scope.js";
 
 const FINAL_CODES = new Set(["invalid", "conflict", "too_large", "forbidden", "not_found", "child_failed"]);
 const LOG_FRAME_BYTES = 1 << 20;
@@ -98,6 +99,15 @@ export class Attempt {
     return this.#details;
   }
 
+  get traceparent(): string | undefined {
+    try {
+      return this.details.traceparent;
+    } catch {
+      // A value of the user's that cannot be read is for the handler to find, if it asks.
+      return undefined;
+    }
+  }
+
   get signal(): AbortSignal {
     if (!this.#controller) {
       this.#controller = new AbortController();
@@ -109,7 +119,12 @@ export class Attempt {
   }
 
   start(handler: Handler, input: string): void {
-    scopes.run({ attempt: this }, () => this.#promises.add(this.#run(handler, input)));
+    this.#enter({}, () => this.#promises.add(this.#run(handler, input)));
+  }
+
+  /** Runs code as this attempt's, and in its trace. */
+  #enter<T>(scope: Scope, work: () => T): T {
+    return scopes.run({ ...scope, attempt: this }, () => within(this, work));
   }
 
   async #run(handler: Handler, json: string): Promise<void> {
@@ -196,7 +211,9 @@ export class Attempt {
         this.#park(step);
         return never();
       }
-      working = scopes.run({ attempt: this, step }, work);
+      // A step stays under the handler's active span, unless a callback has brought it out of the handler's scope.
+      const isInScope = scopes.getStore()?.attempt === this;
+      working = isInScope ? scopes.run({ attempt: this, step }, work) : this.#enter({ step }, work);
       this.#promises.add(working);
       const json = await working;
       await this.#ask(++this.#lastCall, `{"finish":{"step":${number},"value":${json}}}`, step, false);
@@ -325,7 +342,7 @@ export class Attempt {
     const controller = this.#controller;
     if (!controller || controller.signal.aborted) return;
     // What its listeners print or throw is this attempt's.
-    scopes.run({ attempt: this }, () => controller.abort(new DOMException(why, "AbortError")));
+    this.#enter({}, () => controller.abort(new DOMException(why, "AbortError")));
   }
 
   get #isOver(): boolean {
@@ -367,7 +384,7 @@ export class Attempt {
   async #cleanUp(cleanups: (() => unknown)[]): Promise<void> {
     for (let cleanup = cleanups.pop(); cleanup; cleanup = cleanups.pop()) {
       try {
-        await scopes.run({ attempt: this, isCleanup: true }, async () => cleanup());
+        await this.#enter({ isCleanup: true }, async () => cleanup());
       } catch (error) {
         this.#report(error);
       }
