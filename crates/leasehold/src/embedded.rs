@@ -113,7 +113,6 @@ impl Store {
         let mut config = Config::new(self.0);
         config.listen = (Ipv4Addr::LOCALHOST, 0).into();
         config.settings.loads_schedules = false;
-        config.collector = crate::traces::collector(|warning| note(format_args!("Warning: {warning}")));
         // How much history to keep is then for that server's settings to say.
         if self.server_started_at().is_some() {
             (config.settings.retain, config.store_options.log_bytes) = (FOR_EVER, u64::MAX);
@@ -197,6 +196,7 @@ impl RunServer {
         store.create()?;
         let mut config = store.config();
         config.store_options.log_half = log_limit / 2;
+        config.collector = crate::traces::collector(|warning| note(format_args!("Warning: {warning}")));
         Self::serve(store, store.lock().await?, config).await
     }
 

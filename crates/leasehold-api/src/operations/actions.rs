@@ -138,11 +138,7 @@ impl Api {
             note(&mut acted, outcome)?;
         }
         for (job, ids) in members {
-            let count = ids.len();
-            let outcomes = scope.ask(question::retry_members(job, ids)).await;
-            for outcome in outcomes.unwrap_or_else(|refusal| vec![Err(refusal); count]) {
-                note(&mut acted, outcome)?;
-            }
+            retry_members(scope, job, ids, &mut acted).await?;
         }
         Ok(acted)
     }
@@ -206,6 +202,30 @@ impl Api {
         }
         delete(&scope, Vec::new(), vec![id]).await
     }
+}
+
+/// Retries these tasks of one job, or as many as there is room for.
+async fn retry_members(
+    scope: &Scope,
+    job: JobId,
+    ids: Vec<TaskId>,
+    acted: &mut Acted,
+) -> Result<(), Refusal> {
+    let (mut rest, mut at_once) = (ids.as_slice(), ids.len());
+    while !rest.is_empty() {
+        let some = &rest[..at_once.min(rest.len())];
+        let outcomes = match scope.ask(question::retry_members(job, some.to_vec())).await {
+            Ok(outcomes) => outcomes,
+            Err(refusal) if refusal.code == code::OVERLOADED && some.len() > 1 => {
+                at_once = some.len() / 2;
+                continue;
+            }
+            Err(refusal) => vec![Err(refusal); rest.len()],
+        };
+        rest = &rest[outcomes.len()..];
+        outcomes.into_iter().try_for_each(|outcome| note(acted, outcome))?;
+    }
+    Ok(())
 }
 
 /// Why a task with this job and this parent cannot be deleted. `parents` notes which of those are final.

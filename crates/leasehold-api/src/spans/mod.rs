@@ -24,12 +24,14 @@ use crate::outbound::{client_for, root_cause};
 use crate::shares::joined;
 
 /// The most spans that wait, and the most in one request.
-const QUEUE_SPANS: usize = 65_536;
+const QUEUE_SPANS: usize = 1 << 18;
 const REQUEST_SPANS: usize = 1024;
+/// So much of the queue is kept for the spans of jobs, which come last in a burst and which the others hang under.
+const KEPT_FOR_JOBS: usize = 1024;
 /// How long a span waits for others to share its request.
 const DELAY: Duration = Duration::from_millis(500);
 /// The pause after a failure doubles from the first of these to the second.
-const BACKOFF: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+const BACKOFF: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 
 /// The commit loop's end of the queue. Once it is dropped, what waits is sent without delay.
 pub(crate) struct SpanQueue {
@@ -39,7 +41,8 @@ pub(crate) struct SpanQueue {
 
 impl SpanQueue {
     pub(crate) fn push(&self, span: Box<Span>) {
-        if self.sender.try_send(span).is_err() {
+        let may_wait = self.sender.capacity() > KEPT_FOR_JOBS || matches!(span.of, Spanned::Job(_));
+        if !may_wait || self.sender.try_send(span).is_err() {
             self.export.dropped.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -79,7 +82,8 @@ async fn run(collector: Collector, store: &dyn Store, mut queue: mpsc::Receiver<
         Ok(client) => client,
         Err(error) => return tracing::warn!(cause = root_cause(error), "no spans can be sent"),
     };
-    let mut sender = Sender { client, collector, is_failing: false };
+    tracing::info!(collector = collector.url.host_str(), "sending spans");
+    let mut sender = Sender { client, collector, fault: None };
     while let Some(first) = queue.recv().await {
         let (mut spans, until) = (vec![*first], Instant::now() + DELAY);
         while spans.len() < REQUEST_SPANS
@@ -106,8 +110,8 @@ async fn run(collector: Collector, store: &dyn Store, mut queue: mpsc::Receiver<
 struct Sender {
     client: Client,
     collector: Collector,
-    /// Whether the last request has failed, so that the log has been told.
-    is_failing: bool,
+    /// Why the last request has failed, as the log has been told.
+    fault: Option<String>,
 }
 
 impl Sender {
@@ -119,7 +123,9 @@ impl Sender {
                 self.client.post(self.collector.url.clone()).header(CONTENT_TYPE, "application/x-protobuf");
             let (cause, asked) = match request.body(body.clone()).send().await {
                 Ok(answer) if answer.status().is_success() => {
-                    self.is_failing = false;
+                    if self.fault.take().is_some() {
+                        tracing::info!("spans reach the collector again");
+                    }
                     return true;
                 }
                 Ok(answer) => {
@@ -130,11 +136,10 @@ impl Sender {
                 }
                 Err(error) => (root_cause(error), Some(0)),
             };
-            if !std::mem::replace(&mut self.is_failing, true) {
-                tracing::warn!(
-                    cause,
-                    "spans did not reach the collector; check it and OTEL_EXPORTER_OTLP_ENDPOINT"
-                );
+            if self.fault.as_ref() != Some(&cause) {
+                let fate = if asked.is_some() { "wait" } else { "are dropped" };
+                tracing::warn!(cause, "spans {fate}: check the collector and OTEL_EXPORTER_OTLP_ENDPOINT");
+                self.fault = Some(cause);
             }
             let Some(seconds) = asked else { return false };
             sleep(pause.max(Duration::from_secs(seconds)).min(BACKOFF[1])).await;

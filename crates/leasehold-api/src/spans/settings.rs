@@ -41,6 +41,11 @@ impl<F: Fn(&str) -> Option<String>> Variables<F> {
             self.get("OTEL_SDK_DISABLED").is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"));
         let is_named =
             self.get("OTEL_TRACES_EXPORTER").map(|(_, list)| list.split(',').any(|it| it.trim() == "otlp"));
+        let other =
+            self.get("OTEL_TRACES_EXPORTER").filter(|(_, list)| is_named == Some(false) && list != "none");
+        if let Some((name, _)) = other.filter(|_| !is_off && self.of_exporter("ENDPOINT").is_some()) {
+            return Err(format!("{name}: use otlp, or none"));
+        }
         let usual = || (is_named == Some(true)).then(|| (String::new(), "http://localhost:4318".to_owned()));
         let endpoint =
             self.of_exporter("ENDPOINT").or_else(usual).filter(|_| !is_off && is_named != Some(false));
@@ -192,6 +197,7 @@ mod tests {
             "EXPORTER_OTLP_TIMEOUT=10s",
             "EXPORTER_OTLP_CERTIFICATE=/dev/null",
             "TRACES_SAMPLER=xray",
+            "TRACES_EXPORTER=otpl",
         ];
         for variable in bad {
             let message = read(&[ENDPOINT, variable]).unwrap_err();

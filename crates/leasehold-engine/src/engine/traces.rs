@@ -97,6 +97,13 @@ impl Engine {
         self.edit(seq).0.course.trace = Some(Arc::new(trace));
     }
 
+    /// A task is to count as done though it has not run again, so it gets no span for this retry of its job.
+    pub(super) fn leave_unspanned(&mut self, seq: u64) {
+        if let Some(trace) = &mut self.edit(seq).0.course.trace {
+            Arc::make_mut(trace).flags &= !TraceParent::SAMPLED;
+        }
+    }
+
     /// Gives out a span that ends now, if its trace is recorded.
     pub(super) fn export(
         &mut self,

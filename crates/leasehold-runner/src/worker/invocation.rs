@@ -54,12 +54,13 @@ pub fn is_withheld(variable: &str) -> bool {
         "RESOURCE",
         "DEVICE",
     ];
-    variable.strip_prefix("LEASEHOLD_").is_some_and(|name| {
-        SECRETS.iter().any(|secret| name.starts_with(secret))
-            || name.starts_with("DEVICE_")
-            || OF_A_TASK.contains(&name)
-            || OF_THE_WORKER.contains(&name)
-    })
+    variable == leasehold_model::TraceParent::VARIABLE
+        || variable.strip_prefix("LEASEHOLD_").is_some_and(|name| {
+            SECRETS.iter().any(|secret| name.starts_with(secret))
+                || name.starts_with("DEVICE_")
+                || OF_A_TASK.contains(&name)
+                || OF_THE_WORKER.contains(&name)
+        })
 }
 
 /// A program with its arguments, and the script that it is to be given as a file.

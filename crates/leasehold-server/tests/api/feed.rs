@@ -97,3 +97,15 @@ fn a_schedule_without_a_worker_is_told_once_and_shows_until_one_comes() {
     wait_until("its success shows", || admin.metric(&success).is_some());
     assert!(admin.get("/v1/schedules/s").ok()["succeeded_at"].is_string());
 }
+
+#[test]
+fn an_instant_with_no_room_for_its_run_is_an_event() {
+    let rig = Rig::with(|config| config.settings.max_unfinished = 1);
+    let admin = rig.admin();
+    admin.submit(json!({"kind": "k"}));
+    admin.send("PUT", "/v1/schedules/s", json!({"every": "1s", "task": {"kind": "k"}}).to_string()).ok();
+    let is_refusal = |event: &serde_json::Value| event["error"]["code"] == "overloaded";
+    leasehold_testkit::wait_until("it is told", || {
+        admin.items("/v1/events?type=schedule.missed").iter().any(is_refusal)
+    });
+}

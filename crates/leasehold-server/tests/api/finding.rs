@@ -162,3 +162,14 @@ fn a_child_with_a_short_retain_goes_after_its_parent() {
     admin.post("/v1/leases/complete", json!({"token": token})).ok();
     leasehold_testkit::wait_until("all are gone", || admin.items("/v1/tasks").is_empty());
 }
+
+#[test]
+fn a_retry_takes_as_many_tasks_of_a_job_as_there_is_room_for() {
+    let rig = Rig::with(|config| config.settings.max_unfinished = 10);
+    let admin = rig.admin();
+    admin.post("/v1/jobs", json!({"tasks": {"x": {"kind": "k", "each": Vec::from_iter(0..10)}}})).ok();
+    assert_eq!(admin.end_next("fail").len(), 10);
+    (0..3).for_each(|_| drop(admin.submit(json!({"kind": "other"}))));
+    let acted = admin.post("/v1/tasks/retry?kind=k", json!({})).ok();
+    assert_eq!(json!([acted["count"], acted["left"]]), json!([7, 3]));
+}

@@ -86,3 +86,16 @@ fn a_job_that_fails_only_by_a_cancel_of_its_tasks_makes_none() {
     admin.end_next("fail");
     assert_eq!(only_page(&admin)["input"]["id"], second["id"]);
 }
+
+#[test]
+fn an_allowed_failure_does_not_turn_a_cancel_into_a_failure() {
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let job = json!({"on_failure": page(), "tasks": {"x": {"kind": "k", "each": [1, 2], "may_fail": 1}}});
+    admin.post("/v1/jobs", job).ok();
+    let lease = admin.post("/v1/leases", json!({"worker": "w", "kinds": ["k"]})).ok()["leases"][0].take();
+    admin.post("/v1/leases/fail", json!({"token": lease["token"], "error": "it broke"})).ok();
+    admin.post("/v1/tasks/cancel?kind=k", json!({})).ok();
+    assert_eq!(admin.items("/v1/events?type=job.failed")[0]["error"]["code"], "cancelled");
+    assert!(admin.items("/v1/tasks?kind=page").is_empty());
+}

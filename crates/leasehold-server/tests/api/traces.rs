@@ -210,3 +210,20 @@ fn a_collector_that_is_away_holds_up_nothing_and_gets_the_spans_later() {
     assert_eq!(spans_in(&receiver.delivery().answer("400 Bad").bytes).len(), 2);
     wait_until("they are counted", || admin.metric("leasehold_spans_dropped_total") == Some(2.0));
 }
+
+#[test]
+fn a_retried_job_has_a_span_of_its_own_and_none_for_a_cleanup_that_is_not_run_again() {
+    let (receiver, mut spans) = (Receiver::start(), Vec::new());
+    let rig = exporting(&receiver, &[]);
+    let admin = rig.admin();
+    let job = admin.post("/v1/jobs", json!({"tasks": {"x": {"kind": "k"}}, "cleanup": {"kind": "k"}})).ok();
+    admin.end_next("fail");
+    admin.end_next("complete");
+    gather(&receiver, &mut spans, 7);
+    admin.post(&format!("/v1/jobs/{}/retry", job["id"].as_str().unwrap()), json!({})).ok();
+    admin.end_next("complete");
+    gather(&receiver, &mut spans, 11);
+    let mut second = paths(&spans);
+    second.retain(|path| !path.starts_with("/job!"));
+    assert_eq!(second, ["/job", "/job/task x", "/job/task x/attempt", "/job/task x/wait"]);
+}

@@ -32,7 +32,9 @@ fn a_command_gets_its_own_variables_and_none_of_the_workers_secrets() {
     let mut command = cluster.command(&["worker", "--server", &server.url()]);
     command.envs([("LEASEHOLD_NAME", "w"), ("LEASEHOLD_DEVICE", "gpu=a,b"), ("INHERITED", "yes")]);
     let withheld = ["TOKEN_FOR_TEST", "ADMIN_TOKEN", "STORE", "ITEM", "JOB_ID", "DEVICE_FPGA", "ATTEMPT"];
-    command.envs(withheld.map(|name| (format!("LEASEHOLD_{name}"), "withheld")));
+    command
+        .envs(withheld.map(|name| (format!("LEASEHOLD_{name}"), "withheld")))
+        .env("TRACEPARENT", "withheld");
     let _worker = cluster.spawn("worker", command);
 
     let fields = json!({"env": {"OWN": "$(é) 'x'"}, "resources": {"gpu": 2}});

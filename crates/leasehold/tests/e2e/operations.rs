@@ -70,7 +70,12 @@ fn the_example_alerts_use_only_metrics_that_exist() {
     let cluster = cluster();
     let server = cluster.server(&[]);
     server.api().submit(json!({"kind": "k"}));
-    let metrics = metrics(&server.api());
+    let schedule = json!({"every": "1s", "task": {"kind": "k", "deadline": "1ms"}});
+    server.api().request("PUT", "/v1/schedules/s", &[], Some(&schedule)).unwrap();
+    let has_a_failed_run = |series: &String| series.starts_with("leasehold_schedule_last_success");
+    let metrics = leasehold_testkit::wait_for("a run has failed", || {
+        Some(metrics(&server.api())).filter(|all| all.keys().any(has_a_failed_run))
+    });
     let rules = include_str!("../../../../deploy/alerts.yaml");
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let used: Vec<&str> = words.filter(|word| word.starts_with("leasehold_")).collect();

@@ -4,7 +4,7 @@ use leasehold_model::{Failure, JobId, JobState, Outcome, Refusal, TaskId, TaskSt
 use leasehold_record::outline::Trigger;
 use leasehold_record::{Cause, JobProgress, Turn};
 
-use super::Phase;
+use super::{Job, Phase};
 use crate::engine::Engine;
 use crate::engine::task::Task;
 
@@ -78,6 +78,7 @@ impl Engine {
         let had_succeeded =
             progress.attempts.iter().any(|attempt| attempt.outcome() == Some(Outcome::Succeeded));
         if had_succeeded && progress.state == TaskState::Waiting {
+            self.leave_unspanned(task);
             self.finish(task, TaskState::Succeeded, None);
         } else {
             self.skip_if_waiting(
@@ -140,10 +141,16 @@ impl Engine {
         let Some(member) = task.member().filter(|_| task.state() == TaskState::Failed) else { return false };
         let job = self.job(member.job.seq());
         let step = job.step(member.step).0;
-        let is_allowed = step.rules.may_fail.is_some()
-            && !job.is_past_allowance(member.step)
-            && !self.carries_only_an_error(task);
-        job.record.outline.policy.stops_on_failure && step.is_ordinary() && !is_allowed
+        job.record.outline.policy.stops_on_failure
+            && step.is_ordinary()
+            && !self.is_allowed_to_fail(job, member.step, task)
+    }
+
+    /// Whether `may_fail` covers the failure of a task of this step.
+    pub(super) fn is_allowed_to_fail(&self, job: &Job, position: u32, task: &Task) -> bool {
+        job.step(position).0.rules.may_fail.is_some()
+            && !job.is_past_allowance(position)
+            && !self.carries_only_an_error(task)
     }
 
     /// Cancels all but the tasks with `when: always` and the cleanup, because this task has failed.

@@ -1,7 +1,7 @@
 //! What follows outside a job when it ends or is retried: its event and span, its `on_failure` and its `retain`.
 
 use leasehold_model::{EventType, Failure, JobState, TaskState, TraceParent, code};
-use leasehold_record::{About, Cause, SpanEnding, Spanned, is_called_off};
+use leasehold_record::{About, Cause, Member, SpanEnding, Spanned, is_called_off};
 
 use crate::engine::on_failure::Fallen;
 use crate::engine::task::Task;
@@ -59,8 +59,12 @@ impl Engine {
                     .map(|task| self.task(task));
                 let ended_badly =
                     tasks.filter(|task| matches!(task.state(), TaskState::Failed | TaskState::Cancelled));
-                ended_badly
-                    .min_by_key(|task| (task.state() != TaskState::Failed, task.progress().finished_at))
+                let rank = |task: &Task| match (task.state(), task.member()) {
+                    (TaskState::Cancelled, _) => 1,
+                    (_, Some(Member { step, .. })) if self.is_allowed_to_fail(job, step, task) => 2,
+                    _ => 0,
+                };
+                ended_badly.min_by_key(|task| (rank(task), task.progress().finished_at))
             }
         };
         let blame = |task: &Task| {

@@ -39,7 +39,7 @@ impl Engine {
     }
 
     /// The same. If the run that starts is for the instant of `trigger`, it joins that trace.
-    fn review_for(&mut self, key: &ScheduleKey, trigger: Option<(Timestamp, TraceParent)>) {
+    fn review_for(&mut self, key: &ScheduleKey, trigger: Option<(Timestamp, Option<TraceParent>)>) {
         self.report_unreadable(key);
         self.forget_vanished_runs(key);
         self.look_for_stuck_run(key);
@@ -50,7 +50,8 @@ impl Engine {
         }
         if self.has_turn(key) {
             let (at, params) = self.schedules.edit(key).take_waiting().expect("an instant has its turn");
-            let submitter = trigger.filter(|(instant, _)| *instant == at).map(|(_, submitter)| submitter);
+            let trigger = trigger.filter(|(instant, _)| *instant == at);
+            let submitter = trigger.and_then(|(_, submitter)| submitter);
             let started = self.start_run(key, at, &params, false, submitter);
             let state = self.schedules.edit(key);
             match started {
@@ -58,6 +59,8 @@ impl Engine {
                     state.counts.started += 1;
                     state.begin_run(id, at);
                 }
+                // Its caller is told in the reply.
+                Err(refusal) if trigger.is_some() => state.skip(at, refusal.message),
                 Err(Refusal { code, message, .. }) => {
                     let error = Failure::new(code, format!("{at}: its run was refused: {message}"));
                     state.skip(at, message);
@@ -274,7 +277,7 @@ impl Engine {
             if !params.is_empty() {
                 engine.schedules.edit(key).given.push((at, params));
             }
-            engine.review_for(key, submitter.map(|submitter| (at, submitter)));
+            engine.review_for(key, Some((at, submitter)));
             let state = &engine.schedules.get(key).state;
             let started = state.history.last().filter(|_| state.waiting.is_empty()).cloned();
             Ok(Receipt::Trigger(started.unwrap_or(ScheduleEvent::new(at, ScheduleOutcome::Queued))))

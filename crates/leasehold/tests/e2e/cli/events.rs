@@ -55,7 +55,7 @@ fn a_hook_whose_receiver_hangs_up_shows_why() {
 #[test]
 fn a_run_without_a_server_waits_for_its_on_failure_task() {
     let user = User::alone();
-    user.run(&["run", "--on-failure", "cat > told", "--", "sh", "-c", "exit 3"]).exits(3);
+    user.run(&["run", "--on-failure", "cp $LEASEHOLD_INPUT told", "--", "sh", "-c", "exit 3"]).exits(3);
     assert!(user.read("told").contains("exit_status"), "{}", user.read("told"));
 }
 
