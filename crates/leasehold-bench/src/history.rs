@@ -13,6 +13,7 @@ use crate::rig::{IDLE, Rig, Store};
 
 /// History is made in parts, so that it is never a backlog.
 const PART: usize = 200_000;
+const INDEX_PATIENCE: Duration = Duration::from_secs(120);
 /// Each is followed through all its pages, and finds so many tasks.
 const SEARCHES: [(&str, usize); 8] = [
     ("name=needle", 1),
@@ -21,7 +22,7 @@ const SEARCHES: [(&str, usize); 8] = [
     ("key=none", 0),
     ("meta=order=needle", 1),
     ("meta=order=none", 0),
-    ("worker=needle", 1),
+    ("worker=bench-1", 1),
     ("worker=none", 0),
 ];
 
@@ -51,7 +52,8 @@ pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
     let _transaction = rig.postgres.as_ref().map(hold_back_vacuum).transpose()?;
     let worker = rig.idle_worker().0.queue("default").queue("rare");
     rig.add_worker(worker)?;
-    let worker = rig.idle_worker().0.name("needle").queue("needle");
+    // This one is `bench-1`, and runs only one task.
+    let worker = rig.idle_worker().0.queue("needle");
     rig.add_worker(worker)?;
 
     // What the filters look for is the oldest of all, and one old task never finishes.
@@ -94,6 +96,7 @@ pub async fn run(Arguments { tasks, store }: Arguments) -> Result<()> {
 
     println!("{store:36} {:>12} {finished:>12}", "201 finished");
     let queries = paths.iter().map(|path| format!("GET {}, ms", path.replace(&job.to_string(), "ID")));
+    let queries = queries.chain(["the first search, ms", "until one takes one page, ms"].map(String::from));
     let queries = queries.chain(SEARCHES.map(|(filter, _)| format!("all of {filter}, ms")));
     let names =
         ["start-up until ready, ms".to_owned()].into_iter().chain(queries).chain(["bulk, tasks/s".into()]);
@@ -118,6 +121,13 @@ fn measure(rig: &mut Rig, paths: &[String]) -> Result<Vec<f64>> {
             if reply.status == 200 { Ok(millis(began)) } else { Err(reply.text().into()) }
         })?);
     }
+    // The index is built in the time that the server can spare, and the load has left it none.
+    let began = Instant::now();
+    rig.server.api().list::<serde_json::Value>("/v1/tasks?name=none");
+    figures.push(millis(began));
+    let is_indexed = |page: serde_json::Value| page["next"].is_null();
+    while !is_indexed(rig.server.api().get("/v1/tasks?name=none")) && began.elapsed() < INDEX_PATIENCE {}
+    figures.push(millis(began));
     for (filter, expected) in SEARCHES {
         figures.push(median_of(5, || {
             let began = Instant::now();
