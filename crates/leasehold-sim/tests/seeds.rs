@@ -44,3 +44,9 @@ fn a_series_of_jobs_and_a_chain_without_room_come_to_their_end() {
         assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
     }
 }
+
+/// A renewal comes between a cancel and its commit, while the lease is reserved.
+#[test]
+fn a_renewal_that_crosses_a_cancel_leaves_the_reservation() {
+    assert_eq!(survey(8904..8905, NonZeroUsize::MIN, 1).violations.len(), 0);
+}

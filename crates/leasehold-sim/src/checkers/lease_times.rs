@@ -204,6 +204,16 @@ impl Checker for LeaseTimes {
                 self.contacts.insert(Lifeline::Token(token), contact);
             }
         }
+        // A renewal that came after a stop was decided, but before that was stored, has not ended a reservation.
+        for row in commit.tasks.iter().map(|(seq, _)| &view.store().tasks[seq]) {
+            for attempt in row.progress.open_attempts().filter(|attempt| attempt.stopping.is_some()) {
+                if let Some(contact) = self.contacts.get_mut(&Lifeline::Token(row.token(attempt)))
+                    && contact.latest.0 >= decided_after
+                {
+                    contact.latest.1 = contact.latest.1.max(view.history.settings.reconnect_grace);
+                }
+            }
+        }
         for (token, attempt) in &commit.closed {
             self.check_not_early(view, *token, attempt)?;
             match attempt.end.as_ref().and_then(|end| end.error.as_ref()).map(|error| error.code.as_str()) {
