@@ -4,8 +4,9 @@ use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use reqwest::header::RETRY_AFTER;
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, Url};
+use reqwest::{Client, ClientBuilder, Response, Url};
 
 /// The settings of a client for one URL. Building it reads the system's certificates, and so blocks.
 pub(crate) fn client_for(url: &Url, timeout: Duration) -> ClientBuilder {
@@ -29,4 +30,10 @@ pub(crate) fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
     root.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// The pause that an answer asks for in seconds, or else none.
+pub(crate) fn retry_after(answer: &Response) -> Duration {
+    let seconds = answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(0))
 }

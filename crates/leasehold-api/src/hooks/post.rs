@@ -7,12 +7,12 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use leasehold_model::{Refusal, Timestamp};
 use leasehold_record::HookRecord;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response, StatusCode, Url};
 use sha2::Sha256;
 
 use super::Message;
-use crate::outbound::{client_for, root_cause};
+use crate::outbound::{client_for, retry_after, root_cause};
 use crate::refusals::invalid;
 use crate::shares::joined;
 
@@ -70,7 +70,6 @@ impl Fault {
 
     async fn of_answer(mut answer: Response) -> Self {
         let status = answer.status();
-        let seconds = answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let start = answer.chunk().await.ok().flatten().unwrap_or_default();
         let words =
             String::from_utf8_lossy(&start[..start.len().min(QUOTED_BYTES)]).replace(char::is_control, " ");
@@ -84,7 +83,7 @@ impl Fault {
         Self {
             cause: format!("the receiver answered {status}{detail}"),
             is_too_large: status == StatusCode::PAYLOAD_TOO_LARGE,
-            retry_after: Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER),
+            retry_after: retry_after(&answer).min(LONGEST_RETRY_AFTER),
         }
     }
 }

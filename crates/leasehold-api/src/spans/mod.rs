@@ -14,13 +14,13 @@ use bytes::Bytes;
 use leasehold_record::{Span, Spanned};
 use leasehold_store::Store;
 use reqwest::Client;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub use self::settings::Collector;
-use crate::outbound::{client_for, root_cause};
+use crate::outbound::{client_for, retry_after, root_cause};
 use crate::shares::joined;
 
 /// The most spans that wait, and the most in one request.
@@ -129,20 +129,18 @@ impl Sender {
                     return true;
                 }
                 Ok(answer) => {
-                    let seconds =
-                        answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
                     let may_repeat = matches!(answer.status().as_u16(), 429 | 502..=504);
-                    (format!("it answered {}", answer.status()), may_repeat.then_some(seconds.unwrap_or(0)))
+                    (format!("it answered {}", answer.status()), may_repeat.then(|| retry_after(&answer)))
                 }
-                Err(error) => (root_cause(error), Some(0)),
+                Err(error) => (root_cause(error), Some(Duration::ZERO)),
             };
             if self.fault.as_ref() != Some(&cause) {
                 let fate = if asked.is_some() { "wait" } else { "are dropped" };
                 tracing::warn!(cause, "spans {fate}: check the collector and OTEL_EXPORTER_OTLP_ENDPOINT");
                 self.fault = Some(cause);
             }
-            let Some(seconds) = asked else { return false };
-            sleep(pause.max(Duration::from_secs(seconds)).min(BACKOFF[1])).await;
+            let Some(asked) = asked else { return false };
+            sleep(pause.max(asked).min(BACKOFF[1])).await;
             pause = (2 * pause).min(BACKOFF[1]);
         }
     }
