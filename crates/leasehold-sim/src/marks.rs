@@ -119,6 +119,11 @@ marks! {
     BlobSpared,
     BlobCollected,
     CacheHit,
+    FailureFollowedUp,
+    HookAdvanced,
+    RetryCameAfterDeletion,
+    MembersRetried,
+    SubmitterTraced,
 }
 
 /// How often each [`Mark`] was reached.

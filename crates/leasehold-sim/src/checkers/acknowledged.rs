@@ -10,7 +10,7 @@ use leasehold_wire::ToWorker;
 use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View};
 use crate::facts::{Asked, Commit, Fact};
-use crate::marks::Marks;
+use crate::marks::{Mark, Marks};
 
 #[derive(Default)]
 pub struct Acknowledged {
@@ -68,7 +68,9 @@ impl Checker for Acknowledged {
         Ok(())
     }
 
-    fn observe(&mut self, view: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+    fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
+        let has_outcomes = matches!(fact, Fact::Answered(_, _, Ok(Reply::Outcomes(all))) if all.len() > 1);
+        marks.hit_if(has_outcomes, Mark::MembersRetried);
         match fact {
             Fact::Answered(_, asked, Ok(reply)) => self.check_reply(view, asked, reply),
             Fact::Sent(_, _, ToWorker::Grant(grant)) => check_grant(view, grant.terms.token),

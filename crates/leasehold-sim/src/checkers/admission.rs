@@ -1,6 +1,6 @@
 //! No submit, retry or fan-out takes the unfinished tasks past the server's bound, or past a tenant's share.
 
-use leasehold_model::{DEFAULT_NAME, TaskState, code};
+use leasehold_model::{DEFAULT_NAME, ON_FAILURE_OF, TaskState, code};
 use leasehold_record::Turn;
 
 use super::{Checker, Verdict, View};
@@ -22,8 +22,12 @@ fn check(store: &Store, commit: &Commit, tenant: Option<&str>, most: u64) -> Ver
             .filter(|(_, before)| before.as_ref().is_none_or(|it| it.progress.state.is_final()));
         new.map(|(seq, _)| &store.tasks[seq]).filter(counts)
     };
-    // A commit or a cleanup is made whatever the bounds.
-    let hooks = added().filter(|row| store.step_of(row).is_some_and(|step| !step.is_ordinary())).count();
+    // A commit, a cleanup and an `on_failure` are made whatever the bounds.
+    let is_hook = |row: &&TaskRow| {
+        store.step_of(row).is_some_and(|step| !step.is_ordinary())
+            || row.spec().meta.contains_key(ON_FAILURE_OF)
+    };
+    let hooks = added().filter(is_hook).count();
     let unfinished = store.live().filter(counts).count() - hooks;
     if added().count() == hooks || unfinished as u64 <= most {
         return Ok(());

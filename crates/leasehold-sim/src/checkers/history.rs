@@ -42,7 +42,9 @@ impl Intent {
             Request::Cancel(id) => Self::Cancel(Unit::of(store.task(id)?)),
             Request::Retry(id) | Request::RetryForgetting(id, _) => Self::Retry(Unit::of(store.task(id)?)),
             Request::CancelJob(id) => Self::Cancel(Unit::Job(id)),
-            Request::RetryJob(id, _) | Request::RetryJobAfresh(id, _) => Self::Retry(Unit::Job(id)),
+            Request::RetryJob(id, _) | Request::RetryMembers(id, _) | Request::RetryJobAfresh(id, _) => {
+                Self::Retry(Unit::Job(id))
+            }
             Request::Pause(..) => Self::Pause,
             Request::SetLimit(..) => Self::SetLimit,
             Request::SetSchedule(..) | Request::PauseSchedule(..) => Self::ChangeSchedule,

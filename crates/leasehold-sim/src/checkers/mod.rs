@@ -25,6 +25,7 @@ mod finishing;
 mod graph;
 mod hedging;
 mod history;
+mod hooks;
 mod idleness;
 mod indexes;
 mod job_turns;
@@ -33,6 +34,7 @@ mod lease_times;
 mod leftovers;
 mod limits;
 mod messages;
+mod on_failure;
 mod one_result;
 mod order;
 mod outages;
@@ -40,6 +42,7 @@ mod overlap;
 mod pauses;
 mod readiness;
 mod reasons;
+mod retention;
 mod retries;
 mod saves;
 mod schedules;
@@ -134,6 +137,9 @@ impl Default for Checkers {
             ("saves", Box::new(saves::Saves)),
             ("files", Box::new(files::Files)),
             ("feed", Box::<feed::Feed>::default()),
+            ("hooks", Box::<hooks::Hooks>::default()),
+            ("on_failure", Box::new(on_failure::OnFailure)),
+            ("retention", Box::<retention::Retention>::default()),
             ("traces", Box::<traces::Traces>::default()),
             ("messages", Box::<messages::Messages>::default()),
             ("wakeups", Box::<wakeups::Wakeups>::default()),

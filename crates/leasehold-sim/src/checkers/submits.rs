@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use leasehold_engine::{Reply, Request, Sent};
+use leasehold_model::ON_FAILURE_OF;
 use leasehold_record::{JobRecord, Receipt};
 
 use super::{Checker, Verdict, View};
@@ -44,7 +45,11 @@ impl Checker for Submits {
         }
         let new = commit.tasks.iter().filter(|(_, before)| before.is_none());
         let is_submitted = |row: &&TaskRow| {
-            row.job().is_none() && row.record.origin.firing.is_none() && row.parent.is_none()
+            let follows_failure = row.spec().meta.contains_key(ON_FAILURE_OF);
+            row.job().is_none()
+                && row.record.origin.firing.is_none()
+                && row.parent.is_none()
+                && !follows_failure
         };
         for row in new.map(|(seq, _)| &view.store().tasks[seq]).filter(is_submitted) {
             self.created(false, &row.spec().name, row.spec().tenant_or_default(), &row.spec().key)?;

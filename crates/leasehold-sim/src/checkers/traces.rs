@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use leasehold_engine::Grant;
+use leasehold_engine::{Grant, Reply, Request};
 use leasehold_model::TaskId;
-use leasehold_record::{Span, Spanned};
+use leasehold_record::{Receipt, Span, Spanned};
 use leasehold_wire::ToWorker;
 
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
-use crate::marks::Marks;
+use crate::marks::{Mark, Marks};
 use crate::store::TaskRow;
 
 #[derive(Default)]
@@ -64,10 +64,29 @@ impl Checker for Traces {
         Ok(())
     }
 
-    fn observe(&mut self, view: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+    fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
         match fact {
             Fact::Sent(_, _, ToWorker::Grant(Grant { terms, trace: Some(trace), .. })) => {
                 self.granted.insert((terms.token.task, terms.token.attempt), trace.span_id);
+                Ok(())
+            }
+            Fact::Answered(_, asked, Ok(Reply::Receipt(receipt))) => {
+                let (Request::Submit(_, Some(given), _) | Request::SubmitJob(_, Some(given), _)) =
+                    &asked.request
+                else {
+                    return Ok(());
+                };
+                let store = view.store();
+                let new = receipt.tasks().filter(|(_, duplicate)| !duplicate);
+                let mut traces = Vec::from_iter(new.map(|(id, _)| trace_of(&store.tasks[&id.seq()])));
+                if let Receipt::Job { id, duplicate: false } = receipt {
+                    traces.push(store.jobs[&id.seq()].progress.trace.map(|trace| trace.id));
+                }
+                ensure!(
+                    traces.iter().all(|it| *it == Some(given.trace_id)),
+                    "{receipt:?} is not in its submitter's trace"
+                );
+                marks.hit(Mark::SubmitterTraced);
                 Ok(())
             }
             Fact::Exported(span) => self.check(view, span),

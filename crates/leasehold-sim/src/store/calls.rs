@@ -34,8 +34,10 @@ impl Store {
             StoreCall::Commit(epoch, batch) if epoch == self.seat.epoch => {
                 return Ok((StoreReply::Done, Some(self.commit(batch, provenance))));
             }
-            // No simulation lasts as long as history is kept.
-            StoreCall::Prune(epoch, _) if epoch == self.seat.epoch => StoreReply::Pruned(false),
+            StoreCall::Prune(epoch, rule) if epoch == self.seat.epoch => {
+                self.prune(&rule);
+                StoreReply::Pruned(false)
+            }
             StoreCall::Register(_) | StoreCall::Prune(..) | StoreCall::Beat(_) | StoreCall::Commit(..) => {
                 return Err(StoreFault::Deposed);
             }

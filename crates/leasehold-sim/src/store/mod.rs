@@ -4,6 +4,7 @@ mod calls;
 mod contexts;
 mod files;
 mod reads;
+mod retention;
 mod schedules;
 mod service;
 mod writes;
@@ -15,8 +16,8 @@ use leasehold_model::{Cache, Digest, JobId, Json, Rate, TaskId, TaskSpec, TaskSt
 use leasehold_record::outline::{Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{
-    AttemptRecord, CacheEntry, CacheVerdict, EntryKind, JobProgress, JobRecord, Key, Parent, Progress,
-    RequestKey, RequestRecord, Seat, TaskRecord, TreeUser,
+    AttemptRecord, CacheEntry, CacheVerdict, EntryKind, Expiry, HookRecord, JobProgress, JobRecord, Key,
+    Parent, Progress, RequestKey, RequestRecord, Seat, TaskRecord, TreeUser,
 };
 
 pub use self::contexts::ContextRow;
@@ -111,7 +112,7 @@ impl JobRow {
 pub struct Store {
     pub seat: Seat,
     /// The cursor of the last event. The events themselves are judged commit by commit.
-    last_event: u64,
+    pub last_event: u64,
     pub tasks: BTreeMap<u64, TaskRow>,
     pub jobs: BTreeMap<u64, JobRow>,
     contexts: BTreeMap<u64, ContextRow>,
@@ -123,6 +124,11 @@ pub struct Store {
     entries: BTreeMap<(EntryKind, String), String>,
     uses: BTreeMap<TreeUser, Vec<Digest>>,
     cache: BTreeMap<(Arc<str>, Digest), CacheEntry>,
+    /// When retention is to look at each task or job that goes out of its turn.
+    pub expiries: Vec<Expiry>,
+    /// The tasks and the jobs that retention has deleted. Their rows stay for the checkers, and no server finds them.
+    deleted_tasks: BTreeSet<u64>,
+    deleted_jobs: BTreeSet<u64>,
 }
 
 impl Store {
@@ -164,6 +170,11 @@ impl Store {
 
     pub fn members<'a>(&'a self, job: &'a JobRow) -> impl Iterator<Item = &'a TaskRow> {
         job.members.iter().map(|seq| &self.tasks[seq])
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = HookRecord> {
+        let stored = self.entries.iter().filter(|((kind, _), _)| *kind == EntryKind::Hook);
+        stored.map(|(_, body)| serde_json::from_str(body).expect("a hook is stored as JSON"))
     }
 
     pub fn is_paused(&self, queue: &str) -> bool {

@@ -36,8 +36,10 @@ impl Store {
                 None => alone.insert(row.id()),
             };
         }
+        jobs.retain(|id| !self.is_job_deleted(id.seq()));
         let jobs = jobs.into_iter().filter_map(|id| self.job(id)).map(|row| self.job_unit(row));
-        alone.into_iter().filter_map(|id| self.task(id)).map(Self::task_unit).chain(jobs).collect()
+        let alone = alone.into_iter().filter_map(|id| self.task(id)).filter(|row| !self.is_deleted(row));
+        alone.map(Self::task_unit).chain(jobs).collect()
     }
 
     fn claimed(&self) -> impl Iterator<Item = &TaskRow> {

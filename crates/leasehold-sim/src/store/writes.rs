@@ -47,6 +47,7 @@ impl Store {
             commit.contexts.push((write, before));
         }
         self.write_files(batch.uses, batch.cache);
+        self.expiries.extend(batch.expiries);
         self.requests.extend(batch.requests.into_iter().map(|request| (request.key.clone(), request)));
         for write in batch.entries {
             match write.body {
@@ -60,6 +61,9 @@ impl Store {
     fn write_job(&mut self, write: JobWrite, commit: &mut Commit) -> Result<(), &'static str> {
         let (id, seq) = (write.id, write.id.seq());
         commit.jobs.push((seq, self.job(id).map(|row| row.progress)));
+        if self.is_job_deleted(seq) {
+            return Err("has been deleted");
+        }
         if let Some(record) = write.created {
             if self.jobs.range(seq..).next().is_some() {
                 return Err("is created with a number that is not new");
@@ -91,6 +95,9 @@ impl Store {
     fn write_task(&mut self, write: TaskWrite, commit: &mut Commit) -> Result<(), &'static str> {
         let (id, seq) = (write.id, write.id.seq());
         let before = self.task(id).cloned();
+        if before.as_ref().is_some_and(|row| self.is_deleted(row)) {
+            return Err("has been deleted");
+        }
         if write.before != before.as_ref().map(|row| row.progress.standing()) {
             return Err("is not stored as the batch says that it is");
         }

@@ -8,7 +8,7 @@ use leasehold_record::plan::Plan;
 
 use super::Workload;
 use crate::env::Env;
-use crate::store::Store;
+use crate::store::{Store, TaskRow};
 
 pub struct Cancels;
 
@@ -39,6 +39,11 @@ impl Workload for Cancels {
                 )
             }
             Some(job) if cancel => Request::CancelJob(job),
+            Some(job) if dice.percent(30) => {
+                let members = store.members(store.job(job)?).filter(|row| !row.progress.course.has_children);
+                let others = members.filter(|row| fitting.contains(&row.progress.state) && dice.percent(70));
+                Request::RetryMembers(job, others.map(TaskRow::id).collect())
+            }
             Some(job) => {
                 let plan = store.job(job)?.plan();
                 let edited = dice.percent(30).then(|| edit(plan, dice.index(plan.contents.len())));

@@ -56,8 +56,9 @@ impl Workload for Jobs {
         let mut job = self.graph(env);
         job.name = Some(format!("n{}", env.fresh_id()));
         job.tenant = self.0.tenant(&mut env.dice);
+        (job.on_failure, job.retain) = (self.0.follow_up(env), self.0.retain(&mut env.dice));
         job.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=3)));
         let plan = Plan::of(&job).expect("the job is valid");
-        Some(Request::SubmitJob(Arc::new(plan), None, request_id(env)))
+        Some(Request::SubmitJob(Arc::new(plan), self.0.trace(&mut env.dice), request_id(env)))
     }
 }

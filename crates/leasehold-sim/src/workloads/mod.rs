@@ -1,7 +1,9 @@
 //! What clients ask for. Each workload is one client, and each seed runs some of them.
 
 mod cancels;
+mod deletions;
 mod forgeries;
+mod hooks;
 mod jobs;
 mod limits;
 mod messages;
@@ -44,6 +46,8 @@ pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
         (if features.limits > 0 { 80 } else { 0 }, Box::new(limits::Limits::draw(&mut env.dice))),
         (50, Box::new(questions::Questions)),
         (30, Box::new(forgeries::Forgeries)),
+        (30, Box::new(deletions::Deletions)),
+        (20, Box::new(hooks::Hooks)),
         (30, Box::new(schedules::Schedules::new(features))),
     ];
     candidates.into_iter().filter(|(percent, _)| env.dice.percent(*percent)).map(|(_, it)| it).collect()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_engine::{RequestId, Sent};
-use leasehold_model::{Amount, Cache, FileSource, Overlap, TaskSpec};
+use leasehold_model::{Amount, Cache, FileSource, Overlap, TaskSpec, TraceParent};
 use leasehold_record::RequestKey;
 
 use super::limits::LIMITS;
@@ -31,6 +31,9 @@ pub struct Features {
     hedge: u32,
     pub deadline: u32,
     overlap: u32,
+    pub on_failure: u32,
+    pub retain: u32,
+    traced: u32,
     /// Whether jobs have chains and policies, and schedules have backfills. Every even seed has those.
     pub pipelines: bool,
     /// Whether tasks have, keep and save files, and are cached. Two seeds in eight have those.
@@ -57,6 +60,9 @@ impl Features {
             approvals: share() / 4,
             deadline: share() / 2,
             overlap: share(),
+            on_failure: share(),
+            retain: share(),
+            traced: share(),
             pipelines: seed.is_multiple_of(2),
             files: matches!(seed % 8, 4 | 5),
         }
@@ -64,6 +70,30 @@ impl Features {
 
     pub fn tenant(self, dice: &mut Dice) -> Option<String> {
         dice.percent(self.tenants).then(|| dice.pick(&["red", "blue"]).into())
+    }
+
+    /// The context of a submitter's trace, which it may or may not record.
+    pub fn trace(self, dice: &mut Dice) -> Option<TraceParent> {
+        let header = format!(
+            "00-{:032x}-{:016x}-0{}",
+            dice.roll(1..=u64::MAX),
+            dice.roll(1..=u64::MAX),
+            dice.roll(0..=1)
+        );
+        dice.percent(self.traced).then(|| TraceParent::parse(&header).expect("it is well formed"))
+    }
+
+    /// What follows the failure of a task or a job that stands alone.
+    pub fn follow_up(self, env: &mut Env) -> Option<TaskSpec> {
+        let offer = &env.scene.workers[env.dice.index(env.scene.workers.len())].offer;
+        let mut task = TaskSpec::handler(env.dice.pick(&offer.kinds));
+        task.queue = Some(env.dice.pick(&offer.queues));
+        env.dice.percent(self.on_failure).then_some(task)
+    }
+
+    /// A time for which history is kept that ends within a simulation.
+    pub fn retain(self, dice: &mut Dice) -> Option<Duration> {
+        dice.percent(self.retain).then(|| dice.millis(1000..=30_000))
     }
 
     /// A task with no name, key or tenant.

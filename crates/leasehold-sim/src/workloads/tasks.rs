@@ -24,9 +24,11 @@ impl Workload for Tasks {
             let mut task = alike.clone().unwrap_or_else(|| self.0.task(env));
             task.name = Some(format!("n{}", env.fresh_id()));
             task.tenant = self.0.tenant(&mut env.dice);
+            task.on_failure = self.0.follow_up(env).map(Box::new);
+            task.retain = self.0.retain(&mut env.dice);
             task.key = env.dice.percent(self.0.keys).then(|| format!("k{}", env.dice.roll(0..=9)));
             Arc::new(task)
         };
-        Some(Request::Submit((0..count).map(task).collect(), None, request_id(env)))
+        Some(Request::Submit((0..count).map(task).collect(), self.0.trace(&mut env.dice), request_id(env)))
     }
 }
