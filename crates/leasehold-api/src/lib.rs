@@ -58,6 +58,7 @@ pub use operations::jobs::{JobQuery, JobStanding};
 pub use operations::leases::{Leased, Poller};
 pub use operations::logs::{Follow, gap_in_log};
 pub use operations::messages::Recipient;
+pub use operations::news::News;
 pub use operations::request_name::RequestName;
 pub use operations::retries::Saves;
 pub use operations::sessions::{SessionEnd, SessionInput, SessionOutput};

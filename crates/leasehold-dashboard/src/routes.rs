@@ -57,7 +57,7 @@ pub fn routes() -> Vec<Route> {
     };
     let others = [
         get("/ui/find", Serves::Find, Rule::Look, Reply::Page),
-        get("/ui/updates", Serves::Updates, Rule::Look, Reply::Whole),
+        get("/ui/updates", Serves::Updates, Rule::Look, Reply::Awaited),
         get("/ui/events", Serves::Version, Rule::Look, Reply::Whole),
         get("/ui/tasks/{id}/logs", Serves::Log, Rule::Look, Reply::Whole),
         get("/login", Serves::LeadOn, Rule::Look, Reply::Page),

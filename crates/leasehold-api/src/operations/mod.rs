@@ -12,6 +12,7 @@ pub(crate) mod leases;
 pub(crate) mod logs;
 mod measures;
 pub(crate) mod messages;
+pub(crate) mod news;
 mod queues;
 pub(crate) mod request_name;
 pub(crate) mod retries;

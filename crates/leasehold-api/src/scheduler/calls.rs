@@ -93,6 +93,7 @@ fn subjects(batch: &Batch) -> Vec<Subject> {
     let ended = batch.jobs.iter().filter(|write| write.progress.state.is_final());
     subjects.extend(ended.map(|write| Subject::JobEnd(write.id.seq())));
     let wider = [
+        (Subject::Anything, true),
         (Subject::AnyTask, !batch.tasks.is_empty()),
         (Subject::Feed, !batch.events.is_empty()),
         (Subject::RareEvent, batch.events.iter().any(|event| event.kind != EventType::TaskSucceeded)),

@@ -38,6 +38,8 @@ pub(crate) enum Subject {
     Pruned,
     /// Any commit that writes a task.
     AnyTask,
+    /// Anything that a person could be shown: any commit, and a worker's coming, going or progress.
+    Anything,
 }
 
 impl Subject {

@@ -19,6 +19,7 @@ use leasehold_engine::{
 };
 use leasehold_model::{Refusal, Timestamp};
 use leasehold_store::Store;
+use leasehold_wire::FromWorker;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -47,6 +48,19 @@ fn is_bulky(event: &Event) -> bool {
     match event {
         Event::Request(_, Request::Submit(specs, _, _), _) => specs.len() >= BULKY_TASKS,
         Event::Request(_, Request::SubmitJob(plan, _, _), _) => plan.outline.initial_tasks() >= BULKY_TASKS,
+        _ => false,
+    }
+}
+
+/// Whether it changes something that people are shown, and that no commit will tell of.
+fn is_unstored_news(event: &Event) -> bool {
+    let is_news = |message: &FromWorker| {
+        use FromWorker::*;
+        matches!(message, Hello(_) | Readiness(_) | Progress(..) | Drain | Goodbye)
+    };
+    match event {
+        Event::Messages(_, messages) => messages.iter().any(is_news),
+        Event::Input(Input::Closed(..)) | Event::Request(_, Request::SetProgress(..), _) => true,
         _ => false,
     }
 }
@@ -180,6 +194,10 @@ impl Loop {
     }
 
     fn apply(&mut self, now: Now, event: Event) {
+        // Whoever wakes asks this loop, and so is answered after the event.
+        if is_unstored_news(&event) {
+            self.calls.changes.announce([Subject::Anything]);
+        }
         match event {
             Event::Request(caller, request, reply) => {
                 self.callers.insert(caller, reply);

@@ -99,8 +99,11 @@ export function refresh() {
   stop();
   heldBack = null;
   const page = encodeURIComponent(location.pathname + location.search);
-  stop = poll({ address: () => `${prefix}/ui/updates?page=${page}&seen=${seen}`, take, fail });
-  return new Promise((resolve) => waiting.push(resolve));
+  // The first answer must come at once. After it, only the one window that has the focus may hold a connection.
+  const wait = () => (lamp.dataset.state === "live" && waiting.length === 0 && document.hasFocus() ? "&wait=1" : "");
+  const answered = new Promise((resolve) => waiting.push(() => resolve(undefined)));
+  stop = poll({ address: () => `${prefix}/ui/updates?page=${page}&seen=${seen}${wait()}`, take, fail });
+  return answered;
 }
 
 function startOrStop() {
@@ -135,5 +138,8 @@ main.addEventListener("pointerdown", (event) => {
 for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, release);
 lamp.addEventListener("click", togglePause);
 document.addEventListener("visibilitychange", startOrStop);
+addEventListener("blur", () => {
+  if (isLive()) refresh();
+});
 localize(main);
 startOrStop();

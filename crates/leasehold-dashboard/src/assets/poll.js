@@ -1,6 +1,6 @@
-// Asking the server again and again, with at most one request under way and no connection held in between.
+// Asking the server again and again, with at most one request under way.
 
-const PATIENCE_MS = 15_000;
+const PATIENCE_MS = 20_000;
 const MOST_PATIENCE_MS = 120_000;
 const RETRY_MS = 1000;
 

@@ -253,3 +253,28 @@ fn an_update_has_content_only_if_that_has_changed() {
     // This is what makes an open page of the first release load itself anew.
     assert!(page(&api, "/ui/events?page=/", 200).starts_with("event: page\ndata: {\"version\":"));
 }
+
+#[test]
+fn an_update_that_waits_is_answered_by_a_change_that_shows_on_its_page() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let api = server.api();
+    let path = "/ui/updates?page=%2Fui%2Ftasks%3Fqueue%3Dours";
+    let seen = api.get::<Value>(path)["digest"].as_str().unwrap().to_owned();
+    std::thread::scope(|scope| {
+        // One that has waited its time out has no content, and asks again at once.
+        let waiter = scope.spawn(|| {
+            loop {
+                let update = server.api().get::<Value>(&format!("{path}&seen={seen}&wait=1"));
+                match update["html"].as_str() {
+                    Some(html) => break html.to_owned(),
+                    None => assert!(update["rest"] == 0 || update["rest"].as_u64() >= Some(1000)),
+                }
+            }
+        });
+        api.submit(json!({"name": "stranger", "kind": "k", "queue": "theirs"}));
+        api.submit(json!({"name": "newcomer", "kind": "k", "queue": "ours"}));
+        let html = waiter.join().unwrap();
+        assert!(html.contains("newcomer") && !html.contains("stranger"), "{html}");
+    });
+}
