@@ -11,6 +11,7 @@
 //! This crate is a part of Leasehold and has no stable API of its own.
 
 mod backup;
+mod bulk;
 mod location;
 mod name;
 
@@ -22,6 +23,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use leasehold_model::Timestamp;
+use leasehold_model::limits::BLOB_BYTES;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::sync::Semaphore;
@@ -104,6 +106,7 @@ pub struct Blobs {
     folder: Option<PathBuf>,
     /// Turns to ask for a blob's size.
     looks: Arc<Semaphore>,
+    bulk: Arc<bulk::Bulk>,
 }
 
 fn unless_absent<T>(result: object_store::Result<T>) -> Result<Option<T>> {
@@ -120,6 +123,19 @@ impl Blobs {
         within.into_iter().fold(self.prefix.clone(), Path::join)
     }
 
+    /// The file of a blob that is stored, if they are in a folder.
+    fn file(&self, Name { space, digest }: Name) -> Option<PathBuf> {
+        let hash = digest.to_string();
+        Some(
+            self.folder
+                .as_ref()?
+                .join(Area::Live.as_str())
+                .join(space.to_string())
+                .join(&hash[..2])
+                .join(&hash),
+        )
+    }
+
     /// The size of a blob that is stored, and not in the trash.
     pub async fn size(&self, name: Name) -> Result<Option<u64>> {
         let _turn = self.looks.acquire().await;
@@ -128,6 +144,12 @@ impl Blobs {
 
     /// A blob, or as much as it has of a range that starts inside it. It is found in the trash too.
     pub async fn read(&self, name: Name, range: Option<Range<u64>>) -> Result<Option<Stretch>> {
+        if range == Some(0..BLOB_BYTES as u64)
+            && let Some(file) = self.file(name)
+            && let Some(bytes) = self.bulk.read(file, name.digest).await
+        {
+            return Ok(Some(Stretch { size: bytes.len() as u64, bytes }));
+        }
         // A sweep may bring it back from the trash between the first two.
         for area in [Area::Live, Area::Trash, Area::Live] {
             let options = GetOptions::new().with_range(range.clone());
@@ -143,6 +165,12 @@ impl Blobs {
     pub async fn write(&self, name: Name, bytes: Bytes) -> Result<()> {
         if self.folder.as_deref().is_some_and(|folder| !has_room(folder, bytes.len() as u64)) {
             return Err(BlobError::Full);
+        }
+        if bytes.len() == BLOB_BYTES
+            && let Some(file) = self.file(name)
+            && self.bulk.write(file, bytes.clone()).await
+        {
+            return Ok(());
         }
         Ok(self.objects.put(&self.path(Area::Live, name), bytes.into()).await.map(drop)?)
     }

@@ -46,6 +46,7 @@ impl Blobs {
             prefix: Path::from_absolute_path(&real).map_err(|error| unusable(&error))?,
             folder: Some(real),
             looks: Arc::new(Semaphore::new(LOOKS_INTO_FOLDER)),
+            bulk: Arc::default(),
         })
     }
 
@@ -74,6 +75,7 @@ impl Blobs {
             prefix: Path::parse(prefix).map_err(|error| unusable(&error))?,
             folder: None,
             looks: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
+            bulk: Arc::default(),
         })
     }
 }

@@ -1,0 +1,91 @@
+//! Reads and writes whole files straight to the disk, so that gigabytes which are used once take no room in the page cache.
+//! There they would drive out a server's store or a task's own files, and fresh pages can cost more time than the disk.
+//!
+//! Each function fails for a length that is no multiple of [`BLOCK_BYTES`], on some file systems, and on any system but Linux.
+//! The caller then goes the usual way.
+//!
+//! This crate is a part of Leasehold and has no stable API of its own.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use bytes::Bytes;
+
+/// Lengths, and places in memory, must be multiples of this.
+pub const BLOCK_BYTES: usize = 4096;
+/// Bytes that are not in such a place are copied to one, this many at a time.
+const COPIED_BYTES: usize = 512 << 10;
+
+#[cfg(target_os = "linux")]
+fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+    use std::os::unix::fs::OpenOptionsExt;
+
+    options.custom_flags(rustix::fs::OFlags::DIRECT.bits() as i32).open(path)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn open(_: &mut OpenOptions, _: &Path) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+fn check_length(length: usize) -> io::Result<()> {
+    if length.is_multiple_of(BLOCK_BYTES) { Ok(()) } else { Err(io::ErrorKind::InvalidInput.into()) }
+}
+
+/// A buffer, and where in it so many aligned bytes begin.
+fn aligned(length: usize) -> (Vec<u8>, usize) {
+    let buffer = vec![0; length + BLOCK_BYTES];
+    let start = buffer.as_ptr().align_offset(BLOCK_BYTES);
+    (buffer, start)
+}
+
+/// Makes or replaces a file, and gives it for a sync. After a failure a part of it may be there.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    check_length(bytes.len())?;
+    let file = open(File::options().write(true).create(true).truncate(true), path)?;
+    if bytes.as_ptr().align_offset(BLOCK_BYTES) == 0 {
+        return file.write_all_at(bytes, 0).map(|()| file);
+    }
+    let (mut buffer, start) = aligned(COPIED_BYTES.min(bytes.len()));
+    for (piece, position) in bytes.chunks(COPIED_BYTES).zip((0..).step_by(COPIED_BYTES)) {
+        let copy = &mut buffer[start..start + piece.len()];
+        copy.copy_from_slice(piece);
+        file.write_all_at(copy, position)?;
+    }
+    Ok(file)
+}
+
+/// Reads a file that has exactly this length.
+pub fn read(path: &Path, length: usize) -> io::Result<Bytes> {
+    check_length(length)?;
+    let file = open(File::options().read(true), path)?;
+    if file.metadata()?.len() != length as u64 {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let (mut buffer, start) = aligned(length);
+    file.read_exact_at(&mut buffer[start..start + length], 0)?;
+    Ok(Bytes::from(buffer).slice(start..start + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_back_whatever_the_place_of_its_bytes_in_memory() {
+        let (folder, length) = (tempfile::tempdir().unwrap(), 2 * COPIED_BYTES + BLOCK_BYTES);
+        let (path, content) =
+            (folder.path().join("file"), Vec::from_iter((0..2 * length).map(|it| (it % 251) as u8)));
+        let first = content.as_ptr().align_offset(BLOCK_BYTES);
+        assert!(write(&path, &content[..BLOCK_BYTES + 1]).is_err());
+        for bytes in [first, first + 1].map(|start| &content[start..start + length]) {
+            // Not every file system allows it.
+            if write(&path, bytes).is_ok() {
+                assert!(std::fs::read(&path).unwrap() == bytes && read(&path, length).unwrap() == bytes);
+                assert!(read(&path, length - BLOCK_BYTES).is_err());
+            }
+        }
+    }
+}
