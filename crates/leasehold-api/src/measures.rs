@@ -69,6 +69,8 @@ pub struct Reads {
 pub struct QueueMeasures {
     /// Those of the queues that have the most unfinished ones.
     pub busiest: Vec<(String, Counts)>,
+    /// For each of those, how many tasks a new worker could start.
+    pub startable: Vec<u64>,
     /// Those of all other queues, if there are any.
     pub others: Option<Counts>,
 }
@@ -78,6 +80,8 @@ pub struct QueueMeasures {
 pub struct FleetMeasures {
     /// How many are in each state.
     pub workers: Vec<(WorkerState, usize)>,
+    /// How many are resting after their failures.
+    pub resting: usize,
     /// Their slots.
     pub slots: u64,
     /// The first schedules, by tenant and name.

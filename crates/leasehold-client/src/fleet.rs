@@ -1,7 +1,7 @@
 //! Calls about the cluster as a whole: its workers, servers, queues and limits.
 
 use http::Method;
-use leasehold_model::{Limit, LimitSpec, Page, Queue, Server, Stats};
+use leasehold_model::{Limit, LimitSpec, Page, Queue, QueueDemand, Server, Stats};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::request::Request;
@@ -11,6 +11,28 @@ impl Client {
     /// The workers that are connected or expected back.
     pub async fn workers(&self) -> Result<Vec<WorkerInfo>, Error> {
         self.all("workers").await
+    }
+
+    /// The same, with those that are [gone](WorkerInfo::gone): for a day if they left without a goodbye, and for as long
+    /// as their name is drained.
+    pub async fn known_workers(&self) -> Result<Vec<WorkerInfo>, Error> {
+        self.all_of(|| Request::get(&["workers"]).query("gone", Some(true))).await
+    }
+
+    /// Gives the workers of this name no more tasks, and returns them. Their running tasks go on. It holds through their
+    /// restarts and the server's, until [`Self::resume_workers`].
+    pub async fn drain_workers(&self, name: &str) -> Result<Vec<WorkerInfo>, Error> {
+        Ok(Request::post(&["workers", named(name)?, "drain"]).send::<Page<_>>(&self.link).await?.items)
+    }
+
+    /// Ends the drain of the workers of this name, and their rest if they are resting.
+    pub async fn resume_workers(&self, name: &str) -> Result<Vec<WorkerInfo>, Error> {
+        Ok(Request::post(&["workers", named(name)?, "resume"]).send::<Page<_>>(&self.link).await?.items)
+    }
+
+    /// How much work a queue has for its workers.
+    pub async fn queue_demand(&self, queue: &str) -> Result<QueueDemand, Error> {
+        Request::get(&["queues", named(queue)?, "demand"]).send(&self.link).await
     }
 
     /// The replicas and their roles.
@@ -67,9 +89,13 @@ impl Client {
     }
 
     pub(crate) async fn all<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Error> {
+        self.all_of(|| Request::get(&[route])).await
+    }
+
+    async fn all_of<T: DeserializeOwned>(&self, request: impl Fn() -> Request) -> Result<Vec<T>, Error> {
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
-            let page: Page<T> = Request::get(&[route]).query("cursor", cursor).send(&self.link).await?;
+            let page: Page<T> = request().query("cursor", cursor).send(&self.link).await?;
             items.extend(page.items);
             cursor = page.next;
             if cursor.is_none() {

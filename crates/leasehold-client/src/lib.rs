@@ -51,12 +51,13 @@ pub use job::{JobBuilder, Output, Source, Step};
 pub use leasehold_model::FileEntry;
 pub use leasehold_model::{
     Acted, Action, Amount, ApiToken, Attempt, Backfill, BackfillSpec, BadDuration, BadId, Cache, Counts,
-    Digest, Each, EventType, Failure, FeedEvent, FileSource, Hook, HookSpec, Job, JobId, JobSpec, JobState,
-    JobStep, Json, Kept, LeaseState, Limit, LimitSpec, MayFail, Message, Missed, Outcome, Overlap, Page,
-    Queue, Rate, Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges, ScheduleCounts, ScheduleEvent,
-    ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole, Stats, StepSpec, Task, TaskEvent,
-    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Timetable, TokenRole, WaitReason, WaitsFor, When,
-    Why, Worker as WorkerInfo, WorkerId, WorkerState, code, parse_duration,
+    Departure, Digest, Each, EventType, Failure, FeedEvent, FileSource, Hook, HookSpec, Job, JobId, JobSpec,
+    JobState, JobStep, Json, Kept, LeaseState, Limit, LimitSpec, MayFail, Message, Missed, Outcome, Overlap,
+    Page, Queue, QueueDemand, Rate, Refusal, Run, Saved, SavedKind, Schedule, ScheduleChanges,
+    ScheduleCounts, ScheduleEvent, ScheduleOutcome, ScheduleSpec, SchedulesChanged, Server, ServerRole,
+    Stats, StepSpec, Task, TaskEvent, TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Timetable,
+    TokenRole, Usage, WaitReason, WaitsFor, When, Why, Worker as WorkerInfo, WorkerId, WorkerState, code,
+    parse_duration,
 };
 pub use logs::{LogChunk, LogQuery, LogStream};
 pub use messages::{Recipient, Sent};

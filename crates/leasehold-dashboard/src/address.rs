@@ -122,6 +122,10 @@ pub(super) fn schedule(tenant: &str, name: &str) -> Address {
     Address::new("/ui/schedules/show").with("tenant", Some(tenant)).with("name", Some(name))
 }
 
+pub(super) fn worker(name: &str) -> Address {
+    Address::new("/ui/workers/show").with("name", Some(name))
+}
+
 pub(super) fn tasks_with(name: &str, value: impl Display) -> Address {
     Address::new("/ui/tasks").with(name, Some(value))
 }

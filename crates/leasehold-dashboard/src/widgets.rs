@@ -24,13 +24,13 @@ pub(super) fn tone(word: &str) -> &str {
     match word {
         "held" => "running",
         "connected" | "active" => "succeeded",
-        "timed_out" | "broken" | "stuck" | "failing" => "failed",
+        "timed_out" | "broken" | "stuck" | "failing" | "gone" => "failed",
         "released" | "superseded" => "cancelled",
         "standby" | "suspended" | "postponed" => "waiting",
-        "lost" | "missed" | "reconnecting" | "stopping" | "silent" => "warning",
+        "lost" | "missed" | "reconnecting" | "stopping" | "silent" | "resting" => "warning",
         "queued" => "ready",
         "over" => "skipped",
-        "draining" => "paused",
+        "draining" | "drained" => "paused",
         word => word,
     }
 }

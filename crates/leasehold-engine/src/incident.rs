@@ -30,6 +30,15 @@ pub enum Incident {
         /// What happened, worded to follow its name.
         cause: String,
     },
+    /// A worker gets no tasks for a time, having failed what others then succeeded at.
+    WorkerRests {
+        /// Its identity.
+        id: WorkerId,
+        /// Its name.
+        name: Arc<str>,
+        /// For how long.
+        length: std::time::Duration,
+    },
     /// The server holds the seat, but has stopped serving until it has confirmed that.
     Stalled {
         /// Its epoch.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leasehold_model::{
     BackfillSpec, Digest, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, SchedulesChanged,
-    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Token, TraceParent, Why, Worker, WorkerId,
+    TaskId, TaskProgress, TaskSpec, TaskState, Timestamp, Token, TraceParent, Usage, Why, Worker, WorkerId,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
@@ -162,6 +162,14 @@ pub enum Request {
     Barrier,
     /// Gets `Workers`.
     Workers,
+    /// Gets `Workers`, with those that are gone.
+    KnownWorkers,
+    /// Gives the workers of this name no more tasks (true), or gives them tasks again. Gets `Workers`, with those.
+    Drain(String, bool),
+    /// Asks how many tasks of each of these queues a new worker could start, of one tenant or of all. Gets `Counts`.
+    Startable(Vec<String>, Option<String>),
+    /// Asks what the open attempts of these tasks have used so far. Gets `Usage`.
+    Usage(Vec<TaskId>),
     /// Gets `Limits`, with the first 10,000.
     Limits,
     /// Gets `Limits`, with at most this many of those after this name, and at most 10,000.
@@ -169,7 +177,7 @@ pub enum Request {
     /// Gets `Paused`.
     Paused,
 
-    /// A `Renew`, `Report`, `CheckLease`, `Bearer`, `Keep`, `Change`, `Unfinished`, `SetProgress`, `Why`, `WhyJob`, `Workers`, `Limits`
+    /// A `Renew`, `Report`, `CheckLease`, `Bearer`, `Keep`, `Change`, `Unfinished`, `SetProgress`, `Why`, `WhyJob`, `Workers`, `KnownWorkers`, `Limits`
     /// or `LimitsAfter` by someone who is confined to this tenant.
     /// It gets the same reply, less what belongs to other tenants.
     Confined(Arc<str>, Box<Request>),
@@ -301,6 +309,10 @@ pub enum Reply {
     Unfinished(Vec<TaskId>),
     /// How far tasks have come, for those that have said.
     Progress(Vec<(TaskId, TaskProgress)>),
+    /// What attempts have used, by task and number, for those whose workers have said.
+    Usage(Vec<(TaskId, u32, Usage)>),
+    /// A number for each thing that was asked about, in order.
+    Counts(Vec<u64>),
     /// New leases.
     Grants(Vec<Grant>),
     /// The attempts to stop. The other leases are renewed.

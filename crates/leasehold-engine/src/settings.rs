@@ -18,6 +18,9 @@ pub struct Settings {
     pub reconnect_grace: Duration,
     /// How long the store, the server and a worker may disagree before the sweep settles it.
     pub stale_after: Duration,
+    /// How long a retry waits for a busy worker that has not failed it. The rests of workers are multiples of this, and
+    /// zero turns both off.
+    pub retry_patience: Duration,
     /// How long finished tasks and jobs are kept, with their logs.
     pub retain: Duration,
     /// How long an entry of the cache is kept after its last use.
@@ -50,6 +53,7 @@ impl Default for Settings {
             disconnect_grace: Duration::from_secs(2),
             reconnect_grace: Duration::from_secs(30),
             stale_after: Duration::from_secs(60),
+            retry_patience: Duration::from_secs(30),
             retain: Duration::from_secs(7 * 86_400),
             cache_retain: Duration::from_secs(30 * 86_400),
             loads_schedules: true,

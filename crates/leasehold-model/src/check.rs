@@ -99,10 +99,37 @@ pub(crate) fn task_fields(task: &TaskSpec) -> Checked {
     labels(&task.labels, MAP_ENTRIES).within("labels")?;
     keys(&task.resources, MAP_ENTRIES).within("resources")?;
     distinct_names(&task.limits, MAP_ENTRIES).within("limits")?;
+    secrets(&task.secrets, MAP_ENTRIES).within("secrets")?;
+    if let Some(twice) = task.secrets.iter().find(|name| task.env.contains_key(*name)) {
+        return Err(
+            Mistake::invalid(format!("{twice} is in `env` too: remove one of the two")).within("secrets")
+        );
+    }
     durations(task)?;
     crate::files::check_fields(task)?;
     task.on_failure.as_deref().map_or(Ok(()), on_failure).within("on_failure")?;
     conflicts(task)
+}
+
+/// Checks the names of at most `most` secrets, which become those of variables.
+pub fn secrets(names: &[String], most: usize) -> Checked {
+    distinct_names(names, most)?;
+    for (position, name) in names.iter().enumerate() {
+        let is_variable = !name.starts_with(|first: char| first.is_ascii_digit())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        // It is not quoted, since it may be a value that was put here by mistake.
+        let cause = match is_variable {
+            false => {
+                "give only the secret's name, such as API_KEY, in letters, digits and `_`; its value stays on the worker"
+            }
+            true if name.starts_with("LEASEHOLD_") => {
+                "the variables that start with LEASEHOLD_ are the worker's own"
+            }
+            true => continue,
+        };
+        return Err(Mistake::invalid(cause).within(position));
+    }
+    Ok(())
 }
 
 /// Checks a task that is to be made by a failure. Nothing may be able to refuse it then.
@@ -148,6 +175,7 @@ fn durations(task: &TaskSpec) -> Checked {
         ("delay", task.delay),
         ("timeout", task.timeout),
         ("stop_grace", task.stop_grace),
+        ("idle_timeout", task.idle_timeout),
         ("backoff", task.backoff),
         ("hedge_after", task.hedge_after),
     ] {
@@ -157,6 +185,11 @@ fn durations(task: &TaskSpec) -> Checked {
     }
     if task.timeout.is_some_and(|timeout| timeout.as_millis() == 0) {
         return Err(Mistake::invalid("must be at least 1ms; for no timeout, leave it out").within("timeout"));
+    }
+    if task.idle_timeout.is_some_and(|timeout| timeout.as_millis() == 0) {
+        return Err(
+            Mistake::invalid("must be at least 1ms; for no timeout, leave it out").within("idle_timeout")
+        );
     }
     retain(task.retain).within("retain")?;
     deadline(task.deadline).within("deadline")

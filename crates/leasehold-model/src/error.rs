@@ -22,6 +22,10 @@ pub mod code {
     pub const BAD_OUTPUT: &str = "bad_output";
     /// Failure: the attempt outlasted its `timeout`.
     pub const TIMED_OUT: &str = "timed_out";
+    /// Failure: the attempt printed, saved and reported nothing for its `idle_timeout`.
+    pub const IDLE_TIMEOUT: &str = "idle_timeout";
+    /// Failure: the command passed its `memory` on a worker with `--enforce-memory`.
+    pub const OUT_OF_MEMORY: &str = "out_of_memory";
     /// Failure: the worker's keeper or its next incarnation reported its death.
     pub const WORKER_DIED: &str = "worker_died";
     /// Failure: the worker's connection closed and it did not return in time.
@@ -104,6 +108,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// What stands for the middle of a message that was too long.
+    #[doc(hidden)]
+    pub const CUT: &str = " [...] ";
+
     /// A failure. A message longer than 4 KiB loses its middle.
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
@@ -134,14 +142,13 @@ impl Failure {
 }
 
 fn clip(text: String, most: usize) -> String {
-    const MARK: &str = " [...] ";
     if text.len() <= most {
         return text;
     }
-    let half = (most - MARK.len()) / 2;
+    let half = (most - Failure::CUT.len()) / 2;
     let head = (0..=half).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
     let tail = (text.len() - half..text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
-    [&text[..head], MARK, &text[tail..]].concat()
+    [&text[..head], Failure::CUT, &text[tail..]].concat()
 }
 
 /// A server's answer to a request that it did not carry out.

@@ -65,6 +65,6 @@ pub use time::{
 pub use trace::TraceParent;
 pub use tree::Entry as FileEntry;
 pub use view::{
-    Attempt, Job, JobStep, Limit, LimitSpec, Page, Queue, Server, ServerRole, Stats, Task, WaitReason, Why,
-    Worker, WorkerState,
+    Attempt, Departure, Job, JobStep, Limit, LimitSpec, Page, Queue, QueueDemand, Server, ServerRole, Stats,
+    Task, Usage, WaitReason, Why, Worker, WorkerState,
 };

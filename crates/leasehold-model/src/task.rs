@@ -88,6 +88,13 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
     pub stop_grace: Option<Duration>,
+    /// Fails an attempt that has printed, saved and reported nothing for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Span>"))]
+    pub idle_timeout: Option<Duration>,
+    /// The names of files in the worker's `--secrets`, whose values it gets. Only a worker that has them all runs it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     /// Reruns after a failure. By default, 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
@@ -225,7 +232,15 @@ impl TaskSpec {
             .iter()
             .map(|source| 2 * PER_STRING + source.path().map_or(0, escaped_len))
             .sum::<usize>();
-        weight + self.limits.iter().chain(&self.keep).chain(command).map(weigh).sum::<usize>()
+        weight
+            + self
+                .limits
+                .iter()
+                .chain(&self.keep)
+                .chain(&self.secrets)
+                .chain(command)
+                .map(weigh)
+                .sum::<usize>()
     }
 }
 

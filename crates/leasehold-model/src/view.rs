@@ -9,7 +9,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::fleet::{Limit, LimitSpec, Queue, Server, ServerRole, Worker, WorkerState};
+pub use self::fleet::{
+    Departure, Limit, LimitSpec, Queue, QueueDemand, Server, ServerRole, Worker, WorkerState,
+};
 use crate::context::is_zero;
 use crate::state::{any_word, any_word_or_none, words};
 use crate::{
@@ -181,6 +183,34 @@ pub struct Attempt {
     pub started_at: Timestamp,
     /// When the server recorded its end.
     pub ended_at: Option<Timestamp>,
+    /// What its command has used, so far or in all. A handler that shares its process with others has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// What all the processes of an attempt have used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Usage {
+    /// Their time on a processor, in milliseconds.
+    pub cpu_ms: u64,
+    /// The most bytes of memory that they were seen to have at one time.
+    pub peak_memory: u64,
+}
+
+impl Usage {
+    #[doc(hidden)]
+    pub const fn new(cpu_ms: u64, peak_memory: u64) -> Self {
+        Self { cpu_ms, peak_memory }
+    }
+
+    /// That of this and of a command that follows it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn then(self, next: Self) -> Self {
+        Self::new(self.cpu_ms.saturating_add(next.cpu_ms), self.peak_memory.max(next.peak_memory))
+    }
 }
 
 impl Attempt {
@@ -196,6 +226,7 @@ impl Attempt {
             error: None,
             started_at,
             ended_at: None,
+            usage: None,
         }
     }
 }
@@ -378,6 +409,10 @@ words! {
         Parallel = "parallel",
         /// It has `cache`, and is being looked up.
         Cache = "cache",
+        /// A worker that has failed it has room, and it waits for one that has not.
+        OtherWorker = "other_worker",
+        /// The workers that could run it are resting after their failures.
+        Resting = "resting",
     }
 }
 

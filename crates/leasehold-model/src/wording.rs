@@ -30,6 +30,30 @@ pub fn resources(amounts: &BTreeMap<String, Amount>) -> impl Iterator<Item = Str
     })
 }
 
+/// Where a worker stands, in one word. It knows more of them than a worker's `state` may have.
+pub fn standing(worker: &crate::Worker) -> &'static str {
+    match worker.state {
+        _ if worker.gone.is_some() && worker.drained => "gone, drained",
+        _ if worker.gone.is_some() => "gone",
+        crate::WorkerState::Draining if worker.drained && worker.running == 0 => "drained",
+        crate::WorkerState::Connected if worker.resting_until.is_some() => "resting",
+        state => state.as_str(),
+    }
+}
+
+/// What has become of a worker, in words that follow its name.
+pub fn departure(gone: &crate::Departure) -> String {
+    match gone.lost {
+        0 => gone.cause.clone(),
+        lost => format!("{}, and lost {}", gone.cause, plural(lost.into(), "attempt")),
+    }
+}
+
+/// What a task's last attempt has used, if that is known.
+pub fn last_usage(task: &Task) -> Option<crate::Usage> {
+    task.attempts.last()?.usage
+}
+
 /// Whether an attempt ended so that its task could wait, which is neither a failure nor a reason for a retry.
 pub fn is_suspension(attempt: &Attempt) -> bool {
     matches!(outcome(attempt), Some("suspended" | "postponed"))

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use leasehold_model::{Amount, Failure, MAX_DURATION, Refusal, TaskProgress, Timestamp, Token, WorkerId};
+use leasehold_model::{
+    Amount, Failure, MAX_DURATION, Refusal, TaskProgress, Timestamp, Token, Usage, WorkerId,
+};
 use leasehold_wire::{Dial, Ending, FromWorker, Hello, Holdings, Offer, Report, Wait};
 
 use crate::v1::{self, report, worker_message::Message};
@@ -19,6 +21,10 @@ impl From<FromWorker> for v1::WorkerMessage {
             FromWorker::Progress(token, TaskProgress { fraction, text, .. }) => {
                 Message::Progress(v1::Progress { token: token.to_bytes().into(), fraction, text })
             }
+            FromWorker::Usage(token, Usage { cpu_ms, peak_memory, .. }) => {
+                Message::Usage(v1::Usage { token: token.to_bytes().into(), cpu_ms, peak_memory })
+            }
+            FromWorker::Upgrading => Message::Upgrading(v1::Done {}),
             FromWorker::Drain => Message::Drain(v1::Done {}),
             FromWorker::Inventory(holdings) => Message::Inventory(holdings.into()),
             FromWorker::Goodbye => Message::Goodbye(v1::Done {}),
@@ -40,6 +46,10 @@ impl v1::WorkerMessage {
             Message::Progress(said) => {
                 FromWorker::Progress(token(&said.token)?, TaskProgress::new(said.fraction, &said.text)?)
             }
+            Message::Usage(used) => {
+                FromWorker::Usage(token(&used.token)?, Usage::new(used.cpu_ms, used.peak_memory))
+            }
+            Message::Upgrading(_) => FromWorker::Upgrading,
             Message::Drain(_) => FromWorker::Drain,
             Message::Inventory(holdings) => FromWorker::Inventory(holdings.try_into()?),
             Message::Goodbye(_) => FromWorker::Goodbye,
@@ -78,6 +88,9 @@ impl From<Hello> for v1::Hello {
                 labels,
                 resources,
                 devices,
+                version: offer.version,
+                secrets: offer.secrets,
+                secrets_tenant: offer.secrets_tenant,
             }),
             draining,
             holdings: Some(holdings.into()),
@@ -90,8 +103,20 @@ impl TryFrom<v1::Hello> for Hello {
     type Error = Refusal;
 
     fn try_from(hello: v1::Hello) -> Result<Self, Refusal> {
-        let v1::Offer { name, slots, queues, kinds, commands, exclusive, labels, resources, devices } =
-            hello.offer.unwrap_or_default();
+        let v1::Offer {
+            name,
+            slots,
+            queues,
+            kinds,
+            commands,
+            exclusive,
+            labels,
+            resources,
+            devices,
+            version,
+            secrets,
+            secrets_tenant,
+        } = hello.offer.unwrap_or_default();
         let resources = resources.into_iter().map(|(name, n)| (name, Amount::from_thousandths(n))).collect();
         let devices = unwrap_lists(devices);
         Ok(Self {
@@ -109,6 +134,9 @@ impl TryFrom<v1::Hello> for Hello {
                 resources,
                 devices,
                 tenant: None,
+                version,
+                secrets,
+                secrets_tenant,
             },
             draining: hello.draining,
             holdings: hello.holdings.unwrap_or_default().try_into()?,
@@ -163,7 +191,8 @@ impl From<Report> for v1::Report {
                 report::Ending::Lost(v1::Error { code: error.code, message: error.message })
             }
         };
-        Self { token: report.token.to_bytes().into(), ending: Some(ending) }
+        let usage = |Usage { cpu_ms, peak_memory, .. }| v1::Usage { token: Vec::new(), cpu_ms, peak_memory };
+        Self { token: report.token.to_bytes().into(), ending: Some(ending), usage: report.usage.map(usage) }
     }
 }
 
@@ -201,6 +230,7 @@ impl TryFrom<v1::Report> for Report {
             report::Ending::Fenced(_) => Ending::Fenced,
             report::Ending::Lost(error) => Ending::Lost { error: Failure::new(error.code, error.message) },
         };
-        Ok(Self { token: token(&report.token)?, ending })
+        let usage = report.usage.map(|used| Usage::new(used.cpu_ms, used.peak_memory));
+        Ok(Self { token: token(&report.token)?, ending, usage })
     }
 }

@@ -92,6 +92,9 @@ impl From<Assignment> for v1::Grant {
                 .files
                 .map(|files| serde_json::to_string(&files).expect("it has only lists of text")),
             stop_grace_ms: Some(assignment.stop_grace).filter(|it| *it != USUAL_STOP_GRACE).map(millis),
+            idle_timeout_ms: assignment.idle_timeout.map(millis),
+            secrets: assignment.secrets,
+            memory_bytes: assignment.memory,
             log_half_bytes: Some(assignment.log_half).filter(|it| *it != LOG_HALF_BYTES),
             now_ms: now.map(Timestamp::as_millis),
             has_saved,
@@ -142,6 +145,9 @@ impl TryFrom<v1::Grant> for Assignment {
             condition: grant.condition,
             files: grant.files_json.map(|text| serde_json::from_str(&text)).transpose().map_err(malformed)?,
             stop_grace: grant.stop_grace_ms.map_or(USUAL_STOP_GRACE, Duration::from_millis).min(MAX_DURATION),
+            idle_timeout: grant.idle_timeout_ms.map(|ms| Duration::from_millis(ms).min(MAX_DURATION)),
+            secrets: grant.secrets,
+            memory: grant.memory_bytes,
             log_half: grant.log_half_bytes.unwrap_or(LOG_HALF_BYTES),
             situation: Situation {
                 now: grant.now_ms.map(Timestamp::from_millis),

@@ -244,6 +244,10 @@ pub enum EntryKind {
     Token,
     /// A hook, with how far it has come.
     Hook,
+    /// A name whose workers get no tasks.
+    Drain,
+    /// A worker that has gone without a goodbye.
+    Departure,
 }
 
 impl EntryKind {
@@ -256,6 +260,8 @@ impl EntryKind {
         Self::ScheduleState,
         Self::Token,
         Self::Hook,
+        Self::Drain,
+        Self::Departure,
     ];
 
     /// The stored name.
@@ -268,6 +274,8 @@ impl EntryKind {
             Self::ScheduleState => "schedule_state",
             Self::Token => "token",
             Self::Hook => "hook",
+            Self::Drain => "drain",
+            Self::Departure => "departure",
         }
     }
 }

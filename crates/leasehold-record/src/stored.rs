@@ -74,6 +74,10 @@ pub struct SpecForm<'a> {
     shell: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
     stop_grace: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
+    idle_timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    secrets: Cow<'a, [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     receive: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none", with = "optional_duration")]
@@ -135,6 +139,8 @@ impl<'a> SpecForm<'a> {
             hedge_after: spec.hedge_after,
             shell: text(&spec.shell),
             stop_grace: spec.stop_grace,
+            idle_timeout: spec.idle_timeout,
+            secrets: Cow::Borrowed(&spec.secrets),
             receive: text(&spec.receive),
             deadline: spec.deadline,
             overlap: spec.overlap,
@@ -182,6 +188,8 @@ impl<'a> SpecForm<'a> {
         spec.hedge_after = self.hedge_after;
         spec.shell = text(self.shell);
         spec.stop_grace = self.stop_grace;
+        spec.idle_timeout = self.idle_timeout;
+        spec.secrets = self.secrets.into_owned();
         spec.receive = text(self.receive);
         spec.deadline = self.deadline;
         spec.overlap = self.overlap;

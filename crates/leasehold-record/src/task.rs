@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leasehold_model::{
     Attempt, Failure, JobId, Json, Kept, LeaseState, Outcome, Task, TaskId, TaskSpec, TaskState, Timestamp,
-    WaitsFor, WorkerId, code,
+    Usage, WaitsFor, WorkerId, code,
 };
 use leasehold_wire::{Dial, StopReason};
 use serde::{Deserialize, Serialize};
@@ -318,6 +318,8 @@ pub struct AttemptEnd {
     pub error: Option<Failure>,
     /// Whether it is lost by its worker's own word, so that no result can follow.
     pub admitted: bool,
+    /// What its processes have used, if its worker has said. The box keeps the attempts of handlers small.
+    pub usage: Option<Box<Usage>>,
 }
 
 impl AttemptRecord {
@@ -342,7 +344,8 @@ impl AttemptRecord {
         match self.end {
             Some(end) => {
                 (view.outcome, view.ended_at) = (Some(end.outcome), Some(end.at));
-                (view.exit_code, view.error) = (end.exit_code, end.error);
+                (view.exit_code, view.error, view.usage) =
+                    (end.exit_code, end.error, end.usage.map(|it| *it));
             }
             None if self.stopping.is_some() => view.lease = Some(LeaseState::Stopping),
             None => view.lease = Some(LeaseState::Held),

@@ -44,6 +44,14 @@ pub fn is_hang_up(error: &io::Error) -> bool {
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
+/// A [`Link`], as it passes to the worker's next build.
+#[derive(Serialize, serde::Deserialize)]
+pub struct CarriedLink {
+    pub socket: crate::Descriptor,
+    #[serde(with = "leasehold_client::internal::as_base64")]
+    pub received: Vec<u8>,
+}
+
 /// The worker's end.
 pub struct Link {
     socket: tokio::net::UnixStream,
@@ -60,6 +68,14 @@ impl Link {
 
     pub fn over(socket: tokio::net::UnixStream) -> Self {
         Self { socket, received: Vec::new() }
+    }
+
+    pub fn carry(&self) -> io::Result<CarriedLink> {
+        Ok(CarriedLink { socket: crate::Descriptor::of(&self.socket)?, received: self.received.clone() })
+    }
+
+    pub fn take_over(CarriedLink { socket, received }: CarriedLink) -> io::Result<Self> {
+        Ok(Self { socket: tokio::net::UnixStream::from_std(socket.0.into())?, received })
     }
 
     pub async fn send(&mut self, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {

@@ -18,6 +18,7 @@
 
 mod channel;
 pub mod context;
+mod descriptor;
 mod keeper;
 mod mark;
 mod own_program;
@@ -29,16 +30,19 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
+pub use descriptor::Descriptor;
 pub use keeper::{keep, reap};
 pub use protocol::Identity;
-pub use worker::{AllowedVariable, Confinement, Error, HostCommand, Hosts, Offer, Runner};
+pub use worker::{
+    AllowedVariable, Confinement, Error, Heritage, HostCommand, Hosts, Offer, Runner, Standstill,
+};
 
 /// The subcommand that must call [`keep`].
 pub const KEEPER: &str = "keeper";
 /// The subcommand that must call [`reap`].
 pub const REAPER: &str = "reaper";
 
-/// Starts this very program again, even if its file has been replaced, so both speak one protocol.
+/// Starts this very program again, even if its file has been replaced.
 fn this_program(subcommand: &str, dir: &Path) -> io::Result<Command> {
     use std::os::unix::process::CommandExt;
 

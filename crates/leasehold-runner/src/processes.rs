@@ -20,6 +20,8 @@ pub struct Process {
     started: u64,
     /// It only waits to be reaped.
     dead: bool,
+    /// Its time on a processor, with that of the children that it has reaped.
+    pub cpu: Duration,
 }
 
 impl Process {
@@ -38,9 +40,37 @@ impl Process {
             parent: pid_in(4),
             group: pid_in(5),
             started: field(22)?.parse().ok()?,
+            // Linux counts a hundred ticks a second here, whatever its own rate.
+            cpu: Duration::from_millis(
+                10 * (14..=17).filter_map(|it| field(it)?.parse::<u64>().ok()).sum::<u64>(),
+            ),
             // A process whose first thread has ended shows as a zombie while its other threads run.
             dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
         })
+    }
+
+    /// The bytes in memory that no file backs, and that the kernel therefore cannot take back.
+    pub fn memory(self) -> u64 {
+        self.sum_of("status", ["RssAnon:", "RssShmem:"]).unwrap_or(0)
+    }
+
+    /// The same, with only its share of what it has in common with others. That costs a walk of all its pages.
+    pub fn own_memory(self) -> u64 {
+        self.sum_of("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).unwrap_or_else(|| self.memory())
+    }
+
+    fn sum_of(self, file: &str, fields: [&str; 2]) -> Option<u64> {
+        let bytes = std::fs::read(format!("/proc/{}/{file}", self.pid.as_raw_nonzero())).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        let kib = |field| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(field))?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        };
+        fields.into_iter().map(kib).sum::<Option<u64>>().map(|kib| kib << 10)
     }
 
     /// Returns false if it has ended or may not be signalled. Its pid's next owner is never hit.

@@ -1,11 +1,14 @@
-//! What a worker says to its keeper and its reapers. All run one build, so none of this is versioned.
+//! What a worker says to its keeper and its reapers.
+//!
+//! A keeper is always of the worker's build, and so is a reaper that is given a command. But a command outlasts upgrades
+//! with its reaper. So whatever follows a `Start` must stay as it is, or else the version of the worker's handover must rise.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
 use leasehold_client::internal::Fence;
-use leasehold_client::{Failure, Json, WorkerId};
+use leasehold_client::{Failure, Json, Usage, WorkerId};
 use serde::{Deserialize, Serialize};
 
 use crate::mark::Mark;
@@ -55,7 +58,7 @@ pub enum ToReaper {
     /// The same with no warning and no grace, so that no handler of a signal can go on with the script.
     Halt,
     /// The attempt's lease was renewed.
-    Fence(#[serde(with = "FenceFields")] Fence),
+    Fence(Fence),
     /// A host has no `exclusive` attempt any more.
     Unfence,
     /// Asks for a sign of life, if the attempt has not ended.
@@ -66,20 +69,13 @@ pub enum ToReaper {
 pub enum FromReaper {
     /// It is about to start the command. Without this, the command has not run.
     Launching,
-    /// The answer to a ping.
-    Alive,
+    /// The answer to a ping, with what the command has used so far.
+    Alive(Usage),
     Finished(Finished),
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Fence")]
-struct FenceFields {
-    stop_at: Duration,
-    kill_at: Duration,
-}
-
 /// A command, and what it is given.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
     /// Tells the attempt's files from those of other attempts.
     pub name: String,
@@ -92,17 +88,16 @@ pub struct Invocation {
     pub own_program: Option<OwnProgram>,
     pub workdir: Option<String>,
     pub input: Input,
-    pub fence: Option<FirstFence>,
+    /// The fence that an `exclusive` attempt starts with.
+    pub fence: Option<Fence>,
     /// From SIGTERM to SIGKILL, if it is stopped.
     pub stop_grace: Duration,
+    /// It is killed once it is seen to have more bytes than this.
+    pub memory_limit: Option<u64>,
 }
 
-/// The fence that an `exclusive` attempt starts with.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct FirstFence(#[serde(with = "FenceFields")] pub Fence);
-
 /// The content of the file that `LEASEHOLD_INPUT` names.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Input {
     pub input: Option<Json>,
     pub item: Option<Json>,
@@ -134,6 +129,8 @@ pub struct Finished {
     pub verdict: Verdict,
     /// Processes remain that this user may not signal. The reaper exits, to be rid of them.
     pub abandoned: bool,
+    /// Absent if the command has not started.
+    pub usage: Option<Usage>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -152,6 +149,11 @@ pub enum Verdict {
     /// It was stopped, and had not ended when its grace had.
     Killed,
     Halted,
+    /// It was killed for having this many bytes, past its limit.
+    OutOfMemory {
+        used: u64,
+        limit: u64,
+    },
     Fenced,
 }
 

@@ -70,7 +70,7 @@ impl Blobs {
 
 impl Env {
     /// What must be answered before this report is sent, if anything.
-    pub fn keep_before(&mut self, Report { token, ending }: &Report) -> Option<Request> {
+    pub fn keep_before(&mut self, Report { token, ending, .. }: &Report) -> Option<Request> {
         let has_files = matches!(ending, Ending::Succeeded { .. } | Ending::Failed { .. });
         if !has_files || !self.blobs.keepers.contains(&token.task) {
             return None;

@@ -112,6 +112,8 @@ pub enum Cue {
     },
     /// SIGTERM.
     Terminate,
+    /// SIGHUP.
+    Upgrade,
 }
 
 pub struct Env {

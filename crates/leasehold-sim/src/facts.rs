@@ -24,6 +24,8 @@ pub enum Fact {
     Sent(Epoch, SessionId, ToWorker<Grant>),
     /// It has ended a stream.
     Dismissed(Epoch, SessionId),
+    /// It has begun a rest of this length for the worker of this name.
+    Rests(Epoch, String, Duration),
     /// It has given out a span.
     Exported(Box<leasehold_record::Span>),
     /// The store has changed.
@@ -34,6 +36,8 @@ pub enum Fact {
     Loaded(RunId),
     /// A worker has exited with so many results undelivered, though its drain had not been cut short.
     LeftEarly(Party, usize),
+    /// A worker has become its next build, which takes a while to start.
+    Upgraded(Party),
     /// A grant has vanished on a connection that is otherwise sound.
     Mislaid(Token, Party),
     /// A sweep has deleted a blob from the trash.

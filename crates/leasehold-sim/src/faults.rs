@@ -38,6 +38,8 @@ enum Fault {
     SlowLink,
     ProxyAway,
     WorkerBroken,
+    /// SIGHUP.
+    WorkerUpgrade,
 
     ConnectionHalfOpen,
     ServerCutOff,
@@ -53,6 +55,7 @@ enum Fault {
 
 /// Faults that must cost no running task its lease.
 const OUTAGES: &[Fault] = &[
+    Fault::WorkerUpgrade,
     Fault::ServerCrash,
     Fault::ServerCrashAround(Step::BeforeCommit),
     Fault::ServerCrashAround(Step::DuringCommit),
@@ -224,6 +227,7 @@ fn inject(cluster: &mut Cluster, fault: Fault, length: Duration) {
             extend(&mut troubles.redialling, env.now + PROXY_AWAY);
         }
         Fault::WorkerBroken => workers[worker].broken_until = until,
+        Fault::WorkerUpgrade => env.cue(Party::Worker(worker), Duration::ZERO, Cue::Upgrade),
         Fault::ServerCrashAround(step) => servers[server].trap = Some(Trap { step, downtime: length }),
         Fault::ServerStop | Fault::WorkerSignalled => {
             env.cue(victim, Duration::ZERO, Cue::Terminate);

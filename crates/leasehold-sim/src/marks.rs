@@ -124,6 +124,10 @@ marks! {
     RetryCameAfterDeletion,
     MembersRetried,
     SubmitterTraced,
+    WorkerRested,
+    WorkerDrained,
+    RetryWentToOtherWorker,
+    UpgradedUnderRuns,
 }
 
 /// How often each [`Mark`] was reached.

@@ -102,6 +102,10 @@ impl Runs {
     }
 }
 
+fn failure(retry: bool) -> Ending {
+    Ending::Failed { error: Failure::new(code::EXIT_STATUS, "it failed"), exit_code: Some(1), retry }
+}
+
 fn true_fence(clock: Clock, fence: Fence) -> Fence {
     Fence { stop_at: clock.when(fence.stop_at), kill_at: clock.when(fence.kill_at) }
 }
@@ -113,7 +117,9 @@ impl Env {
         trace!(self, party, "starts {token:?}");
         let stop_grace = self.dice.pick(&STOP_GRACES);
         let has_verbs = self.scene.offer_of(&party.to_string()).abilities.has(Abilities::CONTEXT);
-        let performance = if has_verbs { self.draw_performance(&grant) } else { None };
+        let is_bad =
+            self.is_stormy() && matches!(party, Party::Worker(number) if self.scene.workers[number].is_bad);
+        let performance = if has_verbs && !is_bad { self.draw_performance(&grant) } else { None };
         let length = if performance.is_some() { OPEN_ENDED } else { self.draw_length() };
         if performance.is_some() {
             self.cue(party, Duration::ZERO, Cue::Proceed(id));
@@ -126,7 +132,11 @@ impl Env {
             stopped_at: None,
             ending: None,
             orphaned: false,
-            fate: (self.now + length, self.draw_ending(token)),
+            fate: if is_bad {
+                (self.now + self.dice.span(1..=20), failure(true))
+            } else {
+                (self.now + length, self.draw_ending(token))
+            },
             reluctance: self.dice.span(1..=stop_grace),
             fence: fence.map(|fence| true_fence(clock, fence)),
         };
@@ -155,8 +165,7 @@ impl Env {
             return Ending::Failed { error, exit_code: Some(1), retry: true };
         }
         if self.dice.percent(self.scene.failing_percent) {
-            let error = Failure::new(code::EXIT_STATUS, "it failed");
-            return Ending::Failed { error, exit_code: Some(1), retry: self.dice.percent(85) };
+            return failure(self.dice.percent(85));
         }
         let items: Vec<_> = (0..self.dice.roll(0..=3)).map(|item| format!("{token:?}/{item}")).collect();
         let output = if self.dice.percent(95) { Json::from_value(&items) } else { Json::from_value(&token) };

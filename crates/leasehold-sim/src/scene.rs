@@ -49,13 +49,16 @@ pub struct WorkerScene {
     /// Whether it is `leasehold worker`, and not a program that uses the library.
     pub has_keeper: bool,
     pub drain_timeout: Option<Duration>,
+    /// Whether it fails every attempt at once, during the storm.
+    pub is_bad: bool,
 }
 
 impl Scene {
     pub fn draw(dice: &mut Dice, seed: u64) -> Self {
         let servers = dice.pick(&[1, 1, 2, 3]);
         let tunings = dice.pick(&[0, 0, 0, 1, 2]);
-        let mut bounds = Settings::default();
+        let retry_patience = Duration::from_secs(dice.pick(&[0, 1, 5, 5]));
+        let mut bounds = Settings { retry_patience, ..Settings::default() };
         if dice.percent(20) {
             (bounds.max_unfinished, bounds.tenant_share) = (dice.roll(3..=10), dice.pick(&[50, 75, 100]));
         }
@@ -84,6 +87,12 @@ impl Scene {
 
     pub fn offers(&self) -> impl Iterator<Item = &Offer> {
         self.workers.iter().map(|worker| &worker.offer).chain(&self.pollers)
+    }
+
+    pub fn party_of(&self, name: &str) -> Party {
+        let mut parties =
+            (0..self.workers.len()).map(Party::Worker).chain((0..self.pollers.len()).map(Party::Poller));
+        parties.find(|party| party.to_string() == name).expect("servers invent no workers")
     }
 
     /// What the worker of this name offers. No two have the same name.
@@ -125,11 +134,15 @@ fn draw_worker(dice: &mut Dice, number: usize) -> WorkerScene {
     if dice.percent(50) {
         offer.devices.insert("gpu".into(), (0..dice.roll(1..=3)).map(|unit| unit.to_string()).collect());
     }
+    if dice.percent(50) {
+        offer.secrets.push("KEY".into());
+    }
     WorkerScene {
         offer,
         has_folder: has_keeper || dice.percent(50),
         has_keeper,
         drain_timeout: dice.percent(50).then(|| dice.span(1..=10_000)),
+        is_bad: dice.percent(8),
     }
 }
 

@@ -30,10 +30,14 @@ impl Abilities {
     pub const CONDITION: &str = "if";
     /// A worker gives an attempt a fresh folder with its task's files, and stores what the task keeps.
     pub const FILES: &str = "files";
+    /// A worker fails an attempt at its task's `idle_timeout`.
+    pub const IDLE_TIMEOUT: &str = "idle_timeout";
+    /// A server heeds [`Upgrading`](crate::FromWorker::Upgrading).
+    pub const UPGRADE: &str = "upgrade";
 
     /// Those that a task may need of its worker.
-    pub const FOR_TASKS: [&str; 5] =
-        [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT, Self::CONDITION, Self::FILES];
+    pub const FOR_TASKS: [&str; 6] =
+        [Self::SHELL, Self::STOP_GRACE, Self::CONTEXT, Self::CONDITION, Self::FILES, Self::IDLE_TIMEOUT];
 
     /// What this release's workers can do.
     pub fn of_workers() -> Self {
@@ -42,7 +46,7 @@ impl Abilities {
 
     /// What this release's workers and servers can do in a session.
     pub fn of_sessions() -> Self {
-        [Self::PIECES, Self::READINESS, Self::CONTEXT].into_iter().collect()
+        [Self::PIECES, Self::READINESS, Self::CONTEXT, Self::UPGRADE].into_iter().collect()
     }
 
     /// Takes the words that the other end has sent, if they are names and not too many.

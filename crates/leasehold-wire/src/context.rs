@@ -212,7 +212,7 @@ pub struct Wait {
 }
 
 /// What the engine says of an attempt when it grants it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Situation {
     /// The server's wall clock. An attempt counts its sleeps from this, so its own clock may be wrong.
     pub now: Option<Timestamp>,

@@ -18,7 +18,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use leasehold_model::{
-    Amount, Failure, JobId, Json, Refusal, Run, TaskProgress, Timestamp, Token, Worker, WorkerId, WorkerState,
+    Amount, Failure, JobId, Json, Refusal, Run, TaskProgress, Timestamp, Token, Usage, Worker, WorkerId,
+    WorkerState,
 };
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,12 @@ pub struct Offer {
     pub abilities: Abilities,
     /// The only tenant whose tasks it gets. The server takes this from its token, never from the wire.
     pub tenant: Option<String>,
+    /// Its release, if it says.
+    pub version: Option<String>,
+    /// The names of the secrets that it can give to tasks.
+    pub secrets: Vec<String>,
+    /// The only tenant whose tasks may have those.
+    pub secrets_tenant: Option<String>,
 }
 
 impl Offer {
@@ -88,7 +95,7 @@ impl Offer {
         (view.queues, view.kinds, view.commands) = (self.queues, self.kinds, self.commands);
         (view.labels, view.resources, view.devices) = (self.labels, self.resources, self.devices);
         view.abilities = self.abilities.iter().map(String::from).collect();
-        view.tenant = self.tenant;
+        (view.tenant, view.version, view.secrets) = (self.tenant, self.version, self.secrets);
         view
     }
 }
@@ -169,6 +176,9 @@ pub struct Report {
     pub token: Token,
     /// What happened.
     pub ending: Ending,
+    /// What its processes have used, if it had its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 /// A message from a worker.
@@ -187,6 +197,11 @@ pub enum FromWorker {
     Call(Box<Call>),
     /// How far an attempt has come, for a server with the ability `context`. It is not repeated.
     Progress(Token, TaskProgress),
+    /// What a running attempt has used so far. It is not repeated.
+    Usage(Token, Usage),
+    /// It is about to become another build, for a server with the ability `upgrade`. It takes no work, and its leases are
+    /// held when its connection closes. The next `Readiness` calls that off.
+    Upgrading,
     /// It takes no more work.
     Drain,
     /// The answer to [`ToWorker::Audit`].
@@ -310,7 +325,7 @@ impl<G> ToWorker<G> {
 }
 
 /// What binds the holder of a lease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
     /// The proof of the lease.
     pub token: Token,
@@ -357,6 +372,12 @@ pub struct Assignment {
     pub devices: BTreeMap<String, Vec<String>>,
     /// How long the attempt has to end once it is told to stop.
     pub stop_grace: Duration,
+    /// How long it may print, save and report nothing.
+    pub idle_timeout: Option<Duration>,
+    /// The names of the worker's secrets that it gets.
+    pub secrets: Vec<String>,
+    /// The bytes of `memory` that its task has reserved.
+    pub memory: Option<u64>,
     /// How much the server keeps of the start of the attempt's log, and again of its end.
     pub log_half: u64,
     /// What the engine says of the attempt.
@@ -365,4 +386,35 @@ pub struct Assignment {
     pub about: About,
     /// Present if it runs in a fresh folder.
     pub files: Option<Box<Files>>,
+}
+
+impl Assignment {
+    /// A lease with nothing to run, as for an attempt that is running already.
+    pub fn bare(terms: Terms, tenant: String, situation: Situation) -> Self {
+        Self {
+            terms,
+            run: None,
+            shell: None,
+            condition: None,
+            kind: None,
+            input: None,
+            item: None,
+            needs: None,
+            states: None,
+            env: BTreeMap::new(),
+            workdir: None,
+            tenant,
+            job: None,
+            scheduled_at: None,
+            devices: BTreeMap::new(),
+            stop_grace: USUAL_STOP_GRACE,
+            idle_timeout: None,
+            secrets: Vec::new(),
+            memory: None,
+            log_half: leasehold_model::limits::LOG_HALF_BYTES,
+            situation,
+            about: About::default(),
+            files: None,
+        }
+    }
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use leasehold_client::internal::Folder;
 use leasehold_client::{Control, Worker, WorkerBuilder, WorkerError};
 use leasehold_runner::{Confinement, HostCommand, Hosts, Identity, Runner};
 
 use crate::connection::Connection;
 use crate::exit::Failure;
+use crate::upgrade::{Inheritance, Running, Upgrades};
 
 /// The cache of a worker whose server is on the same disk, where it would only hold each blob twice.
 pub const LOCAL_CACHE_BYTES: u64 = 64 << 20;
@@ -22,12 +24,16 @@ pub struct Repertoire {
     pub hosts: Option<HostCommand>,
     /// Whether it serves the queues that its hosts name.
     pub follows_hosts: bool,
+    pub enforces_memory: bool,
+    /// What the worker's last build was running.
+    pub inheritance: Option<Inheritance>,
 }
 
 pub struct CommandWorker {
     worker: Worker,
     runner: Runner,
     hosts: Option<Hosts>,
+    upgrades: Option<Upgrades>,
 }
 
 impl CommandWorker {
@@ -41,7 +47,14 @@ impl CommandWorker {
     ) -> Result<Self, Failure> {
         let contact = report_to.map(serde_json::to_string).transpose().map_err(Failure::failed)?;
         let identity = Identity { worker: folder.id(), incarnation: folder.incarnation(), contact };
-        let runner = Runner::start(folder.path(), identity).await.map_err(Failure::failed)?;
+        let (heritage, handover) = repertoire.inheritance.map(|it| (it.runner, it.worker)).unzip();
+        builder = builder.prepare()?;
+        let mut runner = Runner::start(folder.path(), identity, heritage).await.map_err(Failure::failed)?;
+        if repertoire.enforces_memory {
+            runner.enforce_memory();
+        }
+        builder =
+            handover.into_iter().fold(builder, |builder, it| builder.take_over(it, Arc::new(runner.heirs())));
         let hosts = match repertoire.hosts {
             Some(command) => runner.hosts(command).await.map(Some),
             None => Ok(None),
@@ -68,7 +81,7 @@ impl CommandWorker {
         }
         let problem = hosts.as_ref().map_or_else(|| runner.problem(), Hosts::problem);
         match builder.folder(folder).problem(problem).build() {
-            Ok(worker) => Ok(Self { worker, runner, hosts }),
+            Ok(worker) => Ok(Self { worker, runner, hosts, upgrades: None }),
             Err(error) => leave(runner, hosts).await.and(Err(error.into())),
         }
     }
@@ -77,16 +90,26 @@ impl CommandWorker {
         self.worker.control()
     }
 
+    /// Has it become its next build at each SIGHUP.
+    pub fn with_upgrades(self, upgrades: Upgrades) -> Self {
+        Self { upgrades: Some(upgrades), ..self }
+    }
+
     /// Works until `work` ends, which is [`Worker::run`] or [`Worker::run_until_signal`], and until the keeper
     /// has exited.
     pub async fn run<F>(self, work: impl FnOnce(Worker) -> F) -> Result<(), Failure>
     where
         F: Future<Output = Result<(), WorkerError>>,
     {
-        let control = self.control();
+        let (control, upgrader) = (self.control(), self.worker.upgrader());
+        let running =
+            Running { control: &control, upgrader, runner: &self.runner, hosts: self.hosts.as_ref() };
         let mut working = std::pin::pin!(work(self.worker));
+        // `work` goes first, so that it catches its signals before those that an upgrade has held back are let through.
         let ended = tokio::select! {
+            biased;
             ended = &mut working => ended,
+            Some(never) = OptionFuture::from(self.upgrades.map(|it| it.serve(running))) => match never {},
             () = self.runner.broken() => {
                 control.stop();
                 working.await

@@ -24,6 +24,7 @@ mod task_options;
 mod terminal;
 mod traces;
 mod transfer;
+mod upgrade;
 mod work;
 
 use std::process::ExitCode;

@@ -69,6 +69,12 @@ pub struct TaskOptions {
     /// How long an attempt has to end once it is told to stop [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     stop_grace: Option<Duration>,
+    /// Fail an attempt that has printed, saved and reported nothing for this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    idle_timeout: Option<Duration>,
+    /// A file in the worker's --secrets, whose value the task gets as a variable; may be repeated
+    #[arg(long = "secret", value_name = "NAME")]
+    secret: Vec<String>,
     /// Reruns after a failure [default: 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
@@ -135,6 +141,8 @@ impl TaskOptions {
         spec.timeout = self.timeout;
         spec.deadline = self.deadline;
         spec.stop_grace = self.stop_grace;
+        spec.idle_timeout = self.idle_timeout;
+        spec = self.secret.into_iter().fold(spec, TaskSpec::secret);
         spec.retries = self.retries;
         spec.backoff = self.backoff;
         spec.lost_retries = self.lost_retries;

@@ -149,6 +149,9 @@ fn join(
         mut env,
         workdir,
         stop_grace,
+        idle_timeout,
+        secrets,
+        resources,
         mut name,
         key,
         queue,
@@ -189,6 +192,9 @@ fn join(
         scheduled_at: origin.firing.map(|firing| firing.at),
         devices: grant.devices,
         stop_grace: stop_grace.unwrap_or(USUAL_STOP_GRACE),
+        idle_timeout,
+        secrets,
+        memory: resources.get("memory").map(|amount| amount.thousandths() / 1000).filter(|bytes| *bytes > 0),
         log_half,
         situation: grant.situation,
         about: About { name, key, queue, schedule, parent: origin.parent, meta, traceparent },
@@ -213,7 +219,7 @@ fn files_of(spec: &TaskSpec, grant: &Grant) -> Files {
 
 async fn fail(scope: &Scope, token: Token, error: Failure) -> Result<Assembled, Refusal> {
     let ending = Ending::Failed { error, exit_code: None, retry: false };
-    match scope.ask(question::report(Report { token, ending })).await {
+    match scope.ask(question::report(Report { token, ending, usage: None })).await {
         Err(refusal) if refusal.code != code::LEASE_LOST => Err(refusal),
         _ => Ok(Assembled::Failed),
     }

@@ -38,7 +38,7 @@ pub(super) fn of(
     let instant = origin.firing.as_ref().map(|firing| (firing.at, &firing.date));
     let parts: [Digest; KEY_PARTS.len()] = [
         digest((&spec.run, &spec.shell, &spec.condition, &spec.kind, &spec.workdir)),
-        digest((&spec.env, instant)),
+        digest((&spec.env, instant, &spec.secrets)),
         digest(&spec.input),
         digest(&origin.item),
         digest(&spec.files),

@@ -15,10 +15,32 @@ impl Api {
         self.enter(principal, Rule::Look)?.ask(question::workers()).await
     }
 
-    /// A page of those.
-    pub async fn list_workers(&self, principal: &Principal, paging: Paging) -> Result<Page<Worker>, Refusal> {
+    /// The same, with those that have gone without a goodbye in the last day, and those that are drained and absent.
+    pub async fn known_workers(&self, principal: &Principal) -> Result<Vec<Worker>, Refusal> {
+        self.enter(principal, Rule::Look)?.ask(question::known_workers()).await
+    }
+
+    /// Gives the workers of a name no more tasks, or gives them tasks again.
+    pub async fn drain_workers(
+        &self,
+        principal: &Principal,
+        name: String,
+        is_drained: bool,
+    ) -> Result<Vec<Worker>, Refusal> {
+        self.enter(principal, Rule::Operate)?.ask(question::drain(name, is_drained)).await
+    }
+
+    /// A page of the workers, which has those that are gone if `has_gone`.
+    pub async fn list_workers(
+        &self,
+        principal: &Principal,
+        has_gone: bool,
+        paging: Paging,
+    ) -> Result<Page<Worker>, Refusal> {
         let key = |worker: &Worker| [worker.name.clone(), worker.id.to_string()];
-        let (after, mut workers) = (paging.after()?, self.all_workers(principal).await?);
+        let after = paging.after()?;
+        let mut workers =
+            if has_gone { self.known_workers(principal).await } else { self.all_workers(principal).await }?;
         workers.retain(|worker| after.as_ref().is_none_or(|after| key(worker) > *after));
         workers.sort_by_cached_key(key);
         Ok(paging.page(workers, None, |worker| cursor([&worker.name, &worker.id.to_string()])))

@@ -77,9 +77,9 @@ impl Api {
         // If this fails too, the leases run out.
         let ending = Ending::Released { started: false };
         join_all(
-            unsent
-                .into_iter()
-                .map(|token| scope.ask(question::report(Report { token, ending: ending.clone() }))),
+            unsent.into_iter().map(|token| {
+                scope.ask(question::report(Report { token, ending: ending.clone(), usage: None }))
+            }),
         )
         .await;
         leased
@@ -153,5 +153,5 @@ pub(super) fn within_limits(mut report: Report) -> Report {
     };
     let Err(refusal) = checked else { return report };
     let error = Failure::new(refusal.code, refusal.message);
-    Report { token: report.token, ending: Ending::Failed { error, exit_code, retry: false } }
+    Report { token: report.token, ending: Ending::Failed { error, exit_code, retry: false }, usage: None }
 }

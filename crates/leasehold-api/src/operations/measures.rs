@@ -65,6 +65,8 @@ async fn read_queues(scope: Scope) -> Option<QueueMeasures> {
         }
         after = counted.next;
         if after.is_none() {
+            let names = measures.busiest.iter().map(|(name, _)| name.clone()).collect();
+            measures.startable = scope.ask(question::startable(names, None)).await.ok()?;
             return Some(measures);
         }
     }
@@ -78,5 +80,6 @@ async fn read_fleet(scope: Scope) -> Option<FleetMeasures> {
         schedules: scope.ask(question::schedules(first_schedules)).await.ok()?,
         workers: WorkerState::ALL.iter().map(|&state| (state, count(state))).collect(),
         slots: workers.iter().map(|worker| u64::from(worker.slots)).sum(),
+        resting: workers.iter().filter(|worker| worker.resting_until.is_some()).count(),
     })
 }

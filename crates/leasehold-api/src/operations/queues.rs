@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use leasehold_model::{Counts, Page, Queue, Refusal};
+use leasehold_model::{Counts, Page, Queue, QueueDemand, Refusal, TaskState};
 use leasehold_store::QueueFilter;
 
 use crate::access::{Principal, Rule};
@@ -39,7 +39,26 @@ impl Api {
         let tenant = scope.tenant(tenant)?;
         let paused: BTreeSet<String> = scope.ask(question::paused()).await?.into_iter().collect();
         let read = |after, limit| read(&scope, &paused, QueueFilter { tenant: tenant.clone(), after, limit });
-        paging.search(part, |queue: &Queue| &queue.name, read).await
+        let mut page = paging.search(part, |queue: &Queue| &queue.name, read).await?;
+        add_startable(&scope, tenant, &mut page.items).await?;
+        Ok(page)
+    }
+
+    /// How much work a queue has for its workers, of one tenant or of all. One that has never had a task has none.
+    pub async fn queue_demand(
+        &self,
+        principal: &Principal,
+        tenant: Option<String>,
+        queue: String,
+    ) -> Result<QueueDemand, Refusal> {
+        let scope = self.enter(principal, Rule::Look)?;
+        let (tenant, mut demand) = (scope.tenant(tenant)?, QueueDemand::default());
+        // In this order, a task that starts meanwhile counts twice, and is not missed.
+        demand.startable =
+            scope.ask(question::startable(vec![queue.clone()], tenant.clone())).await?.into_iter().sum();
+        demand.running = count_one(&scope, tenant, &queue).await?[TaskState::Running];
+        demand.slots = demand.startable + demand.running;
+        Ok(demand)
     }
 
     /// Keeps a queue's tasks from starting, or lets them start again.
@@ -52,8 +71,17 @@ impl Api {
         let scope = self.enter(principal, Rule::Operate)?;
         scope.ask(question::pause(name.clone(), paused)).await?;
         let counts = count_one(&scope, None, &name).await?;
-        Ok(queue(name, paused, counts))
+        let mut queue = queue(name, paused, counts);
+        add_startable(&scope, None, std::slice::from_mut(&mut queue)).await?;
+        Ok(queue)
     }
+}
+
+async fn add_startable(scope: &Scope, tenant: Option<String>, queues: &mut [Queue]) -> Result<(), Refusal> {
+    let counts =
+        scope.ask(question::startable(queues.iter().map(|it| it.name.clone()).collect(), tenant)).await?;
+    queues.iter_mut().zip(counts).for_each(|(queue, count)| queue.startable = count);
+    Ok(())
 }
 
 fn queue(name: String, paused: bool, counts: Counts) -> Queue {

@@ -192,7 +192,7 @@ pub(super) async fn view(scope: &Scope, task: TaskDetail) -> Task {
     task
 }
 
-/// Adds the progress of running tasks and the state of their leases, neither of which is stored.
+/// Adds the progress of running tasks, and the usage and the state of their leases, none of which is stored.
 async fn add_what_the_engine_knows(scope: &Scope, tasks: &mut [Task]) {
     let (mut attempts, mut running) = (Vec::new(), Vec::new());
     for Task { id, state, attempts: own, .. } in tasks.iter_mut() {
@@ -218,8 +218,14 @@ async fn mark_attempts(scope: &Scope, mut attempts: Vec<(TaskId, &mut Attempt)>)
     if attempts.is_empty() {
         return;
     }
-    let reserved = scope.ask(question::reserved(attempts.iter().map(|(id, _)| *id).collect())).await.ok();
+    let ids = Vec::from_iter(attempts.iter().map(|(id, _)| *id));
+    let (reserved, used) =
+        tokio::join!(scope.ask(question::reserved(ids.clone())), scope.ask(question::usage(ids)));
+    let used: HashMap<_, _> =
+        used.into_iter().flatten().map(|(id, number, usage)| ((id, number), usage)).collect();
+    let reserved = reserved.ok();
     for (id, attempt) in attempts {
+        attempt.usage = used.get(&(id, attempt.number)).copied();
         if reserved.as_ref().is_none_or(|reserved| reserved.contains(&(id, attempt.number))) {
             attempt.lease = Some(LeaseState::Reconnecting);
         }

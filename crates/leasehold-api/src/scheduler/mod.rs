@@ -56,7 +56,7 @@ fn is_bulky(event: &Event) -> bool {
 fn is_unstored_news(event: &Event) -> bool {
     let is_news = |message: &FromWorker| {
         use FromWorker::*;
-        matches!(message, Hello(_) | Readiness(_) | Progress(..) | Drain | Goodbye)
+        matches!(message, Hello(_) | Readiness(_) | Progress(..) | Usage(..) | Upgrading | Drain | Goodbye)
     };
     match event {
         Event::Messages(_, messages) => messages.iter().any(is_news),

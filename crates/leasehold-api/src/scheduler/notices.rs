@@ -85,6 +85,10 @@ fn write_incident(incident: &Incident) {
         Incident::WorkerLost { id, name, attempts, cause } => {
             tracing::warn!(worker = &**name, %id, attempts, cause, "a worker is lost");
         }
+        Incident::WorkerRests { id, name, length } => {
+            let length = leasehold_model::format_duration(*length);
+            tracing::warn!(worker = &**name, %id, length, "a worker rests, having failed what others then succeeded at");
+        }
         Incident::Stalled { epoch, cause } => {
             tracing::warn!(
                 epoch = epoch.0,

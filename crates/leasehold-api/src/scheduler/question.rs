@@ -11,7 +11,7 @@ use leasehold_engine::{
 use leasehold_model::TraceParent;
 use leasehold_model::{
     BackfillSpec, JobId, Json, Kept, Limit, LimitSpec, Refusal, Saved, Schedule, ScheduleEvent,
-    SchedulesChanged, TaskId, TaskProgress, TaskSpec, Token, Why, Worker, WorkerId, code,
+    SchedulesChanged, TaskId, TaskProgress, TaskSpec, Token, Usage, Why, Worker, WorkerId, code,
 };
 use leasehold_record::plan::Plan;
 use leasehold_record::schedule::Definition;
@@ -54,6 +54,7 @@ impl<T> Question<T> {
                 | Why(_)
                 | WhyJob(_)
                 | Workers
+                | KnownWorkers
                 | LimitsAfter(..)
         );
         if let Some(tenant) = tenant
@@ -148,6 +149,11 @@ questions! {
     set_progress(token: Token, progress: TaskProgress) -> () = Request::SetProgress(token, progress), Reply::Done => ();
 
     workers() -> Vec<Worker> = Request::Workers, Reply::Workers(workers) => workers;
+    known_workers() -> Vec<Worker> = Request::KnownWorkers, Reply::Workers(workers) => workers;
+    drain(name: String, is_drained: bool) -> Vec<Worker> = Request::Drain(name, is_drained), Reply::Workers(named) => named;
+    startable(queues: Vec<String>, tenant: Option<String>) -> Vec<u64> =
+        Request::Startable(queues, tenant), Reply::Counts(counts) => counts;
+    usage(ids: Vec<TaskId>) -> Vec<(TaskId, u32, Usage)> = Request::Usage(ids), Reply::Usage(used) => used;
     paused() -> Vec<String> = Request::Paused, Reply::Paused(queues) => queues;
     pause(queue: String, paused: bool) -> () = Request::Pause(queue, paused), Reply::Done => ();
     limits(after: Option<String>, most: usize) -> Vec<Limit> =

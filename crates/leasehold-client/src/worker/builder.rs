@@ -17,9 +17,11 @@ use super::error::{HandlerError, WorkerError};
 use super::executor::Executor;
 use super::folder::Folder;
 use super::handler::Handler;
+use super::handover::Handover;
 use super::holder::HolderConfig;
 use super::kind::Kind;
 use super::launch::Executors;
+use super::secrets::Secrets;
 use super::{Control, Worker, machine};
 use crate::Client;
 
@@ -36,6 +38,9 @@ pub struct WorkerBuilder {
     hands_back_at_save: bool,
     repeated_kind: Option<String>,
     problem: Option<watch::Receiver<Option<String>>>,
+    secrets: Option<PathBuf>,
+    exit_when_idle: Option<Duration>,
+    inherited: Option<(Handover, Arc<dyn Executor>)>,
 }
 
 impl WorkerBuilder {
@@ -47,6 +52,7 @@ impl WorkerBuilder {
             name: machine::host_name(),
             slots: cores,
             exclusive: true,
+            version: Some(env!("CARGO_PKG_VERSION").into()),
             abilities: Abilities::of_workers(),
             labels: labels.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
             resources: [("cpu".to_owned(), u64::from(cores).into())].into_iter().chain(memory).collect(),
@@ -63,6 +69,9 @@ impl WorkerBuilder {
             hands_back_at_save: false,
             repeated_kind: None,
             problem: None,
+            secrets: None,
+            exit_when_idle: None,
+            inherited: None,
         }
     }
 
@@ -138,6 +147,44 @@ impl WorkerBuilder {
     pub fn work_apart(mut self) -> Self {
         self.files.works_apart = true;
         self
+    }
+
+    /// A folder with a file for each secret that tasks may name in their `secrets`. A handler finds the values with
+    /// [`Context::secret`]. The names are listed once, and a value is read for each attempt.
+    pub fn secrets(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.secrets = Some(folder.into());
+        self
+    }
+
+    /// Gives the [secrets](Self::secrets) only to this tenant's tasks. By default, to those of any that the worker serves.
+    pub fn secrets_tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.offer.secrets_tenant = Some(tenant.into());
+        self
+    }
+
+    /// Has it [drain](Control::drain), and so end, once it has had no task for this long.
+    pub fn exit_when_idle(mut self, after: Duration) -> Self {
+        self.exit_when_idle = Some(after);
+        self
+    }
+
+    /// Goes on with the attempts of the worker's last build, whose processes `executor` knows.
+    #[doc(hidden)]
+    pub fn take_over(mut self, handover: Handover, executor: Arc<dyn Executor>) -> Self {
+        self.inherited = Some((handover, executor));
+        self
+    }
+
+    /// Lists the secrets, unless that has been done, so that what can fail does so before anything is started.
+    #[doc(hidden)]
+    pub fn prepare(mut self) -> Result<Self, WorkerError> {
+        if let Some(folder) = self.secrets.take() {
+            let secrets =
+                Secrets::open(&folder, self.offer.secrets_tenant.clone()).map_err(WorkerError::Invalid)?;
+            self.offer.secrets.clone_from(&secrets.names);
+            self.executors.secrets = Some(Arc::new(secrets));
+        }
+        Ok(self)
     }
 
     /// How long a [drain](Control::drain) waits before it hands back what still runs. By default, for ever.
@@ -231,8 +278,10 @@ impl WorkerBuilder {
             drain_timeout,
             hands_back_at_save,
             problem,
+            exit_when_idle,
+            inherited,
             ..
-        } = self;
+        } = self.prepare()?;
         offer.kinds = executors.kinds.keys().cloned().collect();
         offer.commands = executors.commands.is_some();
         if offer.queues.is_empty() {
@@ -257,6 +306,9 @@ impl WorkerBuilder {
             control: Control::new(),
             hands_back_at_save,
             problem,
+            events: Default::default(),
+            exit_when_idle,
+            inherited,
         })
     }
 

@@ -71,6 +71,12 @@ impl Context {
         self.execution().assignment.about.queue.as_deref().unwrap_or(DEFAULT_NAME)
     }
 
+    /// The value of one of the task's `secrets`, from the worker's [folder](super::WorkerBuilder::secrets). It is hidden in
+    /// the attempt's log and in its error, but not in what it saves or returns.
+    pub fn secret(&self, name: &str) -> Option<&str> {
+        self.execution().secrets.get(name).map(String::as_str)
+    }
+
     /// The submitter's own strings.
     pub fn meta(&self) -> &BTreeMap<String, String> {
         &self.execution().assignment.about.meta

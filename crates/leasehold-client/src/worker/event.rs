@@ -8,6 +8,7 @@ use leasehold_wire::{Assignment, Ending, Note, ToWorker, Verb};
 use tokio::sync::Notify;
 
 use super::depot::outbox::Outbox;
+use super::handover::UpgradeRequest;
 
 pub(super) enum Event {
     Connected { dial: u64 },
@@ -25,6 +26,8 @@ pub(super) enum Event {
     Call(Token, u64, Box<Verb>),
     Withdrawn(Token, u64),
     Progress(Token),
+    Usage(Token),
+    Upgrade(Box<UpgradeRequest>),
     Drain,
     HandBack,
 }

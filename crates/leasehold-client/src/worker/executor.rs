@@ -1,5 +1,6 @@
 //! The seam between a worker and whatever runs its attempts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub struct Execution {
     pub context: Verbs,
     /// For an `exclusive` attempt. It moves on with each renewal of the lease.
     pub fence: Option<watch::Receiver<Fence>>,
+    /// The values of the secrets that its task names. Its log and its error hide them.
+    pub secrets: BTreeMap<String, String>,
 }
 
 impl Execution {
@@ -53,7 +56,7 @@ impl Execution {
 
 /// When an `exclusive` attempt must end unless its lease is renewed, in readings of
 /// [`boot_time`](super::clock::boot_time).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Fence {
     /// When it is asked to stop.
     pub stop_at: Duration,

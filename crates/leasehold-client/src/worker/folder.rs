@@ -57,6 +57,16 @@ impl Folder {
         Ok(Self { path, identity, lock })
     }
 
+    /// Goes on as the same incarnation, with the lock that the worker's last build had.
+    pub fn take_over(path: PathBuf, lock: File, id: WorkerId, incarnation: u64) -> Self {
+        Self { path, identity: Identity { version: VERSION, id, incarnation }, lock }
+    }
+
+    /// The file that is locked, for the next build.
+    pub fn lock(&self) -> &File {
+        &self.lock
+    }
+
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path

@@ -13,12 +13,16 @@ use tokio::runtime::Handle;
 use super::depot::workspace;
 use super::event::{Event, Events};
 use super::executor::{Execution, Executor};
+use super::mask::Masking;
+use super::secrets::Secrets;
+use crate::files::blocking;
 
 /// What a worker can run.
 #[derive(Default)]
 pub(super) struct Executors {
     pub commands: Option<Arc<dyn Executor>>,
     pub kinds: BTreeMap<String, Arc<dyn Executor>>,
+    pub secrets: Option<Arc<Secrets>>,
 }
 
 /// Gathers the attempts that one turn of the driver starts.
@@ -45,8 +49,19 @@ impl Launcher {
             let message = format!("this worker has no handler for {}", kind.unwrap_or("commands"));
             return self.events.send(Event::Ended(token, failed(code::HANDLER_ERROR, message)));
         };
-        let end = End { token, stage: Stage::Unstarted, events: self.events.clone() };
-        self.gathered.push(Launch { executor, execution, end });
+        self.add_to(executor, execution);
+    }
+
+    /// The same with this executor, whatever the task's kind.
+    pub fn add_to(&mut self, executor: Arc<dyn Executor>, execution: Execution) {
+        let end = End {
+            token: execution.assignment.terms.token,
+            stage: Stage::Unstarted,
+            events: self.events.clone(),
+        };
+        let secrets =
+            self.executors.secrets.as_ref().filter(|_| !execution.assignment.secrets.is_empty()).cloned();
+        self.gathered.push(Launch { executor, secrets, execution, end });
     }
 
     /// Runs each in a task of its own.
@@ -63,13 +78,20 @@ impl Launcher {
 
 struct Launch {
     executor: Arc<dyn Executor>,
+    secrets: Option<Arc<Secrets>>,
     execution: Execution,
     end: End,
 }
 
 impl Launch {
     async fn run(self) {
-        let Self { executor, mut execution, mut end } = self;
+        let Self { executor, secrets, mut execution, mut end } = self;
+        if !execution.assignment.secrets.is_empty()
+            && let Err(cause) = give_secrets(secrets, &mut execution).await
+        {
+            tracing::warn!("an attempt is lost: {cause}");
+            return end.report(Ending::Lost { error: Failure::new(code::WORKER_FAULT, cause) }).await;
+        }
         end.stage = Stage::Running;
         if execution.assignment.situation.has_saved {
             tokio::spawn(execution.context.clone().load_all());
@@ -79,11 +101,23 @@ impl Launch {
             running.map(|ending| ending.unwrap_or_else(|panic| failed(code::PANIC, describe(&*panic))))
         };
         let ending = match execution.assignment.files.take() {
+            None if execution.context.folder().is_some() => Box::pin(workspace::within(execution, run)).await,
             None => run(execution).await,
             Some(files) => Box::pin(workspace::around(*files, execution, run)).await,
         };
         end.report(ending).await;
     }
+}
+
+async fn give_secrets(secrets: Option<Arc<Secrets>>, execution: &mut Execution) -> Result<(), String> {
+    let secrets = secrets.ok_or("the worker has no secrets")?;
+    let (tenant, names) =
+        (execution.assignment.tenant.clone(), std::mem::take(&mut execution.assignment.secrets));
+    let log = execution.log.clone();
+    let read =
+        move || secrets.read(&tenant, &names).inspect(|values| log.set_masking(Masking::of(values.values())));
+    execution.secrets = blocking(read).await?;
+    Ok(())
 }
 
 /// Reports when it is dropped, so that a runtime that shuts down hands its attempts back.

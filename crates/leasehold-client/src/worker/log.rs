@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use leasehold_model::Token;
 use leasehold_model::limits::LOG_HALF_BYTES;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::event::{Event, Events};
+use super::mask::Masking;
 
 /// Once this much is unsent in the whole worker, no log grows beyond [`ASSURED_BYTES`].
 const WORKER_BYTES: usize = 256 << 20;
@@ -19,11 +21,21 @@ const ASSURED_BYTES: usize = 16 << 10;
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
 /// Consecutive bytes of a log.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Chunk {
     /// How many bytes the attempt had printed before these.
     pub offset: u64,
+    #[serde(with = "super::handover::as_base64")]
     pub bytes: Vec<u8>,
+}
+
+/// An open log, as it passes to the worker's next build.
+#[derive(Serialize, Deserialize)]
+pub(super) struct OpenLog {
+    half: u64,
+    head: Chunk,
+    tail: Chunk,
+    masking: Masking,
 }
 
 /// What the logs of one worker share.
@@ -46,6 +58,25 @@ impl Logs {
             unsent: Mutex::new(Unsent { half, ..Unsent::default() }),
             closing: Notify::new(),
         }))
+    }
+
+    /// Goes on with a log of the worker's last build.
+    pub fn reopen(
+        self: &Arc<Self>,
+        token: Token,
+        OpenLog { half, head, tail, masking }: OpenLog,
+    ) -> LogWriter {
+        let (writer, stretch) =
+            (self.open(token, half), |Chunk { offset, bytes }| Stretch { offset, bytes: bytes.into() });
+        writer.0.change(|unsent, _| {
+            (unsent.head, unsent.tail, unsent.masking) = (stretch(head), stretch(tail), masking)
+        });
+        writer
+    }
+
+    /// How many bytes they hold.
+    pub fn unsent_bytes(&self) -> usize {
+        WORKER_BYTES.wrapping_sub(self.room.load(Relaxed))
     }
 
     /// The closed log of an earlier incarnation's attempt.
@@ -81,12 +112,13 @@ struct Unsent {
     /// From [`Event::LogWritten`] until the sender finds nothing left.
     sending: bool,
     closed: bool,
+    masking: Masking,
 }
 
 impl Default for Unsent {
     fn default() -> Self {
         let (head, tail) = Default::default();
-        Self { half: LOG_HALF_BYTES, head, tail, sending: false, closed: false }
+        Self { half: LOG_HALF_BYTES, head, tail, sending: false, closed: false, masking: Masking::default() }
     }
 }
 
@@ -168,9 +200,41 @@ impl LogWriter {
     pub fn write(&self, bytes: &[u8]) {
         self.0.change(|unsent, room| {
             if !unsent.closed {
-                unsent.append(bytes, room);
+                let shown = unsent.masking.pass(bytes);
+                unsent.append(&shown, room);
             }
         });
+    }
+
+    /// What hides the attempt's secrets in one of several streams that go to the log, before they are mixed.
+    pub fn masking(&self) -> Masking {
+        self.0.lock().masking.fresh()
+    }
+
+    pub(super) fn set_masking(&self, masking: Masking) {
+        self.0.lock().masking = masking;
+    }
+
+    /// The text without the attempt's secrets, if that has any.
+    pub(super) fn hide_in(&self, text: &str) -> Option<String> {
+        self.0.lock().masking.hide_in(text)
+    }
+
+    /// How many bytes the attempt has printed.
+    pub(super) fn length(&self) -> u64 {
+        self.0.lock().tail.end()
+    }
+
+    pub(super) fn carry(&self) -> OpenLog {
+        let unsent = self.0.lock();
+        let whole =
+            |it: &Stretch| it.first(usize::MAX).unwrap_or(Chunk { offset: it.offset, bytes: Vec::new() });
+        OpenLog {
+            half: unsent.half,
+            head: whole(&unsent.head),
+            tail: whole(&unsent.tail),
+            masking: unsent.masking.clone(),
+        }
     }
 
     /// What has not been sent: all that is kept, for a writer made by `default`.
@@ -210,9 +274,15 @@ impl LogWriter {
 
     /// Ignores later writes.
     pub(super) fn close(&self) {
-        let mut unsent = self.0.lock();
-        unsent.closed = true;
-        if unsent.sending {
+        let mut is_sending = false;
+        self.0.change(|unsent, room| {
+            let held = unsent.masking.finish();
+            if !std::mem::replace(&mut unsent.closed, true) && !held.is_empty() {
+                unsent.append(&held, room);
+            }
+            is_sending = unsent.sending || unsent.len() > 0;
+        });
+        if is_sending {
             self.0.closing.notify_one();
         }
     }

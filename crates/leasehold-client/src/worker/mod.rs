@@ -24,18 +24,23 @@ mod event;
 pub(crate) mod executor;
 pub(crate) mod folder;
 pub(crate) mod handler;
+pub(crate) mod handover;
 pub(crate) mod holder;
 mod journal;
 mod kind;
 mod launch;
 pub(crate) mod log;
 mod machine;
+pub(crate) mod mask;
 mod results;
 mod saver;
+mod secrets;
 mod shipping;
 pub(crate) mod verbs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, thread};
 
 use leasehold_model::WorkerId;
@@ -48,7 +53,10 @@ pub use self::builder::WorkerBuilder;
 pub use self::context::Context;
 use self::depot::DepotSettings;
 pub use self::error::{HandlerError, WorkerError};
+use self::event::Events;
+use self::executor::Executor;
 use self::folder::Folder;
+use self::handover::{Handover, Upgrader};
 use self::holder::HolderConfig;
 pub use self::kind::Kind;
 use self::launch::Executors;
@@ -89,6 +97,10 @@ pub struct Worker {
     control: Control,
     hands_back_at_save: bool,
     problem: Option<watch::Receiver<Option<String>>>,
+    events: Events,
+    exit_when_idle: Option<Duration>,
+    /// What the last build has passed on, with what goes on with its attempts.
+    inherited: Option<(Handover, Arc<dyn Executor>)>,
 }
 
 impl Worker {
@@ -105,6 +117,11 @@ impl Worker {
     /// A handle with which to end [`Self::run`].
     pub fn control(&self) -> Control {
         self.control.clone()
+    }
+
+    #[doc(hidden)]
+    pub fn upgrader(&self) -> Upgrader {
+        Upgrader(self.events.clone())
     }
 
     /// Works until it has been drained or stopped through its [`Control`].
@@ -190,6 +207,11 @@ impl Control {
     /// [folder](WorkerBuilder::dir), if it has one.
     pub fn drain(&self) {
         self.draining.cancel();
+    }
+
+    #[doc(hidden)]
+    pub fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
     }
 
     /// The worker stops its tasks, hands them back and ends. They are ready again at once, with no retry spent.

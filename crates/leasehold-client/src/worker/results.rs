@@ -131,7 +131,7 @@ mod tests {
         let token = |seq| Token { task: TaskId::new(seq, 0), attempt: 1, secret: [7; 16] };
         let mut samples: Vec<_> = (endings.into_iter().zip(1..))
             .map(|(ending, seq)| Saved {
-                report: Report { token: token(seq), ending },
+                report: Report { token: token(seq), ending, usage: None },
                 log: Vec::new(),
                 kept: None,
             })

@@ -154,7 +154,7 @@ mod tests {
 
     fn saved(seq: u64) -> Saved {
         let token = Token { task: TaskId::new(seq, 0), attempt: 1, secret: [0; 16] };
-        Saved { report: Report { token, ending: Ending::TimedOut }, log: Vec::new(), kept: None }
+        Saved { report: Report { token, ending: Ending::TimedOut, usage: None }, log: Vec::new(), kept: None }
     }
 
     #[test]

@@ -15,6 +15,7 @@ mod search;
 mod spec;
 mod task;
 mod tasks;
+mod worker;
 mod workers;
 
 use http::StatusCode;
@@ -41,6 +42,7 @@ pub(super) const PATHS: &[&str] = &[
     "/ui/schedules/show",
     "/ui/queues",
     "/ui/workers",
+    "/ui/workers/show",
     // Any other path gets a page that says that there is none.
     "/ui",
     "/ui/",
@@ -75,6 +77,7 @@ pub(super) async fn render(visit: &Visit<'_>) -> Result<Page, Refusal> {
         ["ui", "schedules", "show"] => schedule::page(visit).await,
         ["ui", "queues"] => queues::page(visit).await,
         ["ui", "workers"] => workers::page(visit).await,
+        ["ui", "workers", "show"] => worker::page(visit).await,
         ["ui", "find"] => search::page(visit).await,
         _ => Err(Refusal::no_such("page", path)),
     }

@@ -161,7 +161,8 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
             div.scroll.short { table {
                 thead { tr {
                     th { "Attempt" } th { "Outcome" } th { "Worker" }
-                    th.minor { "Started" } th.number { "Duration" } th.extra { "Error" }
+                    th.minor { "Started" } th.number { "Duration" }
+                    th.number.minor { "CPU" } th.number.minor { "Memory" } th.extra { "Error" }
                 } }
                 tbody {
                     @for attempt in attempts.iter().rev().take(ROWS) {
@@ -177,13 +178,17 @@ fn attempts(visit: &Visit<'_>, attempts: &[Attempt], shown: u32) -> Markup {
                             }
                             td.fit { (badge(outcome.or(lease).unwrap_or("running"))) }
                             td.label {
-                                bdi { (attempt.worker) }
+                                a href=(crate::address::worker(&attempt.worker)) { bdi { (attempt.worker) } }
                                 @if let Some(error) = error {
                                     span.remark.whole.instead { (shorten(&error.headline(), 160)) }
                                 }
                             }
                             td.soft.minor { (moment(attempt.started_at)) }
                             td.number { (lasted(attempt.started_at, attempt.ended_at, visit.now)) }
+                            td.number.minor {
+                                @if let Some(usage) = attempt.usage { (crate::words::span(std::time::Duration::from_millis(usage.cpu_ms))) }
+                            }
+                            td.number.minor { @if let Some(usage) = attempt.usage { (wording::size(usage.peak_memory)) } }
                             td.prose.extra {
                                 @if let Some(error) = error { (shorten(&error.message, 400)) }
                             }

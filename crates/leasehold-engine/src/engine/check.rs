@@ -25,6 +25,7 @@ impl Engine {
         self.check_deadlines()?;
         self.check_ledger()?;
         self.fleet.check()?;
+        self.check_bars()?;
         self.lines.check(self.all_tasks().filter_map(|task| Some((task.entrant(), task.spot()?))))?;
         self.check_parking()
     }
@@ -109,6 +110,8 @@ impl Engine {
             ensure!(lease.timer == lease.first_deadline(), "the timer of {key:?} misses a deadline");
             timers.extend(lease.timer.map(|at| (at, Timer::Lease(key))));
         }
+        timers.extend(self.records.timers());
+        self.check_retries(&mut timers)?;
         self.clocks.check_timers(&timers)?;
 
         let alarms = self.clocks.alarms();

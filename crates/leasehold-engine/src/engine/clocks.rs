@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::Timestamp;
+use leasehold_model::{Timestamp, WorkerId};
 
 use crate::ScheduleKey;
 use crate::invariant::{Checked, ensure};
@@ -17,6 +17,10 @@ pub(super) enum Timer {
     Worker(WorkerKey),
     /// A lease deserves a hedge; or one that stands alone has expired or timed out.
     Lease(LeaseKey),
+    /// A retry has waited for another worker for one more spell.
+    Retry(u64),
+    /// A worker's rest may be over.
+    Rest(WorkerId),
     /// It is time to compare memory with the store.
     Sweep,
 }

@@ -36,8 +36,9 @@ impl Engine {
             }
             Request::Why(id) => Reply::Why(self.why(id, Some(tenant))),
             Request::WhyJob(id) => Reply::Why(self.why_job(id, Some(tenant))),
-            Request::Workers => {
-                let mut workers = self.workers();
+            Request::Workers | Request::KnownWorkers => {
+                let mut workers =
+                    if let Request::Workers = request { self.workers() } else { self.known_workers() };
                 workers.retain(|worker| worker.tenant.as_deref() == Some(tenant));
                 Reply::Workers(workers)
             }

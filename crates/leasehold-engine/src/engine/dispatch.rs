@@ -197,8 +197,17 @@ impl Engine {
         }
     }
 
+    /// Puts a worker in its crews or takes it out of them, after a change to whether it takes work.
+    pub(super) fn enlist_if_willing(&mut self, key: WorkerKey) {
+        if self.fleet[key].takes_work() {
+            self.enlist(key);
+        } else {
+            self.fleet.discharge(key);
+        }
+    }
+
     /// Starts giving work to a worker.
-    pub(super) fn enlist(&mut self, key: WorkerKey) {
+    fn enlist(&mut self, key: WorkerKey) {
         self.fleet.enlist(key);
         for queue in self.fleet.queues_of(key) {
             self.lines.lift(queue, self.fleet[key].offer().tenant.as_deref(), &Lift::Join);

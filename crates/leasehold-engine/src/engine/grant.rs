@@ -27,6 +27,7 @@ impl Engine {
         self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
         self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
         self.leave_line(seq);
+        self.end_shunning(seq);
         self.span_wait(seq, true);
         let secret = self.rng.random();
 
@@ -176,7 +177,7 @@ impl Engine {
         self.leases.insert(
             key,
             task.job(),
-            Lease { worker, alone, hedge, timer: None, profile, caution, progress: None },
+            Lease { worker, alone, hedge, timer: None, profile, caution, progress: None, usage: None },
         );
         self.arm_lease(key);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{SeqMap, TaskId, TaskProgress, Token};
+use leasehold_model::{SeqMap, TaskId, TaskProgress, Token, Usage};
 
 use super::Engine;
 use crate::invariant::{Checked, ensure};
@@ -22,6 +22,8 @@ pub(super) struct Lease {
     pub caution: Caution,
     /// What its attempt last said of its progress. It is not stored.
     pub progress: Option<Box<TaskProgress>>,
+    /// What its worker last said that it has used. That is stored when it ends.
+    pub usage: Option<Box<Usage>>,
 }
 
 /// The life of a lease that is renewed by its token alone.
@@ -118,6 +120,24 @@ impl Engine {
         if let Some(lease) = self.leases.get_mut(token.into()).filter(|_| is_open) {
             lease.progress = Some(Box::new(progress));
         }
+    }
+
+    /// Notes what an attempt has used, if it is open.
+    pub(super) fn set_usage(&mut self, token: Token, usage: Usage) {
+        let is_open = self.open_attempt(token).is_some();
+        if let Some(lease) = self.leases.get_mut(token.into()).filter(|_| is_open) {
+            lease.usage = Some(Box::new(usage));
+        }
+    }
+
+    pub(super) fn usage_of(&self, ids: &[TaskId]) -> Vec<(TaskId, u32, Usage)> {
+        let tasks = ids.iter().filter_map(|id| self.find_task(*id));
+        let open =
+            tasks.flat_map(|task| task.progress().open_attempts().map(|attempt| (task.id, attempt.number)));
+        let used = |(id, attempt): (TaskId, u32)| {
+            Some((id, attempt, *self.leases[LeaseKey { seq: id.seq(), attempt }].usage.as_deref()?))
+        };
+        open.filter_map(used).collect()
     }
 
     pub(super) fn progress_of(&self, ids: &[TaskId]) -> Vec<(TaskId, TaskProgress)> {

@@ -76,6 +76,9 @@ impl Engine {
             contexts: Default::default(),
             fleet: Default::default(),
             pollers: Default::default(),
+            roster: Default::default(),
+            records: Default::default(),
+            retries: Default::default(),
             leases: Default::default(),
             lines: Default::default(),
             limits: Default::default(),
@@ -115,6 +118,7 @@ impl Engine {
                         engine.draft.log(Incident::Unreadable { what, consequence });
                     }
                 }
+                EntryKind::Drain | EntryKind::Departure => engine.roster.load(entry),
                 EntryKind::LimitStarts => starts.push(entry),
                 EntryKind::Schedule | EntryKind::ScheduleState => schedules.push(entry),
             }

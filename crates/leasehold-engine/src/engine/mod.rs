@@ -32,11 +32,15 @@ mod overview;
 mod poll;
 mod pollers;
 mod repeats;
+mod resting;
 mod retention;
+mod roster;
 mod schedules;
 mod seal;
 mod session;
 mod settle;
+mod shunning;
+mod startable;
 mod submit;
 mod sweep;
 mod task;
@@ -73,7 +77,10 @@ use self::on_failure::Fallen;
 use self::overview::MOST_LIMITS;
 use self::pollers::Pollers;
 use self::repeats::Requests;
+use self::resting::Records;
+use self::roster::Roster;
 use self::schedules::Schedules;
+use self::shunning::Retries;
 use self::task::Task;
 use self::tokens::Tokens;
 use self::waits::Waits;
@@ -133,6 +140,9 @@ pub(crate) struct Engine {
     // Who runs what, and what may start next.
     fleet: Fleet,
     pollers: Pollers,
+    roster: Roster,
+    records: Records,
+    retries: Retries,
     leases: Leases,
     lines: Lines,
     limits: Limits,
@@ -233,6 +243,12 @@ impl Engine {
             Request::Progress(ids) => Ok(Reply::Progress(self.progress_of(&ids))),
             Request::Barrier => Ok(Reply::Done),
             Request::Workers => Ok(Reply::Workers(self.workers())),
+            Request::KnownWorkers => Ok(Reply::Workers(self.known_workers())),
+            Request::Drain(name, is_drained) => self.set_drained(name, is_drained).map(Reply::Workers),
+            Request::Startable(queues, tenant) => {
+                Ok(Reply::Counts(self.startable(&queues, tenant.as_deref())))
+            }
+            Request::Usage(ids) => Ok(Reply::Usage(self.usage_of(&ids))),
             Request::Limits => Ok(Reply::Limits(self.limits_after("", MOST_LIMITS, None))),
             Request::LimitsAfter(after, most) => {
                 Ok(Reply::Limits(self.limits_after(&after.unwrap_or_default(), most, None)))

@@ -53,7 +53,7 @@ pub(super) fn lease_lost(token: Token) -> Refusal {
 
 impl Engine {
     /// Takes a worker's word on an attempt. Succeeds if the record now agrees with it.
-    pub(super) fn report(&mut self, Report { token, ending }: Report) -> Result<(), Refusal> {
+    pub(super) fn report(&mut self, Report { token, ending, usage }: Report) -> Result<(), Refusal> {
         let reported = match ending {
             _ if self.is_left_out(token, &ending) => None,
             Ending::Succeeded { .. } => Some(Outcome::Succeeded),
@@ -73,6 +73,7 @@ impl Engine {
             if let Some(poll) = attempt.poll {
                 self.pollers.heard_from(poll.worker, self.clocks.now());
             }
+            usage.into_iter().for_each(|usage| self.set_usage(token, usage));
             let verdict = self.judge(token.into(), ending);
             self.end_attempt(token.into(), verdict);
         }
@@ -214,6 +215,7 @@ impl Engine {
 
     fn end_attempt(&mut self, key: LeaseKey, verdict: Verdict) {
         let seq = key.seq;
+        let usage = self.leases.get_mut(key).and_then(|lease| lease.usage.take());
         self.close_lease(key);
         let stopped = |outcome, code, message| Verdict::against(outcome, Cost::Nothing, code, message);
         let mut verdict = match self.task(seq).attempt(key.attempt).stopping {
@@ -237,8 +239,12 @@ impl Engine {
             exit_code,
             error: error.clone(),
             admitted: false,
+            usage,
         });
 
+        if counts {
+            self.judge_worker(key, outcome, error.as_ref());
+        }
         self.announce_attempt(key, outcome, error.as_ref());
         self.span_attempt(key);
         if let (Outcome::Lost, Some(error)) = (outcome, &error) {
@@ -267,6 +273,22 @@ impl Engine {
             self.set_state(seq, if not_before.is_some() { TaskState::Waiting } else { TaskState::Ready })
                 .not_before = not_before;
             self.settle(seq);
+        }
+    }
+
+    /// Notes what the end of an attempt says of its worker. One that dies or goes silent gets no more work anyway.
+    fn judge_worker(&mut self, key: LeaseKey, outcome: Outcome, error: Option<&Failure>) {
+        let attempt = self.task(key.seq).attempt(key.attempt);
+        let Some(worker) = attempt.grantee.map(|it| it.worker).or(attempt.poll.map(|it| it.worker)) else {
+            return;
+        };
+        match outcome {
+            Outcome::Succeeded => self.note_success(key.seq, worker),
+            Outcome::Failed | Outcome::TimedOut => self.note_failure(key.seq, worker),
+            Outcome::Lost if error.is_some_and(|error| error.code == code::WORKER_FAULT) => {
+                self.note_failure(key.seq, worker);
+            }
+            _ => {}
         }
     }
 

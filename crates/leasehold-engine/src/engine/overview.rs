@@ -4,7 +4,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Amount, Limit, Worker, WorkerState};
+use leasehold_model::{Amount, Limit, Worker, WorkerState, format_duration};
 use leasehold_wire::Offer;
 
 use super::Engine;
@@ -54,6 +54,18 @@ impl Engine {
         self.ledger.limits_of(tenant, after).take(most).map(|name| view(name)).collect()
     }
 
+    fn show_bars(&self, view: &mut Worker) {
+        (view.drained, view.resting_until) = (self.roster.is_drained(&view.name), self.rests_until(view.id));
+        if view.drained && view.state == WorkerState::Connected {
+            view.state = WorkerState::Draining;
+        }
+        if let Some(until) = view.resting_until {
+            let left = format_duration(Duration::from_secs(until.since(self.clocks.wall()).as_secs() + 1));
+            let cause = "having failed tasks that others then succeeded at";
+            view.problem.get_or_insert(format!("it is resting for another {left}, {cause}"));
+        }
+    }
+
     pub(super) fn workers(&self) -> Vec<Worker> {
         let views = self.fleet.iter().filter_map(|(_, worker)| {
             let state = match worker.link() {
@@ -68,7 +80,9 @@ impl Engine {
                 offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
             offer.resources.extend(devices);
             let mut view = offer.into_view(worker.grantee?.worker, state, worker.leases.len() as u32);
-            view.problem = worker.problem().map(String::from);
+            let is_upgrading = worker.readiness == Readiness::Upgrading;
+            view.problem =
+                worker.problem().or(is_upgrading.then_some("it is being upgraded")).map(String::from);
             Some(view)
         });
         let mut views: Vec<Worker> = views.collect();
@@ -86,6 +100,7 @@ impl Engine {
             let name = self.task(lease.seq).attempt(lease.attempt).worker.to_string();
             view(id, Offer { name, ..Offer::default() })
         }));
+        views.iter_mut().for_each(|view| self.show_bars(view));
         views.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
         views
     }

@@ -27,7 +27,8 @@ impl Engine {
         worker.poll = identity.map(|identity| identity.poll);
         let key = self.fleet.insert(worker);
         self.set_worker_timer(key, Some(self.clocks.now() + wait));
-        self.enlist(key);
+        self.set_bars(key);
+        self.enlist_if_willing(key);
     }
 
     /// Adds a lease, whose task has about this many bytes, to the answer of a poll.

@@ -31,6 +31,7 @@ impl Engine {
             entries: (self.lines.take_writes())
                 .chain(self.tokens.take_writes())
                 .chain(self.hooks.take_writes())
+                .chain(self.roster.take_writes())
                 .chain(self.limits.take_writes())
                 .chain(self.schedules.take_writes())
                 .collect(),

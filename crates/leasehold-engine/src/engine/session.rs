@@ -54,10 +54,15 @@ impl Engine {
                 self.fleet.edit(key, |worker| {
                     worker.readiness = problem.map_or(Readiness::Ready, Readiness::Unfit)
                 });
-                if self.fleet[key].takes_work() {
-                    self.enlist(key);
-                } else {
-                    self.fleet.discharge(key);
+                self.enlist_if_willing(key);
+            }
+            FromWorker::Upgrading => {
+                self.fleet.edit(key, |worker| worker.readiness = Readiness::Upgrading);
+                self.enlist_if_willing(key);
+            }
+            FromWorker::Usage(token, usage) => {
+                if self.fleet[key].leases.contains(&token.into()) {
+                    self.set_usage(token, usage);
                 }
             }
             FromWorker::Progress(token, progress) => {
@@ -141,6 +146,7 @@ impl Engine {
             (worker.grantee, worker.heard, worker.draining) = (grantee, self.clocks.now(), draining);
             (worker.next_audit, worker.audit) = (next_audit, None);
         });
+        self.set_bars(key);
         self.arm_worker(key);
 
         let held: BTreeSet<Token> = holdings.running.iter().chain(&holdings.ended).copied().collect();
@@ -159,15 +165,14 @@ impl Engine {
         if !died_with.is_empty() {
             self.lose_worker(key, died_with, code::WORKER_DIED, "died and was started again");
         }
+        self.roster.remove_departure(id);
         for token in held {
             self.reclaim(token, Some((id, key)));
         }
         self.stop_what_must_not_run(key, &holdings.running);
         let (ttl, grace) = (self.settings.lease_ttl, self.settings.disconnect_grace);
         self.tell(key, ToWorker::Welcome { ttl, grace, abilities: Abilities::of_sessions() });
-        if self.fleet[key].takes_work() {
-            self.enlist(key);
-        }
+        self.enlist_if_willing(key);
     }
 
     pub(super) fn leases_of(&self, key: WorkerKey) -> Vec<LeaseKey> {
@@ -177,6 +182,9 @@ impl Engine {
     pub(crate) fn session_closed(&mut self, session: SessionId, closure: Closure) {
         let Some(key) = self.fleet.on_session(session) else { return };
         match closure {
+            Closure::Worker if self.fleet[key].readiness == Readiness::Upgrading => {
+                self.await_return(key, Absence::Upgrading);
+            }
             Closure::Worker => self.await_return(key, Absence::HungUp),
             Closure::Server => self.await_return(key, Absence::LostServer),
         }
@@ -186,7 +194,9 @@ impl Engine {
     fn await_return(&mut self, key: WorkerKey, absence: Absence) {
         let until = match absence {
             Absence::HungUp => self.clocks.now() + self.settings.disconnect_grace,
-            Absence::LostServer | Absence::Delivering => self.clocks.now() + self.settings.reconnect_grace,
+            Absence::LostServer | Absence::Delivering | Absence::Upgrading => {
+                self.clocks.now() + self.settings.reconnect_grace
+            }
             Absence::Silent => self.clocks.now(),
         };
         let standing = self.fleet.edit(key, |worker| worker.reservation.take());
@@ -194,6 +204,9 @@ impl Engine {
         self.fleet.discharge(key);
         self.fleet.set_link(key, Link::Away { until, absence });
         if self.fleet[key].leases.is_empty() {
+            if absence == Absence::HungUp {
+                self.note_departure(key, &[], "lost its connection");
+            }
             self.forget_worker(key);
         } else {
             self.arm_worker(key);
@@ -227,6 +240,8 @@ impl Engine {
             self.dismiss(key, Refusal::new(code::UNAVAILABLE, "the worker is reported dead"));
         } else if incarnation == 0 {
             self.await_keeper(id);
+        } else if self.fleet.find(id).is_none() {
+            self.roster.confirm_death(id);
         }
         Reply::Done
     }
@@ -311,6 +326,11 @@ impl Engine {
                 "died, and its keeper had not delivered its results within",
                 settings.reconnect_grace,
             ),
+            Absence::Upgrading => (
+                code::WORKER_DISCONNECTED,
+                "began an upgrade and was not back within",
+                settings.reconnect_grace,
+            ),
             Absence::Silent => (code::LEASE_EXPIRED, "sent no heartbeat for", settings.lease_ttl),
         };
         let what = format!("{what} {}", format_duration(waited));
@@ -332,6 +352,7 @@ impl Engine {
             let (id, name, attempts) = (grantee.worker, name.clone(), leases.len());
             self.draft.log(Incident::WorkerLost { id, name, attempts, cause: what.into() });
             self.announce_death(id, key, &leases, code, what);
+            self.note_departure(key, &leases, what);
         }
         leases.into_iter().for_each(|lease| self.lose(lease, code, what));
     }

@@ -52,6 +52,10 @@ impl Engine {
             self.settle_cache(seq);
         }
 
+        if !self.retries.is_empty() {
+            self.settle_shunning(seq);
+        }
+
         let task = self.task(seq);
         let shape = self.startable_shape(task);
         if shape != task.spot().map(|spot| spot.shape) {
@@ -120,7 +124,8 @@ impl Engine {
             _ => return None,
         };
         let (demand_id, caution) = (task.profile.demand_id, task.profile.caution(task.progress()));
-        self.is_next_in_series(task).then_some(Shape { demand_id, caution, not_on })
+        let shuns = self.shunned_by(task.id.seq());
+        self.is_next_in_series(task).then_some(Shape { demand_id, caution, not_on, shuns })
     }
 
     /// Takes a task out of its line, if it is in one.

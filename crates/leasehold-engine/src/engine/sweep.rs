@@ -21,6 +21,8 @@ impl Engine {
     pub(super) fn sweep(&mut self) {
         self.lookups.ask_for_claims();
         self.forget_absent_pollers();
+        self.forget_old_records();
+        self.roster.forget_old(self.clocks.wall());
         self.requests.forget_old(self.clocks.wall());
         self.schedule_sweep();
     }

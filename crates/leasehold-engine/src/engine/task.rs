@@ -13,7 +13,7 @@ use super::ledger::{Ledger, Usage};
 use super::schedules::{Run, RunId};
 use super::waits::own_bytes;
 use super::{Engine, UnitKey};
-use crate::placement::{Caution, Entrant, Profile, SerialKey, Shape, Spot, WorkerKey};
+use crate::placement::{Caution, Entrant, Profile, SerialKey, Shape, Shunned, Spot, WorkerKey};
 
 /// A job's task stays in memory until the job ends, with its progress and its last attempt.
 pub(super) const MEMBER_BYTES: usize = 400;
@@ -103,8 +103,9 @@ struct Ties {
     message_bytes: u32,
     /// As [`Spot::round`], while it is in line.
     round: u64,
-    /// As [`Shape::not_on`], while it is in line.
+    /// As [`Shape::not_on`] and [`Shape::shuns`], while it is in line.
     not_on: Option<WorkerKey>,
+    shuns: Shunned,
 }
 
 /// What the next write of a task carries besides its progress.
@@ -166,15 +167,16 @@ impl Task {
     /// Its place in its queue's line, while it may start. Its profile does not change meanwhile.
     pub(super) fn spot(&self) -> Option<Spot> {
         let caution = self.caution_in_line?;
-        let (round, not_on) = self.ties.as_ref().map_or((0, None), |ties| (ties.round, ties.not_on));
-        Some(Spot { shape: Shape { demand_id: self.profile.demand_id, caution, not_on }, round })
+        let (round, not_on, shuns) =
+            self.ties.as_ref().map(|ties| (ties.round, ties.not_on, ties.shuns)).unwrap_or_default();
+        Some(Spot { shape: Shape { demand_id: self.profile.demand_id, caution, not_on, shuns }, round })
     }
 
     pub(super) fn set_spot(&mut self, Spot { shape, round }: Spot) {
         self.caution_in_line = Some(shape.caution);
-        if self.ties.is_some() || round > 0 || shape.not_on.is_some() {
+        if self.ties.is_some() || round > 0 || shape.not_on.is_some() || !shape.shuns.is_empty() {
             let ties = self.ties.get_or_insert_default();
-            (ties.round, ties.not_on) = (round, shape.not_on);
+            (ties.round, ties.not_on, ties.shuns) = (round, shape.not_on, shape.shuns);
         }
     }
 
@@ -391,6 +393,7 @@ impl Engine {
     pub(super) fn finish(&mut self, seq: u64, state: TaskState, error: Option<Failure>) {
         assert!(state.is_final() && !self.task(seq).state().is_final(), "a task ends once");
         self.span_wait(seq, false);
+        self.forget_failures(seq);
         let progress = self.set_state(seq, state);
         progress.error = error.map(Box::new);
         let course = &mut progress.course;

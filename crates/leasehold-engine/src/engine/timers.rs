@@ -17,6 +17,8 @@ impl Engine {
             match timer {
                 Timer::Worker(key) => self.worker_timer(key),
                 Timer::Lease(key) => self.lease_timer(key),
+                Timer::Retry(seq) => self.retry_timer(seq),
+                Timer::Rest(worker) => self.rest_timer(worker),
                 Timer::Sweep => self.sweep(),
             }
             self.follow_up();

@@ -3,6 +3,7 @@
 //! A `viewer` is a tenant that must learn nothing of the others. No answer costs more for a longer backlog.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use leasehold_model::wording::plural;
 use leasehold_model::{JobId, TaskId, TaskState, WaitReason, Why, format_duration};
@@ -33,6 +34,9 @@ enum Excuse<'a> {
     Disconnected,
     OtherQueues,
     Draining,
+    Drained,
+    Resting,
+    Upgrading,
     /// With the name and the problem of one such worker, if the viewer may know them.
     Unfit(Option<(&'a str, &'a str)>),
     Silent,
@@ -49,6 +53,9 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
         Excuse::Disconnected => "disconnected".into(),
         Excuse::OtherQueues => format!("not serving queue {:?}", profile.queue),
         Excuse::Draining => "draining".into(),
+        Excuse::Drained => "drained until `leasehold workers resume`".into(),
+        Excuse::Resting => "resting after failing tasks that others then succeeded at".into(),
+        Excuse::Upgrading => "being upgraded".into(),
         Excuse::BetweenPolls => "busy, or between two requests for leases".into(),
         Excuse::Unheard => "busy, and yet to tell this server what it runs".into(),
         Excuse::Unfit(None) => "unable to start commands".into(),
@@ -67,6 +74,9 @@ fn describe(excuse: Excuse<'_>, profile: &Profile) -> String {
             Misfit::Lacks(Trait::Ability(word)) => format!("too old for `{word}`"),
             Misfit::Lacks(Trait::Label(label)) => format!("without the label {label}"),
             Misfit::Lacks(Trait::Resource(name)) => too_small(name),
+            Misfit::Lacks(Trait::SecretsFor(_)) => "keeping its secrets for another tenant".into(),
+            Misfit::Lacks(Trait::Secret(name)) => format!("without {name} in its --secrets"),
+            Misfit::HasFailedIt => "passed over for having failed it".into(),
             Misfit::TooSmall(name) => too_small(name),
             Misfit::RunsFirstAttempt => "running its first attempt".into(),
             Misfit::Slots => "with no free slot".into(),
@@ -275,12 +285,16 @@ impl Engine {
         let (mut never, mut not_now) = (BTreeMap::new(), BTreeMap::new());
         let mut first_unfit = None;
         let between_polls = self.present_pollers().filter(|(_, _, is_polling)| !is_polling);
-        let workers = self.fleet.iter().map(|(key, worker)| (Some(key), worker));
-        for (key, worker) in workers.chain(between_polls.map(|(_, worker, _)| (None, worker))) {
+        let workers = self.fleet.iter().map(|(key, worker)| (Some(key), worker.id(), worker));
+        let mut waits_for_other = false;
+        for (key, id, worker) in workers.chain(between_polls.map(|(id, worker, _)| (None, Some(id), worker)))
+        {
             let misfit = match key {
                 Some(key) => worker.never(key, &profile.demand, spot.shape),
                 None => worker.unsuited(&profile.demand),
             };
+            let (misfit, bars) =
+                (misfit.filter(|it| *it != Misfit::HasFailedIt), self.bars_for(id, &worker.name));
             let is_foreign = worker.offer().tenant.as_deref().is_some_and(|own| *own != *profile.tenant);
             let (counts, what) = if is_foreign && viewer.is_some() {
                 continue;
@@ -292,10 +306,19 @@ impl Engine {
                 (&mut never, Excuse::OtherQueues)
             } else if let Some(misfit) = misfit {
                 (&mut never, Excuse::Misfit(misfit))
-            } else if key.is_none() {
-                (&mut not_now, Excuse::BetweenPolls)
+            } else if bars.is_drained {
+                (&mut never, Excuse::Drained)
             } else if worker.draining {
                 (&mut never, Excuse::Draining)
+            } else if bars.is_resting {
+                (&mut not_now, Excuse::Resting)
+            } else if spot.shape.shuns.has(id) {
+                waits_for_other |= key.is_some() && worker.not_now(profile, spot.shape).is_none();
+                (&mut not_now, Excuse::Misfit(Misfit::HasFailedIt))
+            } else if key.is_none() {
+                (&mut not_now, Excuse::BetweenPolls)
+            } else if worker.readiness == Readiness::Upgrading {
+                (&mut not_now, Excuse::Upgrading)
             } else if let Some(problem) = worker.problem() {
                 let may_know = viewer.is_none() || worker.offer().tenant.is_some();
                 (
@@ -322,6 +345,23 @@ impl Engine {
                 format!("no worker can run it: {}", list(never, profile))
             };
             return Why::new(WaitReason::NoWorker, message);
+        }
+        if let Some((least, most)) = self.shunning_left(task.id.seq()).filter(|_| waits_for_other) {
+            let [least, most] = [least, most]
+                .map(|left| format_duration(Duration::from_secs(left.as_millis().div_ceil(1000) as u64)));
+            let message = format!(
+                "it waits for a worker that has not failed it, for another {least}, or up to {most} while one that has \
+                 fails all its tasks: {}",
+                list(not_now, profile)
+            );
+            return Why::new(WaitReason::OtherWorker, message);
+        }
+        if not_now.keys().all(|excuse| *excuse == Excuse::Resting) {
+            let message = format!(
+                "the workers that could run it take no tasks for now: {}; `leasehold workers resume NAME` ends a rest",
+                list(not_now, profile)
+            );
+            return Why::new(WaitReason::Resting, message);
         }
         let line = self.lines.get(queue).expect("a task with a spot has a line");
         let Ahead { tasks: ahead, is_least, tenants } = line.ahead_of(task.entrant(), spot);

@@ -1,5 +1,6 @@
 //! The part of a spec that scheduling reads, shared between all the tasks that have it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use leasehold_model::{Amount, Cache, Overlap, TaskSpec};
 use leasehold_record::{OnFailure, Progress};
 use leasehold_wire::Abilities;
 
-use super::WorkerKey;
+use super::{Shunned, WorkerKey};
 
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 const DEFAULT_LOST_RETRIES: u32 = 5;
@@ -30,6 +31,10 @@ pub(crate) enum Trait {
     Label(Label),
     /// It has some of this resource.
     Resource(Arc<str>),
+    /// It has a secret of this name.
+    Secret(Arc<str>),
+    /// It has secrets that this tenant's tasks may get. A worker whose secrets are for all has it with no name.
+    SecretsFor(Arc<str>),
 }
 
 /// A label's name and value, in one allocation. Neither has a control character, so a tab parts them.
@@ -73,6 +78,7 @@ impl Demand {
         }
         let needed = [
             (spec.has_folder(), Abilities::FILES),
+            (spec.idle_timeout.is_some(), Abilities::IDLE_TIMEOUT),
             (spec.condition.is_some(), Abilities::CONDITION),
             (spec.interpreter().is_some(), Abilities::SHELL),
             (spec.stop_grace.is_some(), Abilities::STOP_GRACE),
@@ -83,6 +89,9 @@ impl Demand {
         traits.extend(spec.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
         let taken = resources.iter().filter(|(_, amount)| amount.thousandths() > 0);
         traits.extend(taken.map(|(name, _)| Trait::Resource(name.clone())));
+        let secrets = BTreeSet::from_iter(spec.secrets.iter().map(String::as_str));
+        traits.extend(secrets.into_iter().map(|name| Trait::Secret(name.into())));
+        traits.extend((!spec.secrets.is_empty()).then(|| Trait::SecretsFor(spec.tenant_or_default().into())));
         Self {
             traits: traits.into(),
             resources,
@@ -123,8 +132,8 @@ impl Demand {
         const GATE: usize = 576;
         let of_trait = |it: &Trait| match it {
             Trait::Commands | Trait::Exclusive | Trait::Ability(_) => 24,
-            Trait::Kind(name) => 40 + name.len(),
-            Trait::Label(Label(name)) | Trait::Resource(name) => 40 + name.len() + GATE,
+            Trait::Kind(name) | Trait::SecretsFor(name) => 40 + name.len(),
+            Trait::Label(Label(name)) | Trait::Resource(name) | Trait::Secret(name) => 40 + name.len() + GATE,
         };
         self.traits.iter().map(of_trait).sum::<usize>() + 24 * self.resources.len() + 16 * self.limits.len()
     }
@@ -272,4 +281,6 @@ pub(crate) struct Shape {
     pub caution: Caution,
     /// For a hedge, the worker that runs the first attempt.
     pub not_on: Option<WorkerKey>,
+    /// For a retry, the workers that have failed it, while it waits for another.
+    pub shuns: Shunned,
 }

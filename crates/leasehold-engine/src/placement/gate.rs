@@ -11,7 +11,7 @@ use leasehold_model::Amount;
 use slab::Slab;
 
 use super::small_set::SmallSet;
-use super::{Caution, Trait, WorkerKey};
+use super::{Caution, Shunned, Trait, WorkerKey};
 use crate::backlog_map::BacklogMap;
 use crate::invariant::{Checked, ensure};
 
@@ -30,6 +30,8 @@ pub(crate) enum Test {
     Suits(Arc<[Trait]>),
     /// The worker is not this one.
     NotOn(WorkerKey),
+    /// The worker is none of these.
+    NotAmong(Shunned),
     /// The worker has at least this much of a resource in all.
     Owns(Arc<str>, Amount),
     /// The worker runs no task that one of this caution must be kept from.

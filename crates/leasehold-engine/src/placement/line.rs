@@ -311,6 +311,16 @@ impl Line {
         own.map_or(Some(self.served), |tenant| self.shares.get(tenant).map(|share| share.served))
     }
 
+    /// For each lane, of one tenant or of all, one of its tasks and how many it has. They come in no order.
+    pub(crate) fn lanes(&self, tenant: Option<&str>) -> impl Iterator<Item = (u64, usize)> {
+        let all = tenant.is_none().then(|| self.shares.values()).into_iter().flatten();
+        let shares = tenant.and_then(|tenant| self.shares.get(tenant)).into_iter().chain(all);
+        shares.flat_map(|share| share.lanes.values()).filter_map(|lane| {
+            let first = lane.firsts().into_iter().flatten().next()?;
+            Some((first.seq, lane.tasks.iter().map(SmallSet::len).sum()))
+        })
+    }
+
     pub(crate) fn has_lane(&self, tenant: &str, shape: Shape) -> bool {
         self.shares.get(tenant).is_some_and(|share| share.lanes.contains_key(&shape))
     }

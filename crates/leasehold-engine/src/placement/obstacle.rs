@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leasehold_model::{Amount, Timestamp};
 
-use super::{Caution, Fleet, Lift, Limits, Pass, Profile, Shape, Test, Worker, WorkerKey};
+use super::{Caution, Fleet, Lift, Limits, Pass, Profile, Shape, Test, Trait, Worker, WorkerKey};
 
 /// The gate at which a lane is to be parked.
 #[derive(Debug, PartialEq, Eq)]
@@ -94,6 +94,8 @@ impl Survey<'_> {
                 self.limits.exhausted(std::slice::from_ref(name), self.now)?;
                 Some(Lift::Limit(self.limits.awaited(name).clone()))
             }
+            // A worker whose secrets are for all tenants could not name each one's event.
+            Test::Has(Trait::SecretsFor(_)) => None,
             Test::Has(wanted) => {
                 let mut free = self.fleet.all_free(&self.pass.queue, self.pass.own.as_deref());
                 (!free.any(|key| self.fleet[key].has(wanted))).then(|| Lift::Trait(wanted.clone()))
@@ -109,6 +111,7 @@ impl Survey<'_> {
         // over with this one, or it would never get to have room kept on them.
         let mut tests = vec![Test::Suits(demand.traits.clone())];
         tests.extend(self.shape.not_on.map(Test::NotOn));
+        tests.extend((!self.shape.shuns.is_empty()).then_some(Test::NotAmong(self.shape.shuns)));
         if horizon == Horizon::Now && self.shape.caution != Caution::None {
             tests.push(Test::Trusts(self.shape.caution));
         }
@@ -151,6 +154,7 @@ impl Survey<'_> {
             Test::Has(wanted) => worker.has(wanted),
             Test::Suits(traits) => traits.iter().all(|wanted| worker.has(wanted)),
             Test::NotOn(other) => key != *other,
+            Test::NotAmong(shunned) => !shunned.has(worker.id()),
             Test::Owns(name, amount) => worker.owns(name, *amount),
             Test::Trusts(_) | Test::Spares(..) if horizon == Horizon::Ever => true,
             Test::Trusts(caution) => worker.trusts(*caution),

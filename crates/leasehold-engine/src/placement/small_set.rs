@@ -19,6 +19,14 @@ impl<T: Copy + Ord> SmallSet<T> {
         self.first().is_none()
     }
 
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Empty => 0,
+            Self::One(_) => 1,
+            Self::Many(all) => all.len(),
+        }
+    }
+
     pub(super) fn first(&self) -> Option<T> {
         match self {
             Self::Empty => None,

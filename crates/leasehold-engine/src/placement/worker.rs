@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Amount, Token};
+use leasehold_model::{Amount, Token, WorkerId};
 use leasehold_record::{Grantee, PollId};
 use leasehold_wire::{Abilities, Offer};
 
@@ -69,6 +69,8 @@ pub(crate) enum Absence {
     LostServer,
     /// It has died, and its keeper is delivering its results.
     Delivering,
+    /// It is becoming another build.
+    Upgrading,
 }
 
 /// Whether a worker with a session can start attempts.
@@ -79,6 +81,15 @@ pub(crate) enum Readiness {
     Ready,
     /// It has this problem.
     Unfit(String),
+    /// It is about to become another build.
+    Upgrading,
+}
+
+/// Why the server gives no work to a worker that would take some.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Bars {
+    pub is_drained: bool,
+    pub is_resting: bool,
 }
 
 /// Room that a worker keeps for a task that smaller ones would otherwise starve.
@@ -88,12 +99,13 @@ pub(crate) struct KeptRoom {
     pub profile: Arc<Profile>,
 }
 
-/// Why a worker cannot take a task. The first three last as long as the worker does.
+/// Why a worker cannot take a task. The first four last as long as the worker and the shape do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Misfit<'a> {
     Lacks(&'a Trait),
     TooSmall(&'a str),
     RunsFirstAttempt,
+    HasFailedIt,
     Slots,
     Suspects,
     Strays,
@@ -117,6 +129,7 @@ pub(crate) struct Worker {
     /// Roughly the bytes of that answer.
     grants_weight: usize,
     pub draining: bool,
+    pub bars: Bars,
     pub readiness: Readiness,
     /// The reservation that it had at its hello, which stands until it shows that it was welcomed. Or the
     /// one that its keeper has asked for, which stands to its end.
@@ -154,6 +167,7 @@ impl Worker {
             grants: Vec::new(),
             grants_weight: 0,
             draining: false,
+            bars: Bars::default(),
             readiness: Readiness::Ready,
             reservation: None,
             heard,
@@ -169,6 +183,11 @@ impl Worker {
             last_chances: 0,
             trees: VecDeque::new(),
         }
+    }
+
+    /// Absent for a poll that gives none.
+    pub(crate) fn id(&self) -> Option<WorkerId> {
+        self.grantee.map(|grantee| grantee.worker).or(self.poll.map(|poll| poll.worker))
     }
 
     pub(crate) fn has_tree(&self, tree: u64) -> bool {
@@ -222,7 +241,10 @@ impl Worker {
     }
 
     pub(crate) fn takes_work(&self) -> bool {
-        !self.draining && self.readiness == Readiness::Ready && !matches!(self.link, Link::Away { .. })
+        !self.draining
+            && self.bars == Bars::default()
+            && self.readiness == Readiness::Ready
+            && !matches!(self.link, Link::Away { .. })
     }
 
     pub(crate) fn problem(&self) -> Option<&str> {
@@ -239,7 +261,8 @@ impl Worker {
     }
 
     pub(super) fn has(&self, wanted: &Trait) -> bool {
-        self.traits.binary_search(wanted).is_ok()
+        let has = |it: &Trait| self.traits.binary_search(it).is_ok();
+        has(wanted) || (matches!(wanted, Trait::SecretsFor(_)) && has(&Trait::SecretsFor("".into())))
     }
 
     /// Whether it has that much of a resource in all.
@@ -258,7 +281,9 @@ impl Worker {
 
     /// Why it could not run a task of a queue that it serves even if it were idle.
     pub(crate) fn never<'a>(&self, key: WorkerKey, demand: &'a Demand, shape: Shape) -> Option<Misfit<'a>> {
-        self.unsuited(demand).or((shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt))
+        (self.unsuited(demand))
+            .or((shape.not_on == Some(key)).then_some(Misfit::RunsFirstAttempt))
+            .or_else(|| shape.shuns.has(self.id()).then_some(Misfit::HasFailedIt))
     }
 
     /// Why it could run no task with this demand.
@@ -418,6 +443,9 @@ fn traits_of(offer: &Offer) -> Vec<Trait> {
     traits.extend(offer.labels.iter().map(|(name, value)| Trait::Label(Label::new(name, value))));
     let resources = offer.resources.keys().chain(offer.devices.keys());
     traits.extend(resources.map(|name| Trait::Resource(name.as_str().into())));
+    let tenant = offer.secrets_tenant.as_deref().unwrap_or_default();
+    traits.extend((!offer.secrets.is_empty()).then(|| Trait::SecretsFor(tenant.into())));
+    traits.extend(offer.secrets.iter().map(|name| Trait::Secret(name.as_str().into())));
     traits.sort_unstable();
     traits
 }

@@ -253,7 +253,7 @@ impl Rig {
     }
 
     pub fn report(&mut self, token: Token, ending: Ending) {
-        self.ask(Request::Report(Report { token, ending })).unwrap();
+        self.ask(Request::Report(Report { token, ending, usage: None })).unwrap();
     }
 
     /// Runs the first ready task, which succeeds.

@@ -19,7 +19,7 @@ const STEP_FIELDS: &[&str] = &[
     "run", "kind", "input", "env", "workdir", "name", "queue", "tenant", "priority", "delay", "at", "timeout",
     "retries", "backoff", "lost_retries", "exclusive", "key", "serial", "meta", "resources", "labels",
     "limits", "hedge_after", "shell", "stop_grace", "receive", "deadline", "overlap", "if", "files", "keep", "cache",
-    "on_failure", "retain",
+    "on_failure", "retain", "idle_timeout", "secrets",
 ];
 const TASK_FIELDS: &[&str] = STEP_FIELDS.split_at(5).1;
 const JOB_FIELDS: &[&str] = &[
@@ -100,6 +100,8 @@ impl<'de> Visitor<'de> for StepVisitor {
                 "at" => task.at = map.next_value()?,
                 "timeout" => task.timeout = duration(map)?,
                 "stop_grace" => task.stop_grace = duration(map)?,
+                "idle_timeout" => task.idle_timeout = duration(map)?,
+                "secrets" => task.secrets = names(map)?,
                 "retries" => task.retries = whole(map)?,
                 "backoff" => task.backoff = duration(map)?,
                 "lost_retries" => task.lost_retries = whole(map)?,

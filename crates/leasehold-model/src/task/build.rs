@@ -76,6 +76,8 @@ impl TaskSpec {
         deadline: Duration,
         /// Gives an attempt this long to end once it is told to stop.
         stop_grace: Duration,
+        /// Fails an attempt that has printed, saved and reported nothing for this long.
+        idle_timeout: Duration,
         /// Allows this many reruns after a failure.
         retries: u32,
         /// Sets the pause before the first rerun.
@@ -111,6 +113,16 @@ impl TaskSpec {
     #[must_use]
     pub fn keep(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.keep.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a secret, whose value comes from the worker and never reaches a server.
+    #[must_use]
+    pub fn secret(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        if !self.secrets.contains(&name) {
+            self.secrets.push(name);
+        }
         self
     }
 
@@ -179,6 +191,7 @@ impl TaskSpec {
             resources: self.resources.clone(),
             labels: self.labels.clone(),
             limits: self.limits.clone(),
+            secrets: self.secrets.clone(),
             files: self.files.clone(),
             keep: self.keep.iter().take(1).map(|_| ".".into()).collect(),
             on_failure: self.on_failure.clone(),
@@ -247,6 +260,8 @@ impl TaskSpec {
             timeout: self.timeout.or(defaults.timeout),
             deadline: self.deadline.or(defaults.deadline),
             stop_grace: self.stop_grace.or(defaults.stop_grace),
+            idle_timeout: self.idle_timeout.or(defaults.idle_timeout),
+            secrets: if self.secrets.is_empty() { defaults.secrets.clone() } else { self.secrets },
             retries: self.retries.or(defaults.retries),
             backoff: self.backoff.or(defaults.backoff),
             lost_retries: self.lost_retries.or(defaults.lost_retries),

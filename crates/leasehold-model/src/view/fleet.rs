@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::read;
 use crate::state::{any_word, words};
-use crate::{Amount, Counts, Rate, WorkerId};
+use crate::{Amount, Counts, Rate, TaskId, Timestamp, WorkerId};
 
 words! {
     /// Where a worker stands.
@@ -24,7 +24,7 @@ words! {
     } else Unknown
 }
 
-/// A worker that is connected, or that is expected back.
+/// A worker that is connected or expected back, or else one that is `gone`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -62,6 +62,43 @@ pub struct Worker {
     /// Why it cannot start tasks just now. It takes none until that is over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Its release of Leasehold. The first release and workers on the HTTP routes do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The names of its secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// Whether an operator has drained its name. It takes no tasks until that is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
+    /// When it takes tasks again, if it is resting because it has failed what others then succeeded at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resting_until: Option<Timestamp>,
+    /// Present if it is no longer expected back. Such a worker is `silent`, and is listed only on request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone: Option<Departure>,
+}
+
+/// How a worker has come to be gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Departure {
+    /// When the server noticed.
+    pub at: Timestamp,
+    /// What it has done, in words that follow its name, such as `died`.
+    pub cause: String,
+    /// How many attempts were lost with it.
+    pub lost: u32,
+    /// The tasks of the first 20 of those.
+    pub lost_tasks: Vec<TaskId>,
+}
+
+impl Departure {
+    #[doc(hidden)]
+    pub fn new(at: Timestamp, cause: impl Into<String>) -> Self {
+        Self { at, cause: cause.into(), lost: 0, lost_tasks: Vec::new() }
+    }
 }
 
 impl Worker {
@@ -83,6 +120,11 @@ impl Worker {
             abilities: Vec::new(),
             problem: None,
             tenant: None,
+            version: None,
+            secrets: Vec::new(),
+            drained: false,
+            resting_until: None,
+            gone: None,
         }
     }
 }
@@ -129,6 +171,22 @@ pub struct Queue {
     pub paused: bool,
     /// Its retained tasks in each state.
     pub counts: Counts,
+    /// How many of them a new worker could start now. Those behind a pause, a limit or a series are left out.
+    #[serde(default)]
+    pub startable: u64,
+}
+
+/// How much work a queue has for its workers. This is what to scale them by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct QueueDemand {
+    /// How many tasks a new worker could start now. Those behind a pause, a limit or a series are left out.
+    pub startable: u64,
+    /// How many attempts are running.
+    pub running: u64,
+    /// The sum of those two, which is how many slots the queue could keep busy.
+    pub slots: u64,
 }
 
 /// What a fleet-wide limit allows.

@@ -72,6 +72,10 @@ struct Flat {
     timeout: Option<Duration>,
     #[serde(default, with = "optional_duration")]
     stop_grace: Option<Duration>,
+    #[serde(default, with = "optional_duration")]
+    idle_timeout: Option<Duration>,
+    #[serde(default)]
+    secrets: Vec<String>,
     retries: Option<u32>,
     #[serde(default, with = "optional_duration")]
     backoff: Option<Duration>,
@@ -123,6 +127,8 @@ impl<'de> Deserialize<'de> for Task {
             at: flat.at,
             timeout: flat.timeout,
             stop_grace: flat.stop_grace,
+            idle_timeout: flat.idle_timeout,
+            secrets: flat.secrets,
             retries: flat.retries,
             backoff: flat.backoff,
             lost_retries: flat.lost_retries,

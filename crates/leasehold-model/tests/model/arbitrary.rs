@@ -47,6 +47,8 @@ const FIELDS: &[&str] = &[
     "hedge_after",
     "shell",
     "stop_grace",
+    "idle_timeout",
+    "secrets",
     "x-extra",
     "needs",
     "when",

@@ -12,7 +12,7 @@ fn every_field_of_a_spec_is_stored() {
         "queue": "q", "tenant": "t", "priority": -1, "delay": "1s", "timeout": "1h1ms", "retries": 2,
         "backoff": "3s", "lost_retries": 4, "exclusive": true, "key": "k", "serial": "s", "meta": {"m": "v"},
         "resources": {"cpu": 0.25, "memory": "4GiB"}, "labels": {"l": ""}, "limits": ["x"],
-        "shell": "bash -e", "stop_grace": "1m", "deadline": "2d", "overlap": "skip",
+        "shell": "bash -e", "stop_grace": "1m", "idle_timeout": "9m", "secrets": ["KEY"], "deadline": "2d", "overlap": "skip",
         "files": ["src"], "keep": ["out"], "cache": true,
         "on_failure": {"run": "notify"}, "retain": "40d"}"#;
     let handler = r#"{"kind": "k", "at": "2031-01-01T00:00:00Z", "hedge_after": "5s"}"#;

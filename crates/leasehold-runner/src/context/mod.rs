@@ -53,7 +53,7 @@ pub(crate) struct Response {
 }
 
 /// What an attempt asks. Each gets [`Reply::Done`] unless it names other replies, and any can be refused.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the fields are the arguments of the verbs in the manual")]
 pub enum Verb {

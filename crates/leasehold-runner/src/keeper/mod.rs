@@ -3,6 +3,7 @@
 mod ground;
 mod keep;
 mod launch;
+mod meter;
 mod reap;
 mod scratch;
 mod spawn;

@@ -1,6 +1,7 @@
 //! A reaper: runs one attempt at a time, and ends it on time even when the worker is frozen.
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::ground;
 use super::launch::launch;
+use super::meter::offer_to_the_kernel;
 use super::scratch::{Files, Scratch};
 use super::spawn::Spawner;
 use super::standalone::Standalone;
@@ -64,8 +66,8 @@ impl Shutdown {
         Self { verdict: Some(verdict), terminate_at: Some(now), kill_at: now + grace }
     }
 
-    fn at_once(now: Duration) -> Self {
-        Self { verdict: Some(Verdict::Halted), terminate_at: None, kill_at: now }
+    fn at_once(verdict: Verdict, now: Duration) -> Self {
+        Self { verdict: Some(verdict), terminate_at: None, kill_at: now }
     }
 }
 
@@ -75,6 +77,7 @@ impl Reaper {
             match self.channel.receive()? {
                 ToReaper::Begin { mark, open_files, home } => {
                     self.home = home.map(Into::into);
+                    offer_to_the_kernel();
                     if let Err(error) = mark.apply() {
                         tracing::warn!(
                             "cannot set the limit on file locks ({error}), so commands will run on if the \
@@ -121,33 +124,30 @@ impl Reaper {
     }
 
     fn run(&mut self, invocation: Invocation) -> io::Result<Finished> {
-        let not_started = |verdict| Ok(Finished { verdict, abandoned: false });
+        let not_started = |verdict| Ok(Finished { verdict, abandoned: false, usage: None });
         let streams = [self.channel.take_descriptor()?, self.channel.take_descriptor()?];
         let files = match self.prepare(&invocation) {
             Ok(files) => files,
             Err(verdict) => return not_started(verdict),
         };
-        let fence = invocation.fence.map(|first| first.0);
+        let fence = invocation.fence;
         if fence.is_some_and(|fence| boot_time() >= fence.stop_at) {
             return not_started(Verdict::Fenced);
         }
         self.channel.send(&FromReaper::Launching)?;
         let mut tree = match launch(&self.spawner, &invocation, &files, streams) {
-            Ok(leader) => Tree::of(leader),
+            Ok(leader) => Tree::of(leader, invocation.memory_limit),
             Err(verdict) => return not_started(verdict),
         };
         let grace = invocation.stop_grace;
         drop(invocation);
         let (stopped, abandoned) = self.watch(&mut tree, fence, grace)?;
-        let verdict =
-            stopped.unwrap_or_else(|| match tree.status().and_then(|status| status.exit_status()) {
-                Some(0) => Verdict::Succeeded(files.read_output()),
-                Some(code) => Verdict::Exited(code),
-                None => Verdict::Signalled(
-                    tree.status().and_then(|status| status.terminating_signal()).unwrap_or(0),
-                ),
-            });
-        Ok(Finished { verdict, abandoned })
+        let verdict = stopped.unwrap_or_else(|| match tree.status().and_then(|status| status.code()) {
+            Some(0) => Verdict::Succeeded(files.read_output()),
+            Some(code) => Verdict::Exited(code),
+            None => Verdict::Signalled(tree.status().and_then(|status| status.signal()).unwrap_or(0)),
+        });
+        Ok(Finished { verdict, abandoned, usage: Some(tree.meter.usage()) })
     }
 
     /// Waits until the tree is gone. Returns why it was stopped, if it was, and whether some was abandoned.
@@ -164,7 +164,7 @@ impl Reaper {
                 match message {
                     ToReaper::Fence(renewed) => fence = Some(renewed),
                     ToReaper::Unfence => fence = None,
-                    ToReaper::Ping => self.channel.send(&FromReaper::Alive)?,
+                    ToReaper::Ping => self.channel.send(&FromReaper::Alive(tree.meter.usage()))?,
                     ToReaper::Halt => told_to_halt = true,
                     _ => told_to_stop = true,
                 }
@@ -173,11 +173,14 @@ impl Reaper {
                 break false;
             }
             let now = boot_time();
+            let excess = tree.meter.sample(now);
             shutdown = shutdown.or_else(|| {
                 if tree.status().is_some() {
                     Some(Shutdown::of_leftovers(now))
                 } else if told_to_halt {
-                    Some(Shutdown::at_once(now))
+                    Some(Shutdown::at_once(Verdict::Halted, now))
+                } else if let Some((used, limit)) = excess {
+                    Some(Shutdown::at_once(Verdict::OutOfMemory { used, limit }, now))
                 } else if fence.is_some_and(|fence| now >= fence.stop_at) {
                     Some(Shutdown::of_command(Verdict::Fenced, now, grace))
                 } else {
@@ -205,7 +208,9 @@ impl Reaper {
                 let kill_at = if now >= kill_at { now + TICK } else { kill_at };
                 next = Some(shutdown.terminate_at.map_or(kill_at, |at| at.min(kill_at)));
             }
-            self.process.wait(&self.channel, next.map(|at| at.saturating_sub(boot_time()).min(TICK)))?;
+            let left = |at: Duration| at.saturating_sub(boot_time());
+            let sleep = next.map_or(Duration::MAX, |at| left(at).min(TICK)).min(left(tree.meter.sample_at));
+            self.process.wait(&self.channel, Some(sleep))?;
         };
         Ok((shutdown.and_then(|shutdown| shutdown.verdict), abandoned))
     }

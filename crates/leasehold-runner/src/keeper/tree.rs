@@ -1,34 +1,42 @@
 //! The processes of one attempt, as its reaper sees them.
 
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+use super::meter::Meter;
 use crate::processes::{LISTED, descendants, kill_all};
 
 /// A command and its descendants. The reaper runs nothing else, so all its children belong here.
 pub struct Tree {
     /// The command's own process, which leads a process group.
     leader: Pid,
-    status: Option<WaitStatus>,
+    status: Option<ExitStatus>,
     gone: bool,
+    pub meter: Meter,
 }
 
 impl Tree {
-    pub fn of(leader: Pid) -> Self {
-        Self { leader, status: None, gone: false }
+    pub fn of(leader: Pid, memory_limit: Option<u64>) -> Self {
+        Self { leader, status: None, gone: false, meter: Meter::new(memory_limit) }
     }
 
     /// How the command's own process ended, as of the last [`reap`](Self::reap).
-    pub fn status(&self) -> Option<WaitStatus> {
+    pub fn status(&self) -> Option<ExitStatus> {
         self.status
     }
 
     /// Collects the processes that have ended, and says whether that was all of them.
     pub fn reap(&mut self) -> bool {
         loop {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid == self.leader => self.status = self.status.or(Some(status)),
-                Ok(Some(_)) | Err(Errno::INTR) => {}
+            match collect() {
+                Ok(Some((pid, status, used))) => {
+                    self.status = self.status.or((pid == self.leader).then_some(status));
+                    self.meter.collect(&used);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Ok(None) => return false,
                 // A subreaper with no children has no descendants.
                 Err(_) => {
@@ -65,6 +73,19 @@ impl Tree {
             }
         }
         reached
+    }
+}
+
+/// A child that has ended, if there is one, with what it has used.
+#[expect(unsafe_code, reason = "no safe call gives what one child has used")]
+fn collect() -> io::Result<Option<(Pid, ExitStatus, libc::rusage)>> {
+    let mut status = 0;
+    // SAFETY: `rusage` holds only numbers, for which zero is a value.
+    let mut used: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to values of the right types that outlive the call.
+    match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut used) } {
+        ..0 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid).map(|pid| (pid, ExitStatus::from_raw(status), used))),
     }
 }
 

@@ -6,24 +6,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use leasehold_client::internal::{Assignment, Ending, Execution, Executor, Fence, LogWriter, Verbs};
-use leasehold_client::{Failure, Run, code};
-use leasehold_model::TraceParent;
+use leasehold_client::internal::{Assignment, Ending, Execution, Executor, Fence, LogWriter};
+use leasehold_client::{Failure, Run, Usage, code};
+use leasehold_model::wording::size;
+use leasehold_model::{Token, TraceParent};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
-use super::capture::Capture;
+use super::capture::{Capture, CarriedCapture};
 use super::confinement::Confinement;
 use super::description::{describe, variables};
 use super::fitness::Fitness;
+use super::heritage::Part;
 use super::invocation::invocation;
-use super::reapers::{Reaper, Reapers};
-use super::socket::Socket;
+use super::pause::{Member, Pause};
+use super::reapers::{CarriedReaper, Reaper, Reapers};
+use super::socket::{Pass, Socket};
 use super::starting::{NotBegun, begin, unstartable};
-use crate::context::CONTEXT_VARIABLE;
+use crate::context::{CONTEXT_VARIABLE, Description};
 use crate::own_program::OwnProgram;
-use crate::protocol::{Finished, FirstFence, FromReaper, Invocation, ToReaper, Verdict};
+use crate::protocol::{Finished, FromReaper, Invocation, ToReaper, Verdict};
 
 const REAPER: &str = "the worker's process that watched over the command";
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -31,16 +35,20 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 /// that is not wanted to stop has time to get over a machine's swapping.
 const PINGS_WHEN_STOPPING: u32 = 3;
 const PINGS: u32 = 60;
+/// What a command has used goes to the server after its first ping, and then after every this many.
+const PINGS_PER_USAGE: u64 = 5;
 
 #[derive(Clone)]
 pub struct Commands {
     pub reapers: Arc<Reapers>,
     pub fitness: Fitness,
     pub socket: Arc<Socket>,
+    pub pause: Pause,
     pub own_program: Option<OwnProgram>,
     /// What runs in place of the task's own command.
     pub script: Option<String>,
     pub confinement: Option<Arc<Confinement>>,
+    pub enforces_memory: bool,
 }
 
 impl Executor for Commands {
@@ -55,8 +63,35 @@ impl Executor for Commands {
     }
 }
 
+/// An attempt whose command has started, or is about to.
+struct Attempt {
+    commands: Commands,
+    pass: Pass,
+    member: Member,
+    log: LogWriter,
+    stop: CancellationToken,
+    fence: Option<watch::Receiver<Fence>>,
+    /// The task's own command, while its `if` runs.
+    next: Option<Invocation>,
+    /// What its `if` has used.
+    used: Usage,
+}
+
+/// The same, as it passes to the worker's next build.
+#[derive(Serialize, Deserialize)]
+pub struct CarriedCommand {
+    pub token: Token,
+    secret: String,
+    task: Description,
+    reaper: CarriedReaper,
+    capture: CarriedCapture,
+    next: Option<Invocation>,
+    used: Usage,
+}
+
 async fn run(commands: Commands, execution: Execution) -> Ending {
-    let Execution { mut assignment, worker_name, log, stop, fence, context } = execution;
+    let Execution { mut assignment, worker_name, log, stop, fence, context, secrets } = execution;
+    assignment.memory.take_if(|_| !commands.enforces_memory);
     let (task, condition) = (describe(&mut assignment, &context), assignment.condition.take());
     // A handler does not start among the task's files, or a submitter would choose its code.
     if let Some(folder) = task.files.as_ref().filter(|_| commands.script.is_none()) {
@@ -69,21 +104,45 @@ async fn run(commands: Commands, execution: Execution) -> Ending {
     // A command has it among its own variables.
     let traceparent = task.traceparent.clone().filter(|_| commands.script.is_some());
     facts.extend(traceparent.map(|value| (TraceParent::VARIABLE.into(), value)));
-    let pass = commands.socket.issue(context.clone(), task);
+    let pass = commands.socket.issue(context, task, None);
     facts.push((CONTEXT_VARIABLE.into(), pass.variable()));
-    let run = async |assignment| {
-        let Some(mut invocation) = invocation(assignment, commands.script.clone(), &worker_name, &log) else {
-            return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None);
-        };
-        invocation.env.extend(facts.clone());
-        invoke(&commands, invocation, &log, &stop, &context, fence.clone()).await
+    let prepare = |assignment| {
+        let mut invocation = invocation(assignment, commands.script.clone(), &worker_name, &log)?;
+        invocation.env.extend(secrets.clone().into_iter().chain(facts.clone()));
+        Some(invocation)
     };
-    if let Some(condition) = condition
-        && let Some(ending) = unless_met(run(condition).await)
-    {
-        return ending;
-    }
-    run(*assignment).await
+    let (first, next) = match (condition.and_then(prepare), prepare(*assignment)) {
+        (_, None) => return failed(Failure::new(code::SPAWN_FAILED, "the task has no command"), None),
+        (None, Some(command)) => (command, None),
+        (Some(condition), command) => (condition, command),
+    };
+    let member = commands.pause.join();
+    let mut attempt = Attempt { commands, pass, member, log, stop, fence, next, used: Usage::default() };
+    let ending = attempt.invoke(first).await;
+    attempt.go_on(ending).await
+}
+
+/// Goes on with a command of the worker's last build. Its callers are served from the moment that this returns.
+pub fn take_over(
+    commands: Commands,
+    carried: CarriedCommand,
+    execution: Execution,
+) -> BoxFuture<'static, Ending> {
+    let Execution { log, stop, mut fence, context, .. } = execution;
+    let CarriedCommand { secret, task, reaper, capture, next, used, .. } = carried;
+    // The last renewal may not have reached the reaper.
+    fence.iter_mut().for_each(watch::Receiver::mark_changed);
+    let (pass, member) = (commands.socket.issue(context, task, Some(secret)), commands.pause.join());
+    let mut attempt = Attempt { commands, pass, member, log, stop, fence, next, used };
+    Box::pin(async move {
+        let ending = match (Capture::take_over(capture, attempt.log.clone()), Reaper::take_over(reaper)) {
+            (Ok(capture), Ok(reaper)) => attempt.watch(capture, reaper).await,
+            (Err(error), _) | (_, Err(error)) => {
+                lost(format!("the worker could not take it over in its upgrade: {error}"))
+            }
+        };
+        attempt.go_on(ending).await
+    })
 }
 
 /// How an attempt ends whose `if` has ended like this, unless its command is to run.
@@ -103,98 +162,128 @@ fn unless_met(ending: Ending) -> Option<Ending> {
     }
 }
 
-/// Runs one command of an attempt, until none of its processes is left.
-async fn invoke(
-    Commands { reapers, fitness, own_program, .. }: &Commands,
-    mut invocation: Invocation,
-    log: &LogWriter,
-    stop: &CancellationToken,
-    context: &Verbs,
-    mut fence: Option<watch::Receiver<Fence>>,
-) -> Ending {
-    if stop.is_cancelled() {
-        return Ending::Released { started: false };
-    }
-    invocation.own_program = own_program.clone();
-    invocation.fence = fence.as_mut().map(|fence| FirstFence(*fence.borrow_and_update()));
-    let started = async {
-        let (capture, streams) =
-            Capture::open(log.clone()).map_err(|error| NotBegun::Unfit(unstartable(error)))?;
-        Ok((capture, begin(reapers, invocation, streams, stop.cancelled()).await?))
-    };
-    let (mut capture, mut reaper) = match started.await {
-        Ok(started) => started,
-        Err(NotBegun::Unfit(problem)) => return unfit(fitness, problem),
-        Err(NotBegun::Refused(Verdict::Fenced)) => return Ending::Released { started: false },
-        Err(NotBegun::Refused(verdict)) => return ending(verdict, "", fitness),
-    };
-
-    let finished = tokio::select! {
-        finished = follow(&mut reaper, stop, context, fence) => finished,
-        never = capture.copy() => match never {},
-    };
-    let Finished { verdict, abandoned } = match finished {
-        Ok(finished) => finished,
-        Err(error) => {
-            reaper.bury().await;
-            capture.finish();
-            return match error.kind() {
-                io::ErrorKind::TimedOut if stop.is_cancelled() => Ending::Released { started: true },
-                io::ErrorKind::TimedOut => lost(format!("{REAPER} stopped answering")),
-                _ => lost(format!("{REAPER} was killed")),
-            };
+impl Attempt {
+    /// Runs the task's own command, if what has ended was its `if` and allows that.
+    async fn go_on(mut self, ending: Ending) -> Ending {
+        let Some(command) = self.next.take() else { return ending };
+        match unless_met(ending) {
+            Some(ending) => ending,
+            None => self.invoke(command).await,
         }
-    };
-    let stderr = capture.finish();
-    if matches!(verdict, Verdict::Killed) {
-        log.write(
-            b"\nleasehold: the command was still running at the end of its `stop_grace`, and was killed\n",
-        );
     }
-    if abandoned {
-        log.write(
-            b"\nleasehold: the command left processes of another user, which the worker may not stop\n",
-        );
-    } else {
-        reapers.put_back(reaper);
-    }
-    ending(verdict, &stderr, fitness)
-}
 
-/// Passes on a stop and each renewal, until the reaper has finished. Fails if it has died or is frozen.
-async fn follow(
-    reaper: &mut Reaper,
-    stop: &CancellationToken,
-    verbs: &Verbs,
-    mut fence: Option<watch::Receiver<Fence>>,
-) -> io::Result<Finished> {
-    let (mut stopping, mut unanswered) = (false, 0);
-    let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
-    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        let message = tokio::select! {
-            word = reaper.link.receive() => match word? {
-                FromReaper::Finished(finished) => return Ok(finished),
-                FromReaper::Alive | FromReaper::Launching => {
-                    unanswered = 0;
-                    continue;
-                }
-            },
-            _ = pings.tick() => {
-                if unanswered >= if stopping { PINGS_WHEN_STOPPING } else { PINGS } {
-                    return Err(io::ErrorKind::TimedOut.into());
-                }
-                unanswered += 1;
-                ToReaper::Ping
-            }
-            Some(fence) = renewed(&mut fence) => ToReaper::Fence(fence),
-            () = stop.cancelled(), if !stopping => {
-                stopping = true;
-                if verbs.stop_cause().is_some() { ToReaper::Halt } else { ToReaper::Stop }
+    /// Runs one command, until none of its processes is left.
+    async fn invoke(&mut self, mut invocation: Invocation) -> Ending {
+        let Commands { reapers, fitness, own_program, .. } = &self.commands;
+        if self.stop.is_cancelled() {
+            return Ending::Released { started: false };
+        }
+        invocation.own_program = own_program.clone();
+        invocation.fence = self.fence.as_mut().map(|fence| *fence.borrow_and_update());
+        let started = async {
+            let (capture, streams) =
+                Capture::open(self.log.clone()).map_err(|error| NotBegun::Unfit(unstartable(error)))?;
+            Ok((capture, begin(reapers, invocation, streams, self.stop.cancelled()).await?))
+        };
+        match started.await {
+            Ok((capture, reaper)) => self.watch(capture, reaper).await,
+            Err(NotBegun::Unfit(problem)) => unfit(fitness, problem),
+            Err(NotBegun::Refused(Verdict::Fenced)) => Ending::Released { started: false },
+            Err(NotBegun::Refused(verdict)) => ending(verdict, "", fitness),
+        }
+    }
+
+    async fn watch(&mut self, mut capture: Capture, mut reaper: Reaper) -> Ending {
+        let finished = loop {
+            let finished = tokio::select! {
+                finished = self.follow(&mut reaper) => finished,
+                never = capture.copy() => match never {},
+            };
+            match finished.transpose() {
+                Some(finished) => break finished,
+                None => self.member.rest(self.carry(&capture, &reaper)).await,
             }
         };
-        // If this fails, the next read tells whether the reaper had its last word first.
-        let _ = reaper.link.send(&message, &[]).await;
+        let Finished { verdict, abandoned, usage } = match finished {
+            Ok(finished) => finished,
+            Err(error) => {
+                reaper.bury().await;
+                capture.finish();
+                return match error.kind() {
+                    io::ErrorKind::TimedOut if self.stop.is_cancelled() => Ending::Released { started: true },
+                    io::ErrorKind::TimedOut => lost(format!("{REAPER} stopped answering")),
+                    _ => lost(format!("{REAPER} was killed")),
+                };
+            }
+        };
+        if let Some(usage) = usage {
+            self.used = self.used.then(usage);
+            self.pass.served.verbs.set_usage(self.used);
+        }
+        let stderr = capture.finish();
+        if matches!(verdict, Verdict::Killed) {
+            self.log.write(b"\nleasehold: the command was still running at the end of its `stop_grace`, and was killed\n");
+        }
+        if abandoned {
+            self.log.write(
+                b"\nleasehold: the command left processes of another user, which the worker may not stop\n",
+            );
+        } else {
+            self.commands.reapers.put_back(reaper);
+        }
+        ending(verdict, &stderr, &self.commands.fitness)
+    }
+
+    fn carry(&self, capture: &Capture, reaper: &Reaper) -> io::Result<Part> {
+        Ok(Part::Command(Box::new(CarriedCommand {
+            token: self.pass.served.verbs.token(),
+            secret: self.pass.secret.clone(),
+            task: self.pass.served.task.clone(),
+            reaper: reaper.carry()?,
+            capture: capture.carry()?,
+            next: self.next.clone(),
+            used: self.used,
+        })))
+    }
+
+    /// Passes on a stop and each renewal, until the reaper has finished or a pause is asked for. Fails if the reaper has
+    /// died or is frozen.
+    async fn follow(&mut self, reaper: &mut Reaper) -> io::Result<Option<Finished>> {
+        let (verbs, mut stopping, mut unanswered, mut answered) = (&self.pass.served.verbs, false, 0, 0_u64);
+        let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let message = tokio::select! {
+                biased;
+                word = reaper.link.receive() => match word? {
+                    FromReaper::Finished(finished) => return Ok(Some(finished)),
+                    FromReaper::Launching => continue,
+                    FromReaper::Alive(usage) => {
+                        verbs.set_usage(self.used.then(usage));
+                        if answered.is_multiple_of(PINGS_PER_USAGE) {
+                            verbs.show_usage();
+                        }
+                        (unanswered, answered) = (0, answered + 1);
+                        continue;
+                    }
+                },
+                Some(fence) = renewed(&mut self.fence) => ToReaper::Fence(fence),
+                () = self.stop.cancelled(), if !stopping => {
+                    stopping = true;
+                    if verbs.stop_cause().is_some() { ToReaper::Halt } else { ToReaper::Stop }
+                }
+                _ = pings.tick() => {
+                    if unanswered >= if stopping { PINGS_WHEN_STOPPING } else { PINGS } {
+                        return Err(io::ErrorKind::TimedOut.into());
+                    }
+                    unanswered += 1;
+                    ToReaper::Ping
+                }
+                () = self.member.asked(), if !stopping => return Ok(None),
+            };
+            // If this fails, the next read tells whether the reaper had its last word first.
+            let _ = reaper.link.send(&message, &[]).await;
+        }
     }
 }
 
@@ -213,6 +302,13 @@ fn ending(verdict: Verdict, stderr: &str, fitness: &Fitness) -> Ending {
         Verdict::Signalled(number) => {
             // As a shell reports it, so that the status does not depend on whether one stood in between.
             failed(failure(code::SIGNAL, killed_by(number)), Some(128 + number))
+        }
+        Verdict::OutOfMemory { used, limit } => {
+            let (used, limit) = (size(used), size(limit));
+            let message = format!(
+                "it had {used} in memory, past the {limit} that it reserved: raise `memory` in its `resources`"
+            );
+            failed(Failure::new(code::OUT_OF_MEMORY, message), None)
         }
         Verdict::NotStarted(error) => failed(error, None),
         Verdict::WorkerUnfit(problem) => unfit(fitness, problem),

@@ -1,6 +1,6 @@
 //! The verbs that one caller has under way, whether that is a command's connection or an attempt in a host.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -10,9 +10,11 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use futures_util::stream::FuturesUnordered;
-use leasehold_client::internal::{Begun, StepGuard, Verbs};
+use leasehold_client::internal::{Begun, OpenStep, StepGuard, Verbs};
 use leasehold_client::{Refusal, code};
+use leasehold_model::Token;
 use leasehold_model::tree::path_bytes;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::{Description, Received, Reply, Verb};
@@ -40,32 +42,82 @@ type Answering = Abortable<BoxFuture<'static, (u64, Result<Outcome, Refusal>)>>;
 #[derive(Default)]
 pub struct Calls {
     open: FuturesUnordered<Answering>,
-    withdrawals: HashMap<u64, AbortHandle>,
-    steps: HashMap<u64, StepGuard>,
+    unanswered: BTreeMap<u64, (AbortHandle, Call)>,
+    steps: BTreeMap<u64, (Token, StepGuard)>,
+}
+
+/// What it takes to begin a call again.
+#[derive(Clone, Serialize, Deserialize)]
+struct Call {
+    attempt: Token,
+    verb: Verb,
+    /// The step that it ends.
+    step: Option<OpenStep>,
+}
+
+/// A caller's calls and steps, each by its number, as they pass to the worker's next build.
+#[derive(Serialize, Deserialize)]
+pub struct CarriedCalls {
+    unanswered: Vec<(u64, Call)>,
+    steps: Vec<(u64, Token, OpenStep)>,
 }
 
 impl Calls {
     /// The verb takes effect only once [`next`](Self::next) is polled.
     pub fn begin(&mut self, id: u64, served: Arc<Served>, verb: Verb) -> Result<(), Refusal> {
         let step = match verb {
-            Verb::Finish { step, .. } | Verb::Abandon { step } => self.steps.remove(&step),
+            Verb::Finish { step, .. } | Verb::Abandon { step } => {
+                self.steps.remove(&step).map(|(_, step)| step)
+            }
             _ if self.open.len() + self.steps.len() >= OPEN_CALLS => {
                 let message = format!("one caller may have {OPEN_CALLS} calls open: wait for some to end");
                 return Err(Refusal::new(code::TOO_LARGE, message));
             }
             _ => None,
         };
+        self.open(id, served, verb, step);
+        Ok(())
+    }
+
+    fn open(&mut self, id: u64, served: Arc<Served>, verb: Verb, step: Option<StepGuard>) {
         let (withdrawal, registration) = AbortHandle::new_pair();
-        self.withdrawals.insert(id, withdrawal);
+        let call = Call {
+            attempt: served.verbs.token(),
+            verb: verb.clone(),
+            step: step.as_ref().map(StepGuard::carry),
+        };
+        self.unanswered.insert(id, (withdrawal, call));
         let answering = Box::pin(async move { (id, answer(&served, verb, step).await) });
         self.open.push(Abortable::new(answering, registration));
-        Ok(())
+    }
+
+    pub fn carry(&self) -> CarriedCalls {
+        CarriedCalls {
+            unanswered: self.unanswered.iter().map(|(id, (_, call))| (*id, call.clone())).collect(),
+            steps: self.steps.iter().map(|(id, (attempt, step))| (*id, *attempt, step.carry())).collect(),
+        }
+    }
+
+    /// Begins each call again. That is safe, since a verb that is dropped has happened wholly or not at all, and its
+    /// name then finds out which. The calls of an attempt that has ended are left out, as their callers are gone.
+    pub fn take_over(carried: CarriedCalls, find: impl Fn(Token) -> Option<Arc<Served>>) -> Self {
+        let mut calls = Self::default();
+        for (id, attempt, step) in carried.steps {
+            calls.steps.extend(find(attempt).map(|served| (id, (attempt, served.verbs.resume_step(step)))));
+        }
+        for (id, Call { attempt, verb, step }) in carried.unanswered {
+            if let Some(served) = find(attempt) {
+                let step = step.map(|step| served.verbs.resume_step(step));
+                calls.open(id, served, verb, step);
+            }
+        }
+        calls
     }
 
     /// Gives up a call, or the step that it has begun.
     pub fn withdraw(&mut self, id: u64) {
         self.steps.remove(&id);
-        if let Some(withdrawal) = self.withdrawals.remove(&id) {
+        if let Some((withdrawal, _)) = self.unanswered.remove(&id) {
             withdrawal.abort();
         }
     }
@@ -74,11 +126,11 @@ impl Calls {
     pub async fn next(&mut self) -> (u64, Reply) {
         while let Some(answered) = self.open.next().await {
             let Ok((id, outcome)) = answered else { continue };
-            self.withdrawals.remove(&id);
+            let attempt = self.unanswered.remove(&id).map(|(_, call)| call.attempt);
             let reply = match outcome {
                 Ok(Outcome::Reply(reply)) => reply,
                 Ok(Outcome::Begun(step)) => {
-                    self.steps.insert(id, step);
+                    self.steps.extend(attempt.map(|attempt| (id, (attempt, step))));
                     Reply::Run
                 }
                 Err(refusal) => Reply::Refused(refusal),

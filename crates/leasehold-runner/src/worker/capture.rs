@@ -4,9 +4,12 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use leasehold_client::internal::LogWriter;
+use leasehold_client::internal::{LogWriter, Masking};
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
+
+use crate::Descriptor;
 
 /// What a pipe holds on Linux unless it was enlarged.
 const READ_BYTES: usize = 64 << 10;
@@ -29,6 +32,16 @@ impl Stream {
         rustix::io::ioctl_fionbio(&reader, true)?;
         let pipe = Some(Receiver::from_owned_fd_unchecked(reader.into())?);
         Ok((Self { pipe, chunk: Vec::with_capacity(READ_BYTES) }, writer.into()))
+    }
+
+    /// Nothing, if it has ended.
+    pub fn carry(&self) -> io::Result<Option<Descriptor>> {
+        self.pipe.as_ref().map(Descriptor::of).transpose()
+    }
+
+    pub fn take_over(pipe: Option<Descriptor>) -> io::Result<Self> {
+        let pipe = pipe.map(|pipe| Receiver::from_owned_fd_unchecked(pipe.0)).transpose()?;
+        Ok(Self { pipe, chunk: Vec::with_capacity(READ_BYTES) })
     }
 
     /// Waits for ever once the stream has ended. Loses nothing if it is cancelled.
@@ -57,8 +70,18 @@ impl Stream {
 pub struct Capture {
     stdout: Stream,
     stderr: Stream,
+    /// One for each of those, since a secret's two halves may have a part of the other between them in the log.
+    maskings: [Masking; 2],
     tail: Tail,
     log: LogWriter,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CarriedCapture {
+    stdout: Option<Descriptor>,
+    stderr: Option<Descriptor>,
+    maskings: [Masking; 2],
+    tail: Tail,
 }
 
 impl Capture {
@@ -66,39 +89,64 @@ impl Capture {
     pub fn open(log: LogWriter) -> io::Result<(Self, [OwnedFd; 2])> {
         let (stdout, stdout_writer) = Stream::open()?;
         let (stderr, stderr_writer) = Stream::open()?;
-        Ok((Self { stdout, stderr, tail: Tail::default(), log }, [stdout_writer, stderr_writer]))
+        let maskings = [log.masking(), log.masking()];
+        Ok((Self { stdout, stderr, maskings, tail: Tail::default(), log }, [stdout_writer, stderr_writer]))
+    }
+
+    pub fn carry(&self) -> io::Result<CarriedCapture> {
+        let (maskings, tail) = (self.maskings.clone(), self.tail.clone());
+        Ok(CarriedCapture { stdout: self.stdout.carry()?, stderr: self.stderr.carry()?, maskings, tail })
+    }
+
+    pub fn take_over(
+        CarriedCapture { stdout, stderr, maskings, tail }: CarriedCapture,
+        log: LogWriter,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            stdout: Stream::take_over(stdout)?,
+            stderr: Stream::take_over(stderr)?,
+            maskings,
+            tail,
+            log,
+        })
     }
 
     /// Never ends. Loses nothing if it is cancelled.
     pub async fn copy(&mut self) -> std::convert::Infallible {
+        let [of_stdout, of_stderr] = &mut self.maskings;
         loop {
             // When both have something, a complaint most likely came after the output that it is about.
             let complaint = tokio::select! {
                 biased;
                 bytes = self.stdout.read() => {
-                    self.log.write(bytes);
+                    self.log.write(&of_stdout.pass(bytes));
                     // A flood on stdout must not starve stderr.
                     futures_util::FutureExt::now_or_never(self.stderr.read()).unwrap_or_default()
                 }
                 bytes = self.stderr.read() => bytes,
             };
-            self.tail.push(complaint);
-            self.log.write(complaint);
+            let complaint = of_stderr.pass(complaint);
+            self.tail.push(&complaint);
+            self.log.write(&complaint);
         }
     }
 
     /// Logs what is still in the pipes, and returns the end of stderr.
-    pub fn finish(mut self) -> String {
-        self.stdout.drain(|bytes| self.log.write(bytes));
-        self.stderr.drain(|bytes| {
-            self.tail.push(bytes);
-            self.log.write(bytes);
-        });
-        self.tail.into_text()
+    pub fn finish(self) -> String {
+        let Self { mut stdout, mut stderr, maskings: [mut of_stdout, mut of_stderr], mut tail, log } = self;
+        stdout.drain(|bytes| log.write(&of_stdout.pass(bytes)));
+        log.write(&of_stdout.finish());
+        let mut complain = |bytes: &[u8]| {
+            tail.push(bytes);
+            log.write(bytes);
+        };
+        stderr.drain(|bytes| complain(&of_stderr.pass(bytes)));
+        complain(&of_stderr.finish());
+        tail.into_text()
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tail {
     bytes: VecDeque<u8>,
     /// Whether a carriage return came last.

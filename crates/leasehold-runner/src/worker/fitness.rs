@@ -74,6 +74,7 @@ async fn trial(reapers: &Reapers) -> Result<(), String> {
         input: Input::of_trial(),
         fence: None,
         stop_grace: Duration::ZERO,
+        memory_limit: None,
     };
     let pipe = || std::io::pipe().map_err(unstartable);
     let ((_stdout, stdout), (_stderr, stderr)) = (pipe()?, pipe()?);

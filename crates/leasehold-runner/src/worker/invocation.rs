@@ -37,7 +37,12 @@ pub fn is_withheld(variable: &str) -> bool {
         "STEP",
     ];
     /// They would be read as settings by a `leasehold` that a command runs.
-    const OF_THE_WORKER: [&str; 15] = [
+    const OF_THE_WORKER: [&str; 20] = [
+        "SECRETS",
+        "SECRETS_TENANT",
+        "ENFORCE_MEMORY",
+        "EXIT_WHEN_IDLE",
+        "LIFETIME",
         "CACHE_SIZE",
         "NAME",
         "DIR",
@@ -124,6 +129,7 @@ pub fn invocation(
         scheduled_at,
         devices,
         stop_grace,
+        memory,
         ..
     } = assignment;
     let mut item_text = item.as_ref().map(|item| item.parse::<String>().unwrap_or_else(|_| item.to_string()));
@@ -174,5 +180,6 @@ pub fn invocation(
         input: Input { input, item, needs, states },
         fence: None,
         stop_grace,
+        memory_limit: memory,
     })
 }

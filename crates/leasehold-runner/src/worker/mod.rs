@@ -6,17 +6,20 @@ mod capture;
 mod confinement;
 mod description;
 mod fitness;
+mod heritage;
 mod hosts;
 mod invocation;
+mod pause;
 mod reapers;
 mod session;
 mod socket;
 mod starting;
 mod supervisor;
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use leasehold_client::internal::Executor;
 use tokio::sync::{Notify, mpsc, watch};
@@ -25,7 +28,11 @@ use tokio::task::JoinHandle;
 use self::attempt::Commands;
 pub use self::confinement::{AllowedVariable, Confinement};
 use self::fitness::Fitness;
+use self::heritage::{Heir, Heirs};
+pub use self::heritage::{Heritage, Standstill};
+use self::hosts::Inherited;
 pub use self::hosts::{HostCommand, Hosts, Offer};
+use self::pause::Pause;
 use self::reapers::Reapers;
 use self::socket::Socket;
 use self::supervisor::{Request, Supervisor};
@@ -51,31 +58,76 @@ pub struct Runner {
     restorer: JoinHandle<()>,
     requests: mpsc::Sender<Request>,
     supervisor: JoinHandle<Result<(), Error>>,
+    /// The attempts and the hosts of the worker's last build, until they are gone on with.
+    heirs: Arc<Mutex<HashMap<leasehold_model::Token, Heir>>>,
+    inherited_hosts: Option<Inherited>,
 }
 
 impl Runner {
     /// Starts the keeper, and returns once nothing of the worker's earlier incarnations is running. The
-    /// caller must have locked `dir`.
-    pub async fn start(dir: &Path, identity: Identity) -> Result<Self, Error> {
+    /// caller must have locked `dir`. With a `heritage`, all that the worker's last build has started goes on.
+    pub async fn start(dir: &Path, identity: Identity, heritage: Option<Heritage>) -> Result<Self, Error> {
         let error = |cause| Error { dir: dir.to_owned(), cause };
         let dir = dir.canonicalize().map_err(error)?;
         let mark = Mark::of_worker(identity.worker, &dir).map_err(error)?;
-        let socket = Arc::new(Socket::open().map_err(error)?);
         let (requests, inbox) = mpsc::channel(REQUESTS);
-        let stalled = Arc::new(Notify::new());
-        let reapers = Arc::new(Reapers::new(mark, requests.clone(), stalled.clone()));
-        let supervisor = Supervisor { dir, identity, mark, stalled };
-        let keeper = supervisor.start_keeper(true).await?;
-        // The last keeper has removed its own link by now.
-        let own_program = OwnProgram::provide(&supervisor.dir);
-        let fitness = Fitness::default();
+        let (stalled, pause) = (Arc::new(Notify::new()), Pause::default());
+        let carried_reapers = heritage.as_ref().map(|heritage| heritage.reapers.clone());
+        let reapers = Arc::new(Reapers::new(mark, requests.clone(), stalled.clone(), carried_reapers));
+        let supervisor = Supervisor { dir, identity, mark, stalled, member: pause.join() };
+        heritage.iter().for_each(Heritage::bury_keeper);
+        let keeper = supervisor.start_keeper(heritage.is_none()).await?;
+        let (mut heirs, mut inherited_hosts) = (HashMap::new(), None);
+        let (socket, own_program) = match heritage {
+            // The last keeper has removed its own link by now.
+            None => (Socket::open(&pause).map_err(error)?, OwnProgram::provide(&supervisor.dir)),
+            Some(Heritage {
+                own_program, listener, sessions, commands, berths, hosts, hosts_offer, ..
+            }) => {
+                inherited_hosts = hosts_offer.map(|offer| Inherited::new(offer, hosts, &pause));
+                heirs.extend(commands.into_iter().map(|it| (it.token, Heir::Command(Box::new(it)))));
+                heirs.extend(berths.into_iter().filter_map(|berth| {
+                    let host = inherited_hosts.as_ref()?.find(berth.host)?;
+                    Some((berth.token, Heir::Berth(Box::new(berth), host)))
+                }));
+                pause.set_unclaimed(heirs.len());
+                (Socket::take_over(listener, sessions, &pause).map_err(error)?, own_program)
+            }
+        };
+        let (socket, fitness) = (Arc::new(socket), Fitness::default());
         let restorer = tokio::spawn(fitness.clone().restore(reapers.clone()));
         Ok(Self {
-            commands: Commands { reapers, fitness, socket, own_program, script: None, confinement: None },
+            commands: Commands {
+                reapers,
+                fitness,
+                socket,
+                pause,
+                own_program,
+                script: None,
+                confinement: None,
+                enforces_memory: false,
+            },
             restorer,
             requests,
             supervisor: tokio::spawn(supervisor.run(keeper, inbox)),
+            heirs: Arc::new(heirs.into()),
+            inherited_hosts,
         })
+    }
+
+    /// Has the executors that are made from now on kill a command that passes its task's `memory`.
+    pub fn enforce_memory(&mut self) {
+        self.commands.enforces_memory = true;
+    }
+
+    /// Goes on with the attempts of the worker's last build.
+    pub fn heirs(&self) -> impl Executor + use<> {
+        Heirs { commands: self.commands.clone(), unclaimed: self.heirs.clone() }
+    }
+
+    /// Begins to bring all to rest for the worker's next build.
+    pub fn stand_still(&self) -> Standstill<'_> {
+        Standstill::begin(self)
     }
 
     /// Runs each task's own command.
@@ -90,8 +142,10 @@ impl Runner {
     }
 
     /// Starts the hosts, and returns once all are ready. The error says why one could not start.
-    pub async fn hosts(&self, command: HostCommand) -> Result<Hosts, String> {
-        Hosts::start(command, self.commands.reapers.clone(), self.problem()).await
+    pub async fn hosts(&mut self, command: HostCommand) -> Result<Hosts, String> {
+        let Commands { reapers, pause, .. } = self.commands.clone();
+        Hosts::start(hosts::Ground { command, reapers, pause }, self.problem(), self.inherited_hosts.take())
+            .await
     }
 
     /// Why commands cannot start, while they cannot. The runner finds out by itself when that is over.

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 
 use super::supervisor::Request;
-use crate::channel::Link;
+use crate::channel::{CarriedLink, Link};
 use crate::mark::Mark;
 use crate::processes::{kill_all, marked};
 use crate::protocol::ToReaper;
@@ -21,9 +22,42 @@ const START_TRIES: usize = 3;
 pub struct Reaper {
     pub link: Link,
     mark: Mark,
+    /// Whether it is of an earlier build, and so gets no other command.
+    is_inherited: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CarriedReaper {
+    link: CarriedLink,
+    mark: Mark,
+}
+
+impl CarriedReaper {
+    pub fn copy(&self) -> io::Result<Self> {
+        let link = CarriedLink {
+            socket: crate::Descriptor::of(&self.link.socket.0)?,
+            received: self.link.received.clone(),
+        };
+        Ok(Self { link, mark: self.mark })
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CarriedReapers {
+    started: u64,
+    home: Option<OsString>,
+    open_files: Option<u64>,
 }
 
 impl Reaper {
+    pub fn carry(&self) -> io::Result<CarriedReaper> {
+        Ok(CarriedReaper { link: self.link.carry()?, mark: self.mark })
+    }
+
+    pub fn take_over(CarriedReaper { link, mark }: CarriedReaper) -> io::Result<Self> {
+        Ok(Self { link: Link::take_over(link)?, mark, is_inherited: true })
+    }
+
     /// Ends what a dead reaper has left. Its keeper does so too, but may have died before it.
     pub async fn bury(self) {
         self.kill().await;
@@ -49,19 +83,35 @@ pub struct Reapers {
 }
 
 impl Reapers {
-    pub fn new(mark: Mark, keeper: mpsc::Sender<Request>, keeper_stalled: Arc<Notify>) -> Self {
+    pub fn new(
+        mark: Mark,
+        keeper: mpsc::Sender<Request>,
+        keeper_stalled: Arc<Notify>,
+        carried: Option<CarriedReapers>,
+    ) -> Self {
         // A slot takes three descriptors. Commands get the old limit back, since `select` needs a low one.
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let home = std::env::current_dir().ok().map(Into::into);
+        let CarriedReapers { started, home, open_files } =
+            carried.unwrap_or(CarriedReapers { started: 0, home, open_files: limit.current });
         Self {
             idle: Mutex::default(),
-            started: AtomicU64::new(0),
+            started: started.into(),
             mark,
-            open_files: limit.current,
+            open_files,
             keeper,
             keeper_stalled,
-            ready: AtomicU64::new(0),
-            home: std::env::current_dir().ok().map(Into::into),
+            ready: 0.into(),
+            home,
+        }
+    }
+
+    pub fn carry(&self) -> CarriedReapers {
+        CarriedReapers {
+            started: self.started.load(Relaxed),
+            home: self.home.clone(),
+            open_files: self.open_files,
         }
     }
 
@@ -80,7 +130,9 @@ impl Reapers {
     }
 
     pub fn put_back(&self, reaper: Reaper) {
-        self.idle().push(reaper);
+        if !reaper.is_inherited {
+            self.idle().push(reaper);
+        }
     }
 
     pub async fn start(&self) -> io::Result<Reaper> {
@@ -101,7 +153,7 @@ impl Reapers {
         asked.map_err(|_| io::Error::other("it has no keeper"))?;
         link.receive::<()>().await?;
         self.ready.fetch_add(1, Relaxed);
-        Ok(Reaper { link, mark })
+        Ok(Reaper { link, mark, is_inherited: false })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Reaper>> {

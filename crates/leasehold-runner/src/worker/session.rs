@@ -3,19 +3,31 @@
 use std::sync::Arc;
 
 use leasehold_client::{Json, Refusal, code};
+use serde::{Deserialize, Serialize};
 
-use super::calls::{Calls, Served};
+use super::calls::{Calls, CarriedCalls, Served};
+use super::heritage::Part;
+use super::pause::Member;
 use super::socket::Attempts;
-use crate::channel::Link;
+use crate::channel::{CarriedLink, Link};
 use crate::context::{REQUEST_BYTES, Reply, Request, Response, VERSION, Verb};
 
+#[derive(Serialize, Deserialize)]
+pub struct CarriedSession {
+    pub link: CarriedLink,
+    pub calls: CarriedCalls,
+}
+
 /// Ends when the caller hangs up, or sends what is no request.
-pub async fn serve(mut link: Link, attempts: &Attempts) {
-    let mut calls = Calls::default();
+pub async fn serve(mut link: Link, mut calls: Calls, attempts: &Attempts, member: Member) {
     loop {
         // A request is begun before the next read, so a result whose sender is killed just then is still saved.
         let (id, reply) = tokio::select! {
             biased;
+            () = member.asked() => {
+                member.rest(link.carry().map(|link| Part::Session(CarriedSession { link, calls: calls.carry() }))).await;
+                continue;
+            }
             answered = calls.next() => answered,
             request = link.receive_at_most::<Request<Json>>(REQUEST_BYTES) => {
                 let Ok(request) = request else { return };

@@ -11,12 +11,16 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use leasehold_client::internal::Verbs;
+use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::calls::Served;
-use super::session;
+use super::calls::{Calls, Served};
+use super::heritage::Part;
+use super::pause::{Member, Pause};
+use super::session::{self, CarriedSession};
+use crate::Descriptor;
 use crate::channel::Link;
 use crate::context::{Address, Description};
 
@@ -43,21 +47,46 @@ pub struct Socket {
     _listening: AbortOnDropHandle<()>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct CarriedListener {
+    address: String,
+    socket: Descriptor,
+}
+
 impl Socket {
-    pub fn open() -> io::Result<Self> {
-        let (address, attempts) = (Address::fresh(), Attempts::default());
-        let listener = address.listen()?;
-        listener.set_nonblocking(true)?;
-        let listening = tokio::spawn(listen(UnixListener::from_std(listener)?, attempts.clone()));
-        Ok(Self { address, attempts, _listening: AbortOnDropHandle::new(listening) })
+    pub fn open(pause: &Pause) -> io::Result<Self> {
+        let address = Address::fresh();
+        let socket = Descriptor(address.listen()?.into());
+        Self::take_over(CarriedListener { address: address.0, socket }, Vec::new(), pause)
     }
 
-    /// Serves an attempt until the pass is dropped.
-    pub fn issue(&self, verbs: Verbs, task: Description) -> Pass<'_> {
-        let secret = format!("{:032x}", rand::random::<u128>());
-        let served = Served { verbs, task, ended: Some(CancellationToken::new()) };
-        self.attempts.lock().insert(secret.clone(), Arc::new(served));
-        Pass { socket: self, secret }
+    pub fn take_over(
+        carried: CarriedListener,
+        sessions: Vec<CarriedSession>,
+        pause: &Pause,
+    ) -> io::Result<Self> {
+        let (socket, attempts) =
+            (std::os::unix::net::UnixListener::from(carried.socket.0), Attempts::default());
+        socket.set_nonblocking(true)?;
+        let listener = Listener {
+            socket: UnixListener::from_std(socket)?,
+            address: carried.address.clone(),
+            member: pause.join(),
+        };
+        let listening = tokio::spawn(listen(listener, sessions, attempts.clone(), pause.clone()));
+        Ok(Self {
+            address: Address(carried.address),
+            attempts,
+            _listening: AbortOnDropHandle::new(listening),
+        })
+    }
+
+    /// Serves an attempt until the pass is dropped. It gets a new secret, unless it has one from the worker's last build.
+    pub fn issue(self: &Arc<Self>, verbs: Verbs, task: Description, secret: Option<String>) -> Pass {
+        let secret = secret.unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
+        let served = Arc::new(Served { verbs, task, ended: Some(CancellationToken::new()) });
+        self.attempts.lock().insert(secret.clone(), served.clone());
+        Pass { socket: self.clone(), secret, served }
     }
 }
 
@@ -68,19 +97,20 @@ impl Drop for Socket {
 }
 
 /// One attempt's use of the socket.
-pub struct Pass<'a> {
-    socket: &'a Socket,
-    secret: String,
+pub struct Pass {
+    socket: Arc<Socket>,
+    pub secret: String,
+    pub served: Arc<Served>,
 }
 
-impl Pass<'_> {
+impl Pass {
     /// The value of `LEASEHOLD_CONTEXT`.
     pub fn variable(&self) -> String {
         format!("{}#{}", self.socket.address.0, self.secret)
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for Pass {
     fn drop(&mut self) {
         if let Some(served) = self.socket.attempts.lock().remove(&self.secret) {
             served.ended.iter().for_each(CancellationToken::cancel);
@@ -88,15 +118,46 @@ impl Drop for Pass<'_> {
     }
 }
 
+struct Listener {
+    socket: UnixListener,
+    address: String,
+    member: Member,
+}
+
+impl Listener {
+    /// During a pause, callers wait in the socket's backlog.
+    async fn next(&self) -> UnixStream {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.member.asked() => {}
+                caller = accept(&self.socket) => return caller,
+            }
+            let carried = |socket| Part::Listener(CarriedListener { address: self.address.clone(), socket });
+            self.member.rest(Descriptor::of(&self.socket).map(carried)).await;
+        }
+    }
+}
+
 /// All sessions share this task, which polls them in the order of their events. So the name that a killed caller
 /// held is free again before the script's next caller is heard.
-async fn listen(listener: UnixListener, attempts: Attempts) {
+async fn listen(listener: Listener, carried: Vec<CarriedSession>, attempts: Attempts, pause: Pause) {
     let mut sessions = FuturesUnordered::new();
+    pause.all_claimed().await;
+    let by_token: HashMap<_, _> = attempts.lock().values().map(|it| (it.verbs.token(), it.clone())).collect();
+    for CarriedSession { link, calls } in carried {
+        let calls = Calls::take_over(calls, |token| by_token.get(&token).cloned());
+        sessions
+            .extend(Link::take_over(link).map(|link| session::serve(link, calls, &attempts, pause.join())));
+    }
+    drop(by_token);
     loop {
         tokio::select! {
             biased;
             Some(()) = sessions.next() => {}
-            caller = accept(&listener) => sessions.push(session::serve(Link::over(caller), &attempts)),
+            caller = listener.next() => {
+                sessions.push(session::serve(Link::over(caller), Calls::default(), &attempts, pause.join()));
+            }
         }
     }
 }

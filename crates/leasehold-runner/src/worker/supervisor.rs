@@ -11,7 +11,9 @@ use tokio::process::{Child, Command};
 use tokio::sync::{Notify, mpsc};
 
 use super::Error;
+use super::heritage::Part;
 use super::invocation::is_withheld;
+use super::pause::Member;
 use crate::channel::Link;
 use crate::mark::Mark;
 use crate::protocol::{Identity, ToKeeper};
@@ -37,6 +39,7 @@ pub struct Supervisor {
     pub mark: Mark,
     /// Rings when the keeper has stopped answering.
     pub stalled: Arc<Notify>,
+    pub member: Member,
 }
 
 impl Supervisor {
@@ -69,6 +72,7 @@ impl Supervisor {
     /// Running attempts are not disturbed by a change of keeper: their reapers talk to the worker directly.
     pub async fn run(self, mut keeper: Keeper, mut requests: mpsc::Receiver<Request>) -> Result<(), Error> {
         loop {
+            let pid = keeper.process.id();
             let fate = tokio::select! {
                 biased;
                 _ = keeper.process.wait() => "has died",
@@ -77,6 +81,8 @@ impl Supervisor {
                     Ok(()) => break,
                     Err(_) => "has died",
                 },
+                // It goes on starting reapers meanwhile, for the attempts that have yet to come to rest.
+                never = offer_keeper(&self.member, pid) => match never {},
             };
             // A live keeper would take the closing of its socket for the worker's death.
             let _ = keeper.process.kill().await;
@@ -101,6 +107,13 @@ impl Supervisor {
             tokio::time::sleep(pause).await;
         }
         self.start_keeper(false).await
+    }
+}
+
+async fn offer_keeper(member: &Member, pid: Option<u32>) -> std::convert::Infallible {
+    loop {
+        member.asked().await;
+        member.rest(pid.map(Part::Keeper).ok_or(io::ErrorKind::NotFound.into())).await;
     }
 }
 

@@ -2,13 +2,31 @@
 
 use axum::Json;
 use bytes::Bytes;
-use leasehold_model::{Limit, Page, Queue, Server, Stats, Worker};
+use leasehold_model::{Limit, Page, Queue, QueueDemand, Server, Stats, Worker};
 
 use super::extract::{Call, Named, Params};
 use super::reply::{Answer, Done};
 
 pub(super) async fn workers(Call { api, principal }: Call, params: Params) -> Answer<Page<Worker>> {
-    Ok(Json(api.list_workers(&principal, params.long_paging()?).await?))
+    Ok(Json(api.list_workers(&principal, params.flag("gone")?, params.long_paging()?).await?))
+}
+
+pub(super) async fn drain_workers(
+    Call { api, principal }: Call,
+    Named(name): Named<String>,
+) -> Answer<Page<Worker>> {
+    Ok(Json(Page::new(api.drain_workers(&principal, name, true).await?, None)))
+}
+
+pub(super) async fn resume_workers(
+    Call { api, principal }: Call,
+    Named(name): Named<String>,
+) -> Answer<Page<Worker>> {
+    Ok(Json(Page::new(api.drain_workers(&principal, name, false).await?, None)))
+}
+
+pub(super) async fn demand(call: Call, Named(name): Named<String>, params: Params) -> Answer<QueueDemand> {
+    Ok(Json(call.api.queue_demand(&call.principal, params.only_tenant()?, name).await?))
 }
 
 pub(super) async fn servers(Call { api, principal }: Call) -> Answer<Page<Server>> {

@@ -216,7 +216,7 @@ pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
 }
 
 pub(super) async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
-    call.api.report(&call.principal, Report { token: token(text)?, ending }).await?;
+    call.api.report(&call.principal, Report { token: token(text)?, ending, usage: None }).await?;
     Ok(Json(Done {}))
 }
 

@@ -170,6 +170,9 @@ fn write_queues(out: &mut Writer<'_>, queues: &QueueMeasures, vitals: &Vitals) -
         counts.iter().map(move |(state, count)| (labels(state), count as f64))
     });
     out.gauges("tasks", "The retained tasks.", tasks)?;
+    let startable = (queues.busiest.iter().zip(&queues.startable))
+        .map(|((queue, _), count)| (vec![("queue", queue.clone())], *count as f64));
+    out.gauges("startable_tasks", "The tasks that a new worker could start now.", startable)?;
 
     let mut ages: BTreeMap<&str, f64> = counted.keys().map(|queue| (*queue, 0.0)).collect();
     for (queue, age) in &vitals.oldest_ready {
@@ -183,6 +186,7 @@ fn write_queues(out: &mut Writer<'_>, queues: &QueueMeasures, vitals: &Vitals) -
 }
 
 fn write_fleet(out: &mut Writer<'_>, fleet: &FleetMeasures) -> fmt::Result {
+    out.gauge("resting_workers", "Workers that get no tasks after their failures.", fleet.resting as f64)?;
     let workers =
         fleet.workers.iter().map(|(state, count)| (vec![("state", state.to_string())], *count as f64));
     out.gauges("workers", "The workers that are connected or expected back.", workers)?;

@@ -30,6 +30,10 @@ use super::{
 type Parameter = (&'static str, &'static str);
 
 const STATE: Parameter = ("state", "Only those in this state, or in one of several with commas between.");
+const GONE: Parameter = (
+    "gone",
+    "If true, also those that have gone without a goodbye in the last day, or are drained and absent.",
+);
 const QUEUE: Parameter = ("queue", "Only those in this queue.");
 const TENANT: Parameter = ("tenant", "Only those of this tenant.");
 const OWNER: Parameter = ("tenant", "Whose it is. By default the token's tenant, or else `default`.");
@@ -224,13 +228,19 @@ pub(crate) fn routes() -> Vec<Route> {
             doc("End an attempt, so that its task waits without a slot", json::<waits::Suspend>(), json::<Done>())),
 
         route(M::GET, "/v1/workers", fleet::workers, Look, Harmless, Active,
-            doc("List workers", Nothing, json::<Page<Worker>>()).query(&[LONG_LIMIT, CURSOR])),
+            doc("List workers", Nothing, json::<Page<Worker>>()).query(&[GONE, LONG_LIMIT, CURSOR])),
+        route(M::POST, "/v1/workers/{name}/drain", fleet::drain_workers, Operate, Harmless, Active,
+            doc("Give the workers of this name no more tasks", Nothing, json::<Page<Worker>>())),
+        route(M::POST, "/v1/workers/{name}/resume", fleet::resume_workers, Operate, Harmless, Active,
+            doc("End the drain or the rest of the workers of this name", Nothing, json::<Page<Worker>>())),
         route(M::GET, "/v1/servers", fleet::servers, Look, Harmless, Active,
             doc("List servers", Nothing, json::<Page<Server>>())),
         route(M::GET, "/v1/stats", fleet::stats, Look, Harmless, Active,
             doc("Count the retained tasks in each state", Nothing, json::<Stats>()).query(&[TENANT])),
         route(M::GET, "/v1/queues", fleet::queues, Look, Harmless, Active,
             doc("List queues with their counts", Nothing, json::<Page<Queue>>()).query(&[TENANT, LONG_LIMIT, CURSOR])),
+        route(M::GET, "/v1/queues/{name}/demand", fleet::demand, Look, Harmless, Active,
+            doc("Count the work that a queue has for its workers", Nothing, json::<leasehold_model::QueueDemand>()).query(&[TENANT])),
         route(M::POST, "/v1/queues/{name}/pause", fleet::pause, Operate, Harmless, Active,
             doc("Keep a queue's tasks from starting", Nothing, json::<Queue>())),
         route(M::POST, "/v1/queues/{name}/resume", fleet::resume, Operate, Harmless, Active,

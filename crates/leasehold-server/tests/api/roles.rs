@@ -22,7 +22,9 @@ pub fn routes(admin: &Caller) -> Vec<(String, String)> {
 fn rule(method: &str, path: &str) -> (&'static [&'static str], bool) {
     match (method, path.trim_start_matches("/v1").split('/').nth(1).unwrap()) {
         (_, "healthz" | "readyz") => (&["nobody", "stranger", "read", "submit", "worker", "admin"], true),
-        (_, "tokens" | "hooks") | ("POST" | "PUT" | "DELETE", "queues" | "limits") => (&["admin"], false),
+        (_, "tokens" | "hooks") | ("POST" | "PUT" | "DELETE", "queues" | "limits" | "workers") => {
+            (&["admin"], false)
+        }
         ("GET", "metrics") => (&["read", "submit", "admin"], false),
         (_, "leases") => (&["worker", "admin"], true),
         (

@@ -52,7 +52,7 @@ fn lists_and_reasons_tell_nothing_of_other_tenants() {
     admin.send("PUT", "/v1/schedules/s?tenant=theirs", r#"{"every": "1d", "task": {"kind": "k"}}"#).ok();
     let blocked = own.submit(json!({"kind": "k", "limits": ["shared"]}));
 
-    for list in ["tasks", "jobs", "schedules", "queues", "limits", "workers"] {
+    for list in ["tasks", "jobs", "schedules", "queues", "limits", "workers", "workers?gone=true"] {
         let path = format!("/v1/{list}");
         assert!(admin.get(&path).text().contains("theirs"), "{list}");
         assert!(!own.get(&path).ok().to_string().contains("theirs"), "{list}");
@@ -194,8 +194,11 @@ fn a_tenants_worker_cannot_speak_for_another_worker() {
     let token = leasehold_proto::token(&lease).unwrap();
 
     let mut twin = intruder.session(1, 9);
-    let report =
-        v1::Report { token: lease.clone(), ending: Some(v1::report::Ending::Succeeded(Default::default())) };
+    let report = v1::Report {
+        token: lease.clone(),
+        ending: Some(v1::report::Ending::Succeeded(Default::default())),
+        usage: None,
+    };
     twin.next().unwrap();
     twin.outbox.send(v1::worker_message::Message::Report(report.clone())).unwrap();
     assert_eq!(twin.next(), Ok(v1::server_message::Message::Ack(lease)));

@@ -131,7 +131,7 @@ impl Poller {
                     Ending::Fenced => Ending::Released { started: true },
                     ending => ending,
                 };
-                process.reports.start(env, Request::Report(Report { token, ending }));
+                process.reports.start(env, Request::Report(Report { token, ending, usage: None }));
             }
             Cue::Proceed(run) => process.verbs.proceed(env, run),
             cue if process.verbs.awaits(&cue) => process.verbs.handle(env, store, cue),
@@ -158,7 +158,7 @@ impl Process {
         self.leases.insert(token, (grant.terms, true));
         if fence.is_some_and(|fence| fence.stop_at <= clock.read(env.now)) {
             let ending = Ending::Released { started: true };
-            self.reports.start(env, Request::Report(Report { token, ending }));
+            self.reports.start(env, Request::Report(Report { token, ending, usage: None }));
         } else {
             env.start_run(party, grant, clock, fence);
         }

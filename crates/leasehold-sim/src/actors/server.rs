@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_engine::{
-    Action, Caller, Closure, Input, Node, Now, RareEvents, Reply, Request, Role, SessionId, Settings,
-    StoreCall, StoreReply,
+    Action, Caller, Closure, Incident, Input, Node, Now, RareEvents, Reply, Request, Role, SessionId,
+    Settings, StoreCall, StoreReply,
 };
 use leasehold_model::{Refusal, Timestamp, code};
 use leasehold_record::Epoch;
@@ -415,6 +415,9 @@ impl Process {
             }
             Action::Consult => self.chores.consult(env),
             Action::Export(span) => env.facts.push(Fact::Exported(span)),
+            Action::Log(Incident::WorkerRests { name, length, .. }) => {
+                env.facts.push(Fact::Rests(self.epoch, name.to_string(), length));
+            }
             Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {
                 trace!(env, party, "drops its memory: {refusal}");

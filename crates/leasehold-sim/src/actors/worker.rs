@@ -95,7 +95,10 @@ impl Worker {
     /// Whether it has a session and takes work.
     pub fn is_working(&self) -> bool {
         self.process.as_ref().is_some_and(|process| {
-            !process.signalled && !process.is_unfit && process.holder.session().is_some()
+            !process.signalled
+                && !process.is_unfit
+                && !process.holder.is_upgrading()
+                && process.holder.session().is_some()
         })
     }
 
@@ -156,7 +159,7 @@ impl Worker {
             },
             (Cue::Ended(run), _) if !env.runs[run].orphaned => {
                 let (token, ending) = (env.runs[run].token(), env.runs[run].ending.clone());
-                let report = Report { token, ending: ending.expect("it has ended") };
+                let report = Report { token, ending: ending.expect("it has ended"), usage: None };
                 let log = env.dice.percent(25).then_some(Request::CheckLease(token));
                 let unsent = env.keep_before(&report).or(log);
                 holder.handle_ended(now, token, report.ending, unsent.is_some());
@@ -187,6 +190,7 @@ impl Worker {
             (Cue::FilesSent { life, call }, _) if life == process.life => {
                 holder.handle_files_sent(now, call, Ok(()))
             }
+            (Cue::Upgrade, _) => holder.set_upgrading(now, true),
             (Cue::Terminate, _) if process.signalled => {
                 process.hands_back_at = Some(now);
                 holder.hand_back(now);
@@ -213,6 +217,46 @@ impl Worker {
             env.marks.hit_if(has_outlasted, Mark::DrainOutlastedOutage);
         }
         self.perform(env);
+        self.upgrade_if_ready(env);
+    }
+
+    /// The next build takes the leases over. Its runs go on, and for a moment nothing hears of them.
+    fn upgrade_if_ready(&mut self, env: &mut Env) {
+        let (party, now) = (self.party(), self.clock.read(env.now));
+        // A real worker begins the calls of its attempts again, and finds its journal. Here it waits until it has neither.
+        let is_ready = |it: &Process| {
+            it.holder.is_upgrading() && it.holder.hindrance(now).is_none() && !it.holder.has_open_calls()
+        };
+        if !self.process.as_ref().is_some_and(is_ready) || !self.folder.is_empty() {
+            return;
+        }
+        let config = self.config(env);
+        let process = self.process.as_mut().expect("it is ready");
+        trace!(env, party, "becomes its next build");
+        let is_exclusive = process.holder.shortest_exclusive_ttl().is_some();
+        process.holder = Holder::take_over(config, now, process.holder.carry());
+        (process.connection, process.is_unfit) = (None, false);
+        process.logs = Errands::new(env, party);
+        env.close_all(party);
+        // That is longer than any disconnect grace, unless a fence would come first.
+        let start_up = env.dice.span(1..=if is_exclusive { 500 } else { 6000 });
+        let frozen_until = env.frozen_until.entry(party).or_default();
+        *frozen_until = (*frozen_until).max(env.now + start_up);
+        env.cue(party, start_up, Cue::Alarm);
+        env.facts.push(Fact::Upgraded(party));
+    }
+
+    fn config(&self, env: &mut Env) -> HolderConfig {
+        let scene = &env.scene.workers[self.number];
+        HolderConfig {
+            worker: self.id,
+            incarnation: self.incarnation,
+            offer: scene.offer.clone(),
+            servers: env.scene.servers,
+            drain_timeout: scene.drain_timeout,
+            saves: scene.has_folder,
+            seed: u64::from_le_bytes(env.dice.bytes()),
+        }
     }
 
     fn start(&mut self, env: &mut Env) {
@@ -222,16 +266,7 @@ impl Worker {
         self.incarnation += 1;
         trace!(env, self.party(), "starts incarnation {} of {}", self.incarnation, self.id);
         env.orphan_runs(self.party(), true);
-        let scene = &env.scene.workers[self.number];
-        let config = HolderConfig {
-            worker: self.id,
-            incarnation: self.incarnation,
-            offer: scene.offer.clone(),
-            servers: env.scene.servers,
-            drain_timeout: scene.drain_timeout,
-            saves: scene.has_folder,
-            seed: u64::from_le_bytes(env.dice.bytes()),
-        };
+        let config = self.config(env);
         let mut holder = Holder::new(config, self.clock.read(env.now));
         let keeps = Vec::from_iter(self.folder.results.values().filter_map(|report| {
             let keep = env.keep_before(report);

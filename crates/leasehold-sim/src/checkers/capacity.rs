@@ -22,6 +22,7 @@ pub fn suits(offer: &Offer, spec: &TaskSpec) -> bool {
     offer.queues.iter().any(|queue| queue == spec.queue_or_default())
         && spec.kind.as_ref().map_or(offer.commands, |kind| offer.kinds.contains(kind))
         && (offer.exclusive || spec.exclusive != Some(true))
+        && spec.secrets.iter().all(|name| offer.secrets.contains(name))
         && spec.labels.iter().all(|(name, value)| offer.labels.get(name) == Some(value))
         && spec.resources.iter().all(|(name, &amount)| amount <= total(offer, name))
 }

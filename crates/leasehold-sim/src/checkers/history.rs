@@ -10,6 +10,7 @@ use leasehold_engine::{Caller, Input, Request, Settings};
 use leasehold_model::{JobId, Overlap, TaskId};
 use leasehold_record::Epoch;
 
+use crate::clock::at_most;
 use crate::cluster::Cluster;
 use crate::facts::Fact;
 use crate::store::{Store, TaskRow};
@@ -32,6 +33,7 @@ pub enum Intent {
     Cancel(Unit),
     Retry(Unit),
     Pause,
+    Drain,
     SetLimit,
     ChangeSchedule,
 }
@@ -46,6 +48,7 @@ impl Intent {
                 Self::Retry(Unit::Job(id))
             }
             Request::Pause(..) => Self::Pause,
+            Request::Drain(..) => Self::Drain,
             Request::SetLimit(..) => Self::SetLimit,
             Request::SetSchedule(..) | Request::PauseSchedule(..) => Self::ChangeSchedule,
             _ => return None,
@@ -63,6 +66,10 @@ pub struct History {
     /// Since when it has had every task in memory.
     pub reloaded_at: Option<Duration>,
     pub last_commit: Duration,
+    /// None of the last commit's decisions was made before this.
+    pub last_decided: Duration,
+    /// Until when each worker may be resting, by its name.
+    pub rests_until: BTreeMap<String, Duration>,
     under_way: BTreeMap<Caller, (Epoch, Intent)>,
     /// When each last stopped being under way.
     ended: BTreeMap<Intent, Duration>,
@@ -82,6 +89,7 @@ impl History {
                 self.ended.extend(self.under_way.values().map(|&(_, intent)| (intent, now)));
                 self.under_way.retain(|_, (heard_in, _)| heard_in == epoch);
             }
+            Fact::Rests(_, name, length) => _ = self.rests_until.insert(name.clone(), now + at_most(*length)),
             Fact::Reloaded(epoch) if *epoch == self.epoch => self.reloaded_at = Some(now),
             Fact::Heard(epoch, Input::Request(caller, request)) => {
                 self.under_way.extend(Intent::of(cluster.store(), request).map(|it| (*caller, (*epoch, it))));
@@ -96,6 +104,7 @@ impl History {
             }
             Fact::Committed(commit) => {
                 self.last_commit = now;
+                self.last_decided = commit.provenance.decided_after;
                 for row in commit.tasks.iter().filter_map(|(seq, _)| cluster.store().tasks.get(seq)) {
                     if row
                         .record

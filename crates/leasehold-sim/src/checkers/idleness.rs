@@ -6,12 +6,16 @@ use std::time::Duration;
 use leasehold_model::{TaskId, TaskState};
 
 use super::{Checker, Verdict, View, capacity, serial};
+use crate::clock::at_most;
 use crate::env::Party;
 use crate::facts::Commit;
 use crate::marks::Marks;
 use crate::store::{Store, TaskRow};
 
 const PATIENCE: Duration = Duration::from_secs(3);
+const MOST_SPELLS: u32 = 30;
+/// A rest is timed on the lease clock, which stands still while its server does.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Idleness {
@@ -46,6 +50,20 @@ impl Checker for Idleness {
             if !worker.is_working() || worker.holds_results() || now < view.in_touch_from(party) {
                 continue;
             }
+            let may_rest = view
+                .history
+                .rests_until
+                .get(&offer.name)
+                .is_some_and(|until| now < view.steady_since().max(*until) + LONGEST_STALL);
+            if may_rest || store.is_drained(&offer.name) {
+                continue;
+            }
+            // A retry waits for another worker for a bounded time.
+            let patience = at_most(view.history.settings.retry_patience * MOST_SPELLS);
+            let patience_for = |row: &TaskRow| {
+                let has_failed_here = row.attempts().any(|it| *it.worker == offer.name && it.end.is_some());
+                PATIENCE + if has_failed_here { patience } else { Duration::ZERO }
+            };
             let leased = store.open_attempts().filter(|(_, attempt)| *attempt.worker == offer.name);
             let running = view.env.runs.alive().filter(|run| run.party == party).map(|run| run.token());
             let busy: BTreeSet<_> = leased.map(|(row, attempt)| row.token(attempt)).chain(running).collect();
@@ -59,7 +77,7 @@ impl Checker for Idleness {
                 let key = (number, row.id());
                 let since = *self.since.entry(key).or_insert(*known.get(&key).unwrap_or(&now));
                 ensure!(
-                    now < since + PATIENCE,
+                    now < since + patience_for(row),
                     "{} has been ready, and {party} free, since {since:?}",
                     row.id()
                 );

@@ -44,6 +44,8 @@ struct Contact {
     latest: (Duration, Duration),
     /// Its `safe_until` and `latest` from before a hello, which stand until another message follows that.
     standing: Option<(Duration, (Duration, Duration))>,
+    /// It has said on its session that it will hang up and come back as its next build.
+    is_upgrading: bool,
 }
 
 impl Contact {
@@ -103,14 +105,18 @@ impl LeaseTimes {
                         contact.standing = Some((contact.safe_until, contact.latest));
                     }
                     (contact.dial, contact.session) = (hello.dial, Some(*session));
+                    contact.is_upgrading = false;
                     contact.allow(now, settings.lease_ttl);
                 } else if contact.session.is_none() {
                     // A server that has forgotten the worker cannot know that this hello is stale.
                     contact.latest = (now, settings.lease_ttl + settings.reconnect_grace);
                 }
             }
-            Input::Message(session, _) => {
+            Input::Message(session, message) => {
                 let contact = self.on_session(*session)?;
+                if matches!(message, FromWorker::Upgrading | FromWorker::Readiness(_)) {
+                    contact.is_upgrading = matches!(message, FromWorker::Upgrading);
+                }
                 contact.standing = None;
                 contact.allow(now, settings.lease_ttl);
             }
@@ -119,7 +125,7 @@ impl LeaseTimes {
                 contact.session = None;
                 let outlasts = |(safe_until, _)| safe_until > now + settings.disconnect_grace;
                 marks.hit_if(contact.standing.is_some_and(outlasts), Mark::ReservationOutlivedHello);
-                let hung_up = *closure == Closure::Worker;
+                let hung_up = *closure == Closure::Worker && !contact.is_upgrading;
                 contact
                     .allow(now, if hung_up { settings.disconnect_grace } else { settings.reconnect_grace });
             }

@@ -13,6 +13,7 @@ macro_rules! ensure {
 mod acknowledged;
 mod admission;
 mod backfills;
+mod bars;
 mod cancels;
 mod capacity;
 mod chains;
@@ -160,6 +161,7 @@ impl Default for Checkers {
             ("capacity", Box::new(capacity::Capacity)),
             ("limits", Box::<limits::Limits>::default()),
             ("pauses", Box::new(pauses::Pauses)),
+            ("bars", Box::<bars::Bars>::default()),
             ("hedging", Box::new(hedging::Hedging)),
             ("admission", Box::new(admission::Admission)),
             ("finishing", Box::new(finishing::Finishing)),

@@ -92,7 +92,9 @@ fn check_answer(
         (_, Err(refusal)) if refusal.code == code::UNAVAILABLE => return Ok(()),
         (Request::CheckLease(token) | Request::Unfinished(token, _), _) => (*token, answer.is_ok()),
         (Request::Change(token, _), _) if view.store().attempt(*token).is_none() => (*token, answer.is_ok()),
-        (Request::Report(Report { token, ending: Ending::Succeeded { .. } }), _) => (*token, answer.is_ok()),
+        (Request::Report(Report { token, ending: Ending::Succeeded { .. }, .. }), _) => {
+            (*token, answer.is_ok())
+        }
         (Request::Renew(tokens), Ok(Reply::Stops(stops))) if tokens.len() == 1 => {
             (tokens[0], stops.iter().all(|&(_, reason)| reason != StopReason::Lost))
         }

@@ -21,7 +21,13 @@ pub struct Order {
 
 fn have_same_places(a: &TaskSpec, b: &TaskSpec) -> bool {
     let abilities = |spec: &TaskSpec| {
-        (spec.stop_grace.is_some(), spec.interpreter().is_some(), spec.condition.is_some(), spec.has_folder())
+        (
+            spec.stop_grace.is_some(),
+            spec.interpreter().is_some(),
+            spec.condition.is_some(),
+            spec.has_folder(),
+            (!spec.secrets.is_empty()).then(|| spec.tenant.clone()),
+        )
     };
     (&a.queue, &a.kind, a.exclusive, &a.labels, &a.resources, &a.limits, abilities(a))
         == (&b.queue, &b.kind, b.exclusive, &b.labels, &b.resources, &b.limits, abilities(b))

@@ -46,7 +46,8 @@ fn possible(store: &Store, row: &TaskRow) -> Vec<WaitReason> {
         reasons.push(Limit);
     } else {
         reasons.extend(spec.limits.iter().any(|name| store.limit(name).1.is_some()).then_some(Limit));
-        reasons.extend([NoWorker, NoCapacity]);
+        reasons.extend([NoWorker, NoCapacity, Resting]);
+        reasons.extend((progress.last_number() > 0).then_some(OtherWorker));
     }
     reasons
 }

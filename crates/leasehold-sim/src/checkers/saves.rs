@@ -83,7 +83,9 @@ fn check_delivered(view: &View, token: Token, attempt: &AttemptRecord) -> Verdic
 fn check_seen(view: &View, run: &Run, marks: &mut Marks) -> Verdict {
     let (token, (row, attempt)) = (run.token(), view.store().lease(run.token()));
     let seen = run.performance.as_ref().map(|performance| &performance.saved);
-    if attempt.end.is_some() || attempt.stopping.is_some() {
+    // A bad machine fails before it has read anything.
+    let is_doomed = matches!(run.party, Party::Worker(number) if view.env.scene.workers[number].is_bad);
+    if attempt.end.is_some() || attempt.stopping.is_some() || (is_doomed && seen.is_none()) {
         return Ok(());
     }
     for stored in

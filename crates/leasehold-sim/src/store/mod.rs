@@ -177,6 +177,14 @@ impl Store {
         stored.map(|(_, body)| serde_json::from_str(body).expect("a hook is stored as JSON"))
     }
 
+    pub fn drained(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().filter(|(kind, _)| *kind == EntryKind::Drain).map(|(_, name)| &**name)
+    }
+
+    pub fn is_drained(&self, worker: &str) -> bool {
+        self.drained().any(|name| name == worker)
+    }
+
     pub fn is_paused(&self, queue: &str) -> bool {
         self.entries.contains_key(&(EntryKind::Pause, queue.into()))
     }

@@ -30,10 +30,12 @@ impl Workload for Forgeries {
         Some(match env.dice.roll(0..=6) {
             0 => Request::CheckLease(token),
             1 => Request::Renew(vec![token]),
-            2 => Request::Report(Report { token, ending: Ending::Released { started: true } }),
-            3 => {
-                Request::Report(Report { token, ending: Ending::Succeeded { output: None, exit_code: None } })
-            }
+            2 => Request::Report(Report { token, ending: Ending::Released { started: true }, usage: None }),
+            3 => Request::Report(Report {
+                token,
+                ending: Ending::Succeeded { output: None, exit_code: None },
+                usage: None,
+            }),
             4 => checkpoint(token),
             _ => checkpoint(task.token(task.archived.last()?)),
         })

@@ -2,6 +2,7 @@
 
 mod cancels;
 mod deletions;
+mod drains;
 mod forgeries;
 mod hooks;
 mod jobs;
@@ -43,6 +44,7 @@ pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
         (60, Box::new(cancels::Cancels)),
         (if has_receivers { 100 } else { 0 }, Box::new(messages::Messages)),
         (30, Box::new(pauses::Pauses)),
+        (30, Box::new(drains::Drains)),
         (if features.limits > 0 { 80 } else { 0 }, Box::new(limits::Limits::draw(&mut env.dice))),
         (50, Box::new(questions::Questions)),
         (30, Box::new(forgeries::Forgeries)),

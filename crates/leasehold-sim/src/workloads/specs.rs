@@ -122,6 +122,7 @@ impl Features {
             LIMITS.iter().filter(|_| dice.percent(self.limits / 2)).map(|&name| name.into()).collect();
         if dice.percent(self.labels) {
             task.labels = offer.labels.clone();
+            task.secrets = offer.secrets.clone();
         }
         if dice.percent(self.resources) {
             let halves = dice.roll(1..=offer.resources["cpu"].thousandths() / 500);

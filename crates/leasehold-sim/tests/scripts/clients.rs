@@ -74,6 +74,9 @@ impl World {
             ["unlimit", name] => Request::SetLimit(name.into(), None),
             ["limits"] => Request::Limits,
             ["workers"] => Request::Workers,
+            ["workers", "all"] => Request::KnownWorkers,
+            [verb @ ("drain" | "undrain"), name] => Request::Drain(name.into(), verb == "drain"),
+            ["startable", queue] => Request::Startable(vec![queue.into()], None),
             [verb, name] => match (verb, self.job_named(name), self.task_named(name)) {
                 ("cancel", Some(job), _) => Request::CancelJob(job),
                 ("retry", Some(job), _) => Request::RetryJob(job, None),
@@ -119,9 +122,18 @@ impl World {
             Ok(Reply::Pending(_)) => "not yet".into(),
             Ok(Reply::Why(why)) => return self.say(format!("{}: {}", why.reason, why.message)),
             Ok(Reply::Workers(workers)) => {
-                let each = workers
-                    .iter()
-                    .map(|worker| format!("{} {} with {}", worker.name, worker.state, worker.running));
+                let each = workers.iter().map(|worker| {
+                    let marks = [
+                        worker.drained.then(|| " (drained)".into()),
+                        worker.resting_until.map(|until| format!(" (rests until {until})")),
+                        worker
+                            .gone
+                            .as_ref()
+                            .map(|gone| format!(" (it {}, and lost {})", gone.cause, gone.lost)),
+                    ];
+                    let marks = String::from_iter(marks.into_iter().flatten());
+                    format!("{} {} with {}{marks}", worker.name, worker.state, worker.running)
+                });
                 each.collect::<Vec<_>>().join(", ")
             }
             Ok(Reply::Limits(limits)) => {

@@ -99,6 +99,7 @@ impl World {
             Incident::WorkerLost { name, attempts, cause, .. } => {
                 format!("{name} {cause}, with {attempts} running")
             }
+            Incident::WorkerRests { name, length, .. } => format!("{name} rests for {length:?}"),
             Incident::Stalled { epoch, cause } => format!("stalls in epoch {}: {cause}", epoch.0),
             Incident::RoleLost { epoch, cause } => format!("loses epoch {}: {cause}", epoch.0),
             Incident::Unreadable { what, consequence } => format!("{what}: {consequence}"),

@@ -26,6 +26,7 @@ impl World {
     /// A worker needs `abilities=context` to get a task that has saved. It acts with its latest lease of the task.
     ///
     /// - `W saves T NAME VALUE`, `W receives T NAME [topics=] [timeout=D]`, `W spawns T NAME [a task's fields]`.
+    /// - `W begins T NAME` saves the start of a receive whose time, by the worker's clock, has long run out.
     /// - `W suspends T [for=D] [topics=] [children=]`, `W postpones T D`.
     /// - `send T TOPIC [VALUE]`, `retry T fresh`, `retry T forgetting NAME`; `context T` reads the store.
     pub fn verb_command(&mut self, words: &[&str]) -> Option<()> {
@@ -51,7 +52,7 @@ impl World {
                     Ending::Postponed { after: parse_duration(after).unwrap(), message: "busy".into() };
                 self.report(worker, self.latest_lease(worker, task), ending);
             }
-            [worker, verb @ ("saves" | "receives" | "spawns"), task, name, ref rest @ ..] => {
+            [worker, verb @ ("saves" | "begins" | "receives" | "spawns"), task, name, ref rest @ ..] => {
                 let token = self.latest_lease(worker, task);
                 let change = change(verb, token.attempt, name.into(), rest)?;
                 self.ask(Asker::Worker(worker.into()), Request::Change(token, Box::new(change)));
@@ -90,6 +91,11 @@ fn change(verb: &str, attempt: u32, name: String, rest: &[&str]) -> Option<Chang
         ("saves", [value]) => {
             let saved = Saved::new(name, SavedKind::Value, attempt, Timestamp::EPOCH);
             Change::Write { first: None, notes: vec![Note::Save(saved.with_value(Some(json(value))))] }
+        }
+        ("begins", []) => {
+            let mut saved = Saved::new(name, SavedKind::Receiving, attempt, Timestamp::EPOCH);
+            saved.until = Some(Timestamp::EPOCH);
+            Change::Write { first: None, notes: vec![Note::Save(saved)] }
         }
         ("receives", fields) => {
             let mut fields = Fields::new(fields);

@@ -60,6 +60,9 @@ fn offer(name: &str, mut fields: Fields) -> Offer {
         labels: fields.map("labels").map(|(name, value)| (name, value.concat())).collect(),
         resources: fields.map("resources").map(|(name, amount)| (name, amount[0].parse().unwrap())).collect(),
         devices: fields.map("devices").collect(),
+        version: None,
+        secrets: fields.list("secrets").unwrap_or_default(),
+        secrets_tenant: fields.text("secrets_tenant"),
     };
     fields.finish();
     offer
@@ -153,6 +156,7 @@ impl World {
                 self.tell_server(name, FromWorker::Drain);
             }
             "leaves" => self.tell_server(name, FromWorker::Goodbye),
+            "upgrades" => self.tell_server(name, FromWorker::Upgrading),
             "renews" => {
                 let tokens = worker.holdings().running;
                 self.ask(Asker::Worker(name.into()), Request::Renew(tokens));
@@ -210,7 +214,7 @@ impl World {
     }
 
     pub fn report(&mut self, name: &str, token: Token, ending: Ending) {
-        let (worker, report) = (self.worker(name), Report { token, ending });
+        let (worker, report) = (self.worker(name), Report { token, ending, usage: None });
         worker.running.remove(&token);
         if worker.id.is_none() {
             return self.ask(Asker::Worker(name.into()), Request::Report(report));

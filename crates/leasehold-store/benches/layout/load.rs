@@ -169,6 +169,7 @@ fn result(lease: &TaskWrite, now: Timestamp) -> TaskWrite {
         exit_code: None,
         error: None,
         admitted: false,
+        usage: None,
     });
     TaskWrite { output: Some(Json::default()), ..next(lease, progress) }
 }

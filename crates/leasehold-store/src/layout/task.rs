@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, WorkerId};
+use leasehold_model::{JobId, Json, MAX_DURATION, TaskId, Timestamp, Usage, WorkerId};
 use leasehold_record::{
     AttemptEnd, AttemptRecord, Course, Grantee, Member, Parent, PollId, Progress, TaskHead,
 };
@@ -111,6 +111,11 @@ struct StoredAttempt {
     /// The identity of a worker on the HTTP routes. The number of its poll is then in `dial`.
     #[prost(bytes = "vec", optional, tag = 16)]
     poller: Option<Vec<u8>>,
+    /// The usage, which is known if the first is present.
+    #[prost(uint64, optional, tag = 17)]
+    cpu_ms: Option<u64>,
+    #[prost(uint64, tag = 18)]
+    peak_memory: u64,
 }
 
 /// Replaces what is in `out`.
@@ -225,6 +230,7 @@ impl From<&AttemptRecord> for StoredAttempt {
             attempt;
         let dial = grantee.map(|grantee| grantee.dial).unwrap_or_default();
         let end = end.as_ref();
+        let usage = end.and_then(|end| end.usage.as_deref());
         Self {
             number: *number,
             secret: secret.to_vec(),
@@ -242,6 +248,8 @@ impl From<&AttemptRecord> for StoredAttempt {
             exit_code: end.and_then(|end| end.exit_code),
             error: end.and_then(|end| end.error.as_ref()).map(to_json),
             admitted: end.is_some_and(|end| end.admitted),
+            cpu_ms: usage.map(|usage| usage.cpu_ms),
+            peak_memory: usage.map_or(0, |usage| usage.peak_memory),
         }
     }
 }
@@ -273,6 +281,7 @@ impl StoredAttempt {
                 exit_code: self.exit_code,
                 error,
                 admitted: self.admitted,
+                usage: self.cpu_ms.map(|cpu_ms| Box::new(Usage::new(cpu_ms, self.peak_memory))),
             }),
         })
     }

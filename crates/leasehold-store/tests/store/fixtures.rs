@@ -83,6 +83,7 @@ pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
             exit_code: None,
             error: None,
             admitted: outcome == Outcome::Lost,
+            usage: None,
         }),
     }
 }

@@ -60,6 +60,7 @@ fn contents(version: usize) -> [Batch; 2] {
             exit_code: Some(-2),
             error: error.clone(),
             admitted: false,
+            usage: None,
         }),
         ..attempt(1, None)
     };

@@ -62,7 +62,7 @@ fn list<T: Serialize, const COLUMNS: usize>(
     Ok(ExitCode::SUCCESS)
 }
 
-fn task_table(tasks: &[Task]) -> Table<9> {
+fn task_table(tasks: &[Task]) -> Table<11> {
     let rows = tasks.iter().map(|task| {
         [
             task.id.to_string(),
@@ -71,13 +71,15 @@ fn task_table(tasks: &[Task]) -> Table<9> {
             text::or_dash(task.job),
             wording::tries(task).to_string(),
             text::or_dash(text::task_time(task)),
+            text::cpu(wording::last_usage(task)),
+            text::memory(wording::last_usage(task)),
             text::age(task.submitted_at),
             text::label(task),
             text::remark(task),
         ]
     });
-    Table::new(["ID", "STATE", "QUEUE", "JOB", "ATTEMPTS", "TIME", "AGE", "TASK", ""], rows)
-        .dispensing_with(&["ATTEMPTS", "QUEUE", "JOB", "AGE"])
+    Table::new(["ID", "STATE", "QUEUE", "JOB", "ATTEMPTS", "TIME", "CPU", "MEMORY", "AGE", "TASK", ""], rows)
+        .dispensing_with(&["CPU", "MEMORY", "ATTEMPTS", "QUEUE", "JOB", "AGE"])
 }
 
 fn job_table(jobs: &[Job]) -> Table<6> {

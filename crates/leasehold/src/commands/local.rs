@@ -28,6 +28,9 @@ pub struct Arguments {
     /// How many tasks run at once [default: the number of cores]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroU32>,
+    /// A folder with a file for each secret that tasks may ask for
+    #[arg(long, env = "LEASEHOLD_SECRETS", value_name = "DIR", value_parser = crate::settings::path)]
+    secrets: Option<std::path::PathBuf>,
 }
 
 /// The one line on stdout.
@@ -79,7 +82,7 @@ pub async fn run(arguments: Arguments) -> Exit {
 
 async fn work_for(
     server: &RunServer,
-    Arguments { host, processes, slots }: Arguments,
+    Arguments { host, processes, slots, secrets }: Arguments,
 ) -> Result<(), Failure> {
     let (url, token, store) = (server.server.url(), server.token.as_str(), server.store);
     let connection =
@@ -87,14 +90,15 @@ async fn work_for(
     let repertoire = Repertoire {
         // Commands that `leasehold run` has left in the store are not this program's to run.
         confinement: Some(Confinement::allowing([])),
-        handlers: Vec::new(),
         hosts: Some(HostCommand { script: host, processes, connection }),
         follows_hosts: true,
+        ..Repertoire::default()
     };
     let builder = Worker::builder(&Client::builder(url).token(token).retry_for(PATIENCE).build()?)
         .work_apart()
         .cache_size(LOCAL_CACHE_BYTES);
     let builder = slots.into_iter().fold(builder, |builder, slots| builder.slots(slots.get()));
+    let builder = secrets.into_iter().fold(builder, |builder, folder| builder.secrets(folder));
     let (mut interrupts, end_of_stdin) = (Interrupts::catch()?, end_of_stdin());
     let mut told_to_end = std::pin::pin!(async {
         tokio::select! {

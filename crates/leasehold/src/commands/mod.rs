@@ -1,5 +1,6 @@
 //! The subcommands, a module each.
 
+mod autoscale;
 mod backup;
 mod bench;
 mod cancel;
@@ -84,7 +85,9 @@ pub enum Command {
     Ctx(ctx::Arguments),
     /// Start tasks and jobs by cron, at an interval or at a time
     Schedule(Group<schedule::Action>),
-    /// List the workers
+    /// Run a command whenever a queue needs another worker
+    Autoscale(Service<autoscale::Arguments>),
+    /// List the workers, or drain and resume them
     Workers(workers::Arguments),
     /// List the servers and their roles
     Servers(servers::Arguments),
@@ -138,6 +141,9 @@ impl Command {
             Self::Run(arguments) => as_host(run::run(arguments)),
             Self::Server(Service { arguments, logging }) => {
                 as_service(logging, Builder::new_multi_thread(), server::run(arguments))
+            }
+            Self::Autoscale(Service { arguments, logging }) => {
+                as_service(logging, Builder::new_current_thread(), autoscale::run(arguments))
             }
             Self::Worker(Service { arguments, logging }) => {
                 as_service(logging, Builder::new_current_thread(), worker::run(arguments))

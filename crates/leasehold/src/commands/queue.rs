@@ -33,12 +33,21 @@ pub async fn run(Group { action, format, connection }: Group<Action>) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-fn table<'a>(queues: impl IntoIterator<Item = &'a Queue>) -> Table<7> {
+fn table<'a>(queues: impl IntoIterator<Item = &'a Queue>) -> Table<8> {
     let rows = queues.into_iter().map(|queue| {
         let [waiting, ready, running, succeeded, failed] =
             [Waiting, Ready, Running, Succeeded, Failed].map(|state| queue.counts[state].to_string());
         let state = text::state(if queue.paused { "paused" } else { "active" }).to_string();
-        [text::safe(&queue.name), state, waiting, ready, running, succeeded, failed]
+        [
+            text::safe(&queue.name),
+            state,
+            waiting,
+            ready,
+            running,
+            succeeded,
+            failed,
+            queue.startable.to_string(),
+        ]
     });
-    Table::new(["QUEUE", "STATE", "WAITING", "READY", "RUNNING", "SUCCEEDED", "FAILED"], rows)
+    Table::new(["QUEUE", "STATE", "WAITING", "READY", "RUNNING", "SUCCEEDED", "FAILED", "STARTABLE"], rows)
 }

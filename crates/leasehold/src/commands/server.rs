@@ -66,6 +66,9 @@ pub struct Arguments {
     /// How long an attempt that no worker holds may stay open [default: 60s]
     #[arg(long, env = "LEASEHOLD_STALE_AFTER", value_name = "DURATION", value_parser = parse_duration)]
     stale_after: Option<Duration>,
+    /// How long a retry waits for a busy worker that has not failed it; 0s also rests no worker [default: 30s]
+    #[arg(long, env = "LEASEHOLD_RETRY_PATIENCE", value_name = "DURATION", value_parser = parse_duration)]
+    retry_patience: Option<Duration>,
     /// How long finished tasks and jobs are kept, with their logs [default: 7d]
     #[arg(long, env = "LEASEHOLD_RETAIN", value_name = "DURATION", value_parser = settings::retention)]
     retain: Option<Duration>,
@@ -112,6 +115,7 @@ impl Arguments {
         settings.disconnect_grace = self.disconnect_grace.unwrap_or(settings.disconnect_grace);
         settings.reconnect_grace = self.reconnect_grace.unwrap_or(settings.reconnect_grace);
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
+        settings.retry_patience = self.retry_patience.unwrap_or(settings.retry_patience);
         settings.retain = self.retain.unwrap_or(settings.retain);
         settings.cache_retain = self.cache_retain.unwrap_or(settings.cache_retain);
         settings.max_unfinished = self.max_unfinished.unwrap_or(settings.max_unfinished);

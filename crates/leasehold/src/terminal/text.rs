@@ -95,6 +95,14 @@ pub fn attempt_time(attempt: &Attempt) -> String {
     elapsed(attempt.started_at, attempt.ended_at)
 }
 
+pub fn cpu(usage: Option<leasehold_client::Usage>) -> String {
+    or_dash(usage.map(|usage| duration(Duration::from_millis(usage.cpu_ms))))
+}
+
+pub fn memory(usage: Option<leasehold_client::Usage>) -> String {
+    or_dash(usage.map(|usage| wording::size(usage.peak_memory)))
+}
+
 /// How long a task's last attempt took or, if it has waited, all since its first. Of a longer history than a reply
 /// has, that is a lower bound.
 pub fn task_time(task: &Task) -> Option<String> {

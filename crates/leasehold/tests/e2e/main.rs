@@ -39,6 +39,7 @@ mod scripts;
 mod secured;
 mod slow_links;
 mod storage;
+mod upgrades;
 
 use std::time::Duration;
 

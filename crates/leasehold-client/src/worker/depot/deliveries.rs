@@ -95,8 +95,9 @@ pub(in crate::worker) fn as_refusal(error: Error) -> Refusal {
 
 impl Deliveries {
     /// Takes on the outboxes of these attempts of earlier incarnations, and removes all else that those have left.
-    pub fn new(depot: Arc<Depot>, events: Events, inherited: &[Token]) -> Self {
+    pub fn new(depot: Arc<Depot>, events: Events, inherited: &[Token], in_use: &[&std::path::Path]) -> Self {
         let (mut by_attempt, mut leftovers) = (BTreeMap::<Token, Delivery>::new(), depot.leftovers());
+        leftovers.retain(|folder| !in_use.contains(&folder.as_path()));
         for folder in children(&depot.outbox) {
             match inherited.iter().find(|&&token| is_of(&folder, token)) {
                 Some(&token) => {

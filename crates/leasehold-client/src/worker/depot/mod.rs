@@ -58,7 +58,7 @@ impl Default for DepotSettings {
 }
 
 /// Stands for a tenant.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) struct Space(u64);
 
 impl Space {

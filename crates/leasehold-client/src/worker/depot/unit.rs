@@ -37,7 +37,7 @@ pub(super) struct Unit {
 impl Unit {
     pub fn write_blob(folder: &Path, digest: Digest, bytes: &[u8], writing: Writing) -> io::Result<Self> {
         let path = folder.join(digest.to_string());
-        if writing == Writing::Usual || write_directly(&path, bytes).is_err() {
+        if writing == Writing::Usual || leasehold_disk::write(&path, bytes).is_err() {
             fs::write(&path, bytes).inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
         Ok(Self { path, blobs: vec![digest], bytes: bytes.len() as u64, used_at: SystemTime::now() })
@@ -123,32 +123,6 @@ impl Unit {
     pub fn remove(&self) {
         self.list().iter().chain([&self.path]).for_each(|path| drop(fs::remove_file(path)));
     }
-}
-
-/// It fails for a length that is no multiple of the disk's blocks, and on some file systems.
-#[cfg(target_os = "linux")]
-fn write_directly(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
-
-    const ALIGNMENT: usize = 4096;
-    if !bytes.len().is_multiple_of(ALIGNMENT) {
-        return Err(io::ErrorKind::InvalidInput.into());
-    }
-    let flags = rustix::fs::OFlags::DIRECT.bits() as i32;
-    let file = File::options().write(true).create(true).truncate(true).custom_flags(flags).open(path)?;
-    if bytes.as_ptr().align_offset(ALIGNMENT) == 0 {
-        return file.write_all_at(bytes, 0);
-    }
-    let mut buffer = Vec::<u8>::with_capacity(bytes.len() + ALIGNMENT);
-    let start = buffer.as_ptr().align_offset(ALIGNMENT);
-    buffer.resize(start, 0);
-    buffer.extend_from_slice(bytes);
-    file.write_all_at(&buffer[start..], 0)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn write_directly(_: &Path, _: &[u8]) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 #[cfg(test)]

@@ -42,18 +42,36 @@ pub(in crate::worker) async fn around<F: Future<Output = Ending>>(
     match execution.stop.run_until_cancelled(fill(&verbs, &files, &workspace.0)).await {
         None => return Ending::Released { started: false },
         Some(Err(error)) => return without_files(error),
-        Some(Ok(())) => verbs.set_folder(workspace.0.clone(), files.trees),
+        Some(Ok(())) => verbs.set_folder(workspace.0.clone(), files.trees, files.keep),
     }
+    run_in(workspace, execution, run).await
+}
+
+/// The same for an attempt that the worker's last build has given its folder.
+pub(in crate::worker) async fn within<F: Future<Output = Ending>>(
+    execution: Execution,
+    run: impl FnOnce(Execution) -> F,
+) -> Ending {
+    let folder = execution.context.folder().map(Path::to_owned).unwrap_or_default();
+    run_in(Workspace(folder), execution, run).await
+}
+
+async fn run_in<F: Future<Output = Ending>>(
+    workspace: Workspace,
+    execution: Execution,
+    run: impl FnOnce(Execution) -> F,
+) -> Ending {
+    let (verbs, token) = (execution.context.clone(), execution.assignment.terms.token);
     let ending = run(execution).await;
     let purpose = match &ending {
-        _ if files.keep.is_empty() => return ending,
+        _ if verbs.keep().is_empty() => return ending,
         Ending::Succeeded { .. } => Purpose::Keep,
         Ending::Failed { error, .. } if error.code != code::CONDITION => Purpose::Salvage,
         Ending::Released { started: true } if verbs.is_out_of_time() => Purpose::Salvage,
         _ => return ending,
     };
     let folder = workspace.0.clone();
-    match (blocking(move || pack(&verbs, &folder, &files.keep, purpose)).await, ending) {
+    match (blocking(move || pack(&verbs, &folder, verbs.keep(), purpose)).await, ending) {
         (Ok(()), ending) => ending,
         (Err(Error::Disk(cause)), Ending::Succeeded { .. }) => lost(&format!("keep its files: {cause}")),
         (Err(error), Ending::Succeeded { exit_code, .. }) => Ending::Failed {

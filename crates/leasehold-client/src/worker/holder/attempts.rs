@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use leasehold_model::Token;
-use leasehold_wire::{Ending, Report, StopReason};
+use leasehold_model::{Token, Usage};
+use leasehold_wire::{Ending, FromWorker, Report, StopReason};
 
 use super::{Action, Fence, Grant, Holder, Link, Mode, in_order};
 
 #[derive(Debug)]
 pub(super) struct Running {
     pub ttl: Duration,
-    times_out_at: Option<Duration>,
+    pub times_out_at: Option<Duration>,
     /// The fence of an `exclusive` attempt, for as long as a renewal may move it.
-    moving_fence: Option<Fence>,
+    pub moving_fence: Option<Fence>,
     /// The first reason that there was to stop it.
     stopping: Option<Reason>,
+    usage: Option<Usage>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,10 @@ enum Reason {
 }
 
 impl Running {
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_some()
+    }
+
     /// Its entry in `stop_times`.
     fn next_stop(&self) -> Option<(Duration, Reason)> {
         let timeout = self.times_out_at.map(|at| (at, Reason::TimedOut));
@@ -63,7 +68,7 @@ impl<G: Grant> Holder<G> {
         let is_blameless = self.problem.is_some() && ending == Ending::Released { started: false };
         let ending = if is_blameless { ending } else { running.explain(ending) };
         let ending = self.end_calls(token, ending);
-        self.keep(now, Report { token, ending }, running.ttl, log_unsent);
+        self.keep(now, Report { token, ending, usage: running.usage }, running.ttl, log_unsent);
         self.leave_if_done(now);
     }
 
@@ -80,17 +85,31 @@ impl<G: Grant> Holder<G> {
         let too_late = terms.exclusive && fence.is_none_or(|fence| fence.stop_at <= now);
         if too_late || self.problem.is_some() || self.mode != Mode::Working {
             let ending = Ending::Released { started: false };
-            return self.keep(now, Report { token, ending }, terms.ttl, false);
+            return self.keep(now, Report { token, ending, usage: None }, terms.ttl, false);
         }
-        let running = Running {
-            ttl: terms.ttl,
-            times_out_at: terms.timeout.map(|timeout| now + timeout),
-            moving_fence: fence,
-            stopping: None,
-        };
+        self.begin_running(token, terms.ttl, terms.timeout.map(|timeout| now + timeout), fence);
+        self.actions.push_back(Action::Start { grant, fence });
+    }
+
+    pub(super) fn begin_running(
+        &mut self,
+        token: Token,
+        ttl: Duration,
+        times_out_at: Option<Duration>,
+        moving_fence: Option<Fence>,
+    ) {
+        let running = Running { ttl, times_out_at, moving_fence, stopping: None, usage: None };
         self.stop_times.extend(running.next_stop().map(|(at, _)| (at, token)));
         self.running.insert(token, running);
-        self.actions.push_back(Action::Start { grant, fence });
+    }
+
+    /// A running attempt has used this much, which goes into its report. With `is_shown`, the server is told now too.
+    pub fn handle_usage(&mut self, token: Token, usage: Usage, is_shown: bool) {
+        let Some(running) = self.running.get_mut(&token) else { return };
+        running.usage = Some(usage);
+        if is_shown && self.link.is_open() {
+            self.send(FromWorker::Usage(token, usage));
+        }
     }
 
     /// The server has answered what was sent at `sent_at`.

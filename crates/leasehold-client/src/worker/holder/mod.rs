@@ -19,6 +19,7 @@ mod reports;
 mod session;
 #[cfg(test)]
 mod tests;
+mod upgrading;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -34,6 +35,8 @@ use self::leaving::Mode;
 pub(super) use self::notes::fit_in_write;
 use self::reports::Ended;
 use self::session::Link;
+use self::upgrading::Upgrade;
+pub use self::upgrading::{Hindrance, Leases};
 use super::executor::Fence;
 
 /// A new lease, with whatever its attempt needs.
@@ -161,6 +164,7 @@ pub struct Holder<G> {
     mode: Mode,
     /// Why it cannot start attempts just now.
     problem: Option<String>,
+    upgrade: Option<Upgrade>,
     fatal: Option<Fatal>,
     /// When the last hello or heartbeat that has been answered was sent.
     renewed_at: Option<Duration>,
@@ -190,6 +194,7 @@ impl<G: Grant> Holder<G> {
             server_abilities: Abilities::default(),
             mode: Mode::Working,
             problem: None,
+            upgrade: None,
             fatal: None,
             renewed_at: None,
             running: SeqMap::default(),

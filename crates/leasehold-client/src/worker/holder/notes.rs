@@ -46,6 +46,11 @@ enum Journal {
 }
 
 impl Notes {
+    /// So many were stored under the worker's last build.
+    pub fn go_on_after(&mut self, stored: u64) {
+        (self.stored, self.confirmed) = (stored, stored);
+    }
+
     pub fn last(&self) -> u64 {
         self.stored + self.backlog.len() as u64
     }
@@ -104,10 +109,15 @@ impl<G: Grant> Holder<G> {
     /// the first dial, and after [`Self::restore`]. If the attempt left no result, it is reported lost once its notes
     /// are stored. Until then the hello holds its lease open.
     pub fn restore_notes(&mut self, token: Token, first: u64, notes: Vec<Note>) {
+        // The worker's last build had them all stored, and had not yet trimmed its journal.
+        if self.running.contains_key(&token) {
+            let last = first.saturating_sub(1) + notes.len() as u64;
+            return self.actions.push_back(Action::Context(token, ContextAction::Trim(last)));
+        }
         if !self.ended.contains_key(&token) {
             let message = format!("worker {} died and was started again", self.config.offer.name);
             let ending = Ending::Lost { error: Failure::new(code::WORKER_DIED, message) };
-            self.restore(Report { token, ending }, false);
+            self.restore(Report { token, ending, usage: None }, false);
         }
         let stored = first.saturating_sub(1);
         self.contexts.entry(token).or_default().notes = Notes {

@@ -13,7 +13,7 @@ impl<G: Grant> Holder<G> {
             return;
         }
         if self.problem.is_some() || self.server_abilities.has(Abilities::READINESS) {
-            self.say_readiness();
+            self.say_readiness(now);
         } else if self.mode == Mode::Working {
             // Only a new hello ends a drain.
             self.drop_link(now, false);
@@ -21,11 +21,12 @@ impl<G: Grant> Holder<G> {
     }
 
     /// A server of the first release can only be told that the worker is draining.
-    pub(super) fn say_readiness(&mut self) {
+    pub(super) fn say_readiness(&mut self, now: Duration) {
         if self.server_abilities.has(Abilities::READINESS) {
             self.send(FromWorker::Readiness(self.problem.clone()));
         } else if self.problem.is_some() {
             self.send(FromWorker::Drain);
         }
+        self.say_upgrading(now);
     }
 }

@@ -59,7 +59,7 @@ impl<G: Grant> Holder<G> {
         {
             let ending = &ended.report.ending;
             let ending = self.substitute(token, ending).unwrap_or_else(|| ending.clone());
-            self.send(FromWorker::Report(Report { token, ending }));
+            self.send(FromWorker::Report(Report { token, ending, usage: ended.report.usage }));
         }
     }
 

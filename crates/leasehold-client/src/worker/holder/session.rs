@@ -81,14 +81,19 @@ impl Heartbeats {
         if self.unheard == SILENT_INTERVALS {
             return None;
         }
+        self.unheard += 1;
+        self.last_sent = now;
+        Some(self.beat_early(now))
+    }
+
+    /// The number of a heartbeat that begins no interval.
+    pub fn beat_early(&mut self, now: Duration) -> u64 {
         if self.unanswered.len() == REMEMBERED_HEARTBEATS {
             self.unanswered.pop_front();
         }
-        self.unheard += 1;
         self.last_number += 1;
-        self.last_sent = now;
         self.unanswered.push_back((self.last_number, now));
-        Some(self.last_number)
+        self.last_number
     }
 
     /// When the heartbeat that this answers was sent.
@@ -151,6 +156,7 @@ impl<G: Grant> Holder<G> {
                     && let Some(sent_at) = heartbeats.answer(number)
                 {
                     self.renew(now, sent_at);
+                    self.note_answer(number);
                 }
             }
             ToWorker::Grant(grant) => self.accept(now, grant),
@@ -208,7 +214,7 @@ impl<G: Grant> Holder<G> {
         if self.mode != Mode::Working && !said_draining {
             self.send(FromWorker::Drain);
         }
-        self.say_readiness();
+        self.say_readiness(now);
         self.repeat_reports();
         self.repeat_calls(now);
     }

@@ -26,10 +26,13 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const HEAD_START: Duration = Duration::from_millis(100);
 
 /// An attempt's fresh folder.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct Folder {
-    path: PathBuf,
+    #[serde(with = "crate::worker::handover::as_any_path")]
+    pub path: PathBuf,
     /// The task's own `files`.
     trees: Vec<Digest>,
+    keep: Vec<String>,
 }
 
 /// A checkpoint that no server has stored, with the number of its note.
@@ -60,7 +63,7 @@ impl Verbs {
         check_name("the name", name)?;
         let mut saved = self.with_value(name, SavedKind::Value, value)?;
         self.ready().await?;
-        let busy = self.busy();
+        let (busy, _moving) = (self.busy(), self.moving_files());
         self.room().await?;
         let most = self.depot().cache_bytes();
         self.until_notes(|state| {
@@ -97,6 +100,7 @@ impl Verbs {
         let value = self.load(name).await?;
         let tree = self.memory().find(name)?.and_then(|found| found.saved.files);
         if let Some(tree) = tree {
+            let _moving = self.moving_files();
             let (_busy, files) = (self.busy(), Files { trees: vec![tree], ..Files::default() });
             let (folder, tally) = (self.folder().unwrap_or(here), Tally::default());
             let unpacking = self.depot().unpack(self.owner(), self.checkpoints(), &files, folder, &tally);
@@ -153,8 +157,13 @@ impl Verbs {
         self.state().checkpoints.iter().map(|(_, outbox)| outbox.clone()).collect()
     }
 
-    pub(in crate::worker) fn set_folder(&self, path: PathBuf, trees: Vec<Digest>) {
-        let _ = self.0.folder.set(Box::new(Folder { path, trees }));
+    pub(in crate::worker) fn set_folder(&self, path: PathBuf, trees: Vec<Digest>, keep: Vec<String>) {
+        let _ = self.0.folder.set(Box::new(Folder { path, trees, keep }));
+    }
+
+    /// What its task keeps of its folder.
+    pub(in crate::worker) fn keep(&self) -> &[String] {
+        self.0.folder.get().map_or(&[], |folder| &folder.keep)
     }
 
     pub(in crate::worker) fn depot(&self) -> &Arc<Depot> {
@@ -174,10 +183,11 @@ impl Verbs {
         self.0.worker.events.send(event);
     }
 
-    /// Whether it is the attempt's `timeout` that has stopped it.
+    /// Whether it is the attempt's `timeout` or `idle_timeout` that has stopped it.
     pub(in crate::worker) fn is_out_of_time(&self) -> bool {
+        let is_idle = self.state().idle_for.is_some();
         self.stop_cause().is_none()
-            && self.0.timeout.is_some_and(|it| self.0.granted_at.elapsed() + HEAD_START >= it)
+            && (is_idle || self.0.timeout.is_some_and(|it| self.0.granted_at.elapsed() + HEAD_START >= it))
     }
 }
 

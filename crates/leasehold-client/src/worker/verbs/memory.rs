@@ -18,8 +18,8 @@ const SMALL_BYTES: usize = 128;
 pub(super) struct Memory {
     pub totals: Totals,
     entries: BTreeMap<String, Entry>,
-    /// The names that a verb of this attempt is using or has used.
-    used: BTreeMap<String, SavedKind>,
+    /// The names that a verb of this attempt is using or has used, each with whether that verb has come to its end.
+    used: BTreeMap<String, (SavedKind, bool)>,
     pub held_bytes: usize,
     spill: Option<Box<Spill>>,
 }
@@ -81,9 +81,22 @@ impl Memory {
         self.spill.as_mut()?.write(value).ok()
     }
 
+    pub fn spent_names(&self) -> Vec<(String, SavedKind)> {
+        let spent = self.used.iter().filter(|(_, (_, is_spent))| *is_spent);
+        spent.map(|(name, (kind, _))| (name.clone(), *kind)).collect()
+    }
+
+    pub fn spend_names(&mut self, names: Vec<(String, SavedKind)>) {
+        self.used.extend(names.into_iter().map(|(name, kind)| (name, (kind, true))));
+    }
+
     /// Refuses a name that belongs to another verb.
     pub fn check_verb(&self, name: &str, wanted: SavedKind) -> Result<(), Refusal> {
-        let had = self.entries.get(name).map(|entry| entry.saved.kind).or(self.used.get(name).copied());
+        let had = self
+            .entries
+            .get(name)
+            .map(|entry| entry.saved.kind)
+            .or(self.used.get(name).map(|(kind, _)| *kind));
         match had.filter(|had| had.verb() != wanted.verb()) {
             Some(had) => Err(name_taken(&Saved::new(name.into(), had, 0, Timestamp::EPOCH), wanted)),
             None => Ok(()),
@@ -106,8 +119,11 @@ impl Reserved {
 
 impl Drop for Reserved {
     fn drop(&mut self) {
+        let used = &mut self.verbs.memory().used;
         if !self.is_spent {
-            self.verbs.memory().used.remove(&self.name);
+            used.remove(&self.name);
+        } else if let Some((_, is_spent)) = used.get_mut(&self.name) {
+            *is_spent = true;
         }
     }
 }
@@ -138,7 +154,7 @@ impl Verbs {
                 let mut totals = memory.totals;
                 totals.save(&mut self.blank(name, kind), None)?;
             }
-            memory.used.insert(name.into(), kind);
+            memory.used.insert(name.into(), (kind, false));
             found
         };
         let reserved = Reserved { verbs: self.clone(), name: name.into(), is_spent: false };
@@ -146,6 +162,12 @@ impl Verbs {
         // The verb that saved it may have been dropped before it was confirmed.
         self.confirmation(note).await?;
         Ok((reserved, Some(saved)))
+    }
+
+    /// Takes a name again that a verb had under the worker's last build.
+    pub(super) fn reserve_again(&self, name: String, kind: SavedKind) -> Reserved {
+        self.memory().used.insert(name.clone(), (kind, false));
+        Reserved { verbs: self.clone(), name, is_spent: false }
     }
 
     pub(super) fn blank(&self, name: &str, kind: SavedKind) -> Saved {

@@ -8,8 +8,10 @@
 //! both takes that of the [`Memory`] first.
 
 mod calls;
+mod carrying;
 mod files;
 mod memory;
+mod signs;
 mod spill;
 mod state;
 mod steps;
@@ -30,6 +32,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::carrying::CarriedVerbs;
+pub use self::carrying::OpenStep;
 use self::memory::Memory;
 use self::state::State;
 pub use self::steps::{Begun, StepGuard};
@@ -68,6 +72,7 @@ pub(super) struct Surroundings {
     /// Where values go that are too many for memory.
     pub spill_in: PathBuf,
     pub has_session: AtomicBool,
+    pub hands_back_at_save: bool,
     /// The weight of all notes that no server has stored.
     pub backlog: AtomicUsize,
 }
@@ -85,8 +90,19 @@ pub enum StopCause {
 
 impl Verbs {
     pub(super) fn new(
-        Terms { token, timeout, .. }: Terms,
+        terms: Terms,
         tenant: &str,
+        situation: Situation,
+        is_supported: bool,
+        stop: CancellationToken,
+        worker: Arc<Surroundings>,
+    ) -> Self {
+        Self::in_space(terms, Space::of(tenant), situation, is_supported, stop, worker)
+    }
+
+    fn in_space(
+        Terms { token, timeout, .. }: Terms,
+        space: Space,
         mut situation: Situation,
         is_supported: bool,
         stop: CancellationToken,
@@ -99,7 +115,7 @@ impl Verbs {
         let granted_at = Instant::now();
         Self(Arc::new(Attempt {
             token,
-            space: Space::of(tenant),
+            space,
             folder: OnceLock::new(),
             situation,
             granted_at,
@@ -116,7 +132,9 @@ impl Verbs {
     pub fn progress(&self, fraction: f64, text: &str) -> Result<(), Refusal> {
         let progress = TaskProgress::new(fraction, text)?;
         self.refuse_if_hedged()?;
-        if self.state().progress.replace(progress).is_none() {
+        let mut state = self.state();
+        state.signs += 1;
+        if state.progress.replace(progress).is_none() {
             self.0.worker.events.send(Event::Progress(self.0.token));
         }
         Ok(())

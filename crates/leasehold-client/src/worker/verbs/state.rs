@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
-use leasehold_model::{Refusal, TaskProgress};
+use leasehold_model::{Failure, Refusal, TaskProgress, Usage, code, format_duration};
 use leasehold_wire::{Answer, Ending, Note};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -47,6 +47,13 @@ pub(super) struct State {
     /// How it is to be reported, if the verbs have stopped it.
     pub verdict: Option<Ending>,
     pub has_ended: bool,
+    /// Grows with whatever the attempt does through its verbs.
+    pub signs: u64,
+    /// The verbs that are packing or fetching files.
+    pub moving_files: usize,
+    /// Its `idle_timeout`, if that has stopped it.
+    pub idle_for: Option<std::time::Duration>,
+    pub usage: Option<Usage>,
 }
 
 impl State {
@@ -58,6 +65,7 @@ impl State {
     /// A step, a save, a spawn or a wait has begun or ended.
     pub fn note_activity(&mut self) {
         self.active_at = Some(Instant::now());
+        self.signs += 1;
     }
 }
 
@@ -96,6 +104,7 @@ impl Verbs {
         }
         let weight = note.weight();
         state.last_note += 1;
+        state.signs += 1;
         if let Note::Save(_) = note {
             state.last_save = state.last_note;
         }
@@ -183,6 +192,16 @@ impl Verbs {
         match (state.verdict.clone(), ending) {
             (Some(verdict @ Ending::Postponed { .. }), _)
             | (Some(verdict), Ending::Released { .. } | Ending::Fenced) => verdict,
+            (None, Ending::Released { started: true }) if state.idle_for.is_some() => {
+                let limit = format_duration(state.idle_for.unwrap_or_default());
+                let message =
+                    format!("it printed, saved and reported nothing for its idle_timeout of {limit}");
+                Ending::Failed {
+                    error: Failure::new(code::IDLE_TIMEOUT, message),
+                    exit_code: None,
+                    retry: true,
+                }
+            }
             (_, ending) => ending,
         }
     }

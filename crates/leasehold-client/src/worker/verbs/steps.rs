@@ -6,9 +6,9 @@ use leasehold_model::{Json, Refusal, Saved, SavedKind, Timestamp, check_name, co
 use leasehold_wire::{Ending, Note};
 use tokio::time::timeout;
 
-use super::Verbs;
 use super::memory::Reserved;
 use super::state::{Busy, State};
+use super::{OpenStep, Verbs};
 
 /// While an attempt is being handed back, a new step waits for those under way to end. They may in turn be waiting
 /// for it, in a way that cannot be seen from here, so after this long it runs.
@@ -32,6 +32,11 @@ pub struct StepGuard {
 }
 
 impl StepGuard {
+    /// What [`Verbs::resume_step`] takes.
+    pub fn carry(&self) -> OpenStep {
+        OpenStep { name: self.reserved.name.clone(), started_at: self.started_at }
+    }
+
     /// Saves the step's result, and waits until that is confirmed. If the attempt is handed back here, it does not
     /// return.
     pub async fn finish(self, value: Json) -> Result<(), Refusal> {
@@ -39,6 +44,8 @@ impl StepGuard {
         let verbs = busy.0.clone();
         let mut saved = verbs.with_value(&reserved.name, SavedKind::Step, value)?;
         saved.started_at = started_at;
+        // After an upgrade, what is saved may still be on its way.
+        verbs.ready().await?;
         verbs.confirmation(verbs.write(saved)?).await?;
         reserved.spend();
         verbs.after_save(busy).await
@@ -56,6 +63,11 @@ impl Verbs {
     /// must not hold this one up.
     pub async fn begin_inner_step(&self, name: &str) -> Result<Begun, Refusal> {
         self.begin(name, true).await
+    }
+
+    /// Goes on with a step that was under way in the worker's last build. If its result was saved there, that stands.
+    pub fn resume_step(&self, OpenStep { name, started_at }: OpenStep) -> StepGuard {
+        StepGuard { reserved: self.reserve_again(name, SavedKind::Step), busy: self.busy(), started_at }
     }
 
     async fn begin(&self, name: &str, is_inner: bool) -> Result<Begun, Refusal> {

@@ -30,6 +30,7 @@ fn story_with_timeout(situation: Situation, timeout: Option<Duration>, tell: imp
             Default::default(),
         ),
         spill_in: folder.path().into(),
+        hands_back_at_save: false,
         has_session: true.into(),
         backlog: 0.into(),
     });

@@ -48,6 +48,10 @@ impl Engine {
             match note {
                 Note::Save(mut new) => {
                     new.attempt = token.attempt;
+                    // A worker's clock lags by the time that its grant took. A message that is here by now is in time.
+                    if new.kind == SavedKind::Receiving {
+                        new.until = new.until.map(|until| until.max(now));
+                    }
                     let old = saved.get(&new.name).or_else(|| known.saved.get(&new.name));
                     if totals.save(&mut new, old)? {
                         saved.insert(new.name.clone(), new);

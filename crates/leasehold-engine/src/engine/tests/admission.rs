@@ -80,12 +80,12 @@ fn the_errors_of_a_running_jobs_tasks_hold_back_its_own_tenant_alone() {
         .unwrap();
     let ending = Ending::Failed { error: Failure::new("no", "x".repeat(4000)), exit_code: None, retry: true };
     for token in rig.poll(offer(200)) {
-        rig.ask(Request::Report(Report { token, ending: ending.clone() })).unwrap();
+        rig.ask(Request::Report(Report { token, ending: ending.clone(), usage: None })).unwrap();
     }
     assert_eq!(rig.submit([task()]).unwrap_err().code, code::OVERLOADED);
     let other = rig.submit([task().tenant("other").queue("other")]).unwrap();
     rig.ask(Request::Cancel(other[0])).unwrap();
     let last = rig.poll(offer(1))[0];
-    rig.ask(Request::Report(Report { token: last, ending })).unwrap();
+    rig.ask(Request::Report(Report { token: last, ending, usage: None })).unwrap();
     assert_eq!(rig.engine.unfinished_bytes(), 0);
 }

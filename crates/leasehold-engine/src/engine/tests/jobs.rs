@@ -16,12 +16,17 @@ fn a_retried_task_waits_for_its_retried_need_though_its_last_attempt_was_still_s
         .unwrap();
     let build = rig.poll(offer(2))[0];
     let ending = Ending::Failed { error: Failure::new("no", "no"), exit_code: None, retry: true };
-    rig.ask(Request::Report(Report { token: build, ending })).unwrap();
+    rig.ask(Request::Report(Report { token: build, ending, usage: None })).unwrap();
     let report = rig.poll(offer(2))[0];
     for request in [Request::Cancel(report.task), Request::Retry(report.task), Request::Retry(build.task)] {
         rig.ask(request).unwrap();
     }
-    rig.ask(Request::Report(Report { token: report, ending: Ending::Released { started: true } })).unwrap();
+    rig.ask(Request::Report(Report {
+        token: report,
+        ending: Ending::Released { started: true },
+        usage: None,
+    }))
+    .unwrap();
     let started: Vec<_> = rig.poll(offer(2)).iter().map(|token| token.task).collect();
     assert_eq!(started, [build.task]);
 }

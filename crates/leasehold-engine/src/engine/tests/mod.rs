@@ -48,7 +48,7 @@ fn plan(yaml: &str) -> Arc<Plan> {
 }
 
 fn success(token: Token, output: Option<Json>) -> Report {
-    Report { token, ending: Ending::Succeeded { output, exit_code: None } }
+    Report { token, ending: Ending::Succeeded { output, exit_code: None }, usage: None }
 }
 
 impl Rig {

@@ -199,6 +199,16 @@ impl Limits {
         })
     }
 
+    /// How many more attempts a limit would let start now.
+    pub(crate) fn room(&self, name: &str, now: Timestamp) -> u64 {
+        let state = self.states.get(name);
+        let rule = self.rule(name, state);
+        let at_once = rule.concurrency().map(|most| u64::from(most.saturating_sub(self.running(name))));
+        let by_rate =
+            rule.rate().map(|rate| state.map_or(rate.starts().into(), |it| it.starts.left(rate, now)));
+        if rule.is_unreadable() { 0 } else { at_once.into_iter().chain(by_rate).min().unwrap_or(u64::MAX) }
+    }
+
     /// Counts a start against the rate.
     pub(crate) fn count_start(&mut self, name: &Arc<str>, now: Timestamp) {
         let Some(rate) = self.rule_of(name).rate() else { return };

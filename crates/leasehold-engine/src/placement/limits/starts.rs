@@ -59,6 +59,12 @@ impl Starts {
         Some(decisive.last + rate.per())
     }
 
+    /// How many more the rate allows now.
+    pub(super) fn left(&self, rate: Rate, now: Timestamp) -> u64 {
+        let recent = self.0.iter().filter(|bucket| bucket.last + rate.per() > now);
+        u64::from(rate.starts()).saturating_sub(recent.map(|bucket| u64::from(bucket.count)).sum())
+    }
+
     /// When the last of them stops counting.
     pub(super) fn end(&self, rate: Rate) -> Option<Timestamp> {
         self.0.back().map(|bucket| bucket.last + rate.per())

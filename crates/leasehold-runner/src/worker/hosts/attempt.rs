@@ -11,21 +11,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::Fuse;
+use futures_util::future::{BoxFuture, Fuse};
 use leasehold_client::internal::{
     Assignment, Ending, Execution, StopCause, boot_time, oversized_output, postponed,
 };
 use leasehold_client::{Failure, Json, Refusal, Timestamp, code};
+use leasehold_model::Token;
 use leasehold_model::limits::VALUE_BYTES;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::frames::{Cause, Frame, FromHost, ToHost, write_line};
-use super::host::{Berth, Gone};
+use super::host::{Berth, Gone, Host};
 use crate::context::{Description, REQUEST_BYTES, Reply, Verb};
 use crate::worker::attempt::renewed;
-use crate::worker::calls::{Calls, Served};
+use crate::worker::calls::{Calls, CarriedCalls, Served};
 use crate::worker::description::describe;
+use crate::worker::heritage::Part;
 
 const STOPPED: Ending = Ending::Released { started: true };
 /// Whatever its `stop_grace`, a host has this long to end a handler, since the price is paid by the others.
@@ -46,7 +48,37 @@ struct Task<'a> {
     needs: &'a Option<Json>,
     states: &'a Option<Json>,
     env: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    secrets: &'a BTreeMap<String, String>,
     devices: &'a BTreeMap<String, Vec<String>>,
+}
+
+/// An attempt, as it passes to the worker's next build.
+#[derive(Serialize, Deserialize)]
+pub struct CarriedBerth {
+    pub token: Token,
+    pub host: u64,
+    number: u64,
+    task: Description,
+    stop_grace: Duration,
+    calls: CarriedCalls,
+}
+
+/// Goes on with such an attempt. It has its berth and its fence from the moment that this returns.
+pub fn take_over(
+    host: Arc<Host>,
+    carried: CarriedBerth,
+    mut execution: Execution,
+) -> BoxFuture<'static, Ending> {
+    let Some(mut berth) = host.berth(execution.log.clone(), Some(carried.number)) else {
+        let error = Failure::new(code::WORKER_FAULT, "its host ended during the worker's upgrade");
+        return Box::pin(std::future::ready(Ending::Lost { error }));
+    };
+    if let Some(fence) = &mut execution.fence {
+        berth.move_fence(Some(fence.borrow_and_update().kill_at));
+    }
+    execution.assignment.stop_grace = carried.stop_grace;
+    Box::pin(follow(berth, execution, carried.task, Some(carried.calls)))
 }
 
 pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
@@ -65,7 +97,7 @@ pub async fn run(mut berth: Berth, mut execution: Execution) -> Ending {
         return Ending::Released { started: false };
     }
     let task = start(&berth, &mut execution, input);
-    follow(berth, execution, task).await
+    follow(berth, execution, task, None).await
 }
 
 fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Description {
@@ -83,8 +115,10 @@ fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Descr
         needs,
         states,
         env,
+        secrets: &execution.secrets,
         devices,
     };
+    berth.host.masking().widen(execution.secrets.values());
     let timed = execution.assignment.terms.timeout.is_some() || task.exclusive;
     berth.host.send(
         &ToHost::Start { attempt: berth.number, kind: kind.as_deref().unwrap_or_default(), timed },
@@ -96,11 +130,19 @@ fn start(berth: &Berth, execution: &mut Execution, input: Option<Json>) -> Descr
     description
 }
 
-async fn follow(mut berth: Berth, execution: Execution, task: Description) -> Ending {
+async fn follow(
+    mut berth: Berth,
+    execution: Execution,
+    task: Description,
+    calls: Option<CarriedCalls>,
+) -> Ending {
     let Execution { assignment, log, stop, context, mut fence, .. } = execution;
     let (attempt, grace) = (berth.number, assignment.stop_grace.max(LEAST_GRACE));
     drop(assignment);
-    let (served, mut calls) = (Arc::new(Served { verbs: context, task, ended: None }), Calls::default());
+    let served = Arc::new(Served { verbs: context, task, ended: None });
+    let mut calls = calls.map(|calls| Calls::take_over(calls, |_| Some(served.clone()))).unwrap_or_default();
+    let (host, mut is_unread) = (berth.host.clone(), berth.host.is_unread.subscribe());
+    let mut retired = pin!(host.retiring.cancelled().fuse());
     let (mut told_to_stop, mut overdue) = (pin!(stop.cancelled().fuse()), pin!(Fuse::terminated()));
     // Until the host has answered the stop, the last attempt that it was given before that.
     let mut last_before_stop = None;
@@ -127,7 +169,11 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
                 condemn(&berth);
                 continue;
             }
-            answered = async { berth.host.room().await; calls.next().await } => answered,
+            () = &mut retired => {
+                served.verbs.retire();
+                continue;
+            }
+            answered = async { host.room().await; calls.next().await } => answered,
             frame = berth.frames.recv() => match frame {
                 Some(frame @ Frame { head: FromHost::Call { call, .. }, .. }) => {
                     match verb(&frame).and_then(|verb| calls.begin(call, served.clone(), verb)) {
@@ -148,6 +194,15 @@ async fn follow(mut berth: Berth, execution: Execution, task: Description) -> En
                 Some(frame) => return ending(frame),
                 None => break,
             },
+            // It comes to rest only after its host's reader has, and with no frame left.
+            () = async { berth.member.asked().await; _ = is_unread.wait_for(|it| *it).await }, if !stop.is_cancelled() => {
+                if berth.frames.is_empty() {
+                    let (token, task, calls) = (served.verbs.token(), served.task.clone(), calls.carry());
+                    let carried = CarriedBerth { token, host: host.id, number: attempt, task, stop_grace: grace, calls };
+                    berth.member.rest(Ok(Part::Berth(Box::new(carried)))).await;
+                }
+                continue;
+            }
         };
         berth.reply(call, &reply);
     }

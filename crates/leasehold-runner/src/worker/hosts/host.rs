@@ -5,14 +5,14 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use leasehold_client::internal::LogWriter;
-use tokio::io::AsyncWriteExt;
+use leasehold_client::internal::{LogWriter, Masking};
 use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::frames::{self, Frame, FromHost, ToHost};
 use crate::context::Reply;
+use crate::worker::pause::{Member, Pause};
 
 /// The room that the buffer of outgoing frames keeps after a large one.
 const KEPT_BYTES: usize = 256 << 10;
@@ -43,11 +43,23 @@ pub struct FenceMove {
 }
 
 pub struct Host {
+    /// Tells it from the worker's other hosts, through upgrades too.
+    pub id: u64,
+    pause: Pause,
+    /// Whether its reader is at rest, so that its attempts get no more frames.
+    pub is_unread: watch::Sender<bool>,
+    /// Fires when it is to get no more attempts.
+    pub retiring: CancellationToken,
+    has_emptied: Notify,
     outgoing: Mutex<Vec<u8>>,
+    /// The frames before those, and how many of their bytes have been written.
+    writing: Mutex<(Vec<u8>, usize)>,
     has_outgoing: Notify,
     has_room: Notify,
     berths: Mutex<Berths>,
     fence_moves: mpsc::UnboundedSender<FenceMove>,
+    /// Hides all the secrets that it has been given, in what it prints itself.
+    masking: Mutex<Masking>,
     /// Fired to have it killed.
     pub condemned: CancellationToken,
     /// Set once none of its processes is left.
@@ -63,14 +75,25 @@ struct Berths {
 }
 
 impl Host {
-    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<FenceMove>) {
+    pub fn new(
+        id: u64,
+        retiring: CancellationToken,
+        pause: Pause,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<FenceMove>) {
         let (fence_moves, moves) = mpsc::unbounded_channel();
         let host = Self {
+            id,
+            pause,
+            is_unread: watch::Sender::new(false),
+            retiring,
+            has_emptied: Notify::new(),
             outgoing: Mutex::default(),
+            writing: Mutex::default(),
             has_outgoing: Notify::new(),
             has_room: Notify::new(),
             berths: Mutex::default(),
             fence_moves,
+            masking: Mutex::default(),
             condemned: CancellationToken::new(),
             gone: OnceLock::new(),
         };
@@ -81,8 +104,36 @@ impl Host {
         self.berths.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn masking(&self) -> MutexGuard<'_, Masking> {
+        self.masking.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn outgoing(&self) -> MutexGuard<'_, Vec<u8>> {
         self.outgoing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn writing(&self) -> MutexGuard<'_, (Vec<u8>, usize)> {
+        self.writing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// All that has been sent to it, and not yet written.
+    pub fn unwritten(&self) -> Vec<u8> {
+        let (batch, written) = &*self.writing();
+        [&batch[*written..], &self.outgoing()].concat()
+    }
+
+    /// Goes on where the worker's last build has stopped.
+    pub fn go_on(&self, last_berth: u64, unwritten: Vec<u8>) {
+        (self.berths().last, *self.outgoing()) = (last_berth, unwritten);
+        self.has_outgoing.notify_one();
+    }
+
+    /// Waits until it is retired and has no attempt.
+    pub async fn spent(&self) {
+        self.retiring.cancelled().await;
+        while !self.berths().taken.is_empty() {
+            self.has_emptied.notified().await;
+        }
     }
 
     /// Whether it seems to be blocked, and how many attempts it has.
@@ -102,20 +153,20 @@ impl Host {
         berths.taken.keys().any(|number| *number <= last && !berths.strays.contains(number))
     }
 
-    /// Gives an attempt a place, unless the host is gone.
-    pub fn berth(self: Arc<Self>, log: LogWriter) -> Option<Berth> {
+    /// Gives an attempt a place, unless the host is gone. One from the worker's last build has its number.
+    pub fn berth(self: Arc<Self>, log: LogWriter, number: Option<u64>) -> Option<Berth> {
         let (sender, frames) = mpsc::unbounded_channel();
         let number = {
             let mut berths = self.berths();
             if self.gone.get().is_some() {
                 return None;
             }
-            berths.last += 1;
-            let number = berths.last;
+            berths.last += u64::from(number.is_none());
+            let number = number.unwrap_or(berths.last);
             berths.taken.insert(number, (log, sender));
             number
         };
-        Some(Berth { host: self, number, frames, kill_at: None })
+        Some(Berth { member: self.pause.join(), host: self, number, frames, kill_at: None })
     }
 
     /// It never waits. What a host has not read is bounded by its attempts, and by [`room`](Self::room).
@@ -136,16 +187,27 @@ impl Host {
     }
 
     /// Writes all that is sent, many frames at a time. A host that hangs up is noticed by its reader.
-    pub async fn write_to(&self, mut socket: OwnedWriteHalf) -> Infallible {
-        let mut batch = Vec::new();
+    pub async fn write_to(&self, socket: OwnedWriteHalf) -> Infallible {
         loop {
             self.has_outgoing.notified().await;
-            std::mem::swap(&mut batch, &mut self.outgoing());
+            std::mem::swap(&mut self.writing().0, &mut self.outgoing());
             self.has_room.notify_waiters();
-            let _ = socket.write_all(&batch).await;
+            while socket.writable().await.is_ok() && self.write_some(&socket) {}
+            let (batch, written) = &mut *self.writing();
+            *written = 0;
             batch.clear();
             batch.shrink_to(KEPT_BYTES);
         }
+    }
+
+    /// Says whether there is more to write.
+    fn write_some(&self, socket: &OwnedWriteHalf) -> bool {
+        let (batch, written) = &mut *self.writing();
+        match socket.try_write(&batch[*written..]) {
+            Ok(count) => *written += count,
+            Err(error) => return error.kind() == std::io::ErrorKind::WouldBlock,
+        }
+        *written < batch.len()
     }
 
     /// Gives a frame to its attempt. One whose attempt has ended is dropped.
@@ -185,6 +247,7 @@ impl Host {
 pub struct Berth {
     pub host: Arc<Host>,
     pub number: u64,
+    pub member: Member,
     /// What the host says of the attempt, apart from its log. It ends when the host is gone.
     pub frames: mpsc::UnboundedReceiver<Frame>,
     kill_at: Option<Duration>,
@@ -214,6 +277,9 @@ impl Drop for Berth {
             let mut berths = self.host.berths();
             berths.taken.remove(&self.number);
             berths.strays.remove(&self.number);
+            if berths.taken.is_empty() {
+                self.host.has_emptied.notify_one();
+            }
         }
         if self.kill_at.is_some() {
             self.move_fence(None);

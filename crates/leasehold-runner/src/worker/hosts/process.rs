@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
-use leasehold_client::internal::Fence;
-use tokio::io::{AsyncWriteExt, BufReader};
+use leasehold_client::internal::{Fence, Masking, as_base64};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -19,10 +20,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::frames::{self, FromHost, ToHost, VERSION};
 use super::host::{FenceMove, Gone, Host};
-use super::{HostCommand, Offer};
+use super::{Ground, HostCommand, Offer};
+use crate::Descriptor;
 use crate::protocol::{FromReaper, Input, Invocation, ToReaper, Verdict};
 use crate::worker::capture::{Stream, Tail};
-use crate::worker::reapers::{Reaper, Reapers};
+use crate::worker::heritage::Part;
+use crate::worker::pause::{Member, Pause};
+use crate::worker::reapers::{CarriedReaper, Reaper};
 use crate::worker::starting::{NotBegun, begin, unstartable};
 
 /// How long a host's hooks may take when the worker exits.
@@ -35,12 +39,83 @@ const REAPER_PATIENCE: Duration = Duration::from_secs(3);
 const READ_BYTES: usize = 64 << 10;
 
 /// Where a host runs.
+#[derive(Clone, Copy)]
 pub struct Place<'a> {
-    pub command: &'a HostCommand,
+    pub ground: &'a Ground,
     pub number: u32,
-    pub reapers: &'a Reapers,
-    /// Fires when the worker has no attempts left, and is exiting.
+    /// Fires when this host has no attempts left, and is to exit.
     pub leaving: &'a CancellationToken,
+    pub retiring: &'a CancellationToken,
+}
+
+/// The worker's ends of a host's socket, of its output, and of its reaper's socket.
+#[derive(Serialize, Deserialize)]
+struct Ends {
+    socket: Descriptor,
+    output: Option<Descriptor>,
+    reaper: CarriedReaper,
+}
+
+impl Ends {
+    fn copy(&self) -> io::Result<Self> {
+        let output = self.output.as_ref().map(|output| Descriptor::of(&output.0)).transpose()?;
+        Ok(Self { socket: Descriptor::of(&self.socket.0)?, output, reaper: self.reaper.copy()? })
+    }
+}
+
+/// A host that is ready, as it passes to the worker's next build.
+#[derive(Serialize, Deserialize)]
+pub struct CarriedHost {
+    pub id: u64,
+    number: u32,
+    pub is_retired: bool,
+    last_berth: u64,
+    ends: Ends,
+    #[serde(with = "as_base64")]
+    unread: Vec<u8>,
+    #[serde(with = "as_base64")]
+    unwritten: Vec<u8>,
+    masking: Masking,
+}
+
+impl CarriedHost {
+    /// Adds what has changed since its reader came to rest. Nothing, if the host is being killed.
+    pub fn completed(self, host: &Host) -> Option<Self> {
+        let (last_berth, unwritten, is_retired) =
+            (host.last_berth(), host.unwritten(), host.retiring.is_cancelled());
+        let masking = host.masking().clone();
+        (!host.condemned.is_cancelled()).then_some(Self {
+            last_berth,
+            unwritten,
+            is_retired,
+            masking,
+            ..self
+        })
+    }
+}
+
+/// Such a host in the next build, until it is served.
+pub struct Adopted {
+    pub number: u32,
+    pub host: Arc<Host>,
+    moves: mpsc::UnboundedReceiver<FenceMove>,
+    resumption: Resumption,
+}
+
+struct Resumption {
+    ends: Ends,
+    unread: Vec<u8>,
+    member: Member,
+}
+
+impl Adopted {
+    pub fn new(carried: CarriedHost, retiring: CancellationToken, pause: &Pause) -> Self {
+        let CarriedHost { id, number, last_berth, ends, unread, unwritten, masking, .. } = carried;
+        let (host, moves) = Host::new(id, retiring, pause.clone());
+        host.go_on(last_berth, unwritten);
+        *host.masking() = masking;
+        Self { number, host, moves, resumption: Resumption { ends, unread, member: pause.join() } }
+    }
 }
 
 /// What has ended the service of a host.
@@ -58,41 +133,78 @@ enum End {
 /// must get no more attempts.
 pub async fn run(
     place: Place<'_>,
+    adopted: Option<Adopted>,
     on_ready: impl FnOnce(Arc<Host>, Offer) -> Result<(), String>,
     on_end: impl Fn(),
 ) -> Arc<Host> {
-    let (host, moves) = Host::new();
-    let gone = serve(place, &host, moves, on_ready, on_end).await;
+    let ((host, moves), resumption) = match adopted {
+        Some(Adopted { host, moves, resumption, .. }) => ((host, moves), Some(resumption)),
+        None => (Host::new(rand::random(), place.retiring.clone(), place.ground.pause.clone()), None),
+    };
+    let gone = serve(place, &host, moves, resumption, on_ready, &on_end).await;
+    on_end();
     host.close(gone.unwrap_or_else(Gone::crashed));
     host
 }
 
+async fn launch(
+    Place { ground, number, leaving, .. }: Place<'_>,
+    host: &Host,
+) -> Result<(UnixStream, Stream, Reaper), String> {
+    let (near, far) = UnixStream::pair().map_err(unstartable)?;
+    near.set_nonblocking(true).map_err(unstartable)?;
+    let (stream, pipe) = Stream::open().map_err(unstartable)?;
+    let reaper = match begin(
+        &ground.reapers,
+        invocation(&ground.command, number),
+        [far.into(), pipe],
+        leaving.cancelled(),
+    )
+    .await
+    {
+        Ok(reaper) => reaper,
+        Err(NotBegun::Unfit(problem)) => return Err(problem),
+        Err(NotBegun::Refused(verdict)) => return Err(account(Some(verdict))),
+    };
+    host.send(
+        &ToHost::Welcome { version: VERSION, process: number, connection: &ground.command.connection },
+        |_| {},
+    );
+    Ok((near, stream, reaper))
+}
+
 async fn serve(
-    Place { command, number, reapers, leaving }: Place<'_>,
+    place: Place<'_>,
     host: &Arc<Host>,
     mut moves: mpsc::UnboundedReceiver<FenceMove>,
+    resumption: Option<Resumption>,
     on_ready: impl FnOnce(Arc<Host>, Offer) -> Result<(), String>,
     on_end: impl Fn(),
 ) -> Result<Gone, String> {
-    let (near, far) = UnixStream::pair().map_err(unstartable)?;
-    near.set_nonblocking(true).map_err(unstartable)?;
-    let (reader, writer) = tokio::net::UnixStream::from_std(near).map_err(unstartable)?.into_split();
-    let (stream, pipe) = Stream::open().map_err(unstartable)?;
-    let mut output = Output { stream, tail: Tail::default() };
-    let mut reaper =
-        match begin(reapers, invocation(command, number), [far.into(), pipe], leaving.cancelled()).await {
-            Ok(reaper) => reaper,
-            Err(NotBegun::Unfit(problem)) => return Err(problem),
-            Err(NotBegun::Refused(verdict)) => return Err(account(Some(verdict))),
-        };
-    host.send(
-        &ToHost::Welcome { version: VERSION, process: number, connection: &command.connection },
-        |_| {},
-    );
+    let Place { ground, number, leaving, .. } = place;
+    let ((socket, stream, mut reaper), unread, member) = match resumption {
+        None => (launch(place, host).await?, Vec::new(), None),
+        Some(Resumption { ends, unread, member }) => {
+            let stream = Stream::take_over(ends.output).map_err(unstartable)?;
+            let mut reaper = Reaper::take_over(ends.reaper).map_err(unstartable)?;
+            ground.pause.all_claimed().await;
+            // Its last `exclusive` attempt may have ended too late for the last build to say so.
+            if moves.is_empty() {
+                let _ = reaper.link.send(&ToReaper::Unfence, &[]).await;
+            }
+            ((ends.socket.0.into(), stream, reaper), unread, Some(member))
+        }
+    };
+    let copy =
+        || Ok(Ends { socket: Descriptor::of(&socket)?, output: stream.carry()?, reaper: reaper.carry()? });
+    let ends = copy().map_err(unstartable)?;
+    let (reader, writer) = tokio::net::UnixStream::from_std(socket).map_err(unstartable)?.into_split();
+    let mut output = Output { stream, tail: Tail::default(), host };
 
-    let mut listening = pin!(listen(reader, host, on_ready).fuse());
+    let mut listening = pin!(listen(place, (reader, unread, ends), host, member, on_ready).fuse());
     let overstay = async {
-        leaving.cancelled().await;
+        leaving.run_until_cancelled(host.spent()).await;
+        leaving.cancel();
         host.send(&ToHost::Exit, |_| {});
         sleep(EXIT_GRACE).await;
         tracing::warn!("host {number} has not exited in {EXIT_GRACE:?}, and is killed");
@@ -106,6 +218,7 @@ async fn serve(
         never = output.copy() => match never {},
     };
     on_end();
+    host.condemned.cancel();
     let gone = match end {
         End::Exited(verdict) => ended_by_itself(verdict),
         End::HungUp => {
@@ -145,35 +258,70 @@ fn invocation(command: &HostCommand, number: u32) -> Invocation {
         input: Input::none(),
         fence: None,
         stop_grace: Duration::ZERO,
+        memory_limit: None,
     }
 }
 
-async fn listen(
-    socket: OwnedReadHalf,
-    host: &Arc<Host>,
-    on_ready: impl FnOnce(Arc<Host>, Offer) -> Result<(), String>,
-) -> End {
-    let mut socket = BufReader::with_capacity(READ_BYTES, socket);
-    let unreadable = |error: io::Error| match error.kind() {
+fn unreadable(error: io::Error) -> End {
+    match error.kind() {
         io::ErrorKind::InvalidData => {
             End::Broke(format!("sent a frame that the worker cannot read ({error})"))
         }
         _ => End::HungUp,
-    };
-    let accepted = match frames::read(&mut socket).await.map(|frame| frame.head) {
-        Ok(FromHost::Ready { version: 1..=VERSION, kinds, queues }) => {
-            on_ready(host.clone(), Offer { kinds, queues })
-        }
-        Ok(FromHost::Ready { version, .. }) => Err(format!(
-            "speaks version {version} of the protocol, and this worker knows none after {VERSION}: upgrade `leasehold`"
-        )),
-        Ok(_) => Err("did not begin with `ready`".into()),
-        Err(error) => return unreadable(error),
-    };
-    if let Err(problem) = accepted {
-        return End::Broke(problem);
     }
+}
+
+/// A host that is a `member` of pauses has said already that it is ready.
+async fn listen(
+    Place { ground, number, leaving, .. }: Place<'_>,
+    (socket, unread, ends): (OwnedReadHalf, Vec<u8>, Ends),
+    host: &Arc<Host>,
+    member: Option<Member>,
+    on_ready: impl FnOnce(Arc<Host>, Offer) -> Result<(), String>,
+) -> End {
+    let mut socket = BufReader::with_capacity(READ_BYTES, AsyncReadExt::chain(&unread[..], socket));
+    if member.is_none() {
+        let accepted = match frames::read(&mut socket).await.map(|frame| frame.head) {
+            Ok(FromHost::Ready { version: 1..=VERSION, kinds, queues }) => {
+                on_ready(host.clone(), Offer { kinds, queues })
+            }
+            Ok(FromHost::Ready { version, .. }) => Err(format!(
+                "speaks version {version} of the protocol, and this worker knows none after {VERSION}: upgrade `leasehold`"
+            )),
+            Ok(_) => Err("did not begin with `ready`".into()),
+            Err(error) => return unreadable(error),
+        };
+        if let Err(problem) = accepted {
+            return End::Broke(problem);
+        }
+    }
+    let member = member.unwrap_or_else(|| ground.pause.join());
     loop {
+        // One that is exiting is waited for, so that its hooks can run.
+        let is_paused = tokio::select! {
+            biased;
+            () = member.asked(), if !leaving.is_cancelled() && !host.condemned.is_cancelled() => true,
+            _ = socket.fill_buf() => false,
+        };
+        if is_paused {
+            let unread = [socket.buffer(), socket.get_ref().get_ref().0].concat();
+            let carried = |ends| CarriedHost {
+                id: host.id,
+                number,
+                is_retired: false,
+                last_berth: 0,
+                ends,
+                unread,
+                unwritten: Vec::new(),
+                masking: Masking::default(),
+            };
+            host.is_unread.send_replace(true);
+            let resting =
+                member.rest(ends.copy().map(|ends| Part::Host(Box::new(carried(ends)), host.clone())));
+            leaving.run_until_cancelled(resting).await;
+            host.is_unread.send_replace(false);
+            continue;
+        }
         match frames::read(&mut socket).await {
             Ok(frame) => host.deliver(frame),
             Err(error) => return unreadable(error),
@@ -190,7 +338,7 @@ async fn follow(reaper: &mut Reaper, moves: &mut mpsc::UnboundedReceiver<FenceMo
         let moved = tokio::select! {
             word = reaper.link.receive() => match word.ok()? {
                 FromReaper::Finished(finished) => return Some(finished.verdict),
-                FromReaper::Alive | FromReaper::Launching => continue,
+                FromReaper::Alive(_) | FromReaper::Launching => continue,
             },
             Some(moved) = moves.recv() => moved,
         };
@@ -233,25 +381,32 @@ fn account(verdict: Option<Verdict>) -> String {
         Some(Verdict::WorkerUnfit(problem) | Verdict::NoRoom(problem)) => {
             format!("could not start: {problem}")
         }
-        Some(Verdict::Stopped | Verdict::Killed | Verdict::Halted | Verdict::Fenced) | None => {
-            "was killed".into()
-        }
+        Some(
+            Verdict::Stopped
+            | Verdict::Killed
+            | Verdict::Halted
+            | Verdict::Fenced
+            | Verdict::OutOfMemory { .. },
+        )
+        | None => "was killed".into(),
     }
 }
 
 /// What a host prints itself, which is no attempt's. It goes to the worker's stderr.
-struct Output {
+struct Output<'a> {
+    host: &'a Host,
     stream: Stream,
     tail: Tail,
 }
 
-impl Output {
+impl Output<'_> {
     async fn copy(&mut self) -> Infallible {
         let mut stderr = tokio::io::stderr();
         loop {
             let bytes = self.stream.read().await;
-            self.tail.push(bytes);
-            let _ = stderr.write_all(bytes).await;
+            let bytes = self.host.masking().pass(bytes);
+            self.tail.push(&bytes);
+            let _ = stderr.write_all(&bytes).await;
             let _ = stderr.flush().await;
         }
     }
@@ -259,7 +414,8 @@ impl Output {
     /// Gives its last lines.
     async fn finish(mut self) -> String {
         let (mut rest, mut stderr) = (Vec::new(), tokio::io::stderr());
-        self.stream.drain(|bytes| rest.extend_from_slice(bytes));
+        self.stream.drain(|bytes| rest.extend_from_slice(&self.host.masking().pass(bytes)));
+        rest.extend(self.host.masking().finish());
         self.tail.push(&rest);
         // The host's attempts do not end before this does, and nobody may be reading.
         let _ = timeout(LAST_WORDS, async { stderr.write_all(&rest).await.and(stderr.flush().await) }).await;

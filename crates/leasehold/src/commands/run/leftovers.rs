@@ -10,7 +10,7 @@ use leasehold_client::{
 
 use super::attendant::Attendant;
 use super::history::Earlier;
-use super::local::{self, LocalWorker, Queues};
+use super::local::{self, Equipment, LocalWorker, Queues};
 use super::marks::EMBEDDED;
 use super::{Run, progress};
 use crate::embedded::Store;
@@ -30,6 +30,7 @@ const LOOK: Duration = Duration::from_millis(10);
 pub async fn clear_the_way(
     run: &Run,
     store: Store,
+    equipment: &Equipment,
     work: Option<&mut Work>,
     resumed: Option<&Earlier>,
     Survey { abandoned, orphans, resumed_tasks, foreign }: Survey,
@@ -59,7 +60,7 @@ pub async fn clear_the_way(
         let due = cleanup.name.as_deref() == Some("cleanup") && !cleanup.is_final();
         if due && (foreign == 0 || cleanup.queue == OWN_QUEUE) {
             note(format_args!("Running the cleanup of {job} first."));
-            let worker = LocalWorker::start(client, store, [cleanup.queue].into(), None).await?;
+            let worker = LocalWorker::start(client, store, [cleanup.queue].into(), equipment.clone()).await?;
             let job = client.job(job).await?;
             let mut attendant = Attendant::new(run, Id::Job(job.id));
             tokio::select! {
@@ -177,7 +178,7 @@ pub async fn survey(client: &Client, store: Store, resumed: Option<&Earlier>) ->
 
 /// Lets a killed run's worker return, with no work on offer, to say how its attempts ended.
 async fn close_old_attempts(client: &Client, store: Store) -> Result<(), Failure> {
-    let worker = LocalWorker::start(client, store, [EMPTY_QUEUE.into()].into(), None).await?;
+    let worker = LocalWorker::start(client, store, [EMPTY_QUEUE.into()].into(), Equipment::default()).await?;
     loop {
         let listed = client.workers().await?.into_iter().find(|listed| listed.id == worker.id);
         if listed.is_some_and(|listed| listed.state == WorkerState::Connected && listed.running == 0) {

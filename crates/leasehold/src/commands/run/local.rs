@@ -50,8 +50,9 @@ impl Local {
         self.server.server.url().to_owned()
     }
 
-    pub async fn start_worker(&self, queues: Queues, slots: Option<u32>) -> Result<(), Failure> {
-        let _ = self.worker.set(LocalWorker::start(&self.client, self.server.store, queues, slots).await?);
+    pub async fn start_worker(&self, queues: Queues, equipment: Equipment) -> Result<(), Failure> {
+        let _ =
+            self.worker.set(LocalWorker::start(&self.client, self.server.store, queues, equipment).await?);
         Ok(())
     }
 
@@ -72,6 +73,17 @@ impl Local {
     }
 }
 
+/// What the worker of a run with no server has.
+#[derive(Clone, Default, clap::Args)]
+pub struct Equipment {
+    /// With no server: how many tasks to run at once [default: the number of cores]
+    #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// With no server: a folder with a file for each secret that tasks ask for
+    #[arg(long, env = "LEASEHOLD_SECRETS", value_name = "DIR", value_parser = crate::settings::path)]
+    secrets: Option<std::path::PathBuf>,
+}
+
 pub struct LocalWorker {
     pub id: WorkerId,
     control: Control,
@@ -83,12 +95,13 @@ impl LocalWorker {
         client: &Client,
         store: Store,
         queues: Queues,
-        slots: Option<u32>,
+        equipment: Equipment,
     ) -> Result<Self, Failure> {
         let builder = queues
             .into_iter()
             .fold(Worker::builder(client).work_apart().cache_size(LOCAL_CACHE_BYTES), WorkerBuilder::queue);
-        let builder = slots.into_iter().fold(builder, WorkerBuilder::slots);
+        let builder = equipment.slots.into_iter().fold(builder, WorkerBuilder::slots);
+        let builder = equipment.secrets.into_iter().fold(builder, WorkerBuilder::secrets);
         // Always the same folder, so that it delivers the results and frees the leases of a killed run.
         let folder = Folder::open(store.path("worker"))?;
         let id = folder.id();

@@ -48,9 +48,8 @@ pub struct Arguments {
     /// Continue this job or task, or the last job of the same file, key, parameters and variables, keeping what is done
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
-    /// With no server: how many tasks to run at once [default: the number of cores]
-    #[arg(long, env = "LEASEHOLD_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    equipment: local::Equipment,
     /// With no server: keep this much of one attempt's log [default: 16MiB in a job, and else 256MiB]
     #[arg(long, env = "LEASEHOLD_LOG_LIMIT", value_name = "SIZE", value_parser = settings::log_limit)]
     log_limit: Option<u64>,
@@ -89,14 +88,14 @@ enum Started {
     },
 }
 
-pub async fn run(Arguments { resume, slots, log_limit, work, format, connection }: Arguments) -> Exit {
+pub async fn run(Arguments { resume, equipment, log_limit, work, format, connection }: Arguments) -> Exit {
     let alone = connection.is_alone().await;
     let order = read_order(resume, work, alone)?;
     if alone {
         let is_one_task =
             matches!(order.work, Some(Work::Task(_))) || matches!(order.resume, Some(Resume::Task(_)));
         let usual = if is_one_task { COMMAND_LOG_BYTES } else { 2 * LOG_HALF_BYTES };
-        run_here(&connection, order, slots, log_limit.unwrap_or(usual), format).await
+        run_here(&connection, order, equipment, log_limit.unwrap_or(usual), format).await
     } else {
         run_on(&connection, order, format).await
     }
@@ -163,7 +162,7 @@ async fn run_on(connection: &Connection, mut order: Order, format: Format) -> Ex
 async fn run_here(
     connection: &Connection,
     mut order: Order,
-    slots: Option<u32>,
+    equipment: local::Equipment,
     log_limit: u64,
     format: Format,
 ) -> Exit {
@@ -178,9 +177,10 @@ async fn run_here(
     let run = Run::new(local.client.clone(), format, Some((local.url(), store)), connection);
     let main = async {
         let queues =
-            leftovers::clear_the_way(&run, store, order.work.as_mut(), resumed.as_ref(), survey).await?;
+            leftovers::clear_the_way(&run, store, &equipment, order.work.as_mut(), resumed.as_ref(), survey)
+                .await?;
         // The worker comes last, so that it gets a resumed job's tasks only as they have been edited.
-        run.carry_out(order.work, earlier, local.start_worker(queues, slots)).await
+        run.carry_out(order.work, earlier, local.start_worker(queues, equipment)).await
     };
     let status = tokio::select! {
         exit = main => exit?,

@@ -66,7 +66,7 @@ fn fields(mut task: Task, why: Option<String>) -> Fields {
 
 fn attempts(task: &Task) -> Result<(), Failure> {
     let Some(first) = task.attempts.first() else { return Ok(()) };
-    let heading = ["ATTEMPT", "WORKER", "STATE", "STARTED", "TIME", "ERROR"];
+    let heading = ["ATTEMPT", "WORKER", "STATE", "STARTED", "TIME", "CPU", "MEMORY", "ERROR"];
     print_section(Table::new(heading, task.attempts.iter().map(attempt_row)).dispensing_with(&["STARTED"]))?;
     let shown = task.attempts.iter().filter(|attempt| wording::is_suspension(attempt)).count() as u32;
     let folded = task.suspensions.saturating_sub(shown);
@@ -79,7 +79,7 @@ fn attempts(task: &Task) -> Result<(), Failure> {
     Ok(())
 }
 
-fn attempt_row(attempt: &Attempt) -> [String; 6] {
+fn attempt_row(attempt: &Attempt) -> [String; 8] {
     let open = attempt.lease.map(|lease| if lease == LeaseState::Held { "running" } else { lease.as_str() });
     let error = attempt.error.as_ref().filter(|error| error.code != code::SUSPENDED);
     [
@@ -88,6 +88,8 @@ fn attempt_row(attempt: &Attempt) -> [String; 6] {
         text::or_dash(wording::outcome(attempt).or(open).map(text::state)),
         attempt.started_at.to_string(),
         text::attempt_time(attempt),
+        text::cpu(attempt.usage),
+        text::memory(attempt.usage),
         text::or_dash(error.map(text::headline)),
     ]
 }

@@ -1,6 +1,7 @@
 //! `leasehold worker`.
 
 mod default_folder;
+mod lifetime;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -8,19 +9,21 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use leasehold_client::internal::Folder;
-use leasehold_client::{Amount, Worker, parse_duration};
+use leasehold_client::internal::{Folder, boot_time};
+use leasehold_client::{Amount, Worker, WorkerBuilder, parse_duration};
 use leasehold_runner::{AllowedVariable, Confinement, HostCommand};
 
 use crate::advice::Advice;
 use crate::command_worker::{CommandWorker, Repertoire};
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
+use crate::upgrade::{self, Hangups, Takeover};
 use crate::{settings, task_options};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The first SIGTERM or Ctrl-C lets the running tasks finish. The second hands them back."
+    after_help = "The first SIGTERM or Ctrl-C lets the running tasks finish. The second hands them back. SIGHUP \
+                  upgrades the worker to the build at its path, under its running tasks."
 )]
 pub struct Arguments {
     /// A label for this worker [default: the host's name]
@@ -50,6 +53,34 @@ pub struct Arguments {
     /// After a signal, hand each task back at its next step or save, to go on from there on another worker
     #[arg(long, env = "LEASEHOLD_HAND_BACK_AT_SAVE", value_parser = BoolishValueParser::new())]
     hand_back_at_save: bool,
+
+    /// Exit once it has had no task for this long
+    #[arg(long, env = "LEASEHOLD_EXIT_WHEN_IDLE", value_name = "DURATION", value_parser = parse_duration)]
+    exit_when_idle: Option<Duration>,
+
+    /// How long it is allowed to live, as by a batch system; it drains, hands back and exits before then
+    #[arg(long, env = "LEASEHOLD_LIFETIME", value_name = "DURATION", value_parser = parse_duration)]
+    lifetime: Option<Duration>,
+
+    /// Kill a command that passes the `memory` in its task's `resources`
+    #[arg(long, env = "LEASEHOLD_ENFORCE_MEMORY", value_parser = BoolishValueParser::new())]
+    enforce_memory: bool,
+
+    /// A folder with a file for each secret that tasks may ask for
+    #[arg(long, env = "LEASEHOLD_SECRETS", value_name = "DIR", value_parser = settings::path)]
+    secrets: Option<PathBuf>,
+
+    /// Give those secrets only to this tenant's tasks [default: to any tenant's]
+    #[arg(long, env = "LEASEHOLD_SECRETS_TENANT", value_name = "TENANT", requires = "secrets")]
+    secrets_tenant: Option<String>,
+
+    /// Only say whether this build could take over from a worker with this version of its state
+    #[arg(long, hide = true)]
+    can_take_over: Option<u32>,
+
+    /// Go on from the state in this descriptor
+    #[arg(long, hide = true)]
+    take_over: Option<i32>,
 
     /// Run tasks of this kind with this command; may be repeated
     #[arg(long, env = "LEASEHOLD_HANDLER", value_name = "KIND=SHELL_COMMAND", value_parser = handler)]
@@ -123,6 +154,7 @@ fn device(text: &str) -> Result<(String, Vec<String>), String> {
 }
 
 pub async fn run(arguments: Arguments) -> Exit {
+    let (hangups, takeover) = Hangups::catch(arguments.take_over)?;
     let Arguments { name, dir, slots, queue, drain_timeout, label, resource, device, connection, .. } =
         arguments;
     if arguments.no_commands && arguments.handler.is_empty() && arguments.host.is_none() {
@@ -141,7 +173,11 @@ pub async fn run(arguments: Arguments) -> Exit {
     let hosts =
         arguments.host.map(|script| HostCommand { script, processes, connection: connection.for_hosts() });
     let follows_hosts = queue.iter().all(String::is_empty);
-    let repertoire = Repertoire { confinement, handlers: arguments.handler, hosts, follows_hosts };
+    let (handlers, enforces_memory) = (arguments.handler, arguments.enforce_memory);
+    let mut repertoire =
+        Repertoire { confinement, handlers, hosts, follows_hosts, enforces_memory, inheritance: None };
+    let last_stretch =
+        arguments.lifetime.map(|lifetime| lifetime::LastStretch::of(lifetime, drain_timeout)).transpose()?;
 
     let mut builder = Worker::builder(&connection.client()?).hand_back_at_save(arguments.hand_back_at_save);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
@@ -156,12 +192,30 @@ pub async fn run(arguments: Arguments) -> Exit {
     builder = resource.into_iter().fold(builder, |builder, (name, amount)| builder.resource(name, amount));
     builder = device.into_iter().fold(builder, |builder, (name, units)| builder.device(name, units));
 
-    let folder = match dir {
-        Some(dir) => Folder::open(dir)?,
-        None => default_folder::open(&connection.urls())?,
+    builder = arguments.exit_when_idle.into_iter().fold(builder, WorkerBuilder::exit_when_idle);
+    builder = arguments.secrets.into_iter().fold(builder, WorkerBuilder::secrets);
+    builder = arguments.secrets_tenant.into_iter().fold(builder, WorkerBuilder::secrets_tenant).prepare()?;
+    if let Some(version) = arguments.can_take_over {
+        return crate::terminal::print(upgrade::answer(version)?).map(|()| ExitCode::SUCCESS);
+    }
+
+    let (folder, ends_at) = if let Some(Takeover { folder, inheritance, ends_at }) = takeover {
+        tracing::info!("upgraded: this is release {}", env!("CARGO_PKG_VERSION"));
+        repertoire.inheritance = Some(inheritance);
+        (folder, ends_at)
+    } else {
+        let folder = match dir {
+            Some(dir) => Folder::open(dir)?,
+            None => default_folder::open(&connection.urls())?,
+        };
+        tracing::info!("this worker's folder is {}", folder.path().display());
+        (folder, arguments.lifetime.map(|lifetime| boot_time() + lifetime))
     };
-    tracing::info!("this worker's folder is {}", folder.path().display());
+    let upgrades = hangups.upgrade(&folder, ends_at)?;
     let worker = CommandWorker::start(builder, folder, repertoire, Some(&connection)).await?;
-    worker.run(Worker::run_until_signal).await?;
+    if let Some((last_stretch, ends_at)) = last_stretch.zip(ends_at) {
+        tokio::spawn(last_stretch.leave_before(ends_at, worker.control()));
+    }
+    worker.with_upgrades(upgrades).run(Worker::run_until_signal).await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,9 @@
 //! The commands, as a user or a script meets them.
 
 mod advice;
+mod autoscale;
+mod bad_workers;
+mod drains;
 mod events;
 mod examples;
 mod file_faults;
@@ -17,9 +20,11 @@ mod resuming;
 mod run;
 mod schedule_files;
 mod schedules;
+mod secrets;
 mod settings;
 mod steps;
 mod submitting;
+mod usage;
 mod waits;
 
 use std::fs::{self, File};

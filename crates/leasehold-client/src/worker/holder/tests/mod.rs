@@ -173,14 +173,16 @@ impl Story {
                 self.heartbeat = number;
                 "heartbeat".into()
             }
-            Action::Send(FromWorker::Report(Report { token, ending: Ending::Succeeded { .. } })) => {
+            Action::Send(FromWorker::Report(Report { token, ending: Ending::Succeeded { .. }, .. })) => {
                 format!("report {} done", task(token))
             }
-            Action::Send(FromWorker::Report(Report { token, ending })) => {
+            Action::Send(FromWorker::Report(Report { token, ending, .. })) => {
                 format!("report {} {ending:?}", task(token))
             }
             Action::Send(FromWorker::Call(call)) => verbs::tell_call(*call),
             Action::Send(FromWorker::Progress(_, progress)) => format!("progress {}", progress.fraction),
+            Action::Send(FromWorker::Usage(token, _)) => format!("usage {}", task(token)),
+            Action::Send(FromWorker::Upgrading) => "upgrading".into(),
             Action::Send(FromWorker::Inventory(holdings)) => format!("inventory {}", held(holdings)),
             Action::Send(FromWorker::Readiness(problem)) => problem.unwrap_or_else(|| "ready".into()),
             Action::Send(FromWorker::Drain) => "drain".into(),

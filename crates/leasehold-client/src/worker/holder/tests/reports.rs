@@ -50,8 +50,8 @@ fn a_report_waits_for_its_log() {
 #[test]
 fn the_next_incarnation_delivers_what_the_last_one_saved() {
     let mut story = Story::begin(config());
-    story.holder.restore(Report { token: token(1), ending: DONE }, false);
-    story.holder.restore(Report { token: token(2), ending: DONE }, true);
+    story.holder.restore(Report { token: token(1), ending: DONE, usage: None }, false);
+    story.holder.restore(Report { token: token(2), ending: DONE, usage: None }, true);
     assert_eq!(story.connect(), "hello [] [1, 2]");
     assert_eq!(story.welcome(), "report 1 done");
     assert_eq!(story.ack(1), "erase 1");

@@ -162,7 +162,7 @@ fn a_worker_that_is_stopped_in_an_outage_leaves_only_when_its_notes_are_on_disk(
 #[test]
 fn the_next_incarnation_holds_a_lease_until_it_has_delivered_the_notes() {
     let mut story = Story::begin(config());
-    story.holder.restore(Report { token: token(2), ending: DONE }, false);
+    story.holder.restore(Report { token: token(2), ending: DONE, usage: None }, false);
     story.holder.restore_notes(token(1), 5, vec![note(1), note(1)]);
     story.holder.restore_notes(token(2), 1, vec![note(1)]);
     assert_eq!(story.connect(), "hello [] [1, 2]");

@@ -3,19 +3,24 @@
 //! The driver has a thread and a runtime to itself, on which no handler runs and no file is written. So
 //! heartbeats flow, and attempts are asked to stop in time, whatever the program's own threads are doing.
 
+mod idleness;
+mod upgrading;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use leasehold_model::wording::plural;
-use leasehold_model::{SeqMap, Token};
+use leasehold_model::{Failure, SeqMap, TaskProgress, Token};
 use leasehold_wire::{Assignment, Ending, StopReason, ToWorker};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use self::idleness::Idleness;
+pub(super) use self::idleness::Quiet;
 use super::clock::boot_time;
 use super::connection::Connection;
 use super::depot::Depot;
@@ -23,6 +28,7 @@ use super::depot::deliveries::Deliveries;
 use super::error::WorkerError;
 use super::event::{Event, Events};
 use super::executor::{Execution, Fence};
+use super::handover::{Handover, UpgradeRequest};
 use super::holder::{Action, ContextAction, Fatal, Holder};
 use super::journal::{Journal, Run};
 use super::launch::Launcher;
@@ -43,16 +49,31 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Runs a worker to its end on this thread. Its attempts run on `program`.
 pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
-    let Worker { client, config, executors, folder, files, control, hands_back_at_save, problem } = worker;
+    let Worker {
+        client,
+        config,
+        executors,
+        folder,
+        files,
+        control,
+        hands_back_at_save,
+        problem,
+        events,
+        exit_when_idle,
+        inherited,
+    } = worker;
+    let (handover, heirs_executor) = inherited.unzip();
+    let (leases, carried) = handover.map(|Handover { leases, attempts }| (leases, attempts)).unzip();
+    let carried = carried.unwrap_or_default();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(WorkerError::System)?;
-    let events = Events::default();
     let depot = Depot::new(&client, config.worker, folder.as_ref().map(|folder| folder.path()), files);
     let surroundings = Arc::new(Surroundings {
         events: events.clone(),
         depot: depot.clone(),
         spill_in: folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().into()),
         has_session: false.into(),
+        hands_back_at_save,
         backlog: 0.into(),
     });
     let journal = folder.as_ref().map(|folder| Journal::start(folder, events.clone()));
@@ -63,7 +84,8 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     let heirs =
         inherited.iter().map(|saved| saved.report.token).chain(inherited_notes.iter().map(|run| run.token));
     let within_runtime = runtime.enter();
-    let deliveries = Deliveries::new(depot.clone(), events.clone(), &Vec::from_iter(heirs));
+    let in_use = Vec::from_iter(carried.iter().filter_map(|attempt| attempt.verbs.folder()));
+    let deliveries = Deliveries::new(depot.clone(), events.clone(), &Vec::from_iter(heirs), &in_use);
     runtime.spawn(forward(control, events.clone()));
     if let Some(problem) = &problem {
         runtime.spawn(ring_at_changes(problem.clone(), events.clone()));
@@ -71,10 +93,14 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
     let mut driver = Driver {
         problem,
         surroundings,
-        hands_back_at_save,
         is_leaving_at_save: false,
+        idleness: Idleness { exit_after: exit_when_idle, ..Idleness::default() },
+        upgrade_requests: Vec::new(),
         name: config.offer.name.as_str().into(),
-        holder: Holder::new(config, boot_time()),
+        holder: match leases.clone() {
+            Some(leases) => Holder::take_over(config, boot_time(), leases),
+            None => Holder::new(config, boot_time()),
+        },
         logs: Logs::new(events.clone()),
         shipping: Shipping::new(client.clone(), events.clone()),
         attempts: SeqMap::default(),
@@ -88,6 +114,9 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         journal,
         events,
     };
+    if let Some((leases, executor)) = leases.zip(heirs_executor) {
+        carried.into_iter().for_each(|attempt| driver.take_over(attempt, &leases, executor.clone()));
+    }
     inherited.into_iter().for_each(|saved| driver.inherit(saved));
     for Run { token, first, notes } in inherited_notes {
         driver.holder.restore_notes(token, first, notes);
@@ -132,9 +161,11 @@ async fn ring_at_changes(mut problem: watch::Receiver<Option<String>>, events: E
 struct Driver {
     problem: Option<watch::Receiver<Option<String>>>,
     surroundings: Arc<Surroundings>,
-    hands_back_at_save: bool,
-    /// Whether the drain that does so has begun.
+    /// Whether a drain has begun that hands attempts back at their next save.
     is_leaving_at_save: bool,
+    idleness: Idleness,
+    /// Those that have come in this turn.
+    upgrade_requests: Vec<UpgradeRequest>,
     name: Arc<str>,
     holder: Holder<Box<Assignment>>,
     client: Client,
@@ -158,6 +189,7 @@ struct Attempt {
     /// Absent for an attempt of an earlier incarnation.
     verbs: Option<Verbs>,
     fence: Option<watch::Sender<Fence>>,
+    has_files: bool,
 }
 
 impl Driver {
@@ -166,7 +198,7 @@ impl Driver {
         let log = self.logs.restore(token, log);
         kept.into_iter().for_each(|tree| self.deliveries.keep(token, tree, None));
         self.holder.restore(report, log.is_sending() || kept.is_some());
-        self.attempts.insert(token, Attempt { log, verbs: None, fence: None });
+        self.attempts.insert(token, Attempt { log, verbs: None, fence: None, has_files: false });
     }
 
     async fn drive(&mut self) -> Result<(), Fatal> {
@@ -199,11 +231,16 @@ impl Driver {
             }
             self.launcher.launch();
             self.follow_session();
+            self.watch_idleness(now);
+            for request in std::mem::take(&mut self.upgrade_requests) {
+                self.answer_upgrader(now, request);
+            }
             if self.holder.is_handing_back() {
                 self.deliveries.hurry();
             }
             // The deadline moves later with every task. A timer that is left alone merely fires early.
-            let deadline = self.holder.next_deadline().unwrap_or(Duration::MAX).min(now + LONGEST_SLEEP);
+            let deadlines = self.holder.next_deadline().into_iter().chain(self.idleness.deadline());
+            let deadline = deadlines.fold(now + LONGEST_SLEEP, Duration::min);
             if timer.is_elapsed() || deadline < timer_at {
                 timer.as_mut().reset(Instant::now() + deadline.saturating_sub(boot_time()));
                 timer_at = deadline;
@@ -237,11 +274,7 @@ impl Driver {
                 self.holder.handle_closed(now, dial, refusal);
             }
             Event::Ended(token, ending) => {
-                self.attempts.get(&token).into_iter().for_each(|attempt| attempt.log.close());
-                let ending = match self.verbs(token) {
-                    Some(verbs) => verbs.conclude(ending),
-                    None => ending,
-                };
+                let ending = self.conclude(token, ending);
                 if matches!(ending, Ending::Failed { .. }) {
                     self.deliveries.handle_failed(token);
                 }
@@ -270,18 +303,47 @@ impl Driver {
             Event::Withdrawn(token, call) => self.holder.withdraw_call(token, call),
             Event::Progress(token) => {
                 if let Some(progress) = self.verbs(token).and_then(Verbs::take_progress) {
-                    self.holder.handle_progress(now, token, progress);
+                    let hidden = self.attempts[&token].log.hide_in(&progress.text);
+                    let hidden = hidden.map(|text| {
+                        TaskProgress::new(progress.fraction, &text)
+                            .or_else(|_| TaskProgress::new(progress.fraction, ""))
+                    });
+                    if let Ok(progress) = hidden.unwrap_or(Ok(progress)) {
+                        self.holder.handle_progress(now, token, progress);
+                    }
                 }
             }
+            Event::Usage(token) => {
+                if let Some(usage) = self.verbs(token).and_then(Verbs::usage) {
+                    self.holder.handle_usage(token, usage, true);
+                }
+            }
+            Event::Upgrade(request) => self.upgrade_requests.push(*request),
             Event::Drain => {
                 self.holder.drain(now);
-                self.is_leaving_at_save = self.hands_back_at_save;
+                self.is_leaving_at_save = self.surroundings.hands_back_at_save;
                 if self.is_leaving_at_save {
                     self.attempts.values().flat_map(|attempt| &attempt.verbs).for_each(Verbs::leave_at_save);
                 }
             }
             Event::HandBack => self.holder.hand_back(now),
         }
+    }
+
+    /// Closes an attempt whose executor has ended, and gives what to report.
+    fn conclude(&mut self, token: Token, ending: Ending) -> Ending {
+        let Some(Attempt { log, verbs: Some(verbs), .. }) = self.attempts.get(&token) else { return ending };
+        log.close();
+        verbs.usage().into_iter().for_each(|usage| self.holder.handle_usage(token, usage, false));
+        let mut ending = verbs.conclude(ending);
+        if let Ending::Failed { error: Failure { message, .. }, .. }
+        | Ending::Lost { error: Failure { message, .. } }
+        | Ending::Postponed { message, .. } = &mut ending
+            && let Some(hidden) = log.hide_in(message)
+        {
+            *message = Failure::new("", hidden).message;
+        }
+        ending
     }
 
     /// Whether an attempt has some log or files on their way, which must arrive before its report.
@@ -307,7 +369,7 @@ impl Driver {
                 self.complain(now, &connection);
             }
             Action::Send(message) => self.connection.as_ref()?.send(message),
-            Action::Start { grant, fence } => self.start(grant, fence),
+            Action::Start { grant, fence } => self.start(now, grant, fence),
             Action::Stop(token) => {
                 self.verbs(token)?.stop();
                 self.deliveries.handle_stopping(token);
@@ -356,7 +418,7 @@ impl Driver {
         self.attempts.get(&token)?.verbs.as_ref()
     }
 
-    fn start(&mut self, assignment: Box<Assignment>, fence: Option<Fence>) {
+    fn start(&mut self, now: Duration, assignment: Box<Assignment>, fence: Option<Fence>) {
         let token = assignment.terms.token;
         let (log, stop) = (self.logs.open(token, assignment.log_half), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();
@@ -373,9 +435,17 @@ impl Driver {
         if self.is_leaving_at_save {
             context.leave_at_save();
         }
-        self.attempts.insert(token, Attempt { log: log.clone(), verbs: Some(context.clone()), fence: mover });
-        let execution = Execution { assignment, worker_name: self.name.clone(), log, stop, context, fence };
-        self.launcher.add(execution);
+        assignment
+            .idle_timeout
+            .into_iter()
+            .for_each(|limit| self.idleness.watch(token, Quiet::new(limit, now)));
+        let has_files = assignment.files.is_some();
+        self.attempts.insert(
+            token,
+            Attempt { log: log.clone(), verbs: Some(context.clone()), fence: mover, has_files },
+        );
+        let (worker_name, secrets) = (self.name.clone(), Default::default());
+        self.launcher.add(Execution { assignment, worker_name, log, stop, context, fence, secrets });
     }
 
     fn follow_session(&mut self) {

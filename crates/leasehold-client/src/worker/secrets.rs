@@ -1,0 +1,110 @@
+//! A worker's secrets: a folder with a file for each, as Kubernetes and systemd provide them.
+//!
+//! The names are listed once, for the offer. A value is read for each attempt, so one that is rotated needs no restart.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use leasehold_model::check;
+
+/// Linux passes no variable of 128 KiB.
+const MOST_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub(super) struct Secrets {
+    folder: PathBuf,
+    pub names: Vec<String>,
+    /// The only tenant whose tasks may have them.
+    pub tenant: Option<String>,
+}
+
+impl Secrets {
+    /// Refuses a folder with a secret that could not be given to a task.
+    pub fn open(folder: &Path, tenant: Option<String>) -> Result<Self, String> {
+        let unreadable = |error| format!("cannot read the folder of secrets {}: {error}", folder.display());
+        let mut secrets =
+            Self { folder: std::path::absolute(folder).map_err(unreadable)?, names: Vec::new(), tenant };
+        for entry in fs::read_dir(folder).map_err(unreadable)? {
+            let path = entry.map_err(unreadable)?.path();
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            // Kubernetes keeps the real files in folders whose names begin with dots.
+            if name.starts_with('.') || path.is_dir() {
+                continue;
+            }
+            if check::secrets(std::slice::from_ref(&name), 1).is_ok() {
+                secrets.value(&name)?;
+                secrets.names.push(name);
+            } else {
+                tracing::warn!(
+                    "{path:?} is no secret: name it as a variable, in letters, digits and `_`, without LEASEHOLD_"
+                );
+            }
+        }
+        secrets.names.sort_unstable();
+        Ok(secrets)
+    }
+
+    /// Reads those that a task of this tenant has asked for. It blocks.
+    pub fn read(&self, tenant: &str, names: &[String]) -> Result<BTreeMap<String, String>, String> {
+        let is_allowed =
+            |name| self.names.contains(name) && self.tenant.as_deref().is_none_or(|own| own == tenant);
+        let read = |name| match is_allowed(name) {
+            true => Ok((String::clone(name), self.value(name)?)),
+            false => Err(format!("the worker has no secret {name:?} for the tenant {tenant:?}")),
+        };
+        names.iter().map(read).collect()
+    }
+
+    /// An editor or `echo` ends a file with a line break, which is no part of the value.
+    fn value(&self, name: &str) -> Result<String, String> {
+        let path = self.folder.join(name);
+        let unusable =
+            |cause: &dyn std::fmt::Display| format!("cannot use the secret {}: {cause}", path.display());
+        if !fs::metadata(&path).map_err(|error| unusable(&error))?.is_file() {
+            return Err(unusable(&"it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        let read =
+            File::open(&path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| unusable(&error))? > MOST_BYTES {
+            return Err(unusable(&format_args!("it is past the limit of {} KiB", MOST_BYTES >> 10)));
+        }
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        let text =
+            text.ok_or_else(|| unusable(&"it is not UTF-8 text; encode it, for example with `base64`"))?;
+        Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_as_kubernetes_makes_it_gives_its_latest_values_to_its_tenant() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        fs::create_dir(at("..data")).unwrap();
+        fs::write(at("..data/KEY"), "one\n").unwrap();
+        std::os::unix::fs::symlink("..data/KEY", at("KEY")).unwrap();
+        fs::write(at("tls.crt"), "no variable has such a name").unwrap();
+        let secrets = Secrets::open(folder.path(), Some("red".into())).unwrap();
+        assert_eq!(secrets.names, ["KEY"]);
+        assert_eq!(secrets.read("red", &secrets.names).unwrap()["KEY"], "one");
+        fs::write(at("..data/KEY"), "two\r\n").unwrap();
+        assert_eq!(secrets.read("red", &secrets.names).unwrap()["KEY"], "two");
+        assert!(
+            secrets.read("blue", &secrets.names).is_err()
+                && secrets.read("red", &["tls.crt".into()]).is_err()
+        );
+
+        for (content, cause) in
+            [(vec![0xff], "UTF-8"), (vec![0], "UTF-8"), (vec![b'a'; MOST_BYTES + 1], "64 KiB")]
+        {
+            fs::write(at("BAD"), content).unwrap();
+            assert!(Secrets::open(folder.path(), None).unwrap_err().contains(cause));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Who gets no work: a worker that is drained, and one that rests. A worker rests only for what another has succeeded at.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold_engine::Request;
+use leasehold_model::Outcome;
+use leasehold_record::Epoch;
+
+use super::history::Intent;
+use super::{Checker, Verdict, View};
+use crate::facts::{Commit, Fact};
+use crate::marks::{Mark, Marks};
+use crate::store::TaskRow;
+
+#[derive(Default)]
+pub struct Bars {
+    /// For each resting worker, by its name: from when and until when it must get nothing. After that its rest may end early.
+    resting: BTreeMap<String, (Epoch, Duration, Duration)>,
+}
+
+/// How many of a task's attempts have gone wrong on this worker, if another worker has then succeeded at it.
+fn strikes(row: &TaskRow, name: &str) -> usize {
+    let has_failed = |outcome| matches!(outcome, Some(Outcome::Failed | Outcome::TimedOut | Outcome::Lost));
+    let is_disproved = row.attempts().any(|it| it.outcome() == Some(Outcome::Succeeded));
+    usize::from(is_disproved && row.attempts().any(|it| *it.worker == *name && has_failed(it.outcome())))
+}
+
+impl Checker for Bars {
+    fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
+        let (store, is_changing) = (view.store(), view.history.is_under_way(Intent::Drain));
+        for &token in commit.granted.iter().filter(|_| !is_changing) {
+            let worker = &*store.lease(token).1.worker;
+            ensure!(!store.is_drained(worker), "{token:?} went to {worker}, which is drained");
+            let is_resting = self.resting.get(worker).is_some_and(|&(epoch, from, until)| {
+                // A machine that is replaced is another worker under the same name.
+                let is_same = view.troubles.disturbed_until(view.env.scene.party_of(worker)).is_zero();
+                epoch == store.seat.epoch
+                    && is_same
+                    && from < commit.provenance.decided_after
+                    && view.now() < until
+            });
+            ensure!(!is_resting, "{token:?} went to {worker}, which is resting");
+            let mut failed =
+                store.lease(token).0.attempts().filter(|it| it.outcome() == Some(Outcome::Failed));
+            let is_patient = !view.history.settings.retry_patience.is_zero();
+            marks.hit_if(is_patient && failed.any(|it| *it.worker != *worker), Mark::RetryWentToOtherWorker);
+        }
+        Ok(())
+    }
+
+    fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
+        match fact {
+            Fact::Rests(epoch, name, _) => {
+                let strikes: usize = view.store().tasks.values().map(|row| strikes(row, name)).sum();
+                ensure!(strikes >= 3, "{name} rests, having failed {strikes} tasks that others succeeded at");
+                // The rest began before its commit, and clocks drift.
+                let began = view.history.last_decided;
+                self.resting.insert(
+                    name.clone(),
+                    (*epoch, view.now(), began + view.history.settings.retry_patience * 9 / 10),
+                );
+                marks.hit(Mark::WorkerRested);
+            }
+            Fact::Answered(_, asked, Ok(_)) => {
+                if let Request::Drain(name, is_drained) = &asked.request {
+                    self.resting.remove(name);
+                    marks.hit_if(*is_drained, Mark::WorkerDrained);
+                }
+            }
+            Fact::Upgraded(party) => {
+                marks.hit_if(view.env.runs.alive().any(|run| run.party == *party), Mark::UpgradedUnderRuns);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
