@@ -3,6 +3,7 @@
 import { execSync } from "node:child_process";
 import { appendFileSync, existsSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
+import { inspect } from "node:util";
 import { App, PermanentError, RetryAfter } from "../../typescript/dist/index.js";
 
 export const app = new App();
@@ -112,6 +113,20 @@ const actions = (ctx, signal) => ({
   text: (length) => "x".repeat(length),
   unstorable: () => ({ ratio: Number.NaN }),
   pid: () => process.pid,
+  edition: () => "first edition",
+  secret: (name) => ctx.secret(name),
+  with_secret: (name, [verb, ...rest]) =>
+    run(ctx, [
+      verb,
+      ...rest.map((it) => (typeof it === "string" ? it.split("$SECRET").join(ctx.secret(name)) : it)),
+    ]),
+  inspect: () =>
+    inspect([ctx, ctx.task, process.env], {
+      showHidden: true,
+      getters: true,
+      depth: null,
+      maxStringLength: null,
+    }),
   log: (line) => console.log(line),
   mark,
   pause: (ms) => delay(ms, null, { signal: ctx.signal }),

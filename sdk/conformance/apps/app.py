@@ -166,6 +166,19 @@ class Actions:
     async def pid(self) -> int:
         return os.getpid()
 
+    async def edition(self) -> str:
+        return "first edition"
+
+    async def secret(self, name: str) -> str:
+        return self.ctx.secret(name)
+
+    async def with_secret(self, name: str, action: list[Any]) -> Any:
+        value = self.ctx.secret(name)
+        return await self.run([it.replace("$SECRET", value) if isinstance(it, str) else it for it in action])
+
+    async def inspect(self) -> str:
+        return repr([self.ctx, self.ctx.task, vars(self.ctx), os.environ])
+
     async def log(self, line: str) -> None:
         print(line)
 

@@ -130,6 +130,19 @@ class Actions:
     def pid(self) -> int:
         return os.getpid()
 
+    def edition(self) -> str:
+        return "first edition"
+
+    def secret(self, name: str) -> str:
+        return self.ctx.secret(name)
+
+    def with_secret(self, name: str, action: list[Any]) -> Any:
+        value = self.ctx.secret(name)
+        return self.run([it.replace("$SECRET", value) if isinstance(it, str) else it for it in action])
+
+    def inspect(self) -> str:
+        return repr([self.ctx, self.ctx.task, vars(self.ctx), os.environ])
+
     def log(self, line: str) -> None:
         print(line)
 

@@ -37,6 +37,9 @@ class Process:
     def terminate(self) -> None:
         self._child.terminate()
 
+    def hang_up(self) -> None:
+        self._child.send_signal(signal.SIGHUP)
+
     def kill(self) -> None:
         self._child.kill()
 

@@ -1,5 +1,6 @@
 """The SDKs under test."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -18,3 +19,13 @@ VARIANTS: dict[str, list[str | Path]] = {
 }
 
 COMMANDS = SDKS | VARIANTS
+
+
+def copy_apps(folder: Path) -> Path:
+    """Gives a copy that a test may edit. It has the same neighbours, since an app may import its SDK by path."""
+    copy = folder / APPS.parent.name / APPS.name
+    shutil.copytree(APPS, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    for neighbour in APPS.parents[1].iterdir():
+        if neighbour != APPS.parent:
+            (folder / neighbour.name).symlink_to(neighbour)
+    return copy

@@ -5,18 +5,19 @@ from typing import Any
 from uuid import uuid4
 
 from .process import Process
-from .sdks import COMMANDS
+from .sdks import APPS, COMMANDS
 from .server import Server
 from .task import Task
 from .waiting import until
 
 
 class Worker(Process):
-    def __init__(self, server: Server, sdk: str, folder: Path, *options: str) -> None:
+    def __init__(self, server: Server, sdk: str, folder: Path, *options: str, apps: Path = APPS) -> None:
         self.name = f"{sdk}-{uuid4().hex[:8]}"
         self._server = server
         connection = ["--server", server.url, "--token", server.token]
-        command = [*COMMANDS[sdk], *connection, "--name", self.name, "--dir", folder / "state", *options]
+        start = [str(word).replace(str(APPS), str(apps)) for word in COMMANDS[sdk]]
+        command = [*start, *connection, "--name", self.name, "--dir", str(folder / "state"), *options]
         super().__init__(command, folder, server.binary)
 
     def until_listed(self, state: str = "connected") -> Any:
@@ -32,6 +33,17 @@ class Worker(Process):
         self.terminate()
         self.until_listed("draining")
 
+    def upgrade(self) -> None:
+        """Returns once the worker's next build has taken over."""
+
+        def count() -> int:
+            self.check_alive()
+            return self.output().count("upgraded: ")
+
+        before = count()
+        self.hang_up()
+        until(lambda: count() > before, f"{self.name} to be upgraded")
+
 
 class Fleet:
     """Workers of one SDK with a queue of their own, so that many fleets can share a server."""
@@ -41,12 +53,13 @@ class Fleet:
         self.folder = folder
         self.queue = f"{sdk}-{uuid4().hex[:8]}"
         self.workers: list[Worker] = []
+        self.apps = APPS
         self._sdk = sdk
 
     def launch(self, *options: str, folder: Path | None = None) -> Worker:
         """Starts a worker with just these options, and does not wait for it."""
         folder = folder or self.folder / f"worker-{len(self.workers)}"
-        self.workers.append(Worker(self.server, self._sdk, folder, *options))
+        self.workers.append(Worker(self.server, self._sdk, folder, *options, apps=self.apps))
         return self.workers[-1]
 
     def add_worker(self, *options: str) -> Worker:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.sdks import COMMANDS, ROOT, VARIANTS
+from harness.secrets import write_secrets
 from harness.server import Server
 from harness.worker import Fleet
 
@@ -47,7 +48,7 @@ def sdk(request):
 @pytest.fixture(scope="session")
 def shared_fleet(server, sdk, tmp_path_factory):
     with closing(Fleet(server, sdk, tmp_path_factory.mktemp(sdk))) as fleet:
-        fleet.add_worker("--device", "gpu=left")
+        fleet.add_worker("--device", "gpu=left", "--secrets", write_secrets(fleet.folder))
         yield fleet
 
 

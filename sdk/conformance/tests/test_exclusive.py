@@ -20,7 +20,8 @@ def test_a_handler_that_only_waits_is_suspended_and_not_killed(shared):
     for task in tasks:
         task.until_suspended()
         task.send("go", 1)
-        task.send("go", 2)
+    # Any other may be final by now, and would refuse a message.
+    tasks[-1].send("go", 2)
     for task in tasks:
         task.output()
         assert task.ended_attempt()["error"]["code"] == "suspended"

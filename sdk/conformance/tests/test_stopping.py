@@ -91,3 +91,17 @@ def test_a_suspended_handler_that_does_not_end_is_killed_though_its_host_has_oth
     (tmp_path / "go").touch()
     neighbour.output()
     assert (killed != replacement, neighbour.outcomes()) == (True, ["released", "succeeded"])
+
+
+def test_idle_timeout_fails_only_a_handler_that_gives_no_sign(shared, tmp_path):
+    def lively(sign):
+        return shared.script(*(["series", sign(n), ["pause", 100]] for n in range(20)), idle_timeout="1s")
+
+    silent = shared.script(["on_stop", ["gate", tmp_path / "never"], ["log", "told"]], idle_timeout="1s")
+    others = [
+        lively(lambda n: ["progress", n / 20, ""]),
+        lively(lambda n: ["log", "alive"]),
+        lively(lambda n: ["save", "count", ["value", n]]),
+    ]
+    assert (silent.error()["code"], silent.log().splitlines()[0]) == ("idle_timeout", "told")
+    assert [(task.final()["state"], len(task.outcomes())) for task in others] == [("succeeded", 1)] * 3

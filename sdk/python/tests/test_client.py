@@ -99,6 +99,11 @@ def use_schedules(client):
 def use_the_fleet(client):
     assert client.pause_queue(ODD).paused and ODD in [queue.name for queue in client.queues()]
     assert not client.resume_queue(ODD).paused
+    client.submit(TaskSpec.handler("k", queue=ODD))
+    assert client.queue_demand(ODD) == records.QueueDemand(startable=1, running=0, slots=1)
+    for act in client.drain_worker, client.resume_worker:
+        with pytest.raises(leasehold.NotFound, match="no worker is named"):
+            act(ODD)
     assert client.set_limit("api", concurrency=2).concurrency == 2 and next(client.limits()).name == "api"
     client.remove_limit("api")
     assert client.create_token("ci", "read").token and "ci" in [token.name for token in client.tokens()]

@@ -42,6 +42,16 @@ def test_a_script_that_only_submits_needs_no_guard_and_is_told_what_cannot_run(t
     assert ended.stdout == "Hello, a!\n" and "cannot run in the local store" in ended.stderr
 
 
+def test_it_has_the_secrets_that_the_variable_names_and_is_told_of_any_other(tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "KEY").write_text("sesame\n")
+    (tmp_path / "tasks.py").write_text(TASKS + "@app.task\ndef key(ctx): return ctx.secret('KEY')\n")
+    text = "from tasks import key\nfor name in 'KEY', 'OTHER':\n"
+    text += "    print(key.options(secrets=[name]).submit_sync().result())"
+    ended = run_script(tmp_path, text, LEASEHOLD_SECRETS="kept")
+    assert ended.stdout == "sesame\n" and "OTHER" in ended.stderr.splitlines()[-1]
+
+
 def test_a_second_program_joins_and_takes_over_when_the_first_is_killed(tmp_path):
     (tmp_path / "first.py").write_text(STAYING)
     (tmp_path / "second.py").write_text(

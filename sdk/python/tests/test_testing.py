@@ -1,7 +1,10 @@
+import json
+import logging
 from datetime import timedelta
 
 import handlers as h
 import pytest
+from support import log_of
 
 import leasehold
 from leasehold.testing import FakeWorker, WouldWait
@@ -20,6 +23,27 @@ async def patient(ctx: leasehold.Context) -> str:
     line = await ctx.step("line", h.paid, "fresh")
     await ctx.sleep("cool-off", "30d")
     return f"{line.sku} {await ctx.receive('answer', int)}"
+
+
+@app.task(secrets=["KEY"], idle_timeout=timedelta(minutes=1))
+async def secretive(ctx: leasehold.Context, name: str | None) -> str:
+    logging.getLogger("door").warning("the key is %r or %s", ctx.secret("KEY"), json.dumps(ctx.secret("KEY")))
+    return ctx.secret(name) if name else (await ctx.join([await ctx.spawn("child", secretive, "KEY")]))[0]
+
+
+# `repr` and `json` each spell it in their own way.
+KEY = 'sésame \\ "open"'
+SECRETS = {"KEY": KEY, "OTHER": "unasked"}
+
+
+def test_a_task_and_its_children_get_just_the_secrets_that_they_ask_for():
+    assert FakeWorker(secrets=SECRETS).run_sync(secretive, None) == KEY
+    with pytest.raises(leasehold.Refused, match="has not asked for the secret 'OTHER'"):
+        FakeWorker(secrets=SECRETS).run_sync(secretive, "OTHER")
+    with pytest.raises(WouldWait, match="KEY"):
+        FakeWorker().run_sync(secretive, "KEY")
+    with pytest.raises(TypeError, match="list of names"):
+        secretive.options(secrets=SECRETS)
 
 
 def test_given_values_stand_for_steps_and_sleeps_take_no_time():
@@ -56,7 +80,10 @@ def test_mistakes_fail_as_with_a_real_worker(how):
 def test_the_fixture_serves_an_app_of_a_test_module(leasehold_server):
     leasehold_server.connect(h.app)
     assert h.add.submit_sync(1).why().reason == "no_worker"
-    leasehold_server.serve(app)
+    leasehold_server.serve(app, secrets=SECRETS)
     run = leasehold_server.client.submit(patient.spec())
     assert "paying" in next(run.logs(follow=True))
     assert count_workers.submit_sync().result() == 1
+    run = secretive.submit_sync(None)
+    assert run.result() == KEY and log_of(run).endswith("the key is '***' or \"***\"\n")
+    assert (run.info().secrets, run.info().idle_timeout) == (["KEY"], "1m")

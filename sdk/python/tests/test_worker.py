@@ -95,7 +95,19 @@ def test_a_host_that_crashes_is_replaced_and_commands_can_be_allowed(worker, sub
     worker("--allow-commands")
     run = submit("crash", queue="risky")
     assert run.result() is True and log_of(run, attempt=1) == "last words\n"
-    assert leasehold_server.client.submit(TaskSpec.command('echo 7 > "$LEASEHOLD_OUTPUT"')).result() == 7
+    command = leasehold_server.client.submit(TaskSpec.command('echo 7 > "$LEASEHOLD_OUTPUT"'))
+    assert command.result() == 7 and command.info().attempts[0].usage.peak_memory > 0
+    assert run.info().attempts[-1].usage is None
+
+
+def test_it_is_drained_and_resumed_from_afar_and_is_listed_once_it_is_gone(worker, submit, leasehold_server):
+    process, run, client = worker("--name", "a/b c"), submit("hold"), leasehold_server.client
+    begun(run)
+    assert [listed.drained for listed in client.drain_worker("a/b c")] == [True]
+    assert [listed.state for listed in client.resume_worker("a/b c")] == ["connected"]
+    process.kill()
+    gone = until(lambda: next(client.workers(gone=True)).gone)
+    assert (gone.lost_tasks, list(client.workers())) == ([run.id], [])
 
 
 def test_a_host_that_cannot_begin_an_attempt_ends_instead_of_stranding_it(worker, submit, tmp_path):
@@ -156,11 +168,28 @@ def test_reload_hands_back_and_outlasts_a_syntax_error(worker, submit, tmp_path)
     assert process.wait() == 0
 
 
-def test_a_killed_watch_leaves_no_worker(worker, leasehold_server, tmp_path):
-    process = worker("--reload")
-    until(lambda: list(leasehold_server.client.workers()))
+def test_a_watch_passes_on_an_upgrade_and_leaves_no_worker_if_it_is_killed(worker, submit, tmp_path):
+    with (tmp_path / "stderr").open("w") as stderr:
+        process, run = worker("--reload", stderr=stderr, LEASEHOLD_LOG="info"), submit("hold")
+    begun(run)
+    process.send_signal(signal.SIGHUP)
+    until(lambda: "upgraded: " in (tmp_path / "stderr").read_text())
+    (tmp_path / "go").touch()
+    assert [attempt.outcome for attempt in run.wait().attempts] == ["succeeded"]
     process.kill()
     until(lambda: not processes_in(tmp_path))
+
+
+def test_a_watch_drains_when_its_terminal_closes(worker, submit, leasehold_server, tmp_path):
+    terminal, line = os.openpty()
+    process, run = worker("--reload", stderr=line), submit("hold")
+    os.close(line)
+    begun(run)
+    os.close(terminal)
+    process.send_signal(signal.SIGHUP)
+    until(lambda: next(leasehold_server.client.workers()).state == "draining")
+    (tmp_path / "go").touch()
+    assert (process.wait(30), run.wait().state) == (0, "succeeded")
 
 
 def test_a_wrong_name_is_explained(worker, tmp_path):

@@ -1,5 +1,5 @@
 import { type Duration, milliseconds } from "./duration.js";
-import { LeaseholdError } from "./errors.js";
+import { LeaseholdError, PermanentError } from "./errors.js";
 import type { Attempt, Reply } from "./host/attempt.js";
 import { decode, type Stored } from "./json.js";
 import type { TaskSpec, TaskState } from "./model.js";
@@ -90,6 +90,14 @@ export class Context {
     if (this.task.files) return this.task.files;
     const remedy = "give it `files` or `keep`, or a need that has `keep`";
     throw new LeaseholdError("invalid", `the task has no folder: ${remedy}`);
+  }
+
+  /** The value of one of the task's `secrets`. The worker masks it in logs, errors and progress. */
+  secret(name: string): string {
+    const value = this.#attempt.secret(name);
+    if (value !== undefined) return value;
+    const message = `the task has not asked for the secret "${name}": add it to \`secrets\``;
+    throw new PermanentError(message, { code: "invalid" });
   }
 
   /** Is aborted when the attempt is told to stop or is suspended, and at the latest when it has ended. */

@@ -168,8 +168,9 @@ export class Job {
   }
 
   async submit(options?: SubmitOptions): Promise<JobRun> {
-    for (const { kind, queue = this.#fields.defaults?.queue } of this.#entries.values()) {
-      if (kind !== undefined) checkServedLocally(this.#app, kind, queue);
+    const { defaults } = this.#fields;
+    for (const { kind, queue = defaults?.queue, secrets = defaults?.secrets } of this.#entries.values()) {
+      if (kind !== undefined) checkServedLocally(this.#app, kind, { queue, secrets });
     }
     const { client } = this.#app;
     return new JobRun(client, await client.jobs.submit(this.spec(), options));

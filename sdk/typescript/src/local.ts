@@ -1,8 +1,9 @@
 /** The store and the worker that a script brings with it when there is no server. */
 
 import { spawn } from "node:child_process";
+import { existsSync } from "node:fs";
 import { connect, type Socket } from "node:net";
-import { isAbsolute } from "node:path";
+import { isAbsolute, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import type { App } from "./app.js";
@@ -11,6 +12,7 @@ import { DEFAULT_SERVER } from "./client/settings.js";
 import { LeaseholdError } from "./errors.js";
 import { DEFAULT_SLOTS, hostCommand } from "./host/command.js";
 import { type Offer, warningOfUnserved } from "./joined.js";
+import type { TaskOptions } from "./model.js";
 
 const OWN_FOLDER = fileURLToPath(new URL(".", import.meta.url));
 
@@ -26,7 +28,11 @@ export interface LocalStore {
 }
 
 /** Runs `leasehold local` in a folder. That ends when its stdin does, and so however this process ends. */
-export async function startLocal(apps: readonly App[], folder: string): Promise<LocalStore> {
+export async function startLocal(
+  apps: readonly App[],
+  folder: string,
+  options: readonly string[] = [],
+): Promise<LocalStore> {
   const modules = [...new Set(apps.flatMap((app) => [...app.modules]))];
   if (modules.length === 0) {
     const remedy = "declare tasks in a file before the first call, or name a server in LEASEHOLD_SERVER";
@@ -40,7 +46,7 @@ export async function startLocal(apps: readonly App[], folder: string): Promise<
   if (twice) throw new LeaseholdError("conflict", `two apps have the kind "${twice}": rename one of them`);
   const host = hostCommand({ modules, kinds }, process.argv.slice(2));
   const slots = process.env.LEASEHOLD_SLOTS || String(DEFAULT_SLOTS);
-  const child = spawn(findBinary(), ["local", "--host", host, "--slots", slots], {
+  const child = spawn(findBinary(), ["local", "--host", host, "--slots", slots, ...options], {
     cwd: folder,
     stdio: ["pipe", "pipe", "inherit"],
   });
@@ -65,7 +71,7 @@ export async function startLocal(apps: readonly App[], folder: string): Promise<
 }
 
 let running: Promise<LocalStore> | undefined;
-let served: Offer | undefined;
+let served: (Offer & { secrets: string | undefined }) | undefined;
 let hasSaidSo = false;
 let lastWarning: string | undefined;
 /** An app that has used a local store keeps to it, and one that has found a server never comes here again. */
@@ -87,11 +93,12 @@ export async function localStoreFor(
 async function serve(apps: readonly App[]): Promise<LocalStore> {
   const kinds = new Set(apps.flatMap((app) => [...app.handlers.keys()]));
   const queues = new Set(apps.flatMap((app) => [...app.queues]));
+  const secrets = process.env.LEASEHOLD_SECRETS && resolve(process.env.LEASEHOLD_SECRETS);
   const local = await startLocal(apps, process.cwd()).catch((error: unknown) => {
     running = undefined;
     throw error;
   });
-  served = local.joined ? undefined : { kinds, queues };
+  served = local.joined ? undefined : { kinds, queues, secrets };
   // The script waits for the shutdown hooks, and leaves the store free for the next command.
   const stop = (): void => void local.stop();
   process.once("beforeExit", stop);
@@ -112,7 +119,11 @@ async function serve(apps: readonly App[]): Promise<LocalStore> {
 }
 
 /** Refuses a task that would wait for ever, since the local store has the only worker that it can get. */
-export function checkServedLocally(app: App, kind: string, queue = "default"): void {
+export function checkServedLocally(
+  app: App,
+  kind: string,
+  { queue = "default", secrets = [] }: TaskOptions,
+): void {
   if (!served || !localApps.has(app) || app.testClient) return;
   if (!served.kinds.has(kind)) {
     const remedy = "declare all tasks before the first submit";
@@ -121,6 +132,11 @@ export function checkServedLocally(app: App, kind: string, queue = "default"): v
   if (!served.queues.has(queue)) {
     const remedy = "name it in the options of an app.task";
     throw new LeaseholdError("invalid", `the local store does not serve the queue "${queue}": ${remedy}`);
+  }
+  for (const name of [secrets].flat()) {
+    if (served.secrets && existsSync(join(served.secrets, name))) continue;
+    const remedy = "put a file of that name in a folder, and name that in LEASEHOLD_SECRETS";
+    throw new LeaseholdError("invalid", `the local store has no secret "${name}": ${remedy}`);
   }
 }
 

@@ -54,6 +54,7 @@ export type TaskOptions = Optional<{
   labels: Record<string, string>;
   limits: string | readonly string[];
   timeout: Duration;
+  idle_timeout: Duration;
   deadline: Duration;
   stop_grace: Duration;
   retries: number;
@@ -65,6 +66,8 @@ export type TaskOptions = Optional<{
   key: string;
   meta: Record<string, string>;
   env: Record<string, string>;
+  /** Only their names. The values are the worker's, and a handler reads them with `ctx.secret`. */
+  secrets: string | readonly string[];
   workdir: string;
   /** Paths and globs in the working folder, which are sent at submit, and trees that have been sent. */
   files: string | readonly (string | Tree)[];
@@ -137,7 +140,18 @@ export type ScheduleOptions = ({ cron: string } | { every: Duration } | { at: Da
 export type ScheduleSpec = ScheduleOptions & ({ task: TaskSpec } | { job: JobSpec });
 
 export interface Failure {
-  code: string;
+  /** These are the usual ones. There are more, as for work that is lost or stopped, and a handler's own. */
+  code: Open<
+    | "handler_error"
+    | "bad_input"
+    | "bad_output"
+    | "exit_status"
+    | "signal"
+    | "spawn_failed"
+    | "timed_out"
+    | "idle_timeout"
+    | "out_of_memory"
+  >;
   message: string;
 }
 
@@ -152,6 +166,8 @@ export interface AttemptInfo {
   error: Failure | null;
   started_at: string;
   ended_at: string | null;
+  /** What all the processes of a command have used, with the memory in bytes. A handler in a host has none. */
+  usage?: { cpu_ms: number; peak_memory: number };
 }
 
 export interface TaskInfo extends Omit<TaskSpec, "name" | "at" | "on_failure"> {
@@ -213,7 +229,29 @@ export interface JobStep {
 }
 
 export interface Why {
-  reason: string;
+  reason: Open<
+    | "final"
+    | "stopping"
+    | "reconnecting"
+    | "running"
+    | "recovering"
+    | "needs"
+    | "delayed"
+    | "backoff"
+    | "serial"
+    | "paused"
+    | "limit"
+    | "no_worker"
+    | "no_capacity"
+    | "no_room"
+    | "sleeping"
+    | "receiving"
+    | "children"
+    | "parallel"
+    | "cache"
+    | "other_worker"
+    | "resting"
+  >;
   message: string;
 }
 
@@ -382,6 +420,12 @@ export interface WorkerInfo {
   abilities?: string[];
   tenant?: string;
   problem?: string;
+  version?: string;
+  secrets?: string[];
+  drained?: boolean;
+  resting_until?: string;
+  /** Is there if it is no longer expected back. `lost` counts its attempts, and `lost_tasks` names the first 20. */
+  gone?: { at: string; cause: string; lost: number; lost_tasks: string[] };
 }
 
 export interface ServerInfo {
@@ -394,6 +438,15 @@ export interface QueueInfo {
   name: string;
   paused: boolean;
   counts: Counts;
+  startable: number;
+}
+
+export interface QueueDemand {
+  /** How many tasks a new worker could start now. */
+  startable: number;
+  running: number;
+  /** The sum of those two. */
+  slots: number;
 }
 
 export interface LimitInfo {

@@ -54,7 +54,7 @@ export class Task<Input, Output> {
 
   /** Resolves once the task is stored. */
   async submit(...[input, options]: InputArguments<Input, [options?: SubmitOptions]>): Promise<Run<Output>> {
-    checkServedLocally(this.app, this.kind, this.#options.queue);
+    checkServedLocally(this.app, this.kind, this.#options);
     const { client } = this.app;
     const { id, duplicate } = await client.tasks.submit(this.#spec(input), options);
     return new Run(client, id, this.output, duplicate);
@@ -62,7 +62,7 @@ export class Task<Input, Output> {
 
   /** Submits a task for each of up to 10,000 inputs, all or none. */
   async submitBatch(inputs: Iterable<Input>, options?: SubmitOptions): Promise<Run<Output>[]> {
-    checkServedLocally(this.app, this.kind, this.#options.queue);
+    checkServedLocally(this.app, this.kind, this.#options);
     const [{ client }, { output }] = [this.app, this];
     const specs = Array.from(inputs, (input) => this.#spec(input));
     return (await client.tasks.submitBatch(specs, options)).map((id) => new Run(client, id, output));

@@ -86,6 +86,10 @@ test("the client has every route of the server's but those for workers and blobs
 
   assert.deepEqual([(await queues.pause(odd)).paused, (await queues.resume(odd)).paused], [true, false]);
   assert((await names(queues.list())).includes(odd));
+  await tasks.submit({ kind: "k", queue: "scaled" });
+  assert.deepEqual(await queues.demand("scaled"), { startable: 1, running: 0, slots: 1 });
+  await assert.rejects(client.drainWorker(odd), { code: "not_found" });
+  await assert.rejects(client.resumeWorker(odd), { code: "not_found" });
   await limits.set("api", { concurrency: 2 });
   assert.deepEqual(await names(limits.list()), ["api"]);
   await limits.remove("api");
@@ -93,7 +97,7 @@ test("the client has every route of the server's but those for workers and blobs
   await assert.rejects(reader.tasks.submit({ kind: "k" }), { code: "forbidden" });
   assert((await names(tokens.list())).includes("reader"));
   await tokens.revoke("reader");
-  assert.equal((await client.stats()).tasks.ready, 1203);
+  assert.equal((await client.stats()).tasks.ready, 1204);
   assert.deepEqual([(await client.ready()).role, (await all(client.servers())).length], ["active", 1]);
   await client.health();
   assert.match(await client.metrics(), /^leasehold_/m);

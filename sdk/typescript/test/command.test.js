@@ -63,6 +63,33 @@ test("a command that is killed leaves no process, and its task is lost at once",
   assert.equal((await client.tasks.get(id)).attempts[0].outcome, "lost");
 });
 
+test("a worker is drained and resumed from afar, and is listed once it is gone", async (t) => {
+  const { sandbox, url, client, hold } = await setUp(t);
+  const name = "a/b c";
+  const worker = sandbox.worker(url, ["./app.js:app", "--name", name]);
+  const id = await hold();
+  assert.equal((await client.drainWorker(name))[0].drained, true);
+  assert.equal((await client.resumeWorker(name))[0].state, "connected");
+  await worker.kill("SIGKILL");
+  const gone = await until("its departure", async () => (await all(client.workers({ gone: true })))[0]?.gone);
+  assert.deepEqual([gone.lost_tasks, await all(client.workers())], [[id], []]);
+});
+
+test("SIGHUP reaches a worker that has no module, and one under --reload", async (t) => {
+  const { sandbox, url, client, workerInfo } = await setUp(t);
+  for (const words of [[], ["./app.js:app", "--reload"]]) {
+    const worker = sandbox.worker(url, words);
+    await until("the worker", workerInfo);
+    worker.child.kill("SIGHUP");
+    await worker.says(/upgraded: /);
+    const work = words.length > 0 ? { kind: "say" } : { run: "true" };
+    const { state, attempts } = await client.tasks.wait((await client.tasks.submit(work)).id);
+    assert.deepEqual([state, "usage" in attempts[0]], ["succeeded", "run" in work]);
+    assert.equal((await worker.kill("SIGTERM")).status, 0);
+    await until("its goodbye", async () => !(await workerInfo()));
+  }
+});
+
 test("under npx, one Ctrl-C drains and does not hand back, and killing npx stops the worker", async (t) => {
   const { sandbox, url, client, ask, hold, isDraining } = await setUp(t);
   const words = ["--offline", "leasehold", "worker", "./app.js:app", "--server", url, "--dir", "worker"];

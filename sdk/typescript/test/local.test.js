@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync, cpSync, existsSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, mkdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { test } from "node:test";
 import { isListening } from "../dist/local.js";
@@ -90,6 +90,21 @@ test("a script that submits later, from a function, submits once and waits for t
   assert.match(stdout, /^named 1\n.*without the kind "late".*\n.*not serve the queue "q"/);
   assert.match(stderr, /the hook has run/);
   assert.equal(status, 0);
+});
+
+test("a local store has the secrets in LEASEHOLD_SECRETS, and refuses a task that asks for another", async (t) => {
+  const sandbox = new Sandbox(t).project();
+  mkdirSync(sandbox.path("kept"));
+  sandbox.write("kept/KEY", "sesame\n");
+  sandbox.write(
+    "main.js",
+    `${DECLARE}
+    const open = app.task("open", { secrets: ["KEY"] }, (ctx) => ctx.secret("KEY"));
+    console.log(await (await open.submit()).result());
+    await open.options({ secrets: "OTHER" }).submit().catch((error) => console.log(error.message));`,
+  );
+  const { stdout } = await sandbox.node(["main.js"], { LEASEHOLD_SECRETS: "kept" }).ended;
+  assert.match(stdout, /^sesame\n.*no secret "OTHER".*LEASEHOLD_SECRETS/);
 });
 
 test("a script that is killed leaves no process, and one that had joined it takes over", async (t) => {

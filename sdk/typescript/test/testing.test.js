@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { App, RetryAfter } from "leasehold";
 import { callHandler, startTestServer } from "leasehold/testing";
 import * as tasks from "./fixtures/app.js";
-import { isAlive } from "./support.js";
+import { isAlive, logOf } from "./support.js";
 
 const app = new App();
 const double = app.task("double", (_ctx, n) => 2 * n);
@@ -50,9 +50,21 @@ test("it rejects with what the handler throws, and is stopped by a signal", asyn
   assert.deepEqual(await stopping, { state: "stopped", saved: { at: 1 }, events: [], spawned: {} });
 });
 
+// `console` spells it in its own way.
+const secrets = { KEY: 'sésame \\ "open"', OTHER: "unasked" };
+
+test("a task and its children get just the secrets that they ask for", async (t) => {
+  t.mock.method(console, "error", () => {});
+  assert.deepEqual((await callHandler(tasks.secretive, null, { secrets })).output, [secrets.KEY]);
+  await assert.rejects(callHandler(tasks.secretive, "OTHER", { secrets }), { code: "invalid" });
+  await assert.rejects(callHandler(tasks.secretive, "KEY"), /"KEY": give its value in `secrets`/);
+});
+
 test("it gives what a real server gives", async (t) => {
-  const server = await startTestServer(tasks.app);
+  const server = await startTestServer(tasks.app, { secrets });
   t.after(server.stop);
+  const secretive = await tasks.secretive.submit(null);
+  assert.deepEqual([await secretive.result(), await logOf(secretive)], [[secrets.KEY], "{ key: '***' }\n"]);
   const run = await tasks.verbs.submit(2n ** 70n);
   await run.send("a", 1);
   assert.deepEqual(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,10 @@ class Attempt:
     steps: dict[int, asyncio.Task[Any] | threading.Thread | None]
 
     def describe(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def secrets(self) -> Mapping[str, str]:
+        """Those that its task has asked for. They are no part of what `describe` gives."""
         raise NotImplementedError
 
     def next_call(self) -> int:

@@ -67,6 +67,15 @@ class Facts:
             raise Error("the task has no folder: give it `files` or `keep`, or a need that has `keep`")
         return Path(self.task.files)
 
+    def secret(self, name: str) -> str:
+        """The value of one of the task's `secrets`. The worker masks it in logs, errors and progress."""
+        # No variable holds the values, since error reporters show the variables of each frame.
+        if name in self._attempt.secrets():
+            return self._attempt.secrets()[name]
+        refused = refusal("invalid", f"the task has not asked for the secret {name!r}: add it to `secrets`")
+        refused._is_lasting = True
+        raise refused
+
     @property
     def stopping(self) -> bool:
         """Whether the attempt has been told to stop."""

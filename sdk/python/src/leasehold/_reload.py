@@ -36,8 +36,18 @@ def hand_back(worker: subprocess.Popen[bytes]) -> None:
 def watch(command: list[str], folders: list[str]) -> int:
     """Gives the exit status, once a signal has ended the worker."""
     signals: list[int] = []
+    worker: subprocess.Popen[bytes] | None = None
+    had_terminal = os.isatty(2)
+
+    def on_signal(number: int, frame: object) -> None:
+        # As for the worker itself, SIGHUP asks for an upgrade unless the terminal has closed.
+        if number != signal.SIGHUP or (had_terminal and not os.isatty(2)):
+            signals.append(number)
+        elif worker is not None:
+            worker.send_signal(number)
+
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, frame: signals.append(number))
+        signal.signal(number, on_signal)
     # Python would take a file that is edited within a second, and keeps its size, for the one it has cached.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
     while not signals:

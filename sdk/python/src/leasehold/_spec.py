@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
     labels: Mapping[str, str] | None
     limits: str | Sequence[str] | None
     timeout: Duration | None
+    idle_timeout: Duration | None
     deadline: Duration | None
     stop_grace: Duration | None
     retries: int | None
@@ -53,6 +54,8 @@ class Options(TypedDict, total=False):
     key: str | None
     meta: Mapping[str, str] | None
     env: Mapping[str, str] | None
+    # Only their names. The values are the worker's, and a handler reads them with `ctx.secret`.
+    secrets: str | Sequence[str] | None
     workdir: str | None
     shell: str | None
     # Paths and globs in the working folder, which are sent at submit, and trees that have been sent.
@@ -67,7 +70,9 @@ class Options(TypedDict, total=False):
 
 
 _NAMES = frozenset(Options.__annotations__)
-_DURATIONS = frozenset({"delay", "timeout", "deadline", "stop_grace", "backoff", "hedge_after", "retain"})
+_DURATIONS = frozenset(
+    {"delay", "timeout", "idle_timeout", "deadline", "stop_grace", "backoff", "hedge_after", "retain"}
+)
 _MAPS = frozenset({"resources", "labels", "meta", "env"})
 _RIVALS = {"delay": "at", "at": "delay"}
 _SPELLINGS = {"condition": "if"}
@@ -93,6 +98,8 @@ def with_options(fields: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
             value = time_text(value)
         elif name in _MAPS:
             value = {**merged.get(name, {}), **value}
+        elif name == "secrets" and isinstance(value, Mapping):
+            raise TypeError("`secrets` is a list of names: put the values in the worker's `--secrets` folder")
         merged[name] = ANY.store(value, f"the option {option!r}")
     return merged
 

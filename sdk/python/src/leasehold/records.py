@@ -32,6 +32,14 @@ class Counts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What all the processes of a command have used. `peak_memory` is in bytes."""
+
+    cpu_ms: int
+    peak_memory: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     number: int
     worker: str
@@ -41,6 +49,8 @@ class Attempt:
     lease: str | None = None
     exit_code: int | None = None
     error: Failure | None = None
+    # A handler that shares its process has none.
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +115,7 @@ class TaskInfo:
     # Its `if`.
     condition: str | None = None
     env: dict[str, str] = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)
     workdir: str | None = None
     name: str | None = None
     key: str | None = None
@@ -120,6 +131,7 @@ class TaskInfo:
     labels: dict[str, str] = field(default_factory=dict)
     limits: list[str] = field(default_factory=list)
     timeout: str | None = None
+    idle_timeout: str | None = None
     deadline: str | None = None
     stop_grace: str | None = None
     retries: int | None = None
@@ -364,6 +376,16 @@ class SchedulesChanged:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Departure:
+    """How a worker has come to be gone. `lost` counts its attempts, and `lost_tasks` names the first 20."""
+
+    at: datetime
+    cause: str
+    lost: int
+    lost_tasks: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Worker:
     id: str
     name: str
@@ -379,6 +401,11 @@ class Worker:
     abilities: list[str] = field(default_factory=list)
     tenant: str | None = None
     problem: str | None = None
+    version: str | None = None
+    secrets: list[str] = field(default_factory=list)
+    drained: bool = False
+    resting_until: datetime | None = None
+    gone: Departure | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -398,6 +425,16 @@ class Queue:
     name: str
     paused: bool
     counts: Counts
+    startable: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueDemand:
+    """`startable` tasks are those that a new worker could start now. `slots` adds the `running` to them."""
+
+    startable: int
+    running: int
+    slots: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,13 +30,17 @@ export function runBinary(words: readonly string[], isApart: boolean, env = proc
     env,
   });
   const watcher = (child.stdio[3] as Writable).on("error", () => {});
+  // A worker takes SIGHUP for an upgrade, or for a drain if its terminal has closed.
+  const pass = (name: NodeJS.Signals): void => void child.kill(name);
+  process.on("SIGHUP", pass);
   const exited = new Promise<number>((resolve, reject) => {
     child.on("error", reject);
     child.once("exit", (status, signal) => {
+      process.off("SIGHUP", pass);
       watcher.end("\n", () => resolve(signal ? 128 + constants.signals[signal] : (status ?? 1)));
     });
   });
-  return { signal: (name) => void child.kill(name), exited };
+  return { signal: pass, exited };
 }
 
 /** Calls `listener` once for each request to stop. */

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 /** The package's command. It adds `worker MODULE` to the binary's own subcommands. */
 
-import { existsSync } from "node:fs";
+import { closeSync, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { isatty } from "node:tty";
 import { messageOf } from "../errors.js";
@@ -57,6 +57,12 @@ function main(words: readonly string[]): Promise<number> {
   }
   return target === undefined || target.startsWith("-") ? runOther(words) : runWorker(target, options);
 }
+
+// At its exit Node restores each terminal that is still open, and aborts if that has been hung up.
+const terminals = [0, 1, 2].filter(isatty);
+process.on("exit", () => {
+  for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
+});
 
 try {
   process.exit(await main(process.argv.slice(2)));

@@ -2,6 +2,7 @@
 
 import { type FSWatcher, readdirSync, statSync, watch } from "node:fs";
 import { join } from "node:path";
+import { isatty } from "node:tty";
 import { onStopRequest, type Program } from "./child.js";
 
 const SOURCE = /\.[cm]?[jt]sx?$/;
@@ -19,6 +20,13 @@ export async function runReloading(start: () => Program, folders: readonly strin
   onStopRequest((signal) => {
     isStopping = true;
     worker?.signal(signal);
+    wake();
+  });
+  const hadTerminal = isatty(2);
+  // The worker gets this signal too, and drains in the same case.
+  process.on("SIGHUP", () => {
+    if (!hadTerminal || isatty(2)) return;
+    isStopping = true;
     wake();
   });
   watchSources(folders, (file) => {

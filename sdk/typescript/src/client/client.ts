@@ -3,7 +3,7 @@ import { type FeedOptions, Hooks, readFeed } from "./feed.js";
 import { type SendOptions, sendFiles } from "./files.js";
 import { Limits, Queues, Tokens } from "./fleet.js";
 import { Jobs } from "./jobs.js";
-import { type CallOptions, Link } from "./link.js";
+import { type CallOptions, Link, route } from "./link.js";
 import { Schedules, type TenantOptions } from "./schedules.js";
 import type { ClientOptions } from "./settings.js";
 import { Tasks } from "./tasks.js";
@@ -48,8 +48,21 @@ export class Client {
     return readFeed(this.#link, options);
   }
 
-  workers({ signal }: CallOptions = {}): AsyncIterable<WorkerInfo> {
-    return this.#link.list("/v1/workers", { signal });
+  /** `gone` adds those that have vanished in the last day, and those that are drained and absent. */
+  workers({ signal, gone }: CallOptions & { gone?: boolean | undefined } = {}): AsyncIterable<WorkerInfo> {
+    return this.#link.list("/v1/workers", { signal, query: { gone: gone || undefined } });
+  }
+
+  /** Gives the workers of this name no more tasks, even after a restart. It does not wait for them. */
+  async drainWorker(name: string, { signal }: CallOptions = {}): Promise<WorkerInfo[]> {
+    const path = route`/v1/workers/${name}/drain`;
+    return (await this.#link.call<{ items: WorkerInfo[] }>("POST", path, { signal })).items;
+  }
+
+  /** Ends the drain or the rest of the workers of this name. */
+  async resumeWorker(name: string, { signal }: CallOptions = {}): Promise<WorkerInfo[]> {
+    const path = route`/v1/workers/${name}/resume`;
+    return (await this.#link.call<{ items: WorkerInfo[] }>("POST", path, { signal })).items;
   }
 
   servers({ signal }: CallOptions = {}): AsyncIterable<ServerInfo> {

@@ -1,7 +1,7 @@
 /** Queues, limits and tokens. */
 
 import { hasCode } from "../errors.js";
-import type { LimitInfo, QueueInfo, Role, TokenInfo } from "../model.js";
+import type { LimitInfo, QueueDemand, QueueInfo, Role, TokenInfo } from "../model.js";
 import { type CallOptions, type Link, type Request, route } from "./link.js";
 import type { TenantOptions } from "./schedules.js";
 
@@ -28,6 +28,11 @@ export class Queues {
 
   list({ signal, tenant }: TenantOptions = {}): AsyncIterable<QueueInfo> {
     return this.#link.list("/v1/queues", { signal, query: { tenant } });
+  }
+
+  /** How much work a queue has for its workers, which is what to scale them by. */
+  async demand(name: string, { signal, tenant }: TenantOptions = {}): Promise<QueueDemand> {
+    return this.#link.call("GET", route`/v1/queues/${name}/demand`, { signal, query: { tenant } });
   }
 
   async pause(name: string, { signal }: CallOptions = {}): Promise<QueueInfo> {

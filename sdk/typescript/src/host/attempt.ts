@@ -41,6 +41,9 @@ export type Reply =
       refused?: Failure;
     };
 
+/** What the worker says of a task. */
+export type Description = TaskDetails & { secrets?: Record<string, string> };
+
 export interface Step {
   readonly outer: Step | undefined;
   isOpen: boolean;
@@ -61,9 +64,9 @@ export class Attempt {
 
   readonly #number: number;
   readonly #port: Port;
-  readonly #describe: () => TaskDetails;
+  readonly #describe: () => Description;
   readonly #onEnd: (number: number, error: unknown) => void;
-  #details: TaskDetails | undefined;
+  #described: { details: TaskDetails; secrets: Record<string, string> } | undefined;
   #controller: AbortController | undefined;
   #calls: Map<number, Call> | undefined;
   #cleanups: (() => unknown)[] | undefined;
@@ -85,7 +88,7 @@ export class Attempt {
   constructor(
     number: number,
     port: Port,
-    describe: () => TaskDetails,
+    describe: () => Description,
     onEnd: (number: number, error: unknown) => void,
   ) {
     this.#number = number;
@@ -95,8 +98,21 @@ export class Attempt {
   }
 
   get details(): TaskDetails {
-    this.#details ??= this.#describe();
-    return this.#details;
+    return this.#read().details;
+  }
+
+  secret(name: string): string | undefined {
+    const { secrets } = this.#read();
+    return Object.hasOwn(secrets, name) ? secrets[name] : undefined;
+  }
+
+  /** The secrets are kept apart, since a handler may print or return its details. */
+  #read(): { details: TaskDetails; secrets: Record<string, string> } {
+    if (!this.#described) {
+      const { secrets = {}, ...details } = this.#describe();
+      this.#described = { details, secrets };
+    }
+    return this.#described;
   }
 
   get traceparent(): string | undefined {

@@ -1,11 +1,10 @@
 /** The process that runs a worker's handlers. docs/hosts.md describes what the two say to each other. */
 
 import type { App } from "../app.js";
-import type { TaskDetails } from "../context.js";
 import { hasCode, messageOf } from "../errors.js";
 import { decode } from "../json.js";
 import type { Handler } from "../task.js";
-import { Attempt } from "./attempt.js";
+import { Attempt, type Description } from "./attempt.js";
 import { type Plan, SOCKET_DESCRIPTOR } from "./command.js";
 import { show } from "./ending.js";
 import { FrameWriter, readFrames } from "./frames.js";
@@ -36,7 +35,7 @@ function onFrame(text: string, bytes: Buffer, start: number, end: number): boole
   switch (head.type) {
     case "start": {
       const newline = bytes.indexOf(NEWLINE, start);
-      const describe = (): TaskDetails => decode(bytes.toString("utf8", start, newline)) as TaskDetails;
+      const describe = (): Description => decode(bytes.toString("utf8", start, newline)) as Description;
       const attempt = new Attempt(head.attempt, port, describe, forget);
       attempts.set(head.attempt, attempt);
       attempt.start(handlers.get(head.kind) ?? lacking(head.kind), bytes.toString("utf8", newline + 1, end));

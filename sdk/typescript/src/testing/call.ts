@@ -3,7 +3,7 @@
 import type { App } from "../app.js";
 import type { TaskDetails } from "../context.js";
 import { messageOf } from "../errors.js";
-import { Attempt, type Reply } from "../host/attempt.js";
+import { Attempt, type Description, type Reply } from "../host/attempt.js";
 import type { Port } from "../host/frames.js";
 import { scopes } from "../host/scope.js";
 import { decode, encode } from "../json.js";
@@ -20,6 +20,8 @@ export interface CallSetup {
   children?: Record<string, unknown>;
   /** What `ctx.task` is to say. */
   task?: Partial<TaskDetails>;
+  /** Values by name, of which a task gets those that it asks for. Nothing is masked. */
+  secrets?: Record<string, string>;
   /** Stops the attempt, as a cancel would. */
   signal?: AbortSignal;
 }
@@ -54,7 +56,7 @@ export async function callHandler<Input, Output>(
   input: NoInfer<Input>,
   setup: CallSetup = {},
 ): Promise<Outcome<Output>> {
-  const outcome = await new StandIn(task.app, setup).run(task.kind, input);
+  const outcome = await new StandIn(task.app, setup).run(task.kind, input, task.toJSON().secrets);
   if (outcome.state === "succeeded" && task.output) {
     outcome.output = await check(task.output, outcome.output, "the output", "bad_output");
   }
@@ -85,13 +87,17 @@ class StandIn implements Port {
     this.#mailbox = new Map(Object.entries(setup.messages ?? {}).map(([topic, all]) => [topic, [...all]]));
   }
 
-  async run(kind: string, input: unknown): Promise<Outcome<unknown>> {
-    const { signal, task } = this.#setup;
+  async run(kind: string, input: unknown, asked: TaskSpec["secrets"] = []): Promise<Outcome<unknown>> {
+    const { signal, task, secrets: given = {} } = this.#setup;
     signal?.throwIfAborted();
+    const names = [asked].flat();
+    const missing = names.find((name) => !Object.hasOwn(given, name));
+    if (missing) throw new Error(`the task asks for the secret "${missing}": give its value in \`secrets\``);
+    const secrets = Object.fromEntries(Object.entries(given).filter(([name]) => names.includes(name)));
     const stop = (): void => this.#attempt?.onStop("stopped");
     signal?.addEventListener("abort", stop);
     const error = await new Promise((resolve) => {
-      const describe = (): TaskDetails => ({ ...DETAILS, ...task });
+      const describe = (): Description => ({ ...DETAILS, ...task, secrets });
       this.#attempt = new Attempt(1, this, describe, (_, thrown) => resolve(thrown));
       this.#attempt.start(this.#app.handlers.get(kind) as Handler, encode(input, "the input"));
     }).finally(() => signal?.removeEventListener("abort", stop));
@@ -193,10 +199,10 @@ class StandIn implements Port {
   }
 
   async #join(names: readonly string[]): Promise<Reply | undefined> {
-    const { children = {} } = this.#setup;
+    const { children = {}, secrets = {} } = this.#setup;
     const outputs: unknown[] = [];
     for (const name of names) {
-      const { kind = "", input } = this.#spawned.get(name) ?? {};
+      const { kind = "", input, secrets: asked } = this.#spawned.get(name) ?? {};
       if (Object.hasOwn(children, name)) {
         outputs.push(children[name]);
         continue;
@@ -205,7 +211,7 @@ class StandIn implements Port {
         return refuse("not_found", `the app cannot run the child "${name}": give its output in \`children\``);
       }
       try {
-        const outcome = await new StandIn(this.#app, { task: { id: name } }).run(kind, input);
+        const outcome = await new StandIn(this.#app, { task: { id: name }, secrets }).run(kind, input, asked);
         if (outcome.state !== "succeeded") return undefined;
         outputs.push(outcome.output);
       } catch (error) {

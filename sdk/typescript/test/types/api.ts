@@ -51,6 +51,10 @@ count.submitBatch([{ text: "a" }, "b"]);
 // @ts-expect-error The input is wrong.
 callHandler(count, 1);
 
+app.task("guarded", { secrets: ["KEY"], idle_timeout: "5m" }, (ctx) => is<string>()(ctx.secret("KEY")));
+// @ts-expect-error A task has only the names of its secrets.
+app.task("wrong", { secrets: { KEY: "value" } }, () => 1);
+
 declare const ctx: Context;
 is<string>()(await ctx.step("a", async () => new Date()));
 is<Date>()(await ctx.step("b", () => new Date(), { schema: z.coerce.date() }));

@@ -24,6 +24,7 @@ from ..records import (
     JobInfo,
     Limit,
     Queue,
+    QueueDemand,
     ScheduleEvent,
     ScheduleInfo,
     SchedulesChanged,
@@ -333,8 +334,17 @@ class Client:
     async def remove_schedule(self, name: str, *, tenant: str | None = None) -> None:
         await self._session.remove(Request("DELETE", "schedules", name).query(tenant=tenant))
 
-    def workers(self) -> AsyncIterator[Worker]:
-        return self._session.items(Worker, Request("GET", "workers"))
+    def workers(self, *, gone: bool = False) -> AsyncIterator[Worker]:
+        """`gone` adds those that have vanished in the last day, and those that are drained and absent."""
+        return self._session.items(Worker, Request("GET", "workers").query(gone=gone or None))
+
+    async def drain_worker(self, name: str) -> list[Worker]:
+        """Gives the workers of this name no more tasks, even after a restart. It does not wait for them."""
+        return [it async for it in self._session.items(Worker, Request("POST", "workers", name, "drain"))]
+
+    async def resume_worker(self, name: str) -> list[Worker]:
+        """Ends the drain or the rest of the workers of this name."""
+        return [it async for it in self._session.items(Worker, Request("POST", "workers", name, "resume"))]
 
     def servers(self) -> AsyncIterator[Server]:
         return self._session.items(Server, Request("GET", "servers"))
@@ -345,6 +355,11 @@ class Client:
 
     def queues(self, *, tenant: str | None = None) -> AsyncIterator[Queue]:
         return self._session.items(Queue, Request("GET", "queues").query(tenant=tenant))
+
+    async def queue_demand(self, name: str, *, tenant: str | None = None) -> QueueDemand:
+        """How much work a queue has for its workers, which is what to scale them by."""
+        request = Request("GET", "queues", name, "demand")
+        return await self._session.read(QueueDemand, request.query(tenant=tenant))
 
     async def pause_queue(self, name: str) -> Queue:
         return await self._session.read(Queue, Request("POST", "queues", name, "pause"))

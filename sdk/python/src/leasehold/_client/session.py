@@ -190,6 +190,7 @@ class Poll:
         if is_stranded and self._was_stranded:
             raise Error(
                 f"{self._id} cannot run in the local store: {why.message}. Its one worker runs no commands, "
-                "and has only the handlers and queues that `@app.task` declares when the module is imported"
+                "and has only the handlers and queues that `@app.task` declares when the module is imported, "
+                "and the secrets in the folder that LEASEHOLD_SECRETS names"
             )
         self._was_stranded = is_stranded

@@ -12,7 +12,7 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import _tracing
@@ -36,6 +36,7 @@ _TRACED = re.compile(rb'"traceparent"\s*:\s*"')
 class HostedAttempt(Attempt):
     _task: asyncio.Task[None] | None = None
     _work: Work | None = None
+    _secrets: Mapping[str, str] | None = None
     _has_begun = False
     _has_ended = False
 
@@ -108,7 +109,13 @@ class HostedAttempt(Attempt):
 
     def describe(self) -> dict[str, Any]:
         description: dict[str, Any] = loads(self._body[: self._body.index(10)])
+        self._secrets = description.pop("secrets", {})
         return description
+
+    def secrets(self) -> Mapping[str, str]:
+        if self._secrets is None:
+            self.describe()
+        return self._secrets or {}
 
     def _is_exclusive(self) -> bool:
         """The search spares most attempts the parsing. What it finds may be in a user's value."""

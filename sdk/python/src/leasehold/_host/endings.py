@@ -11,7 +11,8 @@ from .._errors import BadValue, Fail, Refused, RetryAfter
 from .._values.text import dumps
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_MOST_MESSAGE = 16 << 10
+# The worker keeps far less. It cannot mask a secret that has been cut here, so this is well past the longest.
+_MOST_MESSAGE = 1 << 20
 
 
 def trace(error: BaseException) -> bytes:

@@ -23,7 +23,7 @@ _VALUE_BYTES = 1 << 20
 
 
 class WouldWait(BaseException):
-    """The handler waits, with no timeout, for a message that it was not given. It is no `Exception`."""
+    """The task would wait for ever for a message or a secret that it was not given. It is no `Exception`."""
 
 
 class FakeWorker:
@@ -31,7 +31,8 @@ class FakeWorker:
 
     `saved` gives the results of steps and the values of `save`, by name. `messages` gives a list for each
     topic. `children` gives results by the names of their spawns, and any other child runs when it is joined.
-    `task` gives fields of `ctx.task`. Afterwards the attributes hold what happened, as plain JSON data.
+    `task` gives fields of `ctx.task`. `secrets` gives values by name, of which a task gets those that it asks
+    for, and nothing is masked. Afterwards the attributes hold what happened, as plain JSON data.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class FakeWorker:
         messages: Mapping[str, Iterable[object]] | None = None,
         children: Mapping[str, object] | None = None,
         task: Mapping[str, object] | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> None:
         self.saved: dict[str, Any] = _plain(saved or {})
         self.events: list[Any] = []
@@ -49,6 +51,7 @@ class FakeWorker:
         self.progress: list[tuple[float, str]] = []
         self._results: dict[str, Any] = _plain(children or {})
         self._task: dict[str, Any] = {"id": "t1-test", **_plain(task or {})}
+        self._secrets = dict(secrets or {})
         self._attempts = itertools.count(self._task.pop("attempt", 1))
         self._inbox: list[tuple[str, Any]] = []
         self._received: dict[str, Any] = {}
@@ -64,7 +67,8 @@ class FakeWorker:
 
     async def run(self, task: Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Gives the handler's result, or raises what it raises. Values pass through JSON, as for real."""
-        output = await self._run(task._app, task._handler, task.spec(*args, **kwargs)._input)
+        spec = task.spec(*args, **kwargs)
+        output = await self._run(task._app, task._handler, spec._input, spec._fields.get("secrets", ()))
         result: R = task._handler.shape.output.load(output, task._handler.output_name)
         return result
 
@@ -72,8 +76,11 @@ class FakeWorker:
         """As `run`, for a test that is not `async`."""
         return asyncio.run(self.run(task, *args, **kwargs))
 
-    async def _run(self, app: App, handler: Handler, input: bytes) -> bytes:
-        attempt = _FakeAttempt(self, app)
+    async def _run(self, app: App, handler: Handler, input: bytes, secrets: str | Iterable[str]) -> bytes:
+        names = [secrets] if isinstance(secrets, str) else list(secrets)
+        if missing := set(names) - self._secrets.keys():
+            raise WouldWait(f"the task asks for the secret {min(missing)!r}: give its value in `secrets`")
+        attempt = _FakeAttempt(self, app, {name: self._secrets[name] for name in names})
         with _tracing.within(attempt.traceparent):
             if handler.is_async:
                 return handler.dump_output(await handler.call(attempt, input))
@@ -89,8 +96,9 @@ class _Refusal(Exception):
 
 
 class _FakeAttempt(Attempt):
-    def __init__(self, worker: FakeWorker, app: App) -> None:
+    def __init__(self, worker: FakeWorker, app: App, secrets: Mapping[str, str]) -> None:
         self.steps = {}
+        self._secrets = secrets
         self._worker = worker
         self._app = app
         self._loop = asyncio.get_running_loop()
@@ -103,6 +111,9 @@ class _FakeAttempt(Attempt):
 
     def describe(self) -> dict[str, Any]:
         return self._description
+
+    def secrets(self) -> Mapping[str, str]:
+        return self._secrets
 
     def next_call(self) -> int:
         return next(self._numbers)
@@ -189,9 +200,10 @@ class _FakeAttempt(Attempt):
                     f"the app has no handler for the child {name!r}: give its result in `children`"
                 )
             try:
-                runner = FakeWorker(task={"id": child, "parent": parent, "traceparent": self.traceparent})
+                facts = {"id": child, "parent": parent, "traceparent": self.traceparent}
+                runner, input = FakeWorker(task=facts, secrets=worker._secrets), ANY.dump(spec["input"], name)
                 worker._results[name] = loads(
-                    await runner._run(self._app, task._handler, ANY.dump(spec["input"], name))
+                    await runner._run(self._app, task._handler, input, spec.get("secrets", ()))
                 )
             except Exception as error:
                 raise _Refusal("child_failed", f"the child {name!r} failed: {error!r}") from error

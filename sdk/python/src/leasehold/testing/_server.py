@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .._app import App
@@ -65,14 +65,22 @@ class Server:
         self._stack.callback(vars(link).update, settings=link.settings, cluster=link.cluster)
         link.settings, link.cluster = Settings(server=self.url), None
 
-    def serve(self, app: App, *options: str) -> None:
+    def serve(self, app: App, *options: str, secrets: Mapping[str, str] | None = None) -> None:
         """Points the app at this server, and starts a worker with these options, such as `--slots=4`.
 
         The worker is another process, which imports the app's modules and sees none of the test's patches.
+        `secrets` gives the values that it has, by name.
         """
         self.connect(app)
         name = f"test-{next(self._numbers)}"
         own = ["--server", self.url, "--name", name, "--dir", os.path.join(self._folder, name)]
+        if secrets:
+            folder = Path(self._folder, f"{name}-secrets")
+            folder.mkdir()
+            for secret, value in secrets.items():
+                # The worker drops one line break at the end.
+                (folder / secret).write_bytes(f"{value}\r\n".encode())
+            own += ["--secrets", str(folder)]
         worker = _start(worker_command(Source.of(app), [*own, *options]), None)
         self._stack.callback(hand_back, worker)
         if not _comes_to(worker, lambda: any(listed.name == name for listed in self.client.workers())):
