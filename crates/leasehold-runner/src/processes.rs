@@ -10,6 +10,8 @@ use crate::mark::Mark;
 /// Whether this system lists its processes. Where it does not, every search here finds none.
 pub const LISTED: bool = cfg!(target_os = "linux");
 
+const PF_FORKNOEXEC: u32 = 0x40;
+
 /// A process as it was when it was listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -22,6 +24,8 @@ pub struct Process {
     dead: bool,
     /// Its time on a processor, with that of the children that it has reaped.
     pub cpu: Duration,
+    /// It has executed no program since it was forked.
+    is_fork: bool,
 }
 
 impl Process {
@@ -44,9 +48,16 @@ impl Process {
             cpu: Duration::from_millis(
                 10 * (14..=17).filter_map(|it| field(it)?.parse::<u64>().ok()).sum::<u64>(),
             ),
+            is_fork: field(9)?.parse::<u32>().is_ok_and(|flags| flags & PF_FORKNOEXEC != 0),
             // A process whose first thread has ended shows as a zombie while its other threads run.
             dead: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
         })
+    }
+
+    /// Whether it may be between a `vfork` and its `exec`, when it shows all its parent's memory as its own. Such a process
+    /// is young, and has done too little to have any. `now` is the time since the boot.
+    pub fn is_being_spawned(self, now: Duration) -> bool {
+        self.is_fork && self.cpu.is_zero() && now < Duration::from_millis(10 * self.started + 1000)
     }
 
     /// The bytes in memory that no file backs, and that the kernel therefore cannot take back.

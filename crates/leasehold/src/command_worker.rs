@@ -25,6 +25,8 @@ pub struct Repertoire {
     /// Whether it serves the queues that its hosts name.
     pub follows_hosts: bool,
     pub enforces_memory: bool,
+    /// A bound on every command's `stop_grace`.
+    pub longest_grace: Option<std::time::Duration>,
     /// What the worker's last build was running.
     pub inheritance: Option<Inheritance>,
 }
@@ -50,6 +52,7 @@ impl CommandWorker {
         let (heritage, handover) = repertoire.inheritance.map(|it| (it.runner, it.worker)).unzip();
         builder = builder.prepare()?;
         let mut runner = Runner::start(folder.path(), identity, heritage).await.map_err(Failure::failed)?;
+        runner.bound_grace(repertoire.longest_grace);
         if repertoire.enforces_memory {
             runner.enforce_memory();
         }
@@ -109,6 +112,11 @@ impl CommandWorker {
         let ended = tokio::select! {
             biased;
             ended = &mut working => ended,
+            never = async {
+                control.draining().await;
+                self.runner.note_drain();
+                std::future::pending::<std::convert::Infallible>().await
+            } => match never {},
             Some(never) = OptionFuture::from(self.upgrades.map(|it| it.serve(running))) => match never {},
             () = self.runner.broken() => {
                 control.stop();

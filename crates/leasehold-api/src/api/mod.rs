@@ -43,7 +43,7 @@ impl Setup {
     /// Opens a folder or a PostgreSQL URL, in order to schedule on it.
     pub async fn scheduling(store: &str, settings: Settings, options: Options) -> Result<Self, StoreError> {
         let opened = leasehold_store::open_with(store, options).await?;
-        tracing::info!(store = %leasehold_store::describe(store), "opened the store");
+        tracing::info!(store = %leasehold_store::describe(store), "using the store");
         Ok(Self { store: opened, settings: Some(settings), log_half: options.log_half, collector: None })
     }
 

@@ -178,13 +178,22 @@ impl WorkerBuilder {
     /// Lists the secrets, unless that has been done, so that what can fail does so before anything is started.
     #[doc(hidden)]
     pub fn prepare(mut self) -> Result<Self, WorkerError> {
-        if let Some(folder) = self.secrets.take() {
-            let secrets =
-                Secrets::open(&folder, self.offer.secrets_tenant.clone()).map_err(WorkerError::Invalid)?;
-            self.offer.secrets.clone_from(&secrets.names);
-            self.executors.secrets = Some(Arc::new(secrets));
-        }
-        Ok(self)
+        self.open_secrets().into_iter().next().map_or(Ok(self), |problem| Err(WorkerError::Invalid(problem)))
+    }
+
+    /// The same for a worker that has tasks already, and so does without the secrets that it cannot use.
+    #[doc(hidden)]
+    pub fn prepare_anyhow(mut self) -> Self {
+        self.open_secrets().into_iter().for_each(|problem| tracing::error!("{problem}"));
+        self
+    }
+
+    fn open_secrets(&mut self) -> Vec<String> {
+        let Some(folder) = self.secrets.take() else { return Vec::new() };
+        let (secrets, problems) = Secrets::open(&folder, self.offer.secrets_tenant.clone());
+        self.offer.secrets.clone_from(&secrets.names);
+        self.executors.secrets = Some(Arc::new(secrets));
+        problems
     }
 
     /// How long a [drain](Control::drain) waits before it hands back what still runs. By default, for ever.

@@ -210,6 +210,11 @@ impl Control {
     }
 
     #[doc(hidden)]
+    pub async fn draining(&self) {
+        self.draining.cancelled().await;
+    }
+
+    #[doc(hidden)]
     pub fn is_draining(&self) -> bool {
         self.draining.is_cancelled()
     }

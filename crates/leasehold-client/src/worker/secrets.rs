@@ -8,6 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use leasehold_model::check;
+use leasehold_model::limits::OFFER_ENTRIES;
 
 /// Linux passes no variable of 128 KiB.
 const MOST_BYTES: usize = 64 << 10;
@@ -21,29 +22,43 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    /// Refuses a folder with a secret that could not be given to a task.
-    pub fn open(folder: &Path, tenant: Option<String>) -> Result<Self, String> {
-        let unreadable = |error| format!("cannot read the folder of secrets {}: {error}", folder.display());
-        let mut secrets =
-            Self { folder: std::path::absolute(folder).map_err(unreadable)?, names: Vec::new(), tenant };
-        for entry in fs::read_dir(folder).map_err(unreadable)? {
-            let path = entry.map_err(unreadable)?.path();
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    /// Gives the secrets that could be given to a task, and what is wrong with the others or with the folder.
+    pub fn open(folder: &Path, tenant: Option<String>) -> (Self, Vec<String>) {
+        let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+        let (mut secrets, mut problems) = (Self { folder, names: Vec::new(), tenant }, Vec::new());
+        let listed = fs::read_dir(&secrets.folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let entries = listed.unwrap_or_else(|error| {
+            problems.push(format!("cannot read the folder of secrets {}: {error}", secrets.folder.display()));
+            Vec::new()
+        });
+        for entry in entries {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             // Kubernetes keeps the real files in folders whose names begin with dots.
             if name.starts_with('.') || path.is_dir() {
                 continue;
             }
-            if check::secrets(std::slice::from_ref(&name), 1).is_ok() {
-                secrets.value(&name)?;
-                secrets.names.push(name);
-            } else {
+            if check::secrets(std::slice::from_ref(&name), 1).is_err() {
                 tracing::warn!(
                     "{path:?} is no secret: name it as a variable, in letters, digits and `_`, without LEASEHOLD_"
                 );
+                continue;
+            }
+            match secrets.value(&name) {
+                Err(problem) => problems.push(problem),
+                Ok(value) => {
+                    if value.is_empty() {
+                        tracing::warn!("the secret {path:?} is empty");
+                    }
+                    secrets.names.push(name);
+                }
             }
         }
         secrets.names.sort_unstable();
-        Ok(secrets)
+        if secrets.names.len() > OFFER_ENTRIES {
+            problems.push(format!("a worker has at most {OFFER_ENTRIES} secrets, and the folder has more"));
+            secrets.names.truncate(OFFER_ENTRIES);
+        }
+        (secrets, problems)
     }
 
     /// Reads those that a task of this tenant has asked for. It blocks.
@@ -90,7 +105,8 @@ mod tests {
         fs::write(at("..data/KEY"), "one\n").unwrap();
         std::os::unix::fs::symlink("..data/KEY", at("KEY")).unwrap();
         fs::write(at("tls.crt"), "no variable has such a name").unwrap();
-        let secrets = Secrets::open(folder.path(), Some("red".into())).unwrap();
+        let (secrets, problems) = Secrets::open(folder.path(), Some("red".into()));
+        assert!(problems.is_empty());
         assert_eq!(secrets.names, ["KEY"]);
         assert_eq!(secrets.read("red", &secrets.names).unwrap()["KEY"], "one");
         fs::write(at("..data/KEY"), "two\r\n").unwrap();
@@ -104,7 +120,8 @@ mod tests {
             [(vec![0xff], "UTF-8"), (vec![0], "UTF-8"), (vec![b'a'; MOST_BYTES + 1], "64 KiB")]
         {
             fs::write(at("BAD"), content).unwrap();
-            assert!(Secrets::open(folder.path(), None).unwrap_err().contains(cause));
+            let (secrets, problems) = Secrets::open(folder.path(), None);
+            assert!(problems[0].contains(cause) && secrets.names == ["KEY"]);
         }
     }
 }

@@ -95,8 +95,10 @@ impl Engine {
         let own_streak = self.records.all.get(&worker).and_then(|record| record.streak_at);
         for lapse in self.forget_failures(seq) {
             let was_sound = own_streak.is_none_or(|at| at + self.settings.retry_patience < lapse.at);
+            // A tenant's own worker is no witness against one that others share.
+            let is_witness = [None, self.tenant_of(lapse.worker)].contains(&self.tenant_of(worker));
             let Some(record) = self.records.all.get_mut(&lapse.worker) else { continue };
-            if was_sound && record.spell == lapse.spell && record.rest.is_none() {
+            if was_sound && is_witness && record.spell == lapse.spell && record.rest.is_none() {
                 record.strikes += 1;
                 if record.strikes >= STRIKES {
                     self.begin_rest(lapse.worker);
@@ -119,11 +121,20 @@ impl Engine {
 
     fn begin_rest(&mut self, id: WorkerId) {
         let Some(name) = self.known_worker(id).map(|worker| worker.name.clone()) else { return };
-        let resting = self.records.timers().count() + 1;
-        let workers =
-            self.fleet.iter().filter(|(_, it)| it.grantee.is_some()).count() + self.present_pollers().count();
+        // If it is spared, the fleet is not counted again at each further strike.
+        self.records.all.entry(id).and_modify(|record| record.strikes = 0);
+        if !self.has_stand_in(id) {
+            return;
+        }
+        let tenant = self.tenant_of(id);
+        let connected = self.fleet.iter().map(|(_, worker)| worker).filter(|it| it.grantee.is_some());
+        let all = connected.chain(self.present_pollers().map(|(_, worker, _)| worker));
+        let peers = all.filter(|it| [None, tenant].contains(&it.offer().tenant.as_deref())).count();
+        let resting = self.records.all.iter().filter(|(other, record)| {
+            record.rest.is_some() && [None, tenant].contains(&self.tenant_of(**other))
+        });
         // Whatever has gone wrong, half of the fleet goes on.
-        if 2 * resting > workers || !self.has_stand_in(id) {
+        if 2 * (resting.count() + 1) > peers {
             return;
         }
         let record = self.records.all.get_mut(&id).expect("it has strikes");
@@ -166,14 +177,22 @@ impl Engine {
         self.fleet.find(id).map(|key| &self.fleet[key]).or_else(polling)
     }
 
-    /// Whether another worker takes work from one of its queues.
+    /// The tenant that a worker is confined to.
+    fn tenant_of(&self, id: WorkerId) -> Option<&str> {
+        self.known_worker(id)?.offer().tenant.as_deref()
+    }
+
+    /// Whether each of its queues has another worker that takes work from it, for the same tenants.
     fn has_stand_in(&self, id: WorkerId) -> bool {
         let Some(offer) = self.known_worker(id).map(Worker::offer) else { return false };
-        offer.queues.iter().any(|queue| {
+        offer.queues.iter().all(|queue| {
             let mut crews =
                 self.fleet.crew(queue, offer.tenant.as_deref()).chain(self.fleet.crew(queue, None));
             let stands_in = |(other, worker, _): (WorkerId, &Worker, bool)| {
-                other != id && worker.preference(queue).is_some() && self.rests_until(other).is_none()
+                other != id
+                    && [&None, &offer.tenant].contains(&&worker.offer().tenant)
+                    && worker.preference(queue).is_some()
+                    && self.rests_until(other).is_none()
             };
             crews.any(|key| self.fleet[key].id() != Some(id)) || self.present_pollers().any(stands_in)
         })

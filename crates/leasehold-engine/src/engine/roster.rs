@@ -67,8 +67,13 @@ impl Roster {
         self.by_age.insert((gone_at(&view), view.id));
         self.unsaved_departures.insert(view.id);
         self.departures.insert(view.id, view);
-        if let Some(&(_, oldest)) = self.by_age.first().filter(|_| self.by_age.len() > MOST_DEPARTURES) {
-            self.remove_departure(oldest);
+        if self.by_age.len() > MOST_DEPARTURES {
+            let has_lost =
+                |id: &WorkerId| self.departures[id].gone.as_ref().is_some_and(|gone| gone.lost > 0);
+            // The oldest that has lost no task goes first, so that a storm of idle deaths hides no loss.
+            let ids = || self.by_age.iter().map(|(_, id)| *id);
+            let least = ids().find(|id| !has_lost(id)).or_else(|| ids().next());
+            self.remove_departure(least.expect("there are many"));
         }
     }
 

@@ -16,7 +16,7 @@ use super::clocks::Timer;
 use super::resting::Lapse;
 use super::task::Task;
 use crate::invariant::{Checked, ensure};
-use crate::placement::{Bars, Shunned};
+use crate::placement::{Bars, Shunned, Worker};
 
 /// A retry waits for at most this many times `retry_patience`.
 const MOST_SPELLS: u32 = 30;
@@ -145,14 +145,16 @@ impl Engine {
             let worker = &self.fleet[key];
             !shunned.has(worker.id()) && !self.is_silent(worker) && worker.unsuited(demand).is_none()
         });
+        let could_run = |id: Option<WorkerId>, worker: &Worker| {
+            !shunned.has(id)
+                && worker.preference(queue).is_some()
+                && worker.offer().tenant.as_deref().is_none_or(|own| own == tenant)
+                && worker.unsuited(demand).is_none()
+                && self.bars_for(id, &worker.name) == Bars::default()
+        };
         is_in_crew
-            || self.present_pollers().any(|(id, worker, _)| {
-                !shunned.has(Some(id))
-                    && worker.preference(queue).is_some()
-                    && worker.offer().tenant.as_deref().is_none_or(|own| own == tenant)
-                    && worker.unsuited(demand).is_none()
-                    && self.bars_for(Some(id), &worker.name) == Bars::default()
-            })
+            || self.present_pollers().any(|(id, worker, _)| could_run(Some(id), worker))
+            || self.fleet.iter().any(|(_, worker)| worker.is_upgrading() && could_run(worker.id(), worker))
     }
 
     /// Adds the timers that should be set.

@@ -293,6 +293,16 @@ impl Engine {
                 Some(key) => worker.never(key, &profile.demand, spot.shape),
                 None => worker.unsuited(&profile.demand),
             };
+            // The names of another tenant's secrets are not told.
+            let misfit = match (misfit, worker.offer().secrets_tenant.as_deref()) {
+                (Some(Misfit::Lacks(Trait::Secret(_))), Some(own)) if *own != *profile.tenant => profile
+                    .demand
+                    .traits
+                    .iter()
+                    .find(|it| matches!(it, Trait::SecretsFor(_)))
+                    .map(Misfit::Lacks),
+                _ => misfit,
+            };
             let (misfit, bars) =
                 (misfit.filter(|it| *it != Misfit::HasFailedIt), self.bars_for(id, &worker.name));
             let is_foreign = worker.offer().tenant.as_deref().is_some_and(|own| *own != *profile.tenant);

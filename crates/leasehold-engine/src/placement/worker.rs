@@ -247,6 +247,15 @@ impl Worker {
             && !matches!(self.link, Link::Away { .. })
     }
 
+    /// Whether it takes no work only until it has become its next build, and has said that it is ready.
+    pub(crate) fn is_upgrading(&self) -> bool {
+        !self.draining
+            && match self.link {
+                Link::Away { absence, .. } => absence == Absence::Upgrading,
+                _ => matches!(self.readiness, Readiness::Upgrading | Readiness::Unsaid),
+            }
+    }
+
     pub(crate) fn problem(&self) -> Option<&str> {
         if let Readiness::Unfit(problem) = &self.readiness { Some(problem) } else { None }
     }

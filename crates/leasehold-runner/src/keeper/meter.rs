@@ -62,8 +62,9 @@ impl Meter {
         if now < self.sample_at {
             return None;
         }
-        let processes = descendants(|_| false);
+        let mut processes = descendants(|_| false);
         self.sampled = self.sampled.max(self.collected + processes.iter().map(|it| it.cpu).sum::<Duration>());
+        processes.retain(|process| !process.is_being_spawned(now));
         let total = |of: fn(Process) -> u64| processes.iter().copied().map(of).sum::<u64>();
         let mut memory = total(Process::memory);
         // A fork shares its parent's pages, which the cheap sum counts twice.

@@ -12,7 +12,7 @@ use leasehold_model::wording::size;
 use leasehold_model::{Token, TraceParent};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{Capture, CarriedCapture};
@@ -49,6 +49,9 @@ pub struct Commands {
     pub script: Option<String>,
     pub confinement: Option<Arc<Confinement>>,
     pub enforces_memory: bool,
+    pub longest_grace: Option<Duration>,
+    /// Fires when the worker begins to drain.
+    pub draining: CancellationToken,
 }
 
 impl Executor for Commands {
@@ -179,6 +182,8 @@ impl Attempt {
             return Ending::Released { started: false };
         }
         invocation.own_program = own_program.clone();
+        invocation.stop_grace =
+            invocation.stop_grace.min(self.commands.longest_grace.unwrap_or(Duration::MAX));
         invocation.fence = self.fence.as_mut().map(|fence| *fence.borrow_and_update());
         let started = async {
             let (capture, streams) =
@@ -231,7 +236,20 @@ impl Attempt {
         } else {
             self.commands.reapers.put_back(reaper);
         }
+        if self.was_evicted(&verdict).await {
+            self.log
+                .write(b"\nleasehold: the command got SIGTERM along with its worker, and is handed back\n");
+            return Ending::Released { started: true };
+        }
         ending(verdict, &stderr, &self.commands.fitness)
+    }
+
+    /// A batch system or a shutdown sends SIGTERM to every process, in any order. That is no failure of the task.
+    async fn was_evicted(&self, verdict: &Verdict) -> bool {
+        const SIGTERM: i32 = 15;
+        const AS_A_SHELL_TELLS_IT: i32 = 128 + SIGTERM;
+        matches!(verdict, Verdict::Signalled(SIGTERM) | Verdict::Exited(AS_A_SHELL_TELLS_IT))
+            && timeout(Duration::from_millis(500), self.commands.draining.cancelled()).await.is_ok()
     }
 
     fn carry(&self, capture: &Capture, reaper: &Reaper) -> io::Result<Part> {

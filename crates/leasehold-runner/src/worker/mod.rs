@@ -24,6 +24,7 @@ use std::sync::{Arc, Mutex};
 use leasehold_client::internal::Executor;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use self::attempt::Commands;
 pub use self::confinement::{AllowedVariable, Confinement};
@@ -64,6 +65,16 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// No command gets a longer `stop_grace` than this.
+    pub fn bound_grace(&mut self, longest: Option<std::time::Duration>) {
+        self.commands.longest_grace = longest;
+    }
+
+    /// The worker has begun to drain.
+    pub fn note_drain(&self) {
+        self.commands.draining.cancel();
+    }
+
     /// Starts the keeper, and returns once nothing of the worker's earlier incarnations is running. The
     /// caller must have locked `dir`. With a `heritage`, all that the worker's last build has started goes on.
     pub async fn start(dir: &Path, identity: Identity, heritage: Option<Heritage>) -> Result<Self, Error> {
@@ -106,6 +117,8 @@ impl Runner {
                 script: None,
                 confinement: None,
                 enforces_memory: false,
+                longest_grace: None,
+                draining: CancellationToken::new(),
             },
             restorer,
             requests,

@@ -90,7 +90,7 @@ async fn work_for(
     let repertoire = Repertoire {
         // Commands that `leasehold run` has left in the store are not this program's to run.
         confinement: Some(Confinement::allowing([])),
-        hosts: Some(HostCommand { script: host, processes, connection }),
+        hosts: Some(HostCommand { taken_kinds: Vec::new(), script: host, processes, connection }),
         follows_hosts: true,
         ..Repertoire::default()
     };

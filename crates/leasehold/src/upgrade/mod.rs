@@ -15,11 +15,13 @@ use std::convert::Infallible;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use leasehold_client::Control;
 use leasehold_client::internal::{Folder, Halted, Handover, Hindrance, Upgrader};
 use leasehold_runner::{Heritage, Hosts, Runner};
 use nix::sys::signal::{SigSet, Signal};
 use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use self::program::{Edition, Program};
@@ -69,7 +71,7 @@ pub fn answer(version: u32) -> Result<&'static str, Failure> {
 
 /// Catches SIGHUP, from the start of the worker on.
 pub struct Hangups {
-    signal: unix::Signal,
+    signal: Mutex<unix::Signal>,
     program: Program,
     had_terminal: bool,
 }
@@ -91,7 +93,7 @@ impl Hangups {
             };
             Ok((
                 Self {
-                    signal: signal(SignalKind::hangup())?,
+                    signal: signal(SignalKind::hangup())?.into(),
                     program,
                     had_terminal: io::stderr().is_terminal(),
                 },
@@ -127,7 +129,7 @@ impl Upgrades {
     pub async fn serve(mut self, running: Running<'_>) -> Infallible {
         loop {
             let _ = held_signals().thread_unblock();
-            self.hangups.signal.recv().await;
+            self.hangups.signal.get_mut().recv().await;
             if self.hangups.had_terminal && !io::stderr().is_terminal() {
                 running.control.drain();
                 continue;
@@ -144,12 +146,16 @@ impl Upgrades {
             return Err(leaving());
         }
         tracing::info!("upgrading to the build at {}", program.path.display());
-        let edition = program.ask().await.map_err(|cause| format!("{} {cause}", program.path.display()))?;
-        if let Some(hosts) = running.hosts
-            && let Err(cause) = hosts.renew().await
-        {
-            // They may need the new build.
-            tracing::error!("the old hosts go on, since the new ones do not start: {cause}");
+        let ask =
+            || async { program.ask().await.map_err(|cause| format!("{} {cause}", program.path.display())) };
+        let mut edition = ask().await?;
+        if let Some(hosts) = running.hosts {
+            if let Err(cause) = hosts.renew().await {
+                // They may need the new build.
+                tracing::error!("the old hosts go on, since the new ones do not start: {cause}");
+            }
+            // Whatever has taken long may have outdated the answer.
+            edition = ask().await?;
         }
         loop {
             running.upgrader.announce(true);
@@ -172,6 +178,7 @@ impl Upgrades {
             );
             running.upgrader.announce(false);
             sleep(SPELL).await;
+            edition = ask().await?;
         }
     }
 
@@ -216,6 +223,10 @@ impl Upgrades {
         let file = state.write()?;
         let number = file.leave_open()?;
         held_signals().thread_block()?;
+        // A SIGHUP that has come meanwhile may be for later handlers. It stays pending for the next build.
+        if self.hangups.signal.try_lock().is_ok_and(|mut signal| signal.recv().now_or_never().is_some()) {
+            nix::sys::signal::raise(Signal::SIGHUP)?;
+        }
         state.runner.dismiss_keeper();
         program.execute(number)
     }

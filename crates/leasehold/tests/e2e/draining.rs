@@ -75,3 +75,17 @@ fn a_drain_that_outlasts_its_timeout_hands_tasks_back() {
     assert!(!run.pid.is_alive());
     assert_history(&api.task(id), TaskState::Ready, &[Outcome::Released]);
 }
+
+/// As Slurm does it, with the command first.
+#[test]
+fn a_sigterm_for_every_process_spends_no_retry_and_one_for_the_command_alone_does() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&[]));
+    let (api, gate) = (server.api(), cluster.gate());
+    let mut worker = cluster.worker(&server, "evicted", &[]);
+    let id = api.submit(gate.task_with(json!({"retries": 1, "backoff": 0})));
+    gate.wait_for_run(1).pid.signal(Signal::TERM);
+    gate.wait_for_run(2).pid.signal(Signal::TERM);
+    assert!(worker.terminate().success());
+    assert_history(&api.task(id), TaskState::Ready, &[Outcome::Failed, Outcome::Released]);
+}

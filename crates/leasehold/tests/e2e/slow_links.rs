@@ -1,7 +1,7 @@
 //! A worker's link is slow, and has more to carry than it can within a lease length.
 
 use leasehold_model::Task;
-use leasehold_testkit::{Proxy, wait_until};
+use leasehold_testkit::{Proxy, Signal, wait_until};
 use serde_json::{Value, json};
 
 use crate::{assert_succeeded_first_time, cluster, output, patient};
@@ -78,4 +78,20 @@ fn a_client_gets_a_large_message_through_though_its_pings_wait_behind_that() {
     let (client, message) = (leasehold_client::Client::new(&proxy.url()).unwrap(), "x".repeat(LOAD_BYTES));
     tokio::runtime::Runtime::new().unwrap().block_on(client.send(id, "go", &message)).unwrap();
     assert_eq!(output(&api.finished(id)).len(), LOAD_BYTES + 2);
+}
+
+#[test]
+fn an_upgrade_amid_a_large_log_loses_none_of_it() {
+    let cluster = cluster();
+    let server = cluster.server(&patient(&["--lease-ttl", "8s"]));
+    let (api, gate, proxy) = (server.api(), cluster.gate(), Proxy::to(server.address()));
+    proxy.throttle(BYTES_PER_SECOND);
+    let mut worker = cluster.spawn_worker(&proxy.url(), "distant", &[]);
+    let id = api.submit(gate.task_with(json!({"run": "seq 150000", "exclusive": true})));
+    wait_until("a part of the log", || !api.log(id).is_empty());
+    worker.signal(Signal::HUP);
+    worker.wait_for_log("upgraded");
+    gate.open();
+    assert_succeeded_first_time(&api.finished(id));
+    assert!(api.log(id) == String::from_iter((1..=150_000).map(|line| format!("{line}\n"))) + "passed\n");
 }

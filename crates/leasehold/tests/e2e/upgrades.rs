@@ -214,3 +214,28 @@ succeed(os.getpid())";
     assert_ne!(output(&old), output(&new));
     leasehold_testkit::Pid::of(output(&old).parse().unwrap()).wait_until_gone();
 }
+
+/// What the new hosts wait for gives the test time to change things in the middle of an upgrade.
+#[test]
+fn a_second_sighup_is_not_lost_and_hosts_with_a_bad_offer_are_turned_down() {
+    let host =
+        format!("touch begun; while [ -e hold ]; do sleep 0.05; done; {HOST} $(cat queue 2>/dev/null)");
+    let mut scene = Scene::new(&[], &["--host", &host]);
+    let (dir, gate) = (scene.cluster.dir().to_owned(), scene.cluster.gate());
+    let id = scene.api.submit(gate.task());
+    gate.wait_for_run(1);
+    fs::remove_file(dir.join("begun")).unwrap();
+    fs::write(dir.join("hold"), "").unwrap();
+    fs::write(dir.join("queue"), "q".repeat(300)).unwrap();
+    scene.worker.signal(Signal::HUP);
+    wait_until("a new host", || dir.join("begun").exists());
+    scene.worker.signal(Signal::HUP);
+    fs::remove_file(dir.join("hold")).unwrap();
+    scene.upgrades += 1;
+    scene.wait_for_upgrade();
+    assert_eq!(scene.worker.log().matches("the old hosts go on").count(), 2);
+    gate.open();
+    assert_succeeded_first_time(&scene.api.finished(id));
+    let handled = scene.api.submit(json!({"kind": "script", "input": "succeed(None)"}));
+    assert_succeeded_first_time(&scene.api.finished(handled));
+}

@@ -11,6 +11,8 @@ use crate::worker::event::Event;
 
 /// An attempt is looked at this many times within its `idle_timeout`, and at least once a second.
 const LOOKS: u32 = 10;
+/// An idle worker stays this long after its start, so that whoever has started it sees it join.
+const LEAST_STAY: Duration = Duration::from_secs(3);
 
 /// For how long an attempt with an `idle_timeout` has shown no sign of life.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -49,6 +51,7 @@ pub(super) struct Idleness {
     /// For how long the worker may have nothing to do, and since when that has been so.
     pub exit_after: Option<Duration>,
     pub since: Option<Duration>,
+    pub began: Duration,
 }
 
 impl Idleness {
@@ -57,9 +60,12 @@ impl Idleness {
         self.attempts.insert(token, quiet);
     }
 
+    fn exit_at(&self) -> Option<Duration> {
+        Some(self.since?.saturating_add(self.exit_after?).max(self.began + LEAST_STAY))
+    }
+
     pub fn deadline(&self) -> Option<Duration> {
-        let exit = self.since.zip(self.exit_after).map(|(since, after)| since.saturating_add(after));
-        exit.into_iter().chain((!self.attempts.is_empty()).then_some(self.look_at)).min()
+        self.exit_at().into_iter().chain((!self.attempts.is_empty()).then_some(self.look_at)).min()
     }
 }
 
@@ -71,7 +77,7 @@ impl Driver {
         let Some(after) = self.idleness.exit_after else { return };
         let is_idle = self.attempts.is_empty() && !self.holder.is_upgrading();
         self.idleness.since = is_idle.then(|| self.idleness.since.unwrap_or(now));
-        if self.idleness.since.is_some_and(|since| now >= since.saturating_add(after)) {
+        if self.idleness.exit_at().is_some_and(|at| now >= at) {
             tracing::info!("leaving, with nothing to do for {}", format_duration(after));
             self.idleness.exit_after = None;
             self.events.send(Event::Drain);

@@ -94,7 +94,7 @@ pub(super) fn run(worker: Worker, program: Handle) -> Result<(), WorkerError> {
         problem,
         surroundings,
         is_leaving_at_save: false,
-        idleness: Idleness { exit_after: exit_when_idle, ..Idleness::default() },
+        idleness: Idleness { exit_after: exit_when_idle, began: boot_time(), ..Idleness::default() },
         upgrade_requests: Vec::new(),
         name: config.offer.name.as_str().into(),
         holder: match leases.clone() {

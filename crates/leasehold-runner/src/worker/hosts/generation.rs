@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use leasehold_model::limits::OFFER_ENTRIES;
+use leasehold_model::mistake::Within;
+use leasehold_model::{Refusal, check};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -38,9 +41,6 @@ impl Pool {
     }
 
     fn admit(&mut self, number: u32, host: Arc<Host>, offer: Offer) -> Result<(), String> {
-        if offer.kinds.is_empty() {
-            return Err("has no handlers: give it one".into());
-        }
         let offered = &self.offer.get_or_insert_with(|| offer.clone()).kinds;
         if let Some(kind) = offered.iter().find(|kind| !offer.kinds.contains(kind)) {
             return Err(format!(
@@ -51,6 +51,19 @@ impl Pool {
         self.failure.take_if(|_| self.has_begun);
         Ok(())
     }
+}
+
+/// Refuses what the worker could not offer. Its next build would find that out only with the tasks in its hands.
+fn check_offer(Offer { kinds, queues }: &Offer, taken: &[String]) -> Result<(), String> {
+    if kinds.is_empty() {
+        return Err("has no handlers: give it one".into());
+    }
+    if let Some(kind) = kinds.iter().find(|kind| taken.contains(kind)) {
+        return Err(format!("has a handler for {kind:?}, and so has --handler: remove one"));
+    }
+    let kinds = check::distinct_names(kinds, OFFER_ENTRIES.saturating_sub(taken.len())).within("kinds");
+    let checked = kinds.and(check::names(queues, OFFER_ENTRIES).within("queues"));
+    checked.map_err(|mistake| format!("names what a worker cannot offer ({})", Refusal::from(mistake)))
 }
 
 #[derive(Clone)]
@@ -104,6 +117,7 @@ impl Generation {
                 }
             }
             let on_ready = |host, offer| {
+                check_offer(&offer, &ground.command.taken_kinds)?;
                 let mut admitted = Ok(());
                 pool.send_modify(|pool| admitted = pool.admit(number, host, offer));
                 admitted

@@ -41,6 +41,8 @@ pub struct HostCommand {
     pub processes: NonZeroU32,
     /// How their handlers' clients can reach the server. It may hold a secret, and so it travels by socket.
     pub connection: Json,
+    /// The kinds that the worker has other handlers for.
+    pub taken_kinds: Vec<String>,
 }
 
 /// What a host runs.

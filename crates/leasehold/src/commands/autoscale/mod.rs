@@ -26,7 +26,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The command gets LEASEHOLD_QUEUE and a new LEASEHOLD_NAME, which `leasehold worker` reads. It may \
+    after_help = "The command gets LEASEHOLD_SERVER, LEASEHOLD_QUEUE, LEASEHOLD_SLOTS and a new LEASEHOLD_NAME, which `leasehold worker` reads. It may \
                         exit once it has asked for a worker, as sbatch does, or be the worker."
 )]
 pub struct Arguments {
@@ -76,7 +76,7 @@ pub async fn run(arguments: Arguments) -> Exit {
 
 impl Scaler {
     async fn serve(&mut self) -> Failure {
-        let (mut next_look, mut is_out_of_touch) = (Instant::now(), false);
+        let (mut next_look, mut is_out_of_touch, mut has_settled) = (Instant::now(), false, false);
         loop {
             tokio::select! {
                 biased;
@@ -92,23 +92,37 @@ impl Scaler {
                     tracing::warn!("starting no workers until a server answers: {error}");
                 }
                 Err(_) => {}
-                Ok(_) if std::mem::take(&mut is_out_of_touch) || Instant::now() > next_look => {
-                    next_look = Instant::now() + SETTLING;
+                // A slow answer may have waited out an outage. If the next is slow too, that is the link.
+                Ok(_)
+                    if std::mem::take(&mut is_out_of_touch)
+                        || (Instant::now() > next_look && !has_settled) =>
+                {
+                    (next_look, has_settled) = (Instant::now() + SETTLING, true);
                 }
-                Ok((workers, startable)) => self.act(&workers, startable),
+                Ok((workers, startable)) => {
+                    has_settled = false;
+                    self.act(workers, startable);
+                }
             }
         }
     }
 
     /// The workers come first. One that joins between the two is then still counted on, and what it takes is not.
     async fn read(&self) -> Result<(Vec<WorkerInfo>, u64), Error> {
-        let (queue, mut workers) = (&self.arguments.queue, self.client.workers().await?);
+        let (queue, mut workers) = (&self.arguments.queue, self.client.known_workers().await?);
         workers.retain(|worker| worker.queues.contains(queue));
         Ok((workers, self.client.queue_demand(queue).await?.startable))
     }
 
-    fn act(&mut self, workers: &[WorkerInfo], startable: u64) {
-        let Finding { joined, overdue, wanted } = self.plan.look(workers, startable, self.began.elapsed());
+    fn act(&mut self, workers: Vec<WorkerInfo>, startable: u64) {
+        let (gone, workers): (Vec<_>, Vec<_>) = workers.into_iter().partition(|worker| worker.gone.is_some());
+        for WorkerInfo { name, .. } in gone {
+            if self.plan.awaits(&name) {
+                self.plan.note_failure(&name, self.began.elapsed());
+                tracing::warn!("{name:?} has died as soon as it joined");
+            }
+        }
+        let Finding { joined, overdue, wanted } = self.plan.look(&workers, startable, self.began.elapsed());
         joined.iter().for_each(|name| tracing::info!("{name:?} has joined"));
         for name in overdue {
             tracing::warn!("{name:?} has not joined within --join-timeout, and is no longer counted on");

@@ -24,6 +24,8 @@ pub struct Plan {
     seen: BTreeMap<(WorkerId, String), u64>,
     /// Those of them that have come of a start.
     own: BTreeSet<WorkerId>,
+    /// Whether one has joined under the name that it was given.
+    are_named: bool,
     looks: u64,
     pause: Duration,
     paused_until: Duration,
@@ -41,11 +43,26 @@ pub struct Finding {
 impl Plan {
     pub fn new(most: u64, slots: Option<u64>, join_timeout: Duration) -> Self {
         let (pending, seen, own, pause, paused_until) = Default::default();
-        Self { most, slots, join_timeout, pending, seen, own, looks: 0, pause, paused_until }
+        Self {
+            most,
+            slots,
+            join_timeout,
+            pending,
+            seen,
+            own,
+            are_named: false,
+            looks: 0,
+            pause,
+            paused_until,
+        }
     }
 
     pub fn note_start(&mut self, name: String, now: Duration) {
         self.pending.push((name, now));
+    }
+
+    pub fn awaits(&self, name: &str) -> bool {
+        self.pending.iter().any(|(other, _)| other == name)
     }
 
     /// The command of a start has failed. Gives the pause before the next.
@@ -85,13 +102,19 @@ impl Plan {
         );
         self.seen.retain(|_, look| *look + REMEMBERED_LOOKS > self.looks);
         self.own.retain(|id| self.seen.keys().any(|(seen, _)| seen == id));
-        // A command may not have passed the name on, and its worker then stands for the oldest start that is left.
-        new.sort_by_key(|worker| self.pending.iter().all(|(name, _)| *name != worker.name));
-        new.truncate(self.pending.len());
-        for worker in &new {
-            self.pending.remove(self.pending.iter().position(|(name, _)| *name == worker.name).unwrap_or(0));
-            self.own.insert(worker.id);
-            self.slots.get_or_insert(worker.slots.into());
+        // Until a command is seen to pass the name on, any new worker stands for the oldest start that is left.
+        new.sort_by_key(|worker| !self.awaits(&worker.name));
+        new.retain(|worker| {
+            let named = self.pending.iter().position(|(name, _)| *name == worker.name);
+            if named.is_some() {
+                self.are_named = true;
+                self.own.insert(worker.id);
+                self.slots.get_or_insert(worker.slots.into());
+            }
+            let start = named.or((!self.are_named && !self.pending.is_empty()).then_some(0));
+            start.map(|start| self.pending.remove(start)).is_some()
+        });
+        if !new.is_empty() {
             (self.pause, self.paused_until) = Default::default();
         }
         new.into_iter().map(|worker| worker.name.clone()).collect()
@@ -117,15 +140,23 @@ mod tests {
         assert_eq!(plan.look(&[], 100, SECOND).wanted, 1);
         plan.note_start("a".into(), SECOND);
         assert_eq!(plan.look(&[], 100, 2 * SECOND).wanted, 0);
-        let first = [worker(1, "renamed", 4)];
+        let first = [worker(1, "a", 4)];
         assert_eq!(
             plan.look(&first, 5, 3 * SECOND),
-            Finding { joined: vec!["renamed".into()], overdue: vec![], wanted: 2 }
+            Finding { joined: vec!["a".into()], overdue: vec![], wanted: 2 }
         );
         ["b", "c"].into_iter().for_each(|name| plan.note_start(name.into(), 3 * SECOND));
         // The server restarts, and the same worker is no new one.
         assert_eq!(plan.look(&[], 8, 4 * SECOND), Finding::default());
         assert_eq!(plan.look(&first, 100, 5 * SECOND), Finding { wanted: 1, ..Finding::default() });
+    }
+
+    #[test]
+    fn an_idle_stranger_stops_no_start_and_teaches_no_slots() {
+        let mut plan = Plan::new(5, None, 600 * SECOND);
+        plan.note_start("a".into(), SECOND);
+        let workers = [worker(1, "stranger", 0)];
+        assert_eq!((plan.look(&workers, 9, SECOND).wanted, plan.slots), (1, None));
     }
 
     #[test]

@@ -84,6 +84,21 @@ pub struct Equipment {
     secrets: Option<std::path::PathBuf>,
 }
 
+impl Equipment {
+    /// No other worker will come, so a task that asks for a secret which this one lacks would wait for ever.
+    pub fn check(&self, work: &mut Work) -> Result<(), Failure> {
+        let names = Vec::from_iter(work.specs().flat_map(|spec| spec.secrets.clone()));
+        let has = |name: &&String| self.secrets.as_ref().is_some_and(|folder| folder.join(name).is_file());
+        let Some(name) = names.iter().find(|name| !has(name)) else { return Ok(()) };
+        Err(Failure::failed(match &self.secrets {
+            Some(folder) => format!("a task needs the secret {name}: add the file {:?}", folder.join(name)),
+            None => {
+                format!("a task needs the secret {name}: give --secrets a folder with a file of that name")
+            }
+        }))
+    }
+}
+
 pub struct LocalWorker {
     pub id: WorkerId,
     control: Control,

@@ -167,6 +167,7 @@ async fn run_here(
     format: Format,
 ) -> Exit {
     let store = connection.store();
+    order.work.as_mut().map_or(Ok(()), |work| equipment.check(work))?;
     let mut local = Local::serve(store, order.work.as_mut(), log_limit).await?;
     let earlier = order.find_earlier(&local.client, false).await?;
     let resumed = earlier.clone().filter(|earlier| !earlier.has_succeeded());

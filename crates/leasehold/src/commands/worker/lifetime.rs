@@ -31,6 +31,11 @@ impl LastStretch {
         Ok(Self { drain, hand_back })
     }
 
+    /// The longest `stop_grace` that leaves time to report.
+    pub fn longest_grace(&self) -> Duration {
+        self.hand_back * 3 / 4
+    }
+
     /// `end` is a reading of `boot_time`.
     pub async fn leave_before(self, end: Duration, control: Control) {
         let until =

@@ -170,14 +170,26 @@ pub async fn run(arguments: Arguments) -> Exit {
     Advice::on_resources(resource.iter().map(|(name, amount)| (name, amount))).give();
     let confinement = arguments.no_commands.then(|| Confinement::allowing(arguments.allow_env));
     let processes = arguments.processes.unwrap_or(NonZeroU32::MIN);
-    let hosts =
-        arguments.host.map(|script| HostCommand { script, processes, connection: connection.for_hosts() });
+    let hosts = arguments.host.map(|script| HostCommand {
+        script,
+        processes,
+        connection: connection.for_hosts(),
+        taken_kinds: arguments.handler.iter().map(|(kind, _)| kind.clone()).collect(),
+    });
     let follows_hosts = queue.iter().all(String::is_empty);
     let (handlers, enforces_memory) = (arguments.handler, arguments.enforce_memory);
-    let mut repertoire =
-        Repertoire { confinement, handlers, hosts, follows_hosts, enforces_memory, inheritance: None };
     let last_stretch =
         arguments.lifetime.map(|lifetime| lifetime::LastStretch::of(lifetime, drain_timeout)).transpose()?;
+    let longest_grace = last_stretch.as_ref().map(lifetime::LastStretch::longest_grace);
+    let mut repertoire = Repertoire {
+        confinement,
+        handlers,
+        hosts,
+        follows_hosts,
+        enforces_memory,
+        longest_grace,
+        inheritance: None,
+    };
 
     let mut builder = Worker::builder(&connection.client()?).hand_back_at_save(arguments.hand_back_at_save);
     builder = name.into_iter().fold(builder, |builder, name| builder.name(name));
@@ -194,7 +206,8 @@ pub async fn run(arguments: Arguments) -> Exit {
 
     builder = arguments.exit_when_idle.into_iter().fold(builder, WorkerBuilder::exit_when_idle);
     builder = arguments.secrets.into_iter().fold(builder, WorkerBuilder::secrets);
-    builder = arguments.secrets_tenant.into_iter().fold(builder, WorkerBuilder::secrets_tenant).prepare()?;
+    builder = arguments.secrets_tenant.into_iter().fold(builder, WorkerBuilder::secrets_tenant);
+    builder = if takeover.is_some() { builder.prepare_anyhow() } else { builder.prepare()? };
     if let Some(version) = arguments.can_take_over {
         return crate::terminal::print(upgrade::answer(version)?).map(|()| ExitCode::SUCCESS);
     }

@@ -37,9 +37,21 @@ fn workers_are_started_for_a_backlog_and_leave_after_it() {
 fn a_worker_hands_back_and_exits_before_its_lifetime_ends() {
     let (user, server) = User::with_server();
     let (api, gate) = (server.api(), user.cluster.gate());
-    let id = api.submit(gate.task());
+    let id = api.submit(gate.task_with(json!({"run": "trap '' TERM", "stop_grace": "1h"})));
     let options = ["--lifetime", "8s", "--exit-when-idle", "3s"];
     let mut worker = user.cluster.spawn_worker(&server.url(), "w", &options);
     assert!(worker.wait().success());
     assert_history(&api.task(id), TaskState::Ready, &[Outcome::Released]);
+}
+
+#[test]
+fn a_worker_that_is_done_at_once_is_not_waited_for() {
+    let (user, server) = User::with_server();
+    let (api, start) = (server.api(), format!("exec '{PROGRAM}' worker --exit-when-idle 100ms"));
+    let mut scaler = user.start(&["autoscale", "--queue", "q", "--max", "1", "--start", &start]);
+    for _ in 0..2 {
+        assert_succeeded_first_time(&api.finished(api.submit(json!({"run": "true", "queue": "q"}))));
+        wait_until("the worker to leave", || api.workers().is_empty());
+    }
+    assert!(scaler.terminate().success());
 }

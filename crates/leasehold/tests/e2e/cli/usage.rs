@@ -51,6 +51,12 @@ fn a_tree_that_passes_its_memory_fails_with_both_figures() {
     let forks = "import os, time\nheld = bytes([1]) * (40 << 20)\nos.fork(); os.fork(); time.sleep(0.5)";
     let within = api.submit(json!({"run": ["python3", "-c", forks], "resources": {"memory": "100MiB"}}));
     assert_succeeded_first_time(&api.finished(within));
+
+    // So does what a child shares between its `vfork` and its `exec`.
+    let spawns =
+        "import subprocess\nheld = bytes([1]) * (70 << 20)\nfor _ in range(1500): subprocess.run(['true'])";
+    let within = api.submit(json!({"run": ["python3", "-c", spawns], "resources": {"memory": "120MiB"}}));
+    assert_succeeded_first_time(&api.finished(within));
 }
 
 #[test]

@@ -93,11 +93,13 @@ fn the_released_worker_gets_no_task_that_it_would_run_wrongly() {
         json!({"run": "#!/bin/bash\ntrue"}),
         json!({"run": "true", "shell": "bash"}),
         json!({"run": "true", "stop_grace": "1m"}),
+        json!({"run": "true", "idle_timeout": "1m"}),
     ];
     for id in api.submit_all(newer) {
         user.sees(&format!("why {id}"), "too old for");
         user.sees(&format!("show {id}"), "ready");
     }
+    user.sees(&format!("why {}", api.submit(json!({"run": "true", "secrets": ["KEY"]}))), "without KEY");
     assert_succeeded_first_time(&api.finished(api.submit(json!({"run": "#!/bin/sh\ntrue"}))));
     let large = json!({"run": "yes | head -c 2000000 > $LEASEHOLD_OUTPUT", "retries": 1, "backoff": 0});
     assert_history(&api.finished(api.submit(large)), TaskState::Failed, &[Outcome::Failed]);
@@ -178,4 +180,16 @@ fn the_released_rust_examples_work() {
     command.env("LEASEHOLD_SERVER", user.server.url()).current_dir(user.own.dir());
     let _worker = user.own.spawn("file-worker", command);
     user.sees(r#"run --kind measure-file --input {"path":"text"}"#, r#"{"lines":2,"words":3}"#);
+}
+
+#[test]
+#[ignore = "needs the released programs"]
+fn the_released_worker_gives_its_command_the_trace() {
+    let (user, trace) = (User::new(&[]), "0af7651916cd43dd8448eb211c80319c");
+    let (api, _worker) = (user.server.api(), user.own.worker(&user.server, "old", &[]));
+    let (header, task) = (format!("00-{trace}-b7ad6b7169203331-01"), json!({"run": "echo $TRACEPARENT"}));
+    let reply = api.request("POST", "/v1/tasks", &[("traceparent", &header)], Some(&task)).unwrap();
+    let id = reply.parse::<serde_json::Value>()["id"].as_str().unwrap().parse().unwrap();
+    assert_succeeded_first_time(&api.finished(id));
+    assert!(api.log(id).starts_with(&format!("00-{trace}-")), "{}", api.log(id));
 }
