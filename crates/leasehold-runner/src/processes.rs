@@ -70,7 +70,7 @@ impl Process {
         self.sum_of("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).unwrap_or_else(|| self.memory())
     }
 
-    fn sum_of(self, file: &str, fields: [&str; 2]) -> Option<u64> {
+    fn sum_of<const N: usize>(self, file: &str, fields: [&str; N]) -> Option<u64> {
         let bytes = std::fs::read(format!("/proc/{}/{file}", self.pid.as_raw_nonzero())).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let kib = |field| {
@@ -98,6 +98,12 @@ impl Process {
         }
         rustix::process::kill_process(self.pid, signal).is_ok()
     }
+}
+
+/// The most that the caller has had in memory, and a little more, since the kernel's counts are not exact.
+pub fn own_peak() -> u64 {
+    let own = Process::read(rustix::process::getpid());
+    own.and_then(|own| own.sum_of("status", ["VmHWM:"])).map_or(0, |peak| peak + (1 << 20))
 }
 
 /// The processes that `is_root` picks, with all their descendants, parents first. Never the caller.

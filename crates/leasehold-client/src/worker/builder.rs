@@ -178,7 +178,8 @@ impl WorkerBuilder {
     /// Lists the secrets, unless that has been done, so that what can fail does so before anything is started.
     #[doc(hidden)]
     pub fn prepare(mut self) -> Result<Self, WorkerError> {
-        self.open_secrets().into_iter().next().map_or(Ok(self), |problem| Err(WorkerError::Invalid(problem)))
+        let problems = self.open_secrets();
+        if problems.is_empty() { Ok(self) } else { Err(WorkerError::Invalid(problems.join("; "))) }
     }
 
     /// The same for a worker that has tasks already, and so does without the secrets that it cannot use.

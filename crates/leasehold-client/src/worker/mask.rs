@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 use leasehold_model::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,9 @@ struct Mask {
 
 impl From<Vec<String>> for Mask {
     fn from(texts: Vec<String>) -> Self {
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&texts);
+        // To build a DFA takes the square of a repetitive secret's length.
+        let kind = Some(AhoCorasickKind::NoncontiguousNFA);
+        let finder = AhoCorasick::builder().kind(kind).match_kind(MatchKind::LeftmostLongest).build(&texts);
         Self { finder: finder.expect("a task's secrets are far below its limits"), texts: texts.into() }
     }
 }
@@ -189,6 +191,12 @@ mod tests {
             assert!(message.contains('x') && !hidden.contains('x'), "{hidden}");
             assert!(hidden.starts_with("<<<") && hidden.ends_with(">>>"));
         }
+    }
+
+    #[test]
+    fn the_longest_secret_of_one_letter_is_hidden() {
+        let secret = "x".repeat(64 << 10);
+        assert_eq!(masked(&[&secret], &[b"[", secret.as_bytes(), b"]"]), "[***]");
     }
 
     #[test]

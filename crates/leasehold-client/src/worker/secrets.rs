@@ -82,14 +82,16 @@ impl Secrets {
         }
         let mut bytes = Vec::new();
         let read =
-            File::open(&path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| unusable(&error))? > MOST_BYTES {
+            File::open(&path).and_then(|file| file.take(MOST_BYTES as u64 + 3).read_to_end(&mut bytes));
+        read.map_err(|error| unusable(&error))?;
+        let bytes = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes);
+        if bytes.len() > MOST_BYTES {
             return Err(unusable(&format_args!("it is past the limit of {} KiB", MOST_BYTES >> 10)));
         }
-        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| unusable(&"it is not UTF-8 text; encode it, for example with `base64`"))?;
-        Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into())
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).map(String::from);
+        text.ok_or_else(|| {
+            unusable(&"it is not UTF-8 text without NULs; encode it, for example with `base64`")
+        })
     }
 }
 

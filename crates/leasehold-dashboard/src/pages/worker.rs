@@ -63,6 +63,7 @@ fn description(visit: &Visit<'_>, worker: &Worker) -> Markup {
             (notice("failed", "Gone", html! {
                 "It " (departure(gone)) ", " (relative(gone.at, visit.now)) ". "
                 @for id in &gone.lost_tasks { a href=(address::task(*id)) { code { (id) } } " " }
+                @if gone.lost as usize > gone.lost_tasks.len() { "and " (gone.lost as usize - gone.lost_tasks.len()) " more" }
             }))
         }
         section.card data-key=(worker.id) {
@@ -114,7 +115,7 @@ fn failures(latest: &[Task], name: &str) -> Markup {
             }
             @if !failed.is_empty() {
                 div.scroll { table {
-                    thead { tr { th { "Attempt" } th { "Task" } th.minor { "Task now" } th.minor { "Started" } th.extra { "Error" } } }
+                    thead { tr { th { "Attempt" } th { "Task" } th.minor { "Task now" } th.minor { "Started" } th { "Error" } } }
                     tbody {
                         @for (task, attempt) in failed.into_iter().take(SHOWN) {
                             tr data-key=(format_args!("{}.{}", task.id, attempt.number)) {
@@ -124,7 +125,7 @@ fn failures(latest: &[Task], name: &str) -> Markup {
                                 }
                                 td.fit.minor { (badge(tasks::standing(task))) }
                                 td.soft.minor { (moment(attempt.started_at)) }
-                                td.prose.extra { @if let Some(error) = &attempt.error { (shorten(&error.headline(), 200)) } }
+                                td.prose { @if let Some(error) = &attempt.error { (shorten(&error.headline(), 200)) } }
                             }
                         }
                     }

@@ -77,7 +77,14 @@ impl Roster {
         }
     }
 
-    pub(super) fn remove_departure(&mut self, id: WorkerId) -> Option<View> {
+    /// One that takes a dead worker's folder under another name leaves that listed.
+    pub(super) fn note_return(&mut self, id: WorkerId, name: &str) {
+        if self.departures.get(&id).is_some_and(|view| view.name == name) {
+            self.remove_departure(id);
+        }
+    }
+
+    fn remove_departure(&mut self, id: WorkerId) -> Option<View> {
         let view = self.departures.remove(&id)?;
         self.by_age.remove(&(gone_at(&view), id));
         self.unsaved_departures.insert(id);
@@ -154,7 +161,7 @@ impl Engine {
             return Err(Refusal::new(code::TOO_LARGE, message));
         } else {
             let absent =
-                remembered(first, Departure::new(self.clocks.wall(), "was drained, and has left since"));
+                remembered(first, Departure::new(self.clocks.wall(), "has left, having been drained"));
             self.roster.drains.entry(name.clone()).or_insert(absent);
         }
         self.roster.unsaved_drains.insert(name.clone());
@@ -166,7 +173,11 @@ impl Engine {
     pub(super) fn note_departure(&mut self, key: WorkerKey, leases: &[LeaseKey], what: &str) {
         let Some(id) = self.fleet[key].grantee.map(|grantee| grantee.worker) else { return };
         // Its exclusive attempts are lost after the others.
-        let earlier = self.roster.remove_departure(id).and_then(|view| view.gone);
+        let earlier = self
+            .roster
+            .remove_departure(id)
+            .filter(|view| *view.name == *self.fleet[key].name)
+            .and_then(|view| view.gone);
         let mut gone = earlier.unwrap_or_else(|| Departure::new(self.clocks.wall(), what));
         gone.lost = gone.lost.saturating_add(leases.len() as u32);
         let room = NAMED_LOSSES.saturating_sub(gone.lost_tasks.len());
@@ -178,7 +189,10 @@ impl Engine {
     /// The workers that are there, with those that are gone and those that are drained and absent, by name.
     pub(super) fn known_workers(&self) -> Vec<View> {
         let mut views = self.workers();
-        let gone = self.roster.departures.values().filter(|view| self.fleet.find(view.id).is_none());
+        let gone =
+            self.roster.departures.values().filter(|view| {
+                self.fleet.find(view.id).is_none_or(|key| *self.fleet[key].name != *view.name)
+            });
         views.extend(gone.cloned());
         let names = BTreeSet::from_iter(views.iter().map(|view| view.name.clone()));
         views.extend(self.roster.drains.values().filter(|view| !names.contains(&view.name)).cloned());

@@ -165,7 +165,7 @@ impl Engine {
         if !died_with.is_empty() {
             self.lose_worker(key, died_with, code::WORKER_DIED, "died and was started again");
         }
-        self.roster.remove_departure(id);
+        self.roster.note_return(id, &self.fleet[key].name);
         for token in held {
             self.reclaim(token, Some((id, key)));
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use leasehold_client::Usage;
 use leasehold_client::internal::boot_time;
 
-use crate::processes::{Process, descendants};
+use crate::processes::{Process, descendants, own_peak};
 
 /// The pause between two samples under a limit. Without one, it grows from that to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -54,7 +54,11 @@ impl Meter {
         };
         self.collected += time(used.ru_utime) + time(used.ru_stime);
         let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
-        self.peak = self.peak.max(used.ru_maxrss as u64 * unit);
+        let peak = used.ru_maxrss as u64 * unit;
+        // The kernel counts in the size of this process, from before the `exec`. Below that, a sample knows better.
+        if self.sampled_peak == 0 || peak > own_peak() {
+            self.peak = self.peak.max(peak);
+        }
     }
 
     /// Takes a sample if one is due. If that is past the limit, gives both.

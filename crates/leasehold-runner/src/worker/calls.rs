@@ -190,7 +190,10 @@ async fn carry_out(served: &Served, verb: Verb, step: Option<StepGuard>) -> Resu
             verbs.retry_after(millis(duration_ms), &message);
             return Err(Refusal::new(code::LEASE_LOST, "the attempt has asked to be tried again later"));
         }
-        Verb::Task => Reply::Task(Box::new(served.task.clone())),
+        Verb::Task => {
+            verbs.note_sign();
+            Reply::Task(Box::new(served.task.clone()))
+        }
     };
     Ok(Outcome::Reply(reply))
 }

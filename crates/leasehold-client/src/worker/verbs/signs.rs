@@ -21,6 +21,11 @@ impl Verbs {
         MovingFiles(self.clone())
     }
 
+    /// The attempt has shown that it lives.
+    pub fn note_sign(&self) {
+        self.state().signs += 1;
+    }
+
     /// A number that grows with each use of a verb. There is none while the attempt waits for the worker or a server.
     pub(in crate::worker) fn signs_of_life(&self) -> Option<u64> {
         let state = self.state();

@@ -3,7 +3,6 @@
 mod plan;
 
 use std::io;
-use std::num::NonZeroU32;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -17,7 +16,6 @@ use tokio::time::{Instant, sleep_until};
 use self::plan::{Finding, Plan};
 use crate::connection::Connection;
 use crate::exit::{Exit, Failure};
-use crate::settings;
 use crate::signals::Interrupts;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -31,22 +29,27 @@ const SETTLING: Duration = Duration::from_secs(3);
 )]
 pub struct Arguments {
     /// The queue whose tasks need workers
-    #[arg(long, value_parser = settings::word)]
+    #[arg(long, value_parser = one_queue)]
     queue: String,
     /// The most workers that the queue may have, counting those that have yet to join
-    #[arg(long, value_name = "N")]
-    max: NonZeroU32,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max: u32,
     /// The shell command that starts one worker
-    #[arg(long, value_name = "SHELL_COMMAND")]
+    #[arg(long, value_name = "SHELL_COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     start: String,
     /// How many tasks one such worker runs at once [default: as the first that joins]
-    #[arg(long, value_name = "N")]
-    slots: Option<NonZeroU32>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
     /// How long a worker may take to join, after which its start counts as failed
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
     join_timeout: Duration,
     #[command(flatten)]
     connection: Connection,
+}
+
+/// A worker would take a name with a comma for several.
+fn one_queue(text: &str) -> Result<String, &'static str> {
+    if text.contains(',') { Err("run one autoscale for each queue") } else { Ok(text.trim().into()) }
 }
 
 struct Scaler {
@@ -60,11 +63,7 @@ struct Scaler {
 
 pub async fn run(arguments: Arguments) -> Exit {
     let (client, mut interrupts) = (arguments.connection.client()?, Interrupts::catch()?);
-    let plan = Plan::new(
-        arguments.max.get().into(),
-        arguments.slots.map(|it| it.get().into()),
-        arguments.join_timeout,
-    );
+    let plan = Plan::new(arguments.max.into(), arguments.slots.map(u64::from), arguments.join_timeout);
     tracing::info!("watching the queue {:?}, for up to {}", arguments.queue, plural(plan.most, "worker"));
     let mut scaler = Scaler { arguments, client, plan, began: Instant::now(), commands: JoinSet::new() };
     // The commands that it has started go on.

@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdout, Command, ExitCode, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use leasehold_client::Json;
 use leasehold_model::limits::VALUE_BYTES;
@@ -18,6 +19,7 @@ use super::{unexpected, value, write};
 use crate::exit::{Exit, Failure};
 use crate::terminal::note;
 
+const SIGN_INTERVAL: Duration = Duration::from_millis(100);
 /// How soon a failed command is noticed, if something that it has left keeps its stdout open.
 const LOOK_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 const READ_BYTES: usize = 64 << 10;
@@ -46,7 +48,7 @@ pub fn run(arguments: Arguments, mut worker: Caller) -> Exit {
     }
     let (step, mut output) = (worker.last_id(), Output::default());
     let forwarding = Forwarding::begin();
-    let (verb, exit) = match attempt(&arguments, &forwarding, &mut output) {
+    let (verb, exit) = match attempt(&arguments, &forwarding, &mut output, &mut worker) {
         Ok(value) => (Verb::Finish { step, value }, Ok(ExitCode::SUCCESS)),
         Err(exit) => (Verb::Abandon { step }, exit),
     };
@@ -57,7 +59,12 @@ pub fn run(arguments: Arguments, mut worker: Caller) -> Exit {
 }
 
 /// Runs the command, and gives what to save, or else how to exit.
-fn attempt(arguments: &Arguments, forwarding: &Forwarding, output: &mut Output) -> Result<Json, Exit> {
+fn attempt(
+    arguments: &Arguments,
+    forwarding: &Forwarding,
+    output: &mut Output,
+    worker: &mut Caller,
+) -> Result<Json, Exit> {
     let Arguments { name, no_output, command: words } = arguments;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env(STEP_VARIABLE, name);
@@ -70,7 +77,15 @@ fn attempt(arguments: &Arguments, forwarding: &Forwarding, output: &mut Output) 
             let status = forwarding.try_wait(&mut child)?;
             Ok(status.is_some_and(|status| !status.success() || forwarding.interruption().is_some()))
         };
-        output.collect(pipe, is_in_vain).map_err(failed)?;
+        // The worker cannot see what is held back, and would take the step for silent.
+        let mut told_at = Instant::now();
+        let on_output = || {
+            if told_at.elapsed() >= SIGN_INTERVAL {
+                told_at = Instant::now();
+                let _ = worker.call(Verb::Task);
+            }
+        };
+        output.collect(pipe, is_in_vain, on_output).map_err(failed)?;
     }
     let status = forwarding.wait(&mut child).map_err(failed)?;
     if !status.success() {
@@ -102,6 +117,7 @@ impl Output {
         &mut self,
         mut pipe: ChildStdout,
         mut is_in_vain: impl FnMut() -> io::Result<bool>,
+        mut on_output: impl FnMut(),
     ) -> io::Result<()> {
         let mut chunk = vec![0; READ_BYTES];
         while !is_in_vain()? {
@@ -110,6 +126,7 @@ impl Output {
                     0 => return Ok(()),
                     count => self.push(&chunk[..count]),
                 }
+                on_output();
             }
         }
         let left = rustix::io::ioctl_fionread(&pipe)?;

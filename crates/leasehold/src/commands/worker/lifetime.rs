@@ -25,7 +25,7 @@ impl LastStretch {
             let (lifetime, drain) = (format_duration(lifetime), format_duration(drain));
             return Err(Failure::usage(format!(
                 "with a --lifetime of {lifetime} it would take no task, since it drains for the last {drain}: raise \
-                 that, or lower --drain-timeout"
+                 that, or lower any --drain-timeout"
             )));
         }
         Ok(Self { drain, hand_back })

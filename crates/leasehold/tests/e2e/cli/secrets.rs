@@ -48,5 +48,5 @@ fn a_run_with_no_server_takes_them_from_a_folder_too() {
     user.run(&["run", "job.yaml", "--secrets", "secrets"]).exits(0);
     user.run(&["run", "job.yaml"]).exits(1).says("--secrets");
     user.run(&["run", "job.yaml", "--secrets", "missing"]).exits(1).says("missing");
-    user.run(&["run", "--secret", "a-b", "--", "true"]).exits(2).says("a-b");
+    user.run(&["run", "--secret", "a-b", "--", "true"]).exits(2).says("only the secret's name");
 }

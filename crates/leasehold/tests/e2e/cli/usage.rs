@@ -63,15 +63,13 @@ fn a_tree_that_passes_its_memory_fails_with_both_figures() {
 fn only_silence_runs_out_an_idle_timeout_even_with_the_server_away() {
     let (user, mut server) = User::with_server();
     let (api, gate) = (server.api(), user.cluster.gate());
-    let _worker = user.cluster.worker(&server, "w", &["--slots", "3"]);
+    let _worker = user.cluster.worker(&server, "w", &["--slots", "4"]);
     let stop = user.cluster.dir().join("stop");
-    let busy = ["echo", "\"$PROGRAM\" ctx progress 0.5"].map(|sign| {
-        let run = format!(r#"while [ ! -e "$STOP" ]; do {sign}; sleep 0.1; done"#);
-        api.submit(
-            json!({"run": run, "idle_timeout": "3s", "env": {"STOP": stop, "PROGRAM": crate::PROGRAM}}),
-        )
-    });
-    wait_until("both to run", || busy.iter().all(|&id| api.task(id).state == TaskState::Running));
+    let looping = |sign| format!(r#"while [ ! -e "$STOP" ]; do {sign}; sleep 0.1; done"#);
+    let in_a_step = format!("leasehold ctx step a -- sh -c '{}'", looping("echo"));
+    let busy = [looping("echo"), looping("leasehold ctx progress 0.5"), in_a_step]
+        .map(|run| api.submit(json!({"run": run, "idle_timeout": "3s", "env": {"STOP": stop}})));
+    wait_until("all to run", || busy.iter().all(|&id| api.task(id).state == TaskState::Running));
     let silent = api.submit(gate.task_with(json!({"idle_timeout": "4s"})));
     let run = gate.wait_for_run(1);
     server.kill();
