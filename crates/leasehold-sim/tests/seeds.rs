@@ -50,3 +50,11 @@ fn a_series_of_jobs_and_a_chain_without_room_come_to_their_end() {
 fn a_renewal_that_crosses_a_cancel_leaves_the_reservation() {
     assert_eq!(survey(8904..8905, NonZeroUsize::MIN, 1).violations.len(), 0);
 }
+
+/// A timeout falls into an upgrade, and a worker rests for a task that it has failed twice, or that is gone.
+#[test]
+fn the_checkers_allow_for_upgrades_and_for_every_strike() {
+    for seed in [3461, 3585] {
+        assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0);
+    }
+}

@@ -1,6 +1,6 @@
 //! Who gets no work: a worker that is drained, and one that rests. A worker rests only for what another has succeeded at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use leasehold_engine::Request;
@@ -17,18 +17,24 @@ use crate::store::TaskRow;
 pub struct Bars {
     /// For each resting worker, by its name: from when and until when it must get nothing. After that its rest may end early.
     resting: BTreeMap<String, (Epoch, Duration, Duration)>,
+    /// For each worker, how often a task that it had failed has succeeded.
+    strikes: BTreeMap<String, usize>,
 }
 
-/// How many of a task's attempts have gone wrong on this worker, if another worker has then succeeded at it.
-fn strikes(row: &TaskRow, name: &str) -> usize {
+/// The workers on which a task's attempts have gone wrong.
+fn culprits(row: &TaskRow) -> BTreeSet<String> {
     let has_failed = |outcome| matches!(outcome, Some(Outcome::Failed | Outcome::TimedOut | Outcome::Lost));
-    let is_disproved = row.attempts().any(|it| it.outcome() == Some(Outcome::Succeeded));
-    usize::from(is_disproved && row.attempts().any(|it| *it.worker == *name && has_failed(it.outcome())))
+    row.attempts().filter(|it| has_failed(it.outcome())).map(|it| it.worker.to_string()).collect()
 }
 
 impl Checker for Bars {
     fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         let (store, is_changing) = (view.store(), view.history.is_under_way(Intent::Drain));
+        for (token, _) in commit.closed.iter().filter(|(_, it)| it.outcome() == Some(Outcome::Succeeded)) {
+            for name in culprits(store.lease(*token).0) {
+                *self.strikes.entry(name).or_default() += 1;
+            }
+        }
         for &token in commit.granted.iter().filter(|_| !is_changing) {
             let worker = &*store.lease(token).1.worker;
             ensure!(!store.is_drained(worker), "{token:?} went to {worker}, which is drained");
@@ -52,7 +58,7 @@ impl Checker for Bars {
     fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
         match fact {
             Fact::Rests(epoch, name, _) => {
-                let strikes: usize = view.store().tasks.values().map(|row| strikes(row, name)).sum();
+                let strikes = self.strikes.get(name).copied().unwrap_or(0);
                 ensure!(strikes >= 3, "{name} rests, having failed {strikes} tasks that others succeeded at");
                 // The rest began before its commit, and clocks drift.
                 let began = view.history.last_decided;

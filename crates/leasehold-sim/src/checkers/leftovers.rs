@@ -44,7 +44,11 @@ impl Checker for Leftovers {
                 let due = match run.party {
                     // A server times it, and a new one starts over.
                     Party::Poller(_) => run.started_at.max(in_touch_from) + timeout + NOTICE,
-                    party => (run.started_at + timeout).max(view.troubles.unheard_until(party)),
+                    party => {
+                        // A worker's next build stops nothing until it has started.
+                        let started_up = view.env.frozen_until.get(&party).copied().unwrap_or_default();
+                        (run.started_at + timeout).max(view.troubles.unheard_until(party)).max(started_up)
+                    }
                 };
                 ensure!(now <= due + SLACK, "{token:?} runs on past its timeout");
             }
