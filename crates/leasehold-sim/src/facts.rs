@@ -25,7 +25,7 @@ pub enum Fact {
     /// It has ended a stream.
     Dismissed(Epoch, SessionId),
     /// It has begun a rest of this length for the worker of this name.
-    Rests(Epoch, String, Duration),
+    Rests(Epoch, leasehold_model::WorkerId, String, Duration),
     /// It has given out a span.
     Exported(Box<leasehold_record::Span>),
     /// The store has changed.

@@ -51,10 +51,11 @@ fn a_renewal_that_crosses_a_cancel_leaves_the_reservation() {
     assert_eq!(survey(8904..8905, NonZeroUsize::MIN, 1).violations.len(), 0);
 }
 
-/// A timeout falls into an upgrade, and a worker rests for a task that it has failed twice, or that is gone.
+/// A timeout falls into an upgrade, and a worker rests for a task that it has failed twice, or that is gone. A
+/// resting worker is replaced under its name, and a hook is removed and added again in one batch.
 #[test]
-fn the_checkers_allow_for_upgrades_and_for_every_strike() {
-    for seed in [3461, 3585] {
+fn the_checkers_allow_for_upgrades_strikes_and_what_comes_back_under_its_name() {
+    for seed in [3461, 3585, 25396, 27823] {
         assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0);
     }
 }

@@ -415,8 +415,8 @@ impl Process {
             }
             Action::Consult => self.chores.consult(env),
             Action::Export(span) => env.facts.push(Fact::Exported(span)),
-            Action::Log(Incident::WorkerRests { name, length, .. }) => {
-                env.facts.push(Fact::Rests(self.epoch, name.to_string(), length));
+            Action::Log(Incident::WorkerRests { id, name, length }) => {
+                env.facts.push(Fact::Rests(self.epoch, id, name.to_string(), length));
             }
             Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {

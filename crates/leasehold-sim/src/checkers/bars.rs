@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use leasehold_engine::Request;
-use leasehold_model::Outcome;
+use leasehold_model::{Outcome, WorkerId};
 use leasehold_record::Epoch;
 
 use super::history::Intent;
@@ -16,7 +16,7 @@ use crate::store::TaskRow;
 #[derive(Default)]
 pub struct Bars {
     /// For each resting worker, by its name: from when and until when it must get nothing. After that its rest may end early.
-    resting: BTreeMap<String, (Epoch, Duration, Duration)>,
+    resting: BTreeMap<String, (Epoch, WorkerId, Duration, Duration)>,
     /// For each worker, how often a task that it had failed has succeeded.
     strikes: BTreeMap<String, usize>,
 }
@@ -38,9 +38,10 @@ impl Checker for Bars {
         for &token in commit.granted.iter().filter(|_| !is_changing) {
             let worker = &*store.lease(token).1.worker;
             ensure!(!store.is_drained(worker), "{token:?} went to {worker}, which is drained");
-            let is_resting = self.resting.get(worker).is_some_and(|&(epoch, from, until)| {
+            let is_resting = self.resting.get(worker).is_some_and(|&(epoch, id, from, until)| {
                 // A machine that is replaced is another worker under the same name.
-                let is_same = view.troubles.disturbed_until(view.env.scene.party_of(worker)).is_zero();
+                let is_same = store.lease(token).1.grantee.is_none_or(|it| it.worker == id)
+                    && view.troubles.disturbed_until(view.env.scene.party_of(worker)).is_zero();
                 epoch == store.seat.epoch
                     && is_same
                     && from < commit.provenance.decided_after
@@ -57,14 +58,14 @@ impl Checker for Bars {
 
     fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
         match fact {
-            Fact::Rests(epoch, name, _) => {
+            Fact::Rests(epoch, id, name, _) => {
                 let strikes = self.strikes.get(name).copied().unwrap_or(0);
                 ensure!(strikes >= 3, "{name} rests, having failed {strikes} tasks that others succeeded at");
                 // The rest began before its commit, and clocks drift.
                 let began = view.history.last_decided;
                 self.resting.insert(
                     name.clone(),
-                    (*epoch, view.now(), began + view.history.settings.retry_patience * 9 / 10),
+                    (*epoch, *id, view.now(), began + view.history.settings.retry_patience * 9 / 10),
                 );
                 marks.hit(Mark::WorkerRested);
             }

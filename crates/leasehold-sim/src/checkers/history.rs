@@ -89,7 +89,9 @@ impl History {
                 self.ended.extend(self.under_way.values().map(|&(_, intent)| (intent, now)));
                 self.under_way.retain(|_, (heard_in, _)| heard_in == epoch);
             }
-            Fact::Rests(_, name, length) => _ = self.rests_until.insert(name.clone(), now + at_most(*length)),
+            Fact::Rests(_, _, name, length) => {
+                _ = self.rests_until.insert(name.clone(), now + at_most(*length))
+            }
             Fact::Reloaded(epoch) if *epoch == self.epoch => self.reloaded_at = Some(now),
             Fact::Heard(epoch, Input::Request(caller, request)) => {
                 self.under_way.extend(Intent::of(cluster.store(), request).map(|it| (*caller, (*epoch, it))));

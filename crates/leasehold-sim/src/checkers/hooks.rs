@@ -14,6 +14,8 @@ pub struct Hooks {
     cursors: BTreeMap<u64, u64>,
     /// Each cursor that a server has been told of, with the hook's id.
     told: BTreeSet<(u64, u64)>,
+    /// The names that a server has been asked to remove. A repeated request may add such a hook again, with the same id.
+    removed: BTreeSet<String>,
 }
 
 impl Checker for Hooks {
@@ -22,13 +24,14 @@ impl Checker for Hooks {
         for hook in store.hooks() {
             let (name, cursor) = (&hook.spec.name, hook.progress.cursor);
             let was_told = self.told.contains(&(hook.id, cursor));
+            let is_at_end =
+                (store.last_event - commit.events.len() as u64..=store.last_event).contains(&cursor);
             let is_right = match known.get(&hook.id) {
-                None => {
-                    was_told
-                        || (store.last_event - commit.events.len() as u64..=store.last_event)
-                            .contains(&cursor)
+                None => was_told || is_at_end,
+                Some(&before) => {
+                    cursor == before
+                        || (cursor > before && (was_told || (is_at_end && self.removed.contains(name))))
                 }
-                Some(&before) => cursor == before || (cursor > before && was_told),
             };
             ensure!(is_right, "the hook {name} has come to {cursor} from {:?}", known.get(&hook.id));
             marks.hit_if(known.get(&hook.id).is_some_and(|before| cursor > *before), Mark::HookAdvanced);
@@ -41,6 +44,9 @@ impl Checker for Hooks {
         match fact {
             Fact::Heard(_, Input::Request(_, Request::AdvanceHook(_, id, progress))) => {
                 self.told.insert((*id, progress.cursor));
+            }
+            Fact::Heard(_, Input::Request(_, Request::RemoveHook(name))) => {
+                _ = self.removed.insert(name.clone())
             }
             Fact::Answered(_, asked, Ok(_)) => {
                 if let Request::AdvanceHook(name, id, progress) = &asked.request {
