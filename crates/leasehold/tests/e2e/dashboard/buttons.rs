@@ -158,3 +158,18 @@ fn a_schedule_is_triggered_and_its_job_run_again_with_other_values() {
     assert_eq!(newest().params["A"], "xy");
     browser.wait_for_text(".crumbs", &newest().id.to_string());
 }
+
+#[test]
+fn a_worker_is_drained_from_the_list_and_resumed_from_its_page() {
+    let Some((cluster, server, api, mut browser)) = site() else { return };
+    let _worker = cluster.worker(&server, "gpu #1?", &[]);
+    browser.resize(1280, 800);
+    open(&mut browser, &server, "/ui/workers");
+    browser.click("[data-key=Drain]");
+    wait_until_idle(&mut browser);
+    assert!(api.workers()[0].drained);
+    open(&mut browser, &server, "/ui/workers/show?name=gpu%20%231%3F");
+    browser.click("[data-key=Resume]");
+    wait_until_idle(&mut browser);
+    assert!(!api.workers()[0].drained);
+}
