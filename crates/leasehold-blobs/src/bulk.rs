@@ -15,6 +15,8 @@ use tokio::task::spawn_blocking;
 /// How many blobs are remembered as read, which stand for 64 GiB.
 const REMEMBERED: usize = 16_384;
 
+const _: () = assert!(BLOB_BYTES == leasehold_disk::Buffer::BYTES);
+
 #[derive(Default)]
 pub(crate) struct Bulk {
     read_once: Mutex<HashSet<u64>>,

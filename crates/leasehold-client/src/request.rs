@@ -6,6 +6,8 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body as _, Incoming};
+use leasehold_disk::Buffer;
 use leasehold_model::{Refusal, TraceParent, code, limits};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -104,6 +106,9 @@ impl Request {
             .map_err(|error| Fault::Final(Error::Invalid(format!("cannot make the request: {error}"))))?;
         let answer = transport.oneshot(request).await.map_err(|error| Fault::Broken(root_cause(&error)))?;
         let (head, body) = answer.into_parts();
+        if head.status.is_success() && body.size_hint().exact() == Some(Buffer::BYTES as u64) {
+            return Ok((head.headers, read_full_blob(body).await?));
+        }
         match Limited::new(body, ANSWER_BYTES).collect().await {
             Ok(body) if head.status.is_success() => Ok((head.headers, body.to_bytes())),
             Ok(body) => Err(fault(head.status, &body.to_bytes())),
@@ -111,6 +116,17 @@ impl Request {
             Err(error) => Err(Fault::Broken(root_cause(&*error))),
         }
     }
+}
+
+async fn read_full_blob(mut body: Incoming) -> Result<Bytes, Fault> {
+    let mut buffer = Buffer::default();
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| Fault::Broken(root_cause(&error)))?;
+        if !frame.data_ref().is_none_or(|data| buffer.append(data)) {
+            return Err(unexpected("it is longer than it says"));
+        }
+    }
+    Ok(buffer.into())
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Bytes, Error> {

@@ -132,6 +132,7 @@ async fn handshake(
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(leasehold_proto::FRAME_BYTES)
         .keep_alive_interval(ping_timeout.and(Some(PING_AFTER)))
         .keep_alive_timeout(ping_timeout.unwrap_or(PING_TIMEOUT))
         .handshake(TokioIo::new(socket))

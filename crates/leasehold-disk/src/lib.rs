@@ -1,10 +1,12 @@
 //! Reads and writes whole files straight to the disk, so that gigabytes which are used once take no room in the page cache.
 //! There they would drive out a server's store or a task's own files, and fresh pages can cost more time than the disk.
 //!
-//! Each function fails for a length that is no multiple of [`BLOCK_BYTES`], on some file systems, and on any system but Linux.
+//! Each function fails for a length that is no multiple of [`BLOCK_BYTES`] or is past [`Buffer::BYTES`], on some file systems, and on any system but Linux.
 //! The caller then goes the usual way.
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
+
+mod buffer;
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -13,10 +15,10 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+pub use self::buffer::Buffer;
+
 /// Lengths, and places in memory, must be multiples of this.
 pub const BLOCK_BYTES: usize = 4096;
-/// Bytes that are not in such a place are copied to one, this many at a time.
-const COPIED_BYTES: usize = 512 << 10;
 
 #[cfg(target_os = "linux")]
 fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
@@ -34,13 +36,6 @@ fn check_length(length: usize) -> io::Result<()> {
     if length.is_multiple_of(BLOCK_BYTES) { Ok(()) } else { Err(io::ErrorKind::InvalidInput.into()) }
 }
 
-/// A buffer, and where in it so many aligned bytes begin.
-fn aligned(length: usize) -> (Vec<u8>, usize) {
-    let buffer = vec![0; length + BLOCK_BYTES];
-    let start = buffer.as_ptr().align_offset(BLOCK_BYTES);
-    (buffer, start)
-}
-
 /// Makes or replaces a file, and gives it for a sync. After a failure a part of it may be there.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
     check_length(bytes.len())?;
@@ -48,13 +43,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
     if bytes.as_ptr().align_offset(BLOCK_BYTES) == 0 {
         return file.write_all_at(bytes, 0).map(|()| file);
     }
-    let (mut buffer, start) = aligned(COPIED_BYTES.min(bytes.len()));
-    for (piece, position) in bytes.chunks(COPIED_BYTES).zip((0..).step_by(COPIED_BYTES)) {
-        let copy = &mut buffer[start..start + piece.len()];
-        copy.copy_from_slice(piece);
-        file.write_all_at(copy, position)?;
+    let mut copy = Buffer::default();
+    if !copy.append(bytes) {
+        return Err(io::ErrorKind::InvalidInput.into());
     }
-    Ok(file)
+    file.write_all_at(copy.as_ref(), 0).map(|()| file)
 }
 
 /// Reads a file that has exactly this length.
@@ -64,9 +57,9 @@ pub fn read(path: &Path, length: usize) -> io::Result<Bytes> {
     if file.metadata()?.len() != length as u64 {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    let (mut buffer, start) = aligned(length);
-    file.read_exact_at(&mut buffer[start..start + length], 0)?;
-    Ok(Bytes::from(buffer).slice(start..start + length))
+    let mut buffer = Buffer::default();
+    file.read_exact_at(buffer.grow(length).ok_or(io::ErrorKind::InvalidInput)?, 0)?;
+    Ok(buffer.into())
 }
 
 #[cfg(test)]
@@ -75,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_file_reads_back_whatever_the_place_of_its_bytes_in_memory() {
-        let (folder, length) = (tempfile::tempdir().unwrap(), 2 * COPIED_BYTES + BLOCK_BYTES);
+        let (folder, length) = (tempfile::tempdir().unwrap(), 100 * BLOCK_BYTES);
         let (path, content) =
             (folder.path().join("file"), Vec::from_iter((0..2 * length).map(|it| (it % 251) as u8)));
         let first = content.as_ptr().align_offset(BLOCK_BYTES);

@@ -34,6 +34,10 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest message that either side takes: a grant with the largest input, item, `env` and needs.
 pub const MESSAGE_BYTES: usize = 80 << 20;
 
+/// The largest frame of HTTP/2 that either side takes. Each costs a call to the system at both ends, and a receiver
+/// hears of no progress until one is whole: at 64 kbit/s that is 8 s, within a server's patience for a body.
+pub const FRAME_BYTES: u32 = 64 << 10;
+
 fn malformed(what: impl std::fmt::Display) -> Refusal {
     Refusal::new(code::INVALID, format!("malformed message: {what}"))
 }

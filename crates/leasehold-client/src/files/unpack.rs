@@ -8,7 +8,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -56,6 +56,8 @@ struct Plan {
     partial: Vec<usize>,
     /// All files get one time, so that `make` finds none newer than another by the order of their arrival.
     time: SystemTime,
+    /// The system lets one thread at a time write to a file, and has the others spin.
+    writing_large: Mutex<()>,
 }
 
 /// A blob, and where in which entries it goes.
@@ -98,8 +100,14 @@ fn has(file: &File, extent: &Extent, buffer: &mut Vec<u8>) -> bool {
 impl Plan {
     fn prepare(folder: PathBuf, entries: Vec<Entry>) -> Result<Self, Error> {
         fs::create_dir_all(&folder).map_err(|error| unwritable(&folder, &error))?;
-        let mut plan =
-            Self { folder, entries, blobs: Vec::new(), partial: Vec::new(), time: SystemTime::now() };
+        let mut plan = Self {
+            folder,
+            entries,
+            blobs: Vec::new(),
+            partial: Vec::new(),
+            time: SystemTime::now(),
+            writing_large: Mutex::default(),
+        };
         plan.make_folders()?;
         let (mut blobs, mut partial, mut numbers) = (Vec::<Wanted>::new(), Vec::new(), HashMap::new());
         for (position, entry) in plan.entries.iter().enumerate().filter(|(_, entry)| entry.is_file()) {
@@ -191,6 +199,7 @@ impl Plan {
             let past_end = || Refusal::new(code::INVALID, format!("{:?} ends past its blob", entry.shown()));
             let content = bytes.get(extent.range.clone()).ok_or_else(past_end)?;
             let written = if is_large(entry) {
+                let _alone = self.writing_large.lock();
                 let file = options_for(entry).write(true).open(self.partial_path(entry));
                 file.and_then(|file| file.write_all_at(content, extent.position))
             } else {

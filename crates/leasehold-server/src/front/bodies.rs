@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use leasehold_api::{Charge, Party, Rule};
+use leasehold_disk::Buffer;
 use leasehold_model::limits::{BLOB_BYTES, REQUEST_BYTES, VALUE_BYTES};
 use leasehold_model::{Refusal, code};
 use tokio::time::Instant;
@@ -45,7 +46,8 @@ pub(super) async fn receive(
         Rule::Work => (REQUEST_BYTES + framing, SMALL_REPORT_BYTES, &capacity.worker_bytes),
         _ => (REQUEST_BYTES + framing, SMALL_BYTES, &capacity.client_bytes),
     };
-    let (mut bytes, mut charges) = (Vec::new(), Vec::new());
+    let (mut bytes, mut charges, mut length) = (Vec::new(), Vec::new(), 0);
+    let mut full_blob = (body.size_hint().exact() == Some(Buffer::BYTES as u64)).then(Buffer::default);
     let deadline = Instant::now() + patience * PAUSES_PER_BODY;
     while !body.is_end_stream() {
         let frame = tokio::time::timeout_at(deadline.min(Instant::now() + patience), body.frame()).await;
@@ -55,7 +57,7 @@ pub(super) async fn receive(
         let broken =
             |error| Refusal::new(code::INVALID, format!("the request's body did not arrive: {error}"));
         let Ok(data) = frame.map_err(broken)?.into_data() else { continue };
-        let length = bytes.len() + data.len();
+        length += data.len();
         if length > most {
             return Err(too_large(rule));
         }
@@ -63,6 +65,15 @@ pub(super) async fn receive(
             let more = (length - covered).max(SMALL_BYTES);
             charges.push(pool.take(party, more)?);
             covered += more;
+        }
+        if let Some(buffer) = &mut full_blob {
+            if !buffer.append(&data) {
+                return Err(Refusal::new(
+                    code::INVALID,
+                    "the request's body is longer than its Content-Length",
+                ));
+            }
+            continue;
         }
         if bytes.is_empty() && body.is_end_stream() {
             return Ok(Received { bytes: data, _charges: charges });
@@ -73,7 +84,7 @@ pub(super) async fn receive(
         }
         bytes.extend_from_slice(&data);
     }
-    Ok(Received { bytes: bytes.into(), _charges: charges })
+    Ok(Received { bytes: full_blob.map_or_else(|| bytes.into(), Bytes::from), _charges: charges })
 }
 
 fn too_large(rule: Rule) -> Refusal {

@@ -95,6 +95,7 @@ impl Front {
             .timer(TokioTimer::new())
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(leasehold_proto::FRAME_BYTES)
             .max_concurrent_streams(self.bounds.per_connection)
             .keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PING_EVERY);

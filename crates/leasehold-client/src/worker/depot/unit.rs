@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use leasehold_disk::Buffer;
 use leasehold_model::Digest;
 use leasehold_model::limits::BLOB_BYTES;
 
@@ -87,9 +88,15 @@ impl Unit {
     }
 
     pub fn read(&self, number: usize) -> io::Result<Bytes> {
-        let mut bytes = vec![0; self.size_of(number)];
-        File::open(&self.path)?.read_exact_at(&mut bytes, (number * BLOB_BYTES) as u64)?;
-        Ok(bytes.into())
+        let (file, position) = (File::open(&self.path)?, (number * BLOB_BYTES) as u64);
+        let size = self.size_of(number);
+        if size == Buffer::BYTES {
+            let mut buffer = Buffer::default();
+            file.read_exact_at(buffer.grow(size).expect("it is empty"), position)?;
+            return Ok(buffer.into());
+        }
+        let mut bytes = vec![0; size];
+        file.read_exact_at(&mut bytes, position).map(|()| bytes.into())
     }
 
     /// A blob, if it can be read and has its hash.
