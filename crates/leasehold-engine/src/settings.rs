@@ -33,6 +33,9 @@ pub struct Settings {
     pub max_unfinished_bytes: u64,
     /// The percentage of each of those two that one tenant may use. The tenant `default` may use all.
     pub tenant_share: u8,
+    /// How many plain tasks of one profile are in line before further ones are kept as ranges. `why` counts only
+    /// those in line, and up to a thousand.
+    pub warm_tasks: usize,
     /// Which work gets spans. Without this none does, and the context of a trace is only passed on.
     pub sampling: Option<Sampling>,
 }
@@ -60,6 +63,7 @@ impl Default for Settings {
             max_unfinished: 10_000_000,
             max_unfinished_bytes: 768 << 20,
             tenant_share: 75,
+            warm_tasks: 1000,
             sampling: None,
         }
     }

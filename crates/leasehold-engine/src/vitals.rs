@@ -28,6 +28,10 @@ pub struct Meters {
     pub finished: Counts,
     /// How often dispatch has tried to start a task.
     pub tries: u64,
+    /// The leases that have been granted ahead.
+    pub granted_ahead: u64,
+    /// Those of them that have come back without a start.
+    pub withdrawn: u64,
     /// The values that attempts have saved, by any verb.
     pub saves: u64,
     /// The messages that have been sent.

@@ -24,6 +24,7 @@ impl From<FromWorker> for v1::WorkerMessage {
             FromWorker::Usage(token, Usage { cpu_ms, peak_memory, .. }) => {
                 Message::Usage(v1::Usage { token: token.to_bytes().into(), cpu_ms, peak_memory })
             }
+            FromWorker::Started(token) => Message::Started(token.to_bytes().into()),
             FromWorker::Upgrading => Message::Upgrading(v1::Done {}),
             FromWorker::Drain => Message::Drain(v1::Done {}),
             FromWorker::Inventory(holdings) => Message::Inventory(holdings.into()),
@@ -49,6 +50,7 @@ impl v1::WorkerMessage {
             Message::Usage(used) => {
                 FromWorker::Usage(token(&used.token)?, Usage::new(used.cpu_ms, used.peak_memory))
             }
+            Message::Started(bytes) => FromWorker::Started(token(&bytes)?),
             Message::Upgrading(_) => FromWorker::Upgrading,
             Message::Drain(_) => FromWorker::Drain,
             Message::Inventory(holdings) => FromWorker::Inventory(holdings.try_into()?),

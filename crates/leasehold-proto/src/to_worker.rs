@@ -29,6 +29,7 @@ impl From<ToWorker<Assignment>> for v1::ServerMessage {
             ToWorker::Stop(token, reason) => {
                 Message::Stop(v1::Stop { token: token.to_bytes().into(), reason: reason.to_string() })
             }
+            ToWorker::Recall(token) => Message::Recall(token.to_bytes().into()),
             ToWorker::Audit => Message::Audit(v1::Done {}),
             ToWorker::Answer(number, answer) => Message::Answer(v1::Answer::new(number, answer.as_deref())),
         };
@@ -53,6 +54,7 @@ impl v1::ServerMessage {
                 // A stop for a reason of a later release is still a stop, and the lease may have passed on.
                 ToWorker::Stop(token(&stop.token)?, stop.reason.parse().unwrap_or(StopReason::Lost))
             }
+            Message::Recall(bytes) => ToWorker::Recall(token(&bytes)?),
             Message::Audit(_) => ToWorker::Audit,
             Message::Answer(answer) => ToWorker::Answer(answer.number, answer.into_model()),
         }))
@@ -61,7 +63,7 @@ impl v1::ServerMessage {
 
 impl From<Assignment> for v1::Grant {
     fn from(assignment: Assignment) -> Self {
-        let Terms { token, ttl, timeout, exclusive } = assignment.terms;
+        let Terms { token, ttl, timeout, exclusive, is_ahead } = assignment.terms;
         let Situation { now, has_saved, is_last_try, is_hedged, is_at_most_once } = assignment.situation;
         let About { name, key, queue, schedule, parent, meta, traceparent } = assignment.about;
         Self {
@@ -71,6 +73,7 @@ impl From<Assignment> for v1::Grant {
             ttl_ms: millis(ttl),
             timeout_ms: timeout.map(millis),
             exclusive,
+            is_ahead,
             work: match assignment.run {
                 Some(Run::Shell(script)) => Some(Work::Shell(script)),
                 Some(Run::Args(values)) => Some(Work::Args(v1::Strings { values })),
@@ -128,6 +131,7 @@ impl TryFrom<v1::Grant> for Assignment {
                 ttl: Duration::from_millis(grant.ttl_ms),
                 timeout: grant.timeout_ms.map(Duration::from_millis),
                 exclusive: grant.exclusive,
+                is_ahead: grant.is_ahead,
             },
             run,
             kind,

@@ -228,10 +228,14 @@ impl Progress {
 
     /// The lost attempt that its worker gets back if it returns before the next one starts.
     pub fn reclaimable(&self) -> Option<&AttemptRecord> {
-        // A `retry` resets the losses, and with them the claim of an attempt from before it.
-        let waiting = matches!(self.state, TaskState::Waiting | TaskState::Ready) && self.losses > 0;
+        let is_waiting = matches!(self.state, TaskState::Waiting | TaskState::Ready);
         let is_presumed_lost = |end: &AttemptEnd| end.outcome == Outcome::Lost && !end.admitted;
-        self.attempts.last().filter(|attempt| waiting && attempt.end.as_ref().is_some_and(is_presumed_lost))
+        // A `retry` resets the losses, and with them the claim of an attempt from before it.
+        let has_claim = |attempt: &&AttemptRecord| is_waiting && (self.losses > 0 || attempt.is_ahead);
+        self.attempts
+            .last()
+            .filter(has_claim)
+            .filter(|attempt| attempt.end.as_ref().is_some_and(is_presumed_lost))
     }
 
     /// What a store needs in order to count and find the task.
@@ -279,8 +283,10 @@ pub struct AttemptRecord {
     pub ttl: Duration,
     /// The units of each device that it was given.
     pub devices: BTreeMap<String, Vec<String>>,
-    /// When the lease was granted.
+    /// When the lease was granted, or if that was ahead, when its worker said that it had started.
     pub started_at: Timestamp,
+    /// Whether it was granted ahead, and is not known to have started. Its loss then spends no retry.
+    pub is_ahead: bool,
     /// Why its worker has been told to stop it.
     pub stopping: Option<StopReason>,
     /// How it ended.

@@ -66,6 +66,8 @@ pub enum Event {
     Run(RunId),
     Cue(Party, Cue),
     Fault,
+    /// One that no other follows from.
+    ExtraFault,
     /// Time to look for what is overdue.
     Inspect,
 }

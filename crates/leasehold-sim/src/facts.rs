@@ -77,6 +77,8 @@ pub struct Commit {
     pub granted: Vec<Token>,
     /// Attempts that were lost and are open again.
     pub reclaimed: Vec<Token>,
+    /// Attempts that are gone from the record, as they were before.
+    pub withdrawn: Vec<(Token, AttemptRecord)>,
     /// Attempts that have a new end.
     pub closed: Vec<(Token, AttemptRecord)>,
     /// The ways in which it broke the store's contract.

@@ -163,7 +163,12 @@ impl Faults {
         let gap =
             if env.dice.percent(25) { env.dice.span(1..=1000) } else { env.dice.up_to(self.longest_gap) };
         env.schedule(env.now + gap, Event::Fault);
-        if env.now < cluster.troubles.calm_until {
+        self.strike_once(cluster);
+    }
+
+    pub fn strike_once(&self, cluster: &mut Cluster) {
+        let env = &mut cluster.env;
+        if !env.is_stormy() || self.allowed.is_empty() || env.now < cluster.troubles.calm_until {
             return;
         }
         let fault = env.dice.pick(&self.allowed);

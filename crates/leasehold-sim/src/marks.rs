@@ -128,6 +128,12 @@ marks! {
     WorkerDrained,
     RetryWentToOtherWorker,
     UpgradedUnderRuns,
+    RetriedAmidRetention,
+    RanOnOwnWorker,
+    StartedAhead,
+    AheadRecalled,
+    AheadWithdrawn,
+    AheadLostWithoutCost,
 }
 
 /// How often each [`Mark`] was reached.

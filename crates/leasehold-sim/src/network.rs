@@ -66,6 +66,8 @@ pub struct Network {
     mute_until: BTreeMap<Party, Duration>,
     deaf_until: BTreeMap<Party, Duration>,
     pub slow: SlowLinks,
+    /// For an end at a standby, the one by which that forwards what arrives.
+    pub onward: BTreeMap<End, End>,
     /// Until when a worker's proxy refuses its connections.
     pub proxy_away_until: BTreeMap<Party, Duration>,
     /// Until when servers are too busy to read hellos promptly, or to answer them at all.
@@ -93,6 +95,10 @@ impl Network {
                 times.entry(machine).and_modify(|known| *known = until.max(*known)).or_insert(until);
             }
         }
+    }
+
+    fn is_dead_end(&self, end: End) -> bool {
+        self.onward.get(&end).is_some_and(|onward| self.sockets.get(onward).is_none_or(|socket| socket.deaf))
     }
 
     fn blocked_until(&self, from: Party, to: Party) -> Option<Duration> {
@@ -214,6 +220,8 @@ impl Env {
         let packet = self.network.sockets.get_mut(&end)?.packets.pop_front()?;
         match packet {
             Packet::Closed(_) => _ = self.network.sockets.remove(&end),
+            // A receipt is the active server's word, which a standby cannot give in its place.
+            Packet::Piece(_) if self.network.is_dead_end(end) => {}
             Packet::Piece(_) => self.post(end.peer(), Packet::Receipt),
             Packet::Receipt => {
                 self.network.sockets.get_mut(&end)?.backlog.take_receipt(self.now);

@@ -120,7 +120,16 @@ impl Env {
         let is_bad =
             self.is_stormy() && matches!(party, Party::Worker(number) if self.scene.workers[number].is_bad);
         let performance = if has_verbs && !is_bad { self.draw_performance(&grant) } else { None };
-        let length = if performance.is_some() { OPEN_ENDED } else { self.draw_length() };
+        let length = match performance {
+            Some(_) => OPEN_ENDED,
+            None if self.scene.is_brisk && self.dice.percent(97) => self.dice.span(1..=8),
+            None => self.draw_length(),
+        };
+        // A burst is over too soon for a fault to meet it by chance.
+        if grant.terms.is_ahead && self.dice.percent(3) {
+            let at = self.now + self.dice.span(1..=20);
+            self.schedule(at, Event::ExtraFault);
+        }
         if performance.is_some() {
             self.cue(party, Duration::ZERO, Cue::Proceed(id));
         }

@@ -11,6 +11,7 @@ use crate::env::Party;
 use crate::workloads::Features;
 
 pub const QUEUES: [&str; 2] = ["default", "other"];
+pub const TENANTS: [&str; 2] = ["red", "blue"];
 const KINDS: [&str; 2] = ["build", "test"];
 
 pub struct Scene {
@@ -40,9 +41,11 @@ pub struct Scene {
     /// Of the tasks, how many keep their progress.
     pub programs_percent: u32,
     pub features: Features,
+    /// Whether it has bursts of commands that take a few milliseconds, on a quick network and store.
+    pub is_brisk: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct WorkerScene {
     pub offer: Offer,
     pub has_folder: bool,
@@ -62,7 +65,13 @@ impl Scene {
         if dice.percent(20) {
             (bounds.max_unfinished, bounds.tenant_share) = (dice.roll(3..=10), dice.pick(&[50, 75, 100]));
         }
-        Self {
+        bounds.warm_tasks = [1, 2, bounds.warm_tasks][(seed % 3) as usize];
+        let (is_brisk, has_own_workers) = (seed % 11 == 1, seed % 11 == 6 || seed % 33 == 1);
+        if seed % 11 == 6 || seed % 22 == 1 {
+            bounds.retain = Duration::from_secs(5);
+        }
+        let mut scene = Self {
+            is_brisk,
             storm: Duration::from_secs(dice.roll(10..=90)),
             servers,
             embedded: servers == 1 && dice.percent(70),
@@ -82,6 +91,31 @@ impl Scene {
             failing_percent: dice.pick(&[0, 10, 40]),
             programs_percent: dice.pick(&[0, 20, 80]),
             features: Features::draw(dice, seed),
+        };
+        if is_brisk {
+            (scene.network_latency, scene.store_latency) = (dice.span(1..=8), dice.span(1..=8));
+            (scene.task_latency, scene.programs_percent) = (Duration::ZERO, scene.programs_percent.min(20));
+            let first = &mut scene.workers[0];
+            (first.offer.commands, first.has_keeper, first.has_folder) = (true, true, true);
+        }
+        if has_own_workers {
+            scene.add_own_workers(dice);
+        }
+        scene
+    }
+
+    /// Each is the twin of a shared worker, which can run whatever other tenants ask of it.
+    fn add_own_workers(&mut self, dice: &mut Dice) {
+        self.features.tenants = 60;
+        for _ in 0..dice.roll(1..=2) {
+            let mut twin = self.workers[dice.index(self.workers.len())].clone();
+            twin.offer.name = Party::Worker(self.workers.len()).to_string();
+            twin.offer.tenant = Some(dice.pick(&TENANTS).into());
+            self.workers.push(twin);
+        }
+        if let Some(shared) = self.pollers.first() {
+            let (name, tenant) = (Party::Poller(self.pollers.len()).to_string(), Some(TENANTS[0].into()));
+            self.pollers.push(Offer { name, tenant, ..shared.clone() });
         }
     }
 

@@ -73,6 +73,7 @@ fn run(cluster: &mut Cluster, faults: &Faults) -> Result<(), Violation> {
             Event::Run(run) => env.tend_run(run),
             Event::Cue(party, cue) => cluster.cue(party, cue),
             Event::Fault => faults.strike(cluster),
+            Event::ExtraFault => faults.strike_once(cluster),
             Event::Inspect => {
                 env.schedule(env.now + INSPECT_EVERY, Event::Inspect);
                 if checkers.inspect(cluster)? {

@@ -59,3 +59,11 @@ fn the_checkers_allow_for_upgrades_strikes_and_what_comes_back_under_its_name() 
         assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0);
     }
 }
+
+/// A cancel and a retry share a commit, and a standby's connection falls silent under a large report.
+#[test]
+fn the_checkers_allow_for_a_retry_in_the_commit_of_its_cancel_and_a_standby_gives_no_receipts() {
+    for seed in [25847, 30357, 21573] {
+        assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
+    }
+}

@@ -34,6 +34,8 @@ impl Abilities {
     pub const IDLE_TIMEOUT: &str = "idle_timeout";
     /// A server heeds [`Upgrading`](crate::FromWorker::Upgrading).
     pub const UPGRADE: &str = "upgrade";
+    /// A worker keeps a lease that is granted ahead until it has a slot for it.
+    pub const AHEAD: &str = "ahead";
 
     /// Those that a task may need of its worker.
     pub const FOR_TASKS: [&str; 6] =
@@ -41,7 +43,7 @@ impl Abilities {
 
     /// What this release's workers can do.
     pub fn of_workers() -> Self {
-        Self::of_sessions().iter().chain(Self::FOR_TASKS).collect()
+        Self::of_sessions().iter().chain(Self::FOR_TASKS).chain([Self::AHEAD]).collect()
     }
 
     /// What this release's workers and servers can do in a session.

@@ -40,6 +40,9 @@ pub const USUAL_DISCONNECT_GRACE: Duration = Duration::from_secs(2);
 /// The `stop_grace` of a task that names none.
 pub const USUAL_STOP_GRACE: Duration = Duration::from_secs(5);
 
+/// How long a lease that is granted ahead may wait on its worker for a slot. After that the worker gives it back.
+pub const AHEAD_PATIENCE: Duration = Duration::from_millis(100);
+
 /// Orders a worker's connections, so that a late copy of an old one cannot undo a newer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Dial {
@@ -103,7 +106,7 @@ impl Offer {
 /// Every lease that a worker believes it has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holdings {
-    /// Attempts that have not ended.
+    /// Attempts that have not ended. In a hello, each has started.
     pub running: Vec<Token>,
     /// Attempts that have ended, whose reports have not been acknowledged.
     pub ended: Vec<Token>,
@@ -188,6 +191,8 @@ pub enum FromWorker {
     Hello(Box<Hello>),
     /// Renews all its leases. The number comes back in the answer.
     Heartbeat(u64),
+    /// An attempt that was granted ahead has got its slot. It is not repeated, since a hello says the same.
+    Started(Token),
     /// An attempt has ended.
     Report(Report),
     /// Why it cannot start attempts just now, or nothing if it can. It is the first message after a welcome, and
@@ -303,6 +308,8 @@ pub enum ToWorker<G> {
     Ack(Token),
     /// The worker must stop this attempt, and then report its end.
     Stop(Token, StopReason),
+    /// The worker must give back this lease, which was granted ahead, unless its attempt has started.
+    Recall(Token),
     /// Answers the call of this number.
     Answer(u64, Result<Box<Answer>, Refusal>),
     /// Asks what the worker holds.
@@ -318,6 +325,7 @@ impl<G> ToWorker<G> {
             Self::Grant(grant) => ToWorker::Grant(map(grant)),
             Self::Ack(token) => ToWorker::Ack(token),
             Self::Stop(token, reason) => ToWorker::Stop(token, reason),
+            Self::Recall(token) => ToWorker::Recall(token),
             Self::Audit => ToWorker::Audit,
             Self::Answer(number, answer) => ToWorker::Answer(number, answer),
         }
@@ -335,6 +343,9 @@ pub struct Terms {
     pub timeout: Option<Duration>,
     /// Whether the attempt must have ended within `ttl` of the sending of the last renewal that was answered.
     pub exclusive: bool,
+    /// Whether it is granted ahead, and so may have to wait for a slot.
+    #[serde(default)]
+    pub is_ahead: bool,
 }
 
 /// A lease with all that its attempt needs.

@@ -217,6 +217,7 @@ fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Assignment>, Box
         ToWorker::HeartbeatAck(number) => ToWorker::HeartbeatAck(number),
         ToWorker::Ack(token) => ToWorker::Ack(token),
         ToWorker::Stop(token, reason) => ToWorker::Stop(token, reason),
+        ToWorker::Recall(token) => ToWorker::Recall(token),
         ToWorker::Audit => ToWorker::Audit,
         ToWorker::Answer(number, answer) => ToWorker::Answer(number, answer),
     })

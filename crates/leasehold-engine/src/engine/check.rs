@@ -22,6 +22,8 @@ impl Engine {
         self.check_families()?;
         self.check_tickets()?;
         self.check_leases()?;
+        self.check_ahead()?;
+        self.check_tails()?;
         self.check_deadlines()?;
         self.check_ledger()?;
         self.fleet.check()?;
@@ -151,8 +153,8 @@ impl Engine {
     }
 
     fn check_ledger(&self) -> Checked {
-        let mut fresh = Ledger::default();
-        for task in self.all_tasks() {
+        let (mut fresh, cold) = (Ledger::default(), Vec::from_iter(self.tails.tasks()));
+        for task in self.all_tasks().chain(&cold) {
             fresh.share(task.profile.clone());
             fresh.charge(&task.profile.tenant, task.usage());
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::clocks::Alarm;
+use super::grant::Timing;
 use super::task::Task;
 use crate::placement::{Exhausted, KeptRoom, Lift, Link, Pass, Profile, Shape, Survey, WorkerKey};
 
@@ -67,7 +68,7 @@ impl Engine {
                 {
                     self.give_up_room(keeper);
                 }
-                self.grant(seq, worker);
+                self.grant(seq, worker, Timing::Now);
             } else {
                 self.keep_room(&profile, shape, own);
                 self.park(&profile, shape, pass, budget);
@@ -203,12 +204,14 @@ impl Engine {
             self.enlist(key);
         } else {
             self.fleet.discharge(key);
+            self.recall_from(key);
         }
     }
 
     /// Starts giving work to a worker.
     fn enlist(&mut self, key: WorkerKey) {
         self.fleet.enlist(key);
+        self.ahead.note_room(key);
         for queue in self.fleet.queues_of(key) {
             self.lines.lift(queue, self.fleet[key].offer().tenant.as_deref(), &Lift::Join);
         }

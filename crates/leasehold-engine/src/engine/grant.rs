@@ -19,13 +19,25 @@ use crate::placement::{Absence, LeaseKey, Link, Worker, WorkerKey};
 use crate::settings::EPOCH_CHECK_LASTS;
 use leasehold_record::Spanned;
 
+/// Whether a lease's worker has a slot for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Timing {
+    Now,
+    Ahead,
+}
+
 impl Engine {
     /// Starts an attempt of a task that is in line.
-    pub(super) fn grant(&mut self, seq: u64, key: WorkerKey) {
+    pub(super) fn grant(&mut self, seq: u64, key: WorkerKey, timing: Timing) {
+        let is_ahead = timing == Timing::Ahead;
         let (task, worker) = (&self.tasks[&seq], &self.fleet[key]);
         let spot = task.spot().expect("only a task in line starts");
         self.lines.note_start(task.entrant(), spot, worker.offer().tenant.is_some());
-        self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
+        if is_ahead {
+            self.meters.granted_ahead += 1;
+        } else {
+            self.meters.waits.observe(self.clocks.wall().since(task.ready_at));
+        }
         self.leave_line(seq);
         self.end_shunning(seq);
         self.span_wait(seq, true);
@@ -41,6 +53,7 @@ impl Engine {
             ttl: self.settings.lease_ttl,
             devices: worker.pick_devices(&profile.demand),
             started_at: self.clocks.wall(),
+            is_ahead,
             stopping: None,
             end: None,
             secret,
@@ -60,6 +73,7 @@ impl Engine {
                 ttl: attempt.ttl,
                 timeout: profile.timeout,
                 exclusive: profile.demand.is_exclusive(),
+                is_ahead,
             },
             needs: given.needs,
             has_own_needs: given.has_own_needs,
@@ -71,7 +85,10 @@ impl Engine {
         };
         let has_session = attempt.grantee.is_some();
 
-        self.set_state(seq, TaskState::Running);
+        match timing {
+            Timing::Now => _ = self.set_state(seq, TaskState::Running),
+            Timing::Ahead => self.set_state_keeping_age(seq, TaskState::Running),
+        }
         let (progress, unsaved) = self.edit(seq);
         unsaved.archived.extend(progress.attempts.extract_if(.., |attempt| attempt.end.is_some()));
         progress.attempts.reserve_exact(1);
@@ -146,8 +163,9 @@ impl Engine {
     pub(super) fn reopen(&mut self, token: Token, worker: Option<WorkerKey>) {
         let seq = token.task.seq();
         let progress = self.set_state(seq, TaskState::Running);
-        progress.losses -= 1;
-        progress.attempts.last_mut().expect("a reclaimable attempt is the last").end = None;
+        let attempt = progress.attempts.last_mut().expect("a reclaimable attempt is the last");
+        attempt.end = None;
+        progress.losses -= u32::from(!std::mem::take(&mut attempt.is_ahead));
         self.rare_events.reclaimed += 1;
         self.open_lease(token.into(), worker);
         self.settle(seq);
@@ -163,6 +181,9 @@ impl Engine {
         }
         for limit in &profile.demand.limits {
             self.limits.hold(limit, key);
+        }
+        if record.is_ahead {
+            self.ahead.add(&profile.queue, key);
         }
         if let Some(poll) = record.poll {
             self.pollers.add_lease(poll, key);
@@ -187,6 +208,7 @@ impl Engine {
         let job = task.job();
         let lease = self.leases.remove(key, job);
         self.clocks.move_timer(Timer::Lease(key), lease.timer, None);
+        self.ahead.remove(&lease.profile.queue, key);
         if let Some(poll) = task.attempt(key.attempt).poll {
             self.pollers.remove_lease(poll, key);
         }
@@ -196,6 +218,7 @@ impl Engine {
                 worker.remove_lease(key, &lease.profile.demand, lease.caution, devices)
             });
             self.lines.stir_for(&self.fleet, worker);
+            self.ahead.note_room(worker);
         }
         for limit in &lease.profile.demand.limits {
             self.limits.release(limit, key);

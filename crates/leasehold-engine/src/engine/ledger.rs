@@ -237,6 +237,11 @@ impl Ledger {
         profile
     }
 
+    /// How many tasks and jobs use a profile.
+    pub(super) fn uses(&self, profile: &Profile) -> usize {
+        self.profiles.get(profile).map_or(0, |uses| *uses as usize)
+    }
+
     pub(super) fn release(&mut self, profile: &Profile) {
         let uses = self.profiles.get_mut(profile).expect("a profile is released as often as it was acquired");
         *uses -= 1;

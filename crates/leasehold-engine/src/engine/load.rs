@@ -65,6 +65,7 @@ impl Engine {
             rare_events,
             meters: Default::default(),
             tasks: Default::default(),
+            tails: Default::default(),
             jobs: Default::default(),
             schedules: Default::default(),
             ledger: Default::default(),
@@ -80,6 +81,7 @@ impl Engine {
             records: Default::default(),
             retries: Default::default(),
             leases: Default::default(),
+            ahead: Default::default(),
             lines: Default::default(),
             limits: Default::default(),
             serials: Default::default(),
@@ -151,8 +153,12 @@ impl Engine {
         let has_last_jobs = page.next.is_none() && reload.last_job.take().is_some();
         let next = page.next.or(has_last_jobs.then_some(0));
         for unit in page.units {
-            if !evicted.contains(&UnitKey::of(&unit)) {
+            let key = UnitKey::of(&unit);
+            if !evicted.contains(&key) && !self.has(key) {
                 self.load(unit);
+                if let UnitKey::Task(seq) = key {
+                    self.cool(seq);
+                }
             }
         }
         if has_last_jobs {
@@ -177,7 +183,7 @@ impl Engine {
 
     pub(super) fn has(&self, unit: UnitKey) -> bool {
         match unit {
-            UnitKey::Task(seq) => self.tasks.contains_key(&seq),
+            UnitKey::Task(seq) => self.tasks.contains_key(&seq) || self.tails.has(seq),
             UnitKey::Job(seq) => self.jobs.contains_key(&seq),
         }
     }

@@ -266,10 +266,17 @@ impl Engine {
 
     fn lacks_target(&self, request: &Request) -> bool {
         match target(request) {
+            Some(Target::Task(id) | Target::TaskWithJob(id)) if self.tails.has(id.seq()) => false,
             Some(Target::Task(id)) => self.find_task(id).is_none(),
             Some(Target::TaskWithJob(id)) => self.find_task(id).is_none_or(|task| self.lacks_job(task)),
             Some(Target::Job(id)) => self.find_job(id).is_none(),
             None => false,
+        }
+    }
+
+    pub(super) fn warm_target(&mut self, request: &Request) {
+        if let Some(Target::Task(id) | Target::TaskWithJob(id)) = target(request) {
+            self.warm(id);
         }
     }
 
@@ -431,7 +438,7 @@ impl Engine {
         self.contexts.close();
         self.lookups.next.requests.splice(..0, put_off);
         let is_known =
-            |id: &TaskId| self.tasks.contains_key(&id.seq()) || evicted.contains(&UnitKey::Task(id.seq()));
+            |id: &TaskId| self.has(UnitKey::Task(id.seq())) || evicted.contains(&UnitKey::Task(id.seq()));
         let missing: Vec<TaskId> = found.claimed.into_iter().filter(|id| !is_known(id)).collect();
         self.lookups.next.missing.extend(missing);
         self.lookups.overlay = None;

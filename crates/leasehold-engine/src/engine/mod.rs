@@ -4,6 +4,7 @@
 //! to each. Changes and effects pile up until [`Engine::seal`] hands them over as one batch.
 
 mod admission;
+mod ahead;
 mod cache;
 mod cancel;
 mod check;
@@ -43,6 +44,7 @@ mod shunning;
 mod startable;
 mod submit;
 mod sweep;
+mod tails;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -60,6 +62,7 @@ use leasehold_model::{Refusal, SeqHasher, TaskId, Timestamp};
 use leasehold_wire::ToWorker;
 use rand::rngs::ChaCha12Rng;
 
+use self::ahead::Ahead;
 use self::cache::Tickets;
 use self::clocks::Clocks;
 use self::context::Contexts;
@@ -81,6 +84,7 @@ use self::resting::Records;
 use self::roster::Roster;
 use self::schedules::Schedules;
 use self::shunning::Retries;
+use self::tails::Tails;
 use self::task::Task;
 use self::tokens::Tokens;
 use self::waits::Waits;
@@ -124,8 +128,9 @@ pub(crate) struct Engine {
     pub(crate) meters: Meters,
 
     // The work, and what it costs its tenants.
-    /// The live tasks, and all the tasks of the jobs that are loaded.
+    /// The live tasks that are not cold, and all the tasks of the jobs that are loaded.
     tasks: BacklogMap<u64, Box<Task>, BuildHasherDefault<SeqHasher>>,
+    tails: Tails,
     jobs: BacklogMap<u64, Job>,
     schedules: Schedules,
     ledger: Ledger,
@@ -144,6 +149,7 @@ pub(crate) struct Engine {
     records: Records,
     retries: Retries,
     leases: Leases,
+    ahead: Ahead,
     lines: Lines,
     limits: Limits,
     serials: Serials,
@@ -179,6 +185,7 @@ impl Engine {
 
     /// Carries out a request. What it names is in memory, or does not exist.
     fn answer(&mut self, caller: Caller, request: Request) {
+        self.warm_target(&request);
         let done = |result: Result<(), Refusal>| result.map(|()| Reply::Done);
         let reply = match request {
             Request::Submit(specs, trace, id) => self.submit(specs, trace, id).map(Reply::Receipt),
@@ -189,7 +196,11 @@ impl Engine {
             Request::RetryMembers(job, ids) => self.retry_members(job, &ids).map(Reply::Outcomes),
             Request::RetryJob(id, plan) => done(self.retry_job(id, plan, Saves::Kept)),
             Request::Pause(queue, paused) => {
-                self.lines.set_paused(queue.into(), paused);
+                let queue = queue.into();
+                if paused {
+                    self.recall_of_queue(&queue);
+                }
+                self.lines.set_paused(queue, paused);
                 Ok(Reply::Done)
             }
             Request::SetLimit(name, spec) => Ok(self.set_limit(name.into(), spec)),
@@ -283,6 +294,7 @@ impl Engine {
         self.resume_judging();
         self.tend_limits();
         self.dispatch();
+        self.tend_ahead();
         self.answer_polls();
         self.resume_fan_outs();
         self.start_lookup();

@@ -69,6 +69,13 @@ impl Engine {
         if reported.is_some() && self.reclaimable(token).is_some() {
             self.reopen(token, None);
         }
+        if self.open_attempt(token).is_some_and(|attempt| attempt.is_ahead) {
+            if ending == (Ending::Released { started: false }) {
+                self.withdraw(token.into());
+                return Ok(());
+            }
+            self.confirm_start(token);
+        }
         if let Some(attempt) = self.open_attempt(token) {
             if let Some(poll) = attempt.poll {
                 self.pollers.heard_from(poll.worker, self.clocks.now());
@@ -202,12 +209,21 @@ impl Engine {
 
     /// Closes an attempt whose worker will not report on it. `what` goes after the worker's name.
     pub(super) fn lose(&mut self, key: LeaseKey, code: &str, what: &str) {
-        let message = format!("worker {} {what}", self.task(key.seq).attempt(key.attempt).worker);
-        self.end_attempt(key, Verdict::against(Outcome::Lost, Cost::LostRetry, code, message));
+        let (cost, note) = match self.is_ahead(key) {
+            true => {
+                (Cost::Nothing, ", before it had said that it started this attempt, which spends no retry")
+            }
+            false => (Cost::LostRetry, ""),
+        };
+        let message = format!("worker {} {what}{note}", self.task(key.seq).attempt(key.attempt).worker);
+        self.end_attempt(key, Verdict::against(Outcome::Lost, cost, code, message));
     }
 
     /// Closes an attempt whose grant never arrived.
     pub(super) fn take_back(&mut self, key: LeaseKey) {
+        if self.is_ahead(key) {
+            return self.withdraw(key);
+        }
         let message =
             format!("the lease never reached worker {}", self.task(key.seq).attempt(key.attempt).worker);
         self.end_attempt(key, Verdict::against(Outcome::Released, Cost::Nothing, code::RELEASED, message));
@@ -216,6 +232,7 @@ impl Engine {
     fn end_attempt(&mut self, key: LeaseKey, verdict: Verdict) {
         let seq = key.seq;
         let usage = self.leases.get_mut(key).and_then(|lease| lease.usage.take());
+        self.keep_tempo(key, verdict.outcome);
         self.close_lease(key);
         let stopped = |outcome, code, message| Verdict::against(outcome, Cost::Nothing, code, message);
         let mut verdict = match self.task(seq).attempt(key.attempt).stopping {

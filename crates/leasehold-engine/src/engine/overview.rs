@@ -79,7 +79,11 @@ impl Engine {
             let devices =
                 offer.devices.iter().map(|(name, units)| (name.clone(), Amount::from(units.len() as u64)));
             offer.resources.extend(devices);
-            let mut view = offer.into_view(worker.grantee?.worker, state, worker.leases.len() as u32);
+            let mut running = worker.leases.len();
+            if running > offer.slots as usize {
+                running -= worker.leases.iter().filter(|lease| self.is_ahead(**lease)).count();
+            }
+            let mut view = offer.into_view(worker.grantee?.worker, state, running as u32);
             let is_upgrading = worker.readiness == Readiness::Upgrading;
             view.problem =
                 worker.problem().or(is_upgrading.then_some("it is being upgraded")).map(String::from);

@@ -36,6 +36,9 @@ impl Engine {
                 .chain(self.schedules.take_writes())
                 .collect(),
         };
+        for write in batch.tasks.iter().filter(|write| write.created.is_some()) {
+            self.cool(write.id.seq());
+        }
         for unit in draft.passing.iter().copied().chain(draft.jobs.iter().copied().map(UnitKey::Job)) {
             self.evict_if_finished(unit);
         }

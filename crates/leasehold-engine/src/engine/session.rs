@@ -50,6 +50,7 @@ impl Engine {
                 self.lookups.wait(Asker::Session(session), Request::Report(report));
             }
             FromWorker::Report(report) => self.report_on_session(session, report),
+            FromWorker::Started(token) => self.started(key, token),
             FromWorker::Readiness(problem) => {
                 self.fleet.edit(key, |worker| {
                     worker.readiness = problem.map_or(Readiness::Ready, Readiness::Unfit)
@@ -168,6 +169,11 @@ impl Engine {
         self.roster.note_return(id, &self.fleet[key].name);
         for token in held {
             self.reclaim(token, Some((id, key)));
+        }
+        for &token in &holdings.running {
+            if self.fleet[key].leases.contains(&token.into()) {
+                self.confirm_start(token);
+            }
         }
         self.stop_what_must_not_run(key, &holdings.running);
         let (ttl, grace) = (self.settings.lease_ttl, self.settings.disconnect_grace);
@@ -375,6 +381,7 @@ impl Engine {
 
     pub(super) fn forget_worker(&mut self, key: WorkerKey) -> Worker {
         self.set_worker_timer(key, None);
+        self.ahead.forget_worker(key);
         self.give_up_room(key);
         self.fleet.remove(key)
     }

@@ -61,9 +61,7 @@ impl Engine {
         if shape != task.spot().map(|spot| spot.shape) {
             self.leave_line(seq);
             if let Some(shape) = shape {
-                let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
-                task.set_spot(self.lines.join(task.entrant(), shape, task.progress().last_number() > 0));
-                self.note_in_line(seq, true);
+                self.join_line(seq, shape, self.task(seq).progress().last_number() > 0);
             }
         }
 
@@ -128,8 +126,16 @@ impl Engine {
         self.is_next_in_series(task).then_some(Shape { demand_id, caution, not_on, shuns })
     }
 
+    /// A task that has had its turn before goes to the front of its job.
+    pub(super) fn join_line(&mut self, seq: u64, shape: Shape, has_had_turn: bool) {
+        let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
+        task.set_spot(self.lines.join(task.entrant(), shape, has_had_turn));
+        self.note_in_line(seq, true);
+    }
+
     /// Takes a task out of its line, if it is in one.
     pub(super) fn leave_line(&mut self, seq: u64) {
+        self.move_tail_up(seq);
         let task = self.tasks.get_mut(&seq).expect("a task that leaves a line is in memory");
         if let Some(spot) = task.take_spot() {
             self.lines.leave(task.entrant(), spot);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_model::{Failure, Json, TaskId, TaskSpec, TaskState, Timestamp, Token, code};
+use leasehold_model::{Failure, Json, Outcome, TaskId, TaskSpec, TaskState, Timestamp, Token, code};
 use leasehold_record::{
     AttemptRecord, Firing, Member, NewTask, Parent, Progress, Source, Standing, Suspension, TaskHead,
 };
@@ -142,6 +142,16 @@ impl Task {
             caution_in_line: None,
             unsaved: None,
         }
+    }
+
+    /// A plain task that is ready, and has never been attempted.
+    pub(super) fn bare(id: TaskId, profile: Arc<Profile>, ready_at: Timestamp) -> Self {
+        Self { id, profile, progress: None, ties: None, ready_at, caution_in_line: None, unsaved: None }
+    }
+
+    /// Whether [`Self::bare`] could make it again.
+    pub(super) fn is_bare(&self) -> bool {
+        self.progress.is_none() && self.ties.is_none() && self.unsaved.is_none()
     }
 
     /// What it is charged, besides its profile.
@@ -381,6 +391,13 @@ impl Engine {
         self.edit(seq).0
     }
 
+    /// The same for a task that still waits to start, and so stays as old as it is.
+    pub(super) fn set_state_keeping_age(&mut self, seq: u64, state: TaskState) {
+        let ready_at = self.task(seq).ready_at;
+        self.set_state(seq, state);
+        self.task_mut(seq).ready_at = ready_at;
+    }
+
     pub(super) fn succeed(&mut self, seq: u64, output: Option<Json>) {
         self.remember_result(seq, output.as_ref());
         let (progress, unsaved) = self.edit(seq);
@@ -396,6 +413,10 @@ impl Engine {
         self.forget_failures(seq);
         let progress = self.set_state(seq, state);
         progress.error = error.map(Box::new);
+        // Such a loss has spent nothing that a retry would reset, so its claim must end here.
+        if let Some(AttemptRecord { is_ahead: true, end: Some(end), .. }) = progress.attempts.last_mut() {
+            end.admitted = end.outcome == Outcome::Lost;
+        }
         let course = &mut progress.course;
         (course.keeps_turn, course.is_unjudged) = (false, false);
         course.passes_down = course.has_children && state != TaskState::Succeeded;

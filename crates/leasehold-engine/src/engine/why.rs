@@ -104,7 +104,10 @@ fn tasks(count: usize, is_least: bool) -> String {
 impl Engine {
     pub(super) fn why(&mut self, id: TaskId, viewer: Option<&str>) -> Why {
         self.dispatch();
-        self.find_task(id).map_or_else(|| self.not_in_memory("task"), |task| self.explain(task, viewer))
+        let cold = self.tails.copy_of(id);
+        self.find_task(id)
+            .or(cold.as_ref())
+            .map_or_else(|| self.not_in_memory("task"), |task| self.explain(task, viewer))
     }
 
     /// Explains the task of a job that comes closest to starting.
@@ -198,6 +201,12 @@ impl Engine {
                     "worker {worker} has been told to stop attempt {number} ({reason}), and has not confirmed"
                 );
                 return (WaitReason::Stopping, message);
+            }
+            if attempt.is_ahead && !self.is_reserved(key) {
+                return (
+                    WaitReason::Running,
+                    format!("attempt {number} is on worker {worker}, which has a slot for it in a moment"),
+                );
             }
             if !self.is_reserved(key) {
                 return (WaitReason::Running, format!("attempt {number} is running on worker {worker}"));

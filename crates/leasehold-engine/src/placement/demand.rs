@@ -284,3 +284,10 @@ pub(crate) struct Shape {
     /// For a retry, the workers that have failed it, while it waits for another.
     pub shuns: Shunned,
 }
+
+impl Shape {
+    /// That of a task with no history.
+    pub(crate) fn plain(profile: &Profile) -> Self {
+        Self { demand_id: profile.demand_id, caution: Caution::None, not_on: None, shuns: Shunned::default() }
+    }
+}

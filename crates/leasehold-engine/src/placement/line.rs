@@ -294,7 +294,7 @@ impl Line {
     }
 
     /// Lifts the gates that wait for one of a worker's traits.
-    pub(super) fn lift_for(&mut self, worker: &Worker) {
+    pub(crate) fn lift_for(&mut self, worker: &Worker) {
         if let Some(sieve) = self.sieve(worker.offer().tenant.as_deref()).filter(|sieve| sieve.any_is_shut())
         {
             worker.traits().iter().for_each(|it| sieve.lift(&Lift::Trait(it.clone())));

@@ -20,6 +20,7 @@ mod serial;
 mod shunned;
 mod sieve;
 mod small_set;
+mod tempo;
 mod worker;
 
 pub(crate) use demand::{Caution, Demand, Profile, Shape, Trait};
@@ -31,4 +32,5 @@ pub(crate) use lines::{Lines, Pass};
 pub(crate) use obstacle::{Obstacle, Survey};
 pub(crate) use serial::{SerialKey, Serials};
 pub(crate) use shunned::Shunned;
+pub(crate) use tempo::Tempo;
 pub(crate) use worker::{Absence, Bars, KeptRoom, LeaseKey, Link, Misfit, Readiness, Worker, WorkerKey};

@@ -10,7 +10,7 @@ use leasehold_record::{Grantee, PollId};
 use leasehold_wire::{Abilities, Offer};
 
 use super::demand::Label;
-use super::{Caution, Demand, Profile, Shape, Trait};
+use super::{Caution, Demand, Profile, Shape, Tempo, Trait};
 use crate::invariant::{Checked, ensure};
 use crate::{Caller, Grant, SessionId};
 
@@ -141,6 +141,7 @@ pub(crate) struct Worker {
     pub leases: BTreeSet<LeaseKey>,
     /// Attempts that it still runs without a lease. They take up slots until they have stopped.
     pub strays: BTreeSet<Token>,
+    pub tempo: Tempo,
     /// When to ask it next what it holds.
     pub next_audit: Duration,
     /// The leases that it had when it was asked, until it answers.
@@ -174,6 +175,7 @@ impl Worker {
             timer: None,
             leases: BTreeSet::new(),
             strays: BTreeSet::new(),
+            tempo: Tempo::default(),
             next_audit: Duration::ZERO,
             audit: None,
             kept: None,

@@ -119,6 +119,8 @@ impl Collector for Reading {
         ];
         out.counters("sweep_repairs", "Disagreements that the sweep has settled.", "action", swept)?;
         out.counter("dispatch_tries", "How often dispatch has tried to start a task.", meters.tries)?;
+        out.counter("leases_ahead", "Leases granted before their workers had a slot.", meters.granted_ahead)?;
+        out.counter("leases_withdrawn", "Those that came back without a start.", meters.withdrawn)?;
         out.counter("saves", "Names that attempts have saved or replaced, by any verb.", meters.saves)?;
         out.counter("messages", "Messages that have been sent to tasks.", meters.messages)?;
         let lookups = [("hit", meters.cache_hits), ("miss", meters.cache_misses)];

@@ -12,6 +12,7 @@ pub struct Forwarding(BTreeMap<End, End>);
 impl Forwarding {
     pub fn begin(&mut self, env: &mut Env, standby: Party, inbound: End, active: usize) {
         let outbound = env.connect(standby, active);
+        env.network.onward.insert(inbound, outbound);
         self.0.extend([(inbound, outbound), (outbound, inbound)]);
     }
 

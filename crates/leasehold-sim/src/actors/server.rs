@@ -252,6 +252,25 @@ impl Server {
     }
 }
 
+/// A request as it comes from a worker whose token is confined to a tenant.
+fn confined(env: &Env, store: &Store, input: Input) -> Input {
+    let Input::Request(caller, request) = input else { return input };
+    let token = match &request {
+        Request::Report(report) => Some(report.token),
+        Request::Renew(tokens) => tokens.first().copied(),
+        Request::CheckLease(token)
+        | Request::Change(token, _)
+        | Request::Unfinished(token, _)
+        | Request::Keep(token, _) => Some(*token),
+        _ => None,
+    };
+    let attempt = token.and_then(|token| store.attempt(token));
+    match attempt.and_then(|attempt| env.scene.offer_of(&attempt.worker).tenant.as_deref()) {
+        Some(tenant) => Input::Request(caller, Request::Confined(tenant.into(), Box::new(request))),
+        None => Input::Request(caller, request),
+    }
+}
+
 impl Process {
     fn follow_role(&mut self, env: &mut Env, party: Party) {
         let role = self.node.role();
@@ -317,7 +336,7 @@ impl Process {
                 Err(Refusal::new(code::FILES_MISSING, "send them again")),
             );
         }
-        self.node.handle(now, input.clone());
+        self.node.handle(now, confined(env, store, input.clone()));
         // A node that cannot check its epoch refuses all that it can.
         let is_refusable = matches!(input, Input::Message(..) | Input::Request(..));
         if matches!(self.node.role(), Role::Active(_)) || !is_refusable {

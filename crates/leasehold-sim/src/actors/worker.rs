@@ -56,6 +56,7 @@ struct Process {
     alarm: Alarm,
     /// Its end of the connection, and the number of the dial.
     connection: Option<(End, u64)>,
+    dialled_at: Duration,
     /// Where its list of servers begins.
     first_server: usize,
     /// Asks for leave to write each unsent log, as a server does before it takes one, and offers kept files.
@@ -100,6 +101,14 @@ impl Worker {
                 && !process.holder.is_upgrading()
                 && process.holder.session().is_some()
         })
+    }
+
+    /// When its present session began.
+    pub fn session_since(&self) -> Option<Duration> {
+        self.process
+            .as_ref()
+            .filter(|process| process.holder.session().is_some())
+            .map(|process| process.dialled_at)
     }
 
     pub fn holds_results(&self) -> bool {
@@ -284,6 +293,7 @@ impl Worker {
             holder,
             alarm: Alarm::default(),
             connection: None,
+            dialled_at: env.now,
             first_server: env.dice.index(env.scene.servers),
             logs: Errands::new(env, self.party()),
             saving: Vec::new(),
@@ -305,6 +315,7 @@ impl Worker {
                     let server = (process.first_server + server) % env.scene.servers;
                     trace!(env, party, "dials server{server}");
                     process.connection = Some((env.connect(party, server), dial));
+                    process.dialled_at = env.now;
                 }
                 Action::HangUp => {
                     process.connection.take().into_iter().for_each(|(end, _)| env.close(end, None))

@@ -16,6 +16,8 @@ use crate::marks::{Mark, Marks};
 pub struct Acknowledged {
     /// The attempts that have had an end in the store, even if it has been withdrawn since.
     ended: BTreeSet<Token>,
+    /// Those that were granted ahead, and so may be gone from the store by the time that a message about them leaves.
+    ahead: BTreeSet<Token>,
 }
 
 impl Acknowledged {
@@ -64,14 +66,23 @@ fn check_grant(view: &View, token: Token) -> Verdict {
 impl Checker for Acknowledged {
     fn committed(&mut self, _: &View, commit: &Commit, _: &mut Marks) -> Verdict {
         ensure!(commit.flaws.is_empty(), "a batch breaks the store's contract: {}", commit.flaws.join("; "));
-        self.ended.extend(commit.closed.iter().map(|&(token, _)| token));
+        self.ended.extend(commit.closed.iter().chain(&commit.withdrawn).map(|&(token, _)| token));
         Ok(())
     }
 
     fn observe(&mut self, view: &View, fact: &Fact, marks: &mut Marks) -> Verdict {
         let has_outcomes = matches!(fact, Fact::Answered(_, _, Ok(Reply::Outcomes(all))) if all.len() > 1);
         marks.hit_if(has_outcomes, Mark::MembersRetried);
+        if let Fact::Sent(_, _, ToWorker::Grant(grant)) = fact {
+            self.ahead.extend(grant.terms.is_ahead.then_some(grant.terms.token));
+        }
+        let is_withdrawn =
+            |token: &Token| self.ahead.contains(token) && view.store().attempt(*token).is_none();
         match fact {
+            Fact::Sent(_, _, ToWorker::Grant(grant)) if is_withdrawn(&grant.terms.token) => Ok(()),
+            Fact::Sent(_, _, ToWorker::Ack(token) | ToWorker::Stop(token, _)) if is_withdrawn(token) => {
+                Ok(())
+            }
             Fact::Answered(_, asked, Ok(reply)) => self.check_reply(view, asked, reply),
             Fact::Sent(_, _, ToWorker::Grant(grant)) => check_grant(view, grant.terms.token),
             Fact::Sent(_, _, ToWorker::Ack(token)) => self.check_ended(*token),

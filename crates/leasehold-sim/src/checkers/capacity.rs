@@ -20,6 +20,7 @@ fn total(offer: &Offer, resource: &str) -> Amount {
 /// Whether the worker could run the task if it were idle.
 pub fn suits(offer: &Offer, spec: &TaskSpec) -> bool {
     offer.queues.iter().any(|queue| queue == spec.queue_or_default())
+        && offer.tenant.as_deref().is_none_or(|own| own == spec.tenant_or_default())
         && spec.kind.as_ref().map_or(offer.commands, |kind| offer.kinds.contains(kind))
         && (offer.exclusive || spec.exclusive != Some(true))
         && spec.secrets.iter().all(|name| offer.secrets.contains(name))
@@ -61,6 +62,7 @@ impl Checker for Capacity {
                 let wanted = row.spec().resources.get(device).copied().unwrap_or_default();
                 ensure!(given == wanted, "{token:?} got {given} of {device}, not {wanted}");
             }
+            marks.hit_if(offer.tenant.is_some(), Mark::RanOnOwnWorker);
             marks.hit_if(!attempt.devices.is_empty(), Mark::DeviceAssigned);
         }
         Ok(())

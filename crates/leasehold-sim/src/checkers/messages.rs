@@ -90,8 +90,10 @@ impl Checker for Messages {
                 "{} took a message though it was final",
                 row.id()
             );
-            // One commit may hold a cancel, a retry and the loss of the message.
-            let is_renewed = is_retried && row.progress.state != TaskState::Succeeded;
+            // One commit may hold a cancel, a retry, the loss of the message and an approval by the next.
+            let is_output = |number: &u64| before.mailbox[number].value == row.output;
+            let is_renewed = is_retried
+                && !(row.progress.state == TaskState::Succeeded && write.taken.iter().any(is_output));
             let may_be_outdated = row.spec().receive.is_some()
                 && (was_final || is_renewed || earlier.course.has_outdated_message);
             if let Some(totals) = write.totals.filter(|_| may_be_outdated && is_retried) {

@@ -12,6 +12,7 @@ macro_rules! ensure {
 
 mod acknowledged;
 mod admission;
+mod ahead;
 mod backfills;
 mod bars;
 mod cancels;
@@ -156,6 +157,7 @@ impl Default for Checkers {
             ("job_turns", Box::new(job_turns::JobTurns)),
             ("backfills", Box::<backfills::Backfills>::default()),
             ("schedules", Box::<schedules::Schedules>::default()),
+            ("ahead", Box::<ahead::Ahead>::default()),
             ("order", Box::<order::Order>::default()),
             ("serial", Box::new(serial::Serial)),
             ("capacity", Box::new(capacity::Capacity)),

@@ -73,6 +73,10 @@ fn check_history(view: &View, before: Option<&TaskRow>, row: &TaskRow) -> Verdic
     let Some(before) = before else { return Ok(()) };
     for old in before.attempts() {
         let new = view.store().attempt(before.token(old));
+        // That is for the checker `ahead`.
+        if new.is_none() && old.is_ahead && old.end.is_none() {
+            continue;
+        }
         let new =
             new.ok_or_else(|| format!("attempt {} of {id} is gone, or has another token", old.number))?;
         let may_change = old.end.is_none() || before.progress.reclaimable() == Some(old);

@@ -34,7 +34,7 @@ fn have_same_places(a: &TaskSpec, b: &TaskSpec) -> bool {
 }
 
 /// Whether nothing but its turn can have held a task back.
-fn is_in_line(row: &TaskRow) -> bool {
+pub fn is_in_line(row: &TaskRow) -> bool {
     row.progress.state == TaskState::Ready
         && row.progress.last_number() == 0
         && row.spec().serial.is_none()
@@ -59,13 +59,15 @@ impl Checker for Order {
                         && !other.resources.is_empty()
                         && other.priority.unwrap_or(0) < spec.priority.unwrap_or(0)
                 });
+            // A start on a tenant's own worker takes nobody's turn.
+            let is_shared = view.env.scene.offer_of(&row.progress.attempts[0].worker).tenant.is_none();
             let rivals =
                 store.live().filter(|rival| is_in_line(rival) && have_same_places(spec, rival.spec()));
             for rival in rivals.filter(|rival| !commit.wrote(rival.id().seq())) {
                 if rival.spec().tenant_or_default() != spec.tenant_or_default() {
                     let missed =
                         self.passed_over.entry((rival.id(), spec.tenant_or_default().into())).or_default();
-                    *missed += u32::from(!may_use_kept_room);
+                    *missed += u32::from(!may_use_kept_room && is_shared);
                     continue;
                 }
                 let (priority, its_priority) =

@@ -2,6 +2,7 @@
 
 use leasehold_model::{Overlap, code};
 
+use super::history::{Intent, Unit};
 use super::{Checker, Verdict, View, serial};
 use crate::facts::Commit;
 use crate::marks::{Mark, Marks};
@@ -61,7 +62,10 @@ impl Checker for Overlaps {
             }
             let only_queues =
                 overlap.is_none() || is_backfilled(row) || (is_hook && overlap == Some(Overlap::Skip));
-            if only_queues || !is_judged(row, before) || row.progress.state.is_final() {
+            // A task in no job is not judged after a retry, which may share its commit with a cancel.
+            let may_be_retried =
+                row.job().is_none() && view.history.is_under_way(Intent::Retry(Unit::of(row)));
+            if only_queues || may_be_retried || !is_judged(row, before) || row.progress.state.is_final() {
                 continue;
             }
             // A task of a job joins its series only when its needs are met.

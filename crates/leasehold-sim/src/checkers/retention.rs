@@ -13,6 +13,7 @@ use super::history::Unit;
 use super::{Checker, Verdict, View};
 use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
+use crate::store::TaskRow;
 
 #[derive(Default)]
 pub struct Retention {
@@ -21,8 +22,13 @@ pub struct Retention {
 }
 
 impl Checker for Retention {
-    fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
+    fn committed(&mut self, view: &View, commit: &Commit, marks: &mut Marks) -> Verdict {
         let store = view.store();
+        let is_revived = |(seq, before): &(u64, Option<TaskRow>)| {
+            before.as_ref().is_some_and(|it| it.progress.state.is_final())
+                && !store.tasks[seq].progress.state.is_final()
+        };
+        marks.hit_if(store.aged_out > 0 && commit.tasks.iter().any(is_revived), Mark::RetriedAmidRetention);
         let at_once = store.expiries.iter().filter(|expiry| expiry.at == Expiry::AT_ONCE);
         self.doomed.extend(at_once.map(|expiry| (expiry.seq, expiry.is_job)));
         let will_go = |unit: (u64, bool), end: Option<Timestamp>, retain: Option<Duration>| {

@@ -35,7 +35,8 @@ fn is_spent(view: &View, row: &TaskRow, advanced: u32, before: u32) -> (bool, bo
     let at_most_once = lost_retries == 0;
     let spent = earlier().filter(is_failure).count() > retries as usize
         || with(Outcome::Failed).any(for_good)
-        || with(Outcome::Lost).filter(|attempt| attempt.number >= advanced).count() > lost_retries as usize
+        || with(Outcome::Lost).filter(|it| it.number >= advanced && !it.is_ahead).count()
+            > lost_retries as usize
         || (at_most_once && released().any(|attempt| run(attempt).is_some()));
     // On the HTTP routes a release does not say whether the attempt had started.
     (spent, spent || (at_most_once && released().any(|attempt| attempt.grantee.is_none())))

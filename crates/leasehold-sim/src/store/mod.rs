@@ -129,6 +129,8 @@ pub struct Store {
     /// The tasks and the jobs that retention has deleted. Their rows stay for the checkers, and no server finds them.
     deleted_tasks: BTreeSet<u64>,
     deleted_jobs: BTreeSet<u64>,
+    /// How many of those have gone at the end of the server's `retain`.
+    pub aged_out: u64,
 }
 
 impl Store {

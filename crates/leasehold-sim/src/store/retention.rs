@@ -1,7 +1,6 @@
-//! Deleting the work that goes out of its turn: by its own `retain`, or because a user has asked.
+//! Deleting work: at the end of the server's `retain` or of its own, or because a user has asked.
 //!
-//! No simulation lasts as long as other history is kept. A key goes on naming what has been deleted, and a task that has
-//! children stays.
+//! A key goes on naming what has been deleted, and parents and children stay.
 
 use std::time::Duration;
 
@@ -27,6 +26,22 @@ impl Store {
             } else if self.goes(expiry, rule) {
                 let deleted = if expiry.is_job { &mut self.deleted_jobs } else { &mut self.deleted_tasks };
                 deleted.insert(expiry.seq);
+            }
+        }
+        let is_old = |end: Option<Timestamp>, retain: Option<Duration>| {
+            retain.is_none() && end.is_some_and(|end| end < rule.finished_before)
+        };
+        let alone = self.tasks.iter().filter(|(_, row)| row.job().is_none() && row.parent.is_none());
+        let tasks = alone.filter(|(_, row)| is_old(row.progress.finished_at, row.spec().retain));
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(|(_, row)| is_old(row.progress.finished_at, row.record.outline.policy.retain));
+        let old = tasks.map(|(&seq, _)| (seq, false)).chain(jobs.map(|(&seq, _)| (seq, true)));
+        for (seq, is_job) in Vec::from_iter(old) {
+            if !self.must_wait(Expiry { at: rule.now, seq, is_job }, rule) {
+                let deleted = if is_job { &mut self.deleted_jobs } else { &mut self.deleted_tasks };
+                self.aged_out += u64::from(deleted.insert(seq));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leasehold_model::TaskSpec;
 use leasehold_record::{
-    AttemptEnd, Batch, JobWrite, Key, Member, NewTask, Origin, Source, TaskRecord, TaskWrite,
+    AttemptEnd, AttemptRecord, Batch, JobWrite, Key, Member, NewTask, Origin, Source, TaskRecord, TaskWrite,
 };
 
 use super::{JobRow, Store, TaskRow};
@@ -18,6 +18,7 @@ impl Store {
             jobs: Vec::new(),
             granted: Vec::new(),
             reclaimed: Vec::new(),
+            withdrawn: Vec::new(),
             closed: Vec::new(),
             contexts: Vec::new(),
             events: batch.events,
@@ -156,9 +157,13 @@ impl Store {
 }
 
 fn note_attempts(before: Option<&TaskRow>, after: &TaskRow, commit: &mut Commit) {
+    let is_gone = |old: &&AttemptRecord| after.attempt(old.number).is_none_or(|new| new.secret != old.secret);
+    let gone = before.into_iter().flat_map(|before| &before.progress.attempts).filter(is_gone);
+    commit.withdrawn.extend(gone.map(|old| (after.token(old), old.clone())));
     for attempt in after.attempts() {
         let token = after.token(attempt);
-        let old_end = before.and_then(|before| before.attempt(attempt.number)).map(|old| &old.end);
+        let old = before.and_then(|before| before.attempt(attempt.number));
+        let old_end = old.filter(|old| old.secret == attempt.secret).map(|old| &old.end);
         match (old_end, &attempt.end) {
             (None, _) => commit.granted.push(token),
             (Some(Some(_)), None) => commit.reclaimed.push(token),

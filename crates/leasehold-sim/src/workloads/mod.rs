@@ -1,5 +1,6 @@
 //! What clients ask for. Each workload is one client, and each seed runs some of them.
 
+mod bursts;
 mod cancels;
 mod deletions;
 mod drains;
@@ -52,5 +53,11 @@ pub fn draw(env: &mut Env) -> Vec<Box<dyn Workload>> {
         (20, Box::new(hooks::Hooks)),
         (30, Box::new(schedules::Schedules::new(features))),
     ];
-    candidates.into_iter().filter(|(percent, _)| env.dice.percent(*percent)).map(|(_, it)| it).collect()
+    let bursts = env.scene.is_brisk.then(|| Box::new(bursts::Bursts(features)) as Box<dyn Workload>);
+    candidates
+        .into_iter()
+        .filter(|(percent, _)| env.dice.percent(*percent))
+        .map(|(_, it)| it)
+        .chain(bursts)
+        .collect()
 }

@@ -11,6 +11,7 @@ use crate::blobs::common_tree;
 use crate::dice::Dice;
 use crate::env::Env;
 use crate::programs::TOPICS;
+use crate::scene::TENANTS;
 
 /// The percentage of a seed's tasks that use each feature.
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ pub struct Features {
     pub keys: u32,
     pub limits: u32,
     pub approvals: u32,
-    tenants: u32,
+    pub tenants: u32,
     priority: u32,
     delay: u32,
     timeout: u32,
@@ -69,7 +70,7 @@ impl Features {
     }
 
     pub fn tenant(self, dice: &mut Dice) -> Option<String> {
-        dice.percent(self.tenants).then(|| dice.pick(&["red", "blue"]).into())
+        dice.percent(self.tenants).then(|| dice.pick(&TENANTS).into())
     }
 
     /// The context of a submitter's trace, which it may or may not record.

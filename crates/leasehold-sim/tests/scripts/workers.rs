@@ -294,7 +294,7 @@ impl World {
                 let holdings = worker.holdings();
                 self.tell_server(name, FromWorker::Inventory(holdings));
             }
-            Ok(ToWorker::HeartbeatAck(_) | ToWorker::Answer(..)) => {}
+            Ok(ToWorker::HeartbeatAck(_) | ToWorker::Answer(..) | ToWorker::Recall(_)) => {}
         }
     }
 }

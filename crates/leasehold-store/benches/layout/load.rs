@@ -154,6 +154,7 @@ fn lease(submit: &TaskWrite, worker: &Arc<str>, now: Timestamp) -> TaskWrite {
         ttl: Duration::from_secs(10),
         devices: BTreeMap::new(),
         started_at: now,
+        is_ahead: false,
         stopping: None,
         end: None,
     };

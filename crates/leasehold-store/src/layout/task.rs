@@ -116,6 +116,8 @@ struct StoredAttempt {
     cpu_ms: Option<u64>,
     #[prost(uint64, tag = 18)]
     peak_memory: u64,
+    #[prost(bool, tag = 19)]
+    is_ahead: bool,
 }
 
 /// Replaces what is in `out`.
@@ -226,8 +228,19 @@ pub(crate) fn decode_archive(bytes: &[u8]) -> Result<Vec<AttemptRecord>> {
 impl From<&AttemptRecord> for StoredAttempt {
     fn from(attempt: &AttemptRecord) -> Self {
         // Naming every field makes a new one a compile error here.
-        let AttemptRecord { number, secret, worker, grantee, poll, ttl, devices, started_at, stopping, end } =
-            attempt;
+        let AttemptRecord {
+            number,
+            secret,
+            worker,
+            grantee,
+            poll,
+            ttl,
+            devices,
+            started_at,
+            is_ahead,
+            stopping,
+            end,
+        } = attempt;
         let dial = grantee.map(|grantee| grantee.dial).unwrap_or_default();
         let end = end.as_ref();
         let usage = end.and_then(|end| end.usage.as_deref());
@@ -242,6 +255,7 @@ impl From<&AttemptRecord> for StoredAttempt {
             ttl_ms: ttl.as_millis().try_into().unwrap_or(u64::MAX),
             devices: (!devices.is_empty()).then(|| to_json(devices)),
             started_at: started_at.as_millis(),
+            is_ahead: *is_ahead,
             stopping: stopping.map(|reason| reason.as_str().to_owned()),
             outcome: end.map(|end| end.outcome.as_str().to_owned()),
             lasted_ms: end.map_or(0, |end| end.at.as_millis() - started_at.as_millis()),
@@ -274,6 +288,7 @@ impl StoredAttempt {
             ttl: Duration::from_millis(self.ttl_ms).min(MAX_DURATION),
             devices: self.devices.as_deref().map(from_json).transpose()?.unwrap_or_default(),
             started_at: Timestamp::from_millis(self.started_at),
+            is_ahead: self.is_ahead,
             stopping: word(self.stopping)?,
             end: word(self.outcome)?.map(|outcome| AttemptEnd {
                 outcome,

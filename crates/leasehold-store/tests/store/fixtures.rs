@@ -76,6 +76,7 @@ pub fn attempt(number: u32, outcome: Option<Outcome>) -> AttemptRecord {
         ttl: Duration::from_secs(10),
         devices: BTreeMap::new(),
         started_at: at(2),
+        is_ahead: false,
         stopping: None,
         end: outcome.map(|outcome| AttemptEnd {
             outcome,

@@ -93,7 +93,7 @@ impl Driver {
     ) {
         let CarriedAttempt { token, verbs, log, quiet } = carried;
         let Some((ttl, fence)) = leases.terms_of(token) else { return };
-        let terms = Terms { token, ttl, timeout: verbs.timeout, exclusive: fence.is_some() };
+        let terms = Terms { token, ttl, timeout: verbs.timeout, exclusive: fence.is_some(), is_ahead: false };
         let assignment = Box::new(Assignment::bare(terms, String::new(), verbs.situation));
         let (log, stop) = (self.logs.reopen(token, log), CancellationToken::new());
         let (mover, fence) = fence.map(watch::channel).unzip();

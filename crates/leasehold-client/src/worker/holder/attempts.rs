@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_model::{Token, Usage};
-use leasehold_wire::{Ending, FromWorker, Report, StopReason};
+use leasehold_wire::{AHEAD_PATIENCE, Ending, FromWorker, Report, StopReason, Terms};
 
 use super::{Action, Fence, Grant, Holder, Link, Mode, in_order};
 
@@ -16,6 +16,8 @@ pub(super) struct Running {
     /// The first reason that there was to stop it.
     stopping: Option<Reason>,
     usage: Option<Usage>,
+    /// Of one that was granted ahead: if it ends before this, it has been short.
+    pub is_short_until: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +70,9 @@ impl<G: Grant> Holder<G> {
         let is_blameless = self.problem.is_some() && ending == Ending::Released { started: false };
         let ending = if is_blameless { ending } else { running.explain(ending) };
         let ending = self.end_calls(token, ending);
+        self.gather_after(now, &running);
         self.keep(now, Report { token, ending, usage: running.usage }, running.ttl, log_unsent);
+        self.tend_ahead(now);
         self.leave_if_done(now);
     }
 
@@ -84,10 +88,18 @@ impl<G: Grant> Holder<G> {
         let fence = self.renewed_at.filter(|_| terms.exclusive).map(|at| fence(at, terms.ttl));
         let too_late = terms.exclusive && fence.is_none_or(|fence| fence.stop_at <= now);
         if too_late || self.problem.is_some() || self.mode != Mode::Working {
-            let ending = Ending::Released { started: false };
-            return self.keep(now, Report { token, ending, usage: None }, terms.ttl, false);
+            self.give_back(now, &grant);
+        } else if terms.is_ahead {
+            self.accept_ahead(now, grant);
+        } else {
+            self.start(now, grant, fence);
         }
-        self.begin_running(token, terms.ttl, terms.timeout.map(|timeout| now + timeout), fence);
+    }
+
+    pub(super) fn start(&mut self, now: Duration, grant: G, fence: Option<Fence>) {
+        let Terms { token, ttl, timeout, is_ahead, .. } = grant.terms();
+        let running = self.begin_running(token, ttl, timeout.map(|timeout| now + timeout), fence);
+        running.is_short_until = is_ahead.then(|| now + AHEAD_PATIENCE);
         self.actions.push_back(Action::Start { grant, fence });
     }
 
@@ -97,10 +109,11 @@ impl<G: Grant> Holder<G> {
         ttl: Duration,
         times_out_at: Option<Duration>,
         moving_fence: Option<Fence>,
-    ) {
-        let running = Running { ttl, times_out_at, moving_fence, stopping: None, usage: None };
+    ) -> &mut Running {
+        let running =
+            Running { ttl, times_out_at, moving_fence, stopping: None, usage: None, is_short_until: None };
         self.stop_times.extend(running.next_stop().map(|(at, _)| (at, token)));
-        self.running.insert(token, running);
+        self.running.entry(token).insert_entry(running).into_mut()
     }
 
     /// A running attempt has used this much, which goes into its report. With `is_shown`, the server is told now too.

@@ -65,6 +65,7 @@ impl<G: Grant> Holder<G> {
             if self.link.is_open() {
                 self.send(FromWorker::Drain);
             }
+            self.tend_ahead(now);
         }
     }
 

@@ -9,6 +9,7 @@
 //! [`Holder::handle_progress`], and the journal's word by [`Holder::handle_journaled`] and [`Holder::restore_notes`].
 //! All that comes of them is a [`ContextAction`].
 
+mod ahead;
 mod attempts;
 mod calls;
 mod dialer;
@@ -27,6 +28,7 @@ use std::time::Duration;
 use leasehold_model::{Digest, Refusal, SeqMap, Token, WorkerId};
 use leasehold_wire::{Abilities, Answer, Assignment, FromWorker, Holdings, Note, Offer, Report, Terms};
 
+use self::ahead::Ahead;
 use self::attempts::Running;
 use self::calls::{Asked, Context, Timer};
 pub(super) use self::calls::{is_in_doubt, unsupported};
@@ -168,9 +170,10 @@ pub struct Holder<G> {
     fatal: Option<Fatal>,
     /// When the last hello or heartbeat that has been answered was sent.
     renewed_at: Option<Duration>,
-    /// The server grants no more than the worker has slots for, which bounds these two.
+    /// The server grants little more than the worker has slots for, which bounds these two.
     running: SeqMap<Token, Running>,
     ended: SeqMap<Token, Ended>,
+    ahead: Ahead<G>,
     /// When running attempts are to be stopped, for their timeout or their fence.
     stop_times: BTreeSet<(Duration, Token)>,
     /// When results are to be saved, unless they are acknowledged first.
@@ -199,6 +202,7 @@ impl<G: Grant> Holder<G> {
             renewed_at: None,
             running: SeqMap::default(),
             ended: SeqMap::default(),
+            ahead: Ahead::default(),
             stop_times: BTreeSet::new(),
             save_times: BTreeSet::new(),
             contexts: BTreeMap::new(),
@@ -221,12 +225,14 @@ impl<G: Grant> Holder<G> {
             .into_iter()
             .flatten()
             .chain(self.context_times.first().map(|&(at, _)| at))
+            .chain(self.ahead.deadline())
             .min()
     }
 
     /// Does all that is due. Calling it early is harmless.
     pub fn handle_time(&mut self, now: Duration) {
         self.stop_overdue(now);
+        self.tend_ahead(now);
         self.tend_contexts(now);
         self.save_overdue(now);
         if self.mode.deadline().is_some_and(|at| at <= now) {
@@ -237,11 +243,9 @@ impl<G: Grant> Holder<G> {
     }
 
     fn holdings(&self) -> Holdings {
-        Holdings { running: in_order(self.running.keys()), ended: in_order(self.ended.keys()) }
-    }
-
-    fn send(&mut self, message: FromWorker) {
-        self.actions.push_back(Action::Send(message));
+        let mut running = in_order(self.running.keys());
+        running.extend(self.ahead.tokens());
+        Holdings { running, ended: in_order(self.ended.keys()) }
     }
 }
 

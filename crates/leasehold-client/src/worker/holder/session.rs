@@ -7,7 +7,7 @@ use leasehold_model::{Refusal, code};
 use leasehold_wire::{Abilities, Dial, FromWorker, HEARTBEATS_PER_TTL, Hello, ToWorker};
 
 use super::dialer::LONGEST_PATIENCE;
-use super::{Action, Fatal, Grant, Holder, Mode};
+use super::{Action, Ahead, Fatal, Grant, Holder, Mode};
 
 /// A server that has sent nothing through this many intervals, each begun by a heartbeat, is given up.
 const SILENT_INTERVALS: u32 = 2;
@@ -161,7 +161,11 @@ impl<G: Grant> Holder<G> {
             }
             ToWorker::Grant(grant) => self.accept(now, grant),
             ToWorker::Ack(token) => self.forget(token),
-            ToWorker::Stop(token, reason) => self.revoke(token, reason),
+            ToWorker::Stop(token, reason) => {
+                self.recall(now, token);
+                self.revoke(token, reason);
+            }
+            ToWorker::Recall(token) => self.recall(now, token),
             ToWorker::Audit if self.link.is_open() => self.send(FromWorker::Inventory(self.holdings())),
             ToWorker::Answer(number, answer) => self.answered(now, number, answer),
             ToWorker::Audit => {}
@@ -238,6 +242,8 @@ impl<G: Grant> Holder<G> {
 
     pub(super) fn drop_link(&mut self, now: Duration, silent: bool) {
         self.actions.push_back(Action::HangUp);
+        // A server takes back what the next hello does not list, and the reports are repeated.
+        self.ahead = Ahead::default();
         let was_open = self.link.is_open();
         self.link = match self.link {
             Link::Open(_) => Link::Down { dial_at: self.dialer.lost(now, silent) },

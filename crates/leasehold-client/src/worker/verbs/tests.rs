@@ -35,7 +35,7 @@ fn story_with_timeout(situation: Situation, timeout: Option<Duration>, tell: imp
         backlog: 0.into(),
     });
     let token = Token { task: TaskId::new(1, 0), attempt: 1, secret: [0; 16] };
-    let terms = Terms { token, ttl: Duration::from_secs(10), timeout, exclusive: false };
+    let terms = Terms { token, ttl: Duration::from_secs(10), timeout, exclusive: false, is_ahead: false };
     tell(&Verbs::new(terms, "default", situation, true, CancellationToken::new(), worker.clone()));
     assert_eq!(Arc::into_inner(worker).unwrap().backlog.into_inner(), 0);
 }

@@ -1,11 +1,13 @@
 //! What takes more tasks than a story can tell of, or a look inside the engine.
 
 mod admission;
+mod ahead;
 mod backlogs;
 mod jobs;
 mod mixtures;
 mod overlap;
 mod patterns;
+mod tails;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +26,7 @@ struct Rig {
     engine: Engine,
     /// The leases that have been granted to sessions and not yet taken from here.
     granted: Vec<(SessionId, Token)>,
+    recalled: Vec<Token>,
     last_batch: Batch,
     sessions: u64,
 }
@@ -57,7 +60,7 @@ impl Rig {
         let mut engine = Engine::new(settings, rng, RareEvents::default(), wall, Recovery::default());
         engine.reloaded(ReloadPage::default());
         engine.reloaded(ReloadPage::default());
-        Self { engine, granted: Vec::new(), last_batch: Batch::default(), sessions: 0 }
+        Self { engine, granted: Vec::new(), recalled: Vec::new(), last_batch: Batch::default(), sessions: 0 }
     }
 
     /// Lets the engine come to rest, and returns its last reply.
@@ -76,6 +79,7 @@ impl Rig {
                 Effect::Act(Action::Send(session, ToWorker::Grant(grant))) => {
                     self.granted.push((session, grant.terms.token));
                 }
+                Effect::Act(Action::Send(_, ToWorker::Recall(token))) => self.recalled.push(token),
                 _ => {}
             }
         }

@@ -1,5 +1,6 @@
 //! Stories of a worker and its servers. Each step gives what the holder then does, in words.
 
+mod ahead;
 mod attempts;
 mod dialling;
 mod leaving;
@@ -22,7 +23,7 @@ fn token(task: u64) -> Token {
 }
 
 fn terms(task: u64) -> Terms {
-    Terms { token: token(task), ttl: TTL, timeout: None, exclusive: false }
+    Terms { token: token(task), ttl: TTL, timeout: None, exclusive: false, is_ahead: false }
 }
 
 fn config() -> HolderConfig {
@@ -182,6 +183,7 @@ impl Story {
             Action::Send(FromWorker::Call(call)) => verbs::tell_call(*call),
             Action::Send(FromWorker::Progress(_, progress)) => format!("progress {}", progress.fraction),
             Action::Send(FromWorker::Usage(token, _)) => format!("usage {}", task(token)),
+            Action::Send(FromWorker::Started(token)) => format!("started {}", task(token)),
             Action::Send(FromWorker::Upgrading) => "upgrading".into(),
             Action::Send(FromWorker::Inventory(holdings)) => format!("inventory {}", held(holdings)),
             Action::Send(FromWorker::Readiness(problem)) => problem.unwrap_or_else(|| "ready".into()),
