@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(out.join("descriptors.bin"), protox::prost::Message::encode_to_vec(&descriptors))?;
     tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::Frugal")
         .btree_map(".")
         .bytes(".leasehold.v1.Submission.tasks_json")
         .bytes(".leasehold.v1.Flow.piece")

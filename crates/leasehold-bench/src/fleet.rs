@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use leasehold_client::{Client, TaskState, Worker, WorkerState};
+use leasehold_client::{Client, TaskState, Worker};
 use leasehold_testkit::Process;
 
 use crate::Result;
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// How many more that hold nothing, and would take any task whose lease was lost
     #[arg(long, value_name = "N", default_value_t = 200)]
     idle: usize,
+    /// Measure only what the workers cost before they have leases
+    #[arg(long)]
+    only_connect: bool,
     #[arg(long, default_value = "sqlite")]
     store: Store,
 }
@@ -48,22 +51,29 @@ pub async fn crew(CrewArguments { url, workers }: CrewArguments) -> Result<()> {
     Ok(futures_util::future::try_join_all(workers).await.map(drop)?)
 }
 
-pub async fn run(Arguments { workers, idle: spare, store }: Arguments) -> Result<()> {
+pub async fn run(Arguments { workers, idle: spare, only_connect, store }: Arguments) -> Result<()> {
     let (mut rig, leases) = (Rig::on(store, &[])?, workers * LEASES_EACH as usize);
-    let mut crews = start_crews(&rig, workers)?;
-    all_connected(&rig, workers).await?;
+    let (mut crews, empty) = (Vec::new(), rig.server.pid().memory());
+    // A few crews at a time, since on a small machine they take the processor from the server.
+    for first in (0..workers).step_by(5 * CREW) {
+        crews.extend(start_crews(&rig, (5 * CREW).min(workers - first))?);
+        all_connected(&rig, workers.min(first + 5 * CREW)).await?;
+    }
+    let cores = idle_cores(&rig).await?;
+    let each = rig.server.pid().memory().saturating_sub(empty) as f64 / workers as f64;
+    println!("{workers} workers are connected, on {store}");
+    println!("{:44} {cores:9.3}", "server's CPU when idle, cores");
+    println!("{:44} {:9.1}", "server's memory for each, KB", each / 1000.0);
+    if only_connect {
+        return Ok(());
+    }
     rig.submit(&IDLE.task(&String::new()), leases).await?;
     rig.wait_for(TaskState::Running, leases).await?;
     crews.extend(start_crews(&rig, spare)?);
     all_connected(&rig, workers + spare).await?;
     println!("{workers} workers hold {leases} leases beside {spare} idle ones, on {store}");
 
-    let idle = rig.measure(async {
-        tokio::time::sleep(WATCH).await;
-        Ok(())
-    });
-    let idle = idle.await?;
-    println!("{:44} {:9.3}", "server's CPU when idle, cores", idle.server_cpu.div_duration_f64(idle.time));
+    println!("{:44} {:9.3}", "server's CPU when idle, cores", idle_cores(&rig).await?);
     println!("{:44} {:9.0}", "server's peak memory, MiB", rig.server.pid().peak_memory() as f64 / MIB);
 
     let (began, mut rate) = (Instant::now(), 0.0);
@@ -85,6 +95,14 @@ pub async fn run(Arguments { workers, idle: spare, store }: Arguments) -> Result
     Ok(())
 }
 
+async fn idle_cores(rig: &Rig) -> Result<f64> {
+    let idle = rig.measure(async {
+        tokio::time::sleep(WATCH).await;
+        Ok(())
+    });
+    idle.await.map(|idle| idle.server_cpu.div_duration_f64(idle.time))
+}
+
 fn start_crews(rig: &Rig, workers: usize) -> Result<Vec<Process>> {
     let start = |first| {
         let mut command = Command::new(std::env::current_exe()?);
@@ -97,8 +115,7 @@ fn start_crews(rig: &Rig, workers: usize) -> Result<Vec<Process>> {
 async fn all_connected(rig: &Rig, count: usize) -> Result<()> {
     let began = Instant::now();
     loop {
-        let workers = rig.client.workers().await?;
-        match workers.iter().filter(|worker| worker.state == WorkerState::Connected).count() {
+        match rig.metric(r#"leasehold_workers{state="connected"}"#).unwrap_or_default() as usize {
             connected if connected >= count => return Ok(()),
             connected if began.elapsed() > 8 * WATCH => {
                 return Err(format!("only {connected} workers connected").into());

@@ -4,6 +4,7 @@
 //! Rust API of its own.
 
 mod calls;
+mod codec;
 mod from_worker;
 pub mod names;
 pub mod renewable;

@@ -158,9 +158,12 @@ impl SessionOutput {
             self.pending = messages.into();
         }
         self.owes_answers = true;
-        self.assemble()
-            .await
-            .map_err(|refusal| SessionEnd::Fault(Refusal::new(code::UNAVAILABLE, refusal.message)))
+        // The box keeps this large future out of a session that is idle, and so does the empty list.
+        let batch = Box::pin(self.assemble()).await;
+        if self.pending.is_empty() {
+            self.pending = VecDeque::new();
+        }
+        batch.map_err(|refusal| SessionEnd::Fault(Refusal::new(code::UNAVAILABLE, refusal.message)))
     }
 
     /// A batch ends once it is no longer small, so that an answer to a heartbeat can go between two.

@@ -44,12 +44,16 @@ impl Front {
             match accepted {
                 Ok((socket, _)) => {
                     let place = places.place(room, &halt);
-                    let dropped = place.dropped.clone();
-                    connections.spawn(dropped.run_until_cancelled_owned(self.clone().greet(
-                        router.clone(),
-                        place,
-                        socket,
-                    )));
+                    let (front, router) = (self.clone(), router.clone());
+                    // `run_until_cancelled` would hold the future three times over, for as long as a connection lasts.
+                    connections.spawn(async move {
+                        let dropped = place.dropped.clone();
+                        tokio::select! {
+                            biased;
+                            () = front.greet(router, place, socket) => {}
+                            () = dropped.cancelled() => {}
+                        }
+                    });
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

@@ -138,7 +138,8 @@ impl Reader {
                 Ok(_) => break,
                 Err(_) => return Closure::Server,
             };
-            if let Err(refusal) = self.deliver(input, batch).await {
+            // The box keeps this large future out of a session that is idle.
+            if let Err(refusal) = Box::pin(self.deliver(input, batch)).await {
                 tracing::warn!(%refusal, "ending the session of a worker");
                 return Closure::Worker;
             }

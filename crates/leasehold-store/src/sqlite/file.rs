@@ -58,8 +58,11 @@ impl File {
     /// Opens the file, which must exist, with a page cache of this size.
     fn connect(&self, access: OpenFlags, cache_kib: i64) -> Result<Connection> {
         let connect = || {
-            let connection =
-                Connection::open_with_flags(&self.path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+            let connection = Connection::open_with_flags_and_vfs(
+                &self.path,
+                access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+                super::vfs::name(),
+            )?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
             connection.set_prepared_statement_cache_capacity(80);
             connection.pragma_update(None, "cache_size", -cache_kib)?;

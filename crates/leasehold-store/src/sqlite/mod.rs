@@ -9,6 +9,7 @@ mod owner;
 mod presence;
 mod readers;
 mod statements;
+mod vfs;
 mod writer;
 
 use std::path::Path;

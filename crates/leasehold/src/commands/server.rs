@@ -143,8 +143,18 @@ fn raise_descriptor_limit() {
     }
 }
 
+/// A connection's buffers are mostly never written, and in huge pages they would take memory all the same. Children
+/// inherit this, so only a server does it, which has none.
+fn do_without_huge_pages() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
+        tracing::debug!(%error, "cannot turn huge pages off");
+    }
+}
+
 pub async fn run(arguments: Arguments) -> Exit {
     raise_descriptor_limit();
+    do_without_huge_pages();
     let mut interrupts = Interrupts::catch()?;
     // A write past `ulimit -f` then fails, as on a full disk, instead of ending the process.
     let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
