@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -94,7 +95,13 @@ impl Request {
     }
 
     /// Makes one try, and gives an answer that is a success.
-    pub(crate) async fn exchange(&self, transport: Transport) -> Result<(HeaderMap, Bytes), Fault> {
+    ///
+    /// With the box it is compiled once, and not in every crate that makes a call.
+    pub(crate) fn exchange(&self, transport: Transport) -> BoxFuture<'_, Result<(HeaderMap, Bytes), Fault>> {
+        Box::pin(self.try_once(transport))
+    }
+
+    async fn try_once(&self, transport: Transport) -> Result<(HeaderMap, Bytes), Fault> {
         let mut request = http::Request::builder().method(&self.method).uri(&self.target);
         if self.method != Method::GET {
             request = request.header(CONTENT_TYPE, self.media_type);

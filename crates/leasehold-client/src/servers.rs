@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::uri::Scheme;
 use http::{HeaderValue, Uri};
 use leasehold_proto::names::{self, Names};
@@ -71,9 +72,11 @@ impl Servers {
     }
 
     /// A fresh connection, or the URL with the cause.
-    pub(crate) async fn connect(&self, index: usize, watch: Watch) -> Result<Transport, String> {
+    ///
+    /// With the box, HTTP/2 and TLS are compiled once, and not in every crate that makes a call.
+    pub(crate) fn connect(&self, index: usize, watch: Watch) -> BoxFuture<'_, Result<Transport, String>> {
         let address = &self.addresses[index];
-        self.open(address, watch).await.map_err(|error| address.blame(&error))
+        Box::pin(async move { self.open(address, watch).await.map_err(|error| address.blame(&error)) })
     }
 
     async fn open(&self, address: &Address, watch: Watch) -> io::Result<Transport> {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use leasehold_model::{Refusal, TaskId, TaskSpec, Timestamp, TraceParent};
 use leasehold_proto::v1::scheduler_client::SchedulerClient;
 use leasehold_proto::{MESSAGE_BYTES, v1};
@@ -46,7 +47,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn submit(&self, task: impl Borrow<TaskSpec>) -> Result<Submitted, Error> {
-        let json = encode(task.borrow())?;
+        let json = encode_task(task.borrow())?;
         check_size(json.len())?;
         Ok(receipt(self.outbox.submit(json, self.trace).await?, 1)?[0])
     }
@@ -64,13 +65,14 @@ impl Client {
         &self,
         tasks: impl IntoIterator<Item: Borrow<TaskSpec>>,
     ) -> Result<Vec<Submitted>, Error> {
-        let tasks: Vec<_> = tasks.into_iter().map(|task| encode(task.borrow())).collect::<Result<_, _>>()?;
+        let tasks: Vec<_> =
+            tasks.into_iter().map(|task| encode_task(task.borrow())).collect::<Result<_, _>>()?;
         let count = tasks.len();
         if count == 0 {
             return Ok(Vec::new());
         }
         check_size(tasks.iter().map(Bytes::len).sum())?;
-        receipt(call(&self.link, vec![submission(tasks, self.trace)]).await?.remove(0), count)
+        receipt(call_alone(&self.link, submission(tasks, self.trace)).await?.remove(0), count)
     }
 }
 
@@ -82,6 +84,16 @@ pub(crate) fn request_id() -> String {
 fn submission(tasks_json: Vec<Bytes>, trace: Option<TraceParent>) -> v1::Submission {
     let traceparent = trace.map(|trace| trace.to_string()).unwrap_or_default();
     v1::Submission { tasks_json, request_id: request_id(), first_try: true, traceparent }
+}
+
+/// It is not generic, so that it is compiled once, with this crate's optimisation.
+fn encode_task(task: &TaskSpec) -> Result<Bytes, Error> {
+    encode(task)
+}
+
+/// The box does the same for the gRPC client.
+fn call_alone(link: &Link, submission: v1::Submission) -> BoxFuture<'_, Result<Vec<v1::Submitted>, Error>> {
+    Box::pin(call(link, vec![submission]))
 }
 
 /// Gives one result for each submission.
@@ -162,17 +174,16 @@ impl Outbox {
     ) -> Result<v1::Submitted, Error> {
         let room = self.room.clone().acquire_many_owned((json.len() + BYTES_PER_SUBMIT) as u32).await;
         let (reply, answer) = oneshot::channel();
-        self.waiting().push_back(Waiting {
-            json,
-            trace,
-            reply,
-            _room: room.expect("the semaphore is never closed"),
-        });
+        self.post(Waiting { json, trace, reply, _room: room.expect("the semaphore is never closed") });
+        answer.await.unwrap_or_else(|_| Err(Error::Unreachable("the runtime is shutting down".into())))
+    }
+
+    fn post(self: &Arc<Self>, submit: Waiting) {
+        self.waiting().push_back(submit);
         if let Ok(call) = self.calls.clone().try_acquire_owned() {
-            // On a task of its own, so that dropping this future does not fail the others in the call.
+            // On a task of its own, so that dropping one submit does not fail the others in the call.
             tokio::spawn(self.clone().drain(call));
         }
-        answer.await.unwrap_or_else(|_| Err(Error::Unreachable("the runtime is shutting down".into())))
     }
 
     async fn drain(self: Arc<Self>, permit: OwnedSemaphorePermit) {

@@ -1,5 +1,6 @@
 //! The dashboard's routes, for the front to mount.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::response::Response;
@@ -72,11 +73,17 @@ pub fn routes() -> Vec<Route> {
 
 impl Route {
     /// Answers a request, which has its [`Principal`] among its extensions unless anyone may make it.
-    pub async fn answer(
+    ///
+    /// With the box, the pages are compiled with this crate.
+    pub fn answer(
         &self,
         dashboard: Arc<Dashboard>,
         request: Request<Bytes>,
-    ) -> Result<Response, Refusal> {
+    ) -> Pin<Box<dyn Future<Output = Result<Response, Refusal>> + Send + '_>> {
+        Box::pin(self.serve(dashboard, request))
+    }
+
+    async fn serve(&self, dashboard: Arc<Dashboard>, request: Request<Bytes>) -> Result<Response, Refusal> {
         let uri = request.uri();
         let segment = |place: usize| uri.path().split('/').nth(place).unwrap_or_default();
         match (self.serves, request.extensions().get::<Principal>()) {

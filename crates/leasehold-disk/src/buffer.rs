@@ -18,19 +18,19 @@ fn spares() -> MutexGuard<'static, Vec<Vec<u8>>> {
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Up to [`Self::BYTES`] bytes, in a place from which they can go straight to the disk.
+/// The bytes of a blob, in a place from which they can go straight to the disk.
 pub struct Buffer {
     /// It never moves, and is written only as far as it has been used.
     memory: Vec<u8>,
     start: usize,
     end: usize,
+    most: usize,
 }
 
+/// One for a full blob.
 impl Default for Buffer {
     fn default() -> Self {
-        let memory = spares().pop().unwrap_or_else(|| Vec::with_capacity(Self::BYTES + BLOCK_BYTES));
-        let start = memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
-        Self { memory, start, end: start }
+        Self::for_up_to(Self::BYTES)
     }
 }
 
@@ -38,9 +38,17 @@ impl Buffer {
     /// The size of a full blob.
     pub const BYTES: usize = 4 << 20;
 
+    /// One that takes so many bytes. Only that of a full blob has memory which is used again.
+    pub fn for_up_to(most: usize) -> Self {
+        let spare = (most == Self::BYTES).then(|| spares().pop()).flatten();
+        let memory = spare.unwrap_or_else(|| Vec::with_capacity(most + BLOCK_BYTES));
+        let start = memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+        Self { memory, start, end: start, most }
+    }
+
     /// Makes it longer, and gives the new part, which the caller must overwrite. It gives nothing if that would not fit.
     pub fn grow(&mut self, length: usize) -> Option<&mut [u8]> {
-        let end = self.end.checked_add(length).filter(|end| end - self.start <= Self::BYTES)?;
+        let end = self.end.checked_add(length).filter(|end| end - self.start <= self.most)?;
         if self.memory.len() < end {
             self.memory.resize(end, 0);
         }
@@ -69,7 +77,7 @@ impl From<Buffer> for Bytes {
 impl Drop for Buffer {
     fn drop(&mut self) {
         let mut spares = spares();
-        if spares.len() < MOST_SPARES {
+        if self.most == Self::BYTES && spares.len() < MOST_SPARES {
             spares.push(std::mem::take(&mut self.memory));
         }
     }

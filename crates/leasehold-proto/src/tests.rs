@@ -34,7 +34,7 @@ fn abilities_cross_in_both_directions() {
         let welcome =
             ToWorker::Welcome { ttl: Duration::from_secs(1), grace: Duration::from_secs(3), abilities };
         let read = sent(v1::ServerMessage::from(welcome.clone())).into_model();
-        assert_eq!(read, Ok(Some(welcome.map_grant(Box::new))));
+        assert_eq!(read, Ok(Some(welcome)));
     }
 }
 

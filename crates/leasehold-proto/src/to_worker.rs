@@ -15,8 +15,8 @@ fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-impl From<ToWorker<Assignment>> for v1::ServerMessage {
-    fn from(message: ToWorker<Assignment>) -> Self {
+impl From<ToWorker<Box<Assignment>>> for v1::ServerMessage {
+    fn from(message: ToWorker<Box<Assignment>>) -> Self {
         let message = match message {
             ToWorker::Welcome { ttl, grace, abilities } => Message::Welcome(v1::Welcome {
                 ttl_ms: millis(ttl),
@@ -24,7 +24,7 @@ impl From<ToWorker<Assignment>> for v1::ServerMessage {
                 abilities: write_abilities(&abilities),
             }),
             ToWorker::HeartbeatAck(number) => Message::HeartbeatAck(number),
-            ToWorker::Grant(assignment) => Message::Grant(Box::new(assignment.into())),
+            ToWorker::Grant(assignment) => Message::Grant(Box::new((*assignment).into())),
             ToWorker::Ack(token) => Message::Ack(token.to_bytes().into()),
             ToWorker::Stop(token, reason) => {
                 Message::Stop(v1::Stop { token: token.to_bytes().into(), reason: reason.to_string() })

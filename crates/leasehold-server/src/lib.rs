@@ -7,7 +7,7 @@
 //! api                       one function for each operation, over the commit loop, the store and the blobs
 //! ```
 //!
-//! Each uses only what is below it. The dashboard and the api are crates of their own.
+//! Each uses only what is below it. The HTTP routes, the dashboard and the api are crates of their own.
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
@@ -15,7 +15,6 @@ mod config;
 mod front;
 mod grpc;
 mod headers;
-mod http;
 mod server;
 
 pub use config::{BLOBS_FOLDER, Bounds, Config, StartError};

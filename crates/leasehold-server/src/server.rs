@@ -83,7 +83,7 @@ impl Server {
             &halt,
         );
         let (front, connections) = (Arc::new(Front::new(api.clone(), &config, tls)), TaskTracker::new());
-        connections.spawn(front.clone().listen(listener, connections.clone(), halt.clone()));
+        front.clone().listen(listener, &connections, halt.clone());
         Ok(Self { api, front, local_url, connections, _halt: halt.drop_guard() })
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use leasehold_blobs::Name;
+use leasehold_disk::Buffer;
 use leasehold_model::limits::BLOB_BYTES;
 use leasehold_model::{Refusal, code};
 use tokio::time::Instant;
@@ -22,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Staging(HashMap<Name, Partial>);
 
 struct Partial {
-    pieces: Vec<u8>,
+    pieces: Buffer,
     size: usize,
     added_at: Instant,
 }
@@ -55,7 +56,7 @@ impl Staging {
             .0
             .get(&name)
             .filter(|partial| partial.size == size)
-            .map_or(0, |partial| partial.pieces.len());
+            .map_or(0, |partial| partial.pieces.as_ref().len());
         if offset != received {
             return Ok(Staged::UpTo(received));
         }
@@ -63,12 +64,15 @@ impl Staging {
             self.make_room(name, size)?;
         }
         let partial = self.0.get_mut(&name).expect("it has pieces, or was made just now");
-        partial.pieces.extend_from_slice(&bytes);
+        let has_fit = partial.pieces.append(&bytes);
+        assert!(has_fit, "the piece ends within the blob's size");
         partial.added_at = Instant::now();
-        if partial.pieces.len() < size {
-            return Ok(Staged::UpTo(partial.pieces.len()));
+        match received + bytes.len() {
+            end if end < size => Ok(Staged::UpTo(end)),
+            _ => Ok(Staged::Whole(
+                self.0.remove(&name).map(|partial| partial.pieces.into()).unwrap_or_default(),
+            )),
         }
-        Ok(Staged::Whole(self.0.remove(&name).map(|partial| partial.pieces).unwrap_or_default().into()))
     }
 
     /// A blob is charged in full from its first piece, so that every one that is begun can be finished.
@@ -81,7 +85,7 @@ impl Staging {
         if charged(true) > MOST_BYTES || charged(false) > TENANT_BYTES {
             return Err(Refusal::new(code::OVERLOADED, "too many blobs are arriving in pieces: try again"));
         }
-        self.0.insert(name, Partial { pieces: Vec::with_capacity(size), size, added_at: Instant::now() });
+        self.0.insert(name, Partial { pieces: Buffer::for_up_to(size), size, added_at: Instant::now() });
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use leasehold_engine::{Closure, SessionId};
-use leasehold_model::{Refusal, TaskSpec, code};
+use leasehold_model::{Refusal, code};
 use leasehold_wire::{Assignment, FromWorker, ToWorker};
 use tokio::sync::watch;
 
@@ -136,7 +136,7 @@ impl SessionOutput {
     }
 
     /// Waits for the next messages. Call it only once the last have been sent.
-    pub async fn next(&mut self) -> Result<Vec<ToWorker<Assignment>>, SessionEnd> {
+    pub async fn next(&mut self) -> Result<Vec<ToWorker<Box<Assignment>>>, SessionEnd> {
         self.room = None;
         self.answers.release();
         if std::mem::take(&mut self.owes_answers) {
@@ -167,10 +167,8 @@ impl SessionOutput {
     }
 
     /// A batch ends once it is no longer small, so that an answer to a heartbeat can go between two.
-    async fn assemble(&mut self) -> Result<Vec<ToWorker<Assignment>>, Refusal> {
-        // Assignments are large, and a list that grew would copy them several times.
-        let (mut batch, mut total) =
-            (Vec::with_capacity(self.pending.len().min(SMALL_BYTES / TaskSpec::EMPTY_WEIGHT)), 0);
+    async fn assemble(&mut self) -> Result<Vec<ToWorker<Box<Assignment>>>, Refusal> {
+        let (mut batch, mut total) = (Vec::new(), 0);
         while total < SMALL_BYTES && self.room.is_none() {
             if matches!(self.pending.front(), Some(ToWorker::Grant(_))) {
                 read_ahead(&self.scope, self.pending.iter_mut().filter_map(as_grant)).await?;
@@ -195,7 +193,7 @@ impl SessionOutput {
             match assemble(&self.scope, granted, most_bytes, Duration::MAX).await? {
                 Assembled::Ready { assignment, bytes, room } => {
                     (total, self.room) = (total + bytes, room);
-                    batch.push(ToWorker::Grant(*assignment));
+                    batch.push(ToWorker::Grant(assignment));
                 }
                 Assembled::Failed => {}
                 Assembled::Later(granted) => {
@@ -213,7 +211,7 @@ fn as_grant(message: &mut ToWorker<Granted>) -> Option<&mut Granted> {
 }
 
 /// A message as it goes to the worker, or else the grant that has yet to be assembled.
-fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Assignment>, Box<Granted>> {
+fn without_grant(message: ToWorker<Granted>) -> Result<ToWorker<Box<Assignment>>, Box<Granted>> {
     Ok(match message {
         ToWorker::Grant(granted) => return Err(Box::new(granted)),
         ToWorker::Welcome { ttl, grace, abilities } => ToWorker::Welcome { ttl, grace, abilities },

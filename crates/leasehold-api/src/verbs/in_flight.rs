@@ -126,7 +126,7 @@ impl Answers {
     }
 
     /// Gives out those that are ready, until they have this many bytes.
-    pub(crate) fn take(&mut self, enough_bytes: usize) -> Vec<ToWorker<Assignment>> {
+    pub(crate) fn take(&mut self, enough_bytes: usize) -> Vec<ToWorker<Box<Assignment>>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while bytes < enough_bytes
             && let Some(Reply(number, reply)) = self.next.take().or_else(|| self.replies.try_recv().ok())

@@ -242,7 +242,8 @@ impl Profile {
             deadline,
             overlap,
             receive,
-            (demand_id, keeps, cache, trees, on_failure, retain),
+            // Comparing two empty slices reads at an address that is not mapped, which takes some processors 100 ns.
+            (demand_id, keeps, cache, (!trees.is_empty()).then_some(trees), on_failure, retain),
         )
     }
 }

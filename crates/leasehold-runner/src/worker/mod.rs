@@ -21,6 +21,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::BoxFuture;
 use leasehold_client::internal::Executor;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
@@ -155,10 +156,12 @@ impl Runner {
     }
 
     /// Starts the hosts, and returns once all are ready. The error says why one could not start.
-    pub async fn hosts(&mut self, command: HostCommand) -> Result<Hosts, String> {
+    ///
+    /// With the box, what serves the hosts is compiled with this crate.
+    pub fn hosts(&mut self, command: HostCommand) -> BoxFuture<'static, Result<Hosts, String>> {
         let Commands { reapers, pause, .. } = self.commands.clone();
-        Hosts::start(hosts::Ground { command, reapers, pause }, self.problem(), self.inherited_hosts.take())
-            .await
+        let ground = hosts::Ground { command, reapers, pause };
+        Box::pin(Hosts::start(ground, self.problem(), self.inherited_hosts.take()))
     }
 
     /// Why commands cannot start, while they cannot. The runner finds out by itself when that is over.

@@ -32,7 +32,18 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 impl Front {
     /// Accepts until the server begins to stop. Connections then finish what they have, until `halt`.
-    pub(crate) async fn listen(
+    ///
+    /// It is no `async fn`, which would be compiled with the crate that awaits it: see `Cargo.toml`.
+    pub(crate) fn listen(
+        self: Arc<Self>,
+        listener: TcpListener,
+        connections: &TaskTracker,
+        halt: CancellationToken,
+    ) {
+        connections.spawn(self.accept(listener, connections.clone(), halt));
+    }
+
+    async fn accept(
         self: Arc<Self>,
         listener: TcpListener,
         connections: TaskTracker,

@@ -49,7 +49,7 @@ pub(crate) use self::tls::Tls;
 use crate::config::{Bounds, Config};
 use crate::grpc::{self, Grpc};
 use crate::headers::FORWARDED;
-use crate::http::Refused;
+use leasehold_http::Refused;
 
 pub(crate) struct Front {
     api: Api,
@@ -144,7 +144,7 @@ impl Front {
         let (mut parts, body) = request.into_parts();
         if policy.reply == Reply::AwaitedOrEvents {
             policy.reply =
-                if crate::headers::accepts_events(&parts.headers) { Reply::Stream } else { Reply::Awaited };
+                if leasehold_http::accepts_events(&parts.headers) { Reply::Stream } else { Reply::Awaited };
         }
         let principal = self.authorize(policy.rule, &mut parts).await?;
         let place = parts.extensions.remove::<Arc<Place>>().expect("every request comes on a connection");

@@ -12,13 +12,14 @@ use http::request::Parts;
 use http::{HeaderMap, Request, StatusCode};
 use leasehold_api::Role;
 use leasehold_api::policy::{Answerer, Policy, Repeat};
+use leasehold_http::IDEMPOTENCY_KEY;
 use leasehold_model::{Refusal, code};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::forward::Undelivered;
 use super::{Front, Handler};
-use crate::headers::{FORWARDED, IDEMPOTENCY_KEY};
+use crate::headers::FORWARDED;
 
 /// Long enough for a standby to replace a server that has frozen.
 const WAIT_FOR_TAKEOVER: Duration = Duration::from_secs(8);

@@ -15,11 +15,11 @@ use leasehold_api::policy::Policy;
 use leasehold_dashboard::Dashboard;
 
 use super::Front;
-use crate::http::{Refused, no_route, wrong_method};
+use leasehold_http::{Refused, no_route, wrong_method};
 
 pub(super) fn router(front: &Arc<Front>) -> Router {
     let dashboard = Dashboard::start(front.api.clone(), front.prefix.clone());
-    let api = crate::http::routes().into_iter().map(|route| (route.path, route.policy, route.handler));
+    let api = leasehold_http::routes().into_iter().map(|route| (route.path, route.policy, route.handler));
     let pages = leasehold_dashboard::routes().into_iter();
     let pages = pages.map(|route| (route.path, route.policy, handler(route, &dashboard)));
     let mount = |router: Router<Api>, (path, policy, handler): (&str, Policy, MethodRouter<Api>)| {
@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn only_these_routes_need_no_token() {
-        let api = crate::http::routes().into_iter().map(|route| (route.path, route.policy));
+        let api = leasehold_http::routes().into_iter().map(|route| (route.path, route.policy));
         let pages = leasehold_dashboard::routes().into_iter().map(|route| (route.path, route.policy));
         let open = api.chain(pages).filter(|(_, policy)| policy.rule == Rule::Anyone);
         let open: Vec<_> = open.map(|(path, _)| path).collect();

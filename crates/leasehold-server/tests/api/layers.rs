@@ -37,7 +37,7 @@ fn check(name: &str, layers: &[&[&str]]) {
 
 #[test]
 fn a_module_uses_only_the_layers_below_it() {
-    check("leasehold-server", &[&["server"], &["front"], &["http", "grpc"], &["config", "headers"]]);
+    check("leasehold-server", &[&["server"], &["front"], &["grpc"], &["config", "headers"]]);
     let below_scheduler: [&[&str]; 3] =
         [&["spans"], &["measures", "needs_cache", "outbound", "page", "revivals", "shares"], &["refusals"]];
     let above: [&[&str]; 8] = [
@@ -55,7 +55,7 @@ fn a_module_uses_only_the_layers_below_it() {
 
 #[test]
 fn only_the_api_knows_the_engine_and_the_store() {
-    for name in ["leasehold-server", "leasehold-dashboard"] {
+    for name in ["leasehold-server", "leasehold-http", "leasehold-dashboard"] {
         let manifest = fs::read_to_string(crate_folder(name).join("Cargo.toml")).unwrap();
         let dependencies = manifest.split("[dev-dependencies]").next().unwrap();
         for hidden in ["leasehold-engine", "leasehold-store", "leasehold-record"] {

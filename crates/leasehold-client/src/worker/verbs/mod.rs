@@ -60,7 +60,8 @@ struct Attempt {
     stop: CancellationToken,
     worker: Arc<Surroundings>,
     state: Mutex<State>,
-    memory: Mutex<Memory>,
+    /// Most attempts save nothing, and so have none.
+    memory: OnceLock<Box<Mutex<Memory>>>,
     /// Rung when something that [`Verbs::until`] may wait for has changed.
     changed: Notify,
 }
@@ -111,7 +112,7 @@ impl Verbs {
         situation.now.get_or_insert_with(Timestamp::now);
         let mut state = State::default();
         (state.is_loading, state.is_supported) = (situation.has_saved, is_supported);
-        let (state, memory, changed) = (Mutex::new(state), Mutex::default(), Notify::new());
+        let (state, memory, changed) = (Mutex::new(state), OnceLock::new(), Notify::new());
         let granted_at = Instant::now();
         Self(Arc::new(Attempt {
             token,
@@ -161,7 +162,7 @@ impl Verbs {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.0.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.memory.get_or_init(Box::default).lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The time on the server's clock. It is behind by as long as the grant took to arrive.

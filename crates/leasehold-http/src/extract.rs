@@ -13,20 +13,20 @@ use leasehold_api::{Api, Paging, Principal, RequestName, Sent};
 use leasehold_model::{JobId, Refusal, TaskId, TraceParent, check_name, code, parse_duration, read_json};
 use serde::de::DeserializeOwned;
 
-use super::reply::Refused;
 use crate::headers::IDEMPOTENCY_KEY;
+use crate::reply::Refused;
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
 /// For lists that the first release gave whole, so that all but the largest still come in one page.
 const LONG_PAGE: usize = 5000;
 
-pub(super) fn invalid(message: impl Display) -> Refusal {
+pub(crate) fn invalid(message: impl Display) -> Refusal {
     Refusal::new(code::INVALID, message.to_string())
 }
 
 /// Who is calling, and what they call.
-pub(super) struct Call {
+pub(crate) struct Call {
     pub api: Api,
     pub principal: Principal,
 }
@@ -42,13 +42,13 @@ impl FromRequestParts<Api> for Call {
 
 impl Call {
     /// Reads a JSON body.
-    pub(super) async fn read<T: DeserializeOwned + Send + 'static>(&self, body: Bytes) -> Result<T, Refusal> {
+    pub(crate) async fn read<T: DeserializeOwned + Send + 'static>(&self, body: Bytes) -> Result<T, Refusal> {
         self.api.parse(&self.principal, body.len(), move || read_json(&body)).await
     }
 }
 
 /// What the one variable segment of a route can be.
-pub(super) trait Segment: Sized {
+pub(crate) trait Segment: Sized {
     fn read(text: String) -> Result<Self, Refusal>;
 }
 
@@ -71,7 +71,7 @@ impl Segment for String {
 }
 
 /// The id or name in a route.
-pub(super) struct Named<T>(pub T);
+pub(crate) struct Named<T>(pub T);
 
 impl<T: Segment> FromRequestParts<Api> for Named<T> {
     type Rejection = Refused;
@@ -84,7 +84,7 @@ impl<T: Segment> FromRequestParts<Api> for Named<T> {
 
 /// The query's parameters. One with an empty value counts as absent, except `key`: a search for one task must
 /// not find them all. The list has all of them as they came, for those that may be repeated.
-pub(super) struct Params(BTreeMap<String, String>, Vec<(String, String)>);
+pub(crate) struct Params(BTreeMap<String, String>, Vec<(String, String)>);
 
 impl FromRequestParts<Api> for Params {
     type Rejection = Refused;
@@ -99,7 +99,7 @@ impl FromRequestParts<Api> for Params {
 
 impl Params {
     /// Refuses a parameter that the route does not have, since a misspelt filter would list everything.
-    pub(super) fn only(self, known: &[&str]) -> Result<Self, Refusal> {
+    pub(crate) fn only(self, known: &[&str]) -> Result<Self, Refusal> {
         match self.0.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => {
                 Err(invalid(format!("unknown parameter {name:?}; this route takes {}", known.join(", "))))
@@ -109,7 +109,7 @@ impl Params {
     }
 
     /// Each value of a parameter that may be repeated.
-    pub(super) fn each<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn each<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.1
             .iter()
             .filter(move |(other, value)| other == name && !value.is_empty())
@@ -117,37 +117,37 @@ impl Params {
     }
 
     /// The same for one whose values may also have commas between them.
-    pub(super) fn words<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Refusal> {
+    pub(crate) fn words<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Refusal> {
         let words = self.each(name).flat_map(|value| value.split(','));
         words.map(|word| word.trim().parse().map_err(|error| invalid(format!("{name}: {error}")))).collect()
     }
 
     /// The name of a parameter that has come with no value.
-    pub(super) fn first_empty(&self) -> Option<&str> {
+    pub(crate) fn first_empty(&self) -> Option<&str> {
         self.1.iter().find(|(_, value)| value.is_empty()).map(|(name, _)| &**name)
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
 
-    pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Refusal> {
+    pub(crate) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Refusal> {
         self.0
             .get(name)
             .map(|text| text.parse().map_err(|error| invalid(format!("{name}: {error}"))))
             .transpose()
     }
 
-    pub(super) fn name(&self, name: &str) -> Result<Option<String>, Refusal> {
+    pub(crate) fn name(&self, name: &str) -> Result<Option<String>, Refusal> {
         self.0.get(name).map(|text| check_name(name, text).map(|()| text.clone())).transpose()
     }
 
     /// The `tenant` of a route that takes nothing else.
-    pub(super) fn only_tenant(self) -> Result<Option<String>, Refusal> {
+    pub(crate) fn only_tenant(self) -> Result<Option<String>, Refusal> {
         self.only(&["tenant"])?.name("tenant")
     }
 
-    pub(super) fn flag(&self, name: &str) -> Result<bool, Refusal> {
+    pub(crate) fn flag(&self, name: &str) -> Result<bool, Refusal> {
         match self.0.get(name).map(String::as_str) {
             None | Some("false" | "0") => Ok(false),
             Some("true" | "1") => Ok(true),
@@ -155,16 +155,16 @@ impl Params {
         }
     }
 
-    pub(super) fn wait(&self) -> Result<Duration, Refusal> {
+    pub(crate) fn wait(&self) -> Result<Duration, Refusal> {
         let wait = self.0.get("wait").map(|text| parse_duration(text)).transpose();
         Ok(wait.map_err(|error| invalid(format!("wait: {error}")))?.unwrap_or_default())
     }
 
-    pub(super) fn paging(&self) -> Result<Paging, Refusal> {
+    pub(crate) fn paging(&self) -> Result<Paging, Refusal> {
         self.paging_within(DEFAULT_PAGE, LARGEST_PAGE)
     }
 
-    pub(super) fn long_paging(&self) -> Result<Paging, Refusal> {
+    pub(crate) fn long_paging(&self) -> Result<Paging, Refusal> {
         self.paging_within(LONG_PAGE, LONG_PAGE)
     }
 
@@ -178,7 +178,7 @@ impl Params {
 }
 
 /// The `Idempotency-Key` of a request to a route, if it has one.
-pub(super) fn request_name(
+pub(crate) fn request_name(
     headers: &HeaderMap,
     route: &str,
     body: &[u8],
@@ -189,18 +189,18 @@ pub(super) fn request_name(
 }
 
 /// The trace that a request is a part of. Several `traceparent` headers count as a malformed one.
-pub(super) fn trace_of(headers: &HeaderMap) -> Option<TraceParent> {
+pub(crate) fn trace_of(headers: &HeaderMap) -> Option<TraceParent> {
     let mut values = headers.get_all(TraceParent::HEADER).iter();
     TraceParent::parse(values.next().filter(|_| values.next().is_none())?.to_str().ok()?)
 }
 
 /// Whether a body is empty, `{}` or `null`.
-pub(super) fn says_nothing(body: &[u8]) -> bool {
+pub(crate) fn says_nothing(body: &[u8]) -> bool {
     body.trim_ascii() == b"null" || body.iter().all(|byte| byte.is_ascii_whitespace() || b"{}".contains(byte))
 }
 
 /// Reads a body that has no reason to be large, and so can be read in place.
-pub(super) fn read_small<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+pub(crate) fn read_small<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     // Every byte of the most parameters could be escaped.
     const MOST_BYTES: usize = 8 * leasehold_model::limits::PARAMS_BYTES;
     if body.len() > MOST_BYTES {
@@ -211,6 +211,6 @@ pub(super) fn read_small<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<
 }
 
 /// The body is empty, `null`, or has other values for a job's parameters.
-pub(super) fn new_params(body: &[u8]) -> Result<leasehold_model::NewParams, Refusal> {
+pub(crate) fn new_params(body: &[u8]) -> Result<leasehold_model::NewParams, Refusal> {
     if says_nothing(body) { Ok(Default::default()) } else { read_small(body) }
 }

@@ -11,12 +11,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, Named, Params, Segment, invalid, request_name};
-use super::reply::Answer;
+use crate::extract::{Call, Named, Params, Segment, invalid, request_name};
+use crate::reply::Answer;
 
 type Value = leasehold_model::Json;
 
-pub(super) async fn saved(
+pub(crate) async fn saved(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -26,7 +26,7 @@ pub(super) async fn saved(
     Ok(Json(api.list_saved(&principal, id, order, params.paging()?).await?))
 }
 
-pub(super) async fn saved_value(
+pub(crate) async fn saved_value(
     Call { api, principal }: Call,
     path: Result<Path<(String, String)>, PathRejection>,
 ) -> Answer<Saved> {
@@ -34,7 +34,7 @@ pub(super) async fn saved_value(
     Ok(Json(api.show_saved(&principal, Segment::read(id)?, Segment::read(name)?).await?))
 }
 
-pub(super) async fn mailbox(
+pub(crate) async fn mailbox(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -42,7 +42,7 @@ pub(super) async fn mailbox(
     Ok(Json(api.list_messages(&principal, id, params.only(&["limit", "cursor"])?.paging()?).await?))
 }
 
-pub(super) async fn events(
+pub(crate) async fn events(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -56,7 +56,7 @@ pub(super) async fn events(
 /// A message.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct NewMessage {
+pub(crate) struct NewMessage {
     /// What a `receive` names to take it.
     topic: String,
     /// What it says: up to 1 MiB, and `null` by default.
@@ -66,7 +66,7 @@ pub(super) struct NewMessage {
 /// A message for the task that has a key, or else for the job that has it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct KeyedMessage {
+pub(crate) struct KeyedMessage {
     key: String,
     /// By default the token's tenant, or else `default`.
     tenant: Option<String>,
@@ -76,7 +76,7 @@ pub(super) struct KeyedMessage {
 
 /// A message that is stored.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Sent {
+pub(crate) struct Sent {
     /// The task that has it.
     task: TaskId,
     /// Counts that task's messages from 1.
@@ -84,7 +84,7 @@ pub(super) struct Sent {
 }
 
 /// The id of a task or of a job, as it was written.
-pub(super) struct AnyId(String);
+pub(crate) struct AnyId(String);
 
 impl Segment for AnyId {
     fn read(text: String) -> Result<Self, Refusal> {
@@ -93,7 +93,7 @@ impl Segment for AnyId {
 }
 
 /// As on the command line, a job's id may stand in for a task's.
-pub(super) async fn send(
+pub(crate) async fn send(
     call: Call,
     Named(AnyId(id)): Named<AnyId>,
     headers: HeaderMap,
@@ -104,7 +104,7 @@ pub(super) async fn send(
     deliver(call, headers, route, body, |NewMessage { topic, value }| (to, topic, value)).await
 }
 
-pub(super) async fn send_to_job(
+pub(crate) async fn send_to_job(
     call: Call,
     Named(id): Named<JobId>,
     headers: HeaderMap,
@@ -113,7 +113,7 @@ pub(super) async fn send_to_job(
     send(call, Named(AnyId(id.to_string())), headers, body).await
 }
 
-pub(super) async fn send_by_key(call: Call, headers: HeaderMap, body: Bytes) -> Answer<Sent> {
+pub(crate) async fn send_by_key(call: Call, headers: HeaderMap, body: Bytes) -> Answer<Sent> {
     let open = |KeyedMessage { key, tenant, topic, value }| (Recipient::Key { key, tenant }, topic, value);
     deliver(call, headers, "message".into(), body, open).await
 }

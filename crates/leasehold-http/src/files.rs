@@ -17,11 +17,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::extract::{Call, Named, Params, Segment, invalid};
-use super::leases::token;
-use super::reply::{Answer, Refused};
+use crate::extract::{Call, Named, Params, Segment, invalid};
+use crate::leases::token;
+use crate::reply::{Answer, Refused};
 
-pub(super) const BYTES: &str = "application/octet-stream";
+pub(crate) const BYTES: &str = "application/octet-stream";
 
 /// A task's files may be pages and scripts of anyone's, so a browser must only ever save them.
 const NEVER_A_PAGE: [(http::HeaderName, &str); 3] = [
@@ -45,7 +45,7 @@ fn lease_in(headers: &HeaderMap) -> Result<Owner, Refusal> {
 /// Trees that are to be whole.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Trees {
+pub(crate) struct Trees {
     trees: Vec<Digest>,
 }
 
@@ -54,11 +54,11 @@ async fn missing(call: Call, owner: Owner, body: Bytes) -> Answer<Missing> {
     Ok(Json(Missing { missing: call.api.missing_blobs(&call.principal, owner, trees).await? }))
 }
 
-pub(super) async fn missing_for_client(call: Call, params: Params, body: Bytes) -> Answer<Missing> {
+pub(crate) async fn missing_for_client(call: Call, params: Params, body: Bytes) -> Answer<Missing> {
     missing(call, Owner::Tenant(params.only_tenant()?), body).await
 }
 
-pub(super) async fn missing_for_worker(call: Call, headers: HeaderMap, body: Bytes) -> Answer<Missing> {
+pub(crate) async fn missing_for_worker(call: Call, headers: HeaderMap, body: Bytes) -> Answer<Missing> {
     missing(call, lease_in(&headers)?, body).await
 }
 
@@ -69,7 +69,7 @@ async fn write(call: Call, owner: Owner, digest: Digest, params: Params, bytes: 
     Ok(Json(Received { received }))
 }
 
-pub(super) async fn write_for_client(
+pub(crate) async fn write_for_client(
     call: Call,
     Named(digest): Named<Digest>,
     params: Params,
@@ -79,7 +79,7 @@ pub(super) async fn write_for_client(
     write(call, Owner::Tenant(params.name("tenant")?), digest, params, body).await
 }
 
-pub(super) async fn write_for_worker(
+pub(crate) async fn write_for_worker(
     call: Call,
     Named(digest): Named<Digest>,
     params: Params,
@@ -107,7 +107,7 @@ async fn read(
     Ok((NEVER_A_PAGE, [(CONTENT_DISPOSITION, "attachment")], [(SIZE_HEADER, size.to_string())], bytes))
 }
 
-pub(super) async fn read_for_client(
+pub(crate) async fn read_for_client(
     call: Call,
     Named(digest): Named<Digest>,
     params: Params,
@@ -116,7 +116,7 @@ pub(super) async fn read_for_client(
     read(call, Owner::Tenant(params.name("tenant")?), digest, params).await
 }
 
-pub(super) async fn read_for_worker(
+pub(crate) async fn read_for_worker(
     call: Call,
     Named(digest): Named<Digest>,
     params: Params,
@@ -128,17 +128,17 @@ pub(super) async fn read_for_worker(
 /// What an attempt has kept. Its blobs are sent before this, and its report after.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Keep {
+pub(crate) struct Keep {
     token: String,
     tree: Digest,
 }
 
-pub(super) async fn keep(call: Call, body: Bytes) -> Answer<Kept> {
+pub(crate) async fn keep(call: Call, body: Bytes) -> Answer<Kept> {
     let keep: Keep = call.read(body).await?;
     Ok(Json(call.api.keep_files(&call.principal, token(&keep.token)?, keep.tree).await?))
 }
 
-pub(super) async fn list(
+pub(crate) async fn list(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -146,7 +146,7 @@ pub(super) async fn list(
     Ok(Json(api.list_files(&principal, id, params.only(&["limit", "cursor"])?.paging()?).await?))
 }
 
-pub(super) async fn download(
+pub(crate) async fn download(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,

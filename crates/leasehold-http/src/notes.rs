@@ -11,14 +11,14 @@ use leasehold_wire::{Answer as Said, Note, Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, invalid};
-use super::leases::token;
-use super::reply::{Answer, Done, Refused, with_room};
+use crate::extract::{Call, invalid};
+use crate::leases::token;
+use crate::reply::{Answer, Done, Refused, with_room};
 
 type Value = leasehold_model::Json;
 
 impl Call {
-    pub(super) async fn verb(&self, lease: &str, verb: Verb) -> Result<Answered, Refusal> {
+    pub(crate) async fn verb(&self, lease: &str, verb: Verb) -> Result<Answered, Refusal> {
         self.api.call(&self.principal, token(lease)?, verb).await
     }
 
@@ -33,14 +33,14 @@ impl Call {
     }
 }
 
-pub(super) fn unexpected() -> Refused {
+pub(crate) fn unexpected() -> Refused {
     Refusal::new(code::UNAVAILABLE, "the server has a bug: a verb got another's answer").into()
 }
 
 /// The result of a step. The first that is saved under a name stands.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Step {
+pub(crate) struct Step {
     token: String,
     name: String,
     value: Option<Value>,
@@ -48,7 +48,7 @@ pub(super) struct Step {
     started_at: Option<Timestamp>,
 }
 
-pub(super) async fn step(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn step(call: Call, body: Bytes) -> Answer<Done> {
     let Step { token, name, value, started_at } = call.read(body).await?;
     let mut saved = Saved::new(name, SavedKind::Step, 0, Timestamp::now()).with_value(value);
     saved.started_at = started_at.unwrap_or(saved.saved_at);
@@ -58,7 +58,7 @@ pub(super) async fn step(call: Call, body: Bytes) -> Answer<Done> {
 /// A value that replaces the one under its name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Save {
+pub(crate) struct Save {
     token: String,
     name: String,
     value: Option<Value>,
@@ -68,7 +68,7 @@ pub(super) struct Save {
     sequence: Option<u64>,
 }
 
-pub(super) async fn save(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn save(call: Call, body: Bytes) -> Answer<Done> {
     let Save { token, name, value, files, sequence } = call.read(body).await?;
     let mut saved = Saved::new(name, SavedKind::Value, 0, Timestamp::now()).with_value(value);
     saved.files = files;
@@ -78,28 +78,28 @@ pub(super) async fn save(call: Call, body: Bytes) -> Answer<Done> {
 /// An event of up to 16 KiB.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Emit {
+pub(crate) struct Emit {
     token: String,
     value: Value,
     /// As for a save. Without it, a repeat of the request emits the event again.
     sequence: Option<u64>,
 }
 
-pub(super) async fn emit(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn emit(call: Call, body: Bytes) -> Answer<Done> {
     let Emit { token, value, sequence } = call.read(body).await?;
     call.note(&token, sequence, Note::Emit(value)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Load {
+pub(crate) struct Load {
     token: String,
     name: String,
 }
 
 /// What is saved under a name.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     /// Whether there is anything. A `value` of `null` may have been saved.
     found: bool,
     kind: Option<SavedKind>,
@@ -109,7 +109,7 @@ pub(super) struct Loaded {
     files: Option<Digest>,
 }
 
-pub(super) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
+pub(crate) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
     let load: Load = call.read(body).await?;
     let saved = call.api.load_one(&call.principal, token(&load.token)?, load.name).await?;
     let saved = saved.filter(|saved| !matches!(saved.kind, SavedKind::Receiving | SavedKind::Timeout));
@@ -120,13 +120,13 @@ pub(super) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct LoadAll {
+pub(crate) struct LoadAll {
     token: String,
     /// The `next` of the page before.
     cursor: Option<String>,
 }
 
-pub(super) async fn load_all(call: Call, body: Bytes) -> Result<Response, Refused> {
+pub(crate) async fn load_all(call: Call, body: Bytes) -> Result<Response, Refused> {
     let LoadAll { token, cursor } = call.read(body).await?;
     let bad_cursor = |_| invalid("cursor: it is not the `next` of a page");
     let after = cursor.map_or(Ok(0), |cursor| cursor.parse().map_err(bad_cursor))?;
@@ -138,7 +138,7 @@ pub(super) async fn load_all(call: Call, body: Bytes) -> Result<Response, Refuse
 /// A child, which is made once for its name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Spawn {
+pub(crate) struct Spawn {
     token: String,
     name: String,
     #[schemars(with = "TaskSpec")]
@@ -146,11 +146,11 @@ pub(super) struct Spawn {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Spawned {
+pub(crate) struct Spawned {
     id: TaskId,
 }
 
-pub(super) async fn spawn(call: Call, body: Bytes) -> Answer<Spawned> {
+pub(crate) async fn spawn(call: Call, body: Bytes) -> Answer<Spawned> {
     let Spawn { token, name, task } = call.read(body).await?;
     match call.verb(&token, Verb::Spawn { name, task }).await?.answer {
         Said::Saved(Saved { child: Some(id), .. }) => Ok(Json(Spawned { id })),
@@ -161,7 +161,7 @@ pub(super) async fn spawn(call: Call, body: Bytes) -> Answer<Spawned> {
 /// How far an attempt has come.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     token: String,
     /// From 0 to 1.
     fraction: f64,
@@ -169,7 +169,7 @@ pub(super) struct Progress {
     text: Option<String>,
 }
 
-pub(super) async fn progress(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn progress(call: Call, body: Bytes) -> Answer<Done> {
     let said: Progress = call.read(body).await?;
     let progress = TaskProgress::new(said.fraction, &said.text.unwrap_or_default())?;
     call.api.set_progress(&call.principal, token(&said.token)?, progress).await?;

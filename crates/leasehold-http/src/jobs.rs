@@ -6,17 +6,17 @@ use http::HeaderMap;
 use leasehold_api::Saves;
 use leasehold_model::{Job, JobId, JobStep, Page, Why};
 
-use super::extract::{Call, Named, Params, new_params, request_name, says_nothing, trace_of};
-use super::filters;
-use super::reply::{Answer, Done};
+use crate::extract::{Call, Named, Params, new_params, request_name, says_nothing, trace_of};
+use crate::filters;
+use crate::reply::{Answer, Done};
 
-pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
+pub(crate) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Job> {
     let (json, trace) = (body.clone(), trace_of(&headers));
     let name = api.parse(&principal, body.len(), move || request_name(&headers, "job", &body)).await?;
     Ok(Json(api.submit_job(&principal, json, trace, name).await?))
 }
 
-pub(super) async fn again(
+pub(crate) async fn again(
     Call { api, principal }: Call,
     Named(id): Named<JobId>,
     headers: HeaderMap,
@@ -27,12 +27,12 @@ pub(super) async fn again(
     Ok(Json(api.submit_job_again(&principal, id, given, trace_of(&headers), name).await?))
 }
 
-pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Job>> {
+pub(crate) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Job>> {
     let (query, params) = filters::of_jobs(params, filters::PAGING)?;
     Ok(Json(api.list_jobs(&principal, query, params.paging()?).await?))
 }
 
-pub(super) async fn show(
+pub(crate) async fn show(
     Call { api, principal }: Call,
     Named(id): Named<JobId>,
     params: Params,
@@ -40,20 +40,20 @@ pub(super) async fn show(
     Ok(Json(api.show_job(&principal, id, params.only(&["wait"])?.wait()?).await?))
 }
 
-pub(super) async fn steps(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Page<JobStep>> {
+pub(crate) async fn steps(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Page<JobStep>> {
     Ok(Json(api.list_steps(&principal, id).await?))
 }
 
-pub(super) async fn why(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Why> {
+pub(crate) async fn why(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Why> {
     Ok(Json(api.explain_job(&principal, id).await?))
 }
 
-pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Job> {
+pub(crate) async fn cancel(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Job> {
     Ok(Json(api.cancel_job(&principal, id).await?))
 }
 
 /// The body is empty, `{}`, `null`, or an edited copy of the job.
-pub(super) async fn retry(
+pub(crate) async fn retry(
     Call { api, principal }: Call,
     Named(id): Named<JobId>,
     params: Params,
@@ -63,7 +63,7 @@ pub(super) async fn retry(
     Ok(Json(api.retry_job(&principal, id, (!says_nothing(&body)).then_some(body), saves).await?))
 }
 
-pub(super) async fn delete(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Done> {
+pub(crate) async fn delete(Call { api, principal }: Call, Named(id): Named<JobId>) -> Answer<Done> {
     api.delete_job(&principal, id).await?;
     Ok(Json(Done {}))
 }

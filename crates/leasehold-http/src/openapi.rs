@@ -6,8 +6,8 @@ use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::reply::ErrorReply;
-use super::route::{Content, Route};
+use crate::reply::ErrorReply;
+use crate::route::{Content, Route};
 
 /// A type can be accepted in more forms than it is returned in, so each has a schema for either use.
 const REQUEST_SUFFIX: &str = "Input";
@@ -19,7 +19,7 @@ struct Generators {
     replies: SchemaGenerator,
 }
 
-pub(super) fn document(routes: &[Route]) -> Value {
+pub(crate) fn document(routes: &[Route]) -> Value {
     let settings =
         |path: &'static str| SchemaSettings::draft2020_12().with(|it| it.definitions_path = path.into());
     let mut generators = Generators {

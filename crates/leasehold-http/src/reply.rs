@@ -12,25 +12,25 @@ use leasehold_model::{Refusal, code};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(super) type Answer<T> = Result<Json<T>, Refused>;
+pub(crate) type Answer<T> = Result<Json<T>, Refused>;
 
 /// The answer of a route that has nothing to say: `{}`.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Done {}
+pub(crate) struct Done {}
 
 /// A large reply to a worker, with the room that the front is to keep for as long as it has the reply.
-pub(super) fn with_room(room: Vec<Turn>, reply: impl Serialize) -> Response {
+pub(crate) fn with_room(room: Vec<Turn>, reply: impl Serialize) -> Response {
     ((!room.is_empty()).then(|| Extension(Arc::new(room))), Json(reply)).into_response()
 }
 
 /// The body of every reply whose status is not 200.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct ErrorReply {
+pub(crate) struct ErrorReply {
     error: Refusal,
 }
 
 /// A refusal as an HTTP response.
-pub(crate) struct Refused(pub Refusal);
+pub struct Refused(pub Refusal);
 
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
@@ -50,11 +50,13 @@ impl IntoResponse for Refused {
     }
 }
 
-pub(crate) async fn no_route(uri: Uri) -> Refused {
+/// Answers a path that has no route.
+pub async fn no_route(uri: Uri) -> Refused {
     Refused(Refusal::new(code::NOT_FOUND, format!("there is no route {}", uri.path())))
 }
 
-pub(crate) async fn wrong_method(method: Method, uri: Uri) -> impl IntoResponse {
+/// Answers a method that a route does not have.
+pub async fn wrong_method(method: Method, uri: Uri) -> impl IntoResponse {
     let refusal = Refusal::new(code::INVALID, format!("{} does not take {method}", uri.path()));
     (StatusCode::METHOD_NOT_ALLOWED, Refused(refusal))
 }

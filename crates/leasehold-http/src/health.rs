@@ -7,18 +7,18 @@ use http::header::CONTENT_TYPE;
 use leasehold_api::Api;
 use leasehold_model::Server;
 
-use super::extract::Call;
-use super::metrics::{MEDIA_TYPE, render};
-use super::reply::{Answer, Done, Refused};
+use crate::extract::Call;
+use crate::metrics::{MEDIA_TYPE, render};
+use crate::reply::{Answer, Done, Refused};
 
-pub(super) async fn alive() -> Json<Done> {
+pub(crate) async fn alive() -> Json<Done> {
     Json(Done {})
 }
 
-pub(super) async fn ready(State(api): State<Api>) -> Answer<Server> {
+pub(crate) async fn ready(State(api): State<Api>) -> Answer<Server> {
     Ok(Json(api.readiness()?))
 }
 
-pub(super) async fn metrics(Call { api, principal }: Call) -> Result<impl IntoResponse, Refused> {
+pub(crate) async fn metrics(Call { api, principal }: Call) -> Result<impl IntoResponse, Refused> {
     Ok(([(CONTENT_TYPE, MEDIA_TYPE)], render(api.measure(&principal).await?)))
 }

@@ -1,4 +1,6 @@
 //! The HTTP/JSON routes. A handler reads a request, calls one operation, and renders its answer.
+//!
+//! This crate is a part of Leasehold and has no stable API of its own.
 
 mod context;
 mod extract;
@@ -6,6 +8,7 @@ mod feed;
 mod files;
 mod filters;
 mod fleet;
+mod headers;
 mod health;
 mod hooks;
 mod jobs;
@@ -22,5 +25,7 @@ mod tasks;
 mod tokens;
 mod waits;
 
-pub(crate) use self::reply::{Refused, no_route, wrong_method};
-pub(crate) use self::table::routes;
+pub use self::headers::{IDEMPOTENCY_KEY, accepts_events};
+pub use self::reply::{Refused, no_route, wrong_method};
+pub use self::route::Route;
+pub use self::table::routes;

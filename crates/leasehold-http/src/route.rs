@@ -7,12 +7,16 @@ use leasehold_api::policy::{Answerer, Policy, Repeat, Reply};
 use leasehold_api::{Api, Rule};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
-pub(crate) struct Route {
-    pub method: Method,
+/// One route, for the front to mount.
+pub struct Route {
+    pub(crate) method: Method,
+    /// Its path, with any variable in braces.
     pub path: &'static str,
+    /// What answers it.
     pub handler: MethodRouter<Api>,
+    /// Who may call it, and how it is passed on.
     pub policy: Policy,
-    pub doc: Doc,
+    pub(crate) doc: Doc,
 }
 
 /// A route's part of `/openapi.json`.

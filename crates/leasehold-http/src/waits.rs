@@ -14,10 +14,10 @@ use leasehold_wire::{Answer as Said, Ending, Joined, Verb, Wait};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, invalid};
-use super::leases::{duration, end, token};
-use super::notes::unexpected;
-use super::reply::{Answer, Done, Refused, with_room};
+use crate::extract::{Call, invalid};
+use crate::leases::{duration, end, token};
+use crate::notes::unexpected;
+use crate::reply::{Answer, Done, Refused, with_room};
 
 type Value = leasehold_model::Json;
 
@@ -27,7 +27,7 @@ fn millis(wait: Option<Duration>) -> u32 {
 
 /// What a verb still waits for.
 #[derive(Default, Serialize, JsonSchema)]
-pub(super) struct Pending {
+pub(crate) struct Pending {
     #[serde(skip_serializing_if = "Option::is_none")]
     until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,7 +38,7 @@ pub(super) struct Pending {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Sleep {
+pub(crate) struct Sleep {
     token: String,
     name: String,
     /// It counts from the first request with this name.
@@ -51,12 +51,12 @@ pub(super) struct Sleep {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Slept {
+pub(crate) struct Slept {
     /// `null` once the time has come.
     pending: Option<Pending>,
 }
 
-pub(super) async fn sleep(call: Call, body: Bytes) -> Answer<Slept> {
+pub(crate) async fn sleep(call: Call, body: Bytes) -> Answer<Slept> {
     let Sleep { token: lease, name, duration, wait } = call.read(body).await?;
     let duration = duration.ok_or_else(|| invalid("duration: give one, such as \"10m\""))?;
     let (until, has_come) =
@@ -66,7 +66,7 @@ pub(super) async fn sleep(call: Call, body: Bytes) -> Answer<Slept> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Receive {
+pub(crate) struct Receive {
     token: String,
     name: String,
     /// By default, the name.
@@ -83,7 +83,7 @@ pub(super) struct Receive {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub(super) struct Received {
+pub(crate) struct Received {
     /// `null` once there is a message, or the time is up.
     pending: Option<Pending>,
     timed_out: bool,
@@ -91,7 +91,7 @@ pub(super) struct Received {
     value: Option<Value>,
 }
 
-pub(super) async fn receive(call: Call, body: Bytes) -> Result<Response, Refused> {
+pub(crate) async fn receive(call: Call, body: Bytes) -> Result<Response, Refused> {
     let Receive { token, name, topic, topics, timeout, wait } = call.read(body).await?;
     let topics = match (topic, topics) {
         (Some(_), Some(_)) => return Err(invalid("give `topic` or `topics`, not both").into()),
@@ -115,7 +115,7 @@ pub(super) async fn receive(call: Call, body: Bytes) -> Result<Response, Refused
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Join {
+pub(crate) struct Join {
     token: String,
     children: Vec<TaskId>,
     #[serde(default, with = "optional_duration")]
@@ -124,7 +124,7 @@ pub(super) struct Join {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-pub(super) struct Outputs {
+pub(crate) struct Outputs {
     /// `null` once all are final.
     pending: Option<Pending>,
     /// The output of each, in the order of the request. That of one which did not succeed is `null`.
@@ -140,7 +140,7 @@ struct FailedChild {
     error: Option<Failure>,
 }
 
-pub(super) async fn join(call: Call, body: Bytes) -> Result<Response, Refused> {
+pub(crate) async fn join(call: Call, body: Bytes) -> Result<Response, Refused> {
     let Join { token, children, wait } = call.read(body).await?;
     let Answered { answer, room } = call.verb(&token, Verb::Join { children, wait_ms: millis(wait) }).await?;
     let mut reply = Outputs::default();
@@ -162,7 +162,7 @@ pub(super) async fn join(call: Call, body: Bytes) -> Result<Response, Refused> {
 /// The first of these to come wakes the task. With none, it is ready at once.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Suspend {
+pub(crate) struct Suspend {
     token: String,
     /// This time.
     until: Option<Timestamp>,
@@ -172,7 +172,7 @@ pub(super) struct Suspend {
     children: Option<Vec<TaskId>>,
 }
 
-pub(super) async fn suspend(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn suspend(call: Call, body: Bytes) -> Answer<Done> {
     let Suspend { token, until, topics, children } = call.read(body).await?;
     let (topics, children) = (topics.unwrap_or_default(), children.unwrap_or_default());
     let wait = Wait { until, topics, children, spare: 0 };

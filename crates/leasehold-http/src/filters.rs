@@ -6,12 +6,12 @@ use leasehold_api::{Criteria, JobQuery, Piece, TaskQuery};
 use leasehold_model::limits::MAP_ENTRIES;
 use leasehold_model::{Acted, Action, Refusal, Timestamp, parse_past};
 
-use super::extract::{Call, Params, invalid, says_nothing};
-use super::reply::Answer;
+use crate::extract::{Call, Params, invalid, says_nothing};
+use crate::reply::Answer;
 
 const OF_JOBS: &[&str] = &["state", "tenant", "key", "name", "meta", "schedule", "since", "until"];
 const OF_TASKS_ALONE: &[&str] = &["queue", "job", "parent", "kind", "worker"];
-pub(super) const PAGING: &[&str] = &["limit", "cursor"];
+pub(crate) const PAGING: &[&str] = &["limit", "cursor"];
 const PIECE: &[&str] = &["dry_run", "cursor"];
 
 fn criteria(params: &Params) -> Result<Criteria, Refusal> {
@@ -38,7 +38,7 @@ fn criteria(params: &Params) -> Result<Criteria, Refusal> {
 }
 
 /// `others` are the route's parameters that are no filters.
-pub(super) fn of_tasks(params: Params, others: &[&str]) -> Result<(TaskQuery, Params), Refusal> {
+pub(crate) fn of_tasks(params: Params, others: &[&str]) -> Result<(TaskQuery, Params), Refusal> {
     let params = params.only(&[OF_JOBS, OF_TASKS_ALONE, others].concat())?;
     let query = TaskQuery {
         states: params.words("state")?,
@@ -53,7 +53,7 @@ pub(super) fn of_tasks(params: Params, others: &[&str]) -> Result<(TaskQuery, Pa
     Ok((query, params))
 }
 
-pub(super) fn of_jobs(params: Params, others: &[&str]) -> Result<(JobQuery, Params), Refusal> {
+pub(crate) fn of_jobs(params: Params, others: &[&str]) -> Result<(JobQuery, Params), Refusal> {
     let params = params.only(&[OF_JOBS, others].concat())?;
     let (states, tenant, key) = (params.words("state")?, params.name("tenant")?, params.name("key")?);
     Ok((JobQuery { states, criteria: criteria(&params)?, key, tenant }, params))
@@ -73,12 +73,12 @@ fn piece(action: Action, params: &Params, body: &[u8]) -> Result<Piece, Refusal>
     Ok(Piece { action, cursor: params.get("cursor")?, is_dry_run: params.flag("dry_run")? })
 }
 
-pub(super) async fn act_on_tasks(action: Action, call: Call, params: Params, body: Bytes) -> Answer<Acted> {
+pub(crate) async fn act_on_tasks(action: Action, call: Call, params: Params, body: Bytes) -> Answer<Acted> {
     let (query, params) = of_tasks(params, PIECE)?;
     Ok(Json(call.api.act_on_tasks(&call.principal, query, piece(action, &params, &body)?).await?))
 }
 
-pub(super) async fn act_on_jobs(action: Action, call: Call, params: Params, body: Bytes) -> Answer<Acted> {
+pub(crate) async fn act_on_jobs(action: Action, call: Call, params: Params, body: Bytes) -> Answer<Acted> {
     let (query, params) = of_jobs(params, PIECE)?;
     Ok(Json(call.api.act_on_jobs(&call.principal, query, piece(action, &params, &body)?).await?))
 }

@@ -5,15 +5,15 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_model::{Page, Schedule, ScheduleEvent, SchedulesChanged};
 
-use super::extract::{Call, Named, Params, new_params, read_small, request_name, trace_of};
-use super::reply::{Answer, Done};
+use crate::extract::{Call, Named, Params, new_params, read_small, request_name, trace_of};
+use crate::reply::{Answer, Done};
 
-pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
+pub(crate) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Schedule>> {
     let params = params.only(&["tenant", "limit", "cursor"])?;
     Ok(Json(api.list_schedules(&principal, params.name("tenant")?, params.paging()?).await?))
 }
 
-pub(super) async fn change(
+pub(crate) async fn change(
     Call { api, principal }: Call,
     params: Params,
     body: Bytes,
@@ -21,7 +21,7 @@ pub(super) async fn change(
     Ok(Json(api.change_schedules(&principal, params.only_tenant()?, body).await?))
 }
 
-pub(super) async fn set(
+pub(crate) async fn set(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -30,7 +30,7 @@ pub(super) async fn set(
     Ok(Json(api.set_schedule(&principal, params.only_tenant()?, name, body).await?))
 }
 
-pub(super) async fn show(
+pub(crate) async fn show(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -38,7 +38,7 @@ pub(super) async fn show(
     Ok(Json(api.show_schedule(&principal, params.only_tenant()?, &name).await?))
 }
 
-pub(super) async fn remove(
+pub(crate) async fn remove(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -47,7 +47,7 @@ pub(super) async fn remove(
     Ok(Json(Done {}))
 }
 
-pub(super) async fn pause(
+pub(crate) async fn pause(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -55,7 +55,7 @@ pub(super) async fn pause(
     Ok(Json(api.pause_schedule(&principal, params.only_tenant()?, &name, true).await?))
 }
 
-pub(super) async fn resume(
+pub(crate) async fn resume(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -63,7 +63,7 @@ pub(super) async fn resume(
     Ok(Json(api.pause_schedule(&principal, params.only_tenant()?, &name, false).await?))
 }
 
-pub(super) async fn trigger(
+pub(crate) async fn trigger(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -82,7 +82,7 @@ pub(super) async fn trigger(
     ))
 }
 
-pub(super) async fn backfill(
+pub(crate) async fn backfill(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,
@@ -94,7 +94,7 @@ pub(super) async fn backfill(
     Ok(Json(api.backfill_schedule(&principal, params.only_tenant()?, &name, spec, request).await?))
 }
 
-pub(super) async fn stop_backfill(
+pub(crate) async fn stop_backfill(
     Call { api, principal }: Call,
     Named(name): Named<String>,
     params: Params,

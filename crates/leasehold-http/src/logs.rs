@@ -7,13 +7,13 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use leasehold_api::{Follow, LogChunk, gap_in_log};
 use leasehold_model::TaskId;
 
-use super::extract::{Call, Named, Params};
-use super::reply::Refused;
+use crate::extract::{Call, Named, Params};
+use crate::reply::Refused;
 
 /// Names the attempt with which the text begins, so that a reader can ask for the rest of it by its offset.
 const FIRST_ATTEMPT: &str = "leasehold-attempt";
 
-pub(super) async fn read(
+pub(crate) async fn read(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,

@@ -17,7 +17,7 @@ pub(crate) const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0
 #[derive(Debug)]
 struct Reading(Measures);
 
-pub(super) fn render(measures: Measures) -> String {
+pub(crate) fn render(measures: Measures) -> String {
     let mut registry = Registry::with_prefix("leasehold");
     registry.register_collector(Box::new(Reading(measures)));
     let mut text = String::new();

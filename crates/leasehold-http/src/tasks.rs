@@ -8,31 +8,31 @@ use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, rea
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, Named, Params, invalid, request_name, trace_of};
-use super::filters;
-use super::reply::{Answer, Done};
+use crate::extract::{Call, Named, Params, invalid, request_name, trace_of};
+use crate::filters;
+use crate::reply::{Answer, Done};
 
 /// Describes what `read_tasks` takes.
 #[derive(Serialize, JsonSchema)]
 #[schemars(deny_unknown_fields, description = "Up to 10,000 tasks.")]
-pub(super) struct Batch {
+pub(crate) struct Batch {
     tasks: Vec<TaskSpec>,
 }
 
 /// The id of each task of a batch, in order.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Ids {
+pub(crate) struct Ids {
     ids: Vec<TaskId>,
 }
 
-pub(super) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Task> {
+pub(crate) async fn submit(Call { api, principal }: Call, headers: HeaderMap, body: Bytes) -> Answer<Task> {
     let (bytes, trace) = (body.len(), trace_of(&headers));
     let read = move || Ok((request_name(&headers, "task", &body)?, read_task(&body)?));
     let (name, spec) = api.parse(&principal, bytes, read).await?;
     Ok(Json(api.submit_task(&principal, spec, trace, name).await?))
 }
 
-pub(super) async fn submit_batch(
+pub(crate) async fn submit_batch(
     Call { api, principal }: Call,
     headers: HeaderMap,
     body: Bytes,
@@ -45,12 +45,12 @@ pub(super) async fn submit_batch(
     Ok(Json(Ids { ids: submitted.into_iter().map(|(id, _)| id).collect() }))
 }
 
-pub(super) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Task>> {
+pub(crate) async fn list(Call { api, principal }: Call, params: Params) -> Answer<Page<Task>> {
     let (query, params) = filters::of_tasks(params, filters::PAGING)?;
     Ok(Json(api.list_tasks(&principal, query, params.paging()?).await?))
 }
 
-pub(super) async fn show(
+pub(crate) async fn show(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -58,7 +58,7 @@ pub(super) async fn show(
     Ok(Json(api.show_task(&principal, id, params.only(&["wait"])?.wait()?).await?))
 }
 
-pub(super) async fn attempts(
+pub(crate) async fn attempts(
     Call { api, principal }: Call,
     Named(id): Named<TaskId>,
     params: Params,
@@ -66,24 +66,24 @@ pub(super) async fn attempts(
     Ok(Json(api.list_attempts(&principal, id, params.only(&["limit", "cursor"])?.paging()?).await?))
 }
 
-pub(super) async fn why(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Why> {
+pub(crate) async fn why(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Why> {
     Ok(Json(api.explain_task(&principal, id).await?))
 }
 
-pub(super) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Task> {
+pub(crate) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Task> {
     Ok(Json(api.cancel_task(&principal, id).await?))
 }
 
 /// What the task is to forget of what it has saved. By default, nothing. Other fields are passed over.
 #[derive(Default, Deserialize, JsonSchema)]
-pub(super) struct Retry {
+pub(crate) struct Retry {
     /// These names, each of which must exist.
     forget: Option<Vec<String>>,
     /// Everything.
     fresh: Option<bool>,
 }
 
-pub(super) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> Answer<Task> {
+pub(crate) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> Answer<Task> {
     // Clients of the first release could send any body here.
     let is_object = body.trim_ascii_start().starts_with(b"{");
     let Retry { forget, fresh } = if is_object { call.read(body).await? } else { Retry::default() };
@@ -95,7 +95,7 @@ pub(super) async fn retry(call: Call, Named(id): Named<TaskId>, body: Bytes) -> 
     Ok(Json(call.api.retry_task(&call.principal, id, forget).await?))
 }
 
-pub(super) async fn delete(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Done> {
+pub(crate) async fn delete(Call { api, principal }: Call, Named(id): Named<TaskId>) -> Answer<Done> {
     api.delete_task(&principal, id).await?;
     Ok(Json(Done {}))
 }

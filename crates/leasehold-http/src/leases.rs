@@ -15,14 +15,14 @@ use leasehold_wire::{Abilities, Assignment, Ending, Files, Offer, Report, StopRe
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Call, invalid};
-use super::reply::{Answer, Done, Refused, with_room};
+use crate::extract::{Call, invalid};
+use crate::reply::{Answer, Done, Refused, with_room};
 
 type Value = leasehold_model::Json;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Take {
+pub(crate) struct Take {
     worker: String,
     kinds: Vec<String>,
     queues: Option<Vec<String>>,
@@ -42,12 +42,12 @@ pub(super) struct Take {
     holding: Option<Vec<Token>>,
 }
 
-pub(super) fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(crate) fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": ["string", "number", "null"], "examples": ["30s"]})
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Leases {
+pub(crate) struct Leases {
     leases: Vec<Lease>,
 }
 
@@ -144,7 +144,7 @@ impl From<Assignment> for Lease {
     }
 }
 
-pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
+pub(crate) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, Refused> {
     let Take { worker: name, kinds, queues, labels, exclusive, files, max, wait, id, poll, holding } =
         call.read(body).await?;
     if kinds.is_empty() || max == Some(0) {
@@ -176,18 +176,18 @@ pub(super) async fn take(call: Call, body: Bytes) -> Result<impl IntoResponse, R
 const NO_TOKEN: &str = "that is not the token of a lease: give the `token` from the reply of /v1/leases";
 
 /// A token that this server could not have issued has no lease either.
-pub(super) fn token(text: &str) -> Result<Token, Refusal> {
+pub(crate) fn token(text: &str) -> Result<Token, Refusal> {
     text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, NO_TOKEN))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Renew {
+pub(crate) struct Renew {
     tokens: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Stops {
+pub(crate) struct Stops {
     stop: Vec<Stop>,
 }
 
@@ -197,7 +197,7 @@ struct Stop {
     reason: StopReason,
 }
 
-pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
+pub(crate) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
     let (mut tokens, mut stop) = (Vec::new(), Vec::new());
     let Renew { tokens: texts } = call.read(body).await?;
     if texts.len() > SLOTS as usize {
@@ -215,19 +215,19 @@ pub(super) async fn renew(call: Call, body: Bytes) -> Answer<Stops> {
     Ok(Json(Stops { stop }))
 }
 
-pub(super) async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
+pub(crate) async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done> {
     call.api.report(&call.principal, Report { token: token(text)?, ending, usage: None }).await?;
     Ok(Json(Done {}))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Complete {
+pub(crate) struct Complete {
     token: String,
     output: Option<Value>,
 }
 
-pub(super) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
     let Complete { token, output } = call.read(body).await?;
     // An output past the limits fails the attempt, and the worker should hear that it did.
     let fits = output.as_ref().map_or(Ok(()), |output| output.check("the output"));
@@ -237,7 +237,7 @@ pub(super) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Fail {
+pub(crate) struct Fail {
     token: String,
     /// It may be left out with `retry_after`.
     error: Option<Error>,
@@ -255,7 +255,7 @@ enum Error {
     Coded { code: Option<String>, message: String },
 }
 
-pub(super) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
     let Fail { token, error, retry, retry_after } = call.read(body).await?;
     let error = error.map(|error| match error {
         Error::Message(message) | Error::Coded { code: None, message } => {
@@ -281,22 +281,22 @@ pub(super) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Release {
+pub(crate) struct Release {
     token: String,
 }
 
-pub(super) async fn release(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn release(call: Call, body: Bytes) -> Answer<Done> {
     end(&call, &call.read::<Release>(body).await?.token, Ending::Released { started: true }).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Log {
+pub(crate) struct Log {
     token: String,
     text: String,
 }
 
-pub(super) async fn log(call: Call, body: Bytes) -> Answer<Done> {
+pub(crate) async fn log(call: Call, body: Bytes) -> Answer<Done> {
     let log: Log = call.read(body).await?;
     call.api.append_log(&call.principal, token(&log.token)?, None, log.text.into_bytes()).await?;
     Ok(Json(Done {}))

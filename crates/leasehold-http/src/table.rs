@@ -19,10 +19,10 @@ use leasehold_model::{
 };
 use leasehold_wire::{Missing, Received};
 
-use super::reply::Done;
-use super::route::Content::{Media, Nothing, Stream};
-use super::route::{Route, doc, json, route};
-use super::{
+use crate::reply::Done;
+use crate::route::Content::{Media, Nothing, Stream};
+use crate::route::{Route, doc, json, route};
+use crate::{
     context, feed, files, filters, fleet, health, hooks, jobs, leases, logs, metrics, notes, openapi,
     schedules, tasks, tokens, waits,
 };
@@ -84,7 +84,8 @@ async fn describe() -> impl IntoResponse {
 }
 
 #[rustfmt::skip]
-pub(crate) fn routes() -> Vec<Route> {
+/// Every route.
+pub fn routes() -> Vec<Route> {
     vec![
         route(M::POST, "/v1/tasks", tasks::submit, Submit, WithKey, Active,
             doc("Submit a task", json::<TaskSpec>(), json::<Task>())),

@@ -14,9 +14,9 @@ use leasehold_api::{FeedQuery, FeedStart};
 use leasehold_model::{FeedEvent, Page, Refusal};
 use serde_json::json;
 
-use super::extract::{Call, Params, invalid};
-use super::reply::Refused;
+use crate::extract::{Call, Params, invalid};
 use crate::headers::{EVENT_STREAM, accepts_events};
+use crate::reply::Refused;
 
 /// A quiet stream sends its cursor this often, which also keeps proxies from closing it.
 const QUIET_FOR: Duration = Duration::from_secs(15);
@@ -30,7 +30,7 @@ fn start(text: Option<&str>) -> Result<FeedStart, Refusal> {
     }
 }
 
-pub(super) async fn read(
+pub(crate) async fn read(
     Call { api, principal }: Call,
     params: Params,
     headers: HeaderMap,
