@@ -15,7 +15,7 @@
 //! Nothing is granted ahead past a task that cannot be. That task would never find a free slot, since the worker would
 //! always have another waiting. So the worker runs out, and dispatch then fills its slot in the usual way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::{Outcome, TaskState, Token};
@@ -25,11 +25,14 @@ use super::Engine;
 use super::grant::Timing;
 use super::task::Task;
 use crate::invariant::{Checked, ensure};
-use crate::placement::{LeaseKey, Lift, Link, Tempo, WorkerKey};
+use crate::placement::{LeaseKey, Lift, Link, Profile, Tempo, WorkerKey};
 
 /// How many leases of a queue are looked at for a worker that has room.
 const LOOKED_AT: usize = 128;
+/// The most bytes that a grant may have. A recall would wait behind larger ones on a slow link.
+const HEAVIEST: usize = 16 << 10;
 const FIRST_KEY: LeaseKey = LeaseKey { seq: 0, attempt: 0 };
+const LAST_KEY: LeaseKey = LeaseKey { seq: u64::MAX, attempt: u32::MAX };
 
 #[derive(Default)]
 pub(super) struct Ahead {
@@ -37,6 +40,8 @@ pub(super) struct Ahead {
     waiting: BTreeSet<(Arc<str>, LeaseKey)>,
     /// The workers that have finished a command, or have got room, since the last decision.
     changed: BTreeSet<WorkerKey>,
+    /// Of the tasks that have joined a line since the last decision, the most urgent one, by queue and tenant.
+    arrived: BTreeMap<(Arc<str>, Arc<str>), Arc<Profile>>,
 }
 
 impl Ahead {
@@ -49,9 +54,19 @@ impl Ahead {
         !self.waiting.is_empty() && self.waiting.remove(&(queue.clone(), key))
     }
 
-    fn of_queue<'a>(&'a self, queue: &'a Arc<str>) -> impl Iterator<Item = LeaseKey> {
-        let from = self.waiting.range((queue.clone(), FIRST_KEY)..);
-        from.take_while(move |(other, _)| other == queue).map(|(_, key)| *key)
+    /// Those that would start last come first: they have the longest wait, and are the least likely to have started.
+    fn of_queue(&self, queue: &Arc<str>) -> impl DoubleEndedIterator<Item = LeaseKey> {
+        self.waiting.range((queue.clone(), FIRST_KEY)..=(queue.clone(), LAST_KEY)).rev().map(|(_, key)| *key)
+    }
+
+    pub(super) fn note_arrival(&mut self, profile: &Arc<Profile>) {
+        if !self.waiting.is_empty() {
+            let line = (profile.queue.clone(), profile.tenant.clone());
+            let most_urgent = self.arrived.entry(line).or_insert_with(|| profile.clone());
+            if profile.priority > most_urgent.priority {
+                *most_urgent = profile.clone();
+            }
+        }
     }
 
     pub(super) fn note_room(&mut self, worker: WorkerKey) {
@@ -70,6 +85,9 @@ impl Engine {
     pub(super) fn tend_ahead(&mut self) {
         if self.lines.is_behind() {
             return;
+        }
+        while let Some((_, profile)) = self.ahead.arrived.pop_first() {
+            self.recall_below(&profile);
         }
         while let Some(key) = self.ahead.changed.pop_first() {
             let worker = &self.fleet[key];
@@ -92,6 +110,10 @@ impl Engine {
             let task = self.task(seq);
             let shape = task.spot().expect("it is in line").shape;
             if !self.may_go_ahead(task) || self.fleet[key].never(key, &task.profile.demand, shape).is_some() {
+                return;
+            }
+            let (weight, member) = (task.weight(), task.member());
+            if weight + member.map_or(0, |member| self.given_to(member).weight) > HEAVIEST {
                 return;
             }
             self.grant(seq, key, Timing::Ahead);
@@ -143,8 +165,20 @@ impl Engine {
         Vec::from_iter(waiting.filter(fits).take(room)).into_iter().for_each(|lease| self.recall(lease));
     }
 
+    /// Asks for leases back that would otherwise start before a task of a higher priority that has just become ready.
+    fn recall_below(&mut self, urgent: &Profile) {
+        let is_in_the_way = |lease: &LeaseKey| {
+            let (holder, profile) = (self.leases[*lease].worker, &self.leases[*lease].profile);
+            profile.tenant == urgent.tenant
+                && profile.priority < urgent.priority
+                && holder.is_some_and(|holder| self.fleet[holder].unsuited(&urgent.demand).is_none())
+        };
+        let waiting = self.ahead.of_queue(&urgent.queue).take(LOOKED_AT);
+        Vec::from_iter(waiting.filter(is_in_the_way)).into_iter().for_each(|lease| self.recall(lease));
+    }
+
     pub(super) fn recall_of_queue(&mut self, queue: &Arc<str>) {
-        Vec::from_iter(self.ahead.of_queue(queue)).into_iter().for_each(|lease| self.recall(lease));
+        Vec::from_iter(self.ahead.of_queue(queue).rev()).into_iter().for_each(|lease| self.recall(lease));
     }
 
     pub(super) fn recall_from(&mut self, worker: WorkerKey) {

@@ -130,6 +130,7 @@ impl Engine {
     pub(super) fn join_line(&mut self, seq: u64, shape: Shape, has_had_turn: bool) {
         let task = self.tasks.get_mut(&seq).expect("a task that joins a line is in memory");
         task.set_spot(self.lines.join(task.entrant(), shape, has_had_turn));
+        self.ahead.note_arrival(&task.profile);
         self.note_in_line(seq, true);
     }
 

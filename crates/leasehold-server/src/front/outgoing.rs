@@ -15,12 +15,21 @@ use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use http_body::{Frame, SizeHint};
 use leasehold_api::Principal;
+use leasehold_model::limits::BLOB_BYTES;
 use leasehold_model::{Refusal, code, format_duration};
-use leasehold_proto::status_from_refusal;
+use leasehold_proto::{FRAME_BYTES, status_from_refusal};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-const PIECE_BYTES: usize = 64 << 10;
+/// A piece becomes one frame, and a client hears nothing of a frame until it has all of it. So over a slow link a large
+/// piece looks like silence.
+const PIECE_BYTES: usize = 16 << 10;
+
+/// A full blob is paced by its client, and travels in larger pieces, which cost less for each byte.
+fn piece_bytes(body: &Body) -> usize {
+    let is_full_blob = http_body::Body::size_hint(body).exact() == Some(BLOB_BYTES as u64);
+    if is_full_blob { FRAME_BYTES as usize } else { PIECE_BYTES }
+}
 
 /// When and how a reply is cut off.
 pub(super) struct Terms {
@@ -36,6 +45,7 @@ pub(super) struct Outgoing {
     shared: Arc<Shared>,
     principal: Principal,
     is_grpc: bool,
+    piece_bytes: usize,
 }
 
 /// It lasts until the body and all its pieces have been dropped.
@@ -80,13 +90,14 @@ impl AsRef<[u8]> for Piece {
 impl Outgoing {
     /// `held` is kept until the reply has left or is cut off.
     pub(super) fn start(body: Body, held: impl Send + 'static, terms: Terms) -> Body {
+        let piece_bytes = piece_bytes(&body);
         let flow =
             Flow { body, rest: Bytes::new(), awaits: Awaits::Client(Instant::now()), _held: Box::new(held) };
         let (gone, principal, is_grpc) = (CancellationToken::new(), terms.principal.clone(), terms.is_grpc);
         let shared =
             Arc::new(Shared { state: State::Flowing(flow).into(), _ends_watch: gone.clone().drop_guard() });
         tokio::spawn(gone.run_until_cancelled_owned(watch(Arc::downgrade(&shared), terms)));
-        Body::new(Self { shared, principal, is_grpc })
+        Body::new(Self { shared, principal, is_grpc, piece_bytes })
     }
 
     fn farewell(&self, refusal: Refusal) -> Result<Frame<Bytes>, axum::Error> {
@@ -179,7 +190,7 @@ impl http_body::Body for Outgoing {
                 other => return other,
             }
         }
-        let length = flow.rest.len().min(PIECE_BYTES);
+        let length = flow.rest.len().min(self.piece_bytes);
         let piece = Piece { bytes: flow.rest[..length].into(), _of: self.shared.clone() };
         flow.rest.advance(length);
         if flow.rest.is_empty() {
@@ -204,5 +215,17 @@ impl http_body::Body for Outgoing {
                 .map_or_else(SizeHint::new, |size| SizeHint::with_exact(size + rest.len() as u64)),
             State::Cut(_) => SizeHint::new(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_blob_leaves_in_large_pieces() {
+        let pieces =
+            [1 << 20, BLOB_BYTES, BLOB_BYTES + 5].map(|size| piece_bytes(&Body::from(vec![0; size])));
+        assert_eq!(pieces, [16 << 10, 64 << 10, 16 << 10]);
     }
 }

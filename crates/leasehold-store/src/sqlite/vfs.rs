@@ -49,10 +49,19 @@ fn register() -> bool {
     unsafe { ffi::sqlite3_vfs_register(Box::into_raw(Box::new(ours)), 0) == ffi::SQLITE_OK }
 }
 
+/// A copy, since SQLite writes to the original whenever another VFS is registered.
 fn system_vfs() -> Option<&'static sqlite3_vfs> {
-    // SAFETY: the name is a C string, and what is found by it is a static of SQLite's that only the registration of
-    // another default would change.
-    unsafe { ffi::sqlite3_vfs_find(c"unix".as_ptr()).as_ref() }
+    struct Shared(sqlite3_vfs);
+    // SAFETY: nothing writes to the copy, and the pointers that are used lead to SQLite's own constants.
+    unsafe impl Send for Shared {}
+    // SAFETY: as above.
+    unsafe impl Sync for Shared {}
+
+    static SYSTEM: OnceLock<Option<Shared>> = OnceLock::new();
+    // SAFETY: the name is a C string, and what is found by it is a static of SQLite's. It is read once, before this
+    // module registers anything.
+    let find = || unsafe { ffi::sqlite3_vfs_find(c"unix".as_ptr()).as_ref() }.copied().map(Shared);
+    SYSTEM.get_or_init(find).as_ref().map(|shared| &shared.0)
 }
 
 /// Where in a file its [`Wal`] is. SQLite aligns a file to 8 bytes.

@@ -64,6 +64,7 @@ fn no_task_goes_ahead_for_which_that_is_unsafe_and_none_passes_it() {
         command().exclusive(true),
         command().lost_retries(0),
         command().serial("a"),
+        command().input(&"x".repeat(20_000)).unwrap(),
         command().hedge_after(Duration::from_secs(1)),
         super::task(),
     ];
@@ -82,11 +83,22 @@ fn a_free_worker_has_a_lease_recalled_and_runs_it_as_the_first_attempt() {
     let [token] = rig.recalled[..] else { panic!("{:?}", rig.recalled) };
     give_back(&mut rig, busy, token);
     let &(session, again) = rig.granted.last().unwrap();
-    assert_eq!((session, again.task, again.attempt), (free, ids[1], 1));
+    assert_eq!((session, again.task, again.attempt), (free, ids[3], 1));
     assert_ne!(again.secret, token.secret);
     // The repeat of a report must not touch the attempt that has its number now.
     give_back(&mut rig, busy, token);
     assert!(rig.engine.open_attempt(again).is_some());
+}
+
+#[test]
+fn a_task_of_a_higher_priority_has_the_waiting_leases_recalled_and_takes_the_next_slot() {
+    let (mut rig, session, _) = after_a_streak(one_slot(), vec![command(); 4]);
+    let urgent = rig.submit([command().priority(1)]).unwrap()[0];
+    let recalled = std::mem::take(&mut rig.recalled);
+    assert_eq!(recalled.len(), 3);
+    recalled.into_iter().for_each(|token| give_back(&mut rig, session, token));
+    rig.finish_one();
+    assert_eq!(rig.finish_one(), urgent);
 }
 
 #[test]
