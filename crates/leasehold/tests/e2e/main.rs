@@ -37,6 +37,7 @@ mod replicas;
 mod schedules;
 mod scripts;
 mod secured;
+mod short_commands;
 mod slow_links;
 mod storage;
 mod upgrades;
