@@ -40,6 +40,9 @@ pub struct CrewArguments {
 
 /// Runs some workers whose tasks never end. It prints a line for each task that starts.
 pub async fn crew(CrewArguments { url, workers }: CrewArguments) -> Result<()> {
+    // Each worker has a thread with a heap of its own. In huge pages, some thousands of those fill a machine.
+    #[cfg(target_os = "linux")]
+    rustix::thread::disable_transparent_huge_pages(true)?;
     let client = Client::new(&url)?;
     let workers = (0..workers).map(|_| {
         let worker = Worker::builder(&client).slots(LEASES_EACH).handle(IDLE, |_, _| {
