@@ -76,8 +76,11 @@ impl From<Buffer> for Bytes {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if self.most != Self::BYTES {
+            return;
+        }
         let mut spares = spares();
-        if self.most == Self::BYTES && spares.len() < MOST_SPARES {
+        if spares.len() < MOST_SPARES {
             spares.push(std::mem::take(&mut self.memory));
         }
     }
