@@ -9,6 +9,9 @@ use std::time::Instant;
 use clap::Parser;
 use leasehold_sim::{simulate, survey};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Simulates a Leasehold cluster under faults, and checks its promises.
 #[derive(Parser)]
 struct Arguments {

@@ -32,6 +32,7 @@ impl Engine {
                 return self.retry_members(member.job, &[id])?.remove(0);
             }
             (TaskState::Failed | TaskState::Cancelled, None) => {
+                self.check_serials_of_kin(task)?;
                 self.admits(&task.profile.tenant, Usage::ONE_TASK, Usage::default())?;
                 self.revive(id.seq());
                 self.settle(id.seq());

@@ -54,7 +54,8 @@ impl Families {
         !self.due.is_empty()
     }
 
-    fn children_of(&self, parent: u64) -> impl Iterator<Item = u64> {
+    /// The unfinished ones.
+    pub(super) fn children_of(&self, parent: u64) -> impl Iterator<Item = u64> {
         self.unfinished.range((parent, 0)..=(parent, u64::MAX)).map(|&(_, child)| child)
     }
 }
@@ -114,24 +115,7 @@ impl Engine {
             );
             return Err(Refusal::new(code::TOO_LARGE, message));
         }
-        let Some(serial) = spec.serial.as_deref() else { return Ok(()) };
-        let mut line = std::iter::successors(Some(task), |task| self.find_task(task.parent()?.id)).peekable();
-        while let Some(ancestor) = line.next() {
-            if ancestor.serial().is_some_and(|(_, value)| *value == *serial) && !ancestor.state().is_final() {
-                let id = ancestor.id;
-                let message = format!(
-                    "the child would wait for ever behind its ancestor {id}, which has the serial value {serial:?}: give it another"
-                );
-                return Err(Refusal::new(code::CONFLICT, message));
-            }
-            if line.peek().is_none() && ancestor.parent().is_some() && self.is_reloading() {
-                return Err(Refusal::new(
-                    code::UNAVAILABLE,
-                    "the server has not yet reloaded the task's ancestors",
-                ));
-            }
-        }
-        Ok(())
+        spec.serial.as_deref().map_or(Ok(()), |serial| self.check_serial_of_child(task, serial))
     }
 
     /// Those of these tasks that are children of a task and unfinished, or that the reload may yet show to be.

@@ -154,11 +154,11 @@ impl Engine {
         let next = page.next.or(has_last_jobs.then_some(0));
         for unit in page.units {
             let key = UnitKey::of(&unit);
-            if !evicted.contains(&key) && !self.has(key) {
-                self.load(unit);
-                if let UnitKey::Task(seq) = key {
-                    self.cool(seq);
-                }
+            if !evicted.contains(&key)
+                && self.load(unit)
+                && let UnitKey::Task(seq) = key
+            {
+                self.cool(seq);
             }
         }
         if has_last_jobs {
@@ -188,10 +188,10 @@ impl Engine {
         }
     }
 
-    /// Takes a unit into memory, unless it is there: memory is never behind the store.
-    pub(super) fn load(&mut self, unit: Unit) {
+    /// Takes a unit into memory, unless it is there: memory is never behind the store. Says whether it was taken.
+    pub(super) fn load(&mut self, unit: Unit) -> bool {
         if self.has(UnitKey::of(&unit)) {
-            return;
+            return false;
         }
         if let Some(run) = Run::of(&unit) {
             self.run_loaded(&run);
@@ -207,6 +207,7 @@ impl Engine {
             Unit::Job(record, progress, tasks) => self.load_job(record, progress, tasks),
         }
         self.follow_up();
+        true
     }
 
     pub(super) fn load_task(&mut self, head: &TaskHead, scheduling: Scheduling, progress: Progress) {

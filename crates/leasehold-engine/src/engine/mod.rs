@@ -5,6 +5,7 @@
 
 mod admission;
 mod ahead;
+mod ancestry;
 mod cache;
 mod cancel;
 mod check;

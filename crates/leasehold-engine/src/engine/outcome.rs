@@ -69,15 +69,15 @@ impl Engine {
         if reported.is_some() && self.reclaimable(token).is_some() {
             self.reopen(token, None);
         }
-        if self.open_attempt(token).is_some_and(|attempt| attempt.is_ahead) {
-            if ending == (Ending::Released { started: false }) {
+        if let Some((is_ahead, poll)) = self.open_attempt(token).map(|it| (it.is_ahead, it.poll)) {
+            if is_ahead && ending == (Ending::Released { started: false }) {
                 self.withdraw(token.into());
                 return Ok(());
             }
-            self.confirm_start(token);
-        }
-        if let Some(attempt) = self.open_attempt(token) {
-            if let Some(poll) = attempt.poll {
+            if is_ahead {
+                self.confirm_start(token);
+            }
+            if let Some(poll) = poll {
                 self.pollers.heard_from(poll.worker, self.clocks.now());
             }
             usage.into_iter().for_each(|usage| self.set_usage(token, usage));

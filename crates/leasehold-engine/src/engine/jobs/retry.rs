@@ -209,6 +209,7 @@ impl Engine {
             task.state().is_final() && (is_cleanup || (is_wanted && !stays))
         };
         let revived: Vec<u64> = job.tasks().filter(is_revived).collect();
+        revived.iter().try_for_each(|&task| self.check_serials_of_kin(self.task(task)))?;
         if !revived.is_empty() {
             self.admits(job.tenant(), Usage::ONE_TASK.times(revived.len()), Usage::default())?;
         }
