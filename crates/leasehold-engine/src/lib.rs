@@ -13,6 +13,8 @@
 //!
 //! This crate is a part of Leasehold and has no stable API of its own.
 
+#![cfg_attr(not(feature = "self-check"), allow(dead_code, reason = "nothing calls the checks then"))]
+
 mod backlog_map;
 mod custody;
 mod engine;

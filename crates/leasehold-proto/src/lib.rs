@@ -23,14 +23,14 @@ use std::collections::BTreeMap;
 use leasehold_model::{Json, Refusal, Token, code};
 use leasehold_wire::Abilities;
 
-/// The generated messages, client and server.
+/// The messages, client and server, which `tests/generated.rs` makes from the `.proto` file.
 #[allow(missing_docs, clippy::all, rustdoc::all)]
 pub mod v1 {
-    include!(concat!(env!("OUT_DIR"), "/leasehold.v1.rs"));
+    include!("generated/leasehold.v1.rs");
 }
 
 /// The `.proto` file as an encoded `FileDescriptorSet`, for reflection.
-pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+pub const DESCRIPTORS: &[u8] = include_bytes!("generated/descriptors.bin");
 
 /// The largest message that either side takes: a grant with the largest input, item, `env` and needs.
 pub const MESSAGE_BYTES: usize = 80 << 20;

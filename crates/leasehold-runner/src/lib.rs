@@ -33,6 +33,8 @@ use std::process::Command;
 pub use descriptor::Descriptor;
 pub use keeper::{keep, reap};
 pub use protocol::Identity;
+#[cfg(feature = "fuzzing")]
+pub use worker::fuzz_frames;
 pub use worker::{
     AllowedVariable, Confinement, Error, Heritage, HostCommand, Hosts, Offer, Runner, Standstill,
 };

@@ -21,6 +21,8 @@ mod weight;
 mod write;
 
 pub use contract::{Result, Store, StoreError};
+#[cfg(feature = "fuzzing")]
+pub use layout::fuzzing::fuzz_pack;
 pub use leasehold_record::Retention;
 pub use location::{DEFAULT_LOG_BYTES, Options, describe, open, open_read_only, open_with};
 pub use postgres::UsersDatabase;

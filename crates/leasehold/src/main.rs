@@ -13,6 +13,8 @@ mod job_options;
 mod job_tasks;
 mod log_output;
 mod logging;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod name_services;
 mod pages;
 mod selection;
 mod sending;
@@ -45,6 +47,10 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if cfg!(target_feature = "crt-static") {
+        name_services::use_only_those_built_in();
+    }
     if let Some(exit) = commands::ctx::run_if_named() {
         return exit.unwrap_or_else(exit::Failure::report);
     }

@@ -225,6 +225,7 @@ impl Node {
 
     /// Rebuilds every index of the engine from its tasks, and says what differs. This takes time in
     /// proportion to all the work in memory, so it is for the simulator and for tests.
+    #[cfg(feature = "self-check")]
     pub fn check(&self) -> Result<(), String> {
         match &self.phase {
             Phase::Active(active) => active.engine.check(),

@@ -33,6 +33,8 @@ use self::fitness::Fitness;
 use self::heritage::{Heir, Heirs};
 pub use self::heritage::{Heritage, Standstill};
 use self::hosts::Inherited;
+#[cfg(feature = "fuzzing")]
+pub use self::hosts::fuzzing::fuzz_frames;
 pub use self::hosts::{HostCommand, Hosts, Offer};
 use self::pause::Pause;
 use self::reapers::Reapers;

@@ -6,6 +6,8 @@ pub(crate) mod context;
 pub(crate) mod course;
 pub(crate) mod feed;
 pub(crate) mod files;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 pub(crate) mod job;
 pub(crate) mod journal;
 pub(crate) mod old_plan;

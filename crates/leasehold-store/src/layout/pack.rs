@@ -112,7 +112,7 @@ impl Pack {
         })
     }
 
-    fn values(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    pub(super) fn values(&self) -> impl Iterator<Item = (u64, &[u8])> {
         seqs(self.page, self.mask).zip(self.ranges().map(|range| &self.data[range]))
     }
 

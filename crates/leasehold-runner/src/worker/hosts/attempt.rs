@@ -271,7 +271,7 @@ async fn is_left_after_hearing(berth: &mut Berth) -> bool {
     }
 }
 
-fn verb(frame: &Frame) -> Result<Verb, Refusal> {
+pub(super) fn verb(frame: &Frame) -> Result<Verb, Refusal> {
     if frame.is_cut() {
         let message = format!(
             "the call has {} bytes, and the limit is {} MiB, or {} MiB for a value: put large data in shared \
@@ -286,7 +286,7 @@ fn verb(frame: &Frame) -> Result<Verb, Refusal> {
         .map_err(|error| Refusal::new(code::INVALID, format!("the worker cannot read the call: {error}")))
 }
 
-fn ending(frame: Frame) -> Ending {
+pub(super) fn ending(frame: Frame) -> Ending {
     match &frame.head {
         FromHost::Succeeded { .. } => succeeded(frame),
         FromHost::Failed { code, retry, .. } => {

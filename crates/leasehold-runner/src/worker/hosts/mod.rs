@@ -5,6 +5,8 @@
 
 mod attempt;
 mod frames;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod generation;
 mod host;
 mod process;
