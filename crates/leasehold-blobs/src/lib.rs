@@ -15,6 +15,7 @@ mod bulk;
 mod location;
 mod name;
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -52,8 +53,7 @@ impl From<object_store::Error> for BlobError {
     fn from(error: object_store::Error) -> Self {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()));
-        let is_full = kinds
-            .any(|kind| matches!(kind, std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded));
+        let is_full = kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
         if is_full { Self::Full } else { Self::Failed(error.to_string()) }
     }
 }
@@ -136,6 +136,14 @@ impl Blobs {
         )
     }
 
+    fn make_folder(&self) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        location::make_private(folder).map_err(|error| match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => BlobError::Full,
+            _ => BlobError::Failed(format!("cannot make the folder {}: {error}", folder.display())),
+        })
+    }
+
     /// The size of a blob that is stored, and not in the trash.
     pub async fn size(&self, name: Name) -> Result<Option<u64>> {
         let _turn = self.looks.acquire().await;
@@ -166,6 +174,7 @@ impl Blobs {
         if self.folder.as_deref().is_some_and(|folder| !has_room(folder, bytes.len() as u64)) {
             return Err(BlobError::Full);
         }
+        self.make_folder()?;
         if bytes.len() == BLOB_BYTES
             && let Some(file) = self.file(name)
             && self.bulk.write(file, bytes.clone()).await
@@ -210,6 +219,7 @@ impl Blobs {
 
     /// Replaces that.
     pub async fn write_marker(&self, bytes: Vec<u8>) -> Result<()> {
+        self.make_folder()?;
         Ok(self.objects.put(&self.prefix.clone().join(MARKER), bytes.into()).await.map(drop)?)
     }
 }

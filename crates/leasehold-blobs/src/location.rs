@@ -1,6 +1,7 @@
 //! Reading `--blobs`.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,15 @@ use tokio::sync::Semaphore;
 
 use crate::{Blobs, LOOKS_INTO_FOLDER};
 
+/// Makes a folder that no other user can enter, unless it is there. What is made inside has the usual modes.
+pub(crate) fn make_private(folder: &std::path::Path) -> io::Result<()> {
+    if !folder.is_dir() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        File::open(folder.join(".."))?.sync_all()?;
+    }
+    Ok(())
+}
+
 impl Blobs {
     /// Opens a folder, which it makes if need be, or `s3://BUCKET/PREFIX` with the `AWS_` variables of this process.
     /// It sends no request.
@@ -23,8 +33,8 @@ impl Blobs {
                 Err(format!("--blobs is a folder or s3://BUCKET/PREFIX, and not {scheme}://"))
             }
             None => {
-                let made = DirBuilder::new().recursive(true).mode(0o700).create(location);
-                made.map_err(|error| format!("cannot make the folder {location} for --blobs: {error}"))?;
+                make_private(location.as_ref())
+                    .map_err(|error| format!("cannot make the folder {location} for --blobs: {error}"))?;
                 Self::in_folder(location.as_ref())
             }
         }

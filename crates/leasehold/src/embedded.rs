@@ -1,10 +1,10 @@
 //! The store in the present folder, which commands use when there is no server.
 
 use std::fmt;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -64,9 +64,10 @@ impl Store {
         Path::new(self.0).is_dir()
     }
 
-    /// Makes the folder, such that git ignores it.
+    /// Makes the folder, such that git ignores it and no other user can enter it.
     pub fn create(self) -> Result<(), Failure> {
-        match fs::create_dir(self.0).and_then(|()| fs::write(self.path(".gitignore"), "*\n")) {
+        let made = DirBuilder::new().mode(0o700).create(self.0);
+        match made.and_then(|()| fs::write(self.path(".gitignore"), "*\n")) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(self.unusable(error)),
             _ => Ok(()),
         }

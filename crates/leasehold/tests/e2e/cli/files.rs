@@ -46,6 +46,16 @@ fn with_no_server_a_task_without_files_still_runs_beside_its_job_file() {
 }
 
 #[test]
+fn no_other_user_can_reach_stored_files_even_in_a_folder_that_is_open_to_all() {
+    for (before, private) in [("true", ".leasehold"), ("mkdir -m 755 .leasehold", ".leasehold/blobs")] {
+        let user = User::alone();
+        user.shell(&format!("echo secret > f; {before}"));
+        user.run(&["run", "--files", "f", "--", "cat", "f"]).exits(0);
+        assert_eq!(user.shell(&format!("stat -c %a {private}")), "700\n", "{private}");
+    }
+}
+
+#[test]
 fn what_names_nothing_is_refused_with_its_line() {
     let (user, _server) = User::with_files(&[]);
     user.shell("touch here; ln -s /etc out");
