@@ -1,5 +1,5 @@
-//! Reads and writes whole files straight to the disk, so that gigabytes which are used once take no room in the page cache.
-//! There they would drive out a server's store or a task's own files, and fresh pages can cost more time than the disk.
+//! Reads and writes blobs straight to the disk, so that gigabytes which are used once take no room in the page cache.
+//! There they would drive out a server's store or the files of other tasks, and fresh pages can cost more time than the disk.
 //!
 //! Each function fails for a length that is no multiple of [`BLOCK_BYTES`] or is past [`Buffer::BYTES`], on some file systems, and on any system but Linux.
 //! The caller then goes the usual way.
@@ -14,6 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Bytes;
+use rustix::fs::OFlags;
 
 pub use self::buffer::Buffer;
 
@@ -21,14 +22,14 @@ pub use self::buffer::Buffer;
 pub const BLOCK_BYTES: usize = 4096;
 
 #[cfg(target_os = "linux")]
-fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+fn open(options: &mut OpenOptions, flags: i32, path: &Path) -> io::Result<File> {
     use std::os::unix::fs::OpenOptionsExt;
 
-    options.custom_flags(rustix::fs::OFlags::DIRECT.bits() as i32).open(path)
+    options.custom_flags(flags | OFlags::DIRECT.bits() as i32).open(path)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn open(_: &mut OpenOptions, _: &Path) -> io::Result<File> {
+fn open(_: &mut OpenOptions, _: i32, _: &Path) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -38,22 +39,38 @@ fn check_length(length: usize) -> io::Result<()> {
 
 /// Makes or replaces a file, and gives it for a sync. After a failure a part of it may be there.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    write_at(File::options().write(true).create(true).truncate(true), 0, path, bytes, 0)
+}
+
+/// Writes into a file that is there, and that is not a link. Several threads can do so at once.
+pub fn write_within(path: &Path, bytes: &[u8], position: u64) -> io::Result<()> {
+    let no_link = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
+    write_at(File::options().write(true), no_link, path, bytes, position).map(drop)
+}
+
+fn write_at(
+    options: &mut OpenOptions,
+    flags: i32,
+    path: &Path,
+    bytes: &[u8],
+    position: u64,
+) -> io::Result<File> {
     check_length(bytes.len())?;
-    let file = open(File::options().write(true).create(true).truncate(true), path)?;
+    let file = open(options, flags, path)?;
     if bytes.as_ptr().align_offset(BLOCK_BYTES) == 0 {
-        return file.write_all_at(bytes, 0).map(|()| file);
+        return file.write_all_at(bytes, position).map(|()| file);
     }
     let mut copy = Buffer::default();
     if !copy.append(bytes) {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    file.write_all_at(copy.as_ref(), 0).map(|()| file)
+    file.write_all_at(copy.as_ref(), position).map(|()| file)
 }
 
 /// Reads a file that has exactly this length.
 pub fn read(path: &Path, length: usize) -> io::Result<Bytes> {
     check_length(length)?;
-    let file = open(File::options().read(true), path)?;
+    let file = open(File::options().read(true), 0, path)?;
     if file.metadata()?.len() != length as u64 {
         return Err(io::ErrorKind::InvalidInput.into());
     }

@@ -40,6 +40,14 @@ use crate::{Client, Error};
 /// How many blobs travel at once in each direction, which bounds the memory that they take.
 pub(crate) const BLOBS_AT_ONCE: usize = 4;
 
+/// How a blob is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writing {
+    Usual,
+    /// Straight to the disk where the system can do that, so that the copy takes no room in the page cache.
+    Direct,
+}
+
 /// Where blobs can be had that are known to have their hash.
 pub(crate) trait Supply: Sync {
     fn blob(&self, digest: Digest) -> BoxFuture<'_, Result<Bytes, Error>>;
@@ -141,7 +149,7 @@ pub async fn fetch_kept(
 ) -> Result<(), Error> {
     let courier = Courier::of_client(client, Some(tenant.into()));
     let entries = layers::merge(&Files { trees: vec![tree], ..Files::default() }, &courier).await?;
-    unpack::write(folder, entries, &courier, tally).await
+    unpack::write(folder, entries, &courier, Writing::Usual, tally).await
 }
 
 /// Runs work that reads, writes or hashes away from the threads of the runtime.

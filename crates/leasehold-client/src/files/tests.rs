@@ -50,7 +50,8 @@ impl Blobs {
     }
 
     async fn get(&self, files: &Files, folder: &Path) -> Result<(), Error> {
-        unpack::write(folder, layers::merge(files, self).await?, self, &Tally::default()).await
+        let entries = layers::merge(files, self).await?;
+        unpack::write(folder, entries, self, Writing::Usual, &Tally::default()).await
     }
 }
 
@@ -297,6 +298,19 @@ async fn no_tree_writes_outside_its_folder() {
             .contains("ends past its blob")
     );
     assert!(Listing::read(content, b"evil", false).is_err());
+}
+
+#[tokio::test]
+async fn a_large_file_that_is_written_past_the_page_cache_is_whole_wherever_it_ends() {
+    let (from, to, blobs) = (tempdir().unwrap(), tempdir().unwrap(), Blobs::default());
+    let content = Vec::from_iter((0..3 * BLOB_BYTES).map(|number| (number % 251) as u8));
+    let lengths = [BLOB_BYTES + 1, 2 * BLOB_BYTES + 4096, 3 * BLOB_BYTES - 1, 3 * BLOB_BYTES];
+    lengths.iter().for_each(|&length| write(from.path(), length.to_string(), &content[..length]));
+    let entries = layers::merge(&only(blobs.put(from.path())), &blobs).await.unwrap();
+    unpack::write(to.path(), entries, &blobs, Writing::Direct, &Tally::default()).await.unwrap();
+    for length in lengths {
+        assert!(fs::read(to.path().join(length.to_string())).unwrap() == content[..length], "{length}");
+    }
 }
 
 #[tokio::test]

@@ -16,14 +16,15 @@ use leasehold_model::tree::{Entry, Extent};
 use leasehold_model::{Digest, Refusal, code};
 use rustix::fs::OFlags;
 
-use super::{BLOBS_AT_ONCE, Supply, Tally, blocking, path_of, unwritable};
+use super::{BLOBS_AT_ONCE, Supply, Tally, Writing, blocking, path_of, unwritable};
 use crate::Error;
 
-/// Writes entries that [`merge`](super::layers::merge) has given.
+/// Writes entries that [`merge`](super::layers::merge) has given. `writing` is for the large files.
 pub(crate) async fn write(
     folder: &Path,
     entries: Vec<Entry>,
     supply: &dyn Supply,
+    writing: Writing,
     tally: &Tally,
 ) -> Result<(), Error> {
     let folder = folder.to_owned();
@@ -34,7 +35,7 @@ pub(crate) async fn write(
         async move {
             let (bytes, written) =
                 (supply.blob(plan.blobs[number].digest).await?, plan.blobs[number].bytes());
-            blocking(move || plan.write(&plan.blobs[number], &bytes)).await?;
+            blocking(move || plan.write(&plan.blobs[number], &bytes, writing)).await?;
             tally.advance(written);
             Ok::<_, Error>(())
         }
@@ -56,7 +57,7 @@ struct Plan {
     partial: Vec<usize>,
     /// All files get one time, so that `make` finds none newer than another by the order of their arrival.
     time: SystemTime,
-    /// The system lets one thread at a time write to a file, and has the others spin.
+    /// The system lets one thread at a time write to a file through the page cache, and has the others spin.
     writing_large: Mutex<()>,
 }
 
@@ -193,15 +194,22 @@ impl Plan {
         file.set_modified(self.time)
     }
 
-    fn write(&self, wanted: &Wanted, bytes: &[u8]) -> Result<(), Error> {
+    fn write_large(&self, entry: &Entry, content: &[u8], position: u64, writing: Writing) -> io::Result<()> {
+        let path = self.partial_path(entry);
+        if writing == Writing::Direct && leasehold_disk::write_within(&path, content, position).is_ok() {
+            return Ok(());
+        }
+        let _alone = self.writing_large.lock();
+        options_for(entry).write(true).open(path)?.write_all_at(content, position)
+    }
+
+    fn write(&self, wanted: &Wanted, bytes: &[u8], writing: Writing) -> Result<(), Error> {
         for (position, extent) in &wanted.extents {
             let entry = &self.entries[*position];
             let past_end = || Refusal::new(code::INVALID, format!("{:?} ends past its blob", entry.shown()));
             let content = bytes.get(extent.range.clone()).ok_or_else(past_end)?;
             let written = if is_large(entry) {
-                let _alone = self.writing_large.lock();
-                let file = options_for(entry).write(true).open(self.partial_path(entry));
-                file.and_then(|file| file.write_all_at(content, extent.position))
+                self.write_large(entry, content, extent.position, writing)
             } else {
                 self.write_small(entry, content)
             };

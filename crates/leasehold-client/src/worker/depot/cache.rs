@@ -15,8 +15,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use bytes::Bytes;
 use leasehold_model::Digest;
 
-use super::unit::{Unit, Writing};
+use super::unit::Unit;
 use super::{SPARE_BYTES, Space, children};
+use crate::files::Writing;
 
 /// What a file is charged at the least, so that their number is bounded too.
 const LEAST_BYTES: u64 = 32 << 10;

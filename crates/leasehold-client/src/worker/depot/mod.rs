@@ -29,16 +29,15 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use self::cache::Cache;
 use self::outbox::Outbox;
-use self::unit::Writing;
 use crate::files::{
-    BLOBS_AT_ONCE, Courier, Lanes, Owner, Stock, Supply, Tally, blocking, layers, unpack, unwritable,
+    BLOBS_AT_ONCE, Courier, Lanes, Owner, Stock, Supply, Tally, Writing, blocking, layers, unpack, unwritable,
 };
 use crate::link::Link;
 use crate::{Client, Error};
 
 /// The cache takes none of the last bytes of a disk.
 const SPARE_BYTES: u64 = 1 << 30;
-/// The cache's copy of a larger tree bypasses the page cache, which has the attempt's own copy already.
+/// A larger tree bypasses the page cache, which it would otherwise fill twice over before its attempt could start.
 const DIRECT_ABOVE_BYTES: u64 = 1 << 30;
 /// Two attempts that want one blob take the same of these locks, so it is fetched once.
 const FETCH_LOCKS: usize = 256;
@@ -173,7 +172,7 @@ impl Depot {
         let keeps_copies = bytes <= self.cache.most_bytes && room > 2 * bytes + SPARE_BYTES;
         let writing = if bytes > DIRECT_ABOVE_BYTES { Writing::Direct } else { Writing::Usual };
         supply.copies = keeps_copies.then_some(writing);
-        unpack::write(folder, entries, &supply, tally).await
+        unpack::write(folder, entries, &supply, writing, tally).await
     }
 
     /// The worker is exiting. Call it before the outboxes are dropped.

@@ -13,12 +13,12 @@ use bytes::Bytes;
 use leasehold_model::limits::BLOB_BYTES;
 use leasehold_model::{Digest, Kept, Token};
 
-use super::unit::{LARGE, Unit, Writing};
+use super::unit::{LARGE, Unit};
 use super::{Depot, Space, children, in_background, remove_folder};
 use crate::Error;
 use crate::files::select::Found;
 use crate::files::snapshot::Snapshot;
-use crate::files::{Stock, path_of, unwritable};
+use crate::files::{Stock, Writing, path_of, unwritable};
 
 /// When it is dropped, its blobs go to the cache.
 pub(in crate::worker) struct Outbox {

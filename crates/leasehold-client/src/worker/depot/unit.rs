@@ -15,17 +15,10 @@ use leasehold_model::Digest;
 use leasehold_model::limits::BLOB_BYTES;
 
 use super::children;
+use crate::files::Writing;
 
 pub(super) const LARGE: &str = "file";
 const LIST: &str = "blobs";
-
-/// How a blob is written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Writing {
-    Usual,
-    /// Straight to the disk where the system can do that, so that the copy takes no room in the page cache.
-    Direct,
-}
 
 /// A file of blobs.
 pub(super) struct Unit {
