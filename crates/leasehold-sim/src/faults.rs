@@ -266,7 +266,7 @@ fn inject(cluster: &mut Cluster, fault: Fault, length: Duration) {
             connection.into_iter().for_each(|(end, _)| env.sever(end, tell_caller, tell_server));
             // What still trickles in over a slow link hides the silence from a worker, and may cost it its leases.
             for worker in (0..workers.len()).map(Party::Worker).filter(|_| !tell_caller) {
-                let until = env.network.slow.busy_until(worker);
+                let until = env.network.drained_at(worker);
                 if until > env.now {
                     troubles.note_cut_off(worker, until);
                 }

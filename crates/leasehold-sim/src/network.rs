@@ -75,6 +75,15 @@ pub struct Network {
 }
 
 impl Network {
+    /// When all that has been sent to or by a worker will have crossed its link. Here a standby takes in a large grant
+    /// whole, so that goes on crossing when the connection behind the standby has gone silent.
+    pub fn drained_at(&self, worker: Party) -> Duration {
+        let towards = self.sockets.values().filter(|socket| socket.peer == worker);
+        self.slow.busy_until(worker) + towards.map(|socket| socket.backlog.time_to_send()).sum()
+    }
+}
+
+impl Network {
     pub fn listen(&mut self, server: usize) {
         self.listening.insert(server);
     }

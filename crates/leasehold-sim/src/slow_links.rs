@@ -96,6 +96,11 @@ impl Backlog {
         None
     }
 
+    /// How long a slow link would take for what has yet to go.
+    pub fn time_to_send(&self) -> Duration {
+        Duration::from_secs(self.waiting.iter().map(|(_, bytes)| *bytes as u64).sum()) / BYTES_PER_SECOND
+    }
+
     pub fn take_receipt(&mut self, now: Duration) {
         if let Some(parcel) = self.under_way.pop_front() {
             self.pace.arrived(now, parcel);
