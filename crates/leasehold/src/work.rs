@@ -81,7 +81,7 @@ impl Work {
 
 /// The folder of a job file, or for a pipe the present one.
 pub fn folder_of(file: &Path) -> PathBuf {
-    let is_in_a_folder = file.is_file() && !is_stdin(file) && file != "/dev/stdin";
+    let is_in_a_folder = file.is_file() && !is_stdin(file) && file != Path::new("/dev/stdin");
     Path::new(".").join(file.parent().filter(|_| is_in_a_folder).unwrap_or(Path::new("")))
 }
 

@@ -17,9 +17,9 @@ tasks:
     kind: work
     input: {a: [1, 2.5e3, null, "\u00e9"]}
   grid:
-    matrix: {x: [1, 2], y: [a, b]}
+    each: {matrix: {X: [1, 2], Y: [a, b]}}
     run: |
-      echo "$x"
+      echo "$X"
     keep: out/
     cache: true
   ask: {needs: [part, grid], when: always, receive: go}
