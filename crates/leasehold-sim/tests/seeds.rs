@@ -67,3 +67,9 @@ fn the_checkers_allow_for_a_retry_in_the_commit_of_its_cancel_and_a_standby_give
         assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
     }
 }
+
+/// A standby is still sending large grants over a slow link when the connection behind it goes silent.
+#[test]
+fn the_checkers_allow_for_a_silence_that_a_slow_link_hides() {
+    assert_eq!(survey(56361..56362, NonZeroUsize::MIN, 1).violations.len(), 0);
+}
