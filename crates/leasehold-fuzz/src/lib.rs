@@ -88,7 +88,8 @@ fn job_file(input: &[u8]) -> bool {
             return false;
         }
     };
-    Plan::of(&job).expect("a job that has been checked has a plan");
+    let lacks_a_param = job.params.values().any(Option::is_none);
+    assert_eq!(Plan::of(&job).is_err(), lacks_a_param, "a job that has been checked has a plan");
     let json = serde_json::to_vec(&job).expect("a job has a JSON form");
     assert_eq!(read_job_file("job.json", &json).expect("its JSON is read"), job);
     true

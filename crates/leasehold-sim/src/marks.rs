@@ -132,6 +132,8 @@ marks! {
     RanOnOwnWorker,
     StartedAhead,
     AheadRecalled,
+    RecalledForFreeWorker,
+    RecalledForPriority,
     AheadWithdrawn,
     AheadLostWithoutCost,
 }

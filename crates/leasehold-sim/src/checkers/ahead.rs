@@ -9,7 +9,6 @@ use leasehold_wire::ToWorker;
 
 use super::order::is_in_line;
 use super::{Checker, SLACK, Verdict, View, capacity};
-use crate::env::Party;
 use crate::facts::{Commit, Fact};
 use crate::marks::{Mark, Marks};
 use crate::store::TaskRow;
@@ -83,11 +82,8 @@ impl Checker for Ahead {
         self.granted.retain(|token, _| waiting(*token).is_some());
         for (&token, &since) in &self.granted {
             let party = view.env.scene.party_of(&view.store().lease(token).1.worker);
-            let is_in_touch = view.in_touch_from(party) < since
-                && view.env.network.slow.busy_until(party) < since
-                && matches!(party, Party::Worker(number) if view.workers[number].session_since().is_some_and(|it| it < since));
             ensure!(
-                !is_in_touch || view.now() < since + SLACK,
+                !view.has_sound_session(party, since) || view.now() < since + SLACK,
                 "{token:?} has waited for a slot since {since:?}"
             );
         }

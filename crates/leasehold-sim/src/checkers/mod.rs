@@ -44,6 +44,7 @@ mod overlap;
 mod pauses;
 mod readiness;
 mod reasons;
+mod recalls;
 mod retention;
 mod retries;
 mod saves;
@@ -94,6 +95,15 @@ impl View<'_> {
         let longest_ttl = self.env.scene.settings.iter().map(|settings| settings.lease_ttl).max();
         let disturbed_until = self.steady_since().max(self.troubles.disturbed_until(worker));
         disturbed_until + longest_ttl.unwrap_or_default() + Duration::from_secs(5)
+    }
+
+    /// Whether a worker has had one session with a steady server from before a time until now, with nothing wrong with it.
+    fn has_sound_session(&self, worker: Party, since: Duration) -> bool {
+        let Party::Worker(number) = worker else { return false };
+        let disturbed_until = self.steady_since().max(self.troubles.disturbed_until(worker));
+        self.workers[number].session_since().is_some_and(|began| {
+            began < since && (disturbed_until < began || self.in_touch_from(worker) < since)
+        }) && self.env.network.slow.busy_until(worker) < since
     }
 
     /// Whether the times that servers record can be compared.
@@ -158,6 +168,7 @@ impl Default for Checkers {
             ("backfills", Box::<backfills::Backfills>::default()),
             ("schedules", Box::<schedules::Schedules>::default()),
             ("ahead", Box::<ahead::Ahead>::default()),
+            ("recalls", Box::<recalls::Recalls>::default()),
             ("order", Box::<order::Order>::default()),
             ("serial", Box::new(serial::Serial)),
             ("capacity", Box::new(capacity::Capacity)),

@@ -1,0 +1,4 @@
+params:
+  DAY:
+tasks:
+  a: {run: echo "$DAY"}

@@ -1,0 +1,120 @@
+//! A lease that waits for a slot is asked back at once when another worker comes free for it, and when a task of a
+//! higher priority would have to wait behind it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use leasehold_model::{TaskState, Token};
+use leasehold_wire::ToWorker;
+
+use super::order::is_in_line;
+use super::{Checker, SLACK, Verdict, View, capacity};
+use crate::env::Party;
+use crate::facts::{Commit, Fact};
+use crate::marks::{Mark, Marks};
+use crate::store::TaskRow;
+
+/// A recall that must be sent, unless something goes wrong with a server or with one of these workers.
+struct Debt {
+    /// For a free worker any lease will do, and the engine may choose one that the store has never shown waiting.
+    lease: Option<Token>,
+    workers: Vec<Party>,
+    since: Duration,
+    is_paid: bool,
+}
+
+#[derive(Default)]
+pub struct Recalls {
+    /// The leases that are ahead in the store, and have not been recalled.
+    waiting: BTreeSet<Token>,
+    debts: Vec<Debt>,
+}
+
+fn holder(view: &View, token: Token) -> Party {
+    view.env.scene.party_of(&view.store().lease(token).1.worker)
+}
+
+/// Whether this commit has left a worker with a free slot, and nothing in the way of its filling that.
+fn has_come_free(view: &View, commit: &Commit, number: usize) -> bool {
+    let (worker, offer) = (&view.workers[number], &view.env.scene.workers[number].offer);
+    let leased = view.store().open_attempts().filter(|(_, attempt)| *attempt.worker == offer.name);
+    let running = view.env.runs.alive().filter(|run| run.party == Party::Worker(number));
+    let busy = leased.map(|(row, attempt)| row.token(attempt)).chain(running.map(|run| run.token()));
+    commit.closed.iter().any(|(_, attempt)| *attempt.worker == offer.name)
+        && BTreeSet::from_iter(busy).len() < offer.slots as usize
+        && worker.is_working()
+        && !view.history.rests_until.contains_key(&offer.name)
+        && !view.store().is_drained(&offer.name)
+}
+
+/// Whether this commit has put a task of a higher priority in line, which the lease's worker could run.
+fn is_in_the_way(view: &View, commit: &Commit, token: Token) -> bool {
+    let (store, (row, attempt)) = (view.store(), view.store().lease(token));
+    let (spec, offer) = (row.spec(), view.env.scene.offer_of(&attempt.worker));
+    let is_above = |other: &&TaskRow| {
+        let its = other.spec();
+        commit.wrote(other.id().seq())
+            && matches!(other.progress.state, TaskState::Ready | TaskState::Running)
+            && (its.tenant_or_default(), its.queue_or_default())
+                == (spec.tenant_or_default(), spec.queue_or_default())
+            && its.priority.unwrap_or(0) > spec.priority.unwrap_or(0)
+    };
+    let above = Vec::from_iter(store.live().filter(is_above));
+    // Of those that arrive together, the engine goes by the most urgent alone.
+    above.iter().all(|other| capacity::suits(offer, other.spec()))
+        && above.iter().any(|other| is_in_line(other) && commit.before(other.id().seq()).is_none())
+}
+
+impl Checker for Recalls {
+    fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
+        let is_ahead =
+            |token: &Token| view.store().attempt(*token).is_some_and(|it| it.is_ahead && it.end.is_none());
+        self.waiting.retain(is_ahead);
+        let since = commit.provenance.decided_after;
+        for &token in self.waiting.iter().filter(|&&token| is_in_the_way(view, commit, token)) {
+            let workers = vec![holder(view, token)];
+            self.debts.push(Debt { lease: Some(token), workers, since, is_paid: false });
+        }
+        for (number, worker) in view.env.scene.workers.iter().enumerate() {
+            let fits = |token: &&Token| capacity::suits(&worker.offer, view.store().lease(**token).0.spec());
+            let holders = self.waiting.iter().filter(fits).map(|&token| holder(view, token));
+            let mut workers = Vec::from_iter(holders.filter(|&holder| holder != Party::Worker(number)));
+            if !workers.is_empty() && has_come_free(view, commit, number) {
+                workers.push(Party::Worker(number));
+                self.debts.push(Debt { lease: None, workers, since, is_paid: false });
+            }
+        }
+        self.waiting.extend(commit.granted.iter().copied().filter(is_ahead));
+        Ok(())
+    }
+
+    fn observe(&mut self, _: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+        if let Fact::Sent(_, _, ToWorker::Recall(token)) = fact {
+            self.waiting.remove(token);
+            for debt in self.debts.iter_mut().filter(|debt| debt.lease.is_none_or(|lease| lease == *token)) {
+                debt.is_paid = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn inspect(&mut self, view: &View, marks: &mut Marks) -> Verdict {
+        for Debt { lease, workers, since, is_paid } in
+            self.debts.extract_if(.., |debt| debt.since + SLACK < view.now())
+        {
+            if workers.iter().all(|&worker| view.has_sound_session(worker, since)) {
+                match lease {
+                    Some(token) => {
+                        ensure!(is_paid, "{token:?} was left before a higher priority at {since:?}")
+                    }
+                    None => ensure!(
+                        is_paid,
+                        "nothing was recalled at {since:?}, when the last of {workers:?} came free"
+                    ),
+                }
+                marks.hit(lease.map_or(Mark::RecalledForFreeWorker, |_| Mark::RecalledForPriority));
+            }
+        }
+        Ok(())
+    }
+}
