@@ -89,6 +89,10 @@ impl Checker for Recalls {
     }
 
     fn observe(&mut self, _: &View, fact: &Fact, _: &mut Marks) -> Verdict {
+        // A new server recalls nothing that it has not granted: workers have given that back by themselves.
+        if matches!(fact, Fact::Serving(..)) {
+            self.waiting.clear();
+        }
         if let Fact::Sent(_, _, ToWorker::Recall(token)) = fact {
             self.waiting.remove(token);
             for debt in self.debts.iter_mut().filter(|debt| debt.lease.is_none_or(|lease| lease == *token)) {
