@@ -1,7 +1,7 @@
 //! A lease that waits for a slot is asked back at once when another worker comes free for it, and when a task of a
 //! higher priority would have to wait behind it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use leasehold_model::{TaskState, Token};
@@ -18,15 +18,16 @@ use crate::store::TaskRow;
 struct Debt {
     /// For a free worker any lease will do, and the engine may choose one that the store has never shown waiting.
     lease: Option<Token>,
-    workers: Vec<Party>,
+    /// Each with the time from which it must have been in session: a holder may have been replaced under its name.
+    workers: Vec<(Party, Duration)>,
     since: Duration,
     is_paid: bool,
 }
 
 #[derive(Default)]
 pub struct Recalls {
-    /// The leases that are ahead in the store, and have not been recalled.
-    waiting: BTreeSet<Token>,
+    /// The leases that are ahead in the store, and have not been recalled, with the times of their grants.
+    waiting: BTreeMap<Token, Duration>,
     debts: Vec<Debt>,
 }
 
@@ -69,22 +70,25 @@ impl Checker for Recalls {
     fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
         let is_ahead =
             |token: &Token| view.store().attempt(*token).is_some_and(|it| it.is_ahead && it.end.is_none());
-        self.waiting.retain(is_ahead);
+        self.waiting.retain(|token, _| is_ahead(token));
         let since = commit.provenance.decided_after;
-        for &token in self.waiting.iter().filter(|&&token| is_in_the_way(view, commit, token)) {
-            let workers = vec![holder(view, token)];
+        for (&token, &at) in self.waiting.iter().filter(|(token, _)| is_in_the_way(view, commit, **token)) {
+            let workers = vec![(holder(view, token), at)];
             self.debts.push(Debt { lease: Some(token), workers, since, is_paid: false });
         }
         for (number, worker) in view.env.scene.workers.iter().enumerate() {
-            let fits = |token: &&Token| capacity::suits(&worker.offer, view.store().lease(**token).0.spec());
-            let holders = self.waiting.iter().filter(fits).map(|&token| holder(view, token));
-            let mut workers = Vec::from_iter(holders.filter(|&holder| holder != Party::Worker(number)));
+            let fits = |token: Token| {
+                holder(view, token) != Party::Worker(number)
+                    && capacity::suits(&worker.offer, view.store().lease(token).0.spec())
+            };
+            let fitting = self.waiting.iter().filter(|(token, _)| fits(**token));
+            let mut workers = Vec::from_iter(fitting.map(|(&token, &at)| (holder(view, token), at)));
             if !workers.is_empty() && has_come_free(view, commit, number) {
-                workers.push(Party::Worker(number));
+                workers.push((Party::Worker(number), since));
                 self.debts.push(Debt { lease: None, workers, since, is_paid: false });
             }
         }
-        self.waiting.extend(commit.granted.iter().copied().filter(is_ahead));
+        self.waiting.extend(commit.granted.iter().copied().filter(is_ahead).map(|token| (token, since)));
         Ok(())
     }
 
@@ -106,7 +110,7 @@ impl Checker for Recalls {
         for Debt { lease, workers, since, is_paid } in
             self.debts.extract_if(.., |debt| debt.since + SLACK < view.now())
         {
-            if workers.iter().all(|&worker| view.has_sound_session(worker, since)) {
+            if workers.iter().all(|&(worker, from)| view.has_sound_session(worker, from)) {
                 match lease {
                     Some(token) => {
                         ensure!(is_paid, "{token:?} was left before a higher priority at {since:?}")
