@@ -73,3 +73,9 @@ fn the_checkers_allow_for_a_retry_in_the_commit_of_its_cancel_and_a_standby_give
 fn the_checkers_allow_for_a_silence_that_a_slow_link_hides() {
     assert_eq!(survey(56361..56362, NonZeroUsize::MIN, 1).violations.len(), 0);
 }
+
+/// A worker comes free while leases wait on two others, of which one has just lost its connection.
+#[test]
+fn a_free_worker_has_a_lease_recalled_from_a_holder_that_can_hear() {
+    assert_eq!(survey(95492..95493, NonZeroUsize::MIN, 1).violations.len(), 0);
+}

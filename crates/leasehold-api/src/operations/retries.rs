@@ -137,12 +137,19 @@ async fn with_children(
     .await
 }
 
+/// It is no failure if someone else has retried it.
+async fn retry_child(scope: &Scope, id: TaskId) -> Result<(), Refusal> {
+    let Err(refusal) = scope.ask(question::retry(id)).await else { return Ok(()) };
+    let has_fallen = |state| matches!(state, TaskState::Failed | TaskState::Cancelled);
+    let stays = refusal.code != code::CONFLICT || has_fallen(scope.task_progress(id).await?.progress.state);
+    if stays { Err(refusal) } else { Ok(()) }
+}
+
 async fn retry_all(scope: &Scope, children: Vec<Fallen>) {
-    let retries = stream::iter(children).map(|child| scope.ask(question::retry(child.id)));
+    let retries = stream::iter(children).map(|child| retry_child(scope, child.id));
     let (mut retries, mut refused, mut last) = (retries.buffered(RETRIES_AT_ONCE), 0, None);
     while let Some(retried) = retries.next().await {
-        // A conflict says that someone else has retried it.
-        if let Some(refusal) = retried.err().filter(|refusal| refusal.code != code::CONFLICT) {
+        if let Err(refusal) = retried {
             (refused, last) = (refused + 1, Some(refusal));
         }
     }

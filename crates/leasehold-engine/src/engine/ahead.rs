@@ -156,7 +156,9 @@ impl Engine {
         let worker = &self.fleet[key];
         let fits = |lease: &LeaseKey| {
             let (holder, profile) = (self.leases[*lease].worker, &self.leases[*lease].profile);
-            holder != Some(key)
+            // A holder that is not connected would not hear of it.
+            holder
+                .is_some_and(|holder| holder != key && matches!(self.fleet[holder].link(), Link::Session(_)))
                 && worker.offer().tenant.as_deref().is_none_or(|own| *own == *profile.tenant)
                 && worker.unsuited(&profile.demand).is_none()
         };

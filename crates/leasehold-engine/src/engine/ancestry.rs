@@ -1,11 +1,13 @@
 //! Keeps a task from having the `serial` value of an ancestor that may be waiting for it.
 //!
-//! The ancestor keeps its turn while it is suspended, so neither could ever go on. A line of unfinished tasks gains a
-//! link in two ways, and both are refused if they would bring that about: by a spawn, and by the retry of any task in it.
+//! The ancestor keeps its turn while it is suspended, so neither could ever go on. Three things could bring that about in a
+//! line of unfinished tasks, and are then refused: a spawn, the retry of any task in the line, and an edit of its job.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use leasehold_model::{Refusal, TaskId, code};
+use leasehold_record::outline::Outline;
 
 use super::Engine;
 use super::task::Task;
@@ -43,17 +45,42 @@ impl Engine {
         }
     }
 
-    /// For a final task that is about to be retried.
+    /// For a final task in no job that is about to be retried.
     pub(super) fn check_serials_of_kin(&self, task: &Task) -> Result<(), Refusal> {
-        let has_children = task.progress().course.has_children;
-        if !has_children && (task.parent().is_none() || task.serial().is_none()) {
+        if !task.progress().course.has_children && (task.parent().is_none() || task.serial().is_none()) {
             return Ok(());
         }
-        let above = self.serials_from(task)?;
+        self.check_from(task, &self.serials_from(task)?)
+    }
+
+    /// For the tasks of a job that are unfinished once these have been retried, with the values that `outline` gives them.
+    /// They have no ancestors.
+    pub(super) fn check_serials_in_job(
+        &self,
+        tasks: impl Iterator<Item = u64>,
+        outline: &Outline,
+        revived: &[u64],
+    ) -> Result<(), Refusal> {
+        let revived = BTreeSet::from_iter(revived);
+        for task in tasks.map(|seq| self.task(seq)).filter(|task| task.progress().course.has_children) {
+            let Some(member) = task.member() else { continue };
+            let Some(serial) = outline.brief(outline.steps[member.step as usize].brief).serial else {
+                continue;
+            };
+            let is_changed = task.serial().is_none_or(|(_, value)| *value != *serial);
+            if revived.contains(&task.id.seq()) || (is_changed && !task.state().is_final()) {
+                self.check_from(task, &[(serial.into(), task.id)])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses if a task, or one of an unbroken line of unfinished tasks below it, has one of these values of another.
+    fn check_from(&self, task: &Task, above: &[(Arc<str>, TaskId)]) -> Result<(), Refusal> {
         if above.is_empty() {
             return Ok(());
         }
-        if has_children && self.is_reloading() {
+        if task.progress().course.has_children && self.is_reloading() {
             return Err(not_reloaded("descendants"));
         }
         let mut below = vec![task.id.seq()];

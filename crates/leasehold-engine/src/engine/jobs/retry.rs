@@ -74,6 +74,7 @@ impl Engine {
             let detail = if has_failure { ", and has gone on without what failed" } else { "" };
             return Err(conflict(format!("job {id} has succeeded{detail}: submit it again to run it again")));
         }
+        self.check_serials_in_job(job.tasks(), edited.as_ref().map_or(&outline, |it| &it.outline), &revived)?;
         if let Some(edited) = edited.filter(|edited| {
             let edited = &edited.outline;
             (&edited.steps, edited.deadline, &edited.policy)
@@ -133,6 +134,7 @@ impl Engine {
         let is_chosen =
             |task: &Task| takes_all || chosen.contains(&task.id.seq()) || task.state() == TaskState::Skipped;
         let revived = self.admit_revival(id.seq(), is_chosen)?;
+        self.check_serials_in_job(job.tasks(), &job.record.outline, &revived)?;
         self.revive_job(id.seq(), stays_cancelled, revived);
         Ok(outcomes)
     }
@@ -209,7 +211,6 @@ impl Engine {
             task.state().is_final() && (is_cleanup || (is_wanted && !stays))
         };
         let revived: Vec<u64> = job.tasks().filter(is_revived).collect();
-        revived.iter().try_for_each(|&task| self.check_serials_of_kin(self.task(task)))?;
         if !revived.is_empty() {
             self.admits(job.tenant(), Usage::ONE_TASK.times(revived.len()), Usage::default())?;
         }
