@@ -5,12 +5,16 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use crate::Area;
+use crate::location::make_private;
 
 /// Copies the blobs in `from`, if there are any, into `to`, and says how many they were.
 ///
 /// Call it after the store is copied. A blob that the copy names is then live or in the trash, since it takes two
 /// sweeps to go. The trash comes second, so that one which is moved there meanwhile is not missed.
 pub fn copy_folder(from: &Path, to: &Path) -> io::Result<u64> {
+    if from.is_dir() {
+        make_private(to)?;
+    }
     let live = to.join(Area::Live.as_str());
     [Area::Live, Area::Trash].into_iter().map(|area| copy(&from.join(area.as_str()), &live)).sum()
 }

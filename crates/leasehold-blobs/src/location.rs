@@ -18,7 +18,10 @@ use crate::{Blobs, LOOKS_INTO_FOLDER};
 pub(crate) fn make_private(folder: &std::path::Path) -> io::Result<()> {
     if !folder.is_dir() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        File::open(folder.join(".."))?.sync_all()?;
+        // A parent may allow writing and not reading.
+        if let Ok(parent) = File::open(folder.join("..")) {
+            parent.sync_all()?;
+        }
     }
     Ok(())
 }

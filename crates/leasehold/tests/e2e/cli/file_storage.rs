@@ -130,7 +130,9 @@ fn a_backup_has_the_files() {
     let _worker = user.cluster.worker(&server, "worker", &[]);
     let id = server.api().submit(json!({"run": "echo kept > f", "keep": "f"}));
     assert_succeeded_first_time(&server.api().finished(id));
+    user.shell("mkdir -m 755 copy");
     user.run(&["backup", "copy", "--store", user.cluster.store()]).exits(0);
+    assert_eq!(user.shell("stat -c %a copy/blobs"), "700\n");
     let mut restored = user.cluster.spawn_server("copy", &[]);
     restored.wait_until_ready();
     user.server = Some(restored.url());
