@@ -68,10 +68,13 @@ fn the_checkers_allow_for_a_retry_in_the_commit_of_its_cancel_and_a_standby_give
     }
 }
 
-/// A standby is still sending large grants over a slow link when the connection behind it goes silent.
+/// A standby is still sending large grants over a slow link when the connection behind it goes silent. A stop is sent
+/// to a worker whose next build is slow to start.
 #[test]
-fn the_checkers_allow_for_a_silence_that_a_slow_link_hides() {
-    assert_eq!(survey(56361..56362, NonZeroUsize::MIN, 1).violations.len(), 0);
+fn the_checkers_allow_for_a_silence_that_a_slow_link_hides_and_for_a_slow_upgrade() {
+    for seed in [56361, 117174] {
+        assert_eq!(survey(seed..seed + 1, NonZeroUsize::MIN, 1).violations.len(), 0, "seed {seed}");
+    }
 }
 
 /// A worker comes free while leases wait on two others, of which one has just lost its connection.

@@ -33,10 +33,12 @@ impl Checker for Leftovers {
             }
             let in_touch_from =
                 view.in_touch_from(run.party).max(view.env.network.slow.busy_until(run.party));
+            // A worker's next build stops nothing until it has started.
+            let started_up = view.env.frozen_until.get(&run.party).copied().unwrap_or_default();
             if attempt.end.is_some() || attempt.stopping.is_some() {
                 let since = *self.unwanted.entry(token).or_insert(*known.get(&token).unwrap_or(&now));
                 ensure!(
-                    now <= since.max(in_touch_from) + NOTICE,
+                    now <= since.max(in_touch_from).max(started_up) + NOTICE,
                     "{token:?} runs on, unwanted since {since:?}"
                 );
             }
@@ -45,8 +47,6 @@ impl Checker for Leftovers {
                     // A server times it, and a new one starts over.
                     Party::Poller(_) => run.started_at.max(in_touch_from) + timeout + NOTICE,
                     party => {
-                        // A worker's next build stops nothing until it has started.
-                        let started_up = view.env.frozen_until.get(&party).copied().unwrap_or_default();
                         (run.started_at + timeout).max(view.troubles.unheard_until(party)).max(started_up)
                     }
                 };
