@@ -82,3 +82,9 @@ fn the_checkers_allow_for_a_silence_that_a_slow_link_hides_and_for_a_slow_upgrad
 fn a_free_worker_has_a_lease_recalled_from_a_holder_that_can_hear() {
     assert_eq!(survey(95492..95493, NonZeroUsize::MIN, 1).violations.len(), 0);
 }
+
+/// A server drops its memory with a commit under way, and a schedule fires before it has reloaded.
+#[test]
+fn the_first_batch_of_an_epoch_is_not_taken_to_follow_a_reload() {
+    assert_eq!(survey(154764..154765, NonZeroUsize::MIN, 1).violations.len(), 0);
+}

@@ -439,6 +439,8 @@ impl Process {
             }
             Action::Log(_) | Action::Notify(_) => {}
             Action::DropAll(refusal) => {
+                // A commit that is still under way would otherwise carry this over to the next epoch.
+                self.provenance.reloaded = false;
                 trace!(env, party, "drops its memory: {refusal}");
                 std::mem::take(&mut self.served)
                     .into_keys()
