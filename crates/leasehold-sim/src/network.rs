@@ -81,9 +81,7 @@ impl Network {
         let towards = self.sockets.values().filter(|socket| socket.peer == worker);
         self.slow.busy_until(worker) + towards.map(|socket| socket.backlog.time_to_send()).sum()
     }
-}
 
-impl Network {
     pub fn listen(&mut self, server: usize) {
         self.listening.insert(server);
     }
