@@ -3,7 +3,7 @@
 //! The ancestor keeps its turn while it is suspended, so neither could ever go on. Three things could bring that about in a
 //! line of unfinished tasks, and are then refused: a spawn, the retry of any task in the line, and an edit of its job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use leasehold_model::{Refusal, TaskId, code};
@@ -62,14 +62,16 @@ impl Engine {
         revived: &[u64],
     ) -> Result<(), Refusal> {
         let revived = BTreeSet::from_iter(revived);
+        let mut serials = BTreeMap::new();
         for task in tasks.map(|seq| self.task(seq)).filter(|task| task.progress().course.has_children) {
             let Some(member) = task.member() else { continue };
-            let Some(serial) = outline.brief(outline.steps[member.step as usize].brief).serial else {
+            let brief = outline.steps[member.step as usize].brief;
+            let Some(serial) = serials.entry(member.step).or_insert_with(|| outline.brief(brief).serial) else {
                 continue;
             };
-            let is_changed = task.serial().is_none_or(|(_, value)| *value != *serial);
+            let is_changed = task.serial().is_none_or(|(_, value)| *value != **serial);
             if revived.contains(&task.id.seq()) || (is_changed && !task.state().is_final()) {
-                self.check_from(task, &[(serial.into(), task.id)])?;
+                self.check_from(task, &[(serial.as_str().into(), task.id)])?;
             }
         }
         Ok(())

@@ -15,6 +15,28 @@ fn had_an_empty_list(run: &StepRun) -> bool {
     run.tasks.is_empty() && matches!(run.phase, Phase::Open | Phase::Done(TaskState::Succeeded))
 }
 
+impl Job {
+    /// Why the tasks of an ordinary step are skipped, if they are, once all its needs are done.
+    pub(super) fn obstacle_to(&self, position: u32) -> Option<Failure> {
+        let step = self.step(position).0;
+        let always = step.trigger == Trigger::Needs(When::Always);
+        // Even with `when: always` a fan-out needs its list.
+        let mut required = step.waits_for().filter(|&need| !always || Some(need) == step.source());
+        required.find_map(|need| {
+            let (step, run) = self.step(need);
+            // Branches of a chain may each be within the allowance, and past it together.
+            let is_past_allowance = step.rules.may_fail.is_some() && self.is_past_allowance(need);
+            let how = if is_past_allowance {
+                "has more failures than `may_fail` allows"
+            } else {
+                "did not succeed"
+            };
+            (is_past_allowance || !run.has_passed)
+                .then(|| Failure::new(code::NEED_FAILED, format!("it needs {}, which {how}", step.name)))
+        })
+    }
+}
+
 impl Engine {
     /// All of a step's needs are done, and the step that it follows has opened.
     pub(in crate::engine) fn open_step(&mut self, seq: u64, position: u32) {
@@ -22,20 +44,7 @@ impl Engine {
         let (step, run) = job.step(position);
         let (tasks, source) = (run.tasks.clone(), step.source());
         let always = step.trigger == Trigger::Needs(When::Always);
-        // Even with `when: always` a fan-out needs its list.
-        let mut required = step.waits_for().filter(|&need| !always || Some(need) == source);
-        let obstacle = required.find_map(|need| {
-            let (step, run) = job.step(need);
-            // Branches of a chain may each be within the allowance, and past it together.
-            let is_past_allowance = step.rules.may_fail.is_some() && job.is_past_allowance(need);
-            let how = if is_past_allowance {
-                "has more failures than `may_fail` allows"
-            } else {
-                "did not succeed"
-            };
-            (is_past_allowance || !run.has_passed).then(|| format!("it needs {}, which {how}", step.name))
-        });
-        drop(required);
+        let obstacle = job.obstacle_to(position);
         if tasks.is_empty() {
             let itemless = step.rules.follows.filter(|&earlier| self.item_count(job, earlier) == 0);
             if self.hands_items_on(job, position) {
@@ -50,8 +59,7 @@ impl Engine {
             };
             return self.end_step(seq, position, state, state == TaskState::Succeeded);
         }
-        if let Some(message) = obstacle {
-            let error = Failure::new(code::NEED_FAILED, message);
+        if let Some(error) = obstacle {
             for task in tasks {
                 self.skip_if_waiting(task, &error);
             }

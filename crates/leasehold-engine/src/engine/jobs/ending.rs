@@ -96,7 +96,10 @@ impl Engine {
             let task = self.task(task);
             let progress = task.progress();
             let is_between_attempts = task.state() == TaskState::Waiting && progress.failures > 0;
+            // A hedge may outlast the attempt that won, and any attempt of a cleanup may still be undoing things.
+            let is_stopping = task.has_open_attempt() && (hook == Trigger::Cleanup || task.has_passed());
             matches!(task.state(), TaskState::Ready | TaskState::Running)
+                || is_stopping
                 || progress.course.keeps_turn
                 || is_between_attempts
         };

@@ -8,7 +8,7 @@ use leasehold_record::outline::{Outline, Step, Trigger};
 use leasehold_record::plan::Plan;
 use leasehold_record::{Cause, JobProgress, Turn};
 
-use super::{Job, outline_usage};
+use super::{Job, Phase, outline_usage};
 use crate::engine::Engine;
 use crate::engine::ledger::Usage;
 use crate::engine::task::{Scheduling, Task};
@@ -258,14 +258,24 @@ impl Engine {
         }
         self.work_out_steps(seq);
         self.follow_up();
-        for task in self.job(seq).tasks().collect::<Vec<_>>() {
-            // An `always` task may have been ready because of a failure that is now being retried.
+        for position in 0..self.job(seq).steps.len() as u32 {
+            self.call_back(seq, position);
+        }
+    }
+
+    /// After a retry, takes back the tasks of a step that were let go because of a failure which no longer stands as it was.
+    fn call_back(&mut self, seq: u64, position: u32) {
+        let (job, (step, run)) = (self.job(seq), self.job(seq).step(position));
+        // A need may have ended again already, and worse than before.
+        let obstacle = (step.is_ordinary() && run.phase == Phase::Open).then(|| job.obstacle_to(position)).flatten();
+        for task in run.tasks.clone() {
             let known = self.task(task);
             let is_open_approval = known.profile.receive.is_some() && known.suspension().is_some();
-            if (known.state() == TaskState::Ready || is_open_approval)
-                && known.progress().reclaimable().is_none()
-                && !self.needs_are_met(known)
-            {
+            let was_let_go = (known.state() == TaskState::Ready || is_open_approval)
+                && known.progress().reclaimable().is_none();
+            if was_let_go && obstacle.is_some() {
+                self.finish(task, TaskState::Skipped, obstacle.clone());
+            } else if was_let_go && !self.needs_are_met(known) {
                 self.set_state(task, TaskState::Waiting);
             }
             self.settle(task);
