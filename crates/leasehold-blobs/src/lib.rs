@@ -52,10 +52,13 @@ pub enum BlobError {
 impl From<object_store::Error> for BlobError {
     fn from(error: object_store::Error) -> Self {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()));
-        let is_full = kinds.any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded));
+        let is_full = causes.filter_map(|cause| cause.downcast_ref()).any(is_for_lack_of_room);
         if is_full { Self::Full } else { Self::Failed(error.to_string()) }
     }
+}
+
+fn is_for_lack_of_room(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
 type Result<T, E = BlobError> = std::result::Result<T, E>;
@@ -138,9 +141,11 @@ impl Blobs {
 
     fn make_folder(&self) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        location::make_private(folder).map_err(|error| match error.kind() {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => BlobError::Full,
-            _ => BlobError::Failed(format!("cannot make the folder {}: {error}", folder.display())),
+        location::make_private(folder).map_err(|error| {
+            if is_for_lack_of_room(&error) {
+                return BlobError::Full;
+            }
+            BlobError::Failed(format!("cannot make the folder {}: {error}", folder.display()))
         })
     }
 

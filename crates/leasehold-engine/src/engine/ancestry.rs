@@ -66,7 +66,8 @@ impl Engine {
         for task in tasks.map(|seq| self.task(seq)).filter(|task| task.progress().course.has_children) {
             let Some(member) = task.member() else { continue };
             let brief = outline.steps[member.step as usize].brief;
-            let Some(serial) = serials.entry(member.step).or_insert_with(|| outline.brief(brief).serial) else {
+            let Some(serial) = serials.entry(member.step).or_insert_with(|| outline.brief(brief).serial)
+            else {
                 continue;
             };
             let is_changed = task.serial().is_none_or(|(_, value)| *value != **serial);

@@ -78,8 +78,7 @@ impl Checker for Ahead {
     }
 
     fn inspect(&mut self, view: &View, _: &mut Marks) -> Verdict {
-        let waiting = |token: Token| view.store().attempt(token).filter(|it| it.is_ahead && it.end.is_none());
-        self.granted.retain(|token, _| waiting(*token).is_some());
+        self.granted.retain(|token, _| view.store().waits_for_slot(*token));
         for (&token, &since) in &self.granted {
             let party = view.env.scene.party_of(&view.store().lease(token).1.worker);
             ensure!(

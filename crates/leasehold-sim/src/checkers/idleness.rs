@@ -1,6 +1,6 @@
 //! No task waits without a reason: one that could start does not stay ready beside a worker with room for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_model::{TaskId, TaskState};
@@ -64,14 +64,11 @@ impl Checker for Idleness {
                 let has_failed_here = row.attempts().any(|it| *it.worker == offer.name && it.end.is_some());
                 PATIENCE + if has_failed_here { patience } else { Duration::ZERO }
             };
-            let leased = store.open_attempts().filter(|(_, attempt)| *attempt.worker == offer.name);
-            let running = view.env.runs.alive().filter(|run| run.party == party).map(|run| run.token());
-            let busy: BTreeSet<_> = leased.map(|(row, attempt)| row.token(attempt)).chain(running).collect();
+            let busy = view.busy_slots(number);
             // Room may be kept for a large task, and tasks that may have killed a worker are kept apart.
             let fits = |row: &TaskRow| {
                 let is_plain = row.spec().resources.is_empty() && row.progress.losses == 0;
-                busy.len() < if is_plain { offer.slots as usize } else { 1 }
-                    && capacity::suits(offer, row.spec())
+                busy < if is_plain { offer.slots as usize } else { 1 } && capacity::suits(offer, row.spec())
             };
             for row in store.live().filter(|row| fits(row) && is_free_to_start(store, row)) {
                 let key = (number, row.id());

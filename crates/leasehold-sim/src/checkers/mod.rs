@@ -54,6 +54,7 @@ mod submits;
 mod traces;
 mod wakeups;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::history::History;
@@ -104,6 +105,15 @@ impl View<'_> {
         self.workers[number].session_since().is_some_and(|began| {
             began < since && (disturbed_until < began || self.in_touch_from(worker) < since)
         }) && self.env.network.slow.busy_until(worker) < since
+    }
+
+    /// How many attempts a worker holds, by the store's account or by its own.
+    fn busy_slots(&self, number: usize) -> usize {
+        let name = &self.env.scene.workers[number].offer.name;
+        let leased = self.store().open_attempts().filter(|(_, attempt)| *attempt.worker == *name);
+        let running = self.env.runs.alive().filter(|run| run.party == Party::Worker(number));
+        let tokens = leased.map(|(row, attempt)| row.token(attempt)).chain(running.map(|run| run.token()));
+        BTreeSet::from_iter(tokens).len()
     }
 
     /// Whether the times that servers record can be compared.

@@ -1,7 +1,7 @@
 //! A lease that waits for a slot is asked back at once when another worker comes free for it, and when a task of a
 //! higher priority would have to wait behind it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_model::{TaskState, Token};
@@ -38,11 +38,8 @@ fn holder(view: &View, token: Token) -> Party {
 /// Whether this commit has left a worker with a free slot, and nothing in the way of its filling that.
 fn has_come_free(view: &View, commit: &Commit, number: usize) -> bool {
     let (worker, offer) = (&view.workers[number], &view.env.scene.workers[number].offer);
-    let leased = view.store().open_attempts().filter(|(_, attempt)| *attempt.worker == offer.name);
-    let running = view.env.runs.alive().filter(|run| run.party == Party::Worker(number));
-    let busy = leased.map(|(row, attempt)| row.token(attempt)).chain(running.map(|run| run.token()));
     commit.closed.iter().any(|(_, attempt)| *attempt.worker == offer.name)
-        && BTreeSet::from_iter(busy).len() < offer.slots as usize
+        && view.busy_slots(number) < offer.slots as usize
         && worker.is_working()
         && !view.history.rests_until.contains_key(&offer.name)
         && !view.store().is_drained(&offer.name)
@@ -68,9 +65,7 @@ fn is_in_the_way(view: &View, commit: &Commit, token: Token) -> bool {
 
 impl Checker for Recalls {
     fn committed(&mut self, view: &View, commit: &Commit, _: &mut Marks) -> Verdict {
-        let is_ahead =
-            |token: &Token| view.store().attempt(*token).is_some_and(|it| it.is_ahead && it.end.is_none());
-        self.waiting.retain(|token, _| is_ahead(token));
+        self.waiting.retain(|token, _| view.store().waits_for_slot(*token));
         let since = commit.provenance.decided_after;
         for (&token, &at) in self.waiting.iter().filter(|(token, _)| is_in_the_way(view, commit, **token)) {
             let workers = vec![(holder(view, token), at)];
@@ -88,7 +83,8 @@ impl Checker for Recalls {
                 self.debts.push(Debt { lease: None, workers, since, is_paid: false });
             }
         }
-        self.waiting.extend(commit.granted.iter().copied().filter(is_ahead).map(|token| (token, since)));
+        let ahead = commit.granted.iter().filter(|token| view.store().waits_for_slot(**token));
+        self.waiting.extend(ahead.map(|&token| (token, since)));
         Ok(())
     }
 

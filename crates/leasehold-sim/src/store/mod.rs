@@ -162,6 +162,11 @@ impl Store {
         self.task(token.task).zip(self.attempt(token)).expect("the token is stored")
     }
 
+    /// Whether a lease was granted ahead, and has neither started nor ended.
+    pub fn waits_for_slot(&self, token: Token) -> bool {
+        self.attempt(token).is_some_and(|attempt| attempt.is_ahead && attempt.end.is_none())
+    }
+
     pub fn live(&self) -> impl Iterator<Item = &TaskRow> {
         self.live.iter().map(|seq| &self.tasks[seq])
     }

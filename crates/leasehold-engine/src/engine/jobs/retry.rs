@@ -267,7 +267,8 @@ impl Engine {
     fn call_back(&mut self, seq: u64, position: u32) {
         let (job, (step, run)) = (self.job(seq), self.job(seq).step(position));
         // A need may have ended again already, and worse than before.
-        let obstacle = (step.is_ordinary() && run.phase == Phase::Open).then(|| job.obstacle_to(position)).flatten();
+        let obstacle =
+            (step.is_ordinary() && run.phase == Phase::Open).then(|| job.obstacle_to(position)).flatten();
         for task in run.tasks.clone() {
             let known = self.task(task);
             let is_open_approval = known.profile.receive.is_some() && known.suspension().is_some();
