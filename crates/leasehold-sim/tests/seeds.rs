@@ -86,3 +86,9 @@ fn a_free_worker_has_a_lease_recalled_from_a_holder_that_can_hear() {
 fn the_first_batch_of_an_epoch_is_not_taken_to_follow_a_reload() {
     assert_sound(&[154764]);
 }
+
+/// A schedule is made and given another timing within one millisecond, while a backfill of it begins.
+#[test]
+fn the_checkers_see_a_change_of_timing_that_leaves_the_origin() {
+    assert_sound(&[407688]);
+}

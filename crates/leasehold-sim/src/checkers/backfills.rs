@@ -77,7 +77,7 @@ impl Checker for Backfills {
             let begun = store.requests.keys().filter(|it| it.id.split('#').next() == Some(name)).count();
             let after =
                 Known { row, begun, runs: store.backfilled_runs_of(name).map(|run| run.id).collect() };
-            if let Some(before) = known.remove(&key).filter(|before| before.row.origin == after.row.origin) {
+            if let Some(before) = known.remove(&key).filter(|before| after.row.goes_on_from(&before.row)) {
                 check_step(view, name, &before, &after, marks)?;
             }
             self.known.insert(key, after);

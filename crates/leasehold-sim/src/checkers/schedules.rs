@@ -91,8 +91,7 @@ impl Checker for Schedules {
             ensure!(is_right, "{name} has {listed:?} down as going, and in truth {going:?} are");
 
             let mut after = Known::read(view, &key, row);
-            if let Some(mut before) =
-                known.remove(&key).filter(|before| before.row.origin == after.row.origin)
+            if let Some(mut before) = known.remove(&key).filter(|before| after.row.goes_on_from(&before.row))
             {
                 after.fired = std::mem::take(&mut before.fired);
                 check_step(view, name, &before, &mut after)?;

@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::Store;
 
 pub struct ScheduleRow {
+    definition: Definition,
     pub timing: Timing,
     pub overlap: Overlap,
     /// It changes only when the schedule is made anew or its timing is changed.
-    pub origin: Timestamp,
+    origin: Timestamp,
     pub position: Timestamp,
     pub paused: bool,
     /// The ids of the runs that it has down as going.
@@ -79,7 +80,13 @@ impl ScheduleRow {
             skipped: count("skipped")?,
             missed: count("missed")?,
             backfill: BackfillRow::read(&state["backfill"]),
+            definition,
         })
+    }
+
+    /// Whether it is the same schedule, with the same timing. A change in the millisecond of the last leaves the origin as it is.
+    pub fn goes_on_from(&self, before: &Self) -> bool {
+        self.origin == before.origin && self.definition.is_timed_like(&before.definition)
     }
 }
 

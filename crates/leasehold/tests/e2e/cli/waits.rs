@@ -99,6 +99,27 @@ fn a_cancel_passes_down_and_a_retry_brings_the_children_back() {
 }
 
 #[test]
+fn a_descendant_that_a_retry_would_deadlock_stays_failed_and_the_server_says_why() {
+    let (user, mut server) = User::with_server();
+    let (api, _worker) = (server.api(), user.cluster.worker(&server, "w", &[]));
+    // The grandchild can be given the serial value only while the task that has it is final.
+    let below = r#"[ "$LEASEHOLD_ATTEMPT" != 1 ] && leasehold ctx join $(leasehold ctx spawn last --serial s -- false)"#;
+    let script = format!("leasehold ctx join $(leasehold ctx spawn middle --run '{below}')");
+    let top = api.submit(json!({"run": script, "serial": "s"}));
+    let child_of = |parent| api.list::<Task>(&format!("/v1/tasks?parent={parent}"))[0].id;
+    assert_eq!(api.finished(top).state, TaskState::Failed);
+    let middle = child_of(top);
+    api.retry(middle);
+    assert_eq!(api.finished(middle).state, TaskState::Failed);
+    let last = api.finished(child_of(middle));
+
+    api.retry(top);
+    server.wait_for_log(&format!("task {} would wait for ever behind its ancestor {top}", last.id));
+    assert_eq!(api.finished(top).state, TaskState::Failed);
+    assert_eq!(api.finished(last.id), last);
+}
+
+#[test]
 fn trying_again_later_spends_no_retry_and_ends_at_the_deadline() {
     let (user, server) = User::with_server();
     let (api, _worker) = (server.api(), user.cluster.worker(&server, "w", &[]));
