@@ -92,3 +92,9 @@ fn the_first_batch_of_an_epoch_is_not_taken_to_follow_a_reload() {
 fn the_checkers_see_a_change_of_timing_that_leaves_the_origin() {
     assert_sound(&[407688]);
 }
+
+/// A stopped job is reloaded while a superseded hedge of its first step is on a worker that is cut off.
+#[test]
+fn the_checkers_allow_a_stopped_job_to_wait_for_its_last_attempts() {
+    assert_sound(&[456206]);
+}

@@ -31,11 +31,22 @@ fn has_joined(store: &Store, row: &TaskRow) -> bool {
     })
 }
 
+/// After a reload, the steps of a job that was cut short do not open past one whose attempts have yet to stop.
+fn is_held_by_a_stop(store: &Store, row: &TaskRow) -> bool {
+    let is_stopping =
+        |other: &TaskRow| other.progress.state.is_final() && other.progress.open_attempts().next().is_some();
+    let job = row.job().and_then(|job| store.job(job));
+    job.is_some_and(|job| job.progress.cause.is_some() && store.members(job).any(is_stopping))
+}
+
 fn cause_to_wake(view: &View, row: &TaskRow) -> Option<&'static str> {
     let (store, progress) = (view.store(), &row.progress);
     let skew = Duration::from_millis(view.env.scene.wall_skew.unsigned_abs());
     // A retry of one of its needs holds it back.
     if progress.state != TaskState::Waiting || (row.job().is_some() && view.history.was_ever_retried(row)) {
+        return None;
+    }
+    if is_held_by_a_stop(store, row) {
         return None;
     }
     if progress.course.suspension.is_none() {
