@@ -14,7 +14,6 @@ from .session import Session
 # Enough that one request is on its way while the server commits another.
 _REQUESTS_IN_FLIGHT = 3
 _SUBMITS_PER_REQUEST = 1000
-_LEAST_SHARE = 16
 _BYTES_PER_REQUEST = 4 << 20
 
 _Waiter = tuple[bytes, "asyncio.Future[str]"]
@@ -71,10 +70,8 @@ class Batcher:
         # A request has one `traceparent`, so each that differs takes a request of its own.
         groups: dict[str | None, list[_Waiter]] = {}
         count = size = 0
-        # Those that wait are shared among the free requests, or else all would wait for one answer at a time.
-        share = -(-len(self._waiters) // (_REQUESTS_IN_FLIGHT + 1 - len(self._senders)))
-        most = min(max(share, _LEAST_SHARE), _SUBMITS_PER_REQUEST)
-        while self._waiters and count < most and size < _BYTES_PER_REQUEST:
+        # It takes all that wait: to share them among the free requests costs more than their overlap gains.
+        while self._waiters and count < _SUBMITS_PER_REQUEST and size < _BYTES_PER_REQUEST:
             traceparent, waiter = self._waiters.popleft()
             if not waiter[1].done():
                 groups.setdefault(traceparent, []).append(waiter)
