@@ -105,7 +105,7 @@ impl SessionInput {
     }
 
     /// Passes on later messages. Calls are answered here, and never reach the scheduler as messages.
-    pub async fn deliver(&self, messages: Vec<FromWorker>) -> Result<(), Refusal> {
+    pub async fn deliver(&mut self, messages: Vec<FromWorker>) -> Result<(), Refusal> {
         let mut messages = checked(&self.scope, messages)?;
         for message in messages.extract_if(.., |message| matches!(message, FromWorker::Call(_))) {
             if let FromWorker::Call(call) = message {
@@ -119,7 +119,7 @@ impl SessionInput {
     }
 
     /// Answers a call that could not be read. If that ended the session, the worker would repeat it in every other.
-    pub fn refuse_call(&self, number: u64, refusal: Refusal) -> Result<(), Refusal> {
+    pub fn refuse_call(&mut self, number: u64, refusal: Refusal) -> Result<(), Refusal> {
         self.calls.begin(number, Err(refusal))
     }
 
@@ -151,7 +151,7 @@ impl SessionOutput {
                 messages = self.outbound.messages.recv() => messages,
                 () = self.answers.ready() => return Ok(self.answers.take(SMALL_BYTES)),
             };
-            let Some(messages) = messages else {
+            let Ok(messages) = messages else {
                 let ended = |_| Refusal::new(code::UNAVAILABLE, "the session has ended");
                 return Err(SessionEnd::Closed((&mut self.outbound.end).await.unwrap_or_else(ended)));
             };

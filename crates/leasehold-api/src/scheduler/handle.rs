@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures_channel::mpsc as light;
 use leasehold_engine::{Caller, Closure, Grant, Identity, Input, Reply, Request, Role, SessionId, Vitals};
 use leasehold_model::{Refusal, TaskId, code};
 use leasehold_record::TaskRecord;
@@ -51,20 +52,29 @@ pub(super) enum Event {
 /// The loop's end of a worker's stream.
 pub(super) struct Outlet {
     gathered: Vec<ToWorker<Granted>>,
-    messages: mpsc::Sender<Vec<ToWorker<Granted>>>,
+    /// A channel of tokio's would take a kilobyte more, for each worker.
+    messages: light::Sender<Vec<ToWorker<Granted>>>,
     heartbeats: watch::Sender<u64>,
     end: oneshot::Sender<Refusal>,
 }
 
 /// The other end. Answers to heartbeats come apart, so that they do not wait behind large grants.
 pub(crate) struct Outbound {
-    pub messages: mpsc::Receiver<Vec<ToWorker<Granted>>>,
+    pub messages: light::Receiver<Vec<ToWorker<Granted>>>,
     pub heartbeats: watch::Receiver<u64>,
     /// Why the server has ended the session.
     pub end: oneshot::Receiver<Refusal>,
 }
 
 impl Outlet {
+    fn new() -> (Self, Outbound) {
+        let (messages, heartbeats, end) =
+            (light::channel(UNREAD_TURNS), watch::channel(0), oneshot::channel());
+        let outlet =
+            Self { gathered: Vec::new(), messages: messages.0, heartbeats: heartbeats.0, end: end.0 };
+        (outlet, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 })
+    }
+
     /// Gathers a message, and says whether the outlet has thereby come to need a flush.
     pub(super) fn push(&mut self, message: ToWorker<Granted>) -> bool {
         if let ToWorker::HeartbeatAck(number) = message {
@@ -77,10 +87,7 @@ impl Outlet {
 
     /// Sends what is gathered. A stream whose reader has gone is not clogged: its end is reported anyway.
     pub(super) fn is_clogged_on_flush(&mut self) -> bool {
-        matches!(
-            self.messages.try_send(std::mem::take(&mut self.gathered)),
-            Err(mpsc::error::TrySendError::Full(_))
-        )
+        self.messages.try_send(std::mem::take(&mut self.gathered)).is_err_and(|error| error.is_full())
     }
 
     pub(super) fn close(mut self, refusal: Refusal) {
@@ -190,6 +197,11 @@ impl Scheduler {
         question: Question<T>,
     ) -> Result<T, Refusal> {
         let Question { request, answer } = question;
+        answer.of(self.reply_to(caller, lane, request).await?)
+    }
+
+    /// The part of asking that is the same for every type of answer, and so is compiled once.
+    async fn reply_to(&self, caller: Caller, lane: Option<Lane>, request: Request) -> Result<Reply, Refusal> {
         let inner = if let Request::Confined(_, inner) = &request { inner } else { &request };
         let _room = if let Request::Report(report) = inner {
             self.room_for_results(report.weight()).await
@@ -202,17 +214,14 @@ impl Scheduler {
             Some(lane) => self.inlets.ordinary.send((lane, event)).await.map_err(|_| stopped())?,
             None => self.inlets.urgent.send(event).await.map_err(|_| stopped())?,
         }
-        answer.of(reply.await.map_err(|_| stopped())??)
+        reply.await.map_err(|_| stopped())?
     }
 
     pub(crate) async fn open_session(&self) -> Result<(SessionId, Outbound), Refusal> {
         let session = SessionId(self.next_id());
-        let (messages, heartbeats, end) =
-            (mpsc::channel(UNREAD_TURNS), watch::channel(0), oneshot::channel());
-        let outlet =
-            Outlet { gathered: Vec::new(), messages: messages.0, heartbeats: heartbeats.0, end: end.0 };
+        let (outlet, outbound) = Outlet::new();
         self.inlets.urgent.send(Event::Opened(session, outlet)).await.map_err(|_| stopped())?;
-        Ok((session, Outbound { messages: messages.1, heartbeats: heartbeats.1, end: end.1 }))
+        Ok((session, outbound))
     }
 
     /// Large results wait for room, or those that a fleet delivers after an outage could make a batch too
@@ -295,4 +304,37 @@ fn stopped() -> Refusal {
         code::UNAVAILABLE,
         "no server is scheduling on this store: start one with `leasehold server`",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_clogged_by_a_turn(outlet: &mut Outlet) -> bool {
+        outlet.push(ToWorker::Audit);
+        outlet.is_clogged_on_flush()
+    }
+
+    #[test]
+    fn a_stream_is_clogged_only_by_turns_that_are_left_unread() {
+        let (mut outlet, mut outbound) = Outlet::new();
+        for _ in 0..2 * UNREAD_TURNS {
+            assert!(!is_clogged_by_a_turn(&mut outlet));
+            assert!(outbound.messages.try_recv().is_ok());
+        }
+        let taken = (0..2 * UNREAD_TURNS).take_while(|_| !is_clogged_by_a_turn(&mut outlet)).count();
+        assert_eq!(taken, UNREAD_TURNS + 1);
+        drop(outbound);
+        assert!(!is_clogged_by_a_turn(&mut outlet));
+    }
+
+    #[test]
+    fn what_was_gathered_comes_before_the_end() {
+        let (mut outlet, mut outbound) = Outlet::new();
+        outlet.push(ToWorker::Audit);
+        outlet.close(stopped());
+        assert!(matches!(outbound.messages.try_recv().as_deref(), Ok([ToWorker::Audit])));
+        assert!(outbound.messages.try_recv().is_err_and(|error| error.is_closed()));
+        assert_eq!(outbound.end.try_recv(), Ok(stopped()));
+    }
 }

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
+use futures_channel::mpsc;
 use leasehold_model::limits::{REQUEST_BYTES, SLOTS};
 use leasehold_model::{Refusal, code};
 use leasehold_wire::{Assignment, Call, ToWorker, Verb};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Answered;
@@ -63,7 +64,7 @@ pub(crate) fn in_flight(scope: &Scope) -> (Calls, Answers) {
 
 impl Calls {
     /// Begins a call, or the refusal of one that could not be read. It fails if the session should end.
-    pub(crate) fn begin(&self, number: u64, call: Result<Call, Refusal>) -> Result<(), Refusal> {
+    pub(crate) fn begin(&mut self, number: u64, call: Result<Call, Refusal>) -> Result<(), Refusal> {
         let weight = call.as_ref().map_or(0, Call::weight).min(CALL_BYTES);
         let (Ok(place), Ok(bytes), Ok(charge)) = (
             self.places.clone().try_acquire_owned(),
@@ -71,14 +72,14 @@ impl Calls {
             self.scope.charge_for_call(weight),
         ) else {
             return match self.replies.try_send(Reply(number, None)) {
-                Err(mpsc::error::TrySendError::Full(_)) => {
+                Err(error) if error.is_full() => {
                     Err(Refusal::new(code::OVERLOADED, "the worker does not read the answers to its calls"))
                 }
                 _ => Ok(()),
             };
         };
         let is_crowded = self.places.available_permits() < CALLS / 2;
-        let (scope, room, replies) = (self.scope.clone(), self.answer_room.clone(), self.replies.clone());
+        let (scope, room, mut replies) = (self.scope.clone(), self.answer_room.clone(), self.replies.clone());
         let ended = self.ended.clone();
         let serve = async move || {
             let answer = async {
@@ -96,7 +97,8 @@ impl Calls {
                 _ => refusal,
             });
             drop((bytes, charge));
-            let _ = replies.send(Reply(number, Some(Box::new((answer, place))))).await;
+            // Each sender has room for one message. The place that goes with it is what bounds these.
+            let _ = replies.try_send(Reply(number, Some(Box::new((answer, place)))));
         };
         // `run_until_cancelled` would hold the future three times over, which is much for thousands of calls.
         tokio::spawn(async move {
@@ -118,7 +120,7 @@ impl Answers {
     /// Waits until there is one to give out. Dropping the future loses nothing.
     pub(crate) async fn ready(&mut self) {
         if self.next.is_none() {
-            self.next = self.replies.recv().await;
+            self.next = self.replies.recv().await.ok();
         }
         if self.next.is_none() {
             std::future::pending().await

@@ -43,6 +43,7 @@ use tower::ServiceExt;
 use self::capacity::{Capacity, Load};
 use self::forward::{Forwarder, RESTRICTED};
 use self::guard::Guard;
+use self::listen::Protocols;
 use self::places::Place;
 use self::replies::{Kind, Recipient};
 pub(crate) use self::tls::Tls;
@@ -57,6 +58,7 @@ pub(crate) struct Front {
     guard: Guard,
     prefix: Prefix,
     bounds: Bounds,
+    protocols: Protocols,
     capacity: Capacity,
     forwarder: Forwarder,
     grpc: Grpc,
@@ -77,6 +79,7 @@ impl Front {
             guard: Guard::new(api.url(), config),
             prefix: config.prefix.clone(),
             bounds: config.bounds.clone(),
+            protocols: Protocols::new(&config.bounds),
             capacity: Capacity::new(&config.bounds),
             forwarder: Forwarder::new(tls.clone(), config.names.clone(), api.stopping().clone()),
             grpc: Grpc::new(api.clone()),

@@ -96,7 +96,15 @@ impl Outgoing {
         let (gone, principal, is_grpc) = (CancellationToken::new(), terms.principal.clone(), terms.is_grpc);
         let shared =
             Arc::new(Shared { state: State::Flowing(flow).into(), _ends_watch: gone.clone().drop_guard() });
-        tokio::spawn(gone.run_until_cancelled_owned(watch(Arc::downgrade(&shared), terms)));
+        let reply = Arc::downgrade(&shared);
+        // `run_until_cancelled` would hold the future three times over, for as long as a worker's session lasts.
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = gone.cancelled() => {}
+                () = watch(&reply, &terms) => {}
+            }
+        });
         Body::new(Self { shared, principal, is_grpc, piece_bytes })
     }
 
@@ -136,7 +144,8 @@ impl Shared {
     }
 }
 
-async fn watch(reply: Weak<Shared>, Terms { principal, connection, patience, .. }: Terms) {
+async fn watch(reply: &Weak<Shared>, terms: &Terms) {
+    let patience = terms.patience;
     let unread = async {
         loop {
             match reply.upgrade().and_then(|reply| reply.unread_since()) {
@@ -151,13 +160,13 @@ async fn watch(reply: Weak<Shared>, Terms { principal, connection, patience, .. 
     };
     let refusal = tokio::select! {
         refusal = unread => refusal,
-        refusal = principal.revoked() => refusal,
+        refusal = terms.principal.revoked() => refusal,
     };
     if let Some(reply) = reply.upgrade() {
         reply.cut(refusal);
     }
     tokio::time::sleep(patience).await;
-    connection.cancel();
+    terms.connection.cancel();
 }
 
 impl http_body::Body for Outgoing {

@@ -64,10 +64,17 @@ pub(super) async fn open(
     {
         valve.engage();
     }
-    let (input, output) = api.open_session(principal, first).await?;
+    let (mut input, output) = api.open_session(principal, first).await?;
     let (fault, faulted) = oneshot::channel();
-    let reader = Reader { inbound, route, valve: valve.clone(), heartbeat: 0, delivered_at: Instant::now() };
-    tokio::spawn(listen(input, reader, principal.clone(), faulted));
+    let mut reader =
+        Reader { inbound, route, valve: valve.clone(), heartbeat: 0, delivered_at: Instant::now() };
+    let principal = principal.clone();
+    // The boxes keep large futures out of a session that is idle.
+    tokio::spawn(async move {
+        Box::pin(input.begin()).await;
+        let closure = listen(&mut input, &mut reader, &principal, faulted).await;
+        Box::pin(input.close(closure)).await;
+    });
 
     // The answers to heartbeats end when the scheduler ends the session.
     let ending = valve.clone();
@@ -88,16 +95,15 @@ fn read(batch: v1::WorkerMessages) -> Result<Vec<FromWorker>, Refusal> {
     batch.messages.into_iter().filter_map(|message| message.into_model().transpose()).collect()
 }
 
-/// Passes on what the worker says, and then who ended the session. `faulted` gets a message if the
+/// Passes on what the worker says, and gives who ended the session. `faulted` gets a message if the
 /// writer gave up for a reason of this server's, and is dropped when it ends in any other way.
 async fn listen(
-    mut input: SessionInput,
-    mut reader: Reader,
-    principal: Principal,
+    input: &mut SessionInput,
+    reader: &mut Reader,
+    principal: &Principal,
     faulted: oneshot::Receiver<()>,
-) {
+) -> Closure {
     let unexplained = reader.route.unexplained();
-    input.begin().await;
     let written = async {
         if faulted.await.is_ok() {
             return Closure::Server;
@@ -105,14 +111,13 @@ async fn listen(
         tokio::time::sleep(LAST_WORDS).await;
         unexplained
     };
-    let closure = tokio::select! {
+    tokio::select! {
         biased;
         // A worker that has stopped reading would never get to the end of its reply.
         _ = principal.revoked() => Closure::Worker,
         closure = written => closure,
-        closure = reader.pass_on(&input) => closure,
-    };
-    input.close(closure).await;
+        closure = reader.pass_on(input) => closure,
+    }
 }
 
 /// Takes what the worker says off the wire.
@@ -126,7 +131,7 @@ struct Reader {
 }
 
 impl Reader {
-    async fn pass_on(&mut self, input: &SessionInput) -> Closure {
+    async fn pass_on(&mut self, input: &mut SessionInput) -> Closure {
         loop {
             let next = self.inbound.message();
             let next = match self.route {
@@ -152,7 +157,7 @@ impl Reader {
         }
     }
 
-    async fn deliver(&mut self, input: &SessionInput, batch: v1::WorkerMessages) -> Result<(), Refusal> {
+    async fn deliver(&mut self, input: &mut SessionInput, batch: v1::WorkerMessages) -> Result<(), Refusal> {
         let is_piece = batch.flow.as_ref().is_some_and(|flow| !flow.piece.is_empty());
         let mut messages = Vec::new();
         for message in self.valve.receive(batch, REQUEST_BYTES + FRAMING_BYTES)?.messages {
