@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::Scope;
 use crate::files::{Files, LEAST_BLOB_BYTES, refusal};
 use crate::scheduler::question;
-use crate::shares::joined;
+use crate::shares::to_its_end;
 
 /// How many listings are read side by side.
 const LISTINGS_AT_ONCE: usize = 8;
@@ -178,7 +178,7 @@ async fn take(scope: &Scope, area: Area, unnamed: Vec<Listed>) -> Result<Vec<Lis
     }
     let files = scope.files().clone();
     // It goes on if the sweep is dropped, so that no claim is left behind.
-    joined(tokio::spawn(async move {
+    to_its_end(async move {
         let (claimed, spared): (Vec<_>, _) = {
             let mut state = files.state();
             unnamed.into_iter().partition(|blob| state.custody.claim(blob.name.key()))
@@ -187,7 +187,7 @@ async fn take(scope: &Scope, area: Area, unnamed: Vec<Listed>) -> Result<Vec<Lis
             futures_util::future::join_all(claimed.into_iter().map(|blob| take_one(&files, area, blob)))
                 .await;
         taken.into_iter().collect::<Result<(), _>>().map(|()| spared)
-    }))
+    })
     .await
 }
 

@@ -86,8 +86,14 @@ impl Request {
 
     /// Sends it until it is answered, so repeating it must be harmless.
     pub(crate) async fn send<T: DeserializeOwned>(&self, link: &Link) -> Result<T, Error> {
+        let (_, body) = self.until_answered(link).await?;
+        serde_json::from_slice(&body).map_err(|error| Error::Protocol(error.to_string()))
+    }
+
+    /// It has a box for the same reason as [`exchange`](Self::exchange).
+    fn until_answered<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Result<(HeaderMap, Bytes), Error>> {
         let effect = if self.method == Method::GET { Effect::Read } else { Effect::Write };
-        link.call(effect, |transport, _| self.send_once(transport)).await
+        Box::pin(link.call(effect, |transport, _| self.exchange(transport)))
     }
 
     pub(crate) async fn send_once<T: DeserializeOwned>(&self, transport: Transport) -> Result<T, Fault> {

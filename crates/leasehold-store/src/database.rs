@@ -1,5 +1,7 @@
 //! The little that SQLite and PostgreSQL must each provide. All else is written once, on top of it.
 
+use std::any::Any;
+
 use async_trait::async_trait;
 use leasehold_model::TaskId;
 use leasehold_record::{Epoch, Seat};
@@ -192,9 +194,22 @@ impl Write {
 }
 
 /// Work to do on a [`Snapshot`], on a thread that may block.
-pub(crate) trait Reading<T>: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static {}
+pub(crate) type Reading = Box<dyn FnOnce(&dyn Snapshot) -> Result<Answer> + Send>;
 
-impl<T, F: FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static> Reading<T> for F {}
+/// What a [`Reading`] has found. Its type is hidden so that the way through pools, timeouts and threads is
+/// compiled once, and not again for each of some forty kinds of read.
+pub(crate) struct Answer(Box<dyn Any + Send>);
+
+impl Answer {
+    pub fn new<T: Send + 'static>(found: T) -> Self {
+        Self(Box::new(found))
+    }
+
+    /// Only for whoever made the reading, and so knows its type.
+    pub fn take<T: 'static>(self) -> T {
+        *self.0.downcast().expect("an answer is taken as the type that it was made from")
+    }
+}
 
 /// Whom a call is made for. Each lane has connections of its own, so none waits behind another.
 #[derive(Clone, Copy, Debug)]
@@ -241,10 +256,10 @@ pub(crate) trait Database: Send + Sync + 'static {
     async fn write(&self, lane: Lane, epoch: Epoch, write: Write) -> Result<()>;
 
     /// Reads any table but those of logs.
-    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T>;
+    async fn run_on_state(&self, lane: Lane, reading: Reading) -> Result<Answer>;
 
     /// Reads `logs` and `dropped_logs`.
-    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T>;
+    async fn run_on_logs(&self, reading: Reading) -> Result<Answer>;
 
     async fn append_log(&self, write: LogWrite) -> Result<()>;
 
@@ -256,6 +271,27 @@ pub(crate) trait Database: Send + Sync + 'static {
 
     /// Drops about `bytes` of the oldest logs, but at most `most` rows, and says how many bytes that was.
     async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64>;
+}
+
+impl dyn Database {
+    /// Like [`run_on_state`](Database::run_on_state), with an answer of its own type.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        reading: impl FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reading: Reading = Box::new(|snapshot| reading(snapshot).map(Answer::new));
+        self.run_on_state(lane, reading).await.map(Answer::take)
+    }
+
+    /// Like [`run_on_logs`](Database::run_on_logs), with an answer of its own type.
+    pub async fn read_logs<T: Send + 'static>(
+        &self,
+        reading: impl FnOnce(&dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reading: Reading = Box::new(|snapshot| reading(snapshot).map(Answer::new));
+        self.run_on_logs(reading).await.map(Answer::take)
+    }
 }
 
 /// Runs work that blocks or computes for long, away from the threads that serve requests.

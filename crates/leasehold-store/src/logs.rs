@@ -17,8 +17,8 @@ const STEP_ROWS: u64 = 1024;
 /// The most pages of deleted tasks whose logs are looked for at once.
 const STEP_PAGES: u64 = 64;
 
-pub(crate) struct Logs<D> {
-    database: Arc<D>,
+pub(crate) struct Logs {
+    database: Arc<dyn Database>,
     most_bytes: u64,
     /// What is kept of the start of one log, and again of its end.
     pub half: u64,
@@ -33,8 +33,8 @@ pub(crate) struct Logs<D> {
     clearing: Arc<Mutex<()>>,
 }
 
-impl<D: Database> Logs<D> {
-    pub fn new(database: Arc<D>, Options { log_bytes, log_half }: Options) -> Arc<Self> {
+impl Logs {
+    pub fn new(database: Arc<dyn Database>, Options { log_bytes, log_half }: Options) -> Arc<Self> {
         Arc::new(Self {
             database,
             most_bytes: log_bytes,

@@ -15,7 +15,8 @@ use tokio::sync::{Mutex, Notify, Semaphore};
 
 use crate::aside::SetAside;
 use crate::database::{
-    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Step, Value, Write, blocking, fatal,
+    Answer, CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, Step, Value, Write,
+    blocking, fatal,
 };
 use crate::logs::Logs;
 use crate::read::View;
@@ -48,9 +49,12 @@ enum Purpose {
     List,
 }
 
-pub(crate) struct Tables<D> {
-    database: Arc<D>,
-    logs: Arc<Logs<D>>,
+/// Work to do on a [`View`], on a thread that may block.
+type Viewing = Box<dyn FnOnce(View) -> Result<Answer> + Send>;
+
+pub(crate) struct Tables {
+    database: Arc<dyn Database>,
+    logs: Arc<Logs>,
     aside: Arc<SetAside>,
     grants: Arc<Semaphore>,
     lists: Arc<Semaphore>,
@@ -66,9 +70,9 @@ pub(crate) struct Tables<D> {
     index_is_missed: Notify,
 }
 
-impl<D: Database> Tables<D> {
-    pub fn store(database: D, options: Options) -> Arc<dyn Store> {
-        let database = Arc::new(database);
+impl Tables {
+    pub fn store(database: impl Database, options: Options) -> Arc<dyn Store> {
+        let database: Arc<dyn Database> = Arc::new(database);
         Arc::new(Self {
             logs: Logs::new(Arc::clone(&database), options),
             database,
@@ -89,6 +93,10 @@ impl<D: Database> Tables<D> {
         purpose: Purpose,
         reading: impl FnOnce(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.run(purpose, Box::new(|view| reading(view).map(Answer::new))).await.map(Answer::take)
+    }
+
+    async fn run(&self, purpose: Purpose, reading: Viewing) -> Result<Answer> {
         let (lane, turns) = match purpose {
             Purpose::Retention => (Lane::Commits, None),
             Purpose::Engine => (Lane::Engine, None),
@@ -159,7 +167,7 @@ impl<D: Database> Tables<D> {
             self.unfolded.store(0, Ordering::Relaxed);
             let database = Arc::clone(&self.database);
             tokio::spawn(async move {
-                if let Err(error) = Self::fold(&database, epoch).await {
+                if let Err(error) = Self::fold(&*database, epoch).await {
                     tracing::debug!(%error, "the journal is left for the next fold");
                 }
                 drop(turn);
@@ -168,7 +176,7 @@ impl<D: Database> Tables<D> {
         Ok(())
     }
 
-    async fn fold(database: &D, epoch: Epoch) -> Result<()> {
+    async fn fold(database: &dyn Database, epoch: Epoch) -> Result<()> {
         match database.read(Lane::Commits, fold::rows).await? {
             Some(write) => database.write(Lane::Commits, epoch, write).await,
             None => Ok(()),
@@ -177,7 +185,7 @@ impl<D: Database> Tables<D> {
 }
 
 #[async_trait]
-impl<D: Database> Store for Tables<D> {
+impl Store for Tables {
     async fn observe(&self, url: &str) -> Result<Seat> {
         self.database.observe(url).await
     }

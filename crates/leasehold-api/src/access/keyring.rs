@@ -20,7 +20,7 @@ use super::principal::Principal;
 use super::secret::{Hash, Secret};
 use crate::refusals::from_store;
 use crate::scheduler::{Lane, Scheduler, question};
-use crate::shares::{Party, joined};
+use crate::shares::{Party, blocking};
 
 const VERSION: u32 = 1;
 const READ_EVERY: Duration = Duration::from_secs(1);
@@ -163,7 +163,7 @@ impl Keyring {
 
     async fn read(&self) -> Result<(), Refusal> {
         let entries = self.store.entries(EntryKind::Token).await.map_err(from_store)?;
-        let (stored, unreadable) = joined(tokio::task::spawn_blocking(|| read_entries(entries))).await;
+        let (stored, unreadable) = blocking(|| read_entries(entries)).await;
         let mut known = self.unreadable.lock().await;
         for (name, cause) in unreadable.iter().filter(|(name, _)| !known.contains(*name)) {
             let consequence = "it admits nobody: revoke it by this name, and create another";

@@ -7,7 +7,7 @@ use leasehold_model::{Refusal, code};
 
 use crate::access::Principal;
 use crate::measures::Reads;
-use crate::shares::{Pool, Turn, Turns, joined};
+use crate::shares::{Pool, Turn, Turns, blocking};
 
 /// A text larger than this is read off the threads that carry heartbeats.
 const PARSED_IN_PLACE: usize = 64 << 10;
@@ -62,10 +62,10 @@ impl Costly {
             turn = self.parses.take_within(principal.party(), PATIENCE, "jobs and large requests") => turn?,
             refusal = principal.revoked() => return Err(refusal),
         };
-        joined(tokio::task::spawn_blocking(move || {
+        blocking(move || {
             let _turn = turn;
             read()
-        }))
+        })
         .await
     }
 

@@ -18,7 +18,7 @@ use crate::needs_cache::NeedsCache;
 use crate::refusals::from_store;
 use crate::revivals::Revivals;
 use crate::scheduler::{Lane, Question, Scheduler, question};
-use crate::shares::{Charge, Turn, joined};
+use crate::shares::{Charge, Turn, to_its_end};
 
 /// With this bit, an attempt's number names the log that holds the preface of its own.
 const PREFACE: u32 = 1 << 30;
@@ -105,10 +105,10 @@ impl Scope {
             return self.ask(question).await;
         }
         let scope = self.clone();
-        joined(tokio::spawn(async move {
+        to_its_end(async move {
             let _vouched = vouched;
             scope.ask(question).await
-        }))
+        })
         .await
     }
 
@@ -159,10 +159,10 @@ impl Scope {
         let turn = self.shared.costly.turn_to_scan(&self.principal).await?;
         let scan = scan(self.shared.store.clone());
         // The store goes on reading after a caller has hung up, so the turn must last too.
-        joined(tokio::spawn(async move {
+        to_its_end(async move {
             let _turn = turn;
             scan.await.map_err(from_store)
-        }))
+        })
         .await
     }
 

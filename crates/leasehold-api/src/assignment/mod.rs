@@ -22,7 +22,7 @@ pub(crate) use self::needs::gather_needs;
 use crate::api::Scope;
 use crate::needs_cache::Passed;
 use crate::scheduler::{Granted, question, record_weight};
-use crate::shares::{Turn, joined};
+use crate::shares::{Turn, to_its_end};
 
 /// An assignment up to this size takes no room.
 pub(crate) const SMALL_BYTES: usize = 256 << 10;
@@ -111,7 +111,7 @@ pub(crate) async fn assemble(
             let (scope, grant, held) = (scope.clone(), grant.clone(), room.take());
             let gather = async move { (needs::gather(&scope, &grant).await, held) };
             let passed;
-            (passed, room) = joined(tokio::spawn(gather)).await;
+            (passed, room) = to_its_end(gather).await;
             passed?
         }
     };

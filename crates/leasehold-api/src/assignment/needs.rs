@@ -12,7 +12,7 @@ use super::{SMALL_BYTES, cleanup};
 use crate::api::Scope;
 use crate::needs_cache::{Gathered, Passed};
 use crate::scheduler::Granted;
-use crate::shares::joined;
+use crate::shares::blocking;
 
 /// The output of each task of some needs, in order.
 pub(super) type Outputs = Vec<Option<Json>>;
@@ -89,7 +89,7 @@ pub(crate) async fn gather_needs(
     };
     let own = needs.clone();
     let write = move || read.map(|(outputs, note)| Arc::new(to_json(&own, outputs, note)));
-    let gathered = joined(tokio::task::spawn_blocking(write)).await;
+    let gathered = blocking(write).await;
     scope.needs_cache().insert(needs, gathered.clone());
     Ok(gathered)
 }

@@ -23,7 +23,7 @@ use self::room::Reservations;
 use self::staging::{Staged, Staging};
 pub(crate) use self::trees::Vouched;
 use crate::measures::FileMeasures;
-use crate::shares::joined;
+use crate::shares::blocking;
 
 /// What a blob is charged at the least, so that their number is bounded too.
 pub(crate) const LEAST_BLOB_BYTES: u64 = 4096;
@@ -130,7 +130,7 @@ async fn digest_of(bytes: &Bytes) -> Digest {
         return Digest::of(bytes);
     }
     let bytes = bytes.clone();
-    joined(tokio::task::spawn_blocking(move || Digest::of(&bytes))).await
+    blocking(move || Digest::of(&bytes)).await
 }
 
 impl Files {

@@ -10,7 +10,7 @@ use leasehold_model::tree::{Listing, check_size};
 use leasehold_model::{Digest, FileSource, Kept, Refusal, TaskSpec, code};
 
 use super::{Files, Held, LEAST_BLOB_BYTES};
-use crate::shares::joined;
+use crate::shares::blocking;
 
 /// How many trees or parts, and how many blobs of each, are looked at side by side.
 const LISTINGS_AT_ONCE: usize = 4;
@@ -51,7 +51,7 @@ impl Files {
         let Some(bytes) = self.read_checked(name).await? else { return Ok(None) };
         let is_small = bytes.len() <= READ_IN_PLACE;
         let read = move || Listing::read(name.digest, &bytes, is_part).map(Some);
-        if is_small { read() } else { joined(tokio::task::spawn_blocking(read)).await }
+        if is_small { read() } else { blocking(read).await }
     }
 
     /// Some of the blobs that these trees lack. Asking also keeps sweeps from those that they have, for a while.

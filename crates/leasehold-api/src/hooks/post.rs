@@ -14,7 +14,7 @@ use sha2::Sha256;
 use super::Message;
 use crate::outbound::{client_for, retry_after, root_cause};
 use crate::refusals::invalid;
-use crate::shares::joined;
+use crate::shares::blocking;
 
 const SECRET_PREFIX: &str = "whsec_";
 const URL_BYTES: usize = 4096;
@@ -110,7 +110,7 @@ impl Poster {
             return Err(Fault::new("its stored URL or secret is damaged: add the hook again"));
         };
         let builder = client_for(&url, TIMEOUT);
-        let client = joined(tokio::task::spawn_blocking(|| builder.build())).await?;
+        let client = blocking(|| builder.build()).await?;
         Ok(Self { client, url, key })
     }
 

@@ -15,7 +15,7 @@ use crate::access::{Principal, Rule};
 use crate::api::{Api, Scope};
 use crate::files::Vouched;
 use crate::scheduler::{Question, question};
-use crate::shares::joined;
+use crate::shares::to_its_end;
 
 /// The most names that one retry forgets one by one.
 const FORGOTTEN_NAMES: usize = 1000;
@@ -117,7 +117,7 @@ async fn with_children(
     }
     let scope = scope.clone();
     // It goes on if the caller hangs up.
-    joined(tokio::spawn(async move {
+    to_its_end(async move {
         let mut revival = scope.revivals().begin(parents);
         scope.ask_naming(vouched, retry).await?;
         while !revival.parents().is_empty() {
@@ -133,7 +133,7 @@ async fn with_children(
             revival = next;
         }
         Ok(())
-    }))
+    })
     .await
 }
 

@@ -8,7 +8,7 @@ use leasehold_model::{ApiToken, Page, Refusal, TokenRole, check_name};
 use crate::access::{Principal, Rule};
 use crate::api::Api;
 use crate::page::{Paging, cursor};
-use crate::shares::joined;
+use crate::shares::to_its_end;
 
 impl Api {
     /// The tokens, by name and without their secrets.
@@ -35,22 +35,22 @@ impl Api {
         let scope = self.enter(principal, Rule::Operate)?;
         check_name("name", &name)?;
         tenant.iter().try_for_each(|tenant| check_name("tenant", tenant))?;
-        joined(tokio::spawn(async move {
+        to_its_end(async move {
             let token = scope.keyring().create(scope.scheduler(), name, role, tenant).await?;
             tracing::info!(name = ?token.name, %role, tenant = token.tenant.as_deref(), "created a token");
             Ok(token)
-        }))
+        })
         .await
     }
 
     /// Revokes a token, and ends what is open with it.
     pub async fn revoke_token(&self, principal: &Principal, name: String) -> Result<(), Refusal> {
         let scope = self.enter(principal, Rule::Operate)?;
-        joined(tokio::spawn(async move {
+        to_its_end(async move {
             scope.keyring().revoke(scope.scheduler(), &name).await?;
             tracing::info!(?name, "revoked a token");
             Ok(())
-        }))
+        })
         .await
     }
 }

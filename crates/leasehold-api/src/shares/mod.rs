@@ -3,14 +3,16 @@
 //! What is held for long, such as a wait or a reply, comes from a [`Pool`], which refuses. What is held
 //! only while the server works, such as a reader of the store, is taken in [`Turns`], which wait.
 
+mod apart;
 mod pool;
 mod turns;
 
 use std::sync::Arc;
 
+pub(crate) use self::apart::{blocking, to_its_end};
 pub use self::pool::{Charge, Pool};
 pub use self::turns::Turn;
-pub(crate) use self::turns::{Turns, joined};
+pub(crate) use self::turns::Turns;
 
 /// Those who have one share between them. Without authentication, that is everyone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,6 @@ use std::time::Duration;
 use foldhash::HashMap;
 use leasehold_model::{Refusal, code};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinHandle;
 
 use super::Party;
 
@@ -91,16 +90,6 @@ impl Drop for Member {
                 parties.remove(&self.party);
             }
         }
-    }
-}
-
-/// The value of a task, which goes on to its end even if this future is dropped.
-pub(crate) async fn joined<T>(task: JoinHandle<T>) -> T {
-    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down.
-        Err(Err(_)) => std::future::pending().await,
     }
 }
 

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::settings::Collector;
 use crate::outbound::{client_for, retry_after, root_cause};
-use crate::shares::joined;
+use crate::shares::blocking;
 
 /// The most spans that wait, and the most in one request.
 const QUEUE_SPANS: usize = 1 << 18;
@@ -78,7 +78,7 @@ async fn run(collector: Collector, store: &dyn Store, mut queue: mpsc::Receiver<
     if !collector.certificates.is_empty() {
         builder = builder.tls_certs_only(collector.certificates.clone());
     }
-    let client = match joined(tokio::task::spawn_blocking(|| builder.build())).await {
+    let client = match blocking(|| builder.build()).await {
         Ok(client) => client,
         Err(error) => return tracing::warn!(cause = root_cause(error), "no spans can be sent"),
     };

@@ -16,6 +16,7 @@ pub(crate) mod snapshot;
 mod tests;
 pub(crate) mod unpack;
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -154,6 +155,12 @@ pub async fn fetch_kept(
 
 /// Runs work that reads, writes or hashes away from the threads of the runtime.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let done = blocking_boxed(Box::new(|| Box::new(work()))).await;
+    *done.downcast().expect("it was boxed as this type")
+}
+
+/// With the boxes, tokio's machinery for tasks is compiled once, and not again for each piece of work.
+async fn blocking_boxed(work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

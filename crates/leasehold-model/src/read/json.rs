@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::de::{DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_path_to_error::Path;
 
 use super::field::{TOO_MANY, too_many};
 use super::{Located, Position, text};
@@ -79,11 +80,17 @@ pub(super) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Located> {
     if let Some(offset) = check::too_deep_at(json) {
         return Err(check::too_deep().at(Position::after(&json[..offset])));
     }
-    serde_json::from_str(json).map_err(|error| explain::<T>(json, &error))
+    serde_json::from_str(json).map_err(|error| explain(json, &error, path_of_mistake::<T>))
+}
+
+/// Tracking the path allocates for every key, so only a failure pays for it, with a second reading.
+fn path_of_mistake<T: DeserializeOwned>(json: &str) -> Option<Path> {
+    let second = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+    second.err().map(|error| error.path().clone())
 }
 
 #[cold]
-fn explain<T: DeserializeOwned>(json: &str, error: &serde_json::Error) -> Located {
+fn explain(json: &str, error: &serde_json::Error, path_in: fn(&str) -> Option<Path>) -> Located {
     let (line, bytes) = (error.line().max(1), error.column());
     let message = error.to_string();
     let message = message.strip_suffix(&format!(" at line {line} column {bytes}")).unwrap_or(&message);
@@ -100,10 +107,8 @@ fn explain<T: DeserializeOwned>(json: &str, error: &serde_json::Error) -> Locate
     } else {
         Mistake::invalid(suggest(message).unwrap_or_else(|| plain_words(message)))
     };
-    // Tracking the path allocates for every key, so only a failure pays for it, with a second reading.
-    let second = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-    if let Err(error) = second {
-        mistake.path.extend(error.path().iter().filter_map(|segment| match segment {
+    if let Some(path) = path_in(json) {
+        mistake.path.extend(path.iter().filter_map(|segment| match segment {
             serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
             serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.clone())),
             _ => None,

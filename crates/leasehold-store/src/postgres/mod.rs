@@ -27,8 +27,8 @@ use self::pool::{Pool, Target};
 use self::session::{Parameter, Session};
 pub use self::users::UsersDatabase;
 use crate::database::{
-    CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, LogWrite, Reading,
-    Write, blocking, damaged,
+    Answer, CLIENT_CONNECTIONS, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, HEAVY_BYTES, Lane, LogWrite,
+    Reading, Write, blocking, damaged,
 };
 use crate::layout::{LOG_ROW_BYTES, LOG_ROW_COST};
 use crate::{Result, StoreError, describe};
@@ -193,11 +193,11 @@ impl Database for Postgres {
         self.pool(lane).call(DATA_TIMEOUT, write).await
     }
 
-    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
+    async fn run_on_state(&self, lane: Lane, reading: Reading) -> Result<Answer> {
         self.pool(lane).call(DATA_TIMEOUT, |session| statements::read(session, &self.target, reading)).await
     }
 
-    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+    async fn run_on_logs(&self, reading: Reading) -> Result<Answer> {
         self.clients.call(DATA_TIMEOUT, |session| statements::read(session, &self.target, reading)).await
     }
 

@@ -12,7 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 use super::pool::Target;
 use super::session::{Parameter, Session};
 use crate::Result;
-use crate::database::{Reading, Row, Snapshot, Step, Value, Write, blocking};
+use crate::database::{Answer, Reading, Row, Snapshot, Step, Value, Write, blocking};
 
 /// The timeouts end the transaction of a client that has gone, which would hold back vacuum.
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
@@ -157,11 +157,7 @@ pub(super) async fn write(
     session.statement(&sql, &parameters.typed()).await.map(drop)
 }
 
-pub(super) async fn read<T: Send + 'static>(
-    session: Arc<Session>,
-    target: &Arc<Target>,
-    reading: impl Reading<T>,
-) -> Result<T> {
+pub(super) async fn read(session: Arc<Session>, target: &Arc<Target>, reading: Reading) -> Result<Answer> {
     session.client.batch_execute(BEGIN_READ).await.map_err(|error| target.error(&error))?;
     let reader =
         Reader { session: Arc::clone(&session), target: Arc::clone(target), runtime: Handle::current() };

@@ -26,7 +26,7 @@ use self::owner::{Need, Occupant, Owner};
 use self::presence::Presence;
 use self::readers::Readers;
 use self::writer::Writer;
-use crate::database::{DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, LogWrite, Reading, Write};
+use crate::database::{Answer, DATA_TIMEOUT, Database, ENGINE_CONNECTIONS, Lane, LogWrite, Reading, Write};
 use crate::{Result, StoreError};
 
 /// The most reads of clients at once, and again of logs.
@@ -146,7 +146,7 @@ impl Database for Sqlite {
         bounded(self.owner()?.write(epoch, write)).await
     }
 
-    async fn read<T: Send + 'static>(&self, lane: Lane, reading: impl Reading<T>) -> Result<T> {
+    async fn run_on_state(&self, lane: Lane, reading: Reading) -> Result<Answer> {
         let readers = match lane {
             Lane::Commits => &self.commits,
             Lane::Engine => &self.engine,
@@ -155,7 +155,7 @@ impl Database for Sqlite {
         bounded(readers.read(reading)).await
     }
 
-    async fn read_logs<T: Send + 'static>(&self, reading: impl Reading<T>) -> Result<T> {
+    async fn run_on_logs(&self, reading: Reading) -> Result<Answer> {
         bounded(self.logs.read(reading)).await
     }
 
@@ -174,7 +174,7 @@ impl Database for Sqlite {
     async fn log_bytes(&self) -> Result<u64> {
         let sql = "SELECT (page_count - freelist_count) * page_size
             FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        self.read_logs(move |snapshot| snapshot.query_one(sql)?.bits()).await
+        <dyn Database>::read_logs(self, move |snapshot| snapshot.query_one(sql)?.bits()).await
     }
 
     async fn drop_oldest_logs(&self, bytes: u64, most: u64) -> Result<u64> {

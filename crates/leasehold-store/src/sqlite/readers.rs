@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::file::File;
 use crate::Result;
-use crate::database::{Reading, Row, Snapshot, Value, blocking, damaged};
+use crate::database::{Answer, Reading, Row, Snapshot, Value, blocking, damaged};
 
 pub(super) struct Readers {
     file: File,
@@ -22,7 +22,7 @@ impl Readers {
         Arc::new(Self { file, turns: Arc::new(Semaphore::new(connections)), idle: Mutex::default() })
     }
 
-    pub async fn read<T: Send + 'static>(self: &Arc<Self>, reading: impl Reading<T>) -> Result<T> {
+    pub async fn read(self: &Arc<Self>, reading: Reading) -> Result<Answer> {
         let turn = Arc::clone(&self.turns).acquire_owned().await;
         let pool = Arc::clone(self);
         blocking(move || {

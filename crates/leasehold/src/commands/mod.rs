@@ -33,6 +33,7 @@ mod why;
 mod worker;
 mod workers;
 
+use futures_util::future::LocalBoxFuture;
 use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
@@ -187,22 +188,23 @@ impl Command {
 /// Runs a command that mostly waits for a server: on one thread, and logging only warnings.
 fn as_client(command: impl Future<Output = Exit>) -> Exit {
     Logging::default().start(LevelFilter::WARN);
-    block_on(Builder::new_current_thread(), command)
+    block_on(Builder::new_current_thread(), Box::pin(command))
 }
 
 /// Runs a command that may bring its own server and worker: on every core, and logging only warnings.
 fn as_host(command: impl Future<Output = Exit>) -> Exit {
     Logging::default().start(LevelFilter::WARN);
-    block_on(Builder::new_multi_thread(), command)
+    block_on(Builder::new_multi_thread(), Box::pin(command))
 }
 
 /// Runs a server or a worker, logging what happens. A worker leaves the cores to its commands.
 fn as_service(logging: Logging, runtime: Builder, command: impl Future<Output = Exit>) -> Exit {
     logging.start(LevelFilter::INFO);
-    block_on(runtime, command)
+    block_on(runtime, Box::pin(command))
 }
 
-fn block_on(mut builder: Builder, command: impl Future<Output = Exit>) -> Exit {
+/// With the box, the runtime's own loop is compiled once, and not again for each command.
+fn block_on(mut builder: Builder, command: LocalBoxFuture<'_, Exit>) -> Exit {
     let runtime = (builder.enable_all().build())
         .map_err(|error| Failure::failed(format!("cannot start the runtime: {error}")))?;
     let exit = runtime.block_on(command);
