@@ -7,7 +7,6 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_api::{Order, Paging, Recipient};
 use leasehold_model::{JobId, Message, Page, Refusal, Saved, TaskEvent, TaskId, read_json};
-use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +53,8 @@ pub(crate) async fn events(
 }
 
 /// A message.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NewMessage {
     /// What a `receive` names to take it.
@@ -64,7 +64,8 @@ pub(crate) struct NewMessage {
 }
 
 /// A message for the task that has a key, or else for the job that has it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct KeyedMessage {
     key: String,
@@ -75,7 +76,8 @@ pub(crate) struct KeyedMessage {
 }
 
 /// A message that is stored.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Sent {
     /// The task that has it.
     task: TaskId,

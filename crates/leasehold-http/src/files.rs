@@ -14,7 +14,6 @@ use leasehold_model::tree::Entry;
 use leasehold_model::{Digest, Kept, Page, Refusal, TaskId};
 use leasehold_wire::{LEASE_HEADER, Missing, Received, SIZE_HEADER};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::extract::{Call, Named, Params, Segment, invalid};
@@ -43,7 +42,8 @@ fn lease_in(headers: &HeaderMap) -> Result<Owner, Refusal> {
 }
 
 /// Trees that are to be whole.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Trees {
     trees: Vec<Digest>,
@@ -126,7 +126,8 @@ pub(crate) async fn read_for_worker(
 }
 
 /// What an attempt has kept. Its blobs are sent before this, and its report after.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Keep {
     token: String,

@@ -12,7 +12,6 @@ use leasehold_model::{
     DEFAULT_NAME, Failure, JobId, Refusal, TaskId, Timestamp, Token, code, optional_duration,
 };
 use leasehold_wire::{Abilities, Assignment, Ending, Files, Offer, Report, StopReason, USUAL_STOP_GRACE};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::extract::{Call, invalid};
@@ -20,7 +19,8 @@ use crate::reply::{Answer, Done, Refused, with_room};
 
 type Value = leasehold_model::Json;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Take {
     worker: String,
@@ -32,7 +32,7 @@ pub(crate) struct Take {
     files: Option<bool>,
     max: Option<u32>,
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     wait: Option<Duration>,
     /// A name for this process that no other has had, by which it is known between its requests.
     id: Option<String>,
@@ -42,16 +42,14 @@ pub(crate) struct Take {
     holding: Option<Vec<Token>>,
 }
 
-pub(crate) fn duration(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": ["string", "number", "null"], "examples": ["30s"]})
-}
-
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Leases {
     leases: Vec<Lease>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Lease {
     token: Token,
     task: TaskId,
@@ -180,18 +178,21 @@ pub(crate) fn token(text: &str) -> Result<Token, Refusal> {
     text.parse().map_err(|_| Refusal::new(code::LEASE_LOST, NO_TOKEN))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Renew {
     tokens: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Stops {
     stop: Vec<Stop>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Stop {
     token: String,
     reason: StopReason,
@@ -220,7 +221,8 @@ pub(crate) async fn end(call: &Call, text: &str, ending: Ending) -> Answer<Done>
     Ok(Json(Done {}))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Complete {
     token: String,
@@ -235,7 +237,8 @@ pub(crate) async fn complete(call: Call, body: Bytes) -> Answer<Done> {
     Ok(fits.map(|()| done)?)
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Fail {
     token: String,
@@ -244,11 +247,12 @@ pub(crate) struct Fail {
     retry: Option<bool>,
     /// Has the task tried again after this long, which spends no retry.
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     retry_after: Option<Duration>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged, expecting = "`error` is a message, or an object with a `message` and a `code`")]
 enum Error {
     Message(String),
@@ -279,7 +283,8 @@ pub(crate) async fn fail(call: Call, body: Bytes) -> Answer<Done> {
     end(&call, &token, ending).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Release {
     token: String,
@@ -289,7 +294,8 @@ pub(crate) async fn release(call: Call, body: Bytes) -> Answer<Done> {
     end(&call, &call.read::<Release>(body).await?.token, Ending::Released { started: true }).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Log {
     token: String,

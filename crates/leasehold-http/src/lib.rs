@@ -16,6 +16,7 @@ mod leases;
 mod logs;
 mod metrics;
 mod notes;
+#[cfg(test)]
 mod openapi;
 mod reply;
 mod route;

@@ -4,11 +4,8 @@ use axum::Json;
 use axum::response::Response;
 use bytes::Bytes;
 use leasehold_api::Answered;
-use leasehold_model::{
-    Digest, Page, Refusal, Saved, SavedKind, TaskId, TaskProgress, TaskSpec, Timestamp, code,
-};
+use leasehold_model::{Digest, Page, Refusal, Saved, SavedKind, TaskId, TaskProgress, Timestamp, code};
 use leasehold_wire::{Answer as Said, Note, Verb};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::extract::{Call, invalid};
@@ -38,7 +35,8 @@ pub(crate) fn unexpected() -> Refused {
 }
 
 /// The result of a step. The first that is saved under a name stands.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Step {
     token: String,
@@ -56,7 +54,8 @@ pub(crate) async fn step(call: Call, body: Bytes) -> Answer<Done> {
 }
 
 /// A value that replaces the one under its name.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Save {
     token: String,
@@ -76,7 +75,8 @@ pub(crate) async fn save(call: Call, body: Bytes) -> Answer<Done> {
 }
 
 /// An event of up to 16 KiB.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Emit {
     token: String,
@@ -90,7 +90,8 @@ pub(crate) async fn emit(call: Call, body: Bytes) -> Answer<Done> {
     call.note(&token, sequence, Note::Emit(value)).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Load {
     token: String,
@@ -98,7 +99,8 @@ pub(crate) struct Load {
 }
 
 /// What is saved under a name.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Loaded {
     /// Whether there is anything. A `value` of `null` may have been saved.
     found: bool,
@@ -118,7 +120,8 @@ pub(crate) async fn load(call: Call, body: Bytes) -> Answer<Loaded> {
     Ok(Json(Loaded { found: saved.is_some(), kind, files, value: saved.and_then(|saved| saved.value) }))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LoadAll {
     token: String,
@@ -136,16 +139,18 @@ pub(crate) async fn load_all(call: Call, body: Bytes) -> Result<Response, Refuse
 }
 
 /// A child, which is made once for its name.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Spawn {
     token: String,
     name: String,
-    #[schemars(with = "TaskSpec")]
+    #[cfg_attr(test, schemars(with = "leasehold_model::TaskSpec"))]
     task: Value,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Spawned {
     id: TaskId,
 }
@@ -159,7 +164,8 @@ pub(crate) async fn spawn(call: Call, body: Bytes) -> Answer<Spawned> {
 }
 
 /// How far an attempt has come.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Progress {
     token: String,

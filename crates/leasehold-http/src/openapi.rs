@@ -1,9 +1,11 @@
-//! `/openapi.json`, made from the table of routes.
+//! Makes `openapi.json` from the table of routes. The file is committed, so that a build need not compile any of this.
+//!
+//! After a change to a route or its types, `REWRITE=1 cargo test -p leasehold-http` makes it again.
 
 use leasehold_api::Rule;
 use leasehold_api::policy::Repeat;
-use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
+use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use crate::reply::ErrorReply;
@@ -19,7 +21,23 @@ struct Generators {
     replies: SchemaGenerator,
 }
 
-pub(crate) fn document(routes: &[Route]) -> Value {
+#[test]
+fn the_committed_document_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json");
+    let current = format!("{:#}\n", document(&crate::routes()));
+    if std::env::var_os("REWRITE").is_some() {
+        std::fs::write(path, &current).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).unwrap() == current;
+    assert!(is_current, "openapi.json is out of date: run this test with REWRITE=1");
+}
+
+/// The schema of a field that holds a duration.
+pub(crate) fn duration(_: &mut SchemaGenerator) -> Schema {
+    schemars::json_schema!({"type": ["string", "number", "null"], "examples": ["30s"]})
+}
+
+fn document(routes: &[Route]) -> Value {
     let settings =
         |path: &'static str| SchemaSettings::draft2020_12().with(|it| it.definitions_path = path.into());
     let mut generators = Generators {

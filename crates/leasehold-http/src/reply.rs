@@ -9,13 +9,13 @@ use http::{Method, StatusCode, Uri};
 use leasehold_api::Turn;
 use leasehold_api::policy::http_status;
 use leasehold_model::{Refusal, code};
-use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) type Answer<T> = Result<Json<T>, Refused>;
 
 /// The answer of a route that has nothing to say: `{}`.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Done {}
 
 /// A large reply to a worker, with the room that the front is to keep for as long as it has the reply.
@@ -24,7 +24,8 @@ pub(crate) fn with_room(room: Vec<Turn>, reply: impl Serialize) -> Response {
 }
 
 /// The body of every reply whose status is not 200.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct ErrorReply {
     error: Refusal,
 }

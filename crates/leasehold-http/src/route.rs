@@ -1,11 +1,15 @@
 //! What every route must state about itself.
 
+#![cfg_attr(
+    not(test),
+    expect(dead_code, reason = "only the test that makes openapi.json reads the descriptions")
+)]
+
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use http::Method;
 use leasehold_api::policy::{Answerer, Policy, Repeat, Reply};
 use leasehold_api::{Api, Rule};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 /// One route, for the front to mount.
 pub struct Route {
@@ -31,15 +35,25 @@ pub(crate) struct Doc {
 #[derive(Clone, Copy)]
 pub(crate) enum Content {
     Nothing,
-    Json(fn(&mut SchemaGenerator) -> Schema),
+    Json(#[cfg(test)] fn(&mut schemars::SchemaGenerator) -> schemars::Schema),
     /// A whole body of this media type.
     Media(&'static str),
     /// A body of this media type that comes bit by bit.
     Stream(&'static str),
 }
 
-pub(crate) fn json<T: JsonSchema>() -> Content {
-    Content::Json(SchemaGenerator::subschema_for::<T>)
+#[cfg(test)]
+pub(crate) fn json<T: schemars::JsonSchema>() -> Content {
+    Content::Json(schemars::SchemaGenerator::subschema_for::<T>)
+}
+
+#[cfg(not(test))]
+#[expect(
+    clippy::extra_unused_type_parameters,
+    reason = "only the test that makes openapi.json needs the type"
+)]
+pub(crate) fn json<T>() -> Content {
+    Content::Json()
 }
 
 pub(crate) fn doc(summary: &'static str, takes: Content, gives: Content) -> Doc {

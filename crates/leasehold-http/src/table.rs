@@ -3,8 +3,6 @@
 //! A row is: method, path, handler, who may use it, whether it may be repeated, who answers it, and
 //! then its summary, what it takes and what it gives.
 
-use std::sync::LazyLock;
-
 use axum::response::IntoResponse;
 use http::Method as M;
 use http::header::CONTENT_TYPE;
@@ -23,8 +21,8 @@ use crate::reply::Done;
 use crate::route::Content::{Media, Nothing, Stream};
 use crate::route::{Route, doc, json, route};
 use crate::{
-    context, feed, files, filters, fleet, health, hooks, jobs, leases, logs, metrics, notes, openapi,
-    schedules, tasks, tokens, waits,
+    context, feed, files, filters, fleet, health, hooks, jobs, leases, logs, metrics, notes, schedules,
+    tasks, tokens, waits,
 };
 
 type Parameter = (&'static str, &'static str);
@@ -79,8 +77,7 @@ const LENGTH: Parameter =
     ("length", "The most bytes to give. The header `Leasehold-Size` has the size of the blob.");
 
 async fn describe() -> impl IntoResponse {
-    static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::document(&routes())));
-    ([(CONTENT_TYPE, "application/json")], TEXT.as_str())
+    ([(CONTENT_TYPE, "application/json")], include_str!("../openapi.json"))
 }
 
 #[rustfmt::skip]

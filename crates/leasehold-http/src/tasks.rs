@@ -5,7 +5,6 @@ use bytes::Bytes;
 use http::HeaderMap;
 use leasehold_api::Forget;
 use leasehold_model::{Attempt, Page, Task, TaskId, TaskSpec, Why, read_task, read_tasks};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::extract::{Call, Named, Params, invalid, request_name, trace_of};
@@ -13,14 +12,16 @@ use crate::filters;
 use crate::reply::{Answer, Done};
 
 /// Describes what `read_tasks` takes.
-#[derive(Serialize, JsonSchema)]
-#[schemars(deny_unknown_fields, description = "Up to 10,000 tasks.")]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(deny_unknown_fields, description = "Up to 10,000 tasks."))]
 pub(crate) struct Batch {
     tasks: Vec<TaskSpec>,
 }
 
 /// The id of each task of a batch, in order.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Ids {
     ids: Vec<TaskId>,
 }
@@ -75,7 +76,8 @@ pub(crate) async fn cancel(Call { api, principal }: Call, Named(id): Named<TaskI
 }
 
 /// What the task is to forget of what it has saved. By default, nothing. Other fields are passed over.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Retry {
     /// These names, each of which must exist.
     forget: Option<Vec<String>>,

@@ -3,14 +3,14 @@
 use axum::Json;
 use bytes::Bytes;
 use leasehold_model::{ApiToken, Page, TokenRole};
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::extract::{Call, Named, Params};
 use crate::reply::{Answer, Done};
 
 /// A token to create.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NewToken {
     /// A name that no other token has.

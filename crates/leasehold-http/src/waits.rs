@@ -11,11 +11,10 @@ use bytes::Bytes;
 use leasehold_api::Answered;
 use leasehold_model::{Failure, SavedKind, TaskId, TaskState, Timestamp, optional_duration};
 use leasehold_wire::{Answer as Said, Ending, Joined, Verb, Wait};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::extract::{Call, invalid};
-use crate::leases::{duration, end, token};
+use crate::leases::{end, token};
 use crate::notes::unexpected;
 use crate::reply::{Answer, Done, Refused, with_room};
 
@@ -26,7 +25,8 @@ fn millis(wait: Option<Duration>) -> u32 {
 }
 
 /// What a verb still waits for.
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Pending {
     #[serde(skip_serializing_if = "Option::is_none")]
     until: Option<Timestamp>,
@@ -36,21 +36,23 @@ pub(crate) struct Pending {
     children: Vec<TaskId>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sleep {
     token: String,
     name: String,
     /// It counts from the first request with this name.
     #[serde(deserialize_with = "optional_duration::deserialize")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     duration: Option<Duration>,
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     wait: Option<Duration>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Slept {
     /// `null` once the time has come.
     pending: Option<Pending>,
@@ -64,7 +66,8 @@ pub(crate) async fn sleep(call: Call, body: Bytes) -> Answer<Slept> {
     Ok(Json(Slept { pending: (!has_come).then(|| Pending { until: Some(until), ..Pending::default() }) }))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Receive {
     token: String,
@@ -75,14 +78,15 @@ pub(crate) struct Receive {
     topics: Option<Vec<String>>,
     /// When to give up. It counts from the first request with this name.
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     timeout: Option<Duration>,
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     wait: Option<Duration>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Received {
     /// `null` once there is a message, or the time is up.
     pending: Option<Pending>,
@@ -113,17 +117,19 @@ pub(crate) async fn receive(call: Call, body: Bytes) -> Result<Response, Refused
     Ok(with_room(room, received))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Join {
     token: String,
     children: Vec<TaskId>,
     #[serde(default, with = "optional_duration")]
-    #[schemars(schema_with = "duration")]
+    #[cfg_attr(test, schemars(schema_with = "crate::openapi::duration"))]
     wait: Option<Duration>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Outputs {
     /// `null` once all are final.
     pending: Option<Pending>,
@@ -133,7 +139,8 @@ pub(crate) struct Outputs {
     failed: Vec<FailedChild>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct FailedChild {
     id: TaskId,
     state: TaskState,
@@ -160,7 +167,8 @@ pub(crate) async fn join(call: Call, body: Bytes) -> Result<Response, Refused> {
 }
 
 /// The first of these to come wakes the task. With none, it is ready at once.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Suspend {
     token: String,

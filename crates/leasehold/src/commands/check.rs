@@ -28,7 +28,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { files, schema, format }: Arguments) -> Exit {
     if schema {
-        print(serde_json::to_string_pretty(&leasehold_model::job_schema()).map_err(Failure::failed)?)?;
+        print(include_str!("../../job.schema.json").trim_end())?;
     }
     let mut status = ExitCode::SUCCESS;
     for file in files {
