@@ -27,10 +27,8 @@ enum Format {
 impl Logging {
     /// Starts logging at `level`, unless `LEASEHOLD_LOG` holds a filter such as `debug`.
     pub fn start(self, level: LevelFilter) {
-        let filter = EnvFilter::builder()
-            .with_default_directive(level.into())
-            .with_env_var("LEASEHOLD_LOG")
-            .from_env_lossy();
+        let wanted = std::env::var("LEASEHOLD_LOG").unwrap_or_default();
+        let (filter, unread) = filter(&wanted, level);
         let subscriber = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_writer(io::stderr)
@@ -43,10 +41,46 @@ impl Logging {
                 .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
                 .init(),
         }
+        for part in unread {
+            tracing::warn!("ignoring {part:?} in LEASEHOLD_LOG: write a level such as `debug`");
+        }
     }
+}
+
+/// The filter, and the parts of its text that make no sense. The library's own reader would write plain text into a
+/// JSON log: about those parts, and about `trace`, which a release build leaves out.
+fn filter(text: &str, default: LevelFilter) -> (EnvFilter, Vec<&str>) {
+    let (mut directives, mut unread) = (Vec::new(), Vec::new());
+    for part in text.split(',').filter(|part| !part.is_empty()) {
+        match part.parse() {
+            Ok(directive) => directives.push(directive),
+            Err(_) => unread.push(part),
+        }
+    }
+    if directives.is_empty() {
+        directives.push(default.into());
+    }
+    (directives.into_iter().fold(EnvFilter::default(), EnvFilter::add_directive), unread)
 }
 
 /// Whether a program reads stderr, so that every line there must go through the log.
 pub fn is_json() -> bool {
     FORMAT.get() == Some(&Format::Json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_level_holds_until_some_part_of_the_filter_can_be_read() {
+        let read = |text| {
+            let (filter, unread) = filter(text, LevelFilter::WARN);
+            (filter.to_string(), unread)
+        };
+        assert_eq!(read(""), ("warn".into(), vec![]));
+        assert_eq!(read("h2=loud"), ("warn".into(), vec!["h2=loud"]));
+        assert_eq!(read("trace"), ("trace".into(), vec![]));
+        assert_eq!(read("info,h2=loud,h2=debug"), ("h2=debug,info".into(), vec!["h2=loud"]));
+    }
 }
