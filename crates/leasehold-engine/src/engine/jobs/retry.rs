@@ -264,6 +264,7 @@ impl Engine {
     }
 
     /// After a retry, takes back the tasks of a step that were let go because of a failure which no longer stands as it was.
+    /// They are skipped if a need now bars the step, whether or not this retry touched that need.
     fn call_back(&mut self, seq: u64, position: u32) {
         let (job, (step, run)) = (self.job(seq), self.job(seq).step(position));
         // A need may have ended again already, and worse than before.
