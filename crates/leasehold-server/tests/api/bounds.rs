@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use futures_util::StreamExt;
-use leasehold_testkit::{Postgres, wait_until};
+use leasehold_proto::v1;
+use leasehold_testkit::{Postgres, wait_for, wait_until};
 use serde_json::json;
 
 use crate::rig::{ADMIN, Answer, Caller, Rig, block_on, until_closed};
@@ -134,4 +135,23 @@ fn slow_clients_are_cut_off_but_a_quiet_worker_and_a_long_wait_are_not() {
     session.beat();
     rig.admin().post("/v1/leases/complete", json!({"token": token})).ok();
     assert_eq!(Answer::of(wait).ok()["state"], "succeeded");
+}
+
+#[test]
+fn a_worker_that_calls_and_never_reads_the_answers_loses_its_task_to_another() {
+    // This is well over what the server keeps unread and the connection holds together.
+    const CALLS: u64 = 400_000;
+    let rig = Rig::new();
+    let admin = rig.admin();
+    let task = admin.submit(json!({"kind": "k"}));
+    let mut deaf = rig.admin().session(1, 1);
+    deaf.grant();
+
+    let calls = (0..CALLS).map(|number| v1::Call { number, ..Default::default() });
+    // A send fails once the server has ended the session.
+    let _ = calls.map(v1::worker_message::Message::Call).try_for_each(|call| deaf.outbox.send(call).ok());
+
+    // No lease runs out in this rig, so only the end of the session can free the task.
+    let lease = wait_for("the task to be free again", || admin.take().pop());
+    assert_eq!((&lease["task"], &lease["attempt"]), (&json!(task), &json!(2)), "{lease}");
 }
